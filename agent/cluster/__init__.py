@@ -1,0 +1,1 @@
+"""This machine as a node of a Ray cluster."""

@@ -1,0 +1,110 @@
+"""The process that owns Ray's daemons. It ends them when its input closes or one of them dies.
+
+It uses Ray's `Node` class, not `ray start`, which cannot join a cluster without looking up a
+route to the internet, and leaves daemons that only `ray stop` finds. Ray's version is pinned.
+"""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+from benchfleet.agent.cluster.access import NAME_LABEL
+from benchfleet.agent.cluster.daemons import Launch
+
+_CLUSTER_CONFIG = {
+    "worker_niceness": 0,
+    # A silent node is given up after about 15 s, not 61.
+    "health_check_initial_delay_ms": 2000,
+    "health_check_period_ms": 1000,
+    "health_check_timeout_ms": 4000,
+    "health_check_failure_threshold": 3,
+    "gcs_rpc_server_reconnect_timeout_s": 20,
+    # Less to do on a machine that is being measured.
+    "enable_metrics_collection": False,
+    "enable_timeline": False,
+    "event_stats": False,
+    "task_events_report_interval_ms": 0,
+    "raylet_report_resources_period_milliseconds": 1000,
+    "memory_monitor_refresh_ms": 0,
+}
+
+
+class QuietNode(Node):  # type: ignore[misc]
+    def start_api_server(self, **_: object) -> None:
+        """Not started: without a dashboard, its only job is usage statistics."""
+
+
+def _start(launch: Launch) -> Any:
+    parameters = RayParams(
+        gcs_address=launch.join,
+        gcs_server_port=None if launch.join else launch.port,
+        node_ip_address=launch.host,
+        labels=launch.labels,
+        temp_dir=launch.folder,
+        num_cpus=1 if NAME_LABEL in launch.labels else 0,
+        num_gpus=0,
+        resources={"TPU": 0},  # Skips accelerator detection, which looks up cloud metadata.
+        object_store_memory=80 << 20,
+        include_dashboard=False,
+        include_log_monitor=False,
+        no_monitor=True,
+        dashboard_agent_listen_port=0,
+        _system_config=None if launch.join else _CLUSTER_CONFIG,
+    )
+    return QuietNode(parameters, head=not launch.join, shutdown_at_exit=False)
+
+
+def _keep_to_one_cpu() -> None:
+    """The first, which measurements reach last. Ray's later workers inherit it."""
+    if sys.platform == "linux":
+        spare, me = {min(os.sched_getaffinity(0))}, psutil.Process()
+        for process in (me, *me.children(recursive=True)):
+            with suppress(psutil.Error, ProcessLookupError):
+                for thread in process.threads():
+                    os.sched_setaffinity(thread.id, spare)
+
+
+def _stop(folder: str) -> None:
+    descendants = psutil.Process().children(recursive=True)
+    for process in descendants:
+        with suppress(psutil.Error):
+            process.kill()
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+def _stop_with_parent(folder: str) -> None:
+    sys.stdin.read()
+    _stop(folder)
+
+
+def main() -> None:
+    launch = Launch(**json.loads(sys.argv[1]))
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGTERM, lambda *_: _stop(launch.folder))
+    threading.Thread(target=_stop_with_parent, args=(launch.folder,), daemon=True).start()
+    try:
+        node = _start(launch)
+        print(json.dumps({"address": node.gcs_address}), file=replies)
+        _keep_to_one_cpu()
+        while not node.dead_processes():
+            time.sleep(0.5)
+    except Exception as error:
+        print(json.dumps({"error": f"Ray did not start: {error}"}), file=replies)
+    finally:
+        _stop(launch.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,17 @@
+"""The errors that a command reports in one line, each with its exit status."""
+
+
+class BenchfleetError(Exception):
+    """Something broke: a benchmark, the database, the cluster."""
+
+    exit_status = 3
+
+
+class BadInput(BenchfleetError):
+    """Bad usage or input."""
+
+    exit_status = 2
+
+
+class NothingToCompare(BenchfleetError):
+    exit_status = 4

@@ -1,0 +1,117 @@
+"""Reads a cpu from the text of Linux's /proc/cpuinfo or of macOS's `sysctl -a`."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.machine import arm_parts
+from benchfleet.agent.machine.features import features_of
+from benchfleet.agent.machine.model import CoreType, Cpu
+
+Fields = Mapping[str, str]
+
+_SIZE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_SYSCTL_LINE = re.compile(r"^[ \t]*((?:hw|machdep)\.[\w.]+)[ \t]*[:=](.*)$", re.MULTILINE)
+
+
+def parse_description(text: str) -> Cpu:
+    if blocks := processors(text):
+        return _arm_cpu(blocks) if "cpu part" in blocks[0] else _x86_cpu(blocks)
+    if keys := sysctl_keys(text):
+        return _apple_cpu(keys)
+    raise BadInput('it has no "processor" line of /proc/cpuinfo, and no hw.* key of `sysctl -a`')
+
+
+def parse_size(size: str | int) -> int:
+    """Bytes, from a number or from text such as "32K", "256 KiB" or "1.5 MiB"."""
+    match = re.match(r"\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([kmg]?)", str(size).lower())
+    if not match:
+        raise BadInput(f'"{size}" is not a size')
+    return round(float(match[1]) * _SIZE_UNITS[match[2]])
+
+
+def roles(strengths: Sequence[int]) -> list[str]:
+    """What each core type of a chip is for, given how strong it is."""
+    names = {min(strengths): "efficiency", max(strengths): "performance"}
+    return [names.get(strength, "balanced") for strength in strengths]
+
+
+def processors(text: str) -> list[dict[str, str]]:
+    """/proc/cpuinfo's fields, in lower case, for each logical CPU."""
+    blocks: list[dict[str, str]] = []
+    for line in text.splitlines():
+        key, _, value = (part.strip() for part in line.partition(":"))
+        if key.lower() == "processor" and value.isdecimal():
+            blocks.append({})
+        if blocks:
+            blocks[-1].setdefault(key.lower(), value)
+    return blocks
+
+
+def sysctl_keys(text: str) -> dict[str, str]:
+    return {key: value.strip() for key, value in _SYSCTL_LINE.findall(text)}
+
+
+def arm_core_name(block: Fields) -> str:
+    return arm_parts.core_name(_number(block, "cpu implementer"), _number(block, "cpu part"))
+
+
+def _number(fields: Fields, key: str, default: int | None = None) -> int:
+    if key not in fields and default is not None:
+        return default
+    text = fields.get(key, "")
+    if not re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}|[0-9]{1,18}", text):
+        raise BadInput(f'"{key}" is "{text}", not a number' if text else f'"{key}" is missing')
+    return int(text, 16 if "x" in text.lower() else 10)
+
+
+def _x86_cpu(blocks: Sequence[Fields]) -> Cpu:
+    first = blocks[0]
+    if "flags" not in first or "model name" not in first:
+        raise BadInput('it has neither x86\'s "model name" and "flags" nor ARM\'s "CPU part"')
+    name, flags = " ".join(first["model name"].split()), first["flags"].split()
+    whole = len(blocks) >= _number(first, "siblings", 1)
+    cores = {(it.get("physical id"), it.get("core id", it["processor"])) for it in blocks}
+    model = "-".join(first.get(key, "") for key in ("vendor_id", "cpu family", "model"))
+    core_type = CoreType(name, len(cores) if whole else None)
+    logical = len(blocks) if whole else None
+    return Cpu("x86_64", name, (core_type,), features_of(flags), logical, model, flags=tuple(flags))
+
+
+def _arm_cpu(blocks: Sequence[Fields]) -> Cpu:
+    counts = Counter(arm_core_name(block) for block in blocks)
+    chip = arm_parts.apple_chip(*(_number(blocks[0], it) for it in ("cpu implementer", "cpu part")))
+    name = f"Apple {chip}" if chip else " + ".join(sorted(counts, reverse=True))
+    ranked = roles([arm_parts.strength(core) for core in counts])
+    types = tuple(CoreType(*it, role) for it, role in zip(counts.items(), ranked, strict=True))
+    flags = tuple(blocks[0].get("features", "").split())
+    return Cpu("aarch64", name, types, features_of(flags), len(blocks), flags=flags)
+
+
+def _apple_cpu(keys: Fields) -> Cpu:
+    if keys.get("hw.optional.arm64") != "1":
+        raise BadInput("hw.optional.arm64 is not 1: of Macs, only Apple Silicon is supported")
+    name = keys.get("machdep.cpu.brand_string", "Apple processor")
+    prefix = "hw.optional."
+    flags = tuple(
+        it.removeprefix(prefix) for it in keys if it.startswith(prefix) and keys[it] != "0"
+    )
+    logical = _number(keys, "hw.logicalcpu", _number(keys, "machdep.cpu.thread_count", 0))
+    levels = [at for at in range(8) if f"hw.perflevel{at}.physicalcpu" in keys]
+    types = [
+        CoreType(
+            keys.get(f"hw.perflevel{at}.name", role.title()),
+            _number(keys, f"hw.perflevel{at}.physicalcpu"),
+            role,
+            _apple_caches(keys, f"hw.perflevel{at}."),
+            _number(keys, f"hw.perflevel{at}.cpusperl2", 1),
+        )
+        for at, role in zip(levels, roles([-at for at in levels] or [0]), strict=False)
+    ] or [CoreType(name, logical or None, caches=_apple_caches(keys, "hw."))]
+    return Cpu("aarch64", name, tuple(types), features_of(flags), logical or None, flags=flags)
+
+
+def _apple_caches(keys: Fields, prefix: str) -> dict[str, int]:
+    names = {level: f"{prefix}{level}cachesize" for level in ("l1d", "l2", "l3")}
+    return {level: parse_size(keys[key]) for level, key in names.items() if key in keys}

@@ -1,0 +1,38 @@
+"""A Mac, from the output of its own commands."""
+
+import re
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchfleet.agent.machine.description import parse_description
+from benchfleet.agent.machine.model import Core, Cpu
+
+
+def _output(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout.strip()
+
+
+@dataclass(frozen=True)
+class MacOS:
+    run: Callable[..., str] = _output
+
+    def cpu_and_cores(self) -> tuple[Cpu, tuple[Core, ...]]:
+        """The cores' numbers only count them: macOS cannot pin a thread."""
+        cpu = parse_description(self.run("/usr/sbin/sysctl", "hw", "machdep.cpu"))
+        ranked = [one.role for one in cpu.core_types for _ in range(one.count or 1)]
+        return cpu, tuple(Core((number,), role) for number, role in enumerate(ranked))
+
+    def environment(self) -> dict[str, str]:
+        low_power = re.search(r"lowpowermode\s+1", self.run("/usr/bin/pmset", "-g"))
+        on_battery = "Battery Power" in self.run("/usr/bin/pmset", "-g", "batt")
+        return {
+            "os": "macOS " + self.run("/usr/bin/sw_vers", "-productVersion"),
+            "os_kernel": self.run("/usr/sbin/sysctl", "-n", "kern.osrelease"),
+            "governor": "low power" if low_power else "",
+            "power": "battery" if on_battery else "mains",
+        }
+
+    def name(self) -> str:
+        """Unlike the host name, it does not change with the network."""
+        return self.run("/usr/sbin/scutil", "--get", "LocalHostName")

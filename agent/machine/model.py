@@ -1,0 +1,59 @@
+"""What is known of a machine."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+
+from benchfleet.agent.machine.features import KEY_FEATURES
+
+
+@dataclass(frozen=True)
+class CoreType:
+    name: str
+    count: int | None  # Physical cores; unknown in a description that was cut short.
+    role: str = "performance"
+    caches: dict[str, int] = field(default_factory=dict)  # "l1d", "l2", "l3" → bytes of one.
+    l2_sharers: int = 1  # Cores that share one L2.
+
+
+@dataclass(frozen=True)
+class Cpu:
+    arch: str
+    name: str
+    core_types: tuple[CoreType, ...]
+    features: tuple[str, ...]
+    logical_cpus: int | None = None
+    model: str = ""  # x86's vendor, family and model: cloud machines hide theirs from the name.
+    microarchitecture: str | None = None
+    flags: tuple[str, ...] = ()  # As the OS spells them.
+
+    @property
+    def key(self) -> str:
+        """Stored results hang on it: what goes into it must never change."""
+        cores = sorted((one.name, one.count or 0) for one in self.core_types)
+        features = [one for one in KEY_FEATURES if one in self.features]
+        identity = json.dumps([self.arch, self.name, self.model, cores, features])
+        return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+    @property
+    def cores(self) -> int:
+        return sum(one.count or 0 for one in self.core_types)
+
+
+@dataclass(frozen=True)
+class Core:
+    """A physical core that benchfleet may use."""
+
+    cpus: tuple[int, ...]  # Its logical CPUs.
+    role: str = "performance"
+    numa_node: int = 0
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: Cpu
+    environment: dict[str, str]
+    cores: tuple[Core, ...]
+    memory_bytes: int
+    os: str
+    cpu_quota: int | None = None  # Whole CPUs that a cgroup allows.

@@ -1,0 +1,1 @@
+"""Timing cases in fresh, pinned worker processes."""

@@ -1,0 +1,138 @@
+"""Times built-in cases on one node, starting workers as the cases need them."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from benchfleet.agent.machine.linux import Linux
+from benchfleet.agent.machine.model import Cpu, Machine
+from benchfleet.agent.machine.probe import probe
+from benchfleet.agent.measure.messages import Outcome, RoundRequest, Status
+from benchfleet.agent.measure.placement import Placement, place, usable_cores
+from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.node import NodeSettings
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import Case, format_bytes
+from benchfleet.kernels.matmul.cases import LIBRARIES
+from benchfleet.kernels.vector.target import Target, Unsupported
+
+SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 25, 0.001, 0.06
+_MEMORY_RESERVE = 512 << 20
+_PROBE_SECONDS = 120
+_SLOWEST_RATE = 2e7  # Bytes or operations a second; a worker slower than this has hung.
+_THREAD_VARIABLES = (
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+)
+
+
+def describe(node: NodeSettings) -> Machine:
+    with closing(Worker(node)) as worker:
+        return probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
+
+
+@dataclass(frozen=True, order=True)
+class Flavour:
+    """What is set for a whole worker process. A case of another flavour needs another worker."""
+
+    isa: str
+    library_threads: str  # Libraries' idle threads spin, so they stay out of other cases' way.
+    library: str
+
+    @classmethod
+    def of(cls, case: Case) -> "Flavour":
+        settings, shared = case.settings, case.op == "blas" and case.settings.threads == 1
+        if case.op not in LIBRARIES or shared:
+            return cls(settings.isa or "", "", "")
+        return cls(settings.isa or "", f"{settings.threads} {settings.core}", case.op)
+
+
+class Bench:
+    def __init__(self, node: NodeSettings, machine: Machine) -> None:
+        self._node, self._machine = node, machine
+        self._flavour: Flavour | None = None
+        self.workers: list[Worker] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._retire()
+
+    def _retire(self) -> None:
+        self._flavour = None
+        if self.workers:
+            self.workers[-1].close()
+
+    def measure(self, case: Case, timeout: float) -> Outcome:
+        try:
+            placement = self.prepare(case, timeout)
+            threads = len(placement.cpus)
+            samples = self.sample(_allowance(case, timeout))
+            self.workers[-1].ask("release", timeout)
+        except Unsupported as error:
+            return Outcome(str(case), Status.SKIPPED, str(error))
+        except Refused as error:
+            if error.status.broken:
+                self._retire()  # Nothing that it measures afterwards could be trusted.
+            return Outcome(str(case), error.status, str(error))
+        note, work = _note(case, self._machine, threads), catalog.cost(case, threads).work
+        return Outcome(str(case), Status.OK, note, samples, work, threads)
+
+    def prepare(self, case: Case, timeout: float = 180) -> Placement:
+        cpu = self._machine.cpu
+        target = Target.choose(cpu.arch, cpu.features, case.settings.isa)
+        placement = place(self._machine, case.settings)
+        threads = len(placement.cpus)
+        _require_memory(catalog.cost(case, threads).memory)
+        if (flavour := Flavour.of(case)) != self._flavour:
+            self._retire()
+            compiled = Path(self._node.cache, "kernels", self._machine.environment["kernels"])
+            variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
+            variables |= dict.fromkeys(_THREAD_VARIABLES, str(threads if flavour.library else 1))
+            self.workers.append(Worker(self._node, variables, placement.cpus))
+            self._flavour = flavour
+        allowance = _allowance(case, timeout)
+        self.workers[-1].ask("prepare", allowance, case=str(case), placement=asdict(placement))
+        return placement
+
+    def sample(self, timeout: float = 180, count: int = SAMPLES) -> tuple[float, ...]:
+        """Seconds per call of the case last prepared."""
+        how = {"count": count, "seconds": SAMPLE_SECONDS, "budget": CASE_SECONDS}
+        return tuple(self.workers[-1].ask("sample", timeout, **how)["samples"])
+
+
+def longest_round(request: RoundRequest) -> float:
+    """Seconds after which even a round in which every case hangs has answered."""
+    allowances = (_allowance(catalog.parse(name), request.timeout) for name in request.cases)
+    return _PROBE_SECONDS + sum(allowances)
+
+
+def _allowance(case: Case, timeout: float) -> float:
+    return timeout + max(catalog.cost(case, 1).work.values()) / _SLOWEST_RATE
+
+
+def _require_memory(needed: int) -> None:
+    free = min(psutil.virtual_memory().available, Linux().memory_limit() or 1 << 62)
+    if needed > max(free - _MEMORY_RESERVE, free // 4):
+        wanted, spare = (format_bytes(count >> 20 << 20) for count in (needed, free))
+        raise Unsupported(f"it needs {wanted} of memory, and {spare} is free")
+
+
+def _note(case: Case, machine: Machine, threads: int) -> str | None:
+    notes = []
+    if threads > (cores := usable_cores(machine, case.settings.core)):
+        notes.append(f"{threads} threads on {cores} core{'s' * (cores > 1)}")
+    if case.suite == "matmul" and case.op not in LIBRARIES and (unit := _matrix_unit(machine.cpu)):
+        notes.append(f"this kernel does not use the CPU's matrix unit ({unit})")
+    return "; ".join(notes) or None
+
+
+def _matrix_unit(cpu: Cpu) -> str | None:
+    named = [feature.upper() for feature in ("amx", "sme") if feature in cpu.features]
+    return named[0] if named else "Apple AMX" if cpu.name.startswith("Apple") else None

@@ -1,0 +1,60 @@
+"""Which CPUs a case's threads run on."""
+
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+from benchfleet.agent.machine.model import Core, Machine
+from benchfleet.kernels.case import Settings
+from benchfleet.kernels.vector.target import Unsupported
+
+_USUAL_L2 = 512 << 10
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The fields of the workers' own `Placement`, which cannot be imported without Numba."""
+
+    cpus: list[int]
+    l2_bytes: int
+    memory_cpus: list[int]
+    efficiency: bool
+
+
+def cores_in_order(machine: Machine, role: str) -> list[Core]:
+    """One NUMA node after another. Within one the highest come first, since CPU 0 is busiest."""
+    cores = [core for core in machine.cores if core.role == role]
+    return sorted(cores, key=lambda core: (core.numa_node, -core.cpus[0]))
+
+
+def usable_cores(machine: Machine, role: str = "performance") -> int:
+    """What `threads=all` means."""
+    return len(cores_in_order(machine, role)[: machine.cpu_quota])
+
+
+def place(machine: Machine, settings: Settings) -> Placement:
+    cores = cores_in_order(machine, settings.core)
+    if not cores:
+        raise Unsupported(f"this node has no {settings.core} cores to use")
+    threads = (
+        usable_cores(machine, settings.core) if settings.threads == "all" else settings.threads
+    )
+    most_siblings = max(len(core.cpus) for core in cores)
+    order = [
+        cpu for rank in range(most_siblings) for it in cores for cpu in it.cpus[rank : rank + 1]
+    ]
+    cpus = list(islice(cycle(order), threads))
+    core_type = next(one for one in machine.cpu.core_types if one.role == settings.core)
+    l2_bytes = core_type.caches.get("l2", _USUAL_L2) // core_type.l2_sharers
+    memory_cpus = _remote(machine, cpus) if settings.memory == "remote" else []
+    return Placement(cpus, l2_bytes, memory_cpus, settings.core == "efficiency")
+
+
+def _remote(machine: Machine, cpus: list[int]) -> list[int]:
+    """For each CPU, one on the next NUMA node."""
+    node_of = {cpu: core.numa_node for core in machine.cores for cpu in core.cpus}
+    nodes = sorted(set(node_of.values()))
+    if len(nodes) < 2:
+        raise Unsupported("this node has one NUMA node")
+    following = dict(zip(nodes, nodes[1:] + nodes[:1], strict=True))
+    a_cpu_of = {node: cpu for cpu, node in node_of.items()}
+    return [a_cpu_of[following[node_of[cpu]]] for cpu in cpus]

@@ -1,0 +1,32 @@
+"""How this node was started. Ray tasks on it read that from the environment."""
+
+import json
+import os
+import sys
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from benchfleet.agent.folders import cache_folder
+from benchfleet.agent.machine.probe import allowed_cpus, host_name
+
+_VARIABLE = "BENCHFLEET_NODE"
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    """The defaults describe the calling process, before Ray changes its HOME and affinity."""
+
+    name: str = field(default_factory=host_name)
+    labels: dict[str, str] = field(default_factory=dict)
+    cpus: list[int] = field(default_factory=allowed_cpus)
+    python: str = sys.executable  # The workers' interpreter.
+    source: str = str(Path(__file__).parents[1])  # The folder that holds the workers' kernels/.
+    cache: str = field(default_factory=lambda: str(cache_folder()))
+    home: str = field(default_factory=lambda: str(Path.home()))
+
+    def environment(self) -> dict[str, str]:
+        return {_VARIABLE: json.dumps(asdict(self))}
+
+    @classmethod
+    def inherited(cls) -> "NodeSettings":
+        return cls(**json.loads(os.environ[_VARIABLE]))

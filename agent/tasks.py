@@ -1,0 +1,24 @@
+"""What the coordinator runs on a node, each as one Ray task."""
+
+from dataclasses import dataclass
+
+from benchfleet.agent.machine.model import Machine
+from benchfleet.agent.measure.bench import describe
+from benchfleet.agent.measure.messages import RoundReport, RoundRequest
+from benchfleet.agent.measure.round import run_round
+from benchfleet.agent.node import NodeSettings
+
+
+@dataclass(frozen=True)
+class Introduction:
+    machine: Machine
+    labels: dict[str, str]
+
+
+def introduce() -> Introduction:
+    node = NodeSettings.inherited()
+    return Introduction(describe(node), node.labels)
+
+
+def measure(request: RoundRequest) -> RoundReport:
+    return run_round(NodeSettings.inherited(), request)

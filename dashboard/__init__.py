@@ -1,0 +1,1 @@
+"""Streamlit pages and charts. Queries and statistics are the orchestrator's."""

@@ -1,0 +1,1 @@
+"""Memory bandwidth and latency, from the first cache level to main memory."""

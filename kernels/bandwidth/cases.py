@@ -1,0 +1,50 @@
+"""The bandwidth cases. A size is all that one thread touches."""
+
+from benchfleet.kernels.case import BadCase, Case, Threads
+from benchfleet.kernels.suite import Cost, Suite
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+LINE = 64
+ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3, "latency": 1}
+SIZES = (*(base << power for power in range(18) for base in (1024, 1536)), 256 * MIB, GIB)
+
+
+def array_bytes(case: Case) -> int:
+    """The length of each of a thread's arrays: whole cache lines."""
+    return case.shape[0] // ARRAYS[case.op] // LINE * LINE
+
+
+def _cost(case: Case, threads: int) -> Cost:
+    touched = array_bytes(case) * ARRAYS[case.op] * threads
+    if case.op == "latency":  # One call is one load. Laying out the chain takes an eighth more.
+        return Cost({"elements/s": threads}, touched, touched + touched // 8)
+    return Cost({"bytes/s": touched}, touched, touched)
+
+
+def _threads(cores: int) -> list[Threads]:
+    counts = (2, 3, *(1 << power for power in range(2, cores.bit_length())))
+    return [1, *(count for count in counts if count < cores), "all"]
+
+
+def _check_shape(case: Case) -> None:
+    if case.shape[0] < KIB:
+        raise BadCase(f"{case.size} is too small: bandwidth sizes start at 1KiB")
+
+
+SUITE = Suite(
+    "bandwidth",
+    cases=[Case("bandwidth", op, shape=(size,)) for op in ARRAYS for size in SIZES],
+    quick=[
+        *(f"bandwidth/read/{size}KiB" for size in (4, 8, 16, 32, 64, 128, 256, 512)),
+        *(f"bandwidth/read/{size}MiB" for size in (1, 2, 4, 8, 16, 32, 64, 256)),
+        *(
+            f"bandwidth/read/{size}/threads=all"
+            for size in ("16KiB", "64KiB", "256KiB", "2MiB", "8MiB", "64MiB")
+        ),
+        "bandwidth/copy/16KiB",
+        "bandwidth/copy/16MiB",
+    ],
+    threads=_threads,
+    cost=_cost,
+    check_shape=_check_shape,
+)

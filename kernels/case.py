@@ -1,0 +1,103 @@
+"""Case names, taken apart and put together."""
+
+import re
+from dataclasses import dataclass, fields, replace
+from typing import Literal
+
+from benchfleet.kernels.vector.target import LEVEL_NAMES
+
+Threads = int | Literal["all"]
+
+CORE_ROLES = ("performance", "balanced", "efficiency")
+MAX_THREADS = 4096
+_UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
+
+
+class BadCase(ValueError):
+    """A name or setting that no case can have."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a case is run. Those that differ from the default are appended to its name."""
+
+    threads: Threads = 1
+    isa: str | None = None
+    core: str = "performance"
+    memory: str = "local"
+
+    def with_text(self, key: str, text: str) -> "Settings":
+        if key == "threads":
+            return replace(self, threads=parse_threads(text))
+        choices = {"isa": LEVEL_NAMES, "core": CORE_ROLES, "memory": ("local", "remote")}
+        if key not in choices:
+            raise BadCase(f'unknown setting "{key}": use threads, {", ".join(choices)}')
+        if text not in choices[key]:
+            raise BadCase(f'unknown {key} "{text}": use {", ".join(choices[key])}')
+        return replace(self, **{key: text})  # type: ignore[arg-type]
+
+    def __str__(self) -> str:
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return "".join(f"/{field.name}={it}" for field, it in values if it != field.default)
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: str
+    op: str
+    dtype: str | None = None  # One type, or input and output joined by a hyphen.
+    shape: tuple[int, ...] = ()  # Elements; in a case without a dtype, bytes.
+    settings: Settings = Settings()
+
+    def __str__(self) -> str:
+        parts = (self.suite, self.op, self.dtype, self.size)
+        return "/".join(part for part in parts if part) + str(self.settings)
+
+    @property
+    def size(self) -> str:
+        return "x".join(map(str, self.shape)) if self.dtype else format_bytes(self.shape[0])
+
+    @property
+    def params(self) -> dict[str, str | int]:
+        """The parts of the name, for filtering."""
+        params: dict[str, str | int] = {"op": self.op}
+        if self.dtype:
+            params["dtype"] = self.dtype
+        if len(self.shape) == 1:
+            params["elements" if self.dtype else "bytes"] = self.shape[0]
+        elif self.shape:
+            params |= zip(("batch", "m", "k", "n")[-len(self.shape) :], self.shape, strict=True)
+        settings = {key: it for key, it in vars(self.settings).items() if it is not None}
+        return params | settings
+
+    def with_settings(self, **changes: object) -> "Case":
+        return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
+
+
+def parse_threads(text: str) -> Threads:
+    if text == "all":
+        return "all"
+    if not re.fullmatch(r"[0-9]{1,4}", text) or not 1 <= int(text) <= MAX_THREADS:
+        raise BadCase(f'"{text}" is not a thread count: use 1 to {MAX_THREADS}, or all')
+    return int(text)
+
+
+def parse_shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9][0-9]{0,11}(x[1-9][0-9]{0,11})*", text):
+        raise BadCase(f'"{text}" is not a size: use whole numbers above 0, as in 64 or 64x64x64')
+    return tuple(map(int, text.split("x")))
+
+
+def parse_bytes(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,10})?)(KiB|MiB|GiB)", text)
+    if not match:
+        raise BadCase(f'"{text}" is not a size: use KiB, MiB or GiB, as in 48KiB or 1.5MiB')
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def format_bytes(count: int) -> str:
+    """In the largest unit that needs no fraction but a half."""
+    for unit, factor in _UNITS.items():
+        if count >= factor and 2 * count % factor == 0:
+            return f"{count / factor:.12g}{unit}"
+    return f"{count / 1024:.12g}KiB"

@@ -1,0 +1,129 @@
+"""The loop that the unary and quantize suites share: one output element for each input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from benchfleet.kernels.buffers import Array, address, allocate, chunks
+from benchfleet.kernels.harness import Kernel, Team, Workload, Wrong, fastest
+from benchfleet.kernels.vector.control import Int, loop, repeat, when
+from benchfleet.kernels.vector.dtypes import DType
+from benchfleet.kernels.vector.memory import LINE, Pointer, drain
+from benchfleet.kernels.vector.routine import Routine
+from benchfleet.kernels.vector.trace import lanes_of
+from benchfleet.kernels.vector.vec import Vec
+
+_UNROLL = 4  # Registers of the wider type in one turn of the loop.
+_AHEAD = 2048  # Bytes by which a prefetch leads.
+_CUT = 256  # Threads' parts are multiples of this many elements: whole lines, aligned.
+
+
+@dataclass(frozen=True)
+class Map:
+    name: str
+    formula: Callable[[Vec], Vec]  # It gets as many lanes as fill one register of results.
+    source: DType
+    result: DType
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What a map must give. It shares no code with the kernel."""
+
+    exact: Callable[[Array], Array]  # Floats in float64; integers rounded and saturated.
+    absolute: float = 0
+    relative: float = 0
+    off_by_one: float = 0  # The share of integer results that may be.
+
+    def check(self, inputs: Array, outputs: Array) -> None:
+        near_misses = 0
+        for part in chunks(inputs.size):
+            with np.errstate(all="ignore"):
+                want, got = self.exact(inputs[part]), outputs[part]
+                wrong = got != want.astype(got.dtype)  # The rounded reference always passes.
+                if not wrong.any():
+                    continue
+                error = np.abs(got.astype(np.float64) - want)
+                allowed = np.maximum(self.absolute, self.relative * np.abs(want))
+                if self.off_by_one:
+                    near_misses, allowed = near_misses + int(wrong.sum()), 1
+                wrong &= ~((error <= allowed) & np.isfinite(want) | np.isnan(want) & np.isnan(got))
+            if wrong.any():
+                at = int(wrong.argmax())
+                raise Wrong(f"input {inputs[part][at]} gave {got[at]}, not {want[at]}")
+        if near_misses > max(1, self.off_by_one * inputs.size):
+            raise Wrong(f"{near_misses} of {inputs.size} results are off by one")
+
+
+def map_routine(spec: Map, form: str = "plain") -> Routine:
+    """A `form` is "plain", or for arrays beyond the caches, "prefetching" or "streaming"."""
+
+    def body(repeats: Int, source: Int, result: Int, count: Int) -> None:
+        x, y = Pointer.at(source, spec.source), Pointer.at(result, spec.result)
+        lanes = lanes_of(spec.result)
+        widest = max(spec.source, spec.result, key=lambda dtype: dtype.size)
+        step = max(lanes, _UNROLL * lanes_of(widest))
+        unrolled, whole = count.round_down(step), count.round_down(lanes)
+        for _ in repeat(repeats):
+            for i in loop(0, unrolled, step):
+                if form != "plain":
+                    _prefetch(x + i, step)
+                if form == "prefetching":
+                    _prefetch(y + i, step)
+                inputs = {at: (x + i + at).load(lanes) for at in range(0, step, lanes)}
+                write = Pointer.stream if form == "streaming" else Pointer.store
+                for at, value in inputs.items():
+                    write(y + i + at, spec.formula(value))
+            for i in loop(unrolled, whole, lanes):
+                (y + i).store(spec.formula((x + i).load(lanes)))
+            with when(whole < count):
+                rest = count - whole
+                (y + whole).store(spec.formula((x + whole).load(lanes, rest)), rest)
+        if form == "streaming":
+            drain()
+
+    return Routine(f"{spec.name}_{form}", body)
+
+
+def _prefetch(start: Pointer, count: int) -> None:
+    for at in range(_AHEAD, _AHEAD + count * start.dtype.size, LINE):
+        (start + at // start.dtype.size).prefetch()
+
+
+@cache
+def _kernel(spec: Map, form: str) -> Kernel:
+    routine = map_routine(spec, form)
+    return Kernel(routine.__name__, routine)
+
+
+def apply(spec: Map, inputs: Array) -> Array:
+    """Run a map once over a contiguous array."""
+    outputs = np.empty(inputs.shape, spec.result.numpy)
+    _kernel(spec, "plain").once(address(inputs), address(outputs), inputs.size)
+    return outputs
+
+
+def prepare_map(
+    spec: Map, reference: Reference, count: int, fill: Callable[[Array], None], team: Team
+) -> Workload:
+    """Split one array among the team, and check the result."""
+    inputs, outputs = allocate((spec.source, count), (spec.result, count))
+    parts = [team.share(count, thread, _CUT) for thread in range(team.size)]
+    team.each(lambda thread: fill(inputs[parts[thread]]))
+    team.each(lambda thread: outputs[parts[thread]].fill(0))
+    arguments = [(address(inputs[it]), address(outputs[it]), it.stop - it.start) for it in parts]
+    in_cache = inputs.nbytes + outputs.nbytes <= team.placement.l2_bytes * team.size
+    workload = fastest(
+        {
+            form: team.sampler(
+                _kernel(spec, form), arguments, lockstep=True, keep=(inputs, outputs)
+            )
+            for form in (["plain"] if in_cache else ["prefetching", "streaming"])
+        }
+    )
+    outputs.view(np.uint8).fill(0x55)
+    workload.sample(1)
+    reference.check(inputs, outputs)
+    return workload

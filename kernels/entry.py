@@ -1,0 +1,25 @@
+"""The built-in suites, as a worker sees them."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from benchfleet.kernels import catalog
+
+if TYPE_CHECKING:
+    from benchfleet.kernels.harness import Workload
+
+
+def names() -> list[str]:
+    return [str(case) for suite in catalog.SUITES.values() for case in suite.cases]
+
+
+@contextmanager
+def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
+    """Compile a case, fill its buffers, and check its output."""
+    from benchfleet.kernels.harness import Placement, Team  # Loads Numba, which `names` need not.
+
+    case = catalog.parse(name)
+    with closing(Team(Placement(**placement))) as team:
+        yield import_module(f"benchfleet.kernels.{case.suite}.bench").prepare(case, team)

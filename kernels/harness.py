@@ -1,0 +1,149 @@
+"""Runs a compiled kernel on a team of pinned threads, and times it."""
+
+import ctypes
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+
+from benchfleet.kernels.buffers import address, allocate
+from benchfleet.kernels.vector.dtypes import S64
+from benchfleet.kernels.vector.threads import meet, nanoseconds
+
+T = TypeVar("T")
+Arguments = tuple[int | tuple[int, ...], ...]
+Sampler = Callable[[int], float]  # Makes so many calls, and returns the seconds that they took.
+
+# macOS's monotonic clock ticks in microseconds; its uptime clock is finer.
+_CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
+_QOS_INTERACTIVE, _QOS_BACKGROUND = 0x21, 0x09
+_TRIAL, _LONG_TRIAL = 0.001, 0.04  # Seconds.
+
+
+class Wrong(Exception):
+    """A kernel's output differs from its reference."""
+
+    status = "wrong"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A case whose output was checked, ready to be timed."""
+
+    sample: Sampler
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a case runs."""
+
+    cpus: Sequence[int]  # A logical CPU for each thread.
+    l2_bytes: int = 512 << 10  # One core's share.
+    memory_cpus: Sequence[int] = field(default=())  # If set, these touch the buffers first.
+    efficiency: bool = False  # macOS cannot pin; it can keep a thread to efficiency cores.
+
+
+body: Any  # Each copy of `_timed` has its own kernel under this name.
+
+
+def _timed(
+    counter: int, threads: int, clock: int, repeats: int, burst: int, arguments: Arguments
+) -> tuple[int, int]:
+    meet(counter, threads)
+    start = nanoseconds(clock)
+    for done in range(0, repeats, burst):
+        if done:
+            meet(counter, threads)
+        body(burst, *arguments)  # noqa: F821
+    return start, nanoseconds(clock)
+
+
+class Kernel:
+    """`function(repeats, *integers)`, a routine or a Numba function, inside the timing loop."""
+
+    def __init__(self, name: str, function: Callable[..., object]) -> None:
+        # A copy with its own name and globals, not a closure: Numba's cache tells closures
+        # apart by pickling what they hold, which differs from one process to the next.
+        copy = FunctionType(_timed.__code__, globals() | {"body": function}, name)
+        copy.__qualname__ = name
+        self.timed = numba.njit(copy, nogil=True, cache=True)
+
+    def once(self, *arguments: int | tuple[int, ...]) -> None:
+        """One call, on this thread."""
+        counter = ctypes.c_int64()
+        self.timed(ctypes.addressof(counter), 1, _CLOCK, 1, 1, arguments)
+
+
+class Team:
+    """Threads that outlive the samples, each pinned to its CPU. The first is the caller's."""
+
+    def __init__(self, placement: Placement) -> None:
+        self.placement, self.size = placement, len(placement.cpus)
+        self._helpers = [ThreadPoolExecutor(1) for _ in placement.cpus[1:]]
+        (self._counter,) = allocate((S64, 1))
+        self.pin(placement.cpus)
+
+    def close(self) -> None:
+        for helper in self._helpers:
+            helper.shutdown()
+
+    def each(self, work: Callable[[int], T]) -> list[T]:
+        """Call `work(thread)` on every thread at once."""
+        others = [pool.submit(work, index) for index, pool in enumerate(self._helpers, 1)]
+        return [work(0), *(other.result() for other in others)]
+
+    def pin(self, cpus: Sequence[int]) -> None:
+        if sys.platform == "darwin":
+            quality = _QOS_BACKGROUND if self.placement.efficiency else _QOS_INTERACTIVE
+            self.each(lambda _: ctypes.CDLL(None).pthread_set_qos_class_self_np(quality, 0))
+        else:
+            self.each(lambda thread: os.sched_setaffinity(0, {cpus[thread]}))
+
+    def share(self, count: int, thread: int, multiple: int) -> slice:
+        """One thread's part of `count` items, cut at multiples of `multiple`."""
+        return even_part(count, thread, self.size, multiple)
+
+    def sampler(
+        self, kernel: Kernel, arguments: Sequence[Arguments], *, lockstep: bool, keep: object
+    ) -> Sampler:
+        """Time a kernel from the barrier to the last thread's end.
+
+        In `lockstep` the threads share one job, and wait for each other after every call.
+        `keep` holds the arrays whose addresses are among the arguments.
+        """
+
+        def sample(repeats: int, _keep: object = keep) -> float:
+            burst = 1 if lockstep and self.size > 1 else repeats
+            fixed = (address(self._counter), self.size, _CLOCK, repeats, burst)
+            spans = self.each(lambda thread: kernel.timed(*fixed, arguments[thread]))
+            return float(max(end for _, end in spans) - min(start for start, _ in spans)) * 1e-9
+
+        return sample
+
+
+def even_part(count: int, part: int, parts: int, multiple: int) -> slice:
+    units = -(-count // multiple)
+    start, stop = (min(count, units * at // parts * multiple) for at in (part, part + 1))
+    return slice(start, stop)
+
+
+def fastest(forms: Mapping[str, Sampler]) -> Workload:
+    """Of several forms of one kernel, the one that this machine runs fastest."""
+    if len(forms) == 1:
+        return Workload(*forms.values())
+
+    def trial(name: str) -> float:
+        first = forms[name](1)  # It leaves the caches as this form leaves them.
+        if first > _LONG_TRIAL:
+            return first
+        repeats = math.ceil(_TRIAL / first)
+        return min(forms[name](repeats) for _ in range(3)) / repeats
+
+    return Workload(forms[min(forms, key=trial)])

@@ -1,0 +1,1 @@
+"""Matrix products, with libraries and the arithmetic peak beside them."""

@@ -1,0 +1,112 @@
+"""One thread's gemm: cuts the matrices into blocks that fit its caches, and packs them."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from numba.extending import register_jitable
+
+from benchfleet.kernels.buffers import Array, address, allocate
+from benchfleet.kernels.harness import Arguments, Kernel
+from benchfleet.kernels.matmul.layout import Layout
+from benchfleet.kernels.matmul.packing import narrow_routine, pack_a_routine, pack_b_routine
+from benchfleet.kernels.matmul.tiles import block_routine
+from benchfleet.kernels.vector.dtypes import F16, F32
+from benchfleet.kernels.vector.memory import LINE
+
+_DEPTH_BYTES = 2048  # Of one row of A in a block.
+_L2_SHARE = 0.5  # That a block of B may take.
+_STRIPS = 8  # Of A, packed at a time.
+_SMALL_B = 32 << 10  # Bytes; up to here B stays in L1 as it is, and packing would not pay.
+
+
+@cache
+def gemm_kernel(layout: Layout) -> Kernel:
+    block, narrow = block_routine(layout), narrow_routine()
+    pack_a, pack_b = pack_a_routine(layout), pack_b_routine(layout)
+    size, total_size = layout.dtype.size, layout.product.total.size
+    turn, across, halves = layout.turn, layout.tile_columns, layout.dtype == F16
+
+    def gemm(
+        repeats: int,
+        shape: tuple[int, int, int],
+        blocks: tuple[int, int, int],
+        matrices: tuple[int, int, int, int],
+        scratch: tuple[int, int, int, int, int],
+    ) -> None:
+        (m, n, k), (mc, nc, kc), (a, b, c, width) = shape, blocks, matrices
+        packed_a, a_stride, packed_b, panel_stride, wide_c = scratch
+        totals, ldc = (wide_c, n) if halves else (c, width)
+        for _ in range(repeats):
+            for j in range(0, n, nc):
+                columns = min(nc, n - j)
+                for p in range(0, k, kc):
+                    depth = min(kc, k - p)
+                    padded = (depth + turn - 1) // turn * turn
+                    right, ldb, stride = b + (p * width + j) * size, width, across
+                    if packed_b:
+                        pack_b(depth, columns, right, width, packed_b, panel_stride)
+                        right, ldb, stride = packed_b, across, panel_stride
+                    for i in range(0, m, mc):
+                        rows, left, lda = min(mc, m - i), a + (i * k + p) * size, k
+                        if packed_a:
+                            pack_a(rows, depth, left, k, packed_a, a_stride)
+                            left, lda = packed_a, a_stride
+                        out = totals + (i * ldc + j) * total_size
+                        block(rows, columns, padded, left, lda, right, ldb, stride, out, ldc, p)
+            if halves:
+                narrow(m, n, wide_c, c, width)
+
+    return Kernel(f"gemm_{layout}", register_jitable(gemm))
+
+
+@dataclass(frozen=True)
+class Call:
+    arguments: Arguments
+    scratch: list[Array]
+
+
+def plan_call(layout: Layout, a: Array, b: Array, c: Array, l2_bytes: int) -> Call:
+    """The kernel's arguments. B and C may be the same columns of wider matrices."""
+    (m, k), n = a.shape, b.shape[1]
+    operand, across = layout.product.operand, layout.tile_columns
+    kc = _even_blocks(k, _DEPTH_BYTES // operand.size, layout.turn)
+    nc = _even_blocks(n, int(l2_bytes * _L2_SHARE) // (kc * operand.size), across)
+    whole_turns = k % layout.turn == 0
+    pack_a = not (layout.a_as_is and whole_turns)
+    few_uses = m <= layout.tile_rows or b.nbytes <= _SMALL_B
+    pack_b = not (layout.b_as_is and whole_turns and n % layout.columns == 0 and few_uses)
+    mc = _STRIPS * layout.tile_rows if pack_a else m
+    # A line's padding keeps rows and panels out of each other's cache sets.
+    a_stride = _round_up(kc, LINE) + LINE // operand.size
+    panel_stride = (kc + layout.product.depth) * across + LINE // operand.size
+    packed_a, packed_b, wide_c = scratch = allocate(
+        (operand, mc * a_stride * pack_a),
+        (operand, nc // across * panel_stride * pack_b),
+        (F32, m * n * (layout.dtype == F16)),
+    )
+    return Call(
+        (
+            (m, n, k),
+            (mc, nc, kc),
+            (address(a), address(b), address(c), c.strides[0] // c.itemsize),
+            (
+                address(packed_a) * pack_a,
+                a_stride,
+                address(packed_b) * pack_b,
+                panel_stride,
+                address(wide_c),
+            ),
+        ),
+        scratch,
+    )
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _even_blocks(count: int, most: int, multiple: int) -> int:
+    """The size of the fewest equal blocks that hold about `most` or less."""
+    count = max(count, 1)  # A thread may have nothing to do.
+    blocks = -(-count // max(most, multiple))
+    return _round_up(-(-count // blocks), multiple)

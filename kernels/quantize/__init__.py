@@ -1,0 +1,1 @@
+"""gemmlowp's one-dimensional transforms."""

@@ -1,0 +1,38 @@
+"""What a suite tells the rest of benchfleet without compiling anything."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from benchfleet.kernels.case import Case, Threads
+from benchfleet.kernels.vector.dtypes import DTYPES, DType
+
+
+@dataclass(frozen=True)
+class Cost:
+    work: Mapping[str, int]  # Rate unit ("bytes/s") → the amount in one call, over all threads.
+    footprint: int  # The bytes that one call touches, over all threads.
+    memory: int  # The bytes that preparing and checking it need.
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The module `benchfleet.kernels.<name>.bench` has the suite's `prepare`."""
+
+    name: str
+    cases: Sequence[Case]  # The standard list, with default settings.
+    quick: Sequence[str]  # The quick profile's names.
+    threads: Callable[[int], Sequence[Threads]]  # The standard thread counts, given the cores.
+    cost: Callable[[Case, int], Cost]  # Given the number of threads.
+    check_shape: Callable[[Case], None] = lambda _: None  # Raises BadCase.
+
+
+def element_types(case: Case) -> tuple[DType, DType]:
+    """The input's type and the output's."""
+    names = str(case.dtype).split("-")
+    return DTYPES[names[0]], DTYPES[names[-1]]
+
+
+def elementwise_cost(case: Case, threads: int) -> Cost:
+    (count,) = case.shape
+    moved = count * sum(dtype.size for dtype in element_types(case))
+    return Cost({"elements/s": count, "bytes/s": moved}, footprint=moved, memory=moved)

@@ -1,0 +1,1 @@
+"""The elementwise operators of XNNPACK's vunary benchmark."""

@@ -1,0 +1,23 @@
+"""Prepares and checks the unary cases."""
+
+from functools import partial
+
+from benchfleet.kernels.buffers import fill_uniform
+from benchfleet.kernels.case import Case
+from benchfleet.kernels.elementwise import apply, prepare_map
+from benchfleet.kernels.harness import Team, Workload
+from benchfleet.kernels.unary.kernels import unary_map
+from benchfleet.kernels.unary.references import OPERATORS, domain_inputs, reference
+
+
+def lowest_input(op: str) -> float:
+    """Timed floats run from here to 10."""
+    return 1e-3 if OPERATORS[op].domain_f32[0] > 0 else -10
+
+
+def prepare(case: Case, team: Team) -> Workload:
+    pair = case.op, str(case.dtype)
+    spec, expected, sweep = unary_map(*pair), reference(*pair), domain_inputs(*pair)
+    expected.check(sweep, apply(spec, sweep))
+    fill = partial(fill_uniform, low=lowest_input(case.op))
+    return prepare_map(spec, expected, case.shape[0], fill, team)

@@ -1,0 +1,184 @@
+"""The unary operators. A new one is a function, a row here, and its pair and reference."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+from benchfleet.kernels.elementwise import Map
+from benchfleet.kernels.unary import coefficients as fit
+from benchfleet.kernels.unary.cases import BYTE_CLAMP, QUANTIZED_IN, QUANTIZED_OUT, SLOPE
+from benchfleet.kernels.vector.arithmetic import (
+    at_least,
+    at_most,
+    ceil,
+    clamp,
+    divide,
+    exp2,
+    floor,
+    fma,
+    frexp,
+    multiply_q15,
+    polynomial,
+    rough_divide,
+    rough_rsqrt,
+    round_even,
+    rsqrt,
+    sqrt,
+    trunc,
+)
+from benchfleet.kernels.vector.convert import on_halves, saturate, to_byte, to_half, widen
+from benchfleet.kernels.vector.dtypes import DTYPES, F16, F32, S16, S32, U16
+from benchfleet.kernels.vector.vec import Vec, select
+
+Formula = Callable[[Vec], Vec]
+
+_LOG2_E = math.log2(math.e)
+_HALF_ONE, _HALF_INFINITY, _HALF_SIGN = 0x3C00, 0x7C00, 0x8000
+
+
+def hswish(x: Vec) -> Vec:
+    return x * clamp(fma(x, 1 / 6, 0.5), 0, 1)
+
+
+def lrelu(x: Vec) -> Vec:
+    return at_least(x, x * SLOPE)
+
+
+def sigmoid(x: Vec) -> Vec:
+    return divide(1, exp2(clamp(x * -_LOG2_E, -125, 125), fit.EXP2_4) + 1)
+
+
+def rough_sigmoid(x: Vec) -> Vec:
+    return rough_divide(1, exp2(clamp(x * -_LOG2_E, -125, 125), fit.EXP2_2) + 1)
+
+
+def tanh(x: Vec) -> Vec:
+    x = clamp(x, -fit.TANH_LIMIT, fit.TANH_LIMIT)
+    return divide(x * polynomial(x * x, fit.TANH_P), polynomial(x * x, fit.TANH_Q))
+
+
+def rough_tanh(x: Vec) -> Vec:
+    x = clamp(x, -fit.ROUGH_TANH_LIMIT, fit.ROUGH_TANH_LIMIT)
+    return rough_divide(
+        x * polynomial(x * x, fit.ROUGH_TANH_P), polynomial(x * x, fit.ROUGH_TANH_Q)
+    )
+
+
+def elu(x: Vec, coefficients: tuple[float, ...] = fit.EXP2_5) -> Vec:
+    return select(x < 0, exp2(at_least(x * _LOG2_E, -125), coefficients) - 1, x)
+
+
+def gelu(x: Vec) -> Vec:
+    """x·Φ(x) = max(x, 0) − |x|·Φ(−|x|), and log Φ(−a) is close to a polynomial."""
+    a = at_most(abs(x), fit.GELU_LIMIT)
+    return fma(-a, exp2(polynomial(a, fit.LOG2_TAIL), fit.EXP2_4), at_least(x, 0))
+
+
+def log(x: Vec) -> Vec:
+    mantissa, exponent = frexp(x)
+    f = mantissa - 1
+    return fma(exponent, math.log(2), f * polynomial(f, fit.LOG1P))
+
+
+def clamp_half(x: Vec) -> Vec:
+    """Clamp to ±1 on the bits, whose order is the magnitudes' order."""
+    bits = x.view(U16)
+    beyond = (bits & ~_HALF_SIGN) - (_HALF_ONE + 1) < _HALF_INFINITY - _HALF_ONE
+    return select(beyond, bits & _HALF_SIGN | _HALF_ONE, bits).view(F16)
+
+
+def rough_sqrt(x: Vec) -> Vec:
+    """For values that were halves: 0 and ∞ are kept off the estimate, where they give NaN."""
+    return x * clamp(rough_rsqrt(x), 2.0**-16, 2.0**16)
+
+
+def from_quantized(dtype: str) -> Formula:
+    zero, scale = QUANTIZED_IN[dtype]
+    return lambda q: fma(widen(q, F32), scale, -zero * scale)
+
+
+def to_quantized(dtype: str) -> Formula:
+    zero, scale = QUANTIZED_OUT[dtype]
+    return lambda x: to_byte(fma(widen(x, F32), 1 / scale, zero), DTYPES[dtype], nearest=True)
+
+
+def requantized(dtype: str, slope: float) -> Formula:
+    (zero_in, scale_in), (zero_out, scale_out) = QUANTIZED_IN[dtype], QUANTIZED_OUT[dtype]
+    above, below = (round(256 * scale_in / scale_out * factor) for factor in (1, slope))
+
+    def formula(q: Vec) -> Vec:
+        offset = (q.cast(S16) - zero_in) << 7
+        multiplier = select(offset < 0, offset.like(below), above)
+        return saturate(multiply_q15(offset, multiplier) + zero_out, q.dtype)
+
+    return formula
+
+
+def from_s32(q: Vec) -> Vec:
+    zero, _ = QUANTIZED_IN["s32"]
+    return (at_least(q, S32.lowest + zero) - zero).cast(F32)  # Both round to −2³¹.
+
+
+def _through_f32(formula: Formula) -> Formula:
+    return lambda x: to_half(formula(widen(x, F32)))
+
+
+def _as_halves(formula: Formula) -> Formula:
+    return lambda x: on_halves(formula, x)
+
+
+def _clamp_bytes(dtype: str) -> Formula:
+    return lambda q: clamp(q, *BYTE_CLAMP[dtype])
+
+
+# Operators that are as exact in f16 arithmetic as the f16 bounds ask.
+_SIMPLE: dict[str, Formula] = {
+    "sqr": lambda x: x * x,
+    "floor": floor,
+    "ceil": ceil,
+    "trunc": trunc,
+    "round": round_even,
+    "hswish": hswish,
+    "lrelu": lrelu,
+}
+
+FORMULAS: dict[tuple[str, str], Formula] = {
+    **{(op, "f32"): formula for op, formula in _SIMPLE.items()},
+    ("abs", "f32"): abs,
+    ("neg", "f32"): lambda x: -x,
+    ("sqrt", "f32"): sqrt,
+    ("rsqrt", "f32"): rsqrt,
+    ("sigmoid", "f32"): sigmoid,
+    ("tanh", "f32"): tanh,
+    ("elu", "f32"): elu,
+    ("clamp", "f32"): lambda x: clamp(x, -1, 1),
+    ("gelu", "f32"): gelu,
+    ("log", "f32"): log,
+    ("relu", "f32"): lambda x: at_least(x, 0),
+    **{(op, "f16"): _as_halves(formula) for op, formula in _SIMPLE.items()},
+    ("abs", "f16"): lambda x: (x.view(U16) & ~_HALF_SIGN).view(F16),
+    ("neg", "f16"): lambda x: (x.view(U16) ^ _HALF_SIGN).view(F16),
+    ("sqrt", "f16"): _through_f32(rough_sqrt),
+    ("rsqrt", "f16"): _through_f32(rough_rsqrt),
+    ("sigmoid", "f16"): _through_f32(rough_sigmoid),
+    ("tanh", "f16"): _through_f32(rough_tanh),
+    ("elu", "f16"): _through_f32(lambda x: elu(x, fit.EXP2_3)),
+    ("clamp", "f16"): clamp_half,
+    **{("clamp", dtype): _clamp_bytes(dtype) for dtype in BYTE_CLAMP},
+    **{("lrelu", q8): requantized(q8, SLOPE) for q8 in QUANTIZED_OUT},
+    **{("convert", f"{q8}-{q8}"): requantized(q8, 1) for q8 in QUANTIZED_OUT},
+    **{("convert", f"{q8}-f32"): from_quantized(q8) for q8 in QUANTIZED_OUT},
+    **{("convert", f"f32-{q8}"): to_quantized(q8) for q8 in QUANTIZED_OUT},
+    ("convert", "f16-f32"): lambda x: widen(x, F32),
+    ("convert", "f32-f16"): to_half,
+    ("convert", "f16-qs8"): to_quantized("qs8"),
+    ("convert", "qs8-f16"): lambda q: to_half(from_quantized("qs8")(q)),
+    ("convert", "s32-f32"): from_s32,
+}
+
+
+@cache
+def unary_map(op: str, dtypes: str) -> Map:
+    names = dtypes.split("-")
+    source, result = DTYPES[names[0]], DTYPES[names[-1]]
+    return Map(f"unary_{op}_{'_'.join(names)}", FORMULAS[op, dtypes], source, result)

@@ -1,0 +1,100 @@
+"""Conversions that round, saturate, or involve half floats."""
+
+from collections.abc import Callable
+
+from llvmlite import ir
+
+from benchfleet.kernels.vector.arithmetic import at_least, at_most, clamp, round_even
+from benchfleet.kernels.vector.dtypes import F16, F32, S16, S32, U16, U32, DType
+from benchfleet.kernels.vector.trace import I32, call, lanes_of, suffix, target, vector_type
+from benchfleet.kernels.vector.vec import Vec, join, native, per_register, select
+
+
+def widen(x: Vec, dtype: DType) -> Vec:
+    """An exact conversion to a type that holds every value of x's."""
+    if x.dtype == F16 and dtype != F16 and not _converts_halves():
+        return _half_to_single(x).cast(dtype)
+    if x.dtype.kind != "f" and dtype.kind == "f":
+        return x.cast(S32).cast(dtype)
+    return x.cast(dtype)
+
+
+def to_half(x: Vec) -> Vec:
+    """f32 to f16, to nearest even."""
+    return x.cast(F16) if _converts_halves() else _single_to_half(x)
+
+
+def on_halves(operation: Callable[[Vec], Vec], x: Vec) -> Vec:
+    """Apply an operation to f16: in f16 where the target has that arithmetic, else in f32."""
+    return operation(x) if target().has("fp16") else to_half(operation(widen(x, F32)))
+
+
+def to_byte(x: Vec, dtype: DType, *, nearest: bool) -> Vec:
+    """f32 to s8 or u8, saturating; rounded to nearest even, or toward zero."""
+    if target().x86_bits:
+        # x86 turns all that is out of range into −2³¹, which is right only for the negative.
+        whole = per_register(lambda x: _x86_to_integer(x, nearest), at_most(x, dtype.highest))
+    elif target().neon:
+        name = f"llvm.fptosi.sat.{suffix(S32, x.lanes)}.{suffix(F32, x.lanes)}"
+        rounded = round_even(x) if nearest else x
+        whole = Vec(call(name, vector_type(S32, x.lanes), [rounded.ir]), S32)
+    else:
+        bounded = clamp(x, dtype.lowest, dtype.highest)
+        return (round_even(bounded) if nearest else bounded).cast(S32).cast(dtype)
+    return saturate(whole, dtype)
+
+
+def saturate(x: Vec, dtype: DType) -> Vec:
+    """s16 or s32 to s8 or u8, saturating."""
+    if target().x86_bits and x.lanes == lanes_of(dtype):
+        return _x86_pack(x, dtype)
+    if target().neon and x.dtype == S32:  # In two steps, LLVM finds sqxtn for each.
+        x = clamp(x, S16.lowest, S16.highest).cast(S16)
+    return clamp(x, dtype.lowest, dtype.highest).cast(dtype)
+
+
+def _converts_halves() -> bool:
+    return target().has("f16c") or target().has("neon")
+
+
+def _x86_to_integer(x: Vec, nearest: bool) -> Vec:
+    if target().x86_bits == 512:
+        name = f"x86.avx512.mask.{'cvtps2dq' if nearest else 'cvttps2dq'}.512"
+        return native(name, S32, x, Vec.full(0, S32), ir.IntType(16)(-1), I32(4))
+    stem = "cvt" if nearest else "cvtt"
+    wide = target().x86_bits == 256
+    return native(f"x86.avx.{stem}.ps2dq.256" if wide else f"x86.sse2.{stem}ps2dq", S32, x)
+
+
+def _x86_pack(x: Vec, dtype: DType) -> Vec:
+    form = {128: "x86.sse2.{}.128", 256: "x86.avx2.{}", 512: "x86.avx512.{}.512"}[target().x86_bits]
+    pieces = x.split()
+    count = len(pieces)
+    if x.dtype == S32:
+        pieces = [native(form.format("packssdw"), S16, *pieces[at : at + 2]) for at in (0, 2)]
+    packed = native(form.format("packsswb" if dtype.kind == "s" else "packuswb"), dtype, *pieces)
+    # Packs work within each 128 bits, so the pieces come out interleaved.
+    blocks = target().x86_bits // 128
+    order = [block * count + piece for piece in range(count) for block in range(blocks)]
+    return packed.view(DType("u", 128 // count)).shuffle(order).view(dtype)
+
+
+def _half_to_single(x: Vec) -> Vec:
+    bits = x.view(U16).cast(S32)
+    shifted = (bits & 0x7FFF) << 13
+    normal = (shifted + (224 << 23)).view(F32) * 2.0**-112  # The top exponent becomes f32's.
+    # A denormal half is m·2⁻²⁴. Integer conversion avoids f32 denormals, which are slow.
+    denormal = (bits & 0x3FF).cast(F32) * 2.0**-24
+    magnitude = select(shifted < 1 << 23, denormal, normal)
+    return (magnitude.view(S32) | (bits & 0x8000) << 16).view(F32)
+
+
+def _single_to_half(x: Vec) -> Vec:
+    magnitude = at_most(abs(x), 65536)  # Which encodes as ∞.
+    exponent = at_least(magnitude.view(S32) & 0x7F800000, (127 - 14) << 23)
+    # Adding 2¹³ times the leading power of two rounds to the 11 bits that a half keeps.
+    carrier = exponent + (13 << 23)
+    significand = (magnitude + carrier.view(F32)).view(S32) - carrier
+    bits = significand + ((exponent >> 13) - ((127 - 14) << 10))
+    bits = select(x.is_nan(), bits.like(0x7E00), bits).view(U32) | x.view(U32) >> 16 & 0x8000
+    return join([piece.cast(U16) for piece in bits.split()]).view(F16)

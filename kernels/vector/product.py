@@ -1,0 +1,98 @@
+"""The multiply-add at the heart of a matrix product, in each target's best form."""
+
+from dataclasses import dataclass
+
+from benchfleet.kernels.vector.arithmetic import fma
+from benchfleet.kernels.vector.dtypes import F32, F64, S8, S16, S32, DType
+from benchfleet.kernels.vector.memory import Pointer
+from benchfleet.kernels.vector.target import Target
+from benchfleet.kernels.vector.trace import lanes_of, target
+from benchfleet.kernels.vector.vec import Vec, native
+
+
+@dataclass(frozen=True)
+class Product:
+    """One instruction adds, to each lane of a total, `depth` products of `operand` values.
+
+    The right-hand operand holds `depth` consecutive k of one column, then of the next.
+    """
+
+    operand: DType
+    total: DType
+    depth: int = 1
+    rows: int = 1  # 2 for i8mm, whose total is a block of two rows by two columns.
+    biased: bool = False  # The left operand is unsigned: it holds its values plus 128.
+
+    @classmethod
+    def choose(cls, target: Target, dtype: DType, *, plain: bool = False) -> "Product":
+        """`plain` asks for a form whose two operands are alike."""
+        if dtype.kind == "f":
+            return cls(F64, F64) if dtype == F64 else cls(F32, F32)
+        if target.has("i8mm") and not plain:
+            return cls(S8, S32, depth=8, rows=2)
+        if target.has("dotprod"):
+            return cls(S8, S32, depth=4)
+        if (target.has("avx512vnni") or target.has("avxvnni")) and not plain:
+            return cls(S8, S32, depth=4, biased=True)
+        # x86's byte multiply-add without VNNI saturates at 16 bits, so it is not exact.
+        return cls(S16, S32, depth=2 if target.x86_bits else 1)
+
+    def columns(self, target: Target) -> int:
+        """The columns of the result that one register of totals covers."""
+        return max(1, target.level.vector_bytes // self.total.size) // self.rows
+
+    def tile(self, target: Target) -> tuple[int, int]:
+        """How many left and right operands one step combines, leaving no register to spill."""
+        if target.neon:  # 20 totals, 5 left operands that serve several steps, and 4 right.
+            return 5, 4
+        if target.level.registers == 32:
+            return 6, 4
+        fused = target.has("fma") and (self.total.kind == "f" or self.biased)
+        return (6, 2) if fused else (4, 2)
+
+    @property
+    def lanes(self) -> int:
+        """The elements in one operand."""
+        return lanes_of(self.total) * self.depth // self.rows
+
+    def steps_per_load(self, target: Target) -> int:
+        """NEON multiplies by one lane of a register, so one load of A serves several steps."""
+        return 16 // (self.operand.size * self.depth * self.rows) if target.neon else 1
+
+    def left_operands(self, source: Pointer) -> list[Vec]:
+        """The left operands of the next `steps_per_load` steps, each spread over a register."""
+        if self.rows == 2:
+            return [source.load(self.lanes)]
+        group = self.operand if self.depth == 1 else S32
+        loaded = source.view(group).load(self.steps_per_load(target()))
+        spread = [loaded.shuffle([step] * lanes_of(self.total)) for step in range(loaded.lanes)]
+        return [one.view(self.operand) for one in spread]
+
+    def add(self, total: Vec, left: Vec, right: Vec) -> Vec:
+        bits = target().x86_bits
+        if self.total.kind == "f":
+            return fma(left, right, total)
+        if self.rows == 2:
+            return native("aarch64.neon.smmla.v4i32.v16i8", S32, total, left, right)
+        if self.depth == 4 and target().has("dotprod"):
+            return native("aarch64.neon.sdot.v4i32.v16i8", S32, total, right, left)
+        if self.biased and (target().has("avx512vnni") or target().has("avxvnni")):
+            return native(f"x86.avx512.vpdpbusd.{bits}", S32, total, left, right)
+        if self.depth == 2 and bits:
+            name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[bits]
+            return total + native(f"x86.{name}", S32, left, right)
+        wide = left.cast(S32) & 0xFF if self.biased else left.cast(S32)
+        products = wide * right.cast(S32)
+        for k in range(self.depth):
+            total = total + products.shuffle(range(k, products.lanes, self.depth))
+        return total
+
+    def as_rows(self, totals: list[list[Vec]]) -> list[list[Vec]]:
+        """A tile's totals, by left and right operand, as registers along rows of the result."""
+        if self.rows == 1:
+            return totals
+        return [
+            [first.shuffle(picks, second) for first, second in zip(it[::2], it[1::2], strict=True)]
+            for it in totals
+            for picks in ((0, 1, 4, 5), (2, 3, 6, 7))
+        ]

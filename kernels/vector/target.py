@@ -1,0 +1,99 @@
+"""Instruction-set levels, and the target that a process compiles for."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+
+_VARIABLE = "BENCHFLEET_TARGET"
+_LLVM_SPELLING = {"fp16": "fullfp16"}
+_AVX2 = ("sse4.2", "avx", "avx2", "fma", "f16c")
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    arch: str
+    llvm_cpu: str  # A generic model, so that all machines of a level run the same code.
+    vector_bytes: int  # 0: one element at a time.
+    registers: int
+    needs: tuple[str, ...]
+    optional: tuple[str, ...] = ()  # Used where the CPU has them.
+
+
+# Within an architecture, worst first.
+LEVELS = (
+    Level("scalar", "x86_64", "x86-64-v2", 0, 16, ("sse4.2",)),
+    Level("sse4.2", "x86_64", "x86-64-v2", 16, 16, ("sse4.2",)),
+    Level("avx2", "x86_64", "x86-64-v3", 32, 16, _AVX2, ("avxvnni",)),
+    Level(
+        "avx512", "x86_64", "x86-64-v4", 64, 32, (*_AVX2, "avx512f", "avx512bw"), ("avx512vnni",)
+    ),
+    Level("scalar", "aarch64", "generic", 0, 32, ("neon",)),
+    Level("neon", "aarch64", "generic", 16, 32, ("neon",)),
+    Level("neon-dot", "aarch64", "generic", 16, 32, ("neon", "dotprod", "fp16")),
+    Level("neon-i8mm", "aarch64", "generic", 16, 32, ("neon", "dotprod", "fp16", "i8mm")),
+)
+LEVEL_NAMES = tuple(dict.fromkeys(level.name for level in LEVELS))
+
+
+class Unsupported(Exception):
+    """This machine cannot run a case. The case is skipped, with the message as its reason."""
+
+    status = "skipped"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A level, with those of its optional features that the CPU has."""
+
+    level: Level
+    extras: tuple[str, ...] = ()
+
+    @classmethod
+    def choose(cls, arch: str, features: Collection[str], name: str | None = None) -> "Target":
+        """The named level, or the best one that a CPU with these features can run."""
+        levels = [one for one in LEVELS if one.arch == arch and name in (None, one.name)]
+        if not levels:
+            raise Unsupported(f"{arch} has no level {name}" if name else f"no kernels for {arch}")
+        for level in reversed(levels):
+            missing = [feature for feature in level.needs if feature not in features]
+            if not missing:
+                return cls(level, tuple(one for one in level.optional if one in features))
+        raise Unsupported(f"this CPU lacks {', '.join(missing)}")
+
+    @classmethod
+    def of_process(cls) -> "Target":
+        """The target whose `environment` this process was started with."""
+        if _VARIABLE not in os.environ:
+            raise RuntimeError("apply Target.environment() to os.environ before importing Numba")
+        arch, name, *extras = os.environ[_VARIABLE].split("+")
+        level = next(one for one in LEVELS if (one.arch, one.name) == (arch, name))
+        return cls(level, tuple(extras))
+
+    def __str__(self) -> str:
+        return "+".join((self.level.arch, self.level.name, *self.extras))
+
+    def has(self, feature: str) -> bool:
+        return feature in self.level.needs or feature in self.extras
+
+    @property
+    def x86_bits(self) -> int:
+        """The width of x86 vector registers; 0 on ARM and at the scalar level."""
+        return 8 * self.level.vector_bytes if self.level.arch == "x86_64" else 0
+
+    @property
+    def neon(self) -> bool:
+        return self.level.arch == "aarch64" and self.level.vector_bytes > 0
+
+    @property
+    def llvm_features(self) -> str:
+        features = self.level.needs + self.extras
+        return ",".join(f"+{_LLVM_SPELLING.get(one, one)}" for one in features)
+
+    def environment(self) -> dict[str, str]:
+        """Variables that make a process compile for this target. Numba reads them on import."""
+        return {
+            _VARIABLE: str(self),
+            "NUMBA_CPU_NAME": self.level.llvm_cpu,
+            "NUMBA_CPU_FEATURES": self.llvm_features,
+        }

@@ -1,0 +1,12 @@
+"""Alembic's entry point: migrates the connection that it is handed."""
+
+from alembic import context
+
+from benchfleet.orchestrator.store.models import Base
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=Base.metadata,
+    render_as_batch=True,  # SQLite alters a table by copying it.
+)
+context.run_migrations()

@@ -1,0 +1,1 @@
+"""Pure functions on results and arrays: no database and no clock."""

@@ -1,0 +1,45 @@
+"""`dashboard`."""
+
+import os
+import socket
+import sys
+from importlib import resources
+from typing import Annotated
+
+import typer
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.cli.options import Db
+
+
+def dashboard(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 8501,
+    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+    db: Db = None,
+) -> None:
+    """Browse the results."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    settings = {
+        "server.address": host,  # Without it, Streamlit looks up this machine's public address.
+        "server.port": port,
+        "server.headless": not browser,
+        "server.showEmailPrompt": False,
+        "server.fileWatcherType": "none",
+        "browser.gatherUsageStats": False,
+        "browser.serverAddress": host,
+        "client.toolbarMode": "viewer",
+        "logger.hideWelcomeMessage": True,
+    }
+    script = resources.files("benchfleet.dashboard") / "app.py"
+    flags = [f"--{name}={value}" for name, value in settings.items()]
+    if db:
+        os.environ["BENCHFLEET_DB"] = db  # Not an argument, which other users could read.
+    print(
+        f"The dashboard is at http://{host}:{port} (Ctrl-C stops it)", file=sys.stderr, flush=True
+    )
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", *flags, str(script)])

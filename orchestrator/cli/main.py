@@ -1,0 +1,52 @@
+"""The `benchfleet` command."""
+
+import signal
+import sys
+import traceback
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.cli import dashboard, machine, results, run
+
+app = typer.Typer(
+    help="Measure every machine in a lab, keep the results, and see what got slower.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(run.run)
+app.command()(results.results)
+app.command()(results.cases)
+app.command()(machine.probe)
+app.command()(dashboard.dashboard)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("benchfleet", metadata.version("benchfleet"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    try:
+        app()
+    except BenchfleetError as error:
+        print(f"benchfleet: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(BenchfleetError.exit_status)

@@ -1,0 +1,62 @@
+"""A run's progress on stderr: a bar for each node on a terminal, else a line for each change."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+
+from benchfleet.orchestrator.cli.options import say
+from benchfleet.orchestrator.records import JobRecord, RunRecord, State
+from benchfleet.orchestrator.reports.sheet import printable
+
+
+class RunProgress:
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._bars = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=2,  # It may share a machine with the measurement.
+            disable=not console.is_terminal,
+            redirect_stdout=False,
+        )
+        self._tasks: dict[int, TaskID] = {}
+        self._shown: dict[int, str] = {}
+        self.run: int | None = None
+
+    def __enter__(self) -> Self:
+        if not self._bars.disable:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bars.disable:
+            self._bars.stop()
+
+    def __call__(self, run: RunRecord) -> None:
+        if self.run is None:
+            self.run = run.id
+            first = " The first run compiles the kernels, so it is slower." * (run.id == 1)
+            say(f"Run {run.id} is {'starting on this machine' if run.local else run.state}.{first}")
+        for job in run.jobs:
+            status = printable(_status(job))
+            if self._shown.get(job.id) == status:
+                continue
+            self._shown[job.id] = status
+            if job.id not in self._tasks:
+                self._tasks[job.id] = self._bars.add_task(job.node, total=None, status="")
+            done, total = job.rounds_done, job.rounds_total
+            self._bars.update(self._tasks[job.id], completed=done, total=total, status=status)
+            if self._bars.disable:
+                say(f"{job.node}: {status}")
+
+
+def _status(job: JobRecord) -> str:
+    if job.state == State.RUNNING:
+        return job.reason or f"round {job.rounds_done + 1} of {job.rounds_total}"
+    return ": ".join(filter(None, (job.state, job.reason)))

@@ -1,0 +1,48 @@
+"""`cases` and `results`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from benchfleet.orchestrator.cli.options import Db, Patterns, Selector, Style, say, show
+from benchfleet.orchestrator.reports.sheet import Format, Sheet, field
+
+
+def cases(patterns: Patterns = None, style: Style = Format.TABLE) -> None:
+    """List the cases. A size or shape outside the list can be named too."""
+    from benchfleet.orchestrator.fleet.planning import cases_of
+    from benchfleet.orchestrator.records import Profile, Request
+
+    cores = {"performance": max(5, os.cpu_count() or 1)}  # Enough to list 2, 3 and 4 threads.
+    chosen = cases_of(Request(tuple(patterns or ()), Profile.FULL), cores, numa_nodes=1)
+    rows = [{"case": str(case), "suite": case.suite, "params": case.params} for case in chosen]
+    show(Sheet(rows, [field("case")]), style)
+
+
+def results(
+    patterns: Patterns = None,
+    selector: Selector = "",
+    run: Annotated[int | None, typer.Option(metavar="ID", help="The results of one run.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every result, not the latest.")] = False,
+    db: Db = None,
+    style: Style = Format.TABLE,
+) -> None:
+    """Show each series' latest result."""
+    from dataclasses import replace
+
+    from benchfleet.orchestrator.store.database import Database
+    from benchfleet.orchestrator.views.results import (
+        cache_notes,
+        look_up,
+        result_rows,
+        result_sheet,
+    )
+
+    with Database(db) as database, database.reading() as transaction:
+        found = look_up(transaction, patterns or (), selector, run, every=every)
+        sheet = result_sheet(result_rows(transaction, found))
+    show(replace(sheet, notes=cache_notes(found)), style)
+    if not found:
+        narrowed = patterns or selector or run
+        say("No results match." if narrowed else "No results yet. Measure with: benchfleet run")

@@ -1,0 +1,1 @@
+"""The queue, selectors, schedules, and the coordinator: the only Ray driver."""

@@ -1,0 +1,142 @@
+"""Carries out queued runs, a round at a time on each node.
+
+All that matters is in the database, so a new coordinator goes on where a dead one stopped.
+In memory there are only the rounds in flight, and a lost one is simply run again.
+"""
+
+import logging
+import time
+from dataclasses import dataclass
+
+from benchfleet.agent import tasks
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.measure.bench import longest_round
+from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.orchestrator.analysis import noise
+from benchfleet.orchestrator.fleet import planning
+from benchfleet.orchestrator.fleet.cluster import Cluster, Lost, Ticket
+from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
+from benchfleet.orchestrator.fleet.roster import Roster
+from benchfleet.orchestrator.records import NodeRecord, OpenJob, RunRecord, State
+from benchfleet.orchestrator.store import jobs, nodes, rounds, runs
+from benchfleet.orchestrator.store.database import Database, Transaction, now
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Flight:
+    node: str
+    member: str
+    assignment: jobs.Assignment
+    deadline: float
+
+
+class Coordinator:
+    def __init__(self, database: Database, cluster: Cluster, only_run: int | None = None) -> None:
+        """With `only_run`, it serves that local run and leaves the fleet's alone."""
+        self._database, self._cluster, self._only_run = database, cluster, only_run
+        self.roster = Roster(database, cluster, fleet=only_run is None)
+        self._flights: dict[Ticket, Flight] = {}
+        self._answers: dict[Ticket, object] = {}  # Kept while the database is away.
+
+    def step(self, wait: float = 0.1) -> list[int]:
+        """Do all that can be done now, and return the runs that ended. If it raises, call again."""
+        self._answers |= self._cluster.collect(0 if self._answers else wait)
+        self.roster.look(now=any(isinstance(one, Lost) for one in self._answers.values()))
+        for ticket, answer in list(self._answers.items()):
+            if self.roster.expects(ticket):
+                self.roster.hear(ticket, answer)
+            elif ticket in self._flights:
+                self._land(self._flights[ticket], answer)
+                del self._flights[ticket]
+            del self._answers[ticket]
+        self._admit()
+        self._dispatch()
+        with self._database.reading() as transaction:
+            finished = runs.finished(transaction, self._only_run)
+        for run in finished:
+            with self._database.writing() as transaction:
+                runs.conclude(transaction, run)
+            _log.info("run %d has ended", run.id)
+        return [run.id for run in finished]
+
+    def _admit(self) -> None:
+        """Give each new run its jobs."""
+        with self._database.reading() as transaction:
+            waiting = runs.awaiting_jobs(transaction, self._only_run)
+            known = nodes.list_nodes(transaction) if waiting else []
+        for run in waiting:
+            with self._database.writing() as transaction:
+                try:
+                    if chosen := self._targets(run, known):
+                        runs.add_jobs(transaction, run.id, chosen)
+                        _log.info("run %d starts on %d nodes", run.id, len(chosen))
+                except BadInput as error:
+                    runs.end(transaction, run.id, State.FAILED, str(error))
+
+    def _targets(self, run: RunRecord, known: list[NodeRecord]) -> list[NodeRecord]:
+        planning.check(run.request)
+        if run.local:
+            return [node for node in known if node.name in self.roster.online]
+        return planning.targets(run.request, [node for node in known if node.in_fleet])
+
+    def _dispatch(self) -> None:
+        with self._database.reading() as transaction:
+            open_jobs = jobs.open_jobs(transaction, self._only_run)
+            resting = nodes.resting(transaction) if self._only_run is None else {}
+            moment = now(transaction)
+        self._recall({job.id for job in open_jobs})
+        busy = {flight.node for flight in self._flights.values()}
+        decisions = decide(open_jobs, self.roster.online, busy, resting, moment)
+        if decisions.wait or decisions.stop_waiting or decisions.give_up:
+            with self._database.writing() as transaction:
+                for job, reason in decisions.wait:
+                    jobs.wait_for_node(transaction, job.id, reason)
+                for job in decisions.stop_waiting:
+                    jobs.stop_waiting(transaction, job.id)
+                for job, reason in decisions.give_up:
+                    jobs.fail(transaction, job.id, reason)
+        for job in decisions.start:
+            self._start(job)
+
+    def _start(self, job: OpenJob) -> None:
+        with self._database.writing() as transaction:
+            assignment = jobs.next_round(transaction, job.id, planning.plan)
+        if assignment:
+            member = self.roster.online[job.node]
+            ticket = self._cluster.start(member, tasks.measure, assignment.request)
+            deadline = time.monotonic() + longest_round(assignment.request)
+            self._flights[ticket] = Flight(job.node, member, assignment, deadline)
+
+    def _recall(self, wanted: set[int]) -> None:
+        """Stop the rounds of jobs that have ended, and those that will never answer."""
+        for ticket, flight in list(self._flights.items()):
+            if flight.assignment.job in wanted:
+                if self.roster.online.get(flight.node) != flight.member:
+                    self._land(flight, Lost("the node went offline"))
+                elif time.monotonic() > flight.deadline:
+                    self._land(flight, Lost("the node stopped answering"))
+                else:
+                    continue
+            self._cluster.cancel(ticket)
+            del self._flights[ticket]
+
+    def _land(self, flight: Flight, answer: object) -> None:
+        job, number = flight.assignment.job, flight.assignment.number
+        with self._database.writing() as transaction:
+            if isinstance(answer, Lost):
+                _log.info("%s lost a round: %s", flight.node, answer.cause)
+                jobs.lose_round(transaction, job, answer.cause)
+            elif isinstance(answer, RoundReport):
+                past = rounds.past_noise(transaction, flight.node)
+                doubt = noise.doubt(answer.noise, past)
+                by_habit = self._only_run is None and len(past) >= noise.ENOUGH_PAST
+                if not (doubt and by_habit and self._put_off(transaction, job, doubt)):
+                    rounds.commit(transaction, job, number, flight.node, answer, doubt)
+
+    def _put_off(self, transaction: Transaction, job: int, doubt: str) -> bool:
+        """Drop a disturbed round and try it later, unless the job has waited long enough."""
+        if until := put_off_until(jobs.put_off_since(transaction, job), now(transaction)):
+            jobs.put_off(transaction, job, doubt, until)
+        return until is not None

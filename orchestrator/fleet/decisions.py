@@ -1,0 +1,62 @@
+"""What the coordinator should do next: plain functions of jobs, nodes and the time."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from benchfleet.orchestrator.records import Mode, OpenJob
+
+PUT_OFF_AT_MOST = timedelta(minutes=10)
+_FIRST_DELAY, _LONGEST_DELAY = timedelta(seconds=10), timedelta(minutes=2)
+
+
+@dataclass
+class Decisions:
+    start: list[OpenJob] = field(default_factory=list)
+    wait: list[tuple[OpenJob, str]] = field(default_factory=list)  # With the reason.
+    stop_waiting: list[OpenJob] = field(default_factory=list)
+    give_up: list[tuple[OpenJob, str]] = field(default_factory=list)
+
+
+def decide(
+    jobs: Sequence[OpenJob],
+    online: Collection[str],
+    busy: Collection[str],
+    resting: Mapping[str, Mode],
+    now: datetime,
+) -> Decisions:
+    """Each free node gets a round of its most urgent job.
+
+    Urgency is the time since a job's last round, less its handicap. So a gate goes ahead of
+    scheduled work between two of its rounds, equals take turns, and nothing starves.
+    """
+    decisions, best = Decisions(), dict[str, OpenJob]()
+    for job in jobs:
+        mode = resting.get(job.node)
+        if mode == Mode.RETIRED:
+            decisions.give_up.append((job, "the node was retired"))
+        elif job.node not in online or (mode == Mode.DRAINED and not job.started):
+            state, limit = mode or "offline", f"{job.offline_wait:.0f} s"
+            if job.waiting_since is None:
+                decisions.wait.append((job, f"the node is {state}; waiting up to {limit}"))
+            elif (now - job.waiting_since).total_seconds() >= job.offline_wait:
+                decisions.give_up.append((job, f"the node was {state} for {limit}"))
+        else:
+            if job.waiting_since:
+                decisions.stop_waiting.append(job)
+            if job.node not in busy and (job.not_before is None or job.not_before <= now):
+                best[job.node] = min(job, best.get(job.node, job), key=_turn)
+    decisions.start = list(best.values())
+    return decisions
+
+
+def _turn(job: OpenJob) -> tuple[datetime, int]:
+    return job.served_at + timedelta(seconds=job.handicap), job.id
+
+
+def put_off_until(since: datetime | None, now: datetime) -> datetime | None:
+    """When to try a disturbed node again; None once its job has been put off long enough."""
+    first = since or now
+    if now >= first + PUT_OFF_AT_MOST:
+        return None
+    return min(now + min(max(now - first, _FIRST_DELAY), _LONGEST_DELAY), first + PUT_OFF_AT_MOST)

@@ -1,0 +1,43 @@
+"""Holding a lease for as long as a coordinator works."""
+
+import os
+import secrets
+import socket
+import threading
+from contextlib import suppress
+from typing import Self
+
+from benchfleet.orchestrator.store import leases
+from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
+
+SECONDS = 15
+_RENEW_EVERY = 3
+
+
+class Lease:
+    """While it is entered, a thread renews it, however long the coordinator's steps take."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        self._database, self._name = database, name
+        self._holder = f"{socket.gethostname()}, process {os.getpid()} ({secrets.token_hex(3)})"
+        self._leaving = threading.Event()
+        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self.lost = False
+
+    def take(self, transaction: Transaction) -> bool:
+        return leases.take(transaction, self._name, self._holder, SECONDS)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self._thread.join()
+        with suppress(DatabaseUnavailable), self._database.writing() as transaction:
+            leases.release(transaction, self._name, self._holder)
+
+    def _keep(self) -> None:
+        while not self.lost and not self._leaving.wait(_RENEW_EVERY):
+            with suppress(DatabaseUnavailable), self._database.writing() as transaction:
+                self.lost = not self.take(transaction)

@@ -1,0 +1,134 @@
+"""Selectors: `arch=aarch64,dotprod,!sve,cores>=8,rack=a`. All terms must hold."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.machine.features import FEATURES
+from benchfleet.orchestrator.records import NodeRecord
+
+BUILT_IN_KEYS = ("node", "cpu", "arch", "os", "cores", "memory")
+
+_TERM = re.compile(r"(!?)\s*([\w.-]+)\s*(?:(>=|<=|!=|==|=|>|<)\s*(\S.*))?", re.DOTALL)
+_ORDERS: dict[str, Callable[[float, float], bool]] = {
+    "=": operator.eq,
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_CHOICES = {"arch": ("x86_64", "aarch64"), "os": ("linux", "macos")}
+_SYNONYMS = {"arm64": "aarch64", "amd64": "x86_64", "darwin": "macos"}
+_GIB_IN = {"": 1.0, "g": 1.0, "m": 2.0**-10, "t": 2.0**10}
+_MEMORY_SIZES = sorted(base << power for base in (2, 3, 5, 7, 9) for power in range(16))
+
+
+@dataclass(frozen=True)
+class Term:
+    text: str
+    key: str
+    comparison: str | None  # None for a feature.
+    value: str
+    negated: bool
+
+    def holds(self, node: NodeRecord) -> bool:
+        return self._stated(node) != self.negated
+
+    def _stated(self, node: NodeRecord) -> bool:
+        if self.comparison is None:
+            return self.key in node.features
+        if self.key in ("cores", "memory") or self.comparison != "=":
+            number = _quantity(node, self.key)
+            return number is not None and _ORDERS[self.comparison](number, self.number())
+        if self.key == "cpu":
+            names = (node.cpu or "", node.cpu_name or "")
+            return any(_globs(self.value.lower(), name.lower()) for name in names)
+        if self.key == "node":
+            return _globs(self.value, node.name)
+        return {**node.labels, "arch": node.arch, "os": node.os}.get(self.key) == self.value
+
+    def number(self) -> float:
+        units = r"\s*(?:([mgt])i?b?)?" if self.key == "memory" else "()"
+        if match := re.fullmatch(rf"([0-9]{{1,15}}(?:\.[0-9]+)?){units}", self.value.lower()):
+            return float(match[1]) * _GIB_IN[match[2] or ""]
+        example = "16GiB" if self.key == "memory" else "8"
+        raise BadInput(f'in "{self.text}", "{self.value}" is not a number like {example}')
+
+
+def parse(selector: str) -> list[Term]:
+    return [_term(text.strip()) for text in selector.split(",") if text.strip()]
+
+
+def choose(selector: str, nodes: Sequence[NodeRecord]) -> list[NodeRecord]:
+    """The nodes that match. If none does, the error says which term ruled out the last."""
+    terms = parse(selector)
+    labels = sorted({key for node in nodes for key in node.labels})
+    for term in terms:
+        if term.comparison and term.key not in (*BUILT_IN_KEYS, *labels):
+            raise _unknown("key or label", term.key, (*BUILT_IN_KEYS, *labels))
+    remaining = list(nodes)
+    for at, term in enumerate(terms):
+        if not (kept := [node for node in remaining if term.holds(node)]):
+            count, before = len(remaining), ",".join(one.text for one in terms[:at])
+            cause = f"none of the {count} nodes has" if count != 1 else "the only node lacks"
+            if before:
+                cause = f"{count} match{'es' * (count == 1)} {before}, but none of those matches"
+            raise BadInput(
+                f'no node matches "{selector}": {cause} {term.text} (see: benchfleet nodes)'
+            )
+        remaining = kept
+    return remaining
+
+
+def _term(text: str) -> Term:
+    if not (match := _TERM.fullmatch(text)):
+        raise BadInput(f'cannot read "{text}" in the selector: use FEATURE, !FEATURE or KEY=VALUE')
+    bang, key, comparison, value = match[1], match[2], match[3], match[4] or ""
+    negated = bool(bang) != (comparison == "!=")
+    if key.lower() in (*BUILT_IN_KEYS, *FEATURES):
+        key = key.lower()
+    if comparison is None:
+        if key not in FEATURES:
+            arches = [f"{name}={it}" for name, choices in _CHOICES.items() for it in choices]
+            raise _unknown("feature", key, (*FEATURES, *arches))
+        return Term(text, key, None, "", negated)
+    comparison = "=" if comparison in ("!=", "==") else comparison
+    if key in ("node", "cpu", *_CHOICES) and comparison != "=":
+        raise BadInput(f'in "{text}", {key} takes only = and !=')
+    if key in _CHOICES:
+        value = _SYNONYMS.get(value.lower(), value.lower())
+        if value not in _CHOICES[key]:
+            raise _unknown(key, value, _CHOICES[key])
+    term = Term(text, key, comparison, value, negated)
+    if key in ("cores", "memory") or comparison != "=":
+        term.number()
+    return term
+
+
+def _unknown(what: str, word: str, known: Sequence[str]) -> BadInput:
+    close = get_close_matches(word.lower(), known, n=1)
+    advice = f'did you mean "{close[0]}"?' if close else f"use one of {', '.join(known)}"
+    return BadInput(f'unknown {what} "{word}" in the selector: {advice}')
+
+
+def _globs(pattern: str, name: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def _quantity(node: NodeRecord, key: str) -> float | None:
+    if key == "cores":
+        return node.cores
+    if key == "memory":
+        return node.memory_bytes and _installed_gib(node.memory_bytes)
+    label = node.labels.get(key, "")
+    return float(label) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", label) else None
+
+
+def _installed_gib(usable_bytes: int) -> float:
+    """The OS keeps a few percent for itself, yet a 16 GiB machine should match memory>=16GiB."""
+    usable = usable_bytes / 2**30
+    return next((size for size in (1, *_MEMORY_SIZES) if usable <= size <= usable * 1.08), usable)

@@ -1,0 +1,1 @@
+"""Data as a table, JSON, CSV or Markdown."""

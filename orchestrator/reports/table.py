@@ -1,0 +1,40 @@
+"""Aligned columns, for a terminal. Names are never cut short, so that they can be copied."""
+
+import shutil
+import textwrap
+from typing import TextIO
+
+from rich.cells import cell_len
+
+from benchfleet.orchestrator.reports.sheet import Sheet, printable
+
+_LEAST_ROOM = 30  # For a last column to wrap in place; with less, it goes under its row.
+
+
+def write(sheet: Sheet, stream: TextIO) -> None:
+    columns, rows = sheet.cells()
+    lines = [[column.title for column in columns], *rows] if rows else []
+    widths = [max(cell_len(line[at]) for line in lines) for at in range(len(columns))]
+    screen = shutil.get_terminal_size().columns if stream.isatty() else None
+    if sheet.title:
+        print(printable(sheet.title), file=stream)
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [
+            gap + cell if column.right else cell + gap
+            for column, cell, gap in zip(columns, line, gaps, strict=True)
+        ]
+        text = "  ".join(cells).rstrip()
+        if screen and columns[-1].wraps and cell_len(text) > screen:
+            text = _wrapped("  ".join(cells[:-1]) + "  ", line[-1], screen)
+        print(f"\x1b[1m{text}\x1b[0m" if screen and number == 0 else text, file=stream)
+    if sheet.notes:
+        print(*[""] * bool(lines), *map(printable, sheet.notes), sep="\n", file=stream)
+
+
+def _wrapped(start: str, last: str, screen: int) -> str:
+    if screen - cell_len(start) >= _LEAST_ROOM:
+        return start + f"\n{' ' * cell_len(start)}".join(
+            textwrap.wrap(last, screen - cell_len(start))
+        )
+    return "\n    ".join([start.rstrip(), *textwrap.wrap(last, screen - 4)])

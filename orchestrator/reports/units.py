@@ -1,0 +1,35 @@
+"""Numbers as people read them."""
+
+import math
+import re
+from collections.abc import Mapping
+
+_PREFIXES = dict(zip(range(-4, 6), [*"pnµm", "", *"kMGTP"], strict=True))
+_SHORT = {"bytes/s": "B/s", "flop/s": "FLOP/s", "op/s": "OP/s", "elements/s": "elem/s"}
+
+
+def quantity(value: float | None, unit: str) -> str:
+    """Three digits and an SI prefix: 1.25e-6 s is "1.25 µs"."""
+    if value is None:
+        return ""
+    rounded = float(f"{value:.3g}")
+    power = math.floor(math.log10(abs(rounded)) / 3) if rounded else 0
+    power = max(-4, min(power, 0)) if unit == "s" else max(0, min(power, 5))
+    scaled = rounded / 1000.0**power
+    digits = f"{scaled:.0f}" if abs(scaled) >= 99.95 else f"{scaled:#.3g}"
+    return f"{digits} {_PREFIXES[power]}{_SHORT.get(unit, unit)}"
+
+
+def main_rate(rates: Mapping[str, float]) -> str:
+    return next((quantity(rate, unit) for unit, rate in rates.items()), "")
+
+
+def percent(share: float | None, form: str = "{:.0%}") -> str:
+    return "" if share is None else form.format(share)
+
+
+def natural_order(name: str) -> list[tuple[str, float]]:
+    """Sorts 64KiB before 1MiB, and 512x512 before 1024x1024."""
+    factors = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+    parts = re.findall(r"([^0-9]*)([0-9]{1,30}(?:\.[0-9]+)?|$)(KiB|MiB|GiB|)", name)
+    return [(text, float(number or 0) * factors[unit]) for text, number, unit in parts]

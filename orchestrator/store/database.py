@@ -1,0 +1,132 @@
+"""Opening a database, and transactions on it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.folders import data_folder
+from benchfleet.orchestrator.store.models import Base
+from benchfleet.orchestrator.store.schema import ensure_schema
+
+Transaction = Session
+
+_SQLITE_PATIENCE = 120  # Seconds to wait for another writer.
+_BATCH = 5000  # Well under both databases' limits on the values in one statement.
+
+
+class DatabaseUnavailable(BenchfleetError):
+    pass
+
+
+class Database:
+    def __init__(self, url: str | None = None) -> None:
+        """`url`, else BENCHFLEET_DB, else SQLite in the data folder. An empty one is set up."""
+        self.url = _resolve(url or os.environ.get("BENCHFLEET_DB"))
+        self._engine = _engine(self.url)
+        with self._explained():
+            ensure_schema(self._engine)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._engine.dispose()
+
+    def __str__(self) -> str:
+        """Without its password, wherever in the URL that is."""
+        return self.url.difference_update_query(["password"]).render_as_string()
+
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        with self._explained(), Session(self._engine) as session:
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """Commits at the end of the block, or not at all."""
+        engine = self._engine.execution_options(writing=True)
+        with self._explained(), Session(engine) as session, session.begin():
+            yield session
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except exc.DBAPIError as error:
+            passing = isinstance(error, exc.OperationalError) or error.connection_invalidated
+            cause = str(error.orig).strip().splitlines()[0]
+            kind = DatabaseUnavailable if passing else BenchfleetError
+            raise kind(f"cannot use the database {self}: {cause}") from error
+
+
+def _resolve(text: str | None) -> URL:
+    if not text:
+        return URL.create("sqlite", database=str(data_folder() / "benchfleet.db"))
+    forms = "use sqlite:///FILE or postgresql://USER@HOST/NAME"
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise BadInput(f"the database is not given as a URL: {forms}") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise BadInput(f"cannot keep results in {url.drivername}://: {forms}")
+    return url
+
+
+def _engine(url: URL) -> Engine:
+    if url.get_backend_name() == "postgresql":
+        patience = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15}
+        defaults = {name: it for name, it in patience.items() if name not in url.query}
+        return create_engine(url, pool_pre_ping=True, connect_args=defaults)
+    engine = create_engine(url, connect_args={"timeout": _SQLITE_PATIENCE, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A transaction that reads and then writes cannot wait for another writer; it fails.
+        writing = connection.get_execution_options().get("writing")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+    return engine
+
+
+def now(transaction: Transaction) -> datetime:
+    """The database's clock: the one that every machine of a fleet agrees on."""
+    if transaction.get_bind().dialect.name == "sqlite":
+        return datetime.now(UTC)
+    moment: datetime = transaction.scalars(select(func.clock_timestamp())).one()
+    return moment.astimezone(UTC)
+
+
+def insert_missing(
+    transaction: Transaction, table: type[Base], rows: Sequence[Mapping[str, Any]]
+) -> None:
+    """Insert the rows that break no unique key, even as others insert the same."""
+    dialect: Any = sqlite if transaction.get_bind().dialect.name == "sqlite" else postgresql
+    if rows:
+        transaction.execute(dialect.insert(table.__table__).on_conflict_do_nothing(), rows)
+
+
+def id_of(transaction: Transaction, table: Any, key: Mapping[str, Any], **rest: Any) -> int:
+    """The id of the row with that unique key, which is made if it is new."""
+    query = select(table.id).filter_by(**key)
+    if (found := transaction.scalar(query)) is None:
+        insert_missing(transaction, table, [{**key, **rest}])
+        found = transaction.scalars(query).one()
+    return int(found)
+
+
+def batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    for start in range(0, len(items), _BATCH):
+        yield items[start : start + _BATCH]

@@ -1,0 +1,168 @@
+"""Runs: queueing, reading and ending them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, exists, insert, select, update
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.records import (
+    BUILT_IN,
+    JobRecord,
+    Kind,
+    NodeRecord,
+    Request,
+    RunRecord,
+    State,
+)
+from benchfleet.orchestrator.store import leases
+from benchfleet.orchestrator.store.database import Transaction, batches, id_of, now
+from benchfleet.orchestrator.store.models import Job, Node, Project, Run
+
+OPEN = (State.QUEUED, State.RUNNING)
+REQUEST = TypeAdapter(Request)
+
+
+def project_id(transaction: Transaction, name: str) -> int:
+    return id_of(transaction, Project, {"name": name})
+
+
+def submit(
+    transaction: Transaction,
+    request: Request,
+    *,
+    kind: Kind = Kind.MEASURE,
+    local: bool = False,
+    schedule: str | None = None,
+) -> int:
+    run = Run(
+        project_id=project_id(transaction, BUILT_IN),
+        kind=kind,
+        state=State.QUEUED,
+        request=REQUEST.dump_python(request, mode="json"),
+        local=local,
+        schedule=schedule,
+        created_at=now(transaction),
+    )
+    transaction.add(run)
+    transaction.flush()
+    return run.id
+
+
+def in_scope(only_run: int | None) -> ColumnElement[bool]:
+    """The runs of one coordinator: a local run's own, or the fleet's."""
+    return ~Run.local if only_run is None else Run.id == only_run
+
+
+def awaiting_jobs(transaction: Transaction, only_run: int | None) -> list[RunRecord]:
+    jobless = ~exists().where(Job.run_id == Run.id)
+    return _read(transaction, Run.state == State.QUEUED, in_scope(only_run), jobless)[::-1]
+
+
+def add_jobs(transaction: Transaction, run: int, nodes: Sequence[NodeRecord]) -> None:
+    if _lock(transaction, run).state == State.QUEUED:
+        common = {"run_id": run, "state": State.QUEUED, "served_at": now(transaction)}
+        transaction.execute(insert(Job), [common | {"node_id": node.id} for node in nodes])
+
+
+def end(transaction: Transaction, run: int, state: State, reason: str | None = None) -> bool:
+    """End a run and its open jobs, unless it has ended already. Finished rounds stay."""
+    row = _lock(transaction, run)
+    if row.state not in OPEN:
+        return False
+    row.state, row.reason, row.finished_at = state, reason, now(transaction)
+    unfinished = update(Job).where(Job.run_id == run, Job.state.in_(OPEN))
+    transaction.execute(unfinished.values(state=state, reason=reason))
+    return True
+
+
+def finished(transaction: Transaction, only_run: int | None) -> list[RunRecord]:
+    """The open runs that have no open job left."""
+    jobs = exists().where(Job.run_id == Run.id)
+    over = (Run.state.in_(OPEN), in_scope(only_run), jobs, ~jobs.where(Job.state.in_(OPEN)))
+    return _read(transaction, *over)
+
+
+def conclude(transaction: Transaction, run: RunRecord) -> None:
+    failures = [f"{job.node}: {job.reason}" for job in run.jobs if job.state != State.DONE]
+    more = f"; and {len(failures) - 3} more" if len(failures) > 3 else ""
+    reason = "; ".join(failures[:3]) + more or None
+    end(transaction, run.id, State.FAILED if failures else State.DONE, reason)
+
+
+def abandoned(transaction: Transaction) -> list[int]:
+    """Local runs whose own coordinator was killed."""
+    unfinished = transaction.scalars(select(Run.id).where(Run.local, Run.state.in_(OPEN))).all()
+    return [run for run in unfinished if not leases.holder(transaction, leases.of_run(run))]
+
+
+def end_abandoned(transaction: Transaction) -> None:
+    for run in abandoned(transaction):
+        end(transaction, run, State.FAILED, "the command that was running it was killed")
+        leases.release(transaction, leases.of_run(run), "")
+
+
+def get(transaction: Transaction, run: int) -> RunRecord:
+    found = _read(transaction, Run.id == run) if 0 < run < 1 << 31 else []
+    if not found:
+        raise BadInput(f"there is no run {run} (see: benchfleet runs list)")
+    return found[0]
+
+
+def list_runs(transaction: Transaction, limit: int | None = None) -> list[RunRecord]:
+    """Newest first."""
+    return _read(transaction, limit=limit)
+
+
+def list_open(transaction: Transaction) -> list[RunRecord]:
+    return _read(transaction, Run.state.in_(OPEN))
+
+
+def job_logs(transaction: Transaction, run: int) -> dict[int, str]:
+    rows = transaction.execute(select(Job.id, Job.log).filter_by(run_id=run))
+    return {job: log for job, log in rows}  # noqa: C416 (a result is no mapping)
+
+
+def _lock(transaction: Transaction, run: int) -> Run:
+    """Whoever changes a run and its jobs locks the run first."""
+    return transaction.get_one(
+        Run, run, with_for_update={"key_share": True}, populate_existing=True
+    )
+
+
+def _read(
+    transaction: Transaction, *conditions: ColumnElement[bool], limit: int | None = None
+) -> list[RunRecord]:
+    query = select(Run, Project.name).join(Project).where(*conditions)
+    rows = transaction.execute(query.order_by(Run.id.desc()).limit(limit)).all()
+    jobs = defaultdict(list)
+    columns = (
+        Job.id,
+        Job.run_id,
+        Node.name,
+        Job.state,
+        Job.reason,
+        Job.rounds_done,
+        Job.rounds_total,
+    )
+    for batch in batches([run.id for run, _ in rows]):
+        found = select(*columns).join(Node).where(Job.run_id.in_(batch)).order_by(Node.name)
+        for job, run_id, node, state, *rest in transaction.execute(found):
+            jobs[run_id].append(JobRecord(job, run_id, node, State(state), *rest))
+    return [
+        RunRecord(
+            id=run.id,
+            kind=Kind(run.kind),
+            state=State(run.state),
+            reason=run.reason,
+            project=project,
+            request=REQUEST.validate_python(run.request),
+            local=run.local,
+            schedule=run.schedule,
+            created_at=run.created_at,
+            finished_at=run.finished_at,
+            jobs=tuple(jobs[run.id]),
+        )
+        for run, project in rows
+    ]

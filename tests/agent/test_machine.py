@@ -1,0 +1,223 @@
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.machine import probe
+from benchfleet.agent.machine.description import parse_description, parse_size
+from benchfleet.agent.machine.linux import Linux
+from benchfleet.agent.machine.macos import MacOS
+from benchfleet.agent.machine.model import Machine
+from benchfleet.agent.measure.placement import place
+from benchfleet.kernels.case import Settings
+from benchfleet.kernels.vector.target import Unsupported
+from support import needs
+from support.commands import as_json, benchfleet
+from support.simulation import machine
+
+SYSCTL = """\
+hw.logicalcpu: 10
+hw.l2cachesize: 4194304
+hw.perflevel0.physicalcpu: 4
+hw.perflevel0.l1dcachesize: 131072
+hw.perflevel0.l2cachesize: 16777216
+hw.perflevel0.cpusperl2: 4
+hw.perflevel0.name: Performance
+hw.perflevel1.physicalcpu: 6
+hw.perflevel1.l2cachesize: 4194304
+hw.perflevel1.cpusperl2: 6
+hw.perflevel1.name: Efficiency
+hw.optional.arm.FEAT_DotProd: 1
+hw.optional.arm.FEAT_I8MM: 0
+hw.optional.arm.FEAT_SME: 1
+hw.optional.neon: 1
+hw.optional.arm64: 1
+machdep.cpu.brand_string: Apple Example
+"""
+
+
+def x86_text(cores, flags="sse4_2 avx avx2", megahertz=3000, microcode="0x1"):
+    """`cores` gives each logical CPU's core."""
+    return "".join(
+        f"processor\t: {cpu}\nvendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 1\n"
+        f"model name\t: Example CPU\nmicrocode\t: {microcode}\ncpu MHz\t\t: {megahertz}\n"
+        f"physical id\t: 0\nsiblings\t: {len(cores)}\ncore id\t\t: {core}\nflags\t\t: {flags}\n\n"
+        for cpu, core in enumerate(cores)
+    )
+
+
+def linux(root, cores, numa=lambda core: 0, **more):
+    files = {"proc/cpuinfo": x86_text(cores), **more}
+    for cpu, core in enumerate(cores):
+        base = f"sys/devices/system/cpu/cpu{cpu}"
+        siblings = ",".join(str(other) for other, its in enumerate(cores) if its == core)
+        files |= {
+            f"{base}/topology/thread_siblings_list": siblings,
+            f"{base}/node{numa(core)}/x": "",
+        }
+        for index, (level, kind, size) in enumerate(
+            [(1, "Data", "48K"), (1, "Instruction", "32K"), (2, "Unified", "2048K")]
+        ):
+            cache = {"level": level, "type": kind, "size": size, "shared_cpu_list": siblings}
+            files |= {f"{base}/cache/index{index}/{name}": it for name, it in cache.items()}
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+    return Linux(root)
+
+
+def as_machine(cpu, cores, quota=None):
+    return Machine(cpu, {}, cores, 1 << 34, "linux", quota)
+
+
+def test_every_recorded_machine_gives_its_known_facts():
+    folder = needs.shared_data("machines")
+    for name, facts in json.loads((folder / "expected.json").read_text()).items():
+        cpu = as_json("probe", "--from", folder / name)
+        assert (cpu["arch"], cpu["logical_cpus"]) == (facts["arch"], facts["logical_cpus"]), name
+        assert [{key: it[key] for key in ("name", "count")} for it in cpu["core_types"]] == facts[
+            "core_types"
+        ]
+        assert set(facts["has"]) <= set(cpu["features"]) and not set(facts["lacks"]) & set(
+            cpu["features"]
+        )
+
+
+def test_probe_describes_this_machine():
+    cpu = as_json("probe")
+    assert cpu["logical_cpus"] >= cpu["core_types"][0]["count"] >= 1
+    assert {"os", "memory", "numba", "kernels"} <= cpu["environment"].keys()
+    assert cpu["key"] in benchfleet("probe").stdout
+
+
+def test_a_file_that_describes_no_machine_is_named(tmp_path):
+    (tmp_path / "notes.txt").write_text("hello")
+    assert (
+        "notes.txt: it has no"
+        in benchfleet("probe", "--from", tmp_path / "notes.txt", status=2).stderr
+    )
+    assert "No such file" in benchfleet("probe", "--from", tmp_path / "none", status=2).stderr
+
+
+def test_the_key_ignores_clock_microcode_and_other_flags_but_not_features_or_cores():
+    key = parse_description(x86_text([0, 1])).key
+    assert parse_description(x86_text([0, 1], "avx2 avx sse4_2 md_clear", 800, "0x2")).key == key
+    assert parse_description(x86_text([0, 1, 0, 1])).key == key  # SMT turned on.
+    assert parse_description(x86_text([0, 1], "sse4_2 avx")).key != key
+    assert parse_description(x86_text([0, 1, 2])).key != key
+
+
+def test_keys_never_change():
+    assert machine().cpu.key == "139ea158fd22"
+
+
+def test_a_description_pasted_with_a_prompt_and_windows_line_ends_reads_the_same():
+    for text in (x86_text([0, 1]), SYSCTL):
+        assert parse_description(
+            "$ cat it\r\n\r\n" + text.replace("\n", "\r\n")
+        ) == parse_description(text)
+
+
+def test_an_arm_chip_is_named_from_its_parts():
+    block = "processor: {}\nFeatures: fp asimd asimddp\nCPU implementer: 0x41\nCPU part: {}\n\n"
+    cpu = parse_description(
+        "".join(block.format(*it) for it in enumerate(["0xd05", "0xd05", "0xd41", "0xd44"]))
+    )
+    assert [(it.name, it.count, it.role) for it in cpu.core_types] == [
+        ("Cortex-A55", 2, "efficiency"),
+        ("Cortex-A78", 1, "balanced"),
+        ("Cortex-X1", 1, "performance"),
+    ]
+    assert cpu.features == ("neon", "dotprod")
+
+
+@pytest.mark.parametrize(
+    ("size", "count"), [("256 KiB", 262144), ("1.5 MiB", 1572864), ("48K", 49152), (4096, 4096)]
+)
+def test_cache_sizes_become_bytes(size, count):
+    assert parse_size(size) == count
+
+
+def test_py_cpuinfo_fills_in_caches_that_sysfs_hides(monkeypatch):
+    monkeypatch.setattr(
+        probe, "_py_cpuinfo", lambda: {"l2_cache_size": "1.5 MiB", "l3_cache_size": 4096}
+    )
+    assert probe._with_caches(machine().cpu).core_types[0].caches == {"l2": 1572864, "l3": 4096}
+
+
+@given(st.data())
+def test_a_damaged_description_gives_a_cpu_or_a_clear_error(data):
+    lines = data.draw(st.sampled_from([x86_text([0, 1]), SYSCTL])).splitlines()
+    for at in data.draw(st.lists(st.integers(0, len(lines) - 1), max_size=4)):
+        lines[at] = lines[at][: data.draw(st.integers(0, 40))] + data.draw(st.text(max_size=4))
+    try:
+        assert parse_description("\n".join(lines)).key
+    except BadInput as error:
+        assert str(error)
+
+
+def test_a_mac_has_each_core_types_own_caches():
+    mac = MacOS(lambda *command: SYSCTL if "hw" in command else "Now drawing from 'Battery Power'")
+    cpu, cores = mac.cpu_and_cores()
+    assert cpu.features == ("neon", "dotprod", "sme")
+    assert mac.environment()["power"] == "battery"
+    fast, slow = (
+        place(as_machine(cpu, cores), Settings("all", core=it))
+        for it in ("performance", "efficiency")
+    )
+    assert (len(fast.cpus), fast.l2_bytes, fast.efficiency) == (4, 4 << 20, False)
+    assert (len(slow.cpus), slow.efficiency) == (6, True)
+
+
+def test_threads_fill_one_numa_node_then_the_next_then_siblings(tmp_path):
+    server = as_machine(
+        *linux(tmp_path, [0, 1, 2, 3] * 2, lambda core: core // 2).cpu_and_cores(range(8))
+    )
+    assert server.cpu.core_types[0].caches == {"l1d": 48 << 10, "l2": 2 << 20}
+    assert place(server, Settings("all")).cpus == [1, 0, 3, 2]
+    assert place(server, Settings(9)).cpus == [1, 0, 3, 2, 5, 4, 7, 6, 1]
+    assert place(server, Settings(memory="remote")).memory_cpus[0] in (2, 3, 6, 7)
+    assert len(place(replace(server, cpu_quota=3), Settings("all")).cpus) == 3
+
+
+def test_the_affinity_mask_limits_the_cores_but_not_the_key(tmp_path):
+    system = linux(tmp_path, [0, 1, 2, 3])
+    cpu, cores = system.cpu_and_cores({1, 2})
+    assert sorted(place(as_machine(cpu, cores), Settings("all")).cpus) == [1, 2]
+    assert (
+        cpu.key
+        == system.cpu_and_cores(range(4))[0].key
+        == parse_description(x86_text([0, 1, 2, 3])).key
+    )
+    with pytest.raises(Unsupported, match="one NUMA node"):
+        place(as_machine(cpu, cores), Settings(memory="remote"))
+
+
+def test_a_hybrid_intel_chip_is_measured_by_core_type(tmp_path):
+    system = linux(tmp_path, [0, 0, 1, 1, 2, 3, 4], **{"sys/devices/cpu_atom/cpus": "4-6"})
+    hybrid = as_machine(*system.cpu_and_cores(range(7)))
+    assert [(it.name, it.count) for it in hybrid.cpu.core_types] == [("P-core", 2), ("E-core", 3)]
+    assert place(hybrid, Settings("all")).cpus == [2, 0]
+    assert place(hybrid, Settings("all", core="efficiency")).cpus == [6, 5, 4]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/a/b",
+            "sys/fs/cgroup/a/cpu.max": "250000 100000",
+            "sys/fs/cgroup/a/b/cpu.max": "max 100000",
+        },
+        {
+            "proc/self/cgroup": "3:cpu,cpuacct:/a",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "200000",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+        },
+    ],
+)
+def test_a_cgroup_quota_is_found_in_either_version(tmp_path, files):
+    assert linux(tmp_path, [0], **files).cpu_quota() == 2

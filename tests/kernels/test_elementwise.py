@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchfleet.kernels import catalog
+from benchfleet.kernels.buffers import address, fill_uniform
+from benchfleet.kernels.elementwise import Reference, apply, map_routine, prepare_map
+from benchfleet.kernels.harness import Kernel, Wrong
+from benchfleet.kernels.quantize import bench as quantize
+from benchfleet.kernels.unary import bench as unary
+from benchfleet.kernels.unary.cases import PAIRS
+from benchfleet.kernels.unary.kernels import rough_sigmoid, unary_map
+from benchfleet.kernels.unary.references import OPERATORS, domain_inputs, reference
+
+
+@pytest.mark.parametrize(("op", "dtypes"), PAIRS)
+def test_each_operator_meets_its_bounds_over_its_domain(op, dtypes):
+    inputs = domain_inputs(op, dtypes, count=1 << 17)
+    reference(op, dtypes).check(inputs, apply(unary_map(op, dtypes), inputs))
+
+
+@pytest.mark.parametrize(("op", "dtypes"), PAIRS)
+def test_each_check_catches_one_wrong_element(op, dtypes):
+    inputs = domain_inputs(op, dtypes)
+    outputs = apply(unary_map(op, dtypes), inputs)
+    at = np.flatnonzero((np.abs(outputs) < 100) & (outputs != 0))[-1]
+    outputs[at] = (
+        outputs[at] * 1.02 + np.sign(outputs[at]) * 0.01
+        if outputs.dtype.kind == "f"
+        else outputs[at] + 2
+    )
+    with pytest.raises(Wrong, match="gave"):
+        reference(op, dtypes).check(inputs, outputs)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("op", ["sqrt", "rsqrt", "sigmoid", "tanh", "elu", "gelu", "log", "hswish"])
+def test_approximations_hold_on_every_97th_f32(op):
+    inputs = np.arange(0, 1 << 32, 97, dtype=np.uint32).view(np.float32)
+    low, high = OPERATORS[op].domain_f32
+    inputs = inputs[(inputs >= low) & (inputs <= high)]
+    reference(op, "f32").check(inputs, apply(unary_map(op, "f32"), inputs))
+
+
+@pytest.mark.parametrize(
+    "pair", [("sigmoid", "f32"), ("convert", "f32-qs8"), ("convert", "qs8-f16")]
+)
+def test_any_length_is_computed_and_nothing_beyond_it_is_written(pair):
+    spec = unary_map(*pair)
+    kernel = Kernel(f"{spec.name}_plain", map_routine(spec))
+
+    @given(st.integers(0, 700), st.integers(0, 9))
+    def check(count, offset):
+        inputs = np.empty(offset + count, spec.source.numpy)
+        fill_uniform(inputs, seed=count)
+        outputs = np.full(count + 140, 77, spec.result.numpy)
+        kernel.once(address(inputs) + offset * inputs.itemsize, address(outputs[70:]), count)
+        reference(*pair).check(inputs[offset:], outputs[70:-70])
+        assert (outputs[:70] == 77).all() and (outputs[-70:] == 77).all()
+
+    check()
+
+
+def test_a_kernel_that_trades_accuracy_for_speed_gets_no_time(team):
+    hasty = replace(unary_map("sigmoid", "f32"), name="hasty_sigmoid", formula=rough_sigmoid)
+    with pytest.raises(Wrong):
+        prepare_map(hasty, reference("sigmoid", "f32"), 3840, fill_uniform, team)
+
+
+def test_too_many_results_off_by_one_are_wrong():
+    values = np.arange(200, dtype=np.uint8)
+    lenient = Reference(lambda x: x.astype(float), off_by_one=0.01)
+    lenient.check(values, values + (values == 5))
+    with pytest.raises(Wrong, match="off by one"):
+        lenient.check(values, values + (values < 5))
+
+
+@pytest.mark.parametrize("count", [1, 1000, 300_001])
+@pytest.mark.parametrize("family", ["quantize/f32-u8", "dequantize/u8-f32", "requantize/s32-u8"])
+def test_threads_split_a_quantize_case_of_any_length(family, count, team):
+    assert quantize.prepare(catalog.parse(f"quantize/{family}/{count}"), team).sample(2) > 0
+
+
+def test_quantize_gives_gemmlowps_values():
+    def result(op, values, dtype):
+        return apply(quantize.MAPS[op], np.array(values, dtype)).tolist()
+
+    assert result("quantize", [-1e30, -100, 0, 99.9, 1e30], np.float32) == [0, 0, 127, 254, 255]
+    assert result("dequantize", [0, 51, 255], np.uint8) == pytest.approx([-100, -60, 100], abs=1e-4)
+    assert result("requantize", [-(2**31), 0, 2**31 - 1], np.int32) == [51, 102, 153]
+
+
+def test_unary_cases_pass_on_a_team(team):
+    assert unary.prepare(catalog.parse("unary/tanh/f16/1234"), team).sample(2) > 0

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchfleet.kernels import catalog
+from benchfleet.kernels.harness import Wrong
+from benchfleet.kernels.matmul import bench
+from benchfleet.kernels.matmul.layout import Layout
+from benchfleet.kernels.matmul.operands import Operands
+from benchfleet.kernels.vector.dtypes import DTYPES, S8, S32
+from benchfleet.kernels.vector.product import Product
+from benchfleet.kernels.vector.target import Target
+
+SHAPES = st.tuples(
+    st.integers(1, 70), st.integers(1, 40) | st.integers(500, 2200), st.integers(1, 200)
+)
+
+
+def multiplied(layout, shape, team, fill=None):
+    operands = Operands.of(
+        catalog.parse(f"matmul/gemm/{layout.dtype}/{'x'.join(map(str, shape))}"), team
+    )
+    if fill is not None:
+        operands.a[:], operands.b[:] = fill
+    bench.multiplier(layout, operands, team)(2)
+    return operands
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64", "f16", "s8"])
+def test_any_shape_matches_the_reference(dtype, team):
+    layout = Layout.best(Target.of_process(), DTYPES[dtype])
+
+    @given(SHAPES)
+    def check(shape):
+        multiplied(layout, shape, team).check()
+
+    check()
+
+
+def test_the_packing_for_vnni_is_exact(team):
+    """Where the CPU lacks VNNI, the product's portable form stands in for the instruction."""
+    if Target.of_process().has("dotprod"):
+        pytest.skip("ARM's own dot product is signed on both sides")
+    layout = Layout(Target.of_process(), S8, Product(S8, S32, depth=4, biased=True))
+
+    @settings(max_examples=20)
+    @given(SHAPES)
+    def check(shape):
+        multiplied(layout, shape, team).check()
+
+    check()
+
+
+@pytest.mark.parametrize("fill", [(-128, -128), (127, -128), (127, 127)])
+def test_s8_does_not_saturate(fill, team):
+    layout = Layout.best(Target.of_process(), S8)
+    assert (multiplied(layout, (9, 3000, 70), team, fill).c == 3000 * fill[0] * fill[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "error"), [("f32", 1e-3), ("f64", 1e-10), ("f16", 0.1), ("s8", 1), ("f32", np.nan)]
+)
+def test_one_wrong_element_fails_the_check(dtype, error, team):
+    operands = multiplied(Layout.best(Target.of_process(), DTYPES[dtype]), (20, 30, 40), team)
+    operands.c[3, 5] += error
+    with pytest.raises(Wrong, match="off by"):
+        operands.check()
+
+
+def test_a_batch_shares_one_right_hand_matrix(team):
+    case = catalog.parse("matmul/batched/f32/3x10x20x30")
+    assert Operands.of(case, team).c.shape == (30, 30)
+    assert catalog.cost(case, 1).work == {"flop/s": 2 * 3 * 10 * 20 * 30}
+    assert bench.prepare(case, team).sample(1) > 0

@@ -1,0 +1,61 @@
+import csv
+import io
+import json
+
+import pytest
+from markdown_it import MarkdownIt
+
+from benchfleet.orchestrator.reports import sheet
+from benchfleet.orchestrator.reports.sheet import Format, Sheet, field
+from benchfleet.orchestrator.reports.units import natural_order, quantity
+
+AWKWARD = ["=1+1", "<b>x</b>", "a|b", "*x*", "[red]x[/red]", "a\\|b", "`x`", "&amp;"]
+
+
+def written(names, style):
+    stream = io.StringIO()
+    sheet.write(
+        Sheet([{"case": it, "value": -1.5} for it in names], [field("case"), field("value")]),
+        style,
+        stream,
+    )
+    return stream.getvalue()
+
+
+def test_awkward_names_stay_text_in_every_format():
+    assert [line.split()[0] for line in written(AWKWARD, Format.TABLE).splitlines()[1:]] == AWKWARD
+    assert [row["case"] for row in json.loads(written(AWKWARD, Format.JSON))] == AWKWARD
+    cells = [
+        it
+        for it in MarkdownIt().enable("table").parse(written(AWKWARD, Format.MARKDOWN))
+        if it.children
+    ]
+    assert [[(it.type, it.content) for it in cell.children] for cell in cells[2::2]] == [
+        [("text", it)] for it in AWKWARD
+    ]
+    rows = list(csv.reader(io.StringIO(written(AWKWARD, Format.CSV))))[1:]
+    assert rows[0] == ["'=1+1", "-1.5"] and [row[0] for row in rows[1:]] == AWKWARD[1:]
+
+
+def test_a_name_cannot_steer_the_terminal():
+    assert "\x1b" not in written(["\x1b[2Jx\ny"], Format.TABLE)
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [
+        (1.25e-6, "s", "1.25 µs"),
+        (999.7e-9, "s", "1.00 µs"),
+        (1500, "s", "1500 s"),
+        (0, "s", "0.00 s"),
+        (2.25e11, "bytes/s", "225 GB/s"),
+        (0.5, "req/s", "0.500 req/s"),
+    ],
+)
+def test_quantities_have_three_digits_and_a_prefix(value, unit, text):
+    assert quantity(value, unit) == text
+
+
+def test_sizes_sort_by_size():
+    names = ["a/1.5KiB", "a/64KiB", "a/64KiB/threads=all", "a/1MiB", "b/512x2", "b/1024x1"]
+    assert sorted(reversed(names), key=natural_order) == names

@@ -1,0 +1,1 @@
+"""Helpers that tests, and the scripts under benchmarks/, share."""
