@@ -7,23 +7,23 @@ from functools import cache
 import numpy as np
 
 from benchfleet.kernels.buffers import Array, address, allocate, chunks
-from benchfleet.kernels.harness import Kernel, Team, Workload, Wrong, fastest
+from benchfleet.kernels.harness import Kernel, Team, Workload, Wrong, fastest, forms_for
 from benchfleet.kernels.vector.control import Int, loop, repeat, when
 from benchfleet.kernels.vector.dtypes import DType
 from benchfleet.kernels.vector.memory import LINE, Pointer, drain
 from benchfleet.kernels.vector.routine import Routine
-from benchfleet.kernels.vector.trace import lanes_of
+from benchfleet.kernels.vector.trace import lanes_of, target
 from benchfleet.kernels.vector.vec import Vec
 
 _UNROLL = 4  # Registers of the wider type in one turn of the loop.
-_AHEAD = 2048  # Bytes by which a prefetch leads.
+_AHEAD = 1024  # Bytes by which a prefetch leads.
 _CUT = 256  # Threads' parts are multiples of this many elements: whole lines, aligned.
 
 
 @dataclass(frozen=True)
 class Map:
     name: str
-    formula: Callable[[Vec], Vec]  # It gets as many lanes as fill one register of results.
+    formula: Callable[[Vec], Vec]  # Its results fill one register or more.
     source: DType
     result: DType
 
@@ -48,7 +48,8 @@ class Reference:
                 error = np.abs(got.astype(np.float64) - want)
                 allowed = np.maximum(self.absolute, self.relative * np.abs(want))
                 if self.off_by_one:
-                    near_misses, allowed = near_misses + int(wrong.sum()), 1
+                    near_misses += int(wrong.sum())
+                    allowed[:] = 1
                 wrong &= ~((error <= allowed) & np.isfinite(want) | np.isnan(want) & np.isnan(got))
             if wrong.any():
                 at = int(wrong.argmax())
@@ -58,13 +59,15 @@ class Reference:
 
 
 def map_routine(spec: Map, form: str = "plain") -> Routine:
-    """A `form` is "plain", or for arrays beyond the caches, "prefetching" or "streaming"."""
+    """`harness.forms_for` has the forms."""
 
     def body(repeats: Int, source: Int, result: Int, count: Int) -> None:
         x, y = Pointer.at(source, spec.source), Pointer.at(result, spec.result)
         lanes = lanes_of(spec.result)
         widest = max(spec.source, spec.result, key=lambda dtype: dtype.size)
         step = max(lanes, _UNROLL * lanes_of(widest))
+        # Several registers at once interleave their chains of dependent instructions.
+        group = max(lanes, step if target().level.registers == 32 else step // 2)
         unrolled, whole = count.round_down(step), count.round_down(lanes)
         for _ in repeat(repeats):
             for i in loop(0, unrolled, step):
@@ -72,10 +75,9 @@ def map_routine(spec: Map, form: str = "plain") -> Routine:
                     _prefetch(x + i, step)
                 if form == "prefetching":
                     _prefetch(y + i, step)
-                inputs = {at: (x + i + at).load(lanes) for at in range(0, step, lanes)}
                 write = Pointer.stream if form == "streaming" else Pointer.store
-                for at, value in inputs.items():
-                    write(y + i + at, spec.formula(value))
+                for at in range(0, step, group):
+                    write(y + i + at, spec.formula((x + i + at).load(group)))
             for i in loop(unrolled, whole, lanes):
                 (y + i).store(spec.formula((x + i).load(lanes)))
             with when(whole < count):
@@ -114,13 +116,13 @@ def prepare_map(
     team.each(lambda thread: fill(inputs[parts[thread]]))
     team.each(lambda thread: outputs[parts[thread]].fill(0))
     arguments = [(address(inputs[it]), address(outputs[it]), it.stop - it.start) for it in parts]
-    in_cache = inputs.nbytes + outputs.nbytes <= team.placement.l2_bytes * team.size
+    forms = forms_for((inputs.nbytes + outputs.nbytes) // team.size, team.placement)
     workload = fastest(
         {
             form: team.sampler(
                 _kernel(spec, form), arguments, lockstep=True, keep=(inputs, outputs)
             )
-            for form in (["plain"] if in_cache else ["prefetching", "streaming"])
+            for form in forms
         }
     )
     outputs.view(np.uint8).fill(0x55)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from statistics import median
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -24,7 +25,9 @@ Sampler = Callable[[int], float]  # Makes so many calls, and returns the seconds
 # macOS's monotonic clock ticks in microseconds; its uptime clock is finer.
 _CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
 _QOS_INTERACTIVE, _QOS_BACKGROUND = 0x21, 0x09
-_TRIAL, _LONG_TRIAL = 0.001, 0.04  # Seconds.
+_TRIAL, _ALL_TRIALS = 0.0003, 0.1  # Seconds.
+_MOST_TURNS = 7
+_SMALLEST_L1 = 32 << 10
 
 
 class Wrong(Exception):
@@ -134,16 +137,28 @@ def even_part(count: int, part: int, parts: int, multiple: int) -> slice:
     return slice(start, stop)
 
 
+def forms_for(footprint: int, placement: Placement) -> list[str]:
+    """The forms of a streaming kernel that may be the fastest, for one thread's bytes."""
+    if footprint <= _SMALLEST_L1:
+        return ["plain"]
+    return ["plain", "prefetching", *["streaming"] * (footprint > placement.l2_bytes)]
+
+
 def fastest(forms: Mapping[str, Sampler]) -> Workload:
     """Of several forms of one kernel, the one that this machine runs fastest."""
     if len(forms) == 1:
         return Workload(*forms.values())
 
-    def trial(name: str) -> float:
-        first = forms[name](1)  # It leaves the caches as this form leaves them.
-        if first > _LONG_TRIAL:
-            return first
-        repeats = math.ceil(_TRIAL / first)
-        return min(forms[name](repeats) for _ in range(3)) / repeats
+    repeats = math.ceil(_TRIAL / min(sample(1) for sample in forms.values()))
+    turns: list[dict[str, float]] = []
+    while len(turns) < _MOST_TURNS and sum(sum(it.values()) for it in turns) < _ALL_TRIALS:
+        turns.append({name: _settled(sample, repeats) for name, sample in forms.items()})
+    # Forms are compared within a turn, since the machine's own speed changes between turns.
+    shares = {name: median(it[name] / min(it.values()) for it in turns) for name in forms}
+    return Workload(forms[min(shares, key=shares.__getitem__)])
 
-    return Workload(forms[min(forms, key=trial)])
+
+def _settled(sample: Sampler, repeats: int) -> float:
+    """The first call finds the caches as another form left them; a long one hardly notices."""
+    first = sample(repeats)
+    return first if first > _ALL_TRIALS / 5 else sample(repeats)

@@ -73,7 +73,7 @@ class Session:
         return {"samples": [time / self._repeats for time in times]}
 
     def _calibrate(self, sample: Callable[[int], float], seconds: float, budget: float) -> Any:
-        """Find the repeat count, which warms up too. A call so long that it needs neither counts."""
+        """Find the repeat count, which warms up too. A very long call counts as a sample."""
         self._repeats = 1
         while (took := sample(self._repeats)) < seconds * 0.8:
             self._repeats = math.ceil(self._repeats * seconds / max(took, seconds / 100))

@@ -15,7 +15,7 @@ from benchfleet.kernels.bandwidth.kernels import (
 )
 from benchfleet.kernels.buffers import Array, address, allocate, chunks
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Kernel, Team, Workload, Wrong, fastest
+from benchfleet.kernels.harness import Kernel, Team, Workload, Wrong, fastest, forms_for
 from benchfleet.kernels.vector.dtypes import F64, U64
 
 T = TypeVar("T")
@@ -38,12 +38,11 @@ def _kernel(op: str, form: str) -> Kernel:
 
 def prepare(case: Case, team: Team) -> Workload:
     words = array_bytes(case) // F64.size
-    in_cache = case.shape[0] <= team.placement.l2_bytes
+    forms = forms_for(case.shape[0], team.placement)
     if case.op == "latency":
         return _prepare_latency(words, team)
     if case.op == "read":
-        return _prepare_read(words, team, ["plain"] if in_cache else ["plain", "prefetching"])
-    forms = ["plain"] if in_cache else ["plain", "prefetching", "streaming"]
+        return _prepare_read(words, team, [form for form in forms if form != "streaming"])
     return _prepare_store(case.op, words, team, forms)
 
 

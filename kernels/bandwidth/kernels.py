@@ -46,7 +46,7 @@ def read_routine(form: str) -> Routine:
 
 
 def store_routine(op: str, form: str) -> Routine:
-    """A `form` is "plain", or for arrays beyond the caches, "prefetching" or "streaming"."""
+    """`harness.forms_for` has the forms."""
     formula = FORMULAS[op]
     write = Pointer.stream if form == "streaming" else Pointer.store
 

@@ -75,7 +75,7 @@ def plan_call(layout: Layout, a: Array, b: Array, c: Array, l2_bytes: int) -> Ca
     pack_a = not (layout.a_as_is and whole_turns)
     few_uses = m <= layout.tile_rows or b.nbytes <= _SMALL_B
     pack_b = not (layout.b_as_is and whole_turns and n % layout.columns == 0 and few_uses)
-    mc = _STRIPS * layout.tile_rows if pack_a else m
+    mc = _STRIPS * layout.tile_rows if pack_a else max(m, 1)
     # A line's padding keeps rows and panels out of each other's cache sets.
     a_stride = _round_up(kc, LINE) + LINE // operand.size
     panel_stride = (kc + layout.product.depth) * across + LINE // operand.size

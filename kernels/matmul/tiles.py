@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from benchfleet.kernels.matmul.cases import PEAK_PRODUCTS
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.vector.control import Int, Var, loop, when
-from benchfleet.kernels.vector.memory import LINE, Pointer
+from benchfleet.kernels.vector.memory import LINE, Cursor, Pointer
 from benchfleet.kernels.vector.routine import Routine
 from benchfleet.kernels.vector.trace import lanes_of
 from benchfleet.kernels.vector.vec import Vec, opaque
@@ -33,21 +33,23 @@ class _Block:
         ]
         totals = [[Var(start) for start in starts] for _ in range(height)]
         per_load = product.steps_per_load(layout.target)
-        for k in loop(0, self.depth, layout.turn):
+        panel = Cursor(b)
+        strips = [Cursor(a + self.lda * (row * product.rows)) for row in range(height)]
+        for _ in loop(0, self.depth, layout.turn):
             lefts: dict[int, list[Vec]] = {}
             for step in range(layout.turn // product.depth):
-                here = k + step * product.depth
-                rights = [
-                    (b + here * self.ldb + at * product.lanes).load(product.lanes)
-                    for at in range(width)
-                ]
+                here = panel.here
+                rights = [(here + at * product.lanes).load(product.lanes) for at in range(width)]
                 for row in range(height):
                     if step % per_load == 0:
-                        lefts[row] = product.left_operands(
-                            a + (self.lda * row + here) * product.rows
-                        )
+                        offset = step * product.depth * product.rows
+                        lefts[row] = product.left_operands(strips[row].here + offset)
                     for total, right in zip(totals[row], rights, strict=True):
-                        total.value = product.add(total.value, lefts[row][step % per_load], right)
+                        added = product.add(total.value, lefts[row][step % per_load], right)
+                        total.value = opaque(added)  # Reordered, these would run out of registers.
+                panel.advance(self.ldb * product.depth)
+            for strip in strips:
+                strip.advance(layout.turn * product.rows)
         return [[total.value for total in row] for row in totals]
 
     def tile(

@@ -1,4 +1,4 @@
-"""What each unary operator must give, in NumPy, with the error allowed. The bounds are XNNPACK's."""
+"""What each unary operator must give, and the error allowed. The bounds are XNNPACK's."""
 
 import math
 from collections.abc import Callable

@@ -7,7 +7,7 @@ from llvmlite import ir
 from benchfleet.kernels.vector.arithmetic import at_least, at_most, clamp, round_even
 from benchfleet.kernels.vector.dtypes import F16, F32, S16, S32, U16, U32, DType
 from benchfleet.kernels.vector.trace import I32, call, lanes_of, suffix, target, vector_type
-from benchfleet.kernels.vector.vec import Vec, join, native, per_register, select
+from benchfleet.kernels.vector.vec import Vec, join, native, opaque, per_register, select
 
 
 def widen(x: Vec, dtype: DType) -> Vec:
@@ -26,7 +26,10 @@ def to_half(x: Vec) -> Vec:
 
 def on_halves(operation: Callable[[Vec], Vec], x: Vec) -> Vec:
     """Apply an operation to f16: in f16 where the target has that arithmetic, else in f32."""
-    return operation(x) if target().has("fp16") else to_half(operation(widen(x, F32)))
+    if target().has("fp16"):
+        return operation(x)
+    # Unless it is hidden, LLVM narrows a rounding back to f16, and does that lane by lane.
+    return to_half(operation(per_register(opaque, widen(x, F32))))
 
 
 def to_byte(x: Vec, dtype: DType, *, nearest: bool) -> Vec:
@@ -46,8 +49,8 @@ def to_byte(x: Vec, dtype: DType, *, nearest: bool) -> Vec:
 
 def saturate(x: Vec, dtype: DType) -> Vec:
     """s16 or s32 to s8 or u8, saturating."""
-    if target().x86_bits and x.lanes == lanes_of(dtype):
-        return _x86_pack(x, dtype)
+    if target().x86_bits and x.lanes >= lanes_of(dtype):
+        return join([_x86_pack(piece, dtype) for piece in x.split(lanes_of(dtype))])
     if target().neon and x.dtype == S32:  # In two steps, LLVM finds sqxtn for each.
         x = clamp(x, S16.lowest, S16.highest).cast(S16)
     return clamp(x, dtype.lowest, dtype.highest).cast(dtype)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from benchfleet.kernels.vector.control import Int, loop
-from benchfleet.kernels.vector.dtypes import MASK, DType
+from benchfleet.kernels.vector.dtypes import F32, MASK, DType
 from benchfleet.kernels.vector.trace import (
     BYTE_POINTER,
     I32,
@@ -63,7 +63,11 @@ class Pointer:
         """Write a vector or, with `count`, only so many of its lanes."""
         destination = self._to_vector(value.lanes)
         if count is None:
-            builder().store(value.ir, destination, align=self.dtype.size)
+            # In order of address, and x86 narrows to halves best straight into memory.
+            pieces = value.split(lanes_of(F32) if _narrowed_on_x86(value) else None)
+            for at, piece in enumerate(pieces):
+                place = (self + at * piece.lanes)._to_vector(piece.lanes)
+                builder().store(piece.ir, place, align=self.dtype.size)
         elif target().has("avx512bw"):
             name = f"llvm.masked.store.{suffix(self.dtype, value.lanes)}.p0"
             call(name, ir.VoidType(), [value.ir, destination, _first(count, value.lanes)])
@@ -93,9 +97,30 @@ class Pointer:
         call("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(4 - level), I32(1)])
 
 
+class Cursor:
+    """A pointer that a loop moves along. It takes one register, whatever LLVM would prefer."""
+
+    def __init__(self, start: Pointer) -> None:
+        self._slot, self._dtype = stack_slot(I64), start.dtype
+        builder().store(builder().ptrtoint(start.ir, I64), self._slot)
+
+    @property
+    def here(self) -> Pointer:
+        return Pointer.at(Int(builder().load(self._slot)), self._dtype)
+
+    def advance(self, count: Int | int) -> None:
+        moved = Int(builder().load(self._slot)) + Int.of(count) * self._dtype.size
+        hidden = builder().asm(ir.FunctionType(I64, [I64]), "", "=r,0", [moved.ir], True)
+        builder().store(hidden, self._slot)
+
+
 def drain() -> None:
     """Wait until streamed stores are visible."""
     builder().fence("seq_cst")
+
+
+def _narrowed_on_x86(value: Vec) -> bool:
+    return bool(target().x86_bits) and getattr(value.ir, "opname", "") == "fptrunc"
 
 
 def _first(count: Int, lanes: int) -> Ir:

@@ -63,9 +63,8 @@ def run(
                 record = run_here(database, request, NodeSettings(), progress)
         except KeyboardInterrupt:
             if progress.run:
-                say(
-                    f"Cancelled. Finished rounds are kept: {_again(db, f'results --run {progress.run}')}"
-                )
+                command = _again(db, f"results --run {progress.run}")
+                say(f"Cancelled. Finished rounds are kept: {command}")
             raise typer.Exit(INTERRUPTED) from None
         report(database, record, style, db)
 

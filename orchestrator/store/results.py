@@ -97,7 +97,8 @@ def find(
         if wanted(patterns, fields["case"]):
             pairs = zip(RATE_COLUMNS, row[len(_COLUMNS) :], strict=True)
             fields["rates"] = {unit: rate for unit, rate in pairs if rate is not None}
-            found.append(ResultRecord(**fields | {"status": Status(fields["status"])}))
+            fields["status"] = Status(fields["status"])
+            found.append(ResultRecord(**fields))
     return found
 
 

@@ -148,8 +148,8 @@ def _read(
     )
     for batch in batches([run.id for run, _ in rows]):
         found = select(*columns).join(Node).where(Job.run_id.in_(batch)).order_by(Node.name)
-        for job, run_id, node, state, *rest in transaction.execute(found):
-            jobs[run_id].append(JobRecord(job, run_id, node, State(state), *rest))
+        for job, run_id, node, state, reason, done, total in transaction.execute(found):
+            jobs[run_id].append(JobRecord(job, run_id, node, State(state), reason, done, total))
     return [
         RunRecord(
             id=run.id,

@@ -39,7 +39,7 @@ def alembic_config(connection: Connection) -> "Config":
 def _version(connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
-    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return connection.scalars(text("SELECT version_num FROM alembic_version")).first()
 
 
 def _create(engine: Engine) -> None:

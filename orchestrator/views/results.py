@@ -108,7 +108,8 @@ def cache_notes(found: Sequence[ResultRecord]) -> list[str]:
     for node, core in sorted({(it.node, it.params["core"]) for it in found if "core" in it.params}):
         curve = read_curve((one for one in found if one.node == node), core)
         levels = [
-            f"{it.name}{f' to {format_bytes(it.size)}' if it.size else ''} {quantity(it.bandwidth, 'bytes/s')}"
+            (f"{it.name} to {format_bytes(it.size)}" if it.size else it.name)
+            + f" at {quantity(it.bandwidth, 'bytes/s')}"
             for it in cache_levels(curve)
         ]
         if levels:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 
 import psutil
 import pytest
@@ -76,7 +77,7 @@ def test_a_host_runs_one_round_at_a_time(unruly):
         reports = sorted(
             pool.map(run_round, [unruly] * 3, [request(100)] * 3), key=lambda it: it.started
         )
-    for earlier, later in zip(reports, reports[1:], strict=False):
+    for earlier, later in pairwise(reports):
         assert earlier.started + earlier.seconds <= later.started + 0.01
 
 

@@ -31,7 +31,7 @@ MACHINES = {
 S8_INSTRUCTIONS = {"cortex-a72": "smlal", "graviton3": "smmla", "haswell": "vpmaddwd"}
 S8_INSTRUCTIONS |= {"alder-lake": "vpdpbusd", "zen4": "vpdpbusd"}
 CALL = re.compile(r"^\s+(bl|blr|callq?)\s", re.MULTILINE)
-STACK = re.compile(r"\[(sp|x29)\b|\(%rsp")
+STACK = re.compile(r"\[sp\b|\[x29, #-|\(%rsp")
 
 
 def loops(assembly):
@@ -42,7 +42,7 @@ def loops(assembly):
             yield [
                 line.strip()
                 for line in block[: end.start()].splitlines()
-                if re.match(r"\t[a-z]", line)
+                if re.match(r"\t[a-z{]", line)
             ]
 
 
@@ -76,7 +76,9 @@ def test_every_streaming_loop_is_vector_code_without_calls(machine):
             loops(assembly), key=lambda loop: sum(map(bool, map(full_width(target).search, loop)))
         )
         # Counting, addresses and the branch take a few; scalar work on the lanes would take dozens.
-        scalar = [line for line in hottest if not re.search(r"\b[vqd]\d|%[xyzk]", line)]
+        scalar = [
+            line for line in hottest if not re.search(r"\b[vqd]\d|%[xyzk]|prefetch|prfm", line)
+        ]
         assert full_width(target).search("\n".join(hottest)) and len(scalar) <= 8, (
             routine.__name__,
             scalar,

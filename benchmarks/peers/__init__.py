@@ -1,0 +1,1 @@
+"""A module for each section of against_peers.py."""
