@@ -20,7 +20,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd .venv/src && ../bin/mypy --config-file ../../pyproject.toml $(PACKAGES)
-	cd .venv/src && ../bin/lint-imports --config ../../pyproject.toml
+	cd .venv/src && ../bin/lint-imports ../../pyproject.toml
 
 # An emulated aarch64 Python for the ARM tests. Needs Debian on x86_64, with qemu-user-static.
 aarch64: .venv/aarch64/python

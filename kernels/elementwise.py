@@ -71,7 +71,7 @@ def map_routine(spec: Map, form: str = "plain") -> Routine:
         unrolled, whole = count.round_down(step), count.round_down(lanes)
         for _ in repeat(repeats):
             for i in loop(0, unrolled, step):
-                if form != "plain":
+                if form in ("prefetching", "streaming"):
                     _prefetch(x + i, step)
                 if form == "prefetching":
                     _prefetch(y + i, step)
@@ -86,7 +86,7 @@ def map_routine(spec: Map, form: str = "plain") -> Routine:
         if form == "streaming":
             drain()
 
-    return Routine(f"{spec.name}_{form}", body)
+    return Routine(f"{spec.name}_{form}", body, narrow=form == "narrow")
 
 
 def _prefetch(start: Pointer, count: int) -> None:

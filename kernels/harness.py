@@ -16,6 +16,7 @@ import numba
 
 from benchfleet.kernels.buffers import address, allocate
 from benchfleet.kernels.vector.dtypes import S64
+from benchfleet.kernels.vector.target import Target
 from benchfleet.kernels.vector.threads import meet, nanoseconds
 
 T = TypeVar("T")
@@ -25,8 +26,8 @@ Sampler = Callable[[int], float]  # Makes so many calls, and returns the seconds
 # macOS's monotonic clock ticks in microseconds; its uptime clock is finer.
 _CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
 _QOS_INTERACTIVE, _QOS_BACKGROUND = 0x21, 0x09
-_TRIAL, _ALL_TRIALS = 0.0003, 0.1  # Seconds.
-_MOST_TURNS = 7
+_TRIAL, _ALL_TRIALS = 0.001, 0.1  # Seconds.
+_MOST_TURNS = 5
 _SMALLEST_L1 = 32 << 10
 
 
@@ -141,7 +142,10 @@ def forms_for(footprint: int, placement: Placement) -> list[str]:
     """The forms of a streaming kernel that may be the fastest, for one thread's bytes."""
     if footprint <= _SMALLEST_L1:
         return ["plain"]
-    return ["plain", "prefetching", *["streaming"] * (footprint > placement.l2_bytes)]
+    if footprint > placement.l2_bytes:
+        return ["plain", "prefetching", "streaming"]
+    # Some CPUs clock higher, L2 and all, without 512-bit work.
+    return ["plain", "prefetching", *["narrow"] * (Target.of_process().x86_bits == 512)]
 
 
 def fastest(forms: Mapping[str, Sampler]) -> Workload:

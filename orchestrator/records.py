@@ -116,6 +116,15 @@ class RunRecord:
 
 
 @dataclass(frozen=True)
+class ScheduleRecord:
+    name: str
+    cron: str
+    timezone: str
+    request: Request
+    next_at: datetime | None  # None while it is paused.
+
+
+@dataclass(frozen=True)
 class OpenJob:
     """All that the coordinator's decisions know of a job."""
 

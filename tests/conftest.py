@@ -38,6 +38,11 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def compiled():
+    return COMPILED
+
+
+@pytest.fixture(scope="session")
 def postgres_server():
     if not postgres.programs():
         needs.lacking("the system package postgresql")

@@ -1,27 +1,64 @@
 """The environment that keeps a Ray process quiet, and lets it into one cluster."""
 
+import os
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-NAME_LABEL = "benchfleet-node"  # A Ray node with this label measures, under that name.
+from benchfleet.agent.errors import BadInput
 
-_QUIET = {
+NAME_LABEL = "benchfleet-node"  # A Ray node with this label measures, under that name.
+VERSION_LABEL = "benchfleet-coordinator"  # On the coordinator's own Ray node.
+
+_TLS_FILES = {
+    "RAY_TLS_CA_CERT": "ca.crt",
+    "RAY_TLS_SERVER_CERT": "node.crt",
+    "RAY_TLS_SERVER_KEY": "node.key",
+}
+_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # Otherwise Ray finds its own address by routing toward a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor",
-    "RAY_DISABLE_IMPORT_WARNING": "1",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_AUTH_MODE": "token",
     "RAY_grpc_enable_http_proxy": "0",
+    "RAY_worker_niceness": "0",
 }
 
 
 @dataclass(frozen=True)
 class Access:
     token_file: Path
+    tls_folder: Path | None = None
+
+    def write_token(self, token: str | None = None) -> None:
+        """For its owner's eyes only."""
+        try:
+            self.token_file.parent.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.token_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError as error:
+            raise BadInput(
+                f"cannot write the token file {self.token_file}: {error.strerror}"
+            ) from None
+        with os.fdopen(descriptor, "w") as file:
+            print(token or secrets.token_hex(32), file=file)
+
+    def check(self) -> None:
+        tls = [self.tls_folder / name for name in _TLS_FILES.values()] if self.tls_folder else []
+        for path in (self.token_file, *tls):
+            try:
+                if not path.read_bytes().strip():
+                    raise BadInput(f"{path} is empty")
+            except OSError as error:
+                raise BadInput(f"cannot read {path}: {error.strerror}") from None
 
     def environment(self) -> dict[str, str]:
         """Ray reads some of these as it is imported."""
-        return _QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(self.token_file)}
+        variables = _SETTINGS | {"RAY_AUTH_TOKEN_PATH": str(self.token_file.absolute())}
+        if self.tls_folder:
+            folder = self.tls_folder.absolute()
+            variables |= {name: str(folder / file) for name, file in _TLS_FILES.items()}
+        return variables | {"RAY_USE_TLS": "1" if self.tls_folder else "0"}

@@ -9,14 +9,13 @@ import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from benchfleet.agent.cluster.access import NAME_LABEL, Access
-from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.node import NodeSettings
-
-LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class Daemons:
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
         inherited = {name: it for name, it in os.environ.items() if not _withheld(name)}
         environment = inherited | access.environment() | {"HOME": launch.folder}
+        environment["RAY_py_gcs_connect_timeout_s"] = "10"
         order = asdict(launch)
         if node:
             environment |= node.environment()
@@ -76,18 +76,26 @@ class Daemons:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def address(self) -> str:
-        """Wait until the daemons are up, and return the head's address."""
+    @cached_property
+    def _reply(self) -> dict[str, str]:
         assert self._launcher.stdout
         line = self._launcher.stdout.readline()
-        reply = json.loads(line) if line else {"error": "Ray's launcher died"}
+        return json.loads(line) if line else {"error": "Ray's launcher died"}
+
+    def address(self) -> str:
+        """Wait until the daemons are up, and return the head's address."""
+        reply = self._reply
         if "error" in reply:
-            raise BenchfleetError(reply["error"])
+            raise (BadInput if reply.get("final") else BenchfleetError)(reply["error"])
         return str(reply["address"])
 
     @property
     def running(self) -> bool:
         return self._launcher.poll() is None
+
+    def wait(self) -> None:
+        """Until a daemon dies."""
+        self._launcher.wait()
 
     def stop(self) -> None:
         with suppress(subprocess.TimeoutExpired, ValueError):

@@ -4,6 +4,7 @@ It uses Ray's `Node` class, not `ray start`, which cannot join a cluster without
 route to the internet, and leaves daemons that only `ray stop` finds. Ray's version is pinned.
 """
 
+import ctypes
 import json
 import os
 import shutil
@@ -19,16 +20,19 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from benchfleet.agent.cluster.access import NAME_LABEL
+from benchfleet.agent.cluster.admission import check_admission
 from benchfleet.agent.cluster.daemons import Launch
+from benchfleet.agent.errors import BadInput, BenchfleetError
 
+_SET_CHILD_SUBREAPER = 36
 _CLUSTER_CONFIG = {
-    "worker_niceness": 0,
     # A silent node is given up after about 15 s, not 61.
     "health_check_initial_delay_ms": 2000,
     "health_check_period_ms": 1000,
     "health_check_timeout_ms": 4000,
     "health_check_failure_threshold": 3,
     "gcs_rpc_server_reconnect_timeout_s": 20,
+    "raylet_liveness_self_check_interval_ms": 3000,
     # Less to do on a machine that is being measured.
     "enable_metrics_collection": False,
     "enable_timeline": False,
@@ -74,6 +78,15 @@ def _keep_to_one_cpu() -> None:
                     os.sched_setaffinity(thread.id, spare)
 
 
+def _reap_adopted(node: Any) -> None:
+    """Collect ended orphans, which would otherwise stay as zombies."""
+    own = {info.process.pid for infos in node.all_processes.values() for info in infos}
+    with suppress(AttributeError, ChildProcessError):  # macOS adopts none, and may lack waitid.
+        ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if ended and ended.si_pid not in own:
+            os.waitpid(ended.si_pid, 0)
+
+
 def _stop(folder: str) -> None:
     descendants = psutil.Process().children(recursive=True)
     for process in descendants:
@@ -92,14 +105,21 @@ def main() -> None:
     launch = Launch(**json.loads(sys.argv[1]))
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
+    if sys.platform == "linux":  # Adopt the workers of a daemon that dies, to end them too.
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGTERM, lambda *_: _stop(launch.folder))
     threading.Thread(target=_stop_with_parent, args=(launch.folder,), daemon=True).start()
     try:
+        if launch.join:
+            check_admission(launch.join, launch.labels.get(NAME_LABEL))
         node = _start(launch)
         print(json.dumps({"address": node.gcs_address}), file=replies)
         _keep_to_one_cpu()
         while not node.dead_processes():
             time.sleep(0.5)
+            _reap_adopted(node)
+    except BenchfleetError as error:
+        print(json.dumps({"error": str(error), "final": isinstance(error, BadInput)}), file=replies)
     except Exception as error:
         print(json.dumps({"error": f"Ray did not start: {error}"}), file=replies)
     finally:

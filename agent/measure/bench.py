@@ -7,6 +7,7 @@ from typing import Self
 
 import psutil
 
+from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.machine.probe import probe
@@ -32,8 +33,11 @@ _THREAD_VARIABLES = (
 
 
 def describe(node: NodeSettings) -> Machine:
-    with closing(Worker(node)) as worker:
-        return probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
+    try:
+        with closing(Worker(node)) as worker:
+            return probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
+    except (Refused, OSError) as error:
+        raise BenchfleetError(f"cannot start a worker with {node.python}: {error}") from None
 
 
 @dataclass(frozen=True, order=True)

@@ -44,9 +44,7 @@ def compare(node, machine, wanted):
         beside(
             catalog.parse("unary/sigmoid/f32/3840"), {"a plain @njit loop": plain_numba}, machine
         )
-    print(
-        f"\nGeometric mean of the {len(ratios)} cases: {geometric_mean(ratios):.2f}; least: {min(ratios):.2f}"
-    )
+    print(f"\n{len(ratios)} cases: geomean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
 
 
 def timer(calls):

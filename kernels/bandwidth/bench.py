@@ -76,6 +76,7 @@ def _prepare_read(words: int, team: Team, forms: list[str]) -> Workload:
     buffers = _first_touch(team, make)
     arguments = [(words, *map(address, own)) for own in buffers]
     workload = _fastest_form("read", forms, team, arguments, buffers)
+    team.each(lambda thread: buffers[thread][-1].fill(0))
     workload.sample(1)
     team.each(check)
     return workload

@@ -19,9 +19,12 @@ Body = Callable[..., Int | None]
 class Routine:
     """A machine-code function of 64-bit integers. It is traced only when a caller is compiled."""
 
-    def __init__(self, name: str, body: Body) -> None:
-        """`name` is unique to what `body` traces for one target: it keys the compile cache."""
-        self.__name__, self._body = name, body
+    def __init__(self, name: str, body: Body, *, narrow: bool = False) -> None:
+        """`name` is unique to what `body` traces for one target: it keys the compile cache.
+
+        A `narrow` routine has vectors of half the target's width.
+        """
+        self.__name__, self._body, self._narrow = name, body, narrow
         typing = type(name, (AbstractTemplate,), {"key": self, "generic": _signature})
         infer_global(self, types.Function(typing))
         lower_builtin(self, types.VarArg(types.Integer))(self._lower)
@@ -42,7 +45,7 @@ class Routine:
         # Not inlined, so that it is the same code wherever it is called. Without "no-builtins",
         # which llvmlite's own list lacks, LLVM would replace a copy loop by a call to memcpy.
         set.update(function.attributes, ["noinline", "nounwind", '"no-builtins"'])
-        with tracing(function, target):
+        with tracing(function, target.halved() if self._narrow else target):
             result = self._body(*map(Int, function.args))
             builder().ret(I64(0) if result is None else result.ir)
         return function

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _VARIABLE = "BENCHFLEET_TARGET"
 _LLVM_SPELLING = {"fp16": "fullfp16"}
@@ -72,6 +72,9 @@ class Target:
 
     def __str__(self) -> str:
         return "+".join((self.level.arch, self.level.name, *self.extras))
+
+    def halved(self) -> "Target":
+        return replace(self, level=replace(self.level, vector_bytes=self.level.vector_bytes // 2))
 
     def has(self, feature: str) -> bool:
         return feature in self.level.needs or feature in self.extras

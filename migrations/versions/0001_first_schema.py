@@ -77,6 +77,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name="uq_projects_name"),
     )
     op.create_table(
+        "schedules",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("cron", sa.Text(), nullable=False),
+        sa.Column("timezone", sa.Text(), nullable=False),
+        sa.Column("request", sa.JSON(), nullable=False),
+        sa.Column("next_at", MOMENT),
+        sa.PrimaryKeyConstraint("name", name="pk_schedules"),
+    )
+    op.create_table(
         "cases",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project_id", sa.Integer(), nullable=False),

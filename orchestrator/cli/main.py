@@ -1,5 +1,6 @@
 """The `benchfleet` command."""
 
+import logging
 import signal
 import sys
 import traceback
@@ -9,7 +10,16 @@ from typing import Annotated
 import typer
 
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.orchestrator.cli import dashboard, machine, results, run
+from benchfleet.orchestrator.cli import (
+    dashboard,
+    machine,
+    nodes,
+    results,
+    run,
+    runs,
+    schedule,
+    services,
+)
 
 app = typer.Typer(
     help="Measure every machine in a lab, keep the results, and see what got slower.",
@@ -23,6 +33,11 @@ app.command()(results.results)
 app.command()(results.cases)
 app.command()(machine.probe)
 app.command()(dashboard.dashboard)
+app.command()(services.serve)
+app.command()(services.agent)
+app.add_typer(nodes.app, name="nodes")
+app.add_typer(runs.app, name="runs")
+app.add_typer(schedule.app, name="schedule")
 
 
 def _print_version(asked: bool) -> None:
@@ -42,6 +57,10 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.getLogger("benchfleet").addHandler(handler)
+    logging.getLogger("benchfleet.orchestrator.fleet.client").setLevel(logging.INFO)
     try:
         app()
     except BenchfleetError as error:

@@ -1,13 +1,18 @@
 """Options that several commands share, and their output."""
 
+import os
 import re
 import sys
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from typing import Annotated
 
 import typer
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.kernels.case import BadCase, Threads, parse_threads
+from benchfleet.kernels.case import BadCase, parse_threads
+from benchfleet.kernels.vector.target import LEVEL_NAMES
+from benchfleet.orchestrator.records import Profile, Request
 from benchfleet.orchestrator.reports import sheet
 from benchfleet.orchestrator.reports.sheet import Format, Sheet
 
@@ -30,6 +35,15 @@ Patterns = Annotated[
 Selector = Annotated[
     str, typer.Option("--on", metavar="SELECTOR", help="Which nodes: arch=aarch64,dotprod,rack=a")
 ]
+ProfileOption = Annotated[Profile, typer.Option(help="The cases to run when no pattern is given.")]
+ThreadCounts = Annotated[str, typer.Option(metavar="1,4,all", help="Thread counts.")]
+Isa = Annotated[
+    str | None,
+    typer.Option(metavar="LEVEL", help=f"{', '.join(LEVEL_NAMES)}. Default: each node's best."),
+]
+OnePerCpu = Annotated[bool, typer.Option("--one-per-cpu", help="One node of each kind of cpu.")]
+CaseTimeout = Annotated[str, typer.Option(metavar="TIME", help="After it, a case has hung.")]
+OfflineWait = Annotated[str, typer.Option(metavar="TIME", help="For a node that is offline.")]
 
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -44,11 +58,42 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def thread_counts(text: str) -> tuple[Threads, ...]:
+def group(summary: str, lister: Callable[..., None]) -> typer.Typer:
+    """A command with subcommands. Without one it lists, as its subcommand `list` does."""
+    app = typer.Typer(help=summary, rich_markup_mode=None)
+    app.command("list")(lister)
+
+    def bare(context: typer.Context, **options: object) -> None:
+        if context.invoked_subcommand is None:
+            lister(**options)
+        elif options.get("db"):
+            os.environ["BENCHFLEET_DB"] = str(options["db"])
+
+    context = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    setattr(bare, "__signature__", Signature([context, *signature(lister).parameters.values()]))  # noqa: B010
+    bare.__annotations__ = {"context": typer.Context, **lister.__annotations__}
+    app.callback(invoke_without_command=True)(bare)
+    return app
+
+
+def make_request(
+    patterns: list[str] | None,
+    selector: str,
+    profile: Profile,
+    threads: str,
+    isa: str | None,
+    one_per_cpu: bool,
+    timeout: str,
+    offline_wait: str,
+) -> Request:
     try:
-        return tuple(parse_threads(part.strip()) for part in text.split(",")) if text else ()
+        counts = (
+            tuple(parse_threads(part.strip()) for part in threads.split(",")) if threads else ()
+        )
     except BadCase as error:
         raise BadInput(f"--threads: {error}") from None
+    what = tuple(patterns or ()), profile, counts, isa
+    return Request(*what, selector, one_per_cpu, (), seconds(timeout), seconds(offline_wait))
 
 
 def seconds(text: str) -> float:

@@ -6,8 +6,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
 from benchfleet.orchestrator.cli.options import say
-from benchfleet.orchestrator.records import JobRecord, RunRecord, State
+from benchfleet.orchestrator.records import RunRecord
 from benchfleet.orchestrator.reports.sheet import printable
+from benchfleet.orchestrator.views.fleet import job_status
 
 
 class RunProgress:
@@ -41,10 +42,10 @@ class RunProgress:
     def __call__(self, run: RunRecord) -> None:
         if self.run is None:
             self.run = run.id
-            first = " The first run compiles the kernels, so it is slower." * (run.id == 1)
-            say(f"Run {run.id} is {'starting on this machine' if run.local else run.state}.{first}")
+            first = " Kernels are compiled on first use, which takes longer." * (run.id == 1)
+            say(f"Run {run.id} is {run.state}{' on this machine' * run.local}.{first}")
         for job in run.jobs:
-            status = printable(_status(job))
+            status = printable(job_status(job))
             if self._shown.get(job.id) == status:
                 continue
             self._shown[job.id] = status
@@ -54,9 +55,3 @@ class RunProgress:
             self._bars.update(self._tasks[job.id], completed=done, total=total, status=status)
             if self._bars.disable:
                 say(f"{job.node}: {status}")
-
-
-def _status(job: JobRecord) -> str:
-    if job.state == State.RUNNING:
-        return job.reason or f"round {job.rounds_done + 1} of {job.rounds_total}"
-    return ": ".join(filter(None, (job.state, job.reason)))

@@ -8,62 +8,75 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.cli.options import (
+    CaseTimeout,
     Db,
+    Isa,
+    OfflineWait,
+    OnePerCpu,
     Patterns,
+    ProfileOption,
+    Selector,
     Style,
+    ThreadCounts,
+    make_request,
     say,
-    seconds,
     show,
-    thread_counts,
 )
 from benchfleet.orchestrator.records import Profile, Request, RunRecord, State
-from benchfleet.orchestrator.reports.sheet import Format
+from benchfleet.orchestrator.reports.sheet import Format, Sheet, field
 
 if TYPE_CHECKING:
     from benchfleet.orchestrator.store.database import Database
 
 INTERRUPTED = 130
 
-ProfileOption = Annotated[Profile, typer.Option(help="The cases to run when no pattern is given.")]
-ThreadsOption = Annotated[str, typer.Option(metavar="1,4,all", help="Thread counts.")]
-IsaOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="LEVEL",
-        help="scalar, sse4.2, avx2, avx512, neon, neon-dot or neon-i8mm. Default: a node's best.",
-    ),
-]
+Wait = Annotated[bool, typer.Option(help="Follow the run, or only queue it on the fleet.")]
 
 
 def run(
     patterns: Patterns = None,
+    selector: Selector = "",
     profile: ProfileOption = Profile.QUICK,
-    threads: ThreadsOption = "",
-    isa: IsaOption = None,
-    timeout: Annotated[str, typer.Option(metavar="TIME", help="When a case has hung.")] = "3m",
+    threads: ThreadCounts = "",
+    isa: Isa = None,
+    one_per_cpu: OnePerCpu = False,
+    local: Annotated[
+        bool, typer.Option("--local", help="Measure here, even with a fleet.")
+    ] = False,
+    wait: Wait = True,
+    timeout: CaseTimeout = "3m",
+    offline_wait: OfflineWait = "10m",
     db: Db = None,
     style: Style = Format.TABLE,
 ) -> None:
-    """Measure, and store the results."""
-    from benchfleet.agent.node import NodeSettings
+    """Measure on every matching node, or with no fleet on this machine, and store the results."""
+    request = make_request(
+        patterns, selector, profile, threads, isa, one_per_cpu, timeout, offline_wait
+    )
+    start(request, db, style, local=local, wait=wait)
+
+
+def start(request: Request, db: str | None, style: Format, *, local: bool, wait: bool) -> None:
     from benchfleet.orchestrator.cli.progress import RunProgress
-    from benchfleet.orchestrator.fleet import planning
-    from benchfleet.orchestrator.fleet.embedded import run_here
+    from benchfleet.orchestrator.fleet import client
     from benchfleet.orchestrator.store.database import Database
 
-    request = Request(
-        tuple(patterns or ()), profile, thread_counts(threads), isa, case_timeout=seconds(timeout)
-    )
-    planning.check(request)
+    if local and not wait:
+        raise BadInput("--no-wait needs a fleet: a local run ends with this command")
     with Database(db) as database:
+        if not wait:
+            queued = {"id": client.submit(database, request), "state": State.QUEUED}
+            show(Sheet([queued], [field("id", "run"), field("state")]), style)
+            say("Follow it with: " + _command(db, f"runs follow {queued['id']}"))
+            return
         try:
             with RunProgress() as progress:
-                record = run_here(database, request, NodeSettings(), progress)
+                record = client.carry_out(database, request, progress, local=local)
         except KeyboardInterrupt:
             if progress.run:
-                command = _again(db, f"results --run {progress.run}")
+                command = _command(db, f"results --run {progress.run}")
                 say(f"Cancelled. Finished rounds are kept: {command}")
             raise typer.Exit(INTERRUPTED) from None
         report(database, record, style, db)
@@ -85,7 +98,7 @@ def report(database: "Database", record: RunRecord, style: Format, db: str | Non
             print()
             show(headlines, style)
         if found:
-            say(f"\nStored as run {record.id}. Next: {_again(db, 'dashboard')}")
+            say(f"\nStored as run {record.id}. Next: {_command(db, 'dashboard')}")
     if record.state != State.DONE:
         raise BenchfleetError(f"run {record.id} {record.state}: {record.reason}")
     if broken := [one for one in found if one.status.broken]:
@@ -93,8 +106,8 @@ def report(database: "Database", record: RunRecord, style: Format, db: str | Non
         raise BenchfleetError(f"{len(broken)} of {len(found)} cases broke; the first is {first}")
 
 
-def _again(db: str | None, arguments: str) -> str:
-    """A command for the user to type, spelt so that it works where they are."""
+def _command(db: str | None, arguments: str) -> str:
+    """One for the user to type, spelt so that it works where they are."""
     program = "benchfleet" if shutil.which("benchfleet") else os.path.relpath(sys.argv[0])
     shown = "" if not db else f" --db {shlex.quote(db) if db.startswith('sqlite') else 'URL'}"
     return f"{program} {arguments}{shown}"

@@ -5,22 +5,34 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from benchfleet.agent.cluster.access import Access
-from benchfleet.agent.cluster.daemons import LOOPBACK, Daemons, Launch, private_folder
+from benchfleet.agent.cluster.addresses import LOOPBACK
+from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.measure.bench import describe
 from benchfleet.agent.node import NodeSettings
+from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.lease import Lease
 from benchfleet.orchestrator.fleet.ray_cluster import connect, load_ray
 from benchfleet.orchestrator.records import Request, RunRecord, State
-from benchfleet.orchestrator.store import leases, runs
+from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database
+
+_TOKEN = secrets.token_hex(32)  # One for the process, since Ray keeps the first that it reads.
 
 
 def run_here(
     database: Database, request: Request, node: NodeSettings, watch: Callable[[RunRecord], None]
 ) -> RunRecord:
     """Queue a run and carry it out. If that is interrupted, the finished rounds stay."""
+    machine = describe(node) if request.selector else None
     with database.writing() as transaction:
+        if machine:
+            nodes.register(transaction, node.name, machine)
+            selector.choose(
+                request.selector,
+                [it for it in nodes.list_nodes(transaction) if it.name == node.name],
+            )
         runs.end_abandoned(transaction)
         run = runs.submit(transaction, request, local=True)
         lease = Lease(database, leases.of_run(run))
@@ -40,7 +52,7 @@ def run_here(
 def _start(database: Database, run: int, node: NodeSettings, cleanup: ExitStack) -> Coordinator:
     folder = private_folder()
     access = Access(folder / "token")
-    access.token_file.write_text(secrets.token_hex(32))
+    access.write_token(_TOKEN)
     daemons = cleanup.enter_context(Daemons(Launch(str(folder), LOOPBACK), access, node))
     ray = load_ray(access)
     cluster = cleanup.enter_context(connect(ray, daemons))

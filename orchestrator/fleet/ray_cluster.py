@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -86,7 +87,8 @@ def connect(ray: Any, daemons: Daemons) -> Iterator[RayCluster]:
         )
     except ConnectionError as error:
         raise BenchfleetError(f"cannot reach Ray at {address}: {error}") from error
-    signal.signal(signal.SIGTERM, on_terminate)  # Ray put in its own.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray put in its own.
     try:
         yield RayCluster(ray, daemons)
     finally:

@@ -1,6 +1,7 @@
 """CSV, for spreadsheets. A nested field becomes columns such as `rates.bytes/s`."""
 
 import csv
+import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import TextIO
@@ -32,6 +33,6 @@ def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, list | tuple):
-        value = " ".join(map(str, value))
+        value = " ".join(it if isinstance(it, str) else json.dumps(it) for it in value)
     # The apostrophe is how a spreadsheet is told that this is text, not a formula.
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

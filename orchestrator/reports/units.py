@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from datetime import datetime
 
 _PREFIXES = dict(zip(range(-4, 6), [*"pnµm", "", *"kMGTP"], strict=True))
 _SHORT = {"bytes/s": "B/s", "flop/s": "FLOP/s", "op/s": "OP/s", "elements/s": "elem/s"}
@@ -26,6 +27,10 @@ def main_rate(rates: Mapping[str, float]) -> str:
 
 def percent(share: float | None, form: str = "{:.0%}") -> str:
     return "" if share is None else form.format(share)
+
+
+def moment(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M}"
 
 
 def natural_order(name: str) -> list[tuple[str, float]]:

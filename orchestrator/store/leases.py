@@ -1,6 +1,6 @@
 """Leases, which say that a coordinator is alive. They run on the database's clock."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import delete, select, update
 
@@ -38,6 +38,10 @@ def release(transaction: Transaction, name: str, taker: str) -> None:
 def holder(transaction: Transaction, name: str) -> str | None:
     alive = Lease.expires_at > now(transaction)
     return transaction.scalar(select(Lease.holder).where(Lease.name == name, alive))
+
+
+def expiry(transaction: Transaction, name: str) -> datetime:
+    return transaction.scalars(select(Lease.expires_at).filter_by(name=name)).one()
 
 
 def is_fleet(transaction: Transaction) -> bool:

@@ -245,6 +245,15 @@ class Samples(Base):
     values: Mapped[list[Any]] = mapped_column("sample_values")
 
 
+class Schedule(Base):
+    __tablename__ = "schedules"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    cron: Mapped[str]
+    timezone: Mapped[str]
+    request: Mapped[Json]
+    next_at: Mapped[datetime | None]
+
+
 class Lease(Base):
     __tablename__ = "leases"
     name: Mapped[str] = mapped_column(primary_key=True)

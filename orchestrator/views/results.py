@@ -9,7 +9,13 @@ from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Roofline
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.records import BUILT_IN, ResultRecord
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, field
-from benchfleet.orchestrator.reports.units import main_rate, natural_order, percent, quantity
+from benchfleet.orchestrator.reports.units import (
+    main_rate,
+    moment,
+    natural_order,
+    percent,
+    quantity,
+)
 from benchfleet.orchestrator.store import nodes, results, runs
 from benchfleet.orchestrator.store.database import Transaction
 
@@ -20,7 +26,18 @@ _HEADLINES = {
     "matmul/gemm/f32/1024x1024x1024/threads=all": "f32 gemm, all cores",
 }
 _MEMORY, _MEMORY_ALL = "bandwidth/read/256MiB", "bandwidth/read/64MiB/threads=all"
-_FIRST_FIELDS = ("case", "suite", "params", "node", "cpu", "revision", "run", "status", "reason")
+MAIN_FIELDS = (
+    "case",
+    "suite",
+    "node",
+    "cpu",
+    "revision",
+    "run",
+    "status",
+    "reason",
+    "value",
+    "unit",
+)
 
 
 def look_up(
@@ -40,7 +57,7 @@ def result_rows(transaction: Transaction, found: Sequence[ResultRecord]) -> list
     rows: list[Row] = []
     for one in sorted(found, key=lambda one: (one.project, natural_order(one.case), one.node)):
         limit = roofs.limit(one)
-        row = dict.fromkeys(_FIRST_FIELDS) | vars(one) | {"limit": limit and vars(limit)}
+        row = dict.fromkeys(MAIN_FIELDS) | vars(one) | {"limit": limit and vars(limit)}
         rows.append({name: it for name, it in row.items() if name not in ("id", "series")})
     return rows
 
@@ -53,7 +70,7 @@ def result_sheet(rows: Sequence[Row]) -> Sheet:
     repeated = len({(row["project"], row["case"], row["node"]) for row in rows}) < len(rows)
     history = [
         field("run", right=True),
-        Column("when (UTC)", lambda it: f"{it['measured_at']:%Y-%m-%d %H:%M}"),
+        Column("when (UTC)", lambda it: moment(it["measured_at"])),
     ]
     columns = [
         *([field("project")] if varies("project") else []),

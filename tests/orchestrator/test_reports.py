@@ -58,4 +58,4 @@ def test_quantities_have_three_digits_and_a_prefix(value, unit, text):
 
 def test_sizes_sort_by_size():
     names = ["a/1.5KiB", "a/64KiB", "a/64KiB/threads=all", "a/1MiB", "b/512x2", "b/1024x1"]
-    assert sorted(names[::-1], key=natural_order) == names
+    assert sorted(set(names), key=natural_order) == names

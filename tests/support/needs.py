@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from support import postgres
+
 REPOSITORY = Path(__file__).parents[2]
 
 
@@ -46,3 +48,12 @@ def shared_data(name):
     if not path.exists():
         pytest.skip("../shared is absent")
     return path
+
+
+def lab_rights():
+    """To make named network namespaces, and to run PostgreSQL in one."""
+    namespaces()
+    if not postgres.programs():
+        lacking("the system package postgresql")
+    if os.getuid() != 0:
+        lacking("root, to make a fleet of network namespaces")

@@ -1,0 +1,283 @@
+"""The real coordinator and database, on simulated nodes."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from sqlalchemy import text
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.measure.messages import Noise, Status
+from benchfleet.orchestrator.fleet import client, coordinator, decisions, planning
+from benchfleet.orchestrator.fleet.coordinator import Coordinator
+from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
+from benchfleet.orchestrator.records import Kind, Mode, OpenJob, Profile, Request, State
+from benchfleet.orchestrator.store import jobs, leases, nodes, results, runs
+from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
+from benchfleet.orchestrator.views.fleet import node_sheet
+from support import needs
+from support.simulation import (
+    NEON,
+    SimulatedCluster,
+    SimulatedNode,
+    finish,
+    machine,
+    read,
+    steps,
+    submit,
+)
+
+ABS, NEG = "unary/abs/f32/3840", "unary/neg/f32/3840"
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+
+class Fleet:
+    def __init__(self, database, **members):
+        self.database, self.cluster = database, SimulatedCluster(**members)
+        with database.writing() as transaction:
+            leases.take(transaction, leases.FLEET, "test", 3600)
+        self.restart()
+
+    def restart(self):
+        self.coordinator = Coordinator(self.database, self.cluster)
+        self.step(2)
+
+    def step(self, count=1):
+        steps(self.coordinator, count)
+
+    def submit(self, *patterns, **fields):
+        return submit(self.database, Request(patterns or (ABS,), **fields))
+
+    def run(self, *patterns, **fields):
+        return self.finish(self.submit(*patterns, **fields))
+
+    def finish(self, run):
+        return finish(self.database, self.coordinator, run)
+
+    def job(self, run):
+        return read(self.database, runs.get, run).jobs[0]
+
+    def set_mode(self, name, mode):
+        with self.database.writing() as transaction:
+            nodes.set_mode(transaction, name, mode)
+
+    def sample_counts(self, run):
+        return [
+            len(read(self.database, results.samples, it.id))
+            for it in read(self.database, results.find, run=run)
+        ]
+
+
+@pytest.fixture
+def fleet(database):
+    return Fleet(
+        database, a=SimulatedNode(), b=SimulatedNode(), c=SimulatedNode(machine("Arm", NEON))
+    )
+
+
+def names(run):
+    return [job.node for job in run.jobs]
+
+
+def test_a_run_goes_to_every_matching_node_or_one_of_each_cpu(fleet):
+    assert names(fleet.run()) == ["a", "b", "c"]
+    assert names(fleet.run(selector="avx2")) == ["a", "b"]
+    assert names(fleet.run(one_per_cpu=True)) == ["a", "c"]
+    fleet.cluster.leave("a")
+    assert names(fleet.run(one_per_cpu=True)) == ["b", "c"]
+
+
+def test_a_queued_run_that_matches_nothing_ends_with_the_reason(fleet):
+    run = fleet.run(selector="sve")
+    assert run.state == State.FAILED and "sve" in run.reason
+    with pytest.raises(BadInput, match="sve"):
+        client.submit(fleet.database, Request(selector="sve"))
+
+
+def test_a_plan_has_each_case_once_a_pass_in_changing_order_and_short_rounds():
+    plan = planning.plan(Request(profile=Profile.FULL), 1, {"performance": 2}, 1)
+    order = [index for one in plan.rounds for index in one]
+    assert set(Counter(order).values()) == {planning.PASSES}
+    assert order[: len(plan.cases)] != order[-len(plan.cases) :]
+    assert all(len(set(one)) == len(one) <= 60 for one in plan.rounds)
+
+
+def test_hybrid_and_numa_machines_get_their_own_cases():
+    hybrid = planning.plan(Request((ABS,)), 1, {"performance": 4, "efficiency": 4}, 1)
+    assert set(hybrid.cases) == {ABS, f"{ABS}/core=efficiency"}
+    assert (
+        "bandwidth/read/256MiB/memory=remote"
+        in planning.plan(Request(profile=Profile.FULL), 1, {"performance": 4}, 2).cases
+    )
+
+
+def test_a_broken_case_is_not_tried_again(fleet):
+    fleet.cluster.nodes["a"].statuses = {NEG: Status.FAILED}
+    fleet.run(ABS, NEG, selector="node=a")
+    assert [sorted(cases) for cases in fleet.cluster.nodes["a"].asked] == [[ABS, NEG]] + [[ABS]] * 4
+
+
+def test_a_lost_round_is_run_again_when_the_node_returns(fleet):
+    run = fleet.submit(selector="node=a")
+    fleet.step(2)
+    fleet.cluster.leave("a")
+    fleet.step(2)
+    assert "offline" in fleet.job(run).reason
+    fleet.cluster.join("a")
+    assert fleet.finish(run).state == State.DONE
+    assert fleet.sample_counts(run) == [planning.PASSES]
+
+
+def test_a_new_coordinator_goes_on_from_the_database(fleet):
+    run = fleet.submit()
+    fleet.step(3)
+    fleet.restart()
+    assert fleet.finish(run).state == State.DONE
+    assert fleet.sample_counts(run) == [planning.PASSES] * 3
+
+
+def test_a_finished_round_waits_for_the_database(fleet, monkeypatch):
+    run = fleet.submit(selector="node=a")
+    fleet.step()
+
+    def away():
+        raise DatabaseUnavailable("away")
+
+    with monkeypatch.context() as patch, pytest.raises(DatabaseUnavailable):
+        patch.setattr(fleet.database, "writing", away)
+        fleet.step()
+    fleet.finish(run)
+    assert len(fleet.cluster.nodes["a"].asked) == planning.PASSES
+
+
+def test_an_offline_node_is_waited_for_only_so_long_and_a_retry_takes_just_it(fleet):
+    fleet.cluster.leave("b")
+    run = fleet.run(offline_wait=0)
+    assert (run.state, run.reason) == (State.FAILED, "b: the node was offline for 0 s")
+    assert fleet.sample_counts(run.id) == [planning.PASSES] * 2
+    fleet.cluster.join("b")
+    assert names(
+        fleet.finish(submit(fleet.database, replace(client.request_to_retry(run), offline_wait=60)))
+    ) == ["b"]
+
+
+def test_a_node_that_never_answers_fails_its_job_in_the_end(fleet, monkeypatch):
+    monkeypatch.setattr(coordinator, "longest_round", lambda request: -1)
+    fleet.cluster.nodes["a"].held = True
+    assert "stopped answering" in fleet.run(selector="node=a").reason
+    assert len(fleet.cluster.cancelled) == jobs.MAX_LOSSES
+
+
+def test_cancelling_stops_the_round_in_flight_and_keeps_the_finished(fleet):
+    run = fleet.submit(selector="node=a")
+    fleet.step(3)
+    fleet.cluster.nodes["a"].held = True
+    assert client.cancel(fleet.database, run) and not client.cancel(fleet.database, run)
+    fleet.step()
+    assert (len(fleet.cluster.cancelled), fleet.sample_counts(run)) == (1, [2])
+
+
+def test_a_drained_node_finishes_its_job_and_a_retired_one_does_not(fleet):
+    run = fleet.submit(selector="avx2")
+    fleet.step(2)
+    fleet.set_mode("a", Mode.DRAINED)
+    fleet.set_mode("b", Mode.RETIRED)
+    assert [job.state for job in fleet.finish(run).jobs] == [State.DONE, State.FAILED]
+    assert names(fleet.run()) == ["c"]
+    assert "drained" in fleet.run(selector="node=a").reason
+    fleet.set_mode("a", Mode.ACTIVE)
+    assert names(fleet.run()) == ["a", "c"]
+
+
+def test_a_gate_goes_between_two_rounds_of_scheduled_work(fleet):
+    nightly = submit(fleet.database, Request((ABS,), selector="node=a"), schedule="nightly")
+    fleet.step(2)
+    submit(fleet.database, Request((NEG,), selector="node=a"), kind=Kind.GATE)
+    fleet.finish(nightly)
+    assert [cases[0] for cases in fleet.cluster.nodes["a"].asked] == [ABS] * 2 + [NEG] * 5 + [
+        ABS
+    ] * 3
+
+
+def test_endless_gates_do_not_starve_scheduled_work():
+    nightly, turns = OpenJob(1, "a", True, 900, NOON, 600), []
+    for minute in range(60):
+        moment = NOON + timedelta(minutes=minute)
+        (chosen,) = decide(
+            [nightly, OpenJob(2 + minute, "a", False, 0, moment, 600)], {"a"}, (), {}, moment
+        ).start
+        if chosen is nightly:
+            nightly = replace(nightly, served_at=moment)
+            turns.append(minute)
+    assert turns == [15, 30, 45]
+
+
+def test_an_unusually_busy_node_is_put_off_and_in_the_end_measured_as_doubtful(fleet, monkeypatch):
+    for _ in range(4):
+        fleet.run(selector="node=a")
+    fleet.cluster.nodes["a"].noise = Noise(load=0.8)
+    run = fleet.submit(selector="node=a")
+    fleet.step(3)
+    assert "put off: other processes took 80%" in fleet.job(run).reason
+    assert fleet.job(run).rounds_done == 0
+    monkeypatch.setattr(decisions, "PUT_OFF_AT_MOST", timedelta(0))
+    with fleet.database.writing() as transaction:
+        transaction.execute(text("UPDATE jobs SET not_before = NULL"))
+    fleet.finish(run)
+    assert "80%" in read(fleet.database, results.find, run=run)[0].doubt
+
+
+def test_work_is_put_off_for_ten_minutes_at_most():
+    moment, since = NOON, None
+    while until := put_off_until(since, moment):
+        moment, since = until, NOON
+    assert moment == NOON + timedelta(minutes=10)
+
+
+def test_a_steady_slowdown_and_ordinary_noise_are_neither_put_off_nor_marked(fleet):
+    node = fleet.cluster.nodes["a"]
+    node.noise = Noise(load=0.3, steal=0.2, jitter=0.3)
+    for _ in range(3):
+        fleet.run(selector="node=a")
+    node.seconds *= 3
+    (result,) = read(fleet.database, results.find, run=fleet.run(selector="node=a").id)
+    assert (result.doubt, result.value) == (None, node.seconds)
+
+
+def test_nodes_points_out_a_machine_that_is_slower_than_its_twin(fleet):
+    fleet.cluster.nodes["b"].seconds *= 1.2
+    fleet.cluster.nodes["c"].seconds *= 5
+    fleet.run(ABS, NEG)
+    lags = {row["name"]: row["slower_than_twins"] for row in read(fleet.database, node_sheet).rows}
+    assert lags == {
+        "a": None,
+        "b": {"suite": "unary", "slowdown": pytest.approx(0.2), "cases": 2, "of_cases": 2},
+        "c": None,
+    }
+
+
+def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):
+    page = (needs.REPOSITORY / "docs/lab.md").read_text()
+    as_superuser, as_owner = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+    for statement in as_superuser.split(";")[:-1]:
+        postgres_server.execute(statement)
+
+    def opened(role):
+        return Database(f"postgresql://{role}@/benchfleet?host={postgres_server.folder}")
+
+    with opened("benchfleet") as owner:
+        fleet = Fleet(owner, a=SimulatedNode())
+        with owner.writing() as transaction:
+            transaction.execute(text(as_owner))
+        with opened("benchfleet_ci") as ci, opened("benchfleet_reader") as reader:
+            run = client.submit(ci, Request((ABS,)))
+            fleet.finish(run)
+            assert client.follow(reader, run, lambda _: None).state == State.DONE
+            assert client.cancel(ci, client.submit(ci, Request((ABS,))))
+            assert read(reader, node_sheet).rows
+            with pytest.raises(Exception, match="permission denied"):
+                client.submit(reader, Request((ABS,)))
+            with pytest.raises(Exception, match="permission denied"), ci.writing() as transaction:
+                transaction.execute(text("DELETE FROM samples"))
