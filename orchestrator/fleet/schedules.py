@@ -21,7 +21,7 @@ _NICKNAMES = {
 
 
 def next_slot(cron: str, timezone: str, after: datetime) -> datetime:
-    """As in Debian's cron: a time that the clocks skip fires just after, and a repeated one once."""
+    """As in Debian's cron: a time that clocks skip fires just after, and a repeated one once."""
     expression = _NICKNAMES.get(cron.strip(), cron)
     if len(expression.split()) != 5:
         raise BadInput(

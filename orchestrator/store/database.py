@@ -44,7 +44,8 @@ class Database:
 
     def __str__(self) -> str:
         """Without its password, wherever in the URL that is."""
-        return self.url.difference_update_query(["password"]).render_as_string()
+        shown = self.url.set(drivername=self.url.get_backend_name())
+        return shown.difference_update_query(["password"]).render_as_string()
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:

@@ -59,12 +59,12 @@ def series_ids(
             node_id=node, cpu_id=cpu, device_id=None
         )
         query = query.where(Series.case_id.in_(batch))
-        found.update(transaction.execute(query).tuples().all())
+        found |= {row.case_id: row.id for row in transaction.execute(query)}
         if new := [
             {"case_id": it, "node_id": node, "cpu_id": cpu} for it in batch if it not in found
         ]:
             insert_missing(transaction, Series, new)
-            found.update(transaction.execute(query).tuples().all())
+            found |= {row.case_id: row.id for row in transaction.execute(query)}
     return found
 
 

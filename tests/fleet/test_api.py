@@ -12,7 +12,9 @@ def test_the_documented_example_measures_this_machine_twice_in_one_process():
     example = re.search(
         r"```python\n(.*?)```", (needs.REPOSITORY / "docs/api.md").read_text(), re.DOTALL
     )[1]
-    done = subprocess.run([sys.executable, "-c", example * 2], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", example * 2], capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("unary/sigmoid/f32/3840") == 2
 

@@ -77,6 +77,7 @@ def test_from_bare_machines_to_runs_and_back(lab):
         in benchfleet("run", CASE, "--offline-wait", "1s", status=3).stderr
     )
     late.start()
+    lab.wait_online("b")
     assert [row["node"] for row in as_json("runs", "retry", 4)] == ["b"]
     assert "round 5:" in as_json("runs", "show", 5)["jobs"][0]["log"]
 

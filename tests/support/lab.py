@@ -121,13 +121,14 @@ class Lab:
         return self
 
     def __exit__(self, *_):
-        if self.postgres:
-            self.database.close()
-            self.postgres.close()
         for host in self.hosts.values():
             if host.service and host.service.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
                     host.stop()
+        if self.postgres:
+            self.database.close()
+            self.postgres.close()
+        for host in self.hosts.values():
             for process in host.processes():  # All that is in the namespace was started here.
                 process.kill()
             ip("netns", "delete", host.namespace)
