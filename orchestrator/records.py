@@ -59,6 +59,7 @@ class Request:
     only_nodes: tuple[str, ...] = ()  # Narrows the selector, for a retry.
     case_timeout: float = 180  # Seconds.
     offline_wait: float = 600
+    file: str | None = None  # For an import, in place of all that.
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,7 @@ class ResultRecord:
     node: str
     cpu: str | None
     cpu_name: str | None
+    arch: str | None
     run: int
     revision: str | None
     measured_at: datetime
@@ -167,3 +169,6 @@ class ResultRecord:
     threads: int | None
     doubt: str | None
     rates: Mapping[str, float]
+    counters: Mapping[str, float] | None = None
+    rounds: int = 0  # Independent processes behind the value.
+    environment_id: int | None = None

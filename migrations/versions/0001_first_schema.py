@@ -73,6 +73,7 @@ def upgrade() -> None:
         "projects",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("main_branch", sa.Text()),
         sa.PrimaryKeyConstraint("id", name="pk_projects"),
         sa.UniqueConstraint("name", name="uq_projects_name"),
     )
@@ -85,6 +86,22 @@ def upgrade() -> None:
         sa.Column("next_at", MOMENT),
         sa.PrimaryKeyConstraint("name", name="pk_schedules"),
     )
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("axis", sa.Text(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.Column("decision", sa.Text()),
+        sa.Column("notes", sa.JSON(), nullable=False),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("notified_at", MOMENT),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_alerts_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_alerts"),
+    )
+    op.create_index("ix_alerts_project_id_kind_until", "alerts", ["project_id", "kind", "until"])
     op.create_table(
         "cases",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -136,7 +153,8 @@ def upgrade() -> None:
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("branch", sa.Text()),
-        sa.Column("position", sa.Integer()),
+        sa.Column("position", sa.BigInteger()),
+        sa.Column("first_measured_at", MOMENT, nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_revisions_project_id"),
         sa.PrimaryKeyConstraint("id", name="pk_revisions"),
         sa.UniqueConstraint("project_id", "name", name="uq_revisions_project_id_name"),
@@ -238,6 +256,30 @@ def upgrade() -> None:
     op.create_index("ix_results_revision_id", "results", ["revision_id"])
     op.create_index("ix_results_run_id_series_id", "results", ["run_id", "series_id"])
     op.create_index("ix_results_series_id_measured_at", "results", ["series_id", "measured_at"])
+    op.create_table(
+        "changes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("alert_id", sa.Integer(), nullable=False),
+        sa.Column("series_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("result_id", BIG_ID, nullable=False),
+        sa.Column("before_id", BIG_ID, nullable=False),
+        sa.Column("after_id", BIG_ID, nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.Column("size", sa.Double()),
+        sa.Column("drift", sa.Boolean(), nullable=False),
+        sa.Column("undone", sa.Boolean(), nullable=False),
+        sa.Column("withdrawn", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["after_id"], ["results.id"], name="fk_changes_after_id"),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name="fk_changes_alert_id"),
+        sa.ForeignKeyConstraint(["before_id"], ["results.id"], name="fk_changes_before_id"),
+        sa.ForeignKeyConstraint(["result_id"], ["results.id"], name="fk_changes_result_id"),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name="fk_changes_series_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_changes"),
+    )
+    op.create_index("ix_changes_alert_id", "changes", ["alert_id"])
+    op.create_index("ix_changes_series_id", "changes", ["series_id"])
     op.create_table(
         "rounds",
         sa.Column("job_id", sa.Integer(), nullable=False),

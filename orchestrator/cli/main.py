@@ -11,7 +11,10 @@ import typer
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.cli import (
+    alerts,
+    compare,
     dashboard,
+    imports,
     machine,
     nodes,
     results,
@@ -33,8 +36,14 @@ app.command()(results.results)
 app.command()(results.cases)
 app.command()(machine.probe)
 app.command()(dashboard.dashboard)
+app.command("import")(imports.import_files)
+app.command()(compare.compare)
+app.command()(alerts.detect)
+app.command()(compare.gate)
+app.command()(imports.rename)
 app.command()(services.serve)
 app.command()(services.agent)
+app.add_typer(alerts.app, name="alerts")
 app.add_typer(nodes.app, name="nodes")
 app.add_typer(runs.app, name="runs")
 app.add_typer(schedule.app, name="schedule")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.orchestrator.cli.alerts import mention_alerts
 from benchfleet.orchestrator.cli.options import (
     CaseTimeout,
     Db,
@@ -99,6 +100,7 @@ def report(database: "Database", record: RunRecord, style: Format, db: str | Non
             show(headlines, style)
         if found:
             say(f"\nStored as run {record.id}. Next: {_command(db, 'dashboard')}")
+    mention_alerts(database)
     if record.state != State.DONE:
         raise BenchfleetError(f"run {record.id} {record.state}: {record.reason}")
     if broken := [one for one in found if one.status.broken]:

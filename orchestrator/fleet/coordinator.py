@@ -51,6 +51,9 @@ class Coordinator:
                 self._land(self._flights[ticket], answer)
                 del self._flights[ticket]
             del self._answers[ticket]
+        with self._database.reading() as transaction:
+            if not (self._flights or runs.any_open(transaction, self._only_run)):
+                return []  # An idle fleet costs one query a step.
         self._admit()
         self._dispatch()
         with self._database.reading() as transaction:

@@ -14,6 +14,7 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.lease import Lease
 from benchfleet.orchestrator.fleet.ray_cluster import connect, load_ray
+from benchfleet.orchestrator.history import detection, webhook
 from benchfleet.orchestrator.records import Request, RunRecord, State
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database
@@ -25,6 +26,7 @@ def run_here(
     database: Database, request: Request, node: NodeSettings, watch: Callable[[RunRecord], None]
 ) -> RunRecord:
     """Queue a run and carry it out. If that is interrupted, the finished rounds stay."""
+    webhook.configured()
     machine = describe(node) if request.selector else None
     with database.writing() as transaction:
         if machine:
@@ -70,4 +72,5 @@ def _carry_out(
             record = runs.get(transaction, run)
         watch(record)
         if record.state.ended:
+            detection.after_run(database, run)
             return record

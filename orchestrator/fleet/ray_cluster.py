@@ -21,6 +21,8 @@ def load_ray(access: Access) -> Any:
     os.environ.update(access.environment())
     import ray
 
+    # Even with log_to_driver off, Ray prints its daemons' stack traces among our data on stdout.
+    ray._private.worker._worker_logs_enabled = False
     return ray
 
 

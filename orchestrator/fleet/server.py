@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from typing import NoReturn
 
@@ -13,6 +14,7 @@ from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.fleet import lease, schedules
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.ray_cluster import connect, load_ray
+from benchfleet.orchestrator.history import detection, webhook
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 
@@ -28,6 +30,7 @@ def serve(
     announce: Callable[[str], None],
 ) -> NoReturn:
     """Start a Ray head, or join the cluster at `attach_to`. `announce` gets the head's address."""
+    webhook.configured()
     with _hold(database) as held:
         if attach_to:
             join, host = route_to(attach_to)
@@ -64,8 +67,16 @@ def _hold(database: Database) -> lease.Lease:
         time.sleep(0.5)
 
 
+def _detect(database: Database, run: int) -> None:
+    try:
+        detection.after_run(database, run)
+    except Exception as error:  # The next run of these series looks again.
+        _log.warning("could not look for changes after run %d: %s", run, error)
+
+
 def _coordinate(database: Database, coordinator: Coordinator, held: lease.Lease) -> NoReturn:
     chores_due, away = 0.0, False
+    detector = ThreadPoolExecutor(1)  # So that no round waits for a detection.
     while not held.lost:
         try:
             if time.monotonic() >= chores_due:
@@ -73,7 +84,8 @@ def _coordinate(database: Database, coordinator: Coordinator, held: lease.Lease)
                 with database.writing() as transaction:
                     runs.end_abandoned(transaction)
                 chores_due = time.monotonic() + _CHORES_EVERY
-            coordinator.step()
+            for run in coordinator.step():
+                detector.submit(_detect, database, run)
         except DatabaseUnavailable as error:
             if not away:
                 _log.info("%s. Finished rounds are held until it is back.", error)

@@ -15,8 +15,9 @@ def quantity(value: float | None, unit: str) -> str:
         return ""
     rounded = float(f"{value:.3g}")
     power = math.floor(math.log10(abs(rounded)) / 3) if rounded else 0
-    power = max(-4, min(power, 0)) if unit == "s" else max(0, min(power, 5))
-    scaled = rounded / 1000.0**power
+    # Any other unit is a user's own, and may have a prefix already.
+    power = max(-4, min(power, 0)) if unit == "s" else max(0, min(power, 5 * (unit in _SHORT)))
+    scaled = (rounded if power or unit == "s" else value) / 1000.0**power
     digits = f"{scaled:.0f}" if abs(scaled) >= 99.95 else f"{scaled:#.3g}"
     return f"{digits} {_PREFIXES[power]}{_SHORT.get(unit, unit)}"
 

@@ -59,6 +59,7 @@ class Project(Base):
     __tablename__ = "projects"
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
+    main_branch: Mapped[str | None]  # Whose results make its history.
 
 
 class Cpu(Base):
@@ -118,7 +119,8 @@ class Revision(Base):
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
     name: Mapped[str]
     branch: Mapped[str | None]
-    position: Mapped[int | None]  # In commit order.
+    position: Mapped[int | None] = mapped_column(BigInteger)  # In commit order.
+    first_measured_at: Mapped[datetime]  # Which orders it where its position is unknown.
 
 
 class Run(Base):
@@ -243,6 +245,41 @@ class Samples(Base):
     result_id: Mapped[int] = mapped_column(_BIG_ID, ForeignKey("results.id"), primary_key=True)
     round: Mapped[int] = mapped_column(primary_key=True)
     values: Mapped[list[Any]] = mapped_column("sample_values")
+
+
+class Alert(Base):
+    """Changes with one cause. It lies after `since`, and at or before `until`, on its axis."""
+
+    __tablename__ = "alerts"
+    __table_args__ = (Index(None, "project_id", "kind", "until"),)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    kind: Mapped[str]
+    axis: Mapped[str]
+    since: Mapped[float]
+    until: Mapped[float]
+    decision: Mapped[str | None]
+    notes: Mapped[list[Any]] = mapped_column(default=list)
+    created_at: Mapped[datetime]
+    notified_at: Mapped[datetime | None]
+
+
+class Change(Base):
+    __tablename__ = "changes"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    alert_id: Mapped[int] = mapped_column(ForeignKey("alerts.id"), index=True)
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id"), index=True)
+    kind: Mapped[str]
+    # The first result after it; and the last that is surely before, and the first surely after.
+    result_id: Mapped[int] = mapped_column(_BIG_ID, ForeignKey("results.id"))
+    before_id: Mapped[int] = mapped_column(_BIG_ID, ForeignKey("results.id"))
+    after_id: Mapped[int] = mapped_column(_BIG_ID, ForeignKey("results.id"))
+    since: Mapped[float]
+    until: Mapped[float]
+    size: Mapped[float | None]
+    drift: Mapped[bool]
+    undone: Mapped[bool]
+    withdrawn: Mapped[bool]  # No longer found; kept, so that a decision holds if it comes back.
 
 
 class Schedule(Base):

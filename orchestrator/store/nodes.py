@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import select, update
 
+from benchfleet.agent.formats.entry import KnownCpu
 from benchfleet.agent.machine import model
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.orchestrator.records import Mode, NodeRecord
@@ -29,18 +30,23 @@ class MachineIds:
     environment: int | None
 
 
-def cpu_id(transaction: Transaction, cpu: model.Cpu) -> int:
+def cpu_id(transaction: Transaction, cpu: model.Cpu | KnownCpu) -> int:
     found = id_of(
-        transaction,
-        Cpu,
-        {"key": cpu.key},
-        arch=cpu.arch,
-        name=cpu.name,
-        microarchitecture=cpu.microarchitecture,
-        cores=cpu.cores or None,
-        core_types=[asdict(one) for one in cpu.core_types],
-        flags=list(cpu.flags),
+        transaction, Cpu, {"key": cpu.key}, arch=cpu.arch, name=cpu.name, core_types=[], flags=[]
     )
+    if isinstance(
+        cpu, model.Cpu
+    ):  # A probe knows more than an imported file, which may have come first.
+        transaction.execute(
+            update(Cpu)
+            .filter_by(id=found, cores=None)
+            .values(
+                microarchitecture=cpu.microarchitecture,
+                cores=cpu.cores or None,
+                core_types=[asdict(one) for one in cpu.core_types],
+                flags=list(cpu.flags),
+            )
+        )
     rows = [{"cpu_id": found, "feature": feature} for feature in cpu.features]
     insert_missing(transaction, CpuFeature, rows)
     return found
@@ -49,6 +55,10 @@ def cpu_id(transaction: Transaction, cpu: model.Cpu) -> int:
 def environment_id(transaction: Transaction, facts: Mapping[str, str]) -> int:
     key = hashlib.sha256(json.dumps(dict(facts), sort_keys=True).encode()).hexdigest()[:16]
     return id_of(transaction, Environment, {"key": key}, facts=dict(facts))
+
+
+def environment(transaction: Transaction, number: int | None) -> Mapping[str, str]:
+    return transaction.get_one(Environment, number).facts if number else {}
 
 
 def register(transaction: Transaction, name: str, machine: model.Machine) -> MachineIds:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, or_, select, true
 
+from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
 from benchfleet.kernels.catalog import matches
 from benchfleet.orchestrator.records import ResultRecord
@@ -34,6 +35,7 @@ _COLUMNS = {
     "node": Node.name,
     "cpu": Cpu.key,
     "cpu_name": Cpu.name,
+    "arch": Cpu.arch,
     "run": Result.run_id,
     "revision": Revision.name,
     "measured_at": Result.measured_at,
@@ -43,6 +45,9 @@ _COLUMNS = {
     "spread": Result.spread,
     "threads": Result.threads,
     "doubt": Result.doubt,
+    "counters": Result.counters,
+    "rounds": Result.round_values,
+    "environment_id": Result.environment_id,
 }
 
 
@@ -98,6 +103,7 @@ def find(
             pairs = zip(RATE_COLUMNS, row[len(_COLUMNS) :], strict=True)
             fields["rates"] = {unit: rate for unit, rate in pairs if rate is not None}
             fields["status"] = Status(fields["status"])
+            fields["rounds"] = len(fields["rounds"] or ())
             found.append(ResultRecord(**fields))
     return found
 
@@ -106,3 +112,14 @@ def samples(transaction: Transaction, result: int) -> list[list[float]]:
     """A result's raw samples, by round."""
     query = select(Samples.values).filter_by(result_id=result).order_by(Samples.round)
     return list(transaction.scalars(query))
+
+
+def full_revision(transaction: Transaction, name: str) -> str:
+    """A revision's stored name, given that or the beginning of it."""
+    query = select(Revision.name).where(Revision.name.startswith(name, autoescape=True))
+    names = transaction.scalars(query.distinct().order_by(Revision.name).limit(3)).all()
+    if name in names or len(names) == 1:
+        return name if name in names else names[0]
+    if names:
+        raise BadInput(f'"{name}" begins several revisions: {", ".join(names)}')
+    raise NothingToCompare(f'no result has the revision "{name}"')

@@ -12,7 +12,7 @@ from benchfleet.orchestrator.records import Kind, State
 from benchfleet.orchestrator.store import jobs, nodes
 from benchfleet.orchestrator.store.database import Transaction, now
 from benchfleet.orchestrator.store.models import RATE_COLUMNS, Node, Result, Round, Run, Samples
-from benchfleet.orchestrator.store.series import CaseSpec, case_ids, refresh_latest, series_ids
+from benchfleet.orchestrator.store.series import CaseSpec, refresh_latest, series_ids, stored_cases
 
 _NOISE_MEMORY = 100  # Rounds.
 
@@ -65,7 +65,7 @@ def _store_outcomes(
 ) -> None:
     parsed = [catalog.parse(outcome.case) for outcome in report.outcomes]
     specs = [CaseSpec(str(case), case.suite, case.params) for case in parsed]
-    cases = case_ids(transaction, run.project_id, specs)
+    cases = {name: it.id for name, it in stored_cases(transaction, run.project_id, specs).items()}
     series = series_ids(transaction, list(cases.values()), ids.node, ids.cpu)
     earlier = select(Result).where(Result.run_id == run.id, Result.series_id.in_(series.values()))
     results = {result.series_id: result for result in transaction.scalars(earlier)}

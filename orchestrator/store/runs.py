@@ -55,6 +55,10 @@ def in_scope(only_run: int | None) -> ColumnElement[bool]:
     return ~Run.local if only_run is None else Run.id == only_run
 
 
+def any_open(transaction: Transaction, only_run: int | None) -> bool:
+    return bool(transaction.scalar(select(exists().where(Run.state.in_(OPEN), in_scope(only_run)))))
+
+
 def awaiting_jobs(transaction: Transaction, only_run: int | None) -> list[RunRecord]:
     jobless = ~exists().where(Job.run_id == Run.id)
     return _read(transaction, Run.state == State.QUEUED, in_scope(only_run), jobless)[::-1]

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, func, select, true, update
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats.units import conversion
 from benchfleet.orchestrator.store.database import Transaction, batches, insert_missing
-from benchfleet.orchestrator.store.models import Case, Result, Series
+from benchfleet.orchestrator.store.models import Case, Change, Project, Result, Series
 
 
 @dataclass(frozen=True)
@@ -20,27 +21,30 @@ class CaseSpec:
     better: str = "lower"
 
 
-def case_ids(transaction: Transaction, project: int, cases: Sequence[CaseSpec]) -> dict[str, int]:
-    """By name."""
-    found: dict[str, int] = {}
+@dataclass(frozen=True, slots=True)
+class StoredCase:
+    id: int
+    unit: str
+    better: str
+
+
+def stored_cases(
+    transaction: Transaction, project: int, cases: Sequence[CaseSpec]
+) -> dict[str, StoredCase]:
+    """By name. A case keeps the unit and direction with which it was first stored."""
+    found: dict[str, StoredCase] = {}
     for batch in batches(sorted(cases, key=lambda case: case.name)):  # One order: no deadlock.
-        wanted = {case.name: case for case in batch}
-        query = select(Case.id, Case.name, Case.unit, Case.better).where(
-            Case.project_id == project, Case.name.in_(wanted)
+        query = select(Case.name, Case.id, Case.unit, Case.better).where(
+            Case.project_id == project, Case.name.in_([case.name for case in batch])
         )
         rows = transaction.execute(query).all()
-        if len(rows) < len(wanted):
+        if len(rows) < len(batch):
             known = {row.name for row in rows}
-            new = [_case_row(project, case) for case in batch if case.name not in known]
-            insert_missing(transaction, Case, new)
+            insert_missing(
+                transaction, Case, [_case_row(project, it) for it in batch if it.name not in known]
+            )
             rows = transaction.execute(query).all()
-        for case_id, name, unit, better in rows:
-            if (unit, better) != (wanted[name].unit, wanted[name].better):
-                raise BadInput(
-                    f'case "{name}" is stored in {unit}, {better} being better; here it is in '
-                    f"{wanted[name].unit}, {wanted[name].better} being better"
-                )
-            found[name] = case_id
+        found |= {row.name: StoredCase(row.id, row.unit, row.better) for row in rows}
     return found
 
 
@@ -70,13 +74,40 @@ def series_ids(
 
 def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
     """Point each series at its newest result, so that listing them reads no history."""
-    newest = (
-        select(Result.id)
-        .where(Result.series_id == Series.id, Result.in_history)
-        .order_by(Result.measured_at.desc(), Result.id.desc())
-        .limit(1)
-        .scalar_subquery()
-    )
+    own = select(Result.id).where(Result.series_id == Series.id)
+    own = own.order_by(Result.measured_at.desc(), Result.id.desc()).limit(1)
+    # One from a side branch or a dirty tree stands in only while the history is empty.
+    choices = (own.where(Result.in_history), own.where(Result.side.is_(None)))
+    newest = func.coalesce(*(choice.scalar_subquery() for choice in choices))
     for batch in batches(series):
         chosen = update(Series).where(Series.id.in_(batch)).values(latest_result_id=newest)
         transaction.execute(chosen.execution_options(synchronize_session=False))
+
+
+def join_histories(transaction: Transaction, old: str, new: str, project: str | None) -> list[int]:
+    """Move a renamed case's results to its new name. Returns the series that got them."""
+    named = select(Case).join(Project).where(Project.name == project if project else true())
+    sources = transaction.scalars(named.where(Case.name == old)).all()
+    if len(sources) != 1 or old == new:
+        trouble = "is in several projects: give --project" if sources[1:] else "is its own new name"
+        raise BadInput(f'the case "{old}" {trouble}' if sources else f'there is no case "{old}"')
+    source = sources[0]
+    target = transaction.scalar(select(Case).filter_by(project_id=source.project_id, name=new))
+    if target is None:  # Results under the new name are yet to come.
+        source.name = new
+        return []
+    if conversion(source.unit, target.unit) != 1 or source.better != target.better:
+        raise BadInput(
+            f'"{old}" is in {source.unit} and "{new}" in {target.unit}: they cannot be joined'
+        )
+    joined = []
+    for one in transaction.scalars(select(Series).filter_by(case_id=source.id)).all():
+        joined.append(series_ids(transaction, [target.id], one.node_id, one.cpu_id)[target.id])
+        for table in (Result, Change):
+            transaction.execute(
+                update(table).filter_by(series_id=one.id).values(series_id=joined[-1])
+            )
+    transaction.execute(delete(Series).filter_by(case_id=source.id))
+    transaction.execute(delete(Case).filter_by(id=source.id))
+    refresh_latest(transaction, joined)
+    return joined

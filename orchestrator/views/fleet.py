@@ -11,7 +11,6 @@ from benchfleet.orchestrator.analysis.twins import laggards
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.records import (
     JobRecord,
-    Kind,
     Mode,
     NodeRecord,
     Request,
@@ -120,7 +119,7 @@ def describe_request(request: Request) -> str:
 
 
 def run_row(run: RunRecord) -> Row:
-    return asdict(run) | {"what": "" if run.kind == Kind.IMPORT else describe_request(run.request)}
+    return asdict(run) | {"what": run.request.file or describe_request(run.request)}
 
 
 def run_sheet(found: Sequence[RunRecord]) -> Sheet:

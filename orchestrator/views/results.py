@@ -26,6 +26,7 @@ _HEADLINES = {
     "matmul/gemm/f32/1024x1024x1024/threads=all": "f32 gemm, all cores",
 }
 _MEMORY, _MEMORY_ALL = "bandwidth/read/256MiB", "bandwidth/read/64MiB/threads=all"
+_INTERNAL = ("id", "series", "environment_id")
 MAIN_FIELDS = (
     "case",
     "suite",
@@ -54,11 +55,15 @@ def look_up(
 def result_rows(transaction: Transaction, found: Sequence[ResultRecord]) -> list[Row]:
     names = {one.node for one in found if one.project == BUILT_IN}
     roofs = Rooflines(results.find(transaction, CEILING_PATTERNS, nodes=names, project=BUILT_IN))
+    features: dict[str | None, list[str]] = {
+        key: sorted(it) for key, it in nodes.cpu_features(transaction).items()
+    }
     rows: list[Row] = []
     for one in sorted(found, key=lambda one: (one.project, natural_order(one.case), one.node)):
         limit = roofs.limit(one)
         row = dict.fromkeys(MAIN_FIELDS) | vars(one) | {"limit": limit and vars(limit)}
-        rows.append({name: it for name, it in row.items() if name not in ("id", "series")})
+        row["features"] = features.get(one.cpu, [])
+        rows.append({name: it for name, it in row.items() if name not in _INTERNAL})
     return rows
 
 
@@ -122,7 +127,13 @@ def _limit_in_main_unit(row: Row) -> str:
 def cache_notes(found: Sequence[ResultRecord]) -> list[str]:
     """The cache levels of each node and core type whose whole read curve is among the results."""
     notes = []
-    for node, core in sorted({(it.node, it.params["core"]) for it in found if "core" in it.params}):
+    for node, core in sorted(
+        {
+            (it.node, it.params["core"])
+            for it in found
+            if it.project == BUILT_IN and "core" in it.params
+        }
+    ):
         curve = read_curve((one for one in found if one.node == node), core)
         levels = [
             (f"{it.name} to {format_bytes(it.size)}" if it.size else it.name)

@@ -114,6 +114,7 @@ def lab(tmp_path_factory, compiled):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_run_survives(lab, fault):
     lab.wait_online(*NODES)
+    lab.accept_any_noise()
     watch = WorkerWatch()
     with Client(lab.url) as client:
         run = client.submit(*CASES, timeout=90 if fault is hang_a_job else 300)

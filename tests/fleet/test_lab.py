@@ -64,6 +64,7 @@ def test_from_bare_machines_to_runs_and_back(lab):
         assert client.wait(run, timeout=300).state == "done"
         assert client.results(run=run)[["case", "node"]].values.tolist() == [[CASE, "b"]]
 
+    lab.accept_any_noise()
     (queued,) = as_json("run", "bandwidth", "--on", "node=a", "--no-wait")
     wait_until(lambda: early.processes(WORKER))
     assert as_json("nodes")[0]["job"]["run"] == queued["id"]

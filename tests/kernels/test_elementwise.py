@@ -25,6 +25,7 @@ def test_each_operator_meets_its_bounds_over_its_domain(op, dtypes):
 @pytest.mark.parametrize(("op", "dtypes"), PAIRS)
 def test_each_check_catches_one_wrong_element(op, dtypes):
     inputs = domain_inputs(op, dtypes)
+    inputs[0] = 9
     outputs = apply(unary_map(op, dtypes), inputs)
     at = np.flatnonzero((np.abs(outputs) < 100) & (outputs != 0))[-1]
     outputs[at] = (

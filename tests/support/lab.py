@@ -165,6 +165,10 @@ class Lab:
 
         wait_until(lambda: online() >= set(names), seconds, every=0.3)
 
+    def accept_any_noise(self):
+        """These hosts disturb each other, so their work could be put off for minutes."""
+        self.query("""UPDATE rounds SET noise = '{"load": 1, "steal": 1, "jitter": 99}'""")
+
     def query(self, statement):
         return self.postgres.execute(statement, self.database.url.database)
 

@@ -1,0 +1,1 @@
+"""Other tools' result files: a reader for each format, and `read` to pick one."""

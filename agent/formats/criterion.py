@@ -1,0 +1,59 @@
+"""criterion.rs: its output folder, and what it prints."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats.entry import Duration, Entry, Origin
+from benchfleet.agent.formats.units import seconds_in
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_TIMES = re.compile(r"\[[\d.]+ \S+ (\d+(?:\.\d+)?) (\S+) [\d.]+ [^\s\]]+\]")
+_THROUGHPUTS = {"Bytes": "bytes/s", "BytesDecimal": "bytes/s", "Elements": "elements/s"}
+
+
+class Benchmark(BaseModel):
+    full_id: str
+    throughput: dict[str, object] | None = None
+
+
+class Sample(BaseModel):
+    iters: Annotated[list[Annotated[float, Field(ge=1)]], Field(min_length=1)]
+    times: list[Duration]  # Nanoseconds, for so many iterations.
+
+
+def benchmark_folders(root: Path) -> list[Path]:
+    """`new` is the last run; `base` and named baselines are earlier ones."""
+    return sorted(path.parent for path in root.rglob("sample.json") if path.parent.name == "new")
+
+
+def read_benchmark(benchmark: Benchmark, sample: Sample) -> Entry:
+    if len(sample.iters) != len(sample.times):
+        raise BadInput('"iters" and "times" differ in length')
+    samples = [time / count * 1e-9 for time, count in zip(sample.times, sample.iters, strict=True)]
+    value, amounts = median(samples), (benchmark.throughput or {}).items()
+    rates = {
+        _THROUGHPUTS[kind]: it / value
+        for kind, it in amounts
+        if kind in _THROUGHPUTS and isinstance(it, int) and value
+    }
+    return Entry(benchmark.full_id, Origin(), value, samples=samples, rates=rates)
+
+
+def read_text(lines: Iterable[str]) -> list[Entry]:
+    """The middle of each `time: [low estimate high]`. A long name has a line to itself."""
+    entries, before = [], ""
+    for number, raw in enumerate(lines, 1):
+        line = _COLOUR.sub("", raw).strip()
+        name, marker, rest = line.rpartition("time:")
+        if marker and (times := _TIMES.match(rest.strip())):
+            if not (scale := seconds_in(times[2])):
+                raise BadInput(f'line {number}: "{times[2]}" is not a unit of time')
+            entries.append(Entry(name.strip() or before, Origin(), float(times[1]) * scale))
+        before = line or before
+    return entries

@@ -1,0 +1,68 @@
+"""One result, as a file gives it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from benchfleet.agent.measure.messages import Status
+
+
+def in_utc(moment: datetime) -> datetime:
+    """A time without a zone is taken as UTC, so that it is the same wherever it is imported."""
+    if not 1900 < moment.year < 9000:
+        raise ValueError(f"the year {moment.year} is out of range")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Duration = Annotated[float, Field(ge=0, le=1e30)]
+Moment = Annotated[datetime, AfterValidator(in_utc)]
+
+
+@dataclass(frozen=True)
+class KnownCpu:
+    """As much of a cpu as a file tells."""
+
+    key: str
+    arch: str
+    name: str
+    features: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where and when a result was measured, as far as that is known."""
+
+    project: str | None = None
+    node: str | None = None
+    time: datetime | None = None
+    revision: str | None = None
+    branch: str | None = None
+    committed: datetime | None = None
+    dirty: bool = False
+    cpu: KnownCpu | None = None
+    environment: Mapping[str, str] | None = None
+
+
+@dataclass(slots=True)
+class Entry:
+    case: str
+    origin: Origin
+    value: float | None = None
+    unit: str = "s"
+    better: str = "lower"
+    status: Status = Status.OK
+    reason: str | None = None
+    samples: Sequence[float] = ()
+    spread: float | None = None
+    threads: int | None = None
+    rates: Mapping[str, float] = field(default_factory=dict)
+    counters: Mapping[str, float] | None = None
+    suite: str | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+
+def facts(**values: object) -> dict[str, str]:
+    return {name: str(value) for name, value in values.items() if value not in (None, "")}

@@ -1,0 +1,95 @@
+"""pytest-benchmark's JSON. A case is named by its node id, and its value is the median."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from benchfleet.agent.formats.entry import Duration, Entry, KnownCpu, Moment, Origin, facts
+from benchfleet.agent.machine.features import features_of
+from benchfleet.agent.machine.model import CoreType, Cpu
+
+_NO_NAME = ("", "unknown", "unversioned", "(unknown)", "(detached head)")
+_ARCHES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+class _Cpu(BaseModel):
+    brand_raw: str | None = None
+    brand: str | None = None  # Before py-cpuinfo 6.
+    count: int | None = None
+    flags: list[str] = []
+
+
+class _Machine(BaseModel):
+    node: str | None = None
+    machine: str = "unknown"
+    system: str | None = None
+    release: str | None = None
+    python_version: str | None = None
+    python_compiler: str | None = None
+    cpu: _Cpu | str = _Cpu()
+
+
+class _Commit(BaseModel):
+    id: str = ""
+    time: Moment | None = None
+    dirty: bool = False
+    branch: str | None = None
+
+
+class _Stats(BaseModel):
+    median: Duration
+    data: list[Duration] = []
+
+
+class _Benchmark(BaseModel):
+    fullname: str
+    stats: _Stats
+
+
+class _File(BaseModel):
+    machine_info: _Machine
+    commit_info: _Commit = _Commit()
+    benchmarks: list[_Benchmark]
+    datetime: Moment | None = None
+
+
+def recognises(document: Any) -> bool:
+    return isinstance(document, dict) and "machine_info" in document
+
+
+def read(document: Any) -> list[Entry]:
+    file = _File.model_validate(document)
+    machine, commit = file.machine_info, file.commit_info
+    origin = Origin(
+        node=machine.node,
+        time=file.datetime,
+        revision=None if commit.id in _NO_NAME else commit.id,
+        branch=None if commit.branch in _NO_NAME else commit.branch,
+        committed=commit.time,
+        dirty=commit.dirty,
+        cpu=_cpu(machine),
+        environment=facts(
+            os=machine.system,
+            os_kernel=machine.release,
+            python=machine.python_version,
+            compiler=machine.python_compiler,
+        ),
+    )
+    return [
+        Entry(
+            it.fullname,
+            origin,
+            it.stats.median,
+            samples=it.stats.data,
+            suite=it.fullname.partition("::")[0],
+        )
+        for it in file.benchmarks
+    ]
+
+
+def _cpu(machine: _Machine) -> KnownCpu | None:
+    if isinstance(machine.cpu, str) or not (name := machine.cpu.brand_raw or machine.cpu.brand):
+        return None
+    arch = _ARCHES.get(machine.machine.lower(), machine.machine.lower())
+    cpu = Cpu(arch, name, (CoreType(name, machine.cpu.count),), features_of(machine.cpu.flags))
+    return KnownCpu(cpu.key, arch, name, cpu.features)

@@ -1,0 +1,52 @@
+"""Units, as people and tools spell them."""
+
+import re
+from functools import lru_cache
+
+_SECONDS = {
+    **{
+        f"{short}{tail}": 10.0**power
+        for short, power in (("p", -12), ("n", -9), ("u", -6), ("μ", -6), ("m", -3), ("", 0))
+        for tail in ("s", "sec", "secs")
+    },
+    **{
+        f"{long}second{tail}": 10.0**power
+        for long, power in (("pico", -12), ("nano", -9), ("micro", -6), ("milli", -3), ("", 0))
+        for tail in ("", "s")
+    },
+    **dict.fromkeys(("min", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hour", "hours"), 3600.0),
+}
+_PER_CALL = re.compile(r"\s*(/|per )\s*(op|iter|iteration|call)$")
+_PER_TIME = re.compile(r"(.*?)\s*(?:/|\bper )\s*(\w+)")
+_RATES = {"hz", "khz", "mhz", "ghz", "fps", "qps", "rps", "tps", "iops", "ops", "mips"}
+_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def seconds_in(unit: str) -> float | None:
+    """None unless it is a time, or a time per call."""
+    return _SECONDS.get(_PER_CALL.sub("", unit.strip().casefold()))
+
+
+@lru_cache(maxsize=256)
+def is_rate(unit: str) -> bool:
+    per = _PER_TIME.fullmatch(name := unit.strip().casefold())
+    return bool(per and per[2] in _SECONDS) or name in _RATES or name.endswith(("flops", "bps"))
+
+
+@lru_cache(maxsize=256)
+def conversion(unit: str, into: str) -> float | None:
+    """The factor from one unit to another, if they measure the same thing: GB/s to MB/s."""
+    (kind, size), (other_kind, other_size) = _measure(unit), _measure(into)
+    return size / other_size if kind == other_kind else None
+
+
+def _measure(unit: str) -> tuple[str, float]:
+    per = _PER_TIME.fullmatch(unit.strip())
+    if per and (seconds := seconds_in(per[2])):
+        kind, size = _measure(per[1])
+        return f"{kind}/s", size / seconds
+    if amount := re.fullmatch(r"([kKMGT]?)(i?)(B|(?i:bytes?|flops?|ops?))", unit.strip()):
+        kind = amount[3].casefold().rstrip("s").replace("byte", "b")
+        return f"{kind}s", (1024.0 if amount[2] else 1000.0) ** _POWERS[amount[1].lower()]
+    return unit.strip().casefold(), 1.0

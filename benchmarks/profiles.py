@@ -1,0 +1,88 @@
+"""How long the profiles take, how much memory a run needs, and how well a result repeats.
+
+    python benchmarks/profiles.py [quick] [full]
+
+It works in a folder of its own, so the first run compiles everything. Run nothing else meanwhile.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from benchfleet.kernels import catalog
+
+BENCHFLEET = str(Path(sys.executable).with_name("benchfleet"))
+
+
+def run(profile, watch=lambda process: None):
+    start = time.monotonic()
+    with tempfile.TemporaryFile() as output:
+        command = [BENCHFLEET, "run", "--profile", profile, "--format", "json"]
+        process = psutil.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            watch(process)
+            time.sleep(0.1)
+        output.seek(0)
+        rows = json.load(output)
+    ok = {row["case"]: row for row in rows if row["status"] == "ok"}
+    seconds = time.monotonic() - start
+    print(
+        f"{profile}: {seconds:.0f} s, exit {process.returncode}, {len(ok)} of {len(rows)} ok",
+        flush=True,
+    )
+    return ok
+
+
+def memory(process):
+    """Proportional set size, so that shared libraries count once."""
+    total = 0
+    for one in (process, *process.children(recursive=True)):
+        with suppress(psutil.Error):
+            total += one.memory_full_info().pss
+    return total
+
+
+def repeatability(first, second):
+    probe = subprocess.check_output([BENCHFLEET, "probe", "--format", "json"])
+    l2 = json.loads(probe)["core_types"][0]["caches"]["l2"]
+    groups = {}
+    for name in first.keys() & second.keys():
+        row = first[name]
+        share = catalog.cost(catalog.parse(name), row["threads"]).footprint / row["threads"]
+        where = "peak" if not share else "in L1 or L2" if share <= l2 // 2 else "larger"
+        gap = abs(second[name]["value"] / row["value"] - 1)
+        for group in {where, "all", *[f"{where}, {row['suite']}"] * (where == "in L1 or L2")}:
+            groups.setdefault(group, []).append(gap)
+    for group, gaps in sorted(groups.items()):
+        print(
+            f"median difference between two runs, {group}: {median(gaps):.1%} ({len(gaps)} cases)"
+        )
+
+
+def main():
+    wanted = sys.argv[1:] or ["quick", "full"]
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["BENCHFLEET_HOME"] = home
+        os.environ.pop("BENCHFLEET_DB", None)
+        if "quick" in wanted:
+            print("compiling, then compiled, then with its memory watched:")
+            run("quick")
+            run("quick")
+            peaks = []
+            run("quick", lambda process: peaks.append(memory(process)))
+            print(f"most memory, all processes and a 256 MiB buffer: {max(peaks) / 2**20:.0f} MiB")
+        if "full" in wanted:
+            print("compiling, then compiled:")
+            repeatability(run("full"), run("full"))
+
+
+if __name__ == "__main__":
+    main()

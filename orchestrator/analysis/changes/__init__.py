@@ -1,0 +1,1 @@
+"""Finds what changed in a series. docs/histories.md explains the method."""

@@ -1,0 +1,1 @@
+"""Histories: bringing results in, finding what changed, and comparing."""

@@ -1,0 +1,113 @@
+"""Looks for changes in series, and files them as alerts."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from benchfleet.orchestrator.analysis.changes.find import Change, find_changes
+from benchfleet.orchestrator.history import webhook
+from benchfleet.orchestrator.store import alerts, histories
+from benchfleet.orchestrator.store.alerts import CPU, IMPROVEMENT, REGRESSION, Finding
+from benchfleet.orchestrator.store.database import Database, Transaction
+from benchfleet.orchestrator.store.histories import History, SeriesRecord
+
+_SAME_WITHIN = 5  # Points by which a change may move between detections, and be the same one.
+
+
+def after_run(database: Database, run: int) -> None:
+    with database.reading() as transaction:
+        touched = histories.series_of_run(transaction, run)
+    detect(database, touched)
+
+
+def detect(database: Database, series: Sequence[int]) -> None:
+    """Then the webhook, if there is one, is told of new alerts."""
+    with database.reading() as transaction:
+        portions = histories.in_portions(transaction, series)
+    for portion in portions:
+        with database.reading() as transaction:
+            records = histories.list_series(transaction, ids=portion)
+            pasts = histories.read(transaction, portion)
+        found = {
+            it.id: find_changes(np.array([p.value for p in pasts[it.id].points])) for it in records
+        }
+        with database.writing() as transaction:
+            alerts.lock_detection(transaction)
+            _file(transaction, records, pasts, found)
+    with database.writing() as transaction:
+        alerts.lock_detection(transaction)
+        _file_cpu_changes(transaction)
+    webhook.announce(database)
+
+
+def _file(
+    transaction: Transaction,
+    records: Sequence[SeriesRecord],
+    pasts: dict[int, History],
+    found: dict[int, list[Change]],
+) -> None:
+    filed = alerts.filed(transaction, list(found))
+    again, gone, new = dict[int, Finding](), list[int](), []
+    for series in records:
+        history = pasts[series.id]
+        index = (
+            {point.result: at for at, point in enumerate(history.points)}
+            if filed[series.id]
+            else {}
+        )
+        old = {
+            change: (kind, index.get(before), index.get(after))
+            for change, kind, before, after in filed[series.id]
+            if kind != CPU
+        }
+        for change in found[series.id]:
+            finding = _finding(series, history, change)
+            gaps = {
+                it: max(before + 1 - change.latest, change.earliest - after)
+                for it, (kind, before, after) in old.items()
+                if kind == finding.kind and before is not None and after is not None
+            }
+            if gaps and gaps[nearest := min(gaps, key=gaps.__getitem__)] <= _SAME_WITHIN:
+                again[nearest] = finding
+                del old[nearest]
+            else:
+                new.append((series.project_id, history.axis, finding))
+        gone += old
+    alerts.revise(transaction, again, gone)
+    # The surest first, so that they set the ranges which vaguer ones then join.
+    for one in sorted(new, key=lambda one: one[2].until - one[2].since):
+        alerts.file_new(transaction, *one)
+
+
+def _finding(series: SeriesRecord, history: History, change: Change) -> Finding:
+    worse = (change.size > 0) == (series.better == "lower")
+    results = (
+        history.points[at].result for at in (change.index, change.earliest - 1, change.latest)
+    )
+    first, before, after = results
+    since, until = history.place(change.earliest - 1), history.place(change.latest)
+    kind = REGRESSION if worse else IMPROVEMENT
+    return Finding(
+        series.id,
+        kind,
+        first,
+        before,
+        after,
+        since,
+        until,
+        change.size,
+        change.drift,
+        change.undone,
+    )
+
+
+def _file_cpu_changes(transaction: Transaction) -> None:
+    """Each cpu counts once, so a pool of mixed runners is not reported at every turn."""
+    for arrivals in histories.cpu_arrivals(transaction):
+        filed = alerts.filed(transaction, [one.series for one in arrivals])
+        for old, new in pairwise(arrivals):
+            if not any(kind == CPU for _, kind, _, _ in filed[new.series]):
+                times = old.measured_at.timestamp(), new.measured_at.timestamp()
+                finding = Finding(new.series, CPU, new.result, old.result, new.result, *times)
+                alerts.file_new(transaction, new.project_id, "time", finding)

@@ -1,0 +1,96 @@
+"""The verdict on each case of a comparison, however it was made."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.orchestrator.analysis.intervals import (
+    ENOUGH_HISTORY,
+    Verdict,
+)
+from benchfleet.orchestrator.records import ResultRecord
+
+Side = Sequence[ResultRecord]
+
+
+@dataclass(frozen=True)
+class Judged:
+    case: str
+    suite: str
+    node: str
+    better: str
+    verdict: Verdict
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    cases: Sequence[Judged]
+    differences: Sequence[str] = field(default=())
+
+
+def unjudged(one: ResultRecord, verdict: Verdict, reason: str | None = None) -> Judged:
+    return Judged(one.case, one.suite, one.node, one.better, verdict, reason=reason)
+
+
+def grouped(
+    side: Side, key: Callable[[ResultRecord], Hashable]
+) -> dict[Hashable, list[ResultRecord]]:
+    groups = defaultdict(list)
+    for one in side:
+        groups[key(one)].append(one)
+    return groups
+
+
+def other_cpu(old: str | None, new: ResultRecord) -> str:
+    names = (name or "an unknown cpu" for name in (old, new.cpu_name))
+    return "not compared: measured on {}, then on {}".format(*names)
+
+
+def unusable(side: Side) -> Judged | None:
+    """Why the newer side's results cannot be judged, if they cannot."""
+    last = side[-1]
+    if last.status != Status.OK:
+        verdict = Verdict.BROKEN if last.status.broken else Verdict.INCONCLUSIVE
+        return unjudged(last, verdict, f"{last.status}: {last.reason}")
+    if not values(side):
+        return unjudged(last, Verdict.INCONCLUSIVE, f"a value of {last.value:g} gives no ratio")
+    return None
+
+
+def values(side: Side) -> list[float]:
+    return [one.value for one in side if one.value and one.value > 0]
+
+
+def too_little(count: int) -> str:
+    return f"too little history to judge: {count} of {ENOUGH_HISTORY} results"
+
+
+def median_error(count: int) -> float:
+    return min(1, 1.25 / math.sqrt(count))
+
+
+def suite_means(cases: Sequence[Judged]) -> list[dict[str, Any]]:
+    """The geometric mean of each suite's changes, as cost: a rate that fell counts as a rise."""
+    suites = defaultdict(list)
+    for case in cases:
+        suites[case.suite].append(case)
+    means: list[dict[str, Any]] = []
+    for suite, own in sorted(suites.items()):
+        logs = [
+            math.log1p(max(it.change, -1 + 1e-12)) * (1 if it.better == "lower" else -1)
+            for it in own
+            if it.change is not None
+        ]
+        mean = math.expm1(fmean(logs)) if logs else None
+        means.append(
+            {"suite": suite, "change": mean, "cases": len(logs), "left_out": len(own) - len(logs)}
+        )
+    return means

@@ -1,0 +1,85 @@
+"""Judges a stored run against the history of its series."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+
+from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.agent.measure.messages import Status
+from benchfleet.orchestrator.analysis.intervals import Habit, Verdict, interval, judge
+from benchfleet.orchestrator.history.judged import (
+    Comparison,
+    Judged,
+    Side,
+    grouped,
+    median_error,
+    other_cpu,
+    too_little,
+    unjudged,
+    unusable,
+    values,
+)
+from benchfleet.orchestrator.records import State
+from benchfleet.orchestrator.store import histories, results, runs
+from benchfleet.orchestrator.store.database import Transaction
+from benchfleet.orchestrator.store.histories import History
+
+
+def judge_run(
+    transaction: Transaction, run: int, patterns: Sequence[str], threshold: float
+) -> Comparison:
+    if (record := runs.get(transaction, run)).state != State.DONE:
+        raise NothingToCompare(f"run {run} is {record.state}, so not all of it is measured")
+    found = [
+        it for it in results.find(transaction, patterns, run=run) if it.status != Status.SKIPPED
+    ]
+    if not found:
+        error = BadInput if patterns else NothingToCompare
+        raise error(f"run {run} measured no case{' that matches' * bool(patterns)}")
+    sides = list(grouped(found, lambda one: one.series).values())
+    pasts = histories.read(transaction, [side[0].series for side in sides])
+    cases = []
+    for side in sides:
+        if past := _earlier(pasts[side[0].series], side):
+            cases.append(unusable(side) or judge_against(past, side, threshold, len(sides)))
+        else:
+            cases.append(_without_history(transaction, side))
+    return Comparison(cases)
+
+
+def _earlier(history: History, side: Side) -> list[float]:
+    """What came before the run: in the history's own order if the run is in it, else by time."""
+    own = next((at for at, point in enumerate(history.points) if point.run == side[0].run), None)
+    if own is not None:
+        return [point.value for point in history.points[:own]]
+    return [point.value for point in history.points if point.measured_at <= side[0].measured_at]
+
+
+def judge_against(past: Sequence[float], side: Side, threshold: float, cases: int) -> Judged:
+    """A lone result is a regression only beyond the reach of the series' outliers."""
+    judged, level = unjudged(side[-1], Verdict.INCONCLUSIVE), math.log(median(values(side)))
+    if not (habit := Habit.of(past)):
+        change = math.expm1(min(level - math.log(median(past)), 700))
+        return replace(judged, change=change, reason=too_little(len(past)))
+    shift = level - habit.level
+    error = math.hypot(median_error(len(values(side))), median_error(habit.level_points))
+    low, high = interval(shift, habit.sigma * error, habit.freedom)
+    verdict, reach = judge(low, high, judged.better, threshold), habit.outlier_reach(cases) * error
+    judged = replace(judged, change=math.expm1(min(shift, 700)), low=low, high=high)
+    if verdict == Verdict.UNCHANGED or (verdict != Verdict.INCONCLUSIVE and abs(shift) > reach):
+        return replace(judged, verdict=verdict)
+    smallest = max(math.expm1(min(reach, 700)), threshold)
+    return replace(judged, reason=f"one run of this series shows only changes over {smallest:.0%}")
+
+
+def _without_history(transaction: Transaction, side: Side) -> Judged:
+    one = side[-1]
+    if one.status.broken:
+        return unjudged(one, Verdict.BROKEN, f"{one.status}: {one.reason}")
+    siblings = histories.list_series(
+        transaction, ids=histories.series_of_case(transaction, one.series)
+    )
+    if other := next((it for it in siblings if it.node == one.node and it.id != one.series), None):
+        return unjudged(one, Verdict.UNMEASURED, other_cpu(other.cpu_name, one))
+    return unjudged(one, Verdict.NEW, "no history on this node")

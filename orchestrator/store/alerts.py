@@ -1,0 +1,208 @@
+"""Changes, and the alerts that group them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import aliased
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.store.database import Transaction, batches, now
+from benchfleet.orchestrator.store.models import (
+    Alert,
+    Case,
+    Change,
+    Cpu,
+    Node,
+    Project,
+    Result,
+    Revision,
+    Series,
+)
+from benchfleet.orchestrator.store.results import joined
+
+REGRESSION, IMPROVEMENT, CPU = "regression", "improvement", "cpu"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A change as a detection sees it. The fields are those of the table `changes`."""
+
+    series_id: int
+    kind: str
+    result_id: int
+    before_id: int
+    after_id: int
+    since: float
+    until: float
+    size: float | None = None
+    drift: bool = False
+    undone: bool = False
+
+
+@dataclass(frozen=True)
+class End:
+    """One of the results around a change."""
+
+    series: int
+    run: int
+    revision: str | None
+    time: datetime
+    environment: int | None
+
+
+@dataclass(frozen=True)
+class ChangeRecord:
+    alert: int
+    series: int
+    project: str
+    case: str
+    node: str
+    cpu_name: str | None
+    kind: str
+    size: float | None
+    drift: bool
+    undone: bool
+    since: float
+    until: float
+    first: End
+    before: End
+    after: End
+
+
+@dataclass(frozen=True)
+class AlertRecord:
+    id: int
+    kind: str
+    decision: str | None
+    notes: Sequence[Mapping[str, str]]
+    created_at: datetime
+    notified: bool
+    changes: Sequence[ChangeRecord]  # Worst first.
+
+    @property
+    def state(self) -> str:
+        if not self.changes:
+            return "withdrawn"
+        if self.decision != "dismissed" and all(change.undone for change in self.changes):
+            return "fixed" if self.kind == REGRESSION else "undone"
+        return self.decision or "open"
+
+
+def lock_detection(transaction: Transaction) -> None:
+    """One detection files its changes at a time."""
+    transaction.execute(
+        select(Project.id).order_by(Project.id).limit(1).with_for_update(key_share=True)
+    )
+
+
+def filed(
+    transaction: Transaction, series: Sequence[int]
+) -> dict[int, list[tuple[int, str, int, int]]]:
+    """For each series, its changes' ids and kinds, and the results before and after each."""
+    found = defaultdict(list)
+    columns = (Change.series_id, Change.id, Change.kind, Change.before_id, Change.after_id)
+    for batch in batches(series):
+        for one, change, kind, before, after in transaction.execute(
+            select(*columns).where(Change.series_id.in_(batch))
+        ):
+            found[one].append((change, kind, before, after))
+    return found
+
+
+def revise(
+    transaction: Transaction, found_again: Mapping[int, Finding], gone: Sequence[int]
+) -> None:
+    """A change stays with its alert, and so with its decision, wherever it moves."""
+    rows = [vars(it) | {"id": change, "withdrawn": False} for change, it in found_again.items()]
+    for changes in (rows, [{"id": change, "withdrawn": True} for change in gone]):
+        if changes:
+            transaction.execute(update(Change), changes)
+
+
+def file_new(transaction: Transaction, project: int, axis: str, finding: Finding) -> None:
+    """Add it to an alert whose range it overlaps, narrowing that; or start one."""
+    kind = f"{finding.kind} drift" if finding.drift else finding.kind  # A wide range joins no step.
+    overlapping = select(Alert).filter_by(project_id=project, kind=kind, axis=axis)
+    since = min(finding.since, finding.until - 1e-3)  # Both ends may be at one revision.
+    overlapping = overlapping.where(Alert.until > since, Alert.since < finding.until)
+    alert = (
+        None if finding.kind == CPU else transaction.scalar(overlapping.order_by(Alert.id).limit(1))
+    )
+    if alert is None:
+        alert = Alert(project_id=project, kind=kind, axis=axis, since=since, until=finding.until)
+        alert.created_at = now(transaction)
+        transaction.add(alert)
+        transaction.flush()
+    alert.since, alert.until = max(alert.since, since), min(alert.until, finding.until)
+    transaction.add(Change(alert_id=alert.id, withdrawn=False, **vars(finding)))
+
+
+def list_changes(transaction: Transaction, alert: int | None = None) -> list[ChangeRecord]:
+    named = (Change.alert_id, Series.id, Project.name, Case.name, Node.name, Cpu.name, Change.kind)
+    own = (Change.size, Change.drift, Change.undone, Change.since, Change.until)
+    query = (
+        joined(*named, *own).join(Change, Change.series_id == Series.id).where(~Change.withdrawn)
+    )
+    for link in (Change.result_id, Change.before_id, Change.after_id):
+        result, revision = aliased(Result), aliased(Revision)
+        query = query.join(result, result.id == link).outerjoin(
+            revision, revision.id == result.revision_id
+        )
+        query = query.add_columns(
+            result.series_id,
+            result.run_id,
+            revision.name,
+            result.measured_at,
+            result.environment_id,
+        )
+    if alert is not None:
+        query = query.where(Change.alert_id == alert)
+    rows: Any = transaction.execute(query.order_by(Series.id, Change.until))
+    fields: Any = ([*row[:12], *(End(*row[at : at + 5]) for at in (12, 17, 22))] for row in rows)
+    return [ChangeRecord(*one) for one in fields]
+
+
+def list_alerts(transaction: Transaction, only: int | None = None) -> list[AlertRecord]:
+    members = defaultdict(list)
+    for change in sorted(list_changes(transaction, only), key=lambda it: -abs(it.size or 0)):
+        members[change.alert].append(change)
+    rows = (
+        [_get(transaction, only)] if only is not None else transaction.scalars(select(Alert)).all()
+    )
+    return [
+        AlertRecord(
+            it.id,
+            it.kind.split()[0],
+            it.decision,
+            it.notes,
+            it.created_at,
+            bool(it.notified_at),
+            members[it.id],
+        )
+        for it in rows
+    ]
+
+
+def decide(transaction: Transaction, alert: int, decision: str | None) -> None:
+    _get(transaction, alert).decision = decision
+
+
+def annotate(transaction: Transaction, alert: int, text: str) -> None:
+    row = _get(transaction, alert, lock=True)
+    row.notes = [*row.notes, {"time": now(transaction).isoformat(timespec="seconds"), "text": text}]
+
+
+def set_notified(transaction: Transaction, alerts: Sequence[int], notified: bool) -> None:
+    for batch in batches(alerts):
+        chosen = update(Alert).where(Alert.id.in_(batch))
+        transaction.execute(chosen.values(notified_at=now(transaction) if notified else None))
+
+
+def _get(transaction: Transaction, alert: int, *, lock: bool = False) -> Alert:
+    if not (0 < alert < 1 << 31 and (row := transaction.get(Alert, alert, with_for_update=lock))):
+        raise BadInput(f"there is no alert {alert} (see: benchfleet alerts list --all)")
+    return row

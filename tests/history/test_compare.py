@@ -1,0 +1,134 @@
+from dataclasses import replace
+
+import pytest
+
+from benchfleet.agent.errors import NothingToCompare
+from benchfleet.agent.measure.messages import Status
+from benchfleet.orchestrator.history.comparison import compare
+from benchfleet.orchestrator.history.judged import suite_means
+from benchfleet.orchestrator.history.run_gate import judge_run
+from benchfleet.orchestrator.store.database import Database
+from support.commands import as_json, benchfleet
+from support.histories import WIDE, entries, noisy, store
+from support.simulation import read
+
+QUIET = 0.002
+
+
+def compared(database, what, *names):
+    return read(database, compare, what, names, (), 0.02)
+
+
+def verdicts(comparison):
+    return {case.case: case.verdict for case in comparison.cases}
+
+
+def test_revisions_get_a_change_an_interval_and_a_verdict_for_each_case(database):
+    upgrade = lambda day: {"compiler": f"gcc {12 + (day >= 20)}"}  # noqa: E731
+    store(
+        database,
+        entries("a/slower", "n", noisy(30, 1, QUIET, at20=0.1), environment=upgrade),
+        entries(
+            "a/fewer",
+            "n",
+            noisy(30, 2, QUIET, at20=-0.1),
+            environment=upgrade,
+            unit="MB/s",
+            better="higher",
+        ),
+        entries("b/faster", "n", noisy(30, 3, QUIET, at20=-0.1), environment=upgrade),
+        entries("b/same", "n", noisy(30, 4, QUIET), environment=upgrade),
+        entries("b/noisy", "n", noisy(30, 5, 0.2), environment=upgrade),
+        entries("c/young", "n", [1, 2], first=19, environment=upgrade),
+        entries("c/gone", "n", [1], first=19, environment=upgrade),
+        entries("c/come", "n", [1], first=20, environment=upgrade),
+    )
+    found = compared(database, "revisions", "r019", "r020")
+    assert list(verdicts(found).values()) == [
+        "regressed",
+        "regressed",
+        "improved",
+        "unchanged",
+        "inconclusive",
+        "inconclusive",
+        "new",
+        "removed",
+    ]
+    assert found.cases[0].low < 0.1 < found.cases[0].high
+    assert "too little history" in found.cases[5].reason
+    assert found.differences == ["environment on n: compiler gcc 12 → gcc 13"]
+    assert suite_means(found.cases)[0]["change"] == pytest.approx(0.105, abs=0.01)
+    assert suite_means(found.cases)[2]["left_out"] == 2
+
+
+def test_nodes_are_compared_by_rate_with_the_features_that_differ(database):
+    store(
+        database,
+        entries("read", "small", noisy(9, 1, QUIET), threads=2, rates={"bytes/s": 20.0}),
+        entries("read", "big", noisy(9, 2, QUIET), threads=8, rates={"bytes/s": 80.0}, cpu=WIDE),
+    )
+    found = compared(database, "nodes", "small", "big")
+    assert (found.cases[0].change, found.cases[0].verdict) == (pytest.approx(-0.75), "improved")
+    assert found.differences == ["cpu: Plain → Wide", "features: +avx512bw +avx512f"]
+
+
+def test_nothing_is_compared_across_cpus_or_nodes_unasked(database):
+    store(database, entries("f", "n", noisy(9)))
+    store(database, entries("f", "n", [5], first=9, cpu=WIDE))
+    store(database, entries("f", "other", [5], first=9))
+    for found in (compared(database, "runs", "1", "2"), read(database, judge_run, 2, (), 0.02)):
+        (case,) = found.cases
+        assert (case.verdict, case.change) == ("unmeasured", None)
+        assert "on Plain, then on Wide" in case.reason
+    with pytest.raises(NothingToCompare, match="compare nodes"):
+        compared(database, "runs", "1", "3")
+
+
+def test_a_run_is_judged_against_the_level_since_the_last_step_and_not_the_future(database):
+    store(database, entries("f", "n", noisy(40, 1, QUIET, at30=0.5)))
+    run = store(database, entries("f", "n", [1.5], first=40)).run
+    store(database, entries("f", "n", noisy(30, 2, QUIET), first=41))
+    assert verdicts(read(database, judge_run, run, (), 0.02)) == {"f": "unchanged"}
+
+
+def test_a_series_that_has_spiked_before_needs_more_than_a_spike(database):
+    spiky = noisy(40, 1, QUIET)
+    spiky[10] = 1.3
+    store(database, entries("spiky", "n", spiky), entries("steady", "n", noisy(40, 2, QUIET)))
+    run = store(
+        database, *(entries(case, "n", [1.25], first=40) for case in ("spiky", "steady"))
+    ).run
+    assert verdicts(read(database, judge_run, run, (), 0.02)) == {
+        "spiky": "inconclusive",
+        "steady": "regressed",
+    }
+
+
+def test_gates_exit_status_says_what_happened():
+    def branch(case, value, **fields):
+        (entry,) = entries(case, "n", [value], first=40, **fields)
+        return [replace(entry, origin=replace(entry.origin, branch="feature"))]
+
+    with Database() as database:
+        store(
+            database,
+            entries("f", "n", noisy(40, 1, QUIET)),
+            entries("noisy", "n", noisy(40, 1, 0.2)),
+        )
+        store(database, branch("f", 1), branch("noisy", 1))
+        store(database, branch("f", 1.2))
+        store(database, branch("f", 0, status=Status.FAILED, reason="it crashed"))
+        store(database, branch("g", 1))
+    assert as_json("gate", "--run", 2)["verdict"] == "unchanged"
+    benchfleet("gate", "--run", 2, "--strict", status=4)
+    benchfleet("gate", "--run", 2, "nothing", status=2)
+    assert as_json("gate", "--run", 3, status=1)["cases"][0]["change"] == pytest.approx(
+        0.2, abs=0.01
+    )
+    benchfleet("gate", "--run", 3, "--threshold", "30%")
+    assert "it crashed" in benchfleet("gate", "--run", 4, status=3).stdout
+    assert "no history" in benchfleet("gate", "--run", 5, status=4).stdout
+    assert (
+        "Geometric mean of demo"
+        in benchfleet("compare", "runs", 2, 3, "--format", "markdown").stdout
+    )

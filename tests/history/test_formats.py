@@ -1,0 +1,263 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats import read
+from benchfleet.agent.formats.table import Spelling
+from benchfleet.agent.formats.units import conversion, is_rate
+from support import needs
+from support.commands import as_json, benchfleet
+
+CLEAN = "case,value,unit,time,node\nparse,1234.5,ms,2026-03-25,a\nsend,2.5,MB/s,2026-04-01,a\n"
+GOOGLE = {
+    "context": {"date": "2026-03-02T10:00:00+01:00", "host_name": "a", "commit": "abc"},
+    "benchmarks": [
+        *(
+            {
+                "name": "f/8",
+                "run_type": "iteration",
+                "real_time": it,
+                "time_unit": "us",
+                "hits": 3,
+                "bytes_per_second": 1e9,
+            }
+            for it in (1, 9, 2)
+        ),
+        {
+            "name": "f/8_mean",
+            "run_name": "f/8",
+            "run_type": "aggregate",
+            "aggregate_name": "mean",
+            "real_time": 4,
+        },
+        {"name": "g_median", "real_time": 7, "odd": float("nan")},
+        {"name": "f_BigO", "run_name": "f", "run_type": "aggregate", "aggregate_name": "BigO"},
+        {
+            "name": "h",
+            "real_time": 0,
+            "error_occurred": True,
+            "error_message": "architecture unsupported",
+        },
+        {"name": "i", "real_time": 0, "error_occurred": True, "error_message": "no input"},
+    ],
+}
+PYTEST = {
+    "machine_info": {
+        "node": "a",
+        "machine": "AMD64",
+        "cpu": {"brand_raw": "Example", "flags": ["avx2"]},
+    },
+    "commit_info": {
+        "id": "abc",
+        "time": "2026-01-01T00:00:00Z",
+        "dirty": True,
+        "branch": "(detached head)",
+    },
+    "benchmarks": [{"fullname": "t.py::test_x", "stats": {"median": 2, "data": [1, 2, 3]}}],
+}
+HYPERFINE = {
+    "results": [
+        {"command": "a", "median": 1, "times": [1]},
+        {"command": "b", "median": 1, "exit_codes": [0, 2]},
+    ]
+}
+CRITERION = (
+    "a long name\n      time:   [1.0 µs 1.5 µs 2.0 µs]\n  change:\n  time:   [-1.0% +0.5% "
+    "+2.0%]\n\x1b[32mb\x1b[0m  time:   [1 ps 2 ps 3 ps]\n"
+)
+
+
+@pytest.fixture
+def parsed(tmp_path):
+    def parse(content, **spelling):
+        path = tmp_path / "results"
+        text = content if isinstance(content, str | bytes) else json.dumps(content)
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        with read.explained(path):
+            return list(read.entries(path, Spelling(**spelling)))
+
+    return parse
+
+
+def test_google_benchmark_gives_medians_samples_counters_and_statuses(parsed):
+    f, g, h, i = parsed(GOOGLE)
+    assert (f.value, f.samples, f.counters, f.rates) == (
+        2e-6,
+        pytest.approx([1e-6, 9e-6, 2e-6]),
+        {"hits": 3},
+        {"bytes/s": 1e9},
+    )
+    assert (f.origin.node, f.origin.revision, f.origin.time) == (
+        "a",
+        "abc",
+        datetime(2026, 3, 2, 9, tzinfo=UTC),
+    )
+    assert (g.case, g.value, g.counters) == ("g", pytest.approx(7e-9), None)
+    assert [(it.status, it.value) for it in (h, i)] == [("skipped", None), ("failed", None)]
+
+
+def test_pytest_benchmark_gives_its_cpu_and_commit(parsed):
+    (entry,) = parsed(PYTEST)
+    assert (entry.case, entry.value, entry.samples) == ("t.py::test_x", 2, [1, 2, 3])
+    assert (entry.origin.cpu.arch, entry.origin.cpu.features) == ("x86_64", ("avx2",))
+    assert (entry.origin.dirty, entry.origin.branch) == (True, None)
+
+
+def test_a_command_that_failed_under_hyperfine_has_no_time(parsed):
+    assert [(it.status, it.value) for it in parsed(HYPERFINE)] == [("ok", 1), ("failed", None)]
+
+
+def test_criterions_text_has_long_names_and_colours(parsed):
+    assert [(it.case, it.value) for it in parsed(CRITERION)] == [
+        ("a long name", pytest.approx(1.5e-6)),
+        ("b", pytest.approx(2e-12)),
+    ]
+
+
+def test_criterions_folder_gives_the_new_run_only(tmp_path):
+    for run, time in (("new", 100), ("base", 900)):
+        (folder := tmp_path / "criterion/f" / run).mkdir(parents=True)
+        (folder / "benchmark.json").write_text('{"full_id": "g/f", "throughput": {"Bytes": 50}}')
+        (folder / "sample.json").write_text(
+            json.dumps({"iters": [2, 4], "times": [time, 2 * time]})
+        )
+    (entry,) = read.entries(tmp_path / "criterion", Spelling())
+    assert (entry.case, entry.value, entry.rates) == (
+        "g/f",
+        pytest.approx(50e-9),
+        {"bytes/s": pytest.approx(1e9)},
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\nCase;Value;Unit;Date;Node\nparse;1.234,5;ms;25.03.2026;a\nsend;2,5;MB/s;01.04.2026;a\n",
+        'Our results,,,,\n,,,,\n"case","value","unit","time","node",\n'
+        'parse,"1,234.5",ms,3/25/2026,a,\n\n,,,,\nsend, 2.5 ,MB/s,4/1/26,a,\n',
+        "node,case,unit,value,time,comment\na,parse,Milliseconds,1 "
+        "234.5,25/03/2026,x\na,send,MB/s,2.5e0,01/04/2026\n",
+        'case,value,unit,time,node\nparse,1234.5,ms,"Mar 25, '
+        '2026",a\ncase,value,unit,time,node\nsend,2.5,MB/s,46113,a\n',
+    ],
+)
+def test_a_csv_as_people_save_it_reads_as_the_clean_one(parsed, text):
+    clean = parsed(CLEAN)
+    assert [(it.value, it.unit, it.better) for it in clean] == [
+        (pytest.approx(1.2345), "s", "lower"),
+        (2.5, "MB/s", "higher"),
+    ]
+    assert parsed(text) == clean
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("case,value,unit\na,1,s\nb,fast,s\n", 'line 3: the value "fast" is not a number'),
+        ("case,value,unit\na,nan,s\n", "not a number"),
+        ("case,value,unit\na,-1,s\n", "negative"),
+        ("case,value,unit\na,1,5,s\n", "line 2 has more cells"),
+        ("case,value,unit\n,1,s\n", "line 2: the case is missing"),
+        ("case,value\na,1\n", 'no column "unit"'),
+        ("case;value;unit\na;1.234;s\n", "--decimal"),
+        ("case,value,unit,time\na,1,s,01/02/2026\n", "--dates"),
+        ("case,value,unit,time\na,1,s,13/02/2026\na,1,s,02/13/2026\n", "other way round"),
+        ("case,value,unit,time\na,1,s,March\n", "not a date"),
+        ("case,value,unit,better\na,1,s,up\n", "lower or higher"),
+        ("case,value,unit\ncafé,1,s\n".encode("cp1252"), "not UTF-8"),
+        ('{"results": [\n{"command": "a",, ', "line 2, column"),
+        ({"results": [{"command": "a", "median": "slow"}]}, r"at results\[0\].median"),
+        ({"other": 1}, "holds no results"),
+        ("", "holds no results"),
+    ],
+)
+def test_a_bad_file_gets_its_name_the_place_and_the_cause(parsed, content, message):
+    with pytest.raises(BadInput, match=f"results: .*{message}"):
+        parsed(content)
+
+
+def test_options_settle_what_a_file_does_not_show(parsed):
+    (entry,) = parsed(
+        "case;value;unit;time;better\na;1.234;J;01/02/2026;higher\n", decimal=",", day_first=True
+    )
+    assert (entry.value, entry.origin.time.month, entry.better) == (1234, 2, "higher")
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(1 << 36)
+    assert (
+        "over the limit of 256 MiB" in benchfleet("import", tmp_path / "huge.json", status=2).stderr
+    )
+
+
+def test_units_of_one_kind_convert_and_rates_are_known():
+    assert [
+        conversion(*it)
+        for it in (("GB/s", "MB/s"), ("KiB", "bytes"), ("req/min", "req/s"), ("MB/s", "s"))
+    ] == [1000, 1024, 1 / 60, None]
+    assert [is_rate(it) for it in ("ops/sec", "GFLOPS", "frames per second", "ns/op", "B/op")] == [
+        True
+    ] * 3 + [False] * 2
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from([CLEAN, CRITERION, *map(json.dumps, (GOOGLE, PYTEST, HYPERFINE))]), st.data()
+)
+def test_a_damaged_file_gives_results_or_a_clear_error(parsed, text, data):
+    at = data.draw(st.integers(0, len(text)))
+    damage = data.draw(
+        st.text(max_size=3) | st.sampled_from(["null", "-", "9" * 400, '"', "[]", "e999"])
+    )
+    try:
+        assert parsed(text[:at] + damage + text[at + data.draw(st.integers(0, 8)) :])
+    except BadInput as error:
+        assert "results" in str(error)
+
+
+def test_every_recorded_result_file_gives_its_known_times():
+    folder = needs.shared_data("results")
+    for name, facts in json.loads((folder / "expected.json").read_text()).items():
+        values = {it.case: it.value for it in read.entries(folder / name, Spelling())}
+        assert len(values) == facts["cases"], name
+        assert {case: values[case] for case in facts["seconds"]} == pytest.approx(
+            facts["seconds"], rel=1e-6, abs=0
+        ), name
+
+
+def test_the_faults_that_other_tools_met():
+    folder = needs.shared_data("cases")
+    names = (
+        "units-before.json",
+        "units-after.json",
+        "not-a-number.json",
+        "skipped.json",
+        "zero-time.json",
+        "throughput.csv",
+    )
+    benchfleet("import", *(folder / name for name in names))
+    rows = {row["case"]: row for row in as_json("results")}
+    assert [(rows[it]["value"], rows[it]["rates"]) for it in ("decode", "encode")] == [
+        (pytest.approx(250e-9), {}),
+        (pytest.approx(400e-9), {}),
+    ]
+    assert [
+        rows[it]["status"] for it in ("blend_neon", "blend_avx512", "load_file", "blend_scalar")
+    ] == ["skipped", "skipped", "failed", "ok"]
+    assert as_json("compare", "runs", 1, 2, status=4)["cases"][0]["change"] == pytest.approx(1 / 9)
+    zero = {it["case"]: it for it in as_json("compare", "runs", 5, 5, status=4)["cases"]}["true"]
+    assert (zero["verdict"], zero["change"]) == ("inconclusive", None)
+    (found,) = as_json("detect")
+    assert (found["revision"], found["kind"], found["change"]) == (
+        "r11",
+        "regression",
+        pytest.approx(-0.2, abs=0.02),
+    )
