@@ -1,6 +1,7 @@
 """What the coordinator runs on a node, each as one Ray task."""
 
 from dataclasses import dataclass
+from importlib import metadata
 
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.bench import describe
@@ -8,11 +9,14 @@ from benchfleet.agent.measure.messages import RoundReport, RoundRequest
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
 
+VERSION = metadata.version("benchfleet")
+
 
 @dataclass(frozen=True)
 class Introduction:
     machine: Machine
     labels: dict[str, str]
+    version: str = VERSION
 
 
 def introduce() -> Introduction:

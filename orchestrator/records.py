@@ -172,3 +172,4 @@ class ResultRecord:
     counters: Mapping[str, float] | None = None
     rounds: int = 0  # Independent processes behind the value.
     environment_id: int | None = None
+    in_history: bool = True

@@ -36,6 +36,6 @@ def listenable(host: str, port: int) -> str:
             address: str = server.getsockname()[0]
     except OSError as error:
         raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    if address == "0.0.0.0":
-        raise BadInput("--host takes the address by which the nodes reach this machine")
+    if address == "0.0.0.0" or (address.startswith("127.") and address != LOOPBACK):
+        raise BadInput(f"--host is {address}: give the address by which nodes reach this machine")
     return address

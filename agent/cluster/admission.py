@@ -19,8 +19,8 @@ from benchfleet.agent.errors import BadInput, BenchfleetError
 _FORGETTING = 30  # Seconds, in which the head notices that a node is gone.
 
 
-def check_admission(head: str, name: str | None) -> None:
-    """BadInput is final; any other error may pass."""
+def check_admission(head: str, name: str | None) -> Any:
+    """Returns a client of the head. BadInput is final; any other error may pass."""
     try:
         client = GcsClient(address=head)
         theirs = get_cluster_metadata(client)
@@ -50,6 +50,22 @@ def check_admission(head: str, name: str | None) -> None:
             )
     if name:
         _wait_for_name(client, name)
+    return client
+
+
+def check_first(client: Any, name: str, own_id: str) -> None:
+    """Two nodes of one name can pass the first check together; then the later one leaves."""
+    holders = (it for it in _alive(client) if it.labels.get(NAME_LABEL) == name)
+    first = min(holders, key=lambda it: (it.start_time_ms, it.node_id), default=None)
+    if first and first.node_id.hex() != own_id:
+        raise _taken(name, first)
+
+
+def _taken(name: str, holder: Any) -> BadInput:
+    return BadInput(
+        f'a node named "{name}" has already joined, from {holder.node_manager_address}: '
+        "give this one another with --name"
+    )
 
 
 def _wait_for_name(client: Any, name: str) -> None:
@@ -57,10 +73,7 @@ def _wait_for_name(client: Any, name: str) -> None:
     deadline = time.monotonic() + _FORGETTING
     while holder := next((it for it in _alive(client) if it.labels.get(NAME_LABEL) == name), None):
         if _answers(holder) or time.monotonic() > deadline:
-            raise BadInput(
-                f'a node named "{name}" has already joined, from {holder.node_manager_address}: '
-                "give this one another with --name"
-            )
+            raise _taken(name, holder)
         time.sleep(0.5)
 
 

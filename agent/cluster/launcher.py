@@ -20,7 +20,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from benchfleet.agent.cluster.access import NAME_LABEL
-from benchfleet.agent.cluster.admission import check_admission
+from benchfleet.agent.cluster.admission import check_admission, check_first
 from benchfleet.agent.cluster.daemons import Launch
 from benchfleet.agent.errors import BadInput, BenchfleetError
 
@@ -110,9 +110,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: _stop(launch.folder))
     threading.Thread(target=_stop_with_parent, args=(launch.folder,), daemon=True).start()
     try:
-        if launch.join:
-            check_admission(launch.join, launch.labels.get(NAME_LABEL))
+        name = launch.labels.get(NAME_LABEL)
+        head = launch.join and check_admission(launch.join, name)
         node = _start(launch)
+        if head and name:
+            check_first(head, name, node.node_id)
         print(json.dumps({"address": node.gcs_address}), file=replies)
         _keep_to_one_cpu()
         while not node.dead_processes():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 from statistics import median
 from typing import Annotated
@@ -32,7 +33,7 @@ def benchmark_folders(root: Path) -> list[Path]:
     return sorted(path.parent for path in root.rglob("sample.json") if path.parent.name == "new")
 
 
-def read_benchmark(benchmark: Benchmark, sample: Sample) -> Entry:
+def read_benchmark(benchmark: Benchmark, sample: Sample, written: datetime) -> Entry:
     if len(sample.iters) != len(sample.times):
         raise BadInput('"iters" and "times" differ in length')
     samples = [time / count * 1e-9 for time, count in zip(sample.times, sample.iters, strict=True)]
@@ -42,7 +43,7 @@ def read_benchmark(benchmark: Benchmark, sample: Sample) -> Entry:
         for kind, it in amounts
         if kind in _THROUGHPUTS and isinstance(it, int) and value
     }
-    return Entry(benchmark.full_id, Origin(), value, samples=samples, rates=rates)
+    return Entry(benchmark.full_id, Origin(time=written), value, samples=samples, rates=rates)
 
 
 def read_text(lines: Iterable[str]) -> list[Entry]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,9 @@ def _entries(path: Path, spelling: table.Spelling) -> Iterator[Entry]:
             with explained(folder.relative_to(path)):
                 benchmark = criterion.Benchmark.model_validate(_json(folder / "benchmark.json"))
                 sample = criterion.Sample.model_validate(_json(folder / "sample.json"))
-                yield criterion.read_benchmark(benchmark, sample)
+                # The folder keeps benchmarks that the last run left out; their time shows it.
+                written = datetime.fromtimestamp((folder / "sample.json").stat().st_mtime, UTC)
+                yield criterion.read_benchmark(benchmark, sample, written)
         return
     with table.open_text(path) as file:
         opening = "".join(file.read(4096).split())[:2]

@@ -17,7 +17,7 @@ _SPACERS = re.compile(r"[\s'’]")
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # A fraction, or thousands.
 _NUMBERS = {
     mark: re.compile(
-        rf"[-+]?([0-9]{{1,3}}([{group}][0-9]{{2,3}})*[{group}][0-9]{{3}}|[0-9]*)([{mark}][0-9]*)?([eE][-+]?[0-9]+)?"
+        rf"[-+]?([1-9][0-9]{{0,2}}([{group}][0-9]{{2,3}})*[{group}][0-9]{{3}}|[0-9]*)([{mark}][0-9]*)?([eE][-+]?[0-9]+)?"
     )
     for mark, group in (".,", ",.")
 }

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from unicodedata import normalize
 
 _SECONDS = {
     **{
@@ -25,7 +26,7 @@ _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 def seconds_in(unit: str) -> float | None:
     """None unless it is a time, or a time per call."""
-    return _SECONDS.get(_PER_CALL.sub("", unit.strip().casefold()))
+    return _SECONDS.get(_PER_CALL.sub("", normalize("NFKC", unit).strip(" .").casefold()))
 
 
 @lru_cache(maxsize=256)

@@ -22,7 +22,7 @@ from benchfleet.kernels.vector.target import Target, Unsupported
 
 SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 25, 0.001, 0.06
 _MEMORY_RESERVE = 512 << 20
-_PROBE_SECONDS = 120
+_PROBE_SECONDS, _SLOW_CASE, _HANGS_IN_A_ROUND = 120, 10, 5
 _SLOWEST_RATE = 2e7  # Bytes or operations a second; a worker slower than this has hung.
 _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
@@ -112,9 +112,9 @@ class Bench:
 
 
 def longest_round(request: RoundRequest) -> float:
-    """Seconds after which even a round in which every case hangs has answered."""
-    allowances = (_allowance(catalog.parse(name), request.timeout) for name in request.cases)
-    return _PROBE_SECONDS + sum(allowances)
+    """Seconds after which a round is taken for stuck: enough for several of its cases to hang."""
+    allowances = sorted(_allowance(catalog.parse(name), request.timeout) for name in request.cases)
+    return _PROBE_SECONDS + sum(allowances[-_HANGS_IN_A_ROUND:]) + len(allowances) * _SLOW_CASE
 
 
 def _allowance(case: Case, timeout: float) -> float:

@@ -41,7 +41,7 @@ class Outcome:
 class Noise:
     """What else went on during a round."""
 
-    load: float = 0  # The share of the usable CPUs' time that other processes took.
+    load: float = 0  # The CPUs that other processes took, over the usable ones or 8 at most.
     steal: float = 0  # The share that the hypervisor took.
     jitter: float = 0  # The typical case's interquartile range of samples, over their median.
     megahertz: float | None = None

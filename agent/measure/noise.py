@@ -9,6 +9,8 @@ import psutil
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.measure.messages import Noise
 
+_LOAD_CPUS = 8  # On a larger machine, two busy CPUs are as much a disturbance as on this many.
+
 
 class NoiseWatch:
     def __init__(self, cpus: Sequence[int]) -> None:
@@ -46,7 +48,7 @@ class NoiseWatch:
         clock = sorted(self._megahertz)
         edge = len(clock) // 10
         return Noise(
-            load=max(0, others) / capacity,
+            load=max(0, others) / capacity * max(1, len(self._cpus) / _LOAD_CPUS),
             steal=stolen / capacity,
             jitter=jitter,
             megahertz=statistics.median(clock) if clock else None,

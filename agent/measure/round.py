@@ -20,7 +20,7 @@ def run_round(node: NodeSettings, request: RoundRequest) -> RoundReport:
         with Bench(node, machine) as bench:
             for case in cases:
                 outcomes.append(bench.measure(case, request.timeout))
-                if outcomes[-1].status == Status.OK:
+                if outcomes[-1].status == Status.OK and case.settings.core == "performance":
                     watch.note_clock(place(machine, case.settings).cpus[0])
         worked = sum(worker.cpu_seconds for worker in bench.workers)
         noise = watch.result(worked, (outcome.samples for outcome in outcomes))

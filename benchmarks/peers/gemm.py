@@ -9,7 +9,7 @@ from benchfleet.agent.measure.process import Refused
 from benchfleet.kernels import catalog
 from peers.table import head, row
 
-TURNS = 25
+TURNS = 15
 SPIN_DOWN = 0.1  # Seconds for which OpenBLAS's idle threads keep their cores.
 
 

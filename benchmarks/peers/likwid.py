@@ -12,7 +12,7 @@ from benchfleet.agent.measure.placement import place
 from benchfleet.kernels import catalog, entry
 from peers.table import head, row
 
-TURNS, WINDOW = 11, 0.05  # Seconds.
+TURNS, WINDOW = 9, 0.05  # Seconds.
 
 
 def heading():

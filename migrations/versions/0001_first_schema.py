@@ -160,6 +160,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("project_id", "name", name="uq_revisions_project_id_name"),
     )
     op.create_table(
+        "former_names",
+        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name="fk_former_names_case_id"),
+        sa.PrimaryKeyConstraint("case_id", "name", name="pk_former_names"),
+    )
+    op.create_table(
         "runs",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project_id", sa.Integer(), nullable=False),

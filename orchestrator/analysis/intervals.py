@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from benchfleet.orchestrator.analysis.changes.find import find_steps
-from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, middle
+from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, SHORTEST, middle
 from benchfleet.orchestrator.analysis.summary import MAD_TO_SIGMA
 
 ENOUGH_HISTORY = 6  # Results, to tell a series' noise.
@@ -54,9 +54,10 @@ class Habit:
         strays = np.abs(np.concatenate([part - middle(part) for part in segments]))
         free = len(logs) - len(segments)
         sigma = max(MAD_TO_SIGMA * middle(strays) * len(logs) / free, LEAST_NOISE)
+        furthest = float(strays[: 1 - SHORTEST].max())  # The last two may be a step beginning.
         recent = segments[-1][-_LEVEL_POINTS:]
         # A median of deviations is about as steady as a standard deviation of half as many.
-        return cls(middle(recent), len(recent), sigma, min(free // 2, _TAILS), float(strays.max()))
+        return cls(middle(recent), len(recent), sigma, min(free // 2, _TAILS), furthest)
 
     def outlier_reach(self, cases: int) -> float:
         """How far one result may stray by chance, when so many cases are looked at together."""

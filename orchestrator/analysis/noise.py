@@ -10,7 +10,7 @@ _MARGIN = 2  # Times the level that nine in ten of its rounds stay under.
 
 # Each sign of noise: the level under which it never counts, and how it reads.
 _SIGNS = {
-    "load": (0.25, "other processes took {:.0%} of the CPUs"),
+    "load": (0.25, "other processes made a load of {:.0%}"),
     "steal": (0.10, "the hypervisor took {:.0%} of the CPUs"),
     "clock_drop": (0.40, "the clock fell by {:.0%}"),
     "jitter": (0.15, "samples scattered by {:.0%}"),

@@ -38,7 +38,8 @@ def import_files(
         bool, typer.Option("--here", help="They are from this machine: add its cpu.")
     ] = False,
     main_branch: Annotated[
-        str | None, typer.Option(help="Set the project's own; by default main, master or trunk.")
+        str | None,
+        typer.Option(help="The project's own from now on; by default main, master or trunk."),
     ] = None,
     decimal: Annotated[
         DecimalMark | None, typer.Option(help="For a CSV that does not show it.")
@@ -86,7 +87,7 @@ def import_files(
                 continue
             touched.update(done.series)
             remarks = [
-                "nothing new" * (done.run is None),
+                "nothing new" * (not done.results),
                 f"{done.known} were stored already" * bool(done.known),
                 f"{done.outside_history} feed no history: a dirty tree or a side branch"
                 * bool(done.outside_history),

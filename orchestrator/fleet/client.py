@@ -4,9 +4,11 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.fleet import planning
 from benchfleet.orchestrator.fleet.embedded import run_here
@@ -70,16 +72,16 @@ def _look(database: Database, run: int) -> tuple[RunRecord, str | None]:
     end_abandoned(database)
     with database.reading() as transaction:
         record = runs.get(transaction, run)
-        served = record.local or leases.holder(transaction, leases.FLEET)
+        served = leases.holder(transaction, leases.of_run(run) if record.local else leases.FLEET)
     return record, None if served else "the coordinator is down"
 
 
 def end_abandoned(database: Database) -> None:
-    """With no fleet, nobody else would. It writes only if it must."""
+    """Without a coordinator, nobody else would. A role that may not write leaves it."""
     with database.reading() as transaction:
-        needed = not leases.is_fleet(transaction) and runs.abandoned(transaction)
+        needed = runs.abandoned(transaction)
     if needed:
-        with database.writing() as transaction:
+        with suppress(BenchfleetError), database.writing() as transaction:
             runs.end_abandoned(transaction)
 
 
@@ -111,5 +113,9 @@ def request_to_retry(record: RunRecord) -> Request:
         raise BadInput(f"run {record.id} is still {record.state}: cancel it first")
     if record.kind != Kind.MEASURE:
         raise BadInput(f"run {record.id} is of kind {record.kind}, which cannot be retried")
+    if record.local and (
+        other := next((it.node for it in record.jobs if it.node != host_name()), None)
+    ):
+        raise BadInput(f"run {record.id} was local to {other}: retry it there")
     unfinished = tuple(job.node for job in record.jobs if job.state != State.DONE)
     return replace(record.request, only_nodes=unfinished or record.request.only_nodes)

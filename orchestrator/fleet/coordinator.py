@@ -6,6 +6,8 @@ In memory there are only the rounds in flight, and a lost one is simply run agai
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from benchfleet.agent import tasks
@@ -19,7 +21,7 @@ from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
 from benchfleet.orchestrator.fleet.roster import Roster
 from benchfleet.orchestrator.records import NodeRecord, OpenJob, RunRecord, State
 from benchfleet.orchestrator.store import jobs, nodes, rounds, runs
-from benchfleet.orchestrator.store.database import Database, Transaction, now
+from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction, now
 
 _log = logging.getLogger(__name__)
 
@@ -33,8 +35,14 @@ class Flight:
 
 
 class Coordinator:
-    def __init__(self, database: Database, cluster: Cluster, only_run: int | None = None) -> None:
-        """With `only_run`, it serves that local run and leaves the fleet's alone."""
+    def __init__(
+        self, database: Database, cluster: Cluster, only_run: int | None = None, grace: float = 0
+    ) -> None:
+        """With `only_run`, it serves that local run and leaves the fleet's alone.
+
+        For `grace` seconds it takes no absent node for gone, since it may be joining again.
+        """
+        self._settled_at = time.monotonic() + grace
         self._database, self._cluster, self._only_run = database, cluster, only_run
         self.roster = Roster(database, cluster, fleet=only_run is None)
         self._flights: dict[Ticket, Flight] = {}
@@ -48,7 +56,8 @@ class Coordinator:
             if self.roster.expects(ticket):
                 self.roster.hear(ticket, answer)
             elif ticket in self._flights:
-                self._land(self._flights[ticket], answer)
+                with self._costing_only(self._flights[ticket].assignment.job):
+                    self._land(self._flights[ticket], answer)
                 del self._flights[ticket]
             del self._answers[ticket]
         with self._database.reading() as transaction:
@@ -69,7 +78,10 @@ class Coordinator:
         with self._database.reading() as transaction:
             waiting = runs.awaiting_jobs(transaction, self._only_run)
             known = nodes.list_nodes(transaction) if waiting else []
+        absent = any(node.state == "offline" for node in known)
         for run in waiting:
+            if run.request.one_per_cpu and absent and time.monotonic() < self._settled_at:
+                continue
             with self._database.writing() as transaction:
                 try:
                     if chosen := self._targets(run, known):
@@ -92,6 +104,8 @@ class Coordinator:
         self._recall({job.id for job in open_jobs})
         busy = {flight.node for flight in self._flights.values()}
         decisions = decide(open_jobs, self.roster.online, busy, resting, moment)
+        if time.monotonic() < self._settled_at:
+            decisions.give_up = [it for it in decisions.give_up if it[0].node in resting]
         if decisions.wait or decisions.stop_waiting or decisions.give_up:
             with self._database.writing() as transaction:
                 for job, reason in decisions.wait:
@@ -101,15 +115,28 @@ class Coordinator:
                 for job, reason in decisions.give_up:
                     jobs.fail(transaction, job.id, reason)
         for job in decisions.start:
-            self._start(job)
+            with self._costing_only(job.id):
+                self._start(job)
+
+    @contextmanager
+    def _costing_only(self, job: int) -> Iterator[None]:
+        """A job that cannot be handled, such as one planned by another version, stops no other."""
+        try:
+            yield
+        except DatabaseUnavailable:
+            raise
+        except Exception as error:
+            _log.exception("job %d cannot go on", job)
+            with self._database.writing() as transaction:
+                jobs.fail(transaction, job, f"{type(error).__name__}: {error}")
 
     def _start(self, job: OpenJob) -> None:
         with self._database.writing() as transaction:
             assignment = jobs.next_round(transaction, job.id, planning.plan)
         if assignment:
+            deadline = time.monotonic() + longest_round(assignment.request)
             member = self.roster.online[job.node]
             ticket = self._cluster.start(member, tasks.measure, assignment.request)
-            deadline = time.monotonic() + longest_round(assignment.request)
             self._flights[ticket] = Flight(job.node, member, assignment, deadline)
 
     def _recall(self, wanted: set[int]) -> None:

@@ -49,6 +49,8 @@ class Roster:
 
     def hear(self, ticket: Ticket, answer: object) -> None:
         name, member = self._asked[ticket]
+        if isinstance(answer, tasks.Introduction) and answer.version != tasks.VERSION:
+            answer = Lost(f"it has benchfleet {answer.version}, not {tasks.VERSION}")
         if isinstance(answer, tasks.Introduction):
             with self._database.writing() as transaction:
                 nodes.register(transaction, name, answer.machine)
@@ -57,7 +59,7 @@ class Roster:
             _log.info("%s is online: %s", name, answer.machine.cpu.name)
             self.online[name] = member
         elif isinstance(answer, Lost):
-            self.trouble = f"{name} could not describe itself: {answer.cause}"
+            self.trouble = f"{name} cannot take work: {answer.cause}"
             _log.info("%s", self.trouble)
             self._ask_after[member] = time.monotonic() + _RETRY_AFTER
         del self._asked[ticket]

@@ -20,6 +20,7 @@ from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 
 _log = logging.getLogger(__name__)
 _CHORES_EVERY = 2  # Seconds.
+_REJOINING = 45  # Seconds that agents may take to find a head that has restarted.
 
 
 def serve(
@@ -31,22 +32,33 @@ def serve(
 ) -> NoReturn:
     """Start a Ray head, or join the cluster at `attach_to`. `announce` gets the head's address."""
     webhook.configured()
-    with _hold(database) as held:
-        if attach_to:
-            join, host = route_to(attach_to)
-        else:
-            join, host = None, listenable(*listen)
-            if not access.token_file.exists():
-                access.write_token()
-        access.check()
-        labels = {VERSION_LABEL: metadata.version("benchfleet")}
-        launch = Launch(str(private_folder()), host, listen[1], join, labels)
+    with database.reading() as transaction:
+        stays_a_fleets = leases.is_fleet(transaction)
+    try:
         with (
-            Daemons(launch, access, node=None) as daemons,
+            _hold(database) as held,
+            _daemons(access, listen, attach_to) as daemons,
             connect(load_ray(access), daemons) as cluster,
         ):
+            stays_a_fleets = True
             announce(daemons.address())
-            _coordinate(database, Coordinator(database, cluster), held)
+            _coordinate(database, Coordinator(database, cluster, grace=_REJOINING), held)
+    finally:
+        if not stays_a_fleets:  # It never came up, so `run` goes on measuring this machine.
+            with database.writing() as transaction:
+                leases.forget_fleet(transaction)
+
+
+def _daemons(access: Access, listen: tuple[str, int], attach_to: str | None) -> Daemons:
+    if attach_to:
+        join, host = route_to(attach_to)
+    else:
+        join, host = None, listenable(*listen)
+        if not access.token_file.exists():
+            access.write_token()
+    access.check()
+    labels = {VERSION_LABEL: metadata.version("benchfleet")}
+    return Daemons(Launch(str(private_folder()), host, listen[1], join, labels), access, node=None)
 
 
 def _hold(database: Database) -> lease.Lease:

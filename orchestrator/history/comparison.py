@@ -72,12 +72,16 @@ def _side(transaction: Transaction, what: str, name: str, patterns: Sequence[str
         if name not in {node.name for node in nodes.list_nodes(transaction)}:
             raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
         found = results.find(transaction, patterns, nodes=[name])
-        present = {one.project: one.cpu for one in found}  # They come oldest first.
-        found = [one for one in found if one.cpu == present[one.project]]
+        present = {(one.project, one.case): one.cpu for one in found}  # They come oldest first.
+        former = {one.cpu for one in found if one.cpu != present[one.project, one.case]}
+        found = [one for one in found if one.cpu not in former - {found[-1].cpu}]
+        found = list({(one.project, one.case): one for one in found}.values())
     elif what == "revisions":
         found = results.find(
             transaction, patterns, revision=results.full_revision(transaction, name)
         )
+        clean = {one.series for one in found if one.in_history}
+        found = [one for one in found if one.in_history or one.series not in clean]
     elif name.isdecimal() and len(name) < 12:
         found = results.find(transaction, patterns, run=runs.get(transaction, int(name)).id)
     else:
@@ -129,6 +133,8 @@ def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool
     before, after = ({"" if across else it.node: it for it in side} for side in (old, new))
     for node in sorted(before.keys() & after.keys()):
         a, b, where = before[node], after[node], f" on {node}" * bool(node)
+        if across and a.revision != b.revision:
+            lines.append(f"revision: {a.revision or 'none'} → {b.revision or 'none'}")
         if a.cpu != b.cpu:
             lines.append(f"cpu{where}: {a.cpu_name or 'unknown'} → {b.cpu_name or 'unknown'}")
         had, has = (features.get(it.cpu or "", frozenset()) for it in (a, b))

@@ -1,6 +1,7 @@
 """Looks for changes in series, and files them as alerts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -62,7 +63,7 @@ def _file(
             if kind != CPU
         }
         for change in found[series.id]:
-            finding = _finding(series, history, change)
+            axis, finding = _on_an_axis(history, change, _finding(series, history, change))
             gaps = {
                 it: max(before + 1 - change.latest, change.earliest - after)
                 for it, (kind, before, after) in old.items()
@@ -72,7 +73,7 @@ def _file(
                 again[nearest] = finding
                 del old[nearest]
             else:
-                new.append((series.project_id, history.axis, finding))
+                new.append((series.project_id, axis, finding))
         gone += old
     alerts.revise(transaction, again, gone)
     # The surest first, so that they set the ranges which vaguer ones then join.
@@ -102,12 +103,24 @@ def _finding(series: SeriesRecord, history: History, change: Change) -> Finding:
     )
 
 
+def _on_an_axis(history: History, change: Change, finding: Finding) -> tuple[str, Finding]:
+    """A change within one revision's results lies in time, not among the revisions."""
+    if finding.since < finding.until:
+        return history.axis, finding
+    since, until = (
+        history.points[at].measured_at.timestamp() for at in (change.earliest - 1, change.latest)
+    )
+    return "time", replace(finding, since=since, until=until)
+
+
 def _file_cpu_changes(transaction: Transaction) -> None:
     """Each cpu counts once, so a pool of mixed runners is not reported at every turn."""
     for arrivals in histories.cpu_arrivals(transaction):
         filed = alerts.filed(transaction, [one.series for one in arrivals])
         for old, new in pairwise(arrivals):
-            if not any(kind == CPU for _, kind, _, _ in filed[new.series]):
+            # Two tools describe one cpu in two ways, but have no case in common.
+            shared = histories.share_a_case(transaction, old.series, new.series)
+            if shared and not any(kind == CPU for _, kind, _, _ in filed[new.series]):
                 times = old.measured_at.timestamp(), new.measured_at.timestamp()
                 finding = Finding(new.series, CPU, new.result, old.result, new.result, *times)
                 alerts.file_new(transaction, new.project_id, "time", finding)

@@ -19,29 +19,26 @@ DEFAULT_PROJECT = "imported"
 
 def import_file(database: Database, path: Path, given: Origin, spelling: Spelling) -> Imported:
     """What is `given` overrides the file. The same file, given the same, goes in once."""
-    identity = (
-        read.digest(path),
-        given.project,
-        given.node,
-        given.revision,
-        given.time,
-        given.branch,
-    )
+    identity = (read.digest(path), given.project, given.node, given.revision, given.time)
     file_hash = hashlib.sha256(repr(identity).encode()).hexdigest()
     with database.writing() as transaction, read.explained(path):
-        if imports.run_with_hash(transaction, file_hash):
-            return Imported(None, 0, 0, 0, ())
+        if earlier := imports.run_with_hash(transaction, file_hash):
+            return Imported(earlier, 0, 0, 0, ())
         entries = _completed(read.entries(path, spelling), given)
         return imports.store(transaction, entries, file_hash, path.absolute().name)
 
 
 def _completed(entries: Iterable[Entry], given: Origin) -> Iterator[Entry]:
     overrides = {it.name: value for it in fields(given) if (value := getattr(given, it.name))}
-    if given.revision:  # What the file says of its own revision no longer holds.
-        overrides |= {"committed": None, "dirty": False}
     here = host_name()
     for entry in entries:
         origin = entry.origin
+        if (
+            origin.committed
+            and given.revision
+            and not str(origin.revision).startswith(given.revision)
+        ):
+            origin = replace(origin, committed=None, dirty=False)  # Those were of another revision.
         defaults: dict[str, Any] = {
             "project": origin.project or DEFAULT_PROJECT,
             "node": origin.node or here,

@@ -20,7 +20,7 @@ from benchfleet.orchestrator.history.judged import (
     unusable,
     values,
 )
-from benchfleet.orchestrator.records import State
+from benchfleet.orchestrator.records import Kind, State
 from benchfleet.orchestrator.store import histories, results, runs
 from benchfleet.orchestrator.store.database import Transaction
 from benchfleet.orchestrator.store.histories import History
@@ -31,9 +31,7 @@ def judge_run(
 ) -> Comparison:
     if (record := runs.get(transaction, run)).state != State.DONE:
         raise NothingToCompare(f"run {run} is {record.state}, so not all of it is measured")
-    found = [
-        it for it in results.find(transaction, patterns, run=run) if it.status != Status.SKIPPED
-    ]
+    found = results.find(transaction, patterns, run=run)
     if not found:
         error = BadInput if patterns else NothingToCompare
         raise error(f"run {run} measured no case{' that matches' * bool(patterns)}")
@@ -43,9 +41,24 @@ def judge_run(
     for side in sides:
         if past := _earlier(pasts[side[0].series], side):
             cases.append(unusable(side) or judge_against(past, side, threshold, len(sides)))
-        else:
+        elif side[-1].status != Status.SKIPPED:
             cases.append(_without_history(transaction, side))
+    if record.kind == Kind.IMPORT:  # A file is a whole suite; a run may have asked for part.
+        cases += _removed(transaction, found, pasts, patterns)
     return Comparison(cases)
+
+
+def _removed(
+    transaction: Transaction, found: Side, pasts: dict[int, History], patterns: Sequence[str]
+) -> list[Judged]:
+    """The cases that the file before this one had, on the same nodes, and this one lacks."""
+    earlier = (point.run for past in pasts.values() for point in past.points)
+    if (previous := max((run for run in earlier if run < found[0].run), default=None)) is None:
+        return []
+    present = {(one.node, one.case) for one in found}
+    before = results.find(transaction, patterns, run=previous, nodes={one.node for one in found})
+    gone = {(it.node, it.case): it for it in before if (it.node, it.case) not in present}
+    return [unjudged(one, Verdict.REMOVED) for one in gone.values()]
 
 
 def _earlier(history: History, side: Side) -> list[float]:

@@ -1,12 +1,13 @@
 """Changes, and the alerts that group them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.errors import BadInput
@@ -127,11 +128,13 @@ def file_new(transaction: Transaction, project: int, axis: str, finding: Finding
     """Add it to an alert whose range it overlaps, narrowing that; or start one."""
     kind = f"{finding.kind} drift" if finding.drift else finding.kind  # A wide range joins no step.
     overlapping = select(Alert).filter_by(project_id=project, kind=kind, axis=axis)
-    since = min(finding.since, finding.until - 1e-3)  # Both ends may be at one revision.
+    since = min(
+        finding.since, math.nextafter(finding.until, -math.inf)
+    )  # Both ends may be at one revision.
     overlapping = overlapping.where(Alert.until > since, Alert.since < finding.until)
-    alert = (
-        None if finding.kind == CPU else transaction.scalar(overlapping.order_by(Alert.id).limit(1))
-    )
+    overlapping = overlapping.where(Alert.kind != CPU)  # Each node's new cpu stands alone.
+    candidates = transaction.scalars(overlapping.order_by(Alert.id))
+    alert = next((it for it in candidates if _can_take(transaction, it, finding)), None)
     if alert is None:
         alert = Alert(project_id=project, kind=kind, axis=axis, since=since, until=finding.until)
         alert.created_at = now(transaction)
@@ -139,6 +142,14 @@ def file_new(transaction: Transaction, project: int, axis: str, finding: Finding
         transaction.flush()
     alert.since, alert.until = max(alert.since, since), min(alert.until, finding.until)
     transaction.add(Change(alert_id=alert.id, withdrawn=False, **vars(finding)))
+
+
+def _can_take(transaction: Transaction, alert: Alert, finding: Finding) -> bool:
+    """An alert that people have dealt with must not hide something much worse."""
+    if not (alert.decision or alert.notified_at):
+        return True
+    worst = select(func.max(func.abs(Change.size))).filter_by(alert_id=alert.id, withdrawn=False)
+    return abs(finding.size or 0) <= 2 * (transaction.scalar(worst) or 0)
 
 
 def list_changes(transaction: Transaction, alert: int | None = None) -> list[ChangeRecord]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import case, func, select
+from sqlalchemy import case, func, intersect, select
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.records import Kind
@@ -192,3 +192,10 @@ def series_of_case(transaction: Transaction, series: int) -> list[int]:
     """That series, and those of its case on other nodes and cpus."""
     own_case = select(Series.case_id).filter_by(id=series).scalar_subquery()
     return list(transaction.scalars(select(Series.id).where(Series.case_id == own_case)))
+
+
+def share_a_case(transaction: Transaction, first: int, second: int) -> bool:
+    """Whether any case was measured on the node and cpu of both these series."""
+    where = (transaction.get_one(Series, one) for one in (first, second))
+    cases = (select(Series.case_id).filter_by(node_id=it.node_id, cpu_id=it.cpu_id) for it in where)
+    return transaction.execute(intersect(*cases).limit(1)).first() is not None

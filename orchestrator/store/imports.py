@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from itertools import islice
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import count, islice
 from typing import Any
 
-from sqlalchemy import delete, exists, func, insert, select, update
-from sqlalchemy.orm import aliased
+from sqlalchemy import delete, func, insert, select, update
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry, KnownCpu
 from benchfleet.agent.formats.units import conversion
 from benchfleet.orchestrator.records import Kind, Request, State
-from benchfleet.orchestrator.store import nodes, runs
+from benchfleet.orchestrator.store import histories, nodes, runs
 from benchfleet.orchestrator.store.database import Transaction, batches, id_of, insert_missing, now
 from benchfleet.orchestrator.store.models import (
     RATE_COLUMNS,
@@ -24,10 +23,12 @@ from benchfleet.orchestrator.store.models import (
     Revision,
     Run,
     Samples,
+    Series,
 )
 from benchfleet.orchestrator.store.series import (
     CaseSpec,
     StoredCase,
+    new_names,
     refresh_latest,
     series_ids,
     stored_cases,
@@ -40,7 +41,7 @@ _Table: Any = Result.__table__
 
 @dataclass(frozen=True)
 class Imported:
-    run: int | None  # None if the database had every result already.
+    run: int | None  # The earlier one, for the very same file; None if another had it all.
     results: int
     known: int  # Results that it had, and that were left out.
     outside_history: int  # Those of a dirty tree or a side branch.
@@ -64,6 +65,7 @@ def store(
     while chunk := list(islice(stream, _CHUNK)):
         by_project = defaultdict(list)
         for entry in chunk:
+            writer.date(entry)
             by_project[str(entry.origin.project)].append(entry)
         for project, own in by_project.items():
             writer.write(transaction.get_one(Project, runs.project_id(transaction, project)), own)
@@ -77,10 +79,20 @@ class _Writer:
         self._cases: dict[tuple[int, str], StoredCase] = {}
         self._series: dict[tuple[int, str | None, KnownCpu | None], int] = {}
         self._environments: dict[tuple[tuple[str, str], ...], int] = {}
-        self._written = 0
+        self._written, self._undated = 0, self._now
+        self._ties = count()  # Revisions of one date keep the file's order.
+
+    def date(self, entry: Entry) -> None:
+        """Results without a time are a microsecond apart, which keeps the file's order."""
+        if entry.origin.time is None:
+            self._undated += timedelta(microseconds=1)
+            entry.origin = replace(entry.origin, time=self._undated)
 
     def write(self, project: Project, entries: list[Entry]) -> None:
         self._run = self._run or self._start_run(project)
+        renamed = new_names(self._transaction, project.id)
+        for entry in entries:
+            entry.case = renamed.get(entry.case, entry.case)
         self._learn_cases(project, entries)
         self._learn_series(project, entries)
         revisions = self._revisions(project, entries)
@@ -147,11 +159,18 @@ class _Writer:
                 "name": name,
                 "branch": origin.branch,
                 "position": origin.committed and int(origin.committed.timestamp()),
-                "first_measured_at": origin.time or self._now,
+                "first_measured_at": (origin.time or self._now)
+                + timedelta(microseconds=next(self._ties)),
             }
             for name, origin in reversed(origins.items())
         ]
         insert_missing(self._transaction, Revision, rows)
+        for row in rows:  # Another tool's file may have brought it without its place.
+            if row["position"]:
+                unplaced = update(Revision).filter_by(
+                    project_id=project.id, name=row["name"], position=None
+                )
+                self._transaction.execute(unplaced.values(position=row["position"]))
         query = select(Revision.name, Revision.id).filter_by(project_id=project.id)
         found = (
             self._transaction.execute(query.where(Revision.name.in_(it)))
@@ -174,7 +193,7 @@ class _Writer:
             "revision_id": revisions.get(origin.revision or ""),
             "environment_id": self._environment(entry),
             "in_history": not origin.dirty and (origin.branch is None or origin.branch in main),
-            "measured_at": origin.time or self._now,
+            "measured_at": origin.time,
             "status": entry.status.value,
             "reason": entry.reason and entry.reason.replace("\0", ""),
             "value": entry.value and entry.value * factor,
@@ -192,11 +211,11 @@ class _Writer:
         return self._environments[key]
 
     def finish(self) -> Imported:
-        known = _drop_known(self._transaction, self._run, self._now)
+        series = list(self._series.values())
+        known = _drop_known(self._transaction, self._run, series, (self._now, self._undated))
         if known == self._written:
             self._transaction.execute(delete(Run).filter_by(id=self._run))
             return Imported(None, 0, known, 0, ())
-        series = list(self._series.values())
         refresh_latest(self._transaction, series)
         outside = select(func.count()).where(Result.run_id == self._run, ~Result.in_history)
         return Imported(
@@ -208,26 +227,46 @@ class _Writer:
         )
 
 
-def _drop_known(transaction: Transaction, run: int, undated: datetime) -> int:
-    """A file that grew, or was saved again, repeats results: the same value at the same time.
-
-    A result without a time is recognised by its revision instead.
-    """
-    old = aliased(Result)
-    twin = exists().where(
-        old.series_id == Result.series_id,
-        old.run_id != run,
-        old.value.is_not_distinct_from(Result.value),
-        old.revision_id.is_not_distinct_from(Result.revision_id),
+def _drop_known(
+    transaction: Transaction, run: int, series: Sequence[int], undated: tuple[datetime, datetime]
+) -> int:
+    """A file that grew, or was saved again, repeats results. `undated` spans the made-up times."""
+    older = select(Series.id).where(Series.latest_result_id.is_not(None))
+    known = [
+        it
+        for batch in batches(series)
+        for it in transaction.scalars(older.where(Series.id.in_(batch)))
+    ]
+    columns = select(
+        Result.id,
+        Result.run_id,
+        Result.series_id,
+        Result.value,
+        Result.revision_id,
+        Result.measured_at,
     )
-    dated = twin.where(old.measured_at == Result.measured_at)
-    by_revision = (Result.measured_at == undated) & twin.where(
-        old.revision_id == Result.revision_id
-    )
-    repeated = transaction.scalars(
-        select(Result.id).where(Result.run_id == run, dated | by_revision)
-    ).all()
+    repeated = []
+    for portion in histories.in_portions(transaction, known):
+        rows = [
+            row
+            for it in batches(portion)
+            for row in transaction.execute(columns.where(Result.series_id.in_(it)))
+        ]
+        old = {mark for _, owner, *rest in rows if owner != run for mark in _marks(*rest)}
+        for result, owner, one, value, revision, time in rows:
+            whole, by_time, by_revision = _marks(one, value, revision, time)
+            if undated[0] < time <= undated[1]:
+                mark = by_revision if revision else None
+            else:  # A time to the microsecond is one measurement's, whatever revision it is given.
+                mark = by_time if time.microsecond else whole
+            if owner == run and mark in old:
+                repeated.append(result)
     for batch in batches(repeated):
         transaction.execute(delete(Samples).where(Samples.result_id.in_(batch)))
         transaction.execute(delete(_Table).where(_Table.c.id.in_(batch)))
     return len(repeated)
+
+
+def _marks(*result: Any) -> tuple[object, object, object]:
+    series, value, revision, time = result
+    return (series, value, revision, time), (series, value, time), (series, value, revision)

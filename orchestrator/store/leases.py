@@ -46,3 +46,10 @@ def expiry(transaction: Transaction, name: str) -> datetime:
 
 def is_fleet(transaction: Transaction) -> bool:
     return transaction.get(Lease, FLEET) is not None
+
+
+def forget_fleet(transaction: Transaction) -> None:
+    """Unless a coordinator is alive."""
+    transaction.execute(
+        delete(Lease).where(Lease.name == FLEET, Lease.expires_at <= now(transaction))
+    )

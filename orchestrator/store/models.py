@@ -186,6 +186,14 @@ class Case(Base):
     better: Mapped[str]
 
 
+class FormerName(Base):
+    """A renamed case's old name, under which files may go on bringing its results."""
+
+    __tablename__ = "former_names"
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
 class Series(Base):
     __tablename__ = "series"
     __table_args__ = (

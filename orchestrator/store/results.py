@@ -45,6 +45,7 @@ _COLUMNS = {
     "spread": Result.spread,
     "threads": Result.threads,
     "doubt": Result.doubt,
+    "in_history": Result.in_history,
     "counters": Result.counters,
     "rounds": Result.round_values,
     "environment_id": Result.environment_id,

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import ColumnElement, exists, insert, select, update
 
 from benchfleet.agent.errors import BadInput
@@ -28,6 +29,15 @@ def project_id(transaction: Transaction, name: str) -> int:
     return id_of(transaction, Project, {"name": name})
 
 
+def stored_form(request: Request) -> Any:
+    """Checked here, since one that could not be read back would stop the whole queue."""
+    try:
+        return REQUEST.dump_python(REQUEST.validate_python(vars(request)), mode="json")
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInput(f"{first['loc'][0]}: {first['msg'].lower()}") from None
+
+
 def submit(
     transaction: Transaction,
     request: Request,
@@ -40,7 +50,7 @@ def submit(
         project_id=project_id(transaction, BUILT_IN),
         kind=kind,
         state=State.QUEUED,
-        request=REQUEST.dump_python(request, mode="json"),
+        request=stored_form(request),
         local=local,
         schedule=schedule,
         created_at=now(transaction),

@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, select, true, update
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.units import conversion
 from benchfleet.orchestrator.store.database import Transaction, batches, insert_missing
-from benchfleet.orchestrator.store.models import Case, Change, Project, Result, Series
+from benchfleet.orchestrator.store.models import Case, Change, FormerName, Project, Result, Series
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,13 @@ def join_histories(transaction: Transaction, old: str, new: str, project: str | 
     target = transaction.scalar(select(Case).filter_by(project_id=source.project_id, name=new))
     if target is None:  # Results under the new name are yet to come.
         source.name = new
+        _remember(transaction, source.id, source.id, old, new)
         return []
     if conversion(source.unit, target.unit) != 1 or source.better != target.better:
         raise BadInput(
             f'"{old}" is in {source.unit} and "{new}" in {target.unit}: they cannot be joined'
         )
+    _remember(transaction, source.id, target.id, old, new)
     joined = []
     for one in transaction.scalars(select(Series).filter_by(case_id=source.id)).all():
         joined.append(series_ids(transaction, [target.id], one.node_id, one.cpu_id)[target.id])
@@ -111,3 +113,14 @@ def join_histories(transaction: Transaction, old: str, new: str, project: str | 
     transaction.execute(delete(Case).filter_by(id=source.id))
     refresh_latest(transaction, joined)
     return joined
+
+
+def _remember(transaction: Transaction, source: int, target: int, old: str, new: str) -> None:
+    transaction.execute(delete(FormerName).filter_by(case_id=source, name=new))  # Renamed back.
+    transaction.execute(update(FormerName).filter_by(case_id=source).values(case_id=target))
+    insert_missing(transaction, FormerName, [{"case_id": target, "name": old}])
+
+
+def new_names(transaction: Transaction, project: int) -> dict[str, str]:
+    query = select(FormerName.name, Case.name).join(Case).where(Case.project_id == project)
+    return {row[0]: row[1] for row in transaction.execute(query)}

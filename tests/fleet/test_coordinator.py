@@ -220,7 +220,7 @@ def test_an_unusually_busy_node_is_put_off_and_in_the_end_measured_as_doubtful(f
     fleet.cluster.nodes["a"].noise = Noise(load=0.8)
     run = fleet.submit(selector="node=a")
     fleet.step(3)
-    assert "put off: other processes took 80%" in fleet.job(run).reason
+    assert "put off: other processes made a load of 80%" in fleet.job(run).reason
     assert fleet.job(run).rounds_done == 0
     monkeypatch.setattr(decisions, "PUT_OFF_AT_MOST", timedelta(0))
     with fleet.database.writing() as transaction:
@@ -281,3 +281,23 @@ def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):
                 client.submit(reader, Request((ABS,)))
             with pytest.raises(Exception, match="permission denied"), ci.writing() as transaction:
                 transaction.execute(text("DELETE FROM samples"))
+
+
+def test_a_job_that_cannot_be_handled_stops_no_other(fleet):
+    run = fleet.submit()
+    fleet.step()
+    with fleet.database.writing() as transaction:
+        plan = '{"cases": ["unary/gone/f32/1"], "rounds": [[0], [0]]}'
+        transaction.execute(text(f"UPDATE jobs SET plan = '{plan}' WHERE id = 1"))
+    assert [job.state for job in fleet.finish(run).jobs] == ["failed", "done", "done"]
+    with pytest.raises(BadInput, match="one_per_cpu"):
+        fleet.submit(one_per_cpu=None)
+
+
+def test_a_new_coordinator_gives_nodes_time_to_come_back(fleet):
+    run = fleet.submit(selector="node=a", offline_wait=0)
+    fleet.cluster.leave("a")
+    fleet.coordinator = Coordinator(fleet.database, fleet.cluster, grace=3600)
+    fleet.step(4)
+    fleet.cluster.join("a")
+    assert fleet.finish(run).state == State.DONE

@@ -96,6 +96,10 @@ def test_from_bare_machines_to_runs_and_back(lab):
 
 
 def test_each_refusal_has_its_own_message(lab, tmp_path):
+    assert "cannot listen on" in refusal(
+        lab.head, "serve", "--host", "10.77.0.99", "--db", lab.network_url
+    )
+    assert lab.query("SELECT * FROM leases") == []
     lab.serve()
     assert lab.token.stat().st_mode & 0o077 == 0
     lab.join("a")

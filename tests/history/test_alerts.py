@@ -58,8 +58,7 @@ def test_a_node_too_noisy_for_a_finding_is_not_counted_as_spared(database):
 
 
 def test_a_decision_survives_when_the_step_moves(database):
-    values = noisy(60, sigma=0.002, at20=0.04, at23=0.0)
-    values[20:22] *= 0.994
+    values = noisy(60, sigma=0.002, at20=0.04)
     add(database, entries("f", "a", values[:30]))
     with database.writing() as transaction:
         alerts.decide(transaction, 1, "dismissed")
@@ -67,7 +66,7 @@ def test_a_decision_survives_when_the_step_moves(database):
     # Results from the same days come in late, and put the step earlier.
     found = add(
         database,
-        *(entries("f", "a", [1.04 + 1e-4 * it] * 3, first=17) for it in range(3)),
+        entries("f", "a", [1.04] * 2, first=19),
         entries("f", "a", values[30:], first=30),
     )
     assert read(database, alerts.list_changes)[0].first.revision != first
@@ -143,3 +142,32 @@ def test_the_commands_list_acknowledge_annotate_and_dismiss(tmp_path):
     benchfleet("alerts", "dismiss", 1)
     assert (as_json("alerts", "list"), len(as_json("alerts", "--all"))) == ([], 1)
     assert "no alert 9" in benchfleet("alerts", "dismiss", 9, status=2).stderr
+
+
+def test_two_tools_descriptions_of_one_machine_are_no_change_of_cpu(database):
+    assert add(database, entries("f", "a", [1]), entries("g", "a", [1], first=1, cpu=WIDE)) == []
+
+
+def test_a_dismissed_alert_does_not_hide_a_much_worse_change(database):
+    add(database, entries("f", "a", noisy(40, at20=0.1)))
+    with database.writing() as transaction:
+        alerts.decide(transaction, 1, "dismissed")
+    found = add(
+        database, entries("g", "a", noisy(40, at20=0.1)), entries("h", "a", noisy(40, at20=0.5))
+    )
+    assert [(it["state"], it["cases"]) for it in found] == [
+        ("dismissed", ["f", "g"]),
+        ("open", ["h"]),
+    ]
+
+
+@pytest.mark.parametrize("columns", ["{at},", ",", "same,", "{at},2026-01-01"])
+def test_changes_at_different_places_are_two_alerts_however_rows_are_dated(tmp_path, columns):
+    pairs = enumerate(zip(noisy(60, at10=0.3), noisy(60, 1, at50=0.3), strict=True))
+    rows = (
+        f"{case},{value},s,{columns.format(at=at)}\n"
+        for at, both in pairs
+        for case, value in zip("fg", both, strict=True)
+    )
+    (tmp_path / "f.csv").write_text("case,value,unit,revision,time\n" + "".join(rows))
+    assert "2 open alerts" in benchfleet("import", tmp_path / "f.csv").stderr

@@ -25,7 +25,7 @@ def test_a_clear_step_is_found_where_it_is_with_its_size(at):
 
 
 def test_one_or_two_outliers_are_not_a_change_wherever_they_are():
-    for at in (0, 1, 40, 98, 99):
+    for at in (0, 1, 40, 97, 98, 99):
         values = noisy(100, at)
         values[at : at + 2] *= 5
         assert places(values) == []

@@ -122,9 +122,8 @@ def test_gates_exit_status_says_what_happened():
     assert as_json("gate", "--run", 2)["verdict"] == "unchanged"
     benchfleet("gate", "--run", 2, "--strict", status=4)
     benchfleet("gate", "--run", 2, "nothing", status=2)
-    assert as_json("gate", "--run", 3, status=1)["cases"][0]["change"] == pytest.approx(
-        0.2, abs=0.01
-    )
+    slower, gone = as_json("gate", "--run", 3, status=1)["cases"]
+    assert (slower["change"], gone["verdict"]) == (pytest.approx(0.2, abs=0.01), "removed")
     benchfleet("gate", "--run", 3, "--threshold", "30%")
     assert "it crashed" in benchfleet("gate", "--run", 4, status=3).stdout
     assert "no history" in benchfleet("gate", "--run", 5, status=4).stdout
@@ -132,3 +131,10 @@ def test_gates_exit_status_says_what_happened():
         "Geometric mean of demo"
         in benchfleet("compare", "runs", 2, 3, "--format", "markdown").stdout
     )
+
+
+def test_running_a_regression_again_does_not_make_it_an_outlier(database):
+    store(database, entries("f", "n", noisy(40, 1, QUIET)))
+    for day in (40, 41):
+        run = store(database, entries("f", "n", [1.3], first=day)).run
+        assert verdicts(read(database, judge_run, run, (), 0.02)) == {"f": "regressed"}

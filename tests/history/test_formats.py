@@ -261,3 +261,10 @@ def test_the_faults_that_other_tools_met():
         "regression",
         pytest.approx(-0.2, abs=0.02),
     )
+
+
+def test_a_fraction_under_one_settles_the_decimal_mark(parsed):
+    assert [it.value for it in parsed("case;value;unit\na;0,125;sec.\nb;1,250;s\n")] == [
+        0.125,
+        1.25,
+    ]

@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from benchfleet.agent.formats.entry import Origin
 from benchfleet.agent.formats.table import Spelling
 from benchfleet.orchestrator.history.importing import import_file
 from benchfleet.orchestrator.store import histories, imports, results, runs
+from benchfleet.orchestrator.store.series import join_histories
 from support.commands import as_json, benchfleet
 from support.histories import START, entries, store
 from support.simulation import read
@@ -31,7 +33,10 @@ def stored(database):
 
 def test_the_same_file_or_a_longer_one_adds_only_what_is_new(database, load):
     assert load(HEADER + FIRST).results == 1
-    assert load(HEADER + FIRST).run is load(HEADER + "\n" + FIRST).run is None
+    assert [(it.run, it.results) for it in (load(HEADER + FIRST), load(HEADER + "\n" + FIRST))] == [
+        (1, 0),
+        (None, 0),
+    ]
     grown = load(HEADER + FIRST + SECOND)
     assert (grown.results, grown.known) == (1, 1)
     assert [(it.value, it.unit) for it in stored(database)] == [
@@ -105,3 +110,27 @@ def test_benchfleets_own_output_imports_into_another_database(tmp_path, style):
         "=1+1",
         as_json("probe")["key"],
     )
+
+
+def test_a_growing_file_follows_a_rename(database, load):
+    load(HEADER + FIRST)
+    with database.writing() as transaction:
+        join_histories(transaction, "send", "transmit", None)
+    load(HEADER + FIRST + SECOND)
+    assert [(it.case, it.revision) for it in stored(database)] == [
+        ("transmit", "r1"),
+        ("transmit", "r2"),
+    ]
+
+
+def test_benchmarks_left_over_in_criterions_folder_are_not_new_results(database, tmp_path):
+    def measure(name, revision):
+        (folder := tmp_path / "criterion" / name / "new").mkdir(parents=True)
+        (folder / "benchmark.json").write_text(json.dumps({"full_id": name}))
+        (folder / "sample.json").write_text('{"iters": [1], "times": [5]}')
+        os.utime(folder / "sample.json", (0, 1.7e9 + len(name) + 0.25))
+        import_file(database, tmp_path / "criterion", Origin(revision=revision), Spelling())
+
+    measure("f", "r1")
+    measure("gg", "r2")
+    assert [(it.case, it.revision) for it in stored(database)] == [("f", "r1"), ("gg", "r2")]

@@ -1,7 +1,7 @@
 """Tells a slow drift from steps."""
 
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 
@@ -37,11 +37,16 @@ def find_ramp(values: Floats, steps: list[int]) -> Ramp | None:
     rises = centred @ values / (centred * centred).sum(axis=1)
     misfits = (values - values.mean() - rises[:, None] * centred).std(axis=1)
     best = int(misfits.argmin())
-    parts = [values[start:stop] for start, stop in pairwise([0, *steps, count])]
-    stairs = np.concatenate([part - part.mean() for part in parts]).std()
     if steps:  # One step is the simpler story; several are not.
-        found = misfits[best] < stairs * (0.9 if len(steps) == 1 else 1.05)
+        left, slope = (_less_stairs(it, steps) for it in (values, rises[best] * shapes[best]))
+        found = misfits[best] < left.std() * (0.9 if len(steps) == 1 else 1.05)
+        # A steep, curved drift fits no ramp well, but unlike stairs it rises between its steps too.
+        found |= len(steps) >= 3 and left @ slope > slope @ slope / 3
     else:
         found = abs(rises[best]) > _SIZE * max(misfits[best], LEAST_NOISE)
     before = float(values.mean() - rises[best] * shapes[best].mean())
     return Ramp(*spans[best], before, before + float(rises[best])) if found else None
+
+
+def _less_stairs(values: Floats, steps: list[int]) -> Floats:
+    return np.concatenate([part - part.mean() for part in np.split(values, steps)])

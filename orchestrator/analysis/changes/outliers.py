@@ -14,6 +14,7 @@ from benchfleet.orchestrator.analysis.summary import MAD_TO_SIGMA
 
 # Log likelihood ratios to reach. Outliers come in bursts, so a short episode needs more.
 _STEP, _EPISODE, _BURST = 12.0, 14.0, 20.0
+_DISSENT = 3.0  # The log likelihood ratio at which one point speaks against a step.
 _BANDWIDTH = 0.5
 _NEAR = np.array([1, 1.5, 2, 1.5, 1])  # A place counts with its neighbours: ±2 is near enough.
 _PLAUSIBLE = 0.05  # Of the likeliest place's probability.
@@ -79,7 +80,16 @@ def _removals(likelihood: Floats, places: list[int]) -> list[tuple[float, list[i
         merged = max(sum(fits[level][first : last + 1]) for level in (first, last))
         return float(sum(fits[at][at] for at in range(first, last + 1)) - merged)
 
-    singles = [(loss(at, at + 1) - _STEP, [at]) for at in range(len(places))]
+    def support(at: int) -> int:
+        """The points, on its weaker side, that do not speak against a step."""
+        favour = np.diff(likelihood[at + 1] - likelihood[at])
+        before, after = -favour[edges[at] : edges[at + 1]], favour[edges[at + 1] : edges[at + 2]]
+        return int(min((before > -_DISSENT).sum(), (after > -_DISSENT).sum()))
+
+    singles = [
+        (loss(at, at + 1) - _STEP if support(at) >= SHORTEST else -np.inf, [at])
+        for at in range(len(places))
+    ]
     return singles + [
         (loss(at, at + 2) - _EPISODE - _BURST / (stop - start), [at, at + 1])
         for at, (start, stop) in enumerate(pairwise(places))
