@@ -35,17 +35,17 @@ def size_curves(rows: Sequence[Row], levels: Sequence[CacheLevel], *, latency: b
     size = alt.X("bytes:Q", title="bytes per thread").scale(type="log", base=2, nice=False)
     size = size.axis(values=ticks, labelExpr=_SIZE_LABEL)
     title = "ns per load (lower is better)" if latency else "GB/s (higher is better)"
-    lines = (
-        alt.Chart({"values": points})
-        .mark_line(point=True)
-        .encode(
-            size,
-            alt.Y("y:Q", title=title).scale(type="log", nice=False, padding=24),
-            alt.Color("op:N", title=None, sort=["read"]).scale(range=_COLOURS),
-            alt.StrokeDash("setting:N", title=None),
-            tooltip=["case:N", "result:N"],
-        )
+    base = alt.Chart({"values": points}).encode(
+        size,
+        alt.Y("y:Q", title=title).scale(type="log", nice=False, padding=24),
+        alt.Color("op:N", title=None, sort=["read"]).scale(range=_COLOURS),
+        tooltip=["case:N", "result:N"],
     )
+    # A line through two or three sizes would suggest a curve that was not measured.
+    dense = base.transform_joinaggregate(sizes="count()", groupby=["op", "setting"])
+    dashes = alt.StrokeDash("setting:N", title=None).legend(symbolStrokeColor="gray")
+    lines = dense.transform_filter("datum.sizes > 3").mark_line().encode(dashes)
+    lines += base.mark_circle(size=36, opacity=1)
     marks = [{"bytes": level.size, "name": level.name} for level in levels if level.size]
     edges = alt.Chart({"values": marks}).encode(size)
     labels = edges.mark_text(align="right", dx=-4, y=8, color="gray").encode(text="name:N")
