@@ -22,7 +22,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 from benchfleet.orchestrator.analysis.changes.find import find_changes
-from benchfleet.orchestrator.analysis.intervals import Verdict
+from benchfleet.orchestrator.analysis.intervals import Crowd, Habit, Verdict
 from benchfleet.orchestrator.history.run_gate import judge_against
 
 BENCHFLEET = str(Path(sys.executable).with_name("benchfleet"))
@@ -85,9 +85,9 @@ def speed(series):
 def replay(series):
     """An alert counts once, however it moves, and even if it is withdrawn later."""
     quiet, alerts = [np.array(one["values"]) for one in series if one["kind"] == "none"], Counter()
-    for values in quiet:
-        raised = []
-        for end in range(1, len(values) + 1):
+    raised_by_series = [[] for _ in quiet]
+    for end in range(1, max(map(len, quiet)) + 1):
+        for values, raised in zip(quiet, raised_by_series, strict=True):
             for change in find_changes(values[:end]):
                 near = (
                     it.earliest - 5 <= change.latest and change.earliest <= it.latest + 5
@@ -108,26 +108,25 @@ def replay(series):
 def gate(series):
     """A run is one point of each of 100 series, judged against the 30 or more before it."""
     quiet = [one["values"] for one in series if one["kind"] == "none"]
+    random, failed, caught = np.random.default_rng(0), [], {0.1: [], 0.25: [], 1.0: []}
 
-    def regressed(values, at, factor):
-        result = SimpleNamespace(
-            case="", suite="", node="", better="lower", value=values[at] * factor
-        )
-        return judge_against(values[:at], [result], 0.02, CASES).verdict == Verdict.REGRESSED
+    def regressed(habit, value, crowd):
+        result = SimpleNamespace(case="", suite="", node="", better="lower", value=value)
+        return judge_against(habit, [result], 0.02, crowd).verdict == Verdict.REGRESSED
 
-    alarms = np.array([[regressed(one, at, 1) for at in range(30, POINTS)] for one in quiet])
-    random = np.random.default_rng(0)
-    runs = [
-        alarms[random.choice(len(quiet), CASES, replace=False), at].any()
-        for at in random.integers(POINTS - 30, size=10000)
-    ]
-    print(
-        f"false alarms: {alarms.sum()} of {alarms.size} results; {np.mean(runs):.1%} of "
-        "unchanged runs"
-    )
-    for slowdown in (0.1, 0.25, 1.0):
-        caught = [regressed(one, at, 1 + slowdown) for one in quiet for at in range(30, POINTS, 10)]
-        print(f"{slowdown:.0%} slowdowns caught: {np.mean(caught):.0%}")
+    for at in range(30, POINTS):
+        known = [(Habit.of(values[:at]), values[at]) for values in quiet]
+        for _ in range(30):
+            run = [known[it] for it in random.choice(len(known), CASES, replace=False)]
+            crowd = Crowd.of([habit for habit, _ in run])
+            failed.append(any(regressed(*one, crowd) for one in run))
+            for slowdown, each in caught.items():
+                each += [
+                    regressed(habit, value * (1 + slowdown), crowd) for habit, value in run[:5]
+                ]
+    print(f"unchanged runs that fail: {sum(failed)} of {len(failed)}, {np.mean(failed):.1%}")
+    for slowdown, each in caught.items():
+        print(f"{slowdown:.0%} slowdowns of one case that are caught: {np.mean(each):.1%}")
 
 
 def main():

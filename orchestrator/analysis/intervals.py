@@ -59,10 +59,28 @@ class Habit:
         # A median of deviations is about as steady as a standard deviation of half as many.
         return cls(middle(recent), len(recent), sigma, min(free // 2, _TAILS), furthest)
 
-    def outlier_reach(self, cases: int) -> float:
-        """How far one result may stray by chance, when so many cases are looked at together."""
-        by_tails = float(stdtrit(self.freedom, 1 - _FALSE_ALARMS / cases)) * self.sigma
-        return max(by_tails, _PAST_OUTLIER * self.furthest)
+
+@dataclass(frozen=True)
+class Crowd:
+    """The series of one run. Among many, some result is often an outlier."""
+
+    cases: int
+    furthest: float  # That any result of any of them has strayed.
+    furthest_sigmas: float
+
+    @classmethod
+    def of(cls, habits: Sequence[Habit]) -> "Crowd":
+        furthest = max((one.furthest for one in habits), default=0)
+        return cls(len(habits), furthest, max((it.furthest / it.sigma for it in habits), default=0))
+
+    def reach(self, habit: Habit, results: int) -> float:
+        """How far the median of so many results of one series may stray by chance."""
+        by_tails = float(stdtrit(habit.freedom, 1 - _FALSE_ALARMS / self.cases)) * habit.sigma
+        if results >= SHORTEST:
+            return by_tails
+        # Outliers are too rare for one series' past to show them all; its neighbours' help.
+        by_neighbours = min(self.furthest, self.furthest_sigmas * habit.sigma)
+        return max(by_tails, _PAST_OUTLIER * habit.furthest, by_neighbours)
 
 
 def interval(log_change: float, sigma: float, freedom: int) -> tuple[float, float]:

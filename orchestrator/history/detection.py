@@ -30,6 +30,7 @@ def detect(database: Database, series: Sequence[int]) -> None:
         with database.reading() as transaction:
             records = histories.list_series(transaction, ids=portion)
             pasts = histories.read(transaction, portion)
+        records.sort(key=lambda it: len(pasts[it.id].points))  # Equal lengths share their set-up.
         found = {
             it.id: find_changes(np.array([p.value for p in pasts[it.id].points])) for it in records
         }

@@ -7,7 +7,7 @@ from statistics import median
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
-from benchfleet.orchestrator.analysis.intervals import Habit, Verdict, interval, judge
+from benchfleet.orchestrator.analysis.intervals import Crowd, Habit, Verdict, interval, judge
 from benchfleet.orchestrator.history.judged import (
     Comparison,
     Judged,
@@ -37,10 +37,14 @@ def judge_run(
         raise error(f"run {run} measured no case{' that matches' * bool(patterns)}")
     sides = list(grouped(found, lambda one: one.series).values())
     pasts = histories.read(transaction, [side[0].series for side in sides])
-    cases = []
-    for side in sides:
-        if past := _earlier(pasts[side[0].series], side):
-            cases.append(unusable(side) or judge_against(past, side, threshold, len(sides)))
+    earlier = [_earlier(pasts[side[0].series], side) for side in sides]
+    habits = [Habit.of(past) for past in earlier]
+    crowd, cases = Crowd.of([habit for habit in habits if habit]), []
+    for side, past, habit in zip(sides, earlier, habits, strict=True):
+        if habit:
+            cases.append(unusable(side) or judge_against(habit, side, threshold, crowd))
+        elif past:
+            cases.append(unusable(side) or _with_little_history(past, side))
         elif side[-1].status != Status.SKIPPED:
             cases.append(_without_history(transaction, side))
     if record.kind == Kind.IMPORT:  # A file is a whole suite; a run may have asked for part.
@@ -69,16 +73,19 @@ def _earlier(history: History, side: Side) -> list[float]:
     return [point.value for point in history.points if point.measured_at <= side[0].measured_at]
 
 
-def judge_against(past: Sequence[float], side: Side, threshold: float, cases: int) -> Judged:
-    """A lone result is a regression only beyond the reach of the series' outliers."""
-    judged, level = unjudged(side[-1], Verdict.INCONCLUSIVE), math.log(median(values(side)))
-    if not (habit := Habit.of(past)):
-        change = math.expm1(min(level - math.log(median(past)), 700))
-        return replace(judged, change=change, reason=too_little(len(past)))
-    shift = level - habit.level
+def _with_little_history(past: Sequence[float], side: Side) -> Judged:
+    change = math.expm1(min(math.log(median(values(side))) - math.log(median(past)), 700))
+    return replace(unjudged(side[-1], Verdict.INCONCLUSIVE, too_little(len(past))), change=change)
+
+
+def judge_against(habit: Habit, side: Side, threshold: float, crowd: Crowd) -> Judged:
+    """A lone result is a regression only beyond the reach of outliers."""
+    judged = unjudged(side[-1], Verdict.INCONCLUSIVE)
+    shift = math.log(median(values(side))) - habit.level
     error = math.hypot(median_error(len(values(side))), median_error(habit.level_points))
     low, high = interval(shift, habit.sigma * error, habit.freedom)
-    verdict, reach = judge(low, high, judged.better, threshold), habit.outlier_reach(cases) * error
+    verdict = judge(low, high, judged.better, threshold)
+    reach = crowd.reach(habit, len(values(side))) * error
     judged = replace(judged, change=math.expm1(min(shift, 700)), low=low, high=high)
     if verdict == Verdict.UNCHANGED or (verdict != Verdict.INCONCLUSIVE and abs(shift) > reach):
         return replace(judged, verdict=verdict)

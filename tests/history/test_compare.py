@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from sqlalchemy import text
 
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.measure.messages import Status
@@ -91,17 +92,24 @@ def test_a_run_is_judged_against_the_level_since_the_last_step_and_not_the_futur
     assert verdicts(read(database, judge_run, run, (), 0.02)) == {"f": "unchanged"}
 
 
-def test_a_series_that_has_spiked_before_needs_more_than_a_spike(database):
+def test_a_lone_result_must_lie_beyond_its_own_and_its_neighbours_outliers(database):
     spiky = noisy(40, 1, QUIET)
     spiky[10] = 1.3
     store(database, entries("spiky", "n", spiky), entries("steady", "n", noisy(40, 2, QUIET)))
-    run = store(
-        database, *(entries(case, "n", [1.25], first=40) for case in ("spiky", "steady"))
-    ).run
-    assert verdicts(read(database, judge_run, run, (), 0.02)) == {
-        "spiky": "inconclusive",
-        "steady": "regressed",
-    }
+
+    def judged(values, *patterns):
+        run = store(
+            database, *(entries(it, "n", values, first=40) for it in ("spiky", "steady"))
+        ).run
+        with database.writing() as transaction:
+            found = verdicts(judge_run(transaction, run, patterns, 0.02))
+            transaction.execute(text(f"DELETE FROM results WHERE run_id = {run}"))
+        return list(found.values())
+
+    assert judged([1.2]) == ["inconclusive", "inconclusive"]
+    assert judged([1.2], "steady") == ["regressed"]
+    assert judged([1.5]) == ["inconclusive", "regressed"]
+    assert judged([1.05, 1.05, 1.05]) == ["regressed", "regressed"]
 
 
 def test_gates_exit_status_says_what_happened():
