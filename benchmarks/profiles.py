@@ -22,10 +22,10 @@ from benchfleet.kernels import catalog
 BENCHFLEET = str(Path(sys.executable).with_name("benchfleet"))
 
 
-def run(profile, watch=lambda process: None):
+def run(profile, watch=lambda process: None, patterns=()):
     start = time.monotonic()
     with tempfile.TemporaryFile() as output:
-        command = [BENCHFLEET, "run", "--profile", profile, "--format", "json"]
+        command = [BENCHFLEET, "run", *patterns, "--profile", profile, "--format", "json"]
         process = psutil.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
         while process.poll() is None:
             watch(process)
@@ -50,21 +50,22 @@ def memory(process):
     return total
 
 
-def repeatability(first, second):
+def in_cache():
+    """The full profile's one-thread cases that fit in half of L2."""
     probe = subprocess.check_output([BENCHFLEET, "probe", "--format", "json"])
     l2 = json.loads(probe)["core_types"][0]["caches"]["l2"]
+    cases = catalog.select(list(catalog.SUITES), cores=1, threads=[1])
+    return [str(case) for case in cases if catalog.cost(case, 1).footprint <= l2 // 2]
+
+
+def repeatability(first, second):
     groups = {}
     for name in first.keys() & second.keys():
         row = first[name]
-        share = catalog.cost(catalog.parse(name), row["threads"]).footprint / row["threads"]
-        where = "peak" if not share else "in L1 or L2" if share <= l2 // 2 else "larger"
-        gap = abs(second[name]["value"] / row["value"] - 1)
-        for group in {where, "all", *[f"{where}, {row['suite']}"] * (where == "in L1 or L2")}:
-            groups.setdefault(group, []).append(gap)
+        for group in ("all", "peak" if row["params"]["op"] == "peak" else row["suite"]):
+            groups.setdefault(group, []).append(abs(second[name]["value"] / row["value"] - 1))
     for group, gaps in sorted(groups.items()):
-        print(
-            f"median difference between two runs, {group}: {median(gaps):.1%} ({len(gaps)} cases)"
-        )
+        print(f"median difference between two runs, {group}: {median(gaps):.1%} of {len(gaps)}")
 
 
 def main():
@@ -80,8 +81,8 @@ def main():
             run("quick", lambda process: peaks.append(memory(process)))
             print(f"most memory, all processes and a 256 MiB buffer: {max(peaks) / 2**20:.0f} MiB")
         if "full" in wanted:
-            print("compiling, then compiled:")
-            repeatability(run("full"), run("full"))
+            print("the cases that fit in cache, which compiles their kernels; then the whole:")
+            repeatability(run("full", patterns=in_cache()), run("full"))
 
 
 if __name__ == "__main__":

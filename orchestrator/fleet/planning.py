@@ -12,6 +12,7 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.records import Mode, NodeRecord, Plan, Profile, Request
 
 PASSES = 5  # Each case is timed in this many processes.
+_LONG_PASSES, _LONG_CASE = 3, 0.36  # One of so many seconds averages over more by itself.
 _ROUND_SECONDS, _ROUND_CASES = 15, 60
 # Cautious speeds, for sizing rounds only.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
@@ -76,20 +77,21 @@ def plan(request: Request, seed: int, usable_cores: Mapping[str, int], numa_node
 
 @lru_cache(maxsize=32)  # A fleet has many nodes of few kinds.
 def _plan(request: Request, seed: int, cores: tuple[tuple[str, int], ...], numa_nodes: int) -> Plan:
-    """Every pass has every case once, in an order of its own, cut into rounds."""
+    """A pass has each case once, in an order of its own, and is cut into rounds."""
     usable = dict(cores)
     cases = cases_of(request, usable, numa_nodes)
     seconds = [_seconds(case, usable.get(case.settings.core, 1)) for case in cases]
     shuffler, rounds = random.Random(seed), []
-    for _ in range(PASSES):
+    for done in range(PASSES):
+        due = [at for at, it in enumerate(seconds) if done < _LONG_PASSES or it < _LONG_CASE]
         current: list[int] = []
-        for index in shuffler.sample(range(len(cases)), len(cases)):
+        for index in shuffler.sample(due, len(due)):
             taken = sum(seconds[one] for one in (*current, index))
             if current and (taken > _ROUND_SECONDS or len(current) == _ROUND_CASES):
                 rounds.append(tuple(current))
                 current = []
             current.append(index)
-        rounds.append(tuple(current))
+        rounds += [tuple(current)] if current else []
     return Plan(tuple(map(str, cases)), tuple(rounds))
 
 

@@ -99,8 +99,9 @@ def test_a_queued_run_that_matches_nothing_ends_with_the_reason(fleet):
 def test_a_plan_has_each_case_once_a_pass_in_changing_order_and_short_rounds():
     plan = planning.plan(Request(profile=Profile.FULL), 1, {"performance": 2}, 1)
     order = [index for one in plan.rounds for index in one]
-    assert set(Counter(order).values()) == {planning.PASSES}
-    assert order[: len(plan.cases)] != order[-len(plan.cases) :]
+    passes = {plan.cases[index]: count for index, count in Counter(order).items()}
+    assert (passes[ABS], passes["bandwidth/read/1GiB"], len(passes)) == (5, 3, len(plan.cases))
+    assert order[: len(plan.cases)] != order[len(plan.cases) : 2 * len(plan.cases)]
     assert all(len(set(one)) == len(one) <= 60 for one in plan.rounds)
 
 
