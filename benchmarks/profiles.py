@@ -51,10 +51,11 @@ def memory(process):
 
 
 def in_cache():
-    """The full profile's one-thread cases that fit in half of L2."""
+    """The one-thread cases that fit in half of L2; of the bandwidth sizes, one for each level."""
     probe = subprocess.check_output([BENCHFLEET, "probe", "--format", "json"])
     l2 = json.loads(probe)["core_types"][0]["caches"]["l2"]
-    cases = catalog.select(list(catalog.SUITES), cores=1, threads=[1])
+    patterns = ["bandwidth/*/16KiB", "bandwidth/*/256KiB", "unary", "quantize", "matmul"]
+    cases = catalog.select(patterns, cores=1, threads=[1])
     return [str(case) for case in cases if catalog.cost(case, 1).footprint <= l2 // 2]
 
 

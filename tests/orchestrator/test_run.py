@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -100,8 +101,9 @@ def test_a_case_that_times_out_makes_the_run_exit_3():
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_keeps_its_rounds_and_leaves_no_process(how):
-    command = [BENCHFLEET, "run", "bandwidth/read/*MiB", "--threads", "1"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    command = [BENCHFLEET, "run", "bandwidth/read/?MiB", "--threads", "1"]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         next(line for line in process.stderr if "round 2" in line)
         wait_until(
             lambda: any("measure/worker.py" in command_line(it) for it in descendants(process.pid))
