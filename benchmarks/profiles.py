@@ -1,6 +1,6 @@
 """How long the profiles take, how much memory a run needs, and how well a result repeats.
 
-    python benchmarks/profiles.py [quick] [full]
+    python benchmarks/profiles.py [quick] [repeat] [full]
 
 It works in a folder of its own, so the first run compiles everything. Run nothing else meanwhile.
 """
@@ -70,7 +70,7 @@ def repeatability(first, second):
 
 
 def main():
-    wanted = sys.argv[1:] or ["quick", "full"]
+    wanted = sys.argv[1:] or ["quick", "repeat", "full"]
     with tempfile.TemporaryDirectory() as home:
         os.environ["BENCHFLEET_HOME"] = home
         os.environ.pop("BENCHFLEET_DB", None)
@@ -81,9 +81,11 @@ def main():
             peaks = []
             run("quick", lambda process: peaks.append(memory(process)))
             print(f"most memory, all processes and a 256 MiB buffer: {max(peaks) / 2**20:.0f} MiB")
+        if "repeat" in wanted:
+            print("the cases that fit in cache, twice; the first compiles their kernels:")
+            repeatability(*(run("full", patterns=in_cache()) for _ in range(2)))
         if "full" in wanted:
-            print("the cases that fit in cache, which compiles their kernels; then the whole:")
-            repeatability(run("full", patterns=in_cache()), run("full"))
+            run("full")
 
 
 if __name__ == "__main__":
