@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.probe import allowed_cpus, host_name
+from benchfleet.agent.projects.environment import project_python, without_secrets
 
 _VARIABLE = "BENCHFLEET_NODE"
 
@@ -23,6 +24,9 @@ class NodeSettings:
     source: str = str(Path(__file__).parents[1])  # The folder that holds the workers' kernels/.
     cache: str = field(default_factory=lambda: str(cache_folder()))
     home: str = field(default_factory=lambda: str(Path.home()))
+    allow_projects: bool = True
+    project_python: str = field(default_factory=project_python)
+    variables: dict[str, str] = field(default_factory=without_secrets)  # For projects.
 
     def environment(self) -> dict[str, str]:
         return {_VARIABLE: json.dumps(asdict(self))}

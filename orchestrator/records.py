@@ -6,8 +6,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.projects.messages import Listed, Trouble
 from benchfleet.kernels.case import Threads
+from benchfleet.kernels.catalog import matches
 
 BUILT_IN = "benchfleet"  # The project of the built-in suites.
 
@@ -47,6 +50,39 @@ class Profile(StrEnum):
 
 
 @dataclass(frozen=True)
+class Source:
+    """One revision of a project."""
+
+    snapshot: str
+    config: str  # The text of its benchfleet.toml.
+    revision: str | None = None
+    dirty: bool = False
+    branch: str | None = None
+    position: int | None = None  # In commit order.
+    feeds_history: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.revision[:12] if self.revision and not self.dirty else "the working tree"
+
+
+@dataclass(frozen=True)
+class GateTerms:
+    threshold: float = 0.02
+    thresholds: tuple[tuple[str, float], ...] = ()  # By pattern.
+    on: tuple[str, ...] = ()  # One node for each selector.
+    allow: tuple[str, ...] = ()
+    budget: float = 600  # Seconds of measuring on each node.
+    shard: tuple[int, int] = (1, 1)
+    bisecting: bool = False
+
+    def threshold_of(self, case: str) -> float:
+        """The longest pattern that matches decides."""
+        fitting = (it for it in self.thresholds if matches(it[0], case))
+        return max(fitting, key=lambda it: len(it[0]), default=("", self.threshold))[1]
+
+
+@dataclass(frozen=True)
 class Request:
     """What to measure, and where."""
 
@@ -60,6 +96,51 @@ class Request:
     case_timeout: float = 180  # Seconds.
     offline_wait: float = 600
     file: str | None = None  # For an import, in place of all that.
+    project: str = BUILT_IN
+    sources: tuple[Source, ...] = ()  # A project's revision; or a gate's base and head.
+    gate: GateTerms | None = None
+    checkout: str = ""  # The folder that they came from.
+    web_address: str | None = None  # Of its repository.
+    repository: str | None = None  # A git URL, from which the coordinator takes the source.
+    branch: str | None = None
+
+    @property
+    def unfetched(self) -> bool:
+        return bool(self.repository and not self.sources)
+
+    @property
+    def kind(self) -> Kind:
+        if not self.gate:
+            return Kind.MEASURE
+        return Kind.BISECT if self.gate.bisecting else Kind.GATE
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One case of a gate, on one node. Each pair gives the logarithm of head ÷ base."""
+
+    case: str
+    base: Listed | None
+    head: Listed | None
+    trouble: Trouble | None = None
+    screening: tuple[float, ...] = ()
+    confirming: tuple[float, ...] = ()
+    alpha: float | None = None  # Its share of the error rate, once it is a suspect.
+    base_values: tuple[float, ...] = ()  # One for each process.
+    head_values: tuple[float, ...] = ()
+    seconds: float = 0
+
+    @property
+    def listed(self) -> Listed:
+        return self.head or self.base or Listed(self.case, "")
+
+    @property
+    def better(self) -> str:
+        return self.listed.better
+
+    @property
+    def pair_seconds(self) -> float:
+        return self.seconds / max(1, len(self.head_values))
 
 
 @dataclass(frozen=True)
@@ -82,6 +163,14 @@ class NodeRecord:
     online: bool = False
     mode: Mode = Mode.ACTIVE
     seen_at: datetime | None = None
+    allow_projects: bool = False
+
+    @classmethod
+    def of(cls, name: str, machine: Machine) -> "NodeRecord":
+        """As much as a selector needs, without a database."""
+        cpu = machine.cpu
+        what = cpu.key, cpu.name, cpu.arch, frozenset(cpu.features)
+        return cls(0, name, *what, (), cpu.cores, os=machine.os, memory_bytes=machine.memory_bytes)
 
     @property
     def state(self) -> str:

@@ -22,7 +22,6 @@ _NOT_COUNTERS = {
     "repetitions",
     "repetition_index",
     "iterations",
-    "cpu_time",
 }
 _RATES = {"bytes_per_second": "bytes/s", "items_per_second": "elements/s"}
 _REVISION_KEYS = ("revision", "commit", "commit_hash", "git_commit", "git_sha")
@@ -51,6 +50,7 @@ class _Row(BaseModel):
     aggregate_name: str | None = None
     threads: int | None = None
     real_time: float | None = None
+    cpu_time: float | None = None
     time_unit: Literal["ns", "us", "ms", "s"] = "ns"
     skipped: bool = False
     skip_message: str | None = None
@@ -75,7 +75,7 @@ def recognises(document: Any) -> bool:
     )
 
 
-def read(document: Any) -> list[Entry]:
+def read(document: Any, clock: str = "real_time") -> list[Entry]:
     file = _File.model_validate(document)
     cases: dict[str, dict[str | None, list[_Row]]] = defaultdict(lambda: defaultdict(list))
     for row in file.benchmarks:
@@ -83,10 +83,12 @@ def read(document: Any) -> list[Entry]:
         if aggregate not in _NOT_RESULTS:
             cases[case][aggregate].append(row)
     origin = _origin(file.context)
-    return [_entry(case, rows, origin) for case, rows in cases.items()]
+    return [_entry(case, rows, origin, clock) for case, rows in cases.items()]
 
 
-def _entry(case: str, by_aggregate: dict[str | None, list[_Row]], origin: Origin) -> Entry:
+def _entry(
+    case: str, by_aggregate: dict[str | None, list[_Row]], origin: Origin, clock: str
+) -> Entry:
     rows = by_aggregate[None] or by_aggregate["median"] or by_aggregate["mean"]
     for row in rows:
         if row.skipped or row.error_occurred:
@@ -96,12 +98,11 @@ def _entry(case: str, by_aggregate: dict[str | None, list[_Row]], origin: Origin
             return Entry(
                 case, origin, status=Status.SKIPPED if skipped else Status.FAILED, reason=reason
             )
-    times = [
-        it.real_time * (seconds_in(it.time_unit) or 1) for it in rows if it.real_time is not None
-    ]
+    readings = ((getattr(it, clock), seconds_in(it.time_unit) or 1) for it in rows)
+    times = [reading * unit for reading, unit in readings if reading is not None]
     if not times or not all(0 <= time < math.inf for time in times):
         return Entry(
-            case, origin, status=Status.FAILED, reason="its real_time is missing or not a time"
+            case, origin, status=Status.FAILED, reason=f"its {clock} is missing or not a time"
         )
     values = defaultdict(list)
     for row in rows:

@@ -1,5 +1,7 @@
 """Times built-in cases on one node, starting workers as the cases need them."""
 
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from benchfleet.agent.measure.messages import Outcome, RoundRequest, Status
 from benchfleet.agent.measure.placement import Placement, place, usable_cores
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.workers import built_in
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Case, format_bytes
 from benchfleet.kernels.matmul.cases import LIBRARIES
@@ -32,9 +35,27 @@ _THREAD_VARIABLES = (
 )
 
 
+# All else is withheld: secrets, and Ray's own settings such as OMP_NUM_THREADS.
+_INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_", "VK_")
+
+
+def start_worker(
+    node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
+) -> Worker:
+    inherited = {name: it for name, it in os.environ.items() if name.startswith(_INHERITED)}
+    environment = {**inherited, "HOME": node.home, **(variables or {})}
+    return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
+
+
+def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
+    """For results in which benchfleet's own kernels had no part."""
+    ours = ("python", "kernels", *built_in.LIBRARIES)
+    return {name: fact for name, fact in environment.items() if name not in ours}
+
+
 def describe(node: NodeSettings) -> Machine:
     try:
-        with closing(Worker(node)) as worker:
+        with closing(start_worker(node)) as worker:
             return probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
     except (Refused, OSError) as error:
         raise BenchfleetError(f"cannot start a worker with {node.python}: {error}") from None
@@ -60,49 +81,60 @@ class Bench:
     def __init__(self, node: NodeSettings, machine: Machine) -> None:
         self._node, self._machine = node, machine
         self._flavour: Flavour | None = None
+        self._prepared = False
         self.workers: list[Worker] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._retire()
+        self.retire()
 
-    def _retire(self) -> None:
-        self._flavour = None
-        if self.workers:
-            self.workers[-1].close()
+    def retire(self) -> str:
+        """End the present worker, and return the end of its output."""
+        self._flavour, self._prepared = None, False
+        if not self.workers:
+            return ""
+        self.workers[-1].close()
+        return self.workers[-1].log
+
+    def release(self, timeout: float = 180) -> None:
+        if self._prepared:
+            self._prepared = False
+            self.workers[-1].ask("release", timeout)
 
     def measure(self, case: Case, timeout: float) -> Outcome:
         try:
             placement = self.prepare(case, timeout)
             threads = len(placement.cpus)
             samples = self.sample(_allowance(case, timeout))
-            self.workers[-1].ask("release", timeout)
+            self.release(timeout)
         except Unsupported as error:
             return Outcome(str(case), Status.SKIPPED, str(error))
         except Refused as error:
             if error.status.broken:
-                self._retire()  # Nothing that it measures afterwards could be trusted.
+                self.retire()  # Nothing that it measures afterwards could be trusted.
             return Outcome(str(case), error.status, str(error))
         note, work = _note(case, self._machine, threads), catalog.cost(case, threads).work
         return Outcome(str(case), Status.OK, note, samples, work, threads)
 
     def prepare(self, case: Case, timeout: float = 180) -> Placement:
+        self.release(timeout)
         cpu = self._machine.cpu
         target = Target.choose(cpu.arch, cpu.features, case.settings.isa)
         placement = place(self._machine, case.settings)
         threads = len(placement.cpus)
         _require_memory(catalog.cost(case, threads).memory)
         if (flavour := Flavour.of(case)) != self._flavour:
-            self._retire()
+            self.retire()
             compiled = Path(self._node.cache, "kernels", self._machine.environment["kernels"])
             variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
             variables |= dict.fromkeys(_THREAD_VARIABLES, str(threads if flavour.library else 1))
-            self.workers.append(Worker(self._node, variables, placement.cpus))
+            self.workers.append(start_worker(self._node, variables, placement.cpus))
             self._flavour = flavour
         allowance = _allowance(case, timeout)
         self.workers[-1].ask("prepare", allowance, case=str(case), placement=asdict(placement))
+        self._prepared = True
         return placement
 
     def sample(self, timeout: float = 180, count: int = SAMPLES) -> tuple[float, ...]:

@@ -52,7 +52,8 @@ class Noise:
 class RoundReport:
     machine: Machine
     outcomes: tuple[Outcome, ...]
-    noise: Noise
+    noise: Noise | None  # None for a build.
     seconds: float
     started: float  # Unix time on the node, once it had the host lock.
     log: str = ""
+    environment: Mapping[str, str] | None = None  # Of its results, if not the machine's own.

@@ -1,5 +1,6 @@
 """Watches what else a machine does while it is measured."""
 
+import os
 import statistics
 import time
 from collections.abc import Iterable, Sequence
@@ -12,13 +13,18 @@ from benchfleet.agent.measure.messages import Noise
 _LOAD_CPUS = 8  # On a larger machine, two busy CPUs are as much a disturbance as on this many.
 
 
+def _own_seconds() -> float:
+    """The CPU time of this process, and of those below it that have ended."""
+    return sum(os.times()[:4])
+
+
 class NoiseWatch:
     def __init__(self, cpus: Sequence[int]) -> None:
         self._cpus = cpus
         self._megahertz: list[float] = []
         self._start, self._own_start, self._times = (
             time.monotonic(),
-            time.process_time(),
+            _own_seconds(),
             self._read(),
         )
 
@@ -38,11 +44,11 @@ class NoiseWatch:
         if megahertz := Linux().megahertz(cpu):
             self._megahertz.append(megahertz)
 
-    def result(self, worker_seconds: float = 0, samples: Iterable[Sequence[float]] = ()) -> Noise:
+    def result(self, samples: Iterable[Sequence[float]] = ()) -> Noise:
         # The kernel counts in ticks of 10 ms; over less than a second, that is mostly rounding.
         capacity = max(time.monotonic() - self._start, 1) * len(self._cpus)
         busy, stolen = (now - then for now, then in zip(self._read(), self._times, strict=True))
-        others = busy - worker_seconds - (time.process_time() - self._own_start)
+        others = busy - (_own_seconds() - self._own_start)
         quartiles = [statistics.quantiles(one) for one in samples if len(one) >= 4]
         jitter = statistics.median([(high - low) / mid for low, mid, high in quartiles] or [0])
         clock = sorted(self._megahertz)

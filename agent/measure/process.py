@@ -5,8 +5,6 @@ import os
 import selectors
 import signal
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,12 +14,8 @@ from typing import Any
 import psutil
 
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.node import NodeSettings
-
-_SCRIPT = Path(__file__).with_name("worker.py")
-_LOG_BYTES = 4096
-# All else is withheld: secrets, and Ray's own settings such as OMP_NUM_THREADS.
-_INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_")
+from benchfleet.agent.workers import start
+from benchfleet.agent.workers.keeper import SIGNALLED
 
 
 class Refused(Exception):
@@ -35,28 +29,40 @@ class Refused(Exception):
 class Worker:
     def __init__(
         self,
-        node: NodeSettings,
-        variables: Mapping[str, str] | None = None,
-        cpus: Sequence[int] = (),
+        python: str,
+        program: Sequence[str],
+        environment: Mapping[str, str],
+        cpus: Sequence[int],
+        folder: Path | None = None,
     ) -> None:
-        inherited = {name: it for name, it in os.environ.items() if name.startswith(_INHERITED)}
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
-        self._process = subprocess.Popen(
-            [node.python, "-P", str(_SCRIPT), node.source],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._output,
-            env={**inherited, "HOME": node.home, **(variables or {})},
-            bufsize=0,
-            start_new_session=True,
-        )
-        if sys.platform == "linux":  # It inherited the one CPU to which Ray is kept.
-            os.sched_setaffinity(self._process.pid, cpus or node.cpus)
-        assert self._process.stdin and self._process.stdout
-        self._requests, self._replies = self._process.stdin, self._process.stdout
-        self.pid = self._process.pid
-        self.cpu_seconds = 0.0
-        self.log = ""
+        """`program` is a module of agent/workers, and its arguments."""
+        its_end, self._lifeline = os.pipe()
+        command = [start.__file__, program[0], str(its_end), ",".join(map(str, cpus)), *program[1:]]
+        try:
+            self._keeper = subprocess.Popen(
+                [python, *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environment,
+                cwd=folder,
+                bufsize=0,
+                pass_fds=[its_end],
+                start_new_session=True,
+            )
+        except OSError as error:
+            os.close(self._lifeline)
+            raise Refused(Status.FAILED, f"cannot run {python}: {error.strerror}") from None
+        finally:
+            os.close(its_end)
+        assert self._keeper.stdin and self._keeper.stdout
+        self._requests, self._replies = self._keeper.stdin, self._keeper.stdout
+        self.closed = False
+        self.log = ""  # The end of its output, once it is closed.
+
+    def family(self) -> list[psutil.Process]:
+        """The worker, and then all that it has started."""
+        return psutil.Process(self._keeper.pid).children(recursive=True)
 
     def ask(self, do: str, timeout: float, **arguments: object) -> dict[str, Any]:
         """The reply. After a crash or a timeout the worker is closed."""
@@ -64,7 +70,7 @@ class Worker:
             self._requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
         reply: dict[str, Any] = json.loads(self._read_line(timeout))
         if reply["status"] != Status.OK:
-            raise Refused(Status(reply["status"]), reply["reason"])
+            raise Refused(Status(reply["status"]), reply["reason"].replace("\0", ""))
         return reply
 
     def _read_line(self, timeout: float) -> bytes:
@@ -81,21 +87,32 @@ class Worker:
         return line
 
     def _how_it_died(self) -> str:
+        with suppress(psutil.Error):  # Python closes its files just before it exits.
+            deadline = time.monotonic() + 2
+            while time.monotonic() < deadline and any(
+                it.status() != psutil.STATUS_ZOMBIE for it in self.family()[:1]
+            ):
+                time.sleep(0.005)
         self.close()
-        code = self._process.returncode
-        cause = f"exited with status {code}" if code >= 0 else f"died: {signal.strsignal(-code)}"
+        code = self._keeper.returncode
+        cause = f"exited with status {code}"
+        if code - SIGNALLED in signal.valid_signals():
+            cause = f"died: {signal.strsignal(code - SIGNALLED)}"
         return ": ".join([f"the worker {cause}", *self.log.strip().splitlines()[-1:]])
 
     def close(self) -> None:
-        """End the worker and whatever it started, and keep the end of its output."""
-        if self._output.closed:
+        """End the worker and whatever it started."""
+        if self.closed:
             return
-        with suppress(psutil.Error):
-            self.cpu_seconds = sum(psutil.Process(self._process.pid).cpu_times()[:2])
-        with suppress(ProcessLookupError, PermissionError):  # The latter is macOS, for a zombie.
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _LOG_BYTES))
-        self.log = self._output.read().decode(errors="replace").replace("\0", "")
-        for stream in (self._requests, self._replies, self._output):
-            stream.close()
+        self.closed = True
+        os.close(self._lifeline)
+        try:
+            output = self._keeper.communicate(timeout=10)[1]
+        except (
+            subprocess.TimeoutExpired
+        ) as error:  # The interpreter never got as far as the keeper.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._keeper.pid, signal.SIGKILL)
+            self._keeper.wait()
+            output = error.stderr or b""
+        self.log = output.decode(errors="replace").replace("\0", "")

@@ -22,7 +22,6 @@ def run_round(node: NodeSettings, request: RoundRequest) -> RoundReport:
                 outcomes.append(bench.measure(case, request.timeout))
                 if outcomes[-1].status == Status.OK and case.settings.core == "performance":
                     watch.note_clock(place(machine, case.settings).cpus[0])
-        worked = sum(worker.cpu_seconds for worker in bench.workers)
-        noise = watch.result(worked, (outcome.samples for outcome in outcomes))
+        noise = watch.result(outcome.samples for outcome in outcomes)
         log = "".join(worker.log for worker in bench.workers)
         return RoundReport(machine, tuple(outcomes), noise, time.monotonic() - clock, started, log)

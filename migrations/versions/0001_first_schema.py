@@ -74,6 +74,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("main_branch", sa.Text()),
+        sa.Column("web_address", sa.Text()),
         sa.PrimaryKeyConstraint("id", name="pk_projects"),
         sa.UniqueConstraint("name", name="uq_projects_name"),
     )
@@ -85,6 +86,13 @@ def upgrade() -> None:
         sa.Column("request", sa.JSON(), nullable=False),
         sa.Column("next_at", MOMENT),
         sa.PrimaryKeyConstraint("name", name="pk_schedules"),
+    )
+    op.create_table(
+        "snapshots",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("archive", sa.LargeBinary(), nullable=False),
+        sa.Column("used_at", MOMENT, nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_snapshots"),
     )
     op.create_table(
         "alerts",
@@ -140,6 +148,7 @@ def upgrade() -> None:
         sa.Column("online", sa.Boolean(), nullable=False),
         sa.Column("mode", sa.Text(), nullable=False),
         sa.Column("seen_at", MOMENT),
+        sa.Column("allow_projects", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["cpu_id"], ["cpus.id"], name="fk_nodes_cpu_id"),
         sa.ForeignKeyConstraint(
             ["environment_id"], ["environments.id"], name="fk_nodes_environment_id"
@@ -213,6 +222,7 @@ def upgrade() -> None:
         sa.Column("node_id", sa.Integer(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text()),
+        sa.Column("cpu_id", sa.Integer()),
         sa.Column("plan", sa.JSON()),
         sa.Column("rounds_done", sa.Integer(), nullable=False),
         sa.Column("rounds_total", sa.Integer()),
@@ -222,6 +232,7 @@ def upgrade() -> None:
         sa.Column("put_off_since", MOMENT),
         sa.Column("not_before", MOMENT),
         sa.Column("log", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["cpu_id"], ["cpus.id"], name="fk_jobs_cpu_id"),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name="fk_jobs_node_id"),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_jobs_run_id"),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
@@ -234,7 +245,6 @@ def upgrade() -> None:
         sa.Column("id", BIG_ID, nullable=False),
         sa.Column("series_id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("side", sa.Text()),
         sa.Column("revision_id", sa.Integer()),
         sa.Column("environment_id", sa.Integer()),
         sa.Column("in_history", sa.Boolean(), nullable=False),
@@ -295,7 +305,7 @@ def upgrade() -> None:
         sa.Column("started_at", MOMENT, nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("stored_at", MOMENT, nullable=False),
-        sa.Column("noise", sa.JSON(), nullable=False),
+        sa.Column("noise", sa.JSON()),
         sa.Column("doubt", sa.Text()),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_rounds_job_id"),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name="fk_rounds_node_id"),
@@ -309,6 +319,14 @@ def upgrade() -> None:
         sa.Column("sample_values", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["result_id"], ["results.id"], name="fk_samples_result_id"),
         sa.PrimaryKeyConstraint("result_id", "round", name="pk_samples"),
+    )
+    op.create_table(
+        "trials",
+        sa.Column("job_id", sa.Integer(), nullable=False),
+        sa.Column("case_name", sa.Text(), nullable=False),
+        sa.Column("pairs", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_trials_job_id"),
+        sa.PrimaryKeyConstraint("job_id", "case_name", name="pk_trials"),
     )
     op.create_index(
         "uq_series",

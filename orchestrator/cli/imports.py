@@ -56,7 +56,7 @@ def import_files(
     from benchfleet.agent.formats.entry import KnownCpu, Origin
     from benchfleet.agent.formats.spelling import Dates
     from benchfleet.agent.formats.table import Spelling
-    from benchfleet.agent.measure.bench import describe
+    from benchfleet.agent.measure.bench import describe, without_worker_facts
     from benchfleet.agent.node import NodeSettings
     from benchfleet.orchestrator.cli.alerts import mention_alerts
     from benchfleet.orchestrator.history import detection, webhook
@@ -72,8 +72,7 @@ def import_files(
     if here:
         machine = describe(NodeSettings())
         cpu = KnownCpu(machine.cpu.key, machine.cpu.arch, machine.cpu.name, machine.cpu.features)
-        facts = {it: machine.environment[it] for it in machine.environment.keys() - _WORKER_FACTS}
-        given = replace(given, cpu=cpu, environment=facts)
+        given = replace(given, cpu=cpu, environment=without_worker_facts(machine.environment))
     rows, touched, refusals = [], set[int](), []
     with Database(db) as database:
         if main_branch:
@@ -113,10 +112,6 @@ def import_files(
                 ]
             )
         )
-
-
-# They describe benchfleet's own workers, which had no part in another tool's results.
-_WORKER_FACTS = {"python", "numpy", "numba", "llvmlite", "kernels", "onnxruntime", "torch"}
 
 
 def rename(

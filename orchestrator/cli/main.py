@@ -12,11 +12,14 @@ import typer
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.cli import (
     alerts,
+    bisect,
     compare,
     dashboard,
+    gate,
     imports,
     machine,
     nodes,
+    project,
     results,
     run,
     runs,
@@ -39,7 +42,9 @@ app.command()(dashboard.dashboard)
 app.command("import")(imports.import_files)
 app.command()(compare.compare)
 app.command()(alerts.detect)
-app.command()(compare.gate)
+app.command()(project.init)
+app.command()(gate.gate)
+app.command()(bisect.bisect)
 app.command()(imports.rename)
 app.command()(services.serve)
 app.command()(services.agent)
@@ -66,6 +71,8 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.getLogger("benchfleet").addHandler(handler)

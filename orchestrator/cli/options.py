@@ -1,7 +1,6 @@
 """Options that several commands share, and their output."""
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.spans import seconds
 from benchfleet.kernels.case import BadCase, parse_threads
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 from benchfleet.orchestrator.records import Profile, Request
@@ -45,7 +45,16 @@ OnePerCpu = Annotated[bool, typer.Option("--one-per-cpu", help="One node of each
 CaseTimeout = Annotated[str, typer.Option(metavar="TIME", help="After it, a case has hung.")]
 OfflineWait = Annotated[str, typer.Option(metavar="TIME", help="For a node that is offline.")]
 
-_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+Local = Annotated[bool, typer.Option("--local", help="Measure here, even with a fleet.")]
+NodeName = Annotated[
+    str | None,
+    typer.Option(
+        "--node", metavar="NAME", help="This machine's name, such as a pool's. Default: the host's."
+    ),
+]
+BuiltIn = Annotated[
+    bool, typer.Option("--built-in", help="The built-in suites, even in a project's folder.")
+]
 
 
 def show(data: Sheet, style: Format) -> None:
@@ -94,9 +103,3 @@ def make_request(
         raise BadInput(f"--threads: {error}") from None
     what = tuple(patterns or ()), profile, counts, isa
     return Request(*what, selector, one_per_cpu, (), seconds(timeout), seconds(offline_wait))
-
-
-def seconds(text: str) -> float:
-    if not (match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smhd]?)", text.strip().lower())):
-        raise BadInput(f'"{text}" is not a length of time: use one like 90s, 10m or 2h')
-    return float(match[1]) * _SECONDS_IN[match[2]]

@@ -42,7 +42,9 @@ class RunProgress:
     def __call__(self, run: RunRecord) -> None:
         if self.run is None:
             self.run = run.id
-            first = " Kernels are compiled on first use, which takes longer." * (run.id == 1)
+            first = " Kernels are compiled on first use, which takes longer." * (
+                run.id == 1 and not run.request.sources
+            )
             say(f"Run {run.id} is {run.state}{' on this machine' * run.local}.{first}")
         for job in run.jobs:
             status = printable(job_status(job))

@@ -1,23 +1,48 @@
 """`cases` and `results`."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchfleet.orchestrator.cli.options import Db, Patterns, Selector, Style, say, show
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.cli.options import BuiltIn, Db, Patterns, Selector, Style, say, show
 from benchfleet.orchestrator.reports.sheet import Format, Sheet, field
 
 
-def cases(patterns: Patterns = None, style: Style = Format.TABLE) -> None:
-    """List the cases. A size or shape outside the list can be named too."""
+def cases(
+    patterns: Patterns = None,
+    revision: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="A project's commit. Default: the working tree."),
+    ] = None,
+    built_in: BuiltIn = False,
+    style: Style = Format.TABLE,
+) -> None:
+    """List the built-in cases; or, in a folder with a benchfleet.toml, build and list its own."""
     from benchfleet.orchestrator.fleet.planning import cases_of
+    from benchfleet.orchestrator.projects.checkout import means_project
     from benchfleet.orchestrator.records import Profile, Request
 
+    if not built_in and (revision or means_project(Path.cwd(), patterns or ())):
+        _project_cases(tuple(patterns or ()), revision, style)
+        return
     cores = {"performance": max(5, os.cpu_count() or 1)}  # Enough to list 2, 3 and 4 threads.
     chosen = cases_of(Request(tuple(patterns or ()), Profile.FULL), cores, numa_nodes=1)
     rows = [{"case": str(case), "suite": case.suite, "params": case.params} for case in chosen]
     show(Sheet(rows, [field("case")]), style)
+
+
+def _project_cases(patterns: tuple[str, ...], revision: str | None, style: Format) -> None:
+    from benchfleet.orchestrator.projects.listing import list_cases
+
+    found = list_cases(Path.cwd(), patterns, revision)
+    working = [it for it in found if not it.status.broken]
+    rows = [{"case": it.name, "suite": it.suite, "params": {}} for it in working]
+    show(Sheet(rows, [field("case")]), style)
+    if broken := [f"{it.name}: {it.reason}\n{it.output}" for it in found if it.status.broken]:
+        raise BenchfleetError(f"cannot list {''.join(broken)}".rstrip())
 
 
 def results(

@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.cli import gate
 from benchfleet.orchestrator.cli import run as run_command
 from benchfleet.orchestrator.cli.options import Db, Style, group, say, show
-from benchfleet.orchestrator.reports.sheet import Format
+from benchfleet.orchestrator.reports.sheet import Format, GateFormat
 
 RunId = Annotated[int, typer.Argument(metavar="ID")]
 
@@ -56,7 +57,9 @@ def follow(run: RunId, db: Db = None, style: Style = Format.TABLE) -> None:
     with Database(db) as database:
         with RunProgress() as progress:
             record = client.follow(database, run, progress)
-        run_command.report(database, record, style, db)
+        if record.request.gate:
+            raise typer.Exit(gate.report_stored(database, record, GateFormat(style)))
+        run_command.report(database, [record], style, db)
 
 
 @app.command()
@@ -82,4 +85,6 @@ def retry(
 
     with Database(db) as database, database.reading() as transaction:
         record = runs.get(transaction, run)
-    run_command.start(request_to_retry(record), db, style, local=record.local, wait=wait)
+    run_command.start(
+        lambda _: [request_to_retry(record)], db, style, local=record.local, wait=wait
+    )

@@ -1,5 +1,7 @@
 """`schedule`."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -50,6 +52,15 @@ def add(
     timezone: Annotated[
         str, typer.Option("--timezone", "--tz", help="Such as Europe/Paris.")
     ] = "UTC",
+    repository: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Measure this git repository's project, fetched each time."
+        ),
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of that repository. Default: its HEAD.")
+    ] = None,
     selector: Selector = "",
     profile: ProfileOption = Profile.QUICK,
     threads: ThreadCounts = "",
@@ -64,6 +75,7 @@ def add(
     from benchfleet.agent.errors import BadInput
     from benchfleet.orchestrator.fleet import client, planning
     from benchfleet.orchestrator.fleet.schedules import next_slot
+    from benchfleet.orchestrator.projects import following
     from benchfleet.orchestrator.store import schedules
     from benchfleet.orchestrator.store.database import Database, now
     from benchfleet.orchestrator.views.fleet import schedule_sheet
@@ -71,6 +83,12 @@ def add(
     request = make_request(
         patterns, selector, profile, threads, isa, one_per_cpu, timeout, offline_wait
     )
+    if branch and not repository:
+        raise BadInput("--branch needs --repository")
+    if repository:
+        url = str(Path(repository).absolute()) if Path(repository).is_dir() else repository
+        request = replace(request, repository=url, branch=branch)
+        following.check(request)
     planning.check(request)
     with Database(db) as database, database.writing() as transaction:
         schedule = ScheduleRecord(

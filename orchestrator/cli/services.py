@@ -69,6 +69,10 @@ def agent(
     python: Annotated[
         str, typer.Option(help="The workers' interpreter.", show_default=False)
     ] = sys.executable,
+    allow_projects: Annotated[
+        bool,
+        typer.Option("--allow-projects", help="Build and run any project that is queued for it."),
+    ] = False,
     tls: Tls = None,
 ) -> None:
     """Join this machine to a fleet, and keep it there through outages."""
@@ -86,7 +90,10 @@ def agent(
     if not (interpreter := shutil.which(python)):
         raise BadInput(f"--python: {python} is not a program")
     node = NodeSettings(
-        name, dict(map(_label, label or ())), python=str(Path(interpreter).absolute())
+        name,
+        dict(map(_label, label or ())),
+        python=str(Path(interpreter).absolute()),
+        allow_projects=allow_projects,
     )
     logging.getLogger("benchfleet").setLevel(logging.INFO)
     with suppress(KeyboardInterrupt):

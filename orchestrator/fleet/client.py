@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
@@ -12,6 +12,7 @@ from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.fleet import planning
 from benchfleet.orchestrator.fleet.embedded import run_here
+from benchfleet.orchestrator.fleet.lease import Lease
 from benchfleet.orchestrator.records import Kind, Request, RunRecord, State
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
@@ -20,6 +21,7 @@ Watch = Callable[[RunRecord], None]
 
 _log = logging.getLogger(__name__)
 _POLL_EVERY = 0.25  # Seconds.
+_GATE_LEASE = 30  # Seconds.
 _PATIENCE = 600  # Seconds, with a database or a coordinator that is away.
 
 
@@ -35,14 +37,17 @@ def check_on_fleet(transaction: Transaction, request: Request) -> None:
 
 def submit(database: Database, request: Request) -> int:
     with database.writing() as transaction:
-        if leases.is_fleet(transaction) and not leases.holder(transaction, leases.FLEET):
-            raise BenchfleetError(
-                "this is a fleet's database, and its coordinator is down: start "
-                "`benchfleet serve`, "
-                "or measure this machine with --local"
-            )
-        check_on_fleet(transaction, request)
-        return runs.submit(transaction, request)
+        return _submit(transaction, request)
+
+
+def _submit(transaction: Transaction, request: Request) -> int:
+    if leases.is_fleet(transaction) and not leases.holder(transaction, leases.FLEET):
+        raise BenchfleetError(
+            "this is a fleet's database, and its coordinator is down: start `benchfleet serve`, "
+            "or measure this machine with --local"
+        )
+    check_on_fleet(transaction, request)
+    return runs.submit(transaction, request)
 
 
 def follow(database: Database, run: int, watch: Watch, timeout: float = math.inf) -> RunRecord:
@@ -79,25 +84,35 @@ def _look(database: Database, run: int) -> tuple[RunRecord, str | None]:
 def end_abandoned(database: Database) -> None:
     """Without a coordinator, nobody else would. A role that may not write leaves it."""
     with database.reading() as transaction:
-        needed = runs.abandoned(transaction)
+        needed = runs.abandoned(transaction, local_only=True)
     if needed:
         with suppress(BenchfleetError), database.writing() as transaction:
-            runs.end_abandoned(transaction)
+            runs.end_abandoned(transaction, local_only=True)
 
 
-def carry_out(database: Database, request: Request, watch: Watch, *, local: bool) -> RunRecord:
+def carry_out(
+    database: Database, request: Request, watch: Watch, *, local: bool, node: str | None = None
+) -> RunRecord:
     """On the fleet if the database has one, else on this machine. An interruption cancels it."""
     planning.check(request)
     with database.reading() as transaction:
         local = local or not leases.is_fleet(transaction)
     if local:
-        return run_here(database, request, NodeSettings(), watch)
-    run = submit(database, request)
-    try:
-        return follow(database, run, watch)
-    except KeyboardInterrupt:
-        cancel(database, run, "interrupted")
-        raise
+        return run_here(database, request, NodeSettings(node or host_name()), watch)
+    if node:
+        raise BadInput(f"--node names this machine: add --local, or choose with --on node={node}")
+    with database.writing() as transaction:
+        run = _submit(transaction, request)
+        # A CI job that is killed outright cannot cancel its gate; then its lease runs out.
+        lease = Lease(database, leases.of_run(run), _GATE_LEASE)
+        if request.gate:
+            lease.take(transaction)
+    with lease if request.gate else nullcontext():
+        try:
+            return follow(database, run, watch)
+        except KeyboardInterrupt:
+            cancel(database, run, "interrupted")
+            raise
 
 
 def cancel(database: Database, run: int, reason: str = "by request") -> bool:

@@ -6,16 +6,14 @@ In memory there are only the rounds in flight, and a lost one is simply run agai
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from benchfleet.agent import tasks
-from benchfleet.agent.errors import BadInput
-from benchfleet.agent.measure.bench import longest_round
-from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.analysis import noise
-from benchfleet.orchestrator.fleet import planning
+from benchfleet.orchestrator.fleet import planning, work
 from benchfleet.orchestrator.fleet.cluster import Cluster, Lost, Ticket
 from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
 from benchfleet.orchestrator.fleet.roster import Roster
@@ -30,7 +28,7 @@ _log = logging.getLogger(__name__)
 class Flight:
     node: str
     member: str
-    assignment: jobs.Assignment
+    assignment: work.Assignment
     deadline: float
 
 
@@ -76,11 +74,18 @@ class Coordinator:
     def _admit(self) -> None:
         """Give each new run its jobs."""
         with self._database.reading() as transaction:
-            waiting = runs.awaiting_jobs(transaction, self._only_run)
+            new = runs.awaiting_jobs(transaction, self._only_run)
+            waiting = [run for run in new if not run.request.unfetched]
             known = nodes.list_nodes(transaction) if waiting else []
+            load = Counter(job.node for job in jobs.open_jobs(transaction, None)) if waiting else {}
+        known.sort(key=lambda node: load.get(node.name, 0))
         absent = any(node.state == "offline" for node in known)
         for run in waiting:
-            if run.request.one_per_cpu and absent and time.monotonic() < self._settled_at:
+            if (
+                (run.request.one_per_cpu or run.request.gate)
+                and absent
+                and time.monotonic() < self._settled_at
+            ):
                 continue
             with self._database.writing() as transaction:
                 try:
@@ -125,6 +130,9 @@ class Coordinator:
             yield
         except DatabaseUnavailable:
             raise
+        except BenchfleetError as error:
+            with self._database.writing() as transaction:
+                jobs.fail(transaction, job, str(error))
         except Exception as error:
             _log.exception("job %d cannot go on", job)
             with self._database.writing() as transaction:
@@ -132,11 +140,11 @@ class Coordinator:
 
     def _start(self, job: OpenJob) -> None:
         with self._database.writing() as transaction:
-            assignment = jobs.next_round(transaction, job.id, planning.plan)
+            assignment = work.next_round(transaction, job.id)
         if assignment:
-            deadline = time.monotonic() + longest_round(assignment.request)
+            deadline = time.monotonic() + assignment.longest
             member = self.roster.online[job.node]
-            ticket = self._cluster.start(member, tasks.measure, assignment.request)
+            ticket = self._cluster.start(member, assignment.task, assignment.request)
             self._flights[ticket] = Flight(job.node, member, assignment, deadline)
 
     def _recall(self, wanted: set[int]) -> None:
@@ -158,12 +166,12 @@ class Coordinator:
             if isinstance(answer, Lost):
                 _log.info("%s lost a round: %s", flight.node, answer.cause)
                 jobs.lose_round(transaction, job, answer.cause)
-            elif isinstance(answer, RoundReport):
-                past = rounds.past_noise(transaction, flight.node)
-                doubt = noise.doubt(answer.noise, past)
-                by_habit = self._only_run is None and len(past) >= noise.ENOUGH_PAST
-                if not (doubt and by_habit and self._put_off(transaction, job, doubt)):
-                    rounds.commit(transaction, job, number, flight.node, answer, doubt)
+                return
+            past, seen = rounds.past_noise(transaction, flight.node), work.report_of(answer).noise
+            doubt = noise.doubt(seen, past) if seen and flight.assignment.may_put_off else None
+            by_habit = self._only_run is None and len(past) >= noise.ENOUGH_PAST
+            if not (doubt and by_habit and self._put_off(transaction, job, doubt)):
+                work.commit(transaction, job, number, answer, doubt)
 
     def _put_off(self, transaction: Transaction, job: int, doubt: str) -> bool:
         """Drop a disturbed round and try it later, unless the job has waited long enough."""

@@ -35,7 +35,7 @@ def run_here(
                 request.selector,
                 [it for it in nodes.list_nodes(transaction) if it.name == node.name],
             )
-        runs.end_abandoned(transaction)
+        runs.end_abandoned(transaction, local_only=True)
         run = runs.submit(transaction, request, local=True)
         lease = Lease(database, leases.of_run(run))
         lease.take(transaction)

@@ -1,4 +1,4 @@
-"""Holding a lease for as long as a coordinator works."""
+"""Holding a lease for as long as a coordinator works, or a gate waits."""
 
 import os
 import secrets
@@ -17,15 +17,15 @@ _RENEW_EVERY = 3
 class Lease:
     """While it is entered, a thread renews it, however long the coordinator's steps take."""
 
-    def __init__(self, database: Database, name: str) -> None:
-        self._database, self._name = database, name
+    def __init__(self, database: Database, name: str, seconds: float = SECONDS) -> None:
+        self._database, self._name, self._seconds = database, name, seconds
         self._holder = f"{socket.gethostname()}, process {os.getpid()} ({secrets.token_hex(3)})"
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
         self.lost = False
 
     def take(self, transaction: Transaction) -> bool:
-        return leases.take(transaction, self._name, self._holder, SECONDS)
+        return leases.take(transaction, self._name, self._holder, self._seconds)
 
     def __enter__(self) -> Self:
         self._thread.start()

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from benchfleet.agent.errors import BadInput
@@ -20,8 +21,12 @@ _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
 
 def check(request: Request) -> None:
     """Refuse a request that no node could carry out."""
-    selector.parse(request.selector)
-    cases_of(request, {"performance": MAX_THREADS}, numa_nodes=1)
+    for text in (request.selector, *(request.gate.on if request.gate else ())):
+        selector.parse(text)
+    if not (request.sources or request.repository):
+        cases_of(request, {"performance": MAX_THREADS}, numa_nodes=1)
+    elif request.threads or request.isa:
+        raise BadInput("--threads and --isa are for the built-in suites (see: --built-in)")
     if not (request.case_timeout > 0 and request.offline_wait >= 0):
         raise BadInput("the timeout must be above 0, and the wait must not be negative")
 
@@ -31,7 +36,29 @@ def targets(request: Request, nodes: Sequence[NodeRecord]) -> list[NodeRecord]:
     serving = [node for node in nodes if node.mode != Mode.RETIRED]
     if not serving:
         raise BadInput("the fleet has no nodes: join one with `benchfleet agent`")
-    matching = selector.choose(request.selector, serving)
+    if request.gate:
+        return _one_for_each(request, request.gate.on or ("",), serving)
+    return _all_matching(request, serving)
+
+
+def _one_for_each(
+    request: Request, selectors: Sequence[str], nodes: Sequence[NodeRecord]
+) -> list[NodeRecord]:
+    """Of those that are online, the first in the order given."""
+    chosen: dict[str, NodeRecord] = {}
+    for text in selectors:
+        matching = _all_matching(replace(request, selector=text), nodes)
+        node = min(matching, key=lambda it: (not it.online, it.name in chosen))
+        chosen[node.name] = node
+    return list(chosen.values())
+
+
+def _all_matching(request: Request, nodes: Sequence[NodeRecord]) -> list[NodeRecord]:
+    matching = selector.choose(request.selector, nodes)
+    if request.sources or request.repository:
+        names = ", ".join(node.name for node in matching[:10])
+        if not (matching := [node for node in matching if node.allow_projects]):
+            raise BadInput(f"no matching agent was started with --allow-projects: {names}")
     if request.only_nodes:
         matching = [node for node in matching if node.name in request.only_nodes]
     chosen = [node for node in matching if node.mode == Mode.ACTIVE]

@@ -55,7 +55,7 @@ class Roster:
             with self._database.writing() as transaction:
                 nodes.register(transaction, name, answer.machine)
                 if self._fleet:
-                    nodes.join_fleet(transaction, name, answer.labels)
+                    nodes.join_fleet(transaction, name, answer.labels, answer.allow_projects)
             _log.info("%s is online: %s", name, answer.machine.cpu.name)
             self.online[name] = member
         elif isinstance(answer, Lost):

@@ -15,6 +15,7 @@ from benchfleet.orchestrator.fleet import lease, schedules
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.ray_cluster import connect, load_ray
 from benchfleet.orchestrator.history import detection, webhook
+from benchfleet.orchestrator.projects import following
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 
@@ -86,22 +87,35 @@ def _detect(database: Database, run: int) -> None:
         _log.warning("could not look for changes after run %d: %s", run, error)
 
 
+def _fetch(database: Database) -> None:
+    try:
+        following.fetch_waiting(database)
+    except DatabaseUnavailable:
+        pass
+    except Exception:
+        _log.exception("could not fetch a run's sources")
+
+
 def _coordinate(database: Database, coordinator: Coordinator, held: lease.Lease) -> NoReturn:
     chores_due, away = 0.0, False
     detector = ThreadPoolExecutor(1)  # So that no round waits for a detection.
+    fetcher = ThreadPoolExecutor(1)
+    fetching = fetcher.submit(_fetch, database)
     while not held.lost:
         try:
             if time.monotonic() >= chores_due:
                 schedules.fire_due(database)
                 with database.writing() as transaction:
                     runs.end_abandoned(transaction)
+                fetching = fetcher.submit(_fetch, database) if fetching.done() else fetching
                 chores_due = time.monotonic() + _CHORES_EVERY
             for run in coordinator.step():
                 detector.submit(_detect, database, run)
         except DatabaseUnavailable as error:
             if not away:
                 _log.info("%s. Finished rounds are held until it is back.", error)
-            away = True
+            # No gate could renew its lease meanwhile, so none is taken for abandoned at once.
+            away, chores_due = True, time.monotonic() + lease.SECONDS
             time.sleep(1)
         else:
             if away:

@@ -106,6 +106,7 @@ def _paired(
         ):  # The work grows with the threads.
             shift = math.log(rates[0] / rates[1])
     judged = replace(unjudged(new[-1], Verdict.INCONCLUSIVE), change=math.expm1(min(shift, 700)))
+    judged = replace(judged, base=median(values(old)), head=median(values(new)))
     noises = [_noise(side, pasts[side[-1].series]) for side in (old, new)]
     if not (noises[0] and noises[1]):
         count = min(len(pasts[side[-1].series].points) for side in (old, new))

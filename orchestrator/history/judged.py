@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -28,16 +28,31 @@ class Judged:
     low: float | None = None
     high: float | None = None
     reason: str | None = None
+    cpu: str | None = None
+    cpu_name: str | None = None
+    unit: str = "s"
+    base: float | None = None  # Each side's value.
+    head: float | None = None
+    # The rest are a paired gate's.
+    threshold: float | None = None
+    pairs: int | None = None
+    allowed: bool = False
+    output: str = ""  # The end of what a broken case printed.
 
 
 @dataclass(frozen=True)
 class Comparison:
     cases: Sequence[Judged]
     differences: Sequence[str] = field(default=())
+    title: str | None = None
+    run: int | None = None  # A gate's.
+    unfinished: str | None = None  # Why it did not get to its end.
+    failed: bool = False
 
 
 def unjudged(one: ResultRecord, verdict: Verdict, reason: str | None = None) -> Judged:
-    return Judged(one.case, one.suite, one.node, one.better, verdict, reason=reason)
+    judged = Judged(one.case, one.suite, one.node, one.better, verdict, reason=reason)
+    return replace(judged, cpu=one.cpu, cpu_name=one.cpu_name, unit=one.unit)
 
 
 def grouped(

@@ -18,6 +18,14 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
 
 
+class GateFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+
+
 @dataclass(frozen=True)
 class Column:
     """For people. A column that is empty in every row is left out."""
@@ -35,6 +43,10 @@ class Sheet:
     notes: Sequence[str] = ()  # Lines under the table.
     document: Row | None = None  # The JSON, where that is not the list of rows.
     title: str | None = None
+    routine: int = 0  # So many of the last rows hold no news, and may be folded away.
+    brief: bool = False  # It is for a pull request, so a long table may be cut short.
+    outputs: Sequence[tuple[str, str]] = ()  # What programs printed, each under a heading.
+    link: str | None = None  # To the same in the dashboard.
 
     def cells(self) -> tuple[list[Column], list[list[str]]]:
         texts = [[printable(column.text(row)) for column in self.columns] for row in self.rows]
@@ -58,5 +70,5 @@ def printable(value: object) -> str:
     )
 
 
-def write(sheet: Sheet, style: Format, stream: TextIO) -> None:
+def write(sheet: Sheet, style: Format | GateFormat, stream: TextIO) -> None:
     import_module(f"{__package__}.{style}").write(sheet, stream)

@@ -28,8 +28,13 @@ def write(sheet: Sheet, stream: TextIO) -> None:
         if screen and columns[-1].wraps and cell_len(text) > screen:
             text = _wrapped("  ".join(cells[:-1]) + "  ", line[-1], screen)
         print(f"\x1b[1m{text}\x1b[0m" if screen and number == 0 else text, file=stream)
+    for heading, output in sheet.outputs:
+        print(f"\n{printable(heading)}:", file=stream)
+        print(*(f"    {printable(line)}" for line in output.splitlines()), sep="\n", file=stream)
     if sheet.notes:
         print(*[""] * bool(lines), *map(printable, sheet.notes), sep="\n", file=stream)
+    if sheet.link:
+        print(printable(sheet.link), file=stream)
 
 
 def _wrapped(start: str, last: str, screen: int) -> str:

@@ -1,13 +1,14 @@
 """Jobs, as the coordinator moves them along."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 
-from benchfleet.agent.measure.messages import RoundRequest, Status
-from benchfleet.orchestrator.records import Kind, OpenJob, Plan, Request, State
+from benchfleet.agent.measure.messages import Status
+from benchfleet.orchestrator.records import Kind, OpenJob, Request, RunRecord, State
 from benchfleet.orchestrator.store.database import Transaction, now
 from benchfleet.orchestrator.store.models import Case, Job, Node, Result, Run, Series
 from benchfleet.orchestrator.store.runs import OPEN, REQUEST, in_scope
@@ -16,14 +17,18 @@ MAX_LOSSES = 5  # Of one round, before its job fails.
 _LOG_CHARACTERS = 200_000
 _MANUAL_HANDICAP, _SCHEDULED_HANDICAP = 300, 900  # Seconds.
 
-Planner = Callable[[Request, int, Mapping[str, int], int], Plan]  # Seed, cores, NUMA nodes.
-
 
 @dataclass(frozen=True)
-class Assignment:
+class Work:
+    """An open job, at its next round."""
+
     job: int
+    run: int
+    node: str
+    request: Request
     number: int
-    request: RoundRequest
+    losses: int
+    plan: Mapping[str, Any] | None
 
 
 def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
@@ -64,33 +69,58 @@ def locked(transaction: Transaction, job: int) -> tuple[Job, Run] | None:
     return (row, run) if row.state in OPEN else None
 
 
-def next_round(transaction: Transaction, job: int, planner: Planner) -> Assignment | None:
-    """The first round that is not stored, without the cases that an earlier round ruled out."""
+def _work(transaction: Transaction, row: Job, run: Run) -> Work:
+    request, node = REQUEST.validate_python(run.request), transaction.get_one(Node, row.node_id)
+    return Work(row.id, run.id, node.name, request, row.rounds_done, row.losses, row.plan)
+
+
+def begin_round(transaction: Transaction, job: int) -> Work | None:
     if not (found := locked(transaction, job)):
         return None
     row, run = found
-    request = REQUEST.validate_python(run.request)
-    if (plan := row.plan) is None:
-        node = transaction.get_one(Node, row.node_id)
-        plan = row.plan = vars(planner(request, run.id, node.usable_cores, node.numa_nodes))
-        row.rounds_total = len(plan["rounds"])
-        note(transaction, row, f"{len(plan['cases'])} cases in {row.rounds_total} rounds")
     run.state = row.state = State.RUNNING
     row.reason = row.waiting_since = row.not_before = None
-    ruled_out = set(
-        transaction.scalars(
-            select(Case.name)
-            .select_from(Result)
-            .join(Series, Result.series_id == Series.id)
-            .join(Case)
-            .where(
-                Result.run_id == run.id, Series.node_id == row.node_id, Result.status != Status.OK
-            )
-        )
+    return _work(transaction, row, run)
+
+
+def at_round(transaction: Transaction, job: int, number: int) -> Work | None:
+    """The job, locked, if that is the round that it waits for."""
+    found = locked(transaction, job)
+    return _work(transaction, *found) if found and found[0].rounds_done == number else None
+
+
+def set_plan(transaction: Transaction, work: Work, plan: Mapping[str, Any]) -> Work:
+    """A plan without `rounds` is a gate's, whose end cannot be known beforehand."""
+    row = transaction.get_one(Job, work.job)
+    row.plan = dict(plan)
+    if "rounds" in plan:
+        row.rounds_total = len(plan["rounds"])
+        note(transaction, row, f"{len(plan['cases'])} cases in {row.rounds_total} rounds")
+    return replace(work, plan=plan)
+
+
+def finish(transaction: Transaction, job: int) -> None:
+    row = transaction.get_one(Job, job)
+    row.state, row.rounds_total = State.DONE, row.rounds_done
+
+
+def ruled_out(transaction: Transaction, work: Work) -> set[str]:
+    query = select(Case.name).select_from(Result).join(Series, Result.series_id == Series.id)
+    query = query.join(Case).join(Node, Series.node_id == Node.id).where(Node.name == work.node)
+    return set(
+        transaction.scalars(query.where(Result.run_id == work.run, Result.status != Status.OK))
     )
-    names = (plan["cases"][index] for index in plan["rounds"][row.rounds_done])
-    cases = tuple(name for name in names if name not in ruled_out)
-    return Assignment(job, row.rounds_done, RoundRequest(cases, request.case_timeout))
+
+
+def count_of_run(transaction: Transaction, run: int) -> int:
+    return transaction.scalars(select(func.count()).where(Job.run_id == run)).one()
+
+
+def unmatched_patterns(transaction: Transaction, run: RunRecord) -> list[str]:
+    """Those of a project's run that took in no case on any node."""
+    plans = transaction.scalars(select(Job.plan).filter_by(run_id=run.id))
+    matched = {pattern for plan in plans if plan for pattern in plan.get("matched", ())}
+    return [it for it in run.request.patterns if run.request.sources and it not in matched]
 
 
 def wait_for_node(transaction: Transaction, job: int, reason: str) -> None:
@@ -137,3 +167,7 @@ def note(transaction: Transaction, job: Job, text: str) -> None:
     """Add to a job's log, of which the end is kept."""
     line = f"{now(transaction):%Y-%m-%d %H:%M:%S}Z {text.rstrip()}\n"
     job.log = (job.log + line)[-_LOG_CHARACTERS:]
+
+
+def log(transaction: Transaction, job: int, text: str) -> None:
+    note(transaction, transaction.get_one(Job, job), text)

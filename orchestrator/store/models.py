@@ -60,6 +60,7 @@ class Project(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
     main_branch: Mapped[str | None]  # Whose results make its history.
+    web_address: Mapped[str | None]  # Of its repository.
 
 
 class Cpu(Base):
@@ -110,6 +111,7 @@ class Node(Base):
     online: Mapped[bool] = mapped_column(default=False)
     mode: Mapped[str] = mapped_column(default="active")
     seen_at: Mapped[datetime | None]
+    allow_projects: Mapped[bool] = mapped_column(default=False)
 
 
 class Revision(Base):
@@ -148,6 +150,7 @@ class Job(Base):
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"), index=True)
     state: Mapped[str] = mapped_column(index=True)
     reason: Mapped[str | None]
+    cpu_id: Mapped[int | None] = mapped_column(ForeignKey("cpus.id"))  # In its last round.
     plan: Mapped[Json | None] = mapped_column(deferred=True)
     rounds_done: Mapped[int] = mapped_column(default=0)
     rounds_total: Mapped[int | None]
@@ -168,8 +171,22 @@ class Round(Base):
     started_at: Mapped[datetime]  # By the node's clock.
     seconds: Mapped[float]
     stored_at: Mapped[datetime]
-    noise: Mapped[Json]
+    noise: Mapped[Json | None]
     doubt: Mapped[str | None]
+
+
+class Trial(Base):
+    __tablename__ = "trials"
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    case_name: Mapped[str] = mapped_column(primary_key=True)
+    pairs: Mapped[Json]
+
+
+class Snapshot(Base):
+    __tablename__ = "snapshots"
+    key: Mapped[str] = mapped_column(primary_key=True)
+    archive: Mapped[bytes]
+    used_at: Mapped[datetime]
 
 
 class Case(Base):
@@ -220,7 +237,6 @@ class Result(Base):
     id: Mapped[int] = mapped_column(_BIG_ID, primary_key=True)
     series_id: Mapped[int] = mapped_column(ForeignKey("series.id"))
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
-    side: Mapped[str | None]  # "base" or "head", in a gate.
     revision_id: Mapped[int | None] = mapped_column(ForeignKey("revisions.id"), index=True)
     environment_id: Mapped[int | None] = mapped_column(ForeignKey("environments.id"))
     in_history: Mapped[bool] = mapped_column(default=True)

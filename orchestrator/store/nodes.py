@@ -84,8 +84,15 @@ def register(transaction: Transaction, name: str, machine: model.Machine) -> Mac
     return ids
 
 
-def join_fleet(transaction: Transaction, name: str, labels: Mapping[str, str]) -> None:
-    changes = {"in_fleet": True, "online": True, "labels": dict(labels)}
+def join_fleet(
+    transaction: Transaction, name: str, labels: Mapping[str, str], allow_projects: bool
+) -> None:
+    changes = {
+        "in_fleet": True,
+        "online": True,
+        "labels": dict(labels),
+        "allow_projects": allow_projects,
+    }
     transaction.execute(update(Node).filter_by(name=name).values(changes))
 
 
@@ -115,11 +122,16 @@ def cpu_features(transaction: Transaction) -> dict[str, frozenset[str]]:
     return {key: frozenset(found) for key, found in features.items()}
 
 
-def list_nodes(transaction: Transaction) -> list[NodeRecord]:
+def get(transaction: Transaction, name: str) -> NodeRecord:
+    return list_nodes(transaction, name)[0]
+
+
+def list_nodes(transaction: Transaction, only: str | None = None) -> list[NodeRecord]:
     features, watched = cpu_features(transaction), leases.holder(transaction, leases.FLEET)
     query = (
         select(Node, Cpu, Environment.facts).select_from(Node).outerjoin(Cpu).outerjoin(Environment)
     )
+    query = query if only is None else query.where(Node.name == only)
     return [
         NodeRecord(
             id=node.id,
@@ -140,6 +152,7 @@ def list_nodes(transaction: Transaction) -> list[NodeRecord]:
             online=node.online and watched is not None,
             mode=Mode(node.mode),
             seen_at=node.seen_at,
+            allow_projects=node.allow_projects,
         )
         for node, cpu, facts in transaction.execute(query.order_by(Node.name))
     ]

@@ -1,92 +1,120 @@
-"""Stores a round exactly once, and derives its job's results from the rounds so far."""
+"""Stores a round, and derives its job's results from the rounds so far."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from sqlalchemy import insert, select
 
+from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Noise, Outcome, RoundReport, Status
-from benchfleet.kernels import catalog
 from benchfleet.orchestrator.analysis.summary import round_value, summarise
-from benchfleet.orchestrator.records import Kind, State
+from benchfleet.orchestrator.records import State
 from benchfleet.orchestrator.store import jobs, nodes
-from benchfleet.orchestrator.store.database import Transaction, now
-from benchfleet.orchestrator.store.models import RATE_COLUMNS, Node, Result, Round, Run, Samples
-from benchfleet.orchestrator.store.series import CaseSpec, refresh_latest, series_ids, stored_cases
+from benchfleet.orchestrator.store.database import Transaction, batches, now
+from benchfleet.orchestrator.store.models import (
+    RATE_COLUMNS,
+    Job,
+    Node,
+    Result,
+    Round,
+    Run,
+    Samples,
+)
+from benchfleet.orchestrator.store.series import (
+    CaseSpec,
+    StoredCase,
+    new_names,
+    refresh_latest,
+    series_ids,
+    stored_cases,
+)
 
 _NOISE_MEMORY = 100  # Rounds.
 
 
-def commit(
+def store(
     transaction: Transaction,
-    job: int,
-    number: int,
-    node: str,
+    work: jobs.Work,
     report: RoundReport,
+    specs: Sequence[CaseSpec],
     doubt: str | None,
-) -> bool:
-    """False if the round is stored already, or its job has ended."""
-    found = jobs.locked(transaction, job)
-    if not found or found[0].rounds_done != number:
-        return False
-    (row, run), moment = found, now(transaction)
-    ids = nodes.register(transaction, node, report.machine)
+) -> None:
+    """`work` comes from `jobs.at_round`. `specs` has the case of each outcome."""
+    row, moment = transaction.get_one(Job, work.job), now(transaction)
+    ids = nodes.register(transaction, work.node, report.machine)
+    if report.environment is not None:
+        ids = replace(ids, environment=nodes.environment_id(transaction, report.environment))
     transaction.add(
         Round(
-            job_id=job,
-            number=number,
+            job_id=work.job,
+            number=work.number,
             node_id=ids.node,
             started_at=datetime.fromtimestamp(report.started, UTC),
             seconds=report.seconds,
             stored_at=moment,
-            noise=asdict(report.noise),
+            noise=asdict(report.noise) if report.noise else None,
             doubt=doubt,
         )
     )
-    _store_outcomes(transaction, run, ids, number, report, doubt, moment)
-    row.rounds_done, row.losses, row.served_at = number + 1, 0, moment
+    run = transaction.get_one(Run, work.run)
+    feeds = all(source.feeds_history for source in work.request.sources)
+    pairs = _results(transaction, run, ids, report.outcomes, specs)
+    for result, outcome in pairs:
+        result.environment_id, result.measured_at = ids.environment, moment
+        result.revision_id, result.in_history = run.revision_id, feeds
+        _absorb(result, outcome, doubt)
+    new = [result for result, _ in pairs if result.id is None]
+    transaction.add_all(new)
+    transaction.flush()
+    raw = {to.id: it.samples for to, it in pairs if it.samples}
+    if raw:
+        rows = [{"result_id": at, "round": work.number, "values": it} for at, it in raw.items()]
+        transaction.execute(insert(Samples), rows)
+    refresh_latest(transaction, [result.series_id for result in new])
+    row.rounds_done, row.losses, row.served_at, row.cpu_id = work.number + 1, 0, moment, ids.cpu
     if row.rounds_done == row.rounds_total:
         row.state = State.DONE
-    lines = [f"round {number + 1}: {len(report.outcomes)} cases in {report.seconds:.1f} s"]
+    cases = f"{len(report.outcomes)} cases in " * bool(report.outcomes)
+    lines = [f"round {work.number + 1}: {cases}{report.seconds:.1f} s"]
     lines += [f"doubtful: {doubt}"] if doubt else []
     lines += [f"{it.case}: {it.status}: {it.reason}" for it in report.outcomes if it.status.broken]
-    jobs.note(transaction, row, "\n".join([*lines, report.log]))
-    return True
+    jobs.log(transaction, work.job, "\n".join([*lines, report.log]))
 
 
-def _store_outcomes(
+def _results(
     transaction: Transaction,
     run: Run,
     ids: nodes.MachineIds,
-    number: int,
-    report: RoundReport,
-    doubt: str | None,
-    moment: datetime,
-) -> None:
-    parsed = [catalog.parse(outcome.case) for outcome in report.outcomes]
-    specs = [CaseSpec(str(case), case.suite, case.params) for case in parsed]
-    cases = {name: it.id for name, it in stored_cases(transaction, run.project_id, specs).items()}
-    series = series_ids(transaction, list(cases.values()), ids.node, ids.cpu)
-    earlier = select(Result).where(Result.run_id == run.id, Result.series_id.in_(series.values()))
-    results = {result.series_id: result for result in transaction.scalars(earlier)}
-    new = [it for it in series.values() if it not in results]
-    for series_id in new:
-        feeds = run.kind == Kind.MEASURE
-        results[series_id] = Result(series_id=series_id, run_id=run.id, in_history=feeds)
-    pairs = [(results[series[cases[it.case]]], it) for it in report.outcomes]
-    for result, outcome in pairs:
-        result.environment_id, result.measured_at = ids.environment, moment
-        _absorb(result, outcome, doubt)
-    transaction.add_all(results.values())
-    transaction.flush()
-    raw = [
-        {"result_id": to.id, "round": number, "values": it.samples}
-        for to, it in pairs
-        if it.samples
-    ]
-    if raw:
-        transaction.execute(insert(Samples), raw)
-    refresh_latest(transaction, new)
+    outcomes: Sequence[Outcome],
+    specs: Sequence[CaseSpec],
+) -> list[tuple[Result, Outcome]]:
+    """Each outcome, with the result that earlier rounds began for it, or a new one."""
+    renamed = new_names(transaction, run.project_id)
+    specs = [replace(spec, name=renamed.get(spec.name, spec.name)) for spec in specs]
+    cases = stored_cases(transaction, run.project_id, list({it.name: it for it in specs}.values()))
+    series = series_ids(transaction, [it.id for it in cases.values()], ids.node, ids.cpu)
+    results = {
+        result.series_id: result
+        for batch in batches(list(series.values()))
+        for result in transaction.scalars(
+            select(Result).where(Result.run_id == run.id, Result.series_id.in_(batch))
+        )
+    }
+    pairs = []
+    for spec, outcome in zip(specs, outcomes, strict=True):
+        own = series[cases[spec.name].id]
+        result = results.setdefault(own, Result(series_id=own, run_id=run.id))
+        pairs.append((result, _in_stored_unit(outcome, spec, cases[spec.name])))
+    return pairs
+
+
+def _in_stored_unit(outcome: Outcome, spec: CaseSpec, stored: StoredCase) -> Outcome:
+    factor = conversion(spec.unit, stored.unit)
+    if outcome.samples and (factor is None or spec.better != stored.better):
+        reason = f"it is now in {spec.unit}, and its history in {stored.unit}: rename it"
+        return Outcome(outcome.case, Status.FAILED, reason)
+    return replace(outcome, samples=tuple(sample * (factor or 1) for sample in outcome.samples))
 
 
 def _absorb(result: Result, outcome: Outcome, doubt: str | None) -> None:
@@ -110,4 +138,4 @@ def past_noise(transaction: Transaction, node: str, limit: int = _NOISE_MEMORY) 
     """Newest first."""
     node_id = select(Node.id).filter_by(name=node).scalar_subquery()
     query = select(Round.noise).where(Round.node_id == node_id).order_by(Round.stored_at.desc())
-    return [Noise(**noise) for noise in transaction.scalars(query.limit(limit))]
+    return [Noise(**noise) for noise in transaction.scalars(query.limit(limit)) if noise]

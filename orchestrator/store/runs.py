@@ -9,17 +9,17 @@ from sqlalchemy import ColumnElement, exists, insert, select, update
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.records import (
-    BUILT_IN,
     JobRecord,
     Kind,
     NodeRecord,
     Request,
     RunRecord,
+    Source,
     State,
 )
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Transaction, batches, id_of, now
-from benchfleet.orchestrator.store.models import Job, Node, Project, Run
+from benchfleet.orchestrator.store.models import Job, Node, Project, Revision, Run
 
 OPEN = (State.QUEUED, State.RUNNING)
 REQUEST = TypeAdapter(Request)
@@ -42,22 +42,45 @@ def submit(
     transaction: Transaction,
     request: Request,
     *,
-    kind: Kind = Kind.MEASURE,
     local: bool = False,
     schedule: str | None = None,
 ) -> int:
     run = Run(
-        project_id=project_id(transaction, BUILT_IN),
-        kind=kind,
+        kind=request.kind,
         state=State.QUEUED,
-        request=stored_form(request),
         local=local,
         schedule=schedule,
         created_at=now(transaction),
     )
+    _describe(transaction, run, request)
     transaction.add(run)
     transaction.flush()
     return run.id
+
+
+def set_request(transaction: Transaction, run: int, request: Request) -> None:
+    _describe(transaction, _lock(transaction, run), request)
+
+
+def _describe(transaction: Transaction, run: Run, request: Request) -> None:
+    stored, project = stored_form(request), project_id(transaction, request.project)
+    ids = [_revision_id(transaction, project, source) for source in request.sources]
+    if request.web_address and not request.gate:
+        chosen = update(Project).filter_by(id=project)
+        transaction.execute(chosen.values(web_address=request.web_address))
+    run.request, run.project_id = stored, project
+    run.base_revision_id, run.revision_id = (None, None, *ids)[-2:]
+
+
+def _revision_id(transaction: Transaction, project: int, source: Source) -> int | None:
+    if not source.revision:
+        return None
+    key = {"project_id": project, "name": source.revision}
+    found = id_of(transaction, Revision, key, first_measured_at=now(transaction))
+    if source.feeds_history:  # An import, or a gate, may have brought it without these.
+        known = {"position": source.position, "branch": source.branch}
+        transaction.execute(update(Revision).filter_by(id=found).values(known))
+    return found
 
 
 def in_scope(only_run: int | None) -> ColumnElement[bool]:
@@ -105,15 +128,17 @@ def conclude(transaction: Transaction, run: RunRecord) -> None:
     end(transaction, run.id, State.FAILED if failures else State.DONE, reason)
 
 
-def abandoned(transaction: Transaction) -> list[int]:
-    """Local runs whose own coordinator was killed."""
-    unfinished = transaction.scalars(select(Run.id).where(Run.local, Run.state.in_(OPEN))).all()
+def abandoned(transaction: Transaction, *, local_only: bool = False) -> list[int]:
+    """Local runs, and gates, whose command was killed."""
+    attended = Run.local if local_only else Run.local | (Run.kind != Kind.MEASURE)
+    unfinished = transaction.scalars(select(Run.id).where(attended, Run.state.in_(OPEN))).all()
     return [run for run in unfinished if not leases.holder(transaction, leases.of_run(run))]
 
 
-def end_abandoned(transaction: Transaction) -> None:
-    for run in abandoned(transaction):
-        end(transaction, run, State.FAILED, "the command that was running it was killed")
+def end_abandoned(transaction: Transaction, *, local_only: bool = False) -> None:
+    for run in abandoned(transaction, local_only=local_only):
+        state = State.FAILED if _lock(transaction, run).kind == Kind.MEASURE else State.CANCELLED
+        end(transaction, run, state, "the command that was running it was killed")
         leases.release(transaction, leases.of_run(run), "")
 
 

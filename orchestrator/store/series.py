@@ -77,7 +77,7 @@ def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
     own = select(Result.id).where(Result.series_id == Series.id)
     own = own.order_by(Result.measured_at.desc(), Result.id.desc()).limit(1)
     # One from a side branch or a dirty tree stands in only while the history is empty.
-    choices = (own.where(Result.in_history), own.where(Result.side.is_(None)))
+    choices = (own.where(Result.in_history), own)
     newest = func.coalesce(*(choice.scalar_subquery() for choice in choices))
     for batch in batches(series):
         chosen = update(Series).where(Series.id.in_(batch)).values(latest_result_id=newest)

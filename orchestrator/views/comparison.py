@@ -5,14 +5,25 @@ from collections import Counter
 from benchfleet.orchestrator.analysis.intervals import Verdict
 from benchfleet.orchestrator.history.judged import Comparison, suite_means
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, field
-from benchfleet.orchestrator.reports.units import percent
+from benchfleet.orchestrator.reports.units import percent, quantity
+from benchfleet.orchestrator.views import links
 
 _ORDER = list(Verdict)
+_HEADLINES = {
+    Verdict.BROKEN: "Broken",
+    Verdict.REGRESSED: "Slower",
+    Verdict.UNMEASURED: "Not all measured",
+    Verdict.INCONCLUSIVE: "Inconclusive",
+    Verdict.IMPROVED: "Faster",
+    Verdict.UNCHANGED: "Passed",
+}
 
 
 def overall(comparison: Comparison) -> Verdict:
     """Some inconclusive cases are to be expected; they decide only if nothing else was judged."""
-    found = {case.verdict for case in comparison.cases}
+    found = {Verdict.UNCHANGED if it.allowed else it.verdict for it in comparison.cases}
+    if comparison.unfinished:
+        found.add(Verdict.BROKEN if comparison.failed else Verdict.UNMEASURED)
     deciding = (
         Verdict.BROKEN,
         Verdict.REGRESSED,
@@ -28,14 +39,18 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
         return "" if row["low"] is None else f"{row['low']:+.1%} to {row['high']:+.1%}"
 
     cases = sorted(
-        comparison.cases, key=lambda it: (_ORDER.index(it.verdict), -abs(it.change or 0))
+        comparison.cases,
+        key=lambda it: (_ORDER.index(it.verdict), it.allowed, -abs(it.change or 0)),
     )
     rows, means, verdict = [vars(case) for case in cases], suite_means(cases), overall(comparison)
+    paired = any(case.threshold is not None for case in cases)
     columns = [
         field("case"),
         field("node"),
+        *[field("cpu_name", "cpu")] * paired,
+        *[Column("base", lambda row: quantity(row["base"], row["unit"]), right=True)] * paired,
         Column("change", lambda row: percent(row["change"], "{:+.1%}"), right=True),
-        Column("95% interval", span, right=True),
+        Column("interval" if paired else "95% interval", span, right=True),
         field("verdict"),
         field("reason", "note", wraps=True),
     ]
@@ -48,12 +63,23 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
     counts = Counter(case.verdict for case in cases)
     notes += [f"Differs in {line}" for line in comparison.differences]
     notes.append(
-        f"Verdict: {verdict} ({', '.join(f'{count} {it}' for it, count in counts.items())})"
+        f"Verdict: {verdict} "
+        f"({', '.join(f'{count} {it}' for it, count in counts.items()) or 'no cases'})"
     )
     document = {
         "verdict": verdict,
         "cases": rows,
         "suites": means,
         "differences": comparison.differences,
+        "run": comparison.run,
     }
-    return Sheet(rows, columns, notes, document)
+    outputs = [
+        (f"Output of {it.case} on {it.node}", it.output) for it in cases if it.output.strip()
+    ]
+    if comparison.unfinished:
+        heading, _, output = comparison.unfinished.partition("\n")
+        outputs.insert(0, (heading, output))
+    title = comparison.title and f"{_HEADLINES[verdict]}: {comparison.title}"
+    link = links.to("runs", run=comparison.run) if comparison.run else None
+    unchanged, brief = counts[Verdict.UNCHANGED], comparison.run is not None
+    return Sheet(rows, columns, notes, document, title, unchanged, brief, outputs[:5], link)

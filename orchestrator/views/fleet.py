@@ -28,8 +28,11 @@ _RECENT_ROUNDS = 10
 
 def job_status(job: JobRecord) -> str:
     if job.state == State.RUNNING:
-        return job.reason or f"round {job.rounds_done + 1} of {job.rounds_total}"
-    return ": ".join(filter(None, (job.state, job.reason)))
+        if not (job.rounds_done or job.rounds_total):
+            return job.reason or "building"
+        total = f" of {job.rounds_total}" if job.rounds_total else ""
+        return job.reason or f"round {job.rounds_done + 1}{total}"
+    return ": ".join(filter(None, (job.state, job.reason))).partition("\n")[0]
 
 
 def node_sheet(transaction: Transaction, on: str = "") -> Sheet:
@@ -89,6 +92,7 @@ def _node_fields(node: NodeRecord) -> dict[str, object]:
         "memory_bytes",
         "labels",
         "seen_at",
+        "allow_projects",
     )
     fields = {name: getattr(node, name) for name in names}
     return fields | {"features": sorted(node.features), "environment": node.environment}
@@ -108,8 +112,11 @@ def _lag_note(row: Row) -> str:
 
 
 def describe_request(request: Request) -> str:
+    sides = " against ".join(source.title for source in reversed(request.sources))
+    followed = " ".join(filter(None, (request.repository, request.branch)))
     parts = [
-        " ".join(request.patterns) or f"{request.profile} profile",
+        f"{request.project} at {sides}" if sides else followed,
+        " ".join(request.patterns) or (not (sides or followed) and f"{request.profile} profile"),
         request.threads and f"threads={','.join(map(str, request.threads))}",
         request.isa and f"isa={request.isa}",
         request.selector and f"on {request.selector}",

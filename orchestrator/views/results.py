@@ -95,7 +95,8 @@ def result_sheet(rows: Sequence[Row]) -> Sheet:
 
 
 def _note(row: Row) -> str:
-    return "; ".join(filter(None, (row["reason"], row["doubt"] and f"doubtful: {row['doubt']}")))
+    reason = (row["reason"] or "").partition("\n")[0]  # The rest is a broken case's output.
+    return "; ".join(filter(None, (reason, row["doubt"] and f"doubtful: {row['doubt']}")))
 
 
 def headline_sheet(rows: Sequence[Row]) -> Sheet:

@@ -8,9 +8,8 @@ from itertools import pairwise
 import psutil
 import pytest
 
-from benchfleet.agent.measure.bench import Bench, _note, describe
+from benchfleet.agent.measure.bench import Bench, _note, describe, start_worker
 from benchfleet.agent.measure.messages import RoundRequest, Status
-from benchfleet.agent.measure.process import Worker
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog, entry
@@ -82,7 +81,7 @@ def test_a_host_runs_one_round_at_a_time(unruly):
 
 
 def test_a_worker_lists_its_cases():
-    with closing(Worker(NodeSettings())) as worker:
+    with closing(start_worker(NodeSettings())) as worker:
         assert worker.ask("list", 60)["cases"] == entry.names()
 
 
@@ -115,7 +114,7 @@ def test_each_measuring_thread_has_a_cpu_of_its_own(op):
     node = NodeSettings()
     with Bench(node, describe(node)) as bench:
         placement = bench.prepare(catalog.parse(f"matmul/{op}/f32/256x256x256/threads=all"))
-        threads = psutil.Process(bench.workers[-1].pid).threads()
+        threads = bench.workers[-1].family()[0].threads()
         masks = [psutil.Process(thread.id).cpu_affinity() for thread in threads]
     assert all([cpu] in masks for cpu in placement.cpus)
 

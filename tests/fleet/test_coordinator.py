@@ -13,7 +13,7 @@ from benchfleet.agent.measure.messages import Noise, Status
 from benchfleet.orchestrator.fleet import client, coordinator, decisions, planning
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
-from benchfleet.orchestrator.records import Kind, Mode, OpenJob, Profile, Request, State
+from benchfleet.orchestrator.records import GateTerms, Mode, OpenJob, Profile, Request, State
 from benchfleet.orchestrator.store import jobs, leases, nodes, results, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 from benchfleet.orchestrator.views.fleet import node_sheet
@@ -195,7 +195,7 @@ def test_a_drained_node_finishes_its_job_and_a_retired_one_does_not(fleet):
 def test_a_gate_goes_between_two_rounds_of_scheduled_work(fleet):
     nightly = submit(fleet.database, Request((ABS,), selector="node=a"), schedule="nightly")
     fleet.step(2)
-    submit(fleet.database, Request((NEG,), selector="node=a"), kind=Kind.GATE)
+    submit(fleet.database, Request((NEG,), gate=GateTerms(on=("node=a",))))
     fleet.finish(nightly)
     assert [cases[0] for cases in fleet.cluster.nodes["a"].asked] == [ABS] * 2 + [NEG] * 5 + [
         ABS

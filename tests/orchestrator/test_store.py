@@ -11,10 +11,10 @@ from sqlalchemy import text
 from benchfleet.agent import tasks
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure.messages import Status
-from benchfleet.orchestrator.fleet import planning
+from benchfleet.orchestrator.fleet import work
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.records import Request, State
-from benchfleet.orchestrator.store import jobs, leases, nodes, results, rounds, runs, schema
+from benchfleet.orchestrator.store import leases, nodes, results, runs, schema
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.store.models import Base
 from support import needs
@@ -44,13 +44,13 @@ def assignment(database):
         nodes.register(transaction, "a", machine())
         run = runs.submit(transaction, Request((SIGMOID,)))
         runs.add_jobs(transaction, run, nodes.list_nodes(transaction))
-        return jobs.next_round(transaction, runs.get(transaction, run).jobs[0].id, planning.plan)
+        return work.next_round(transaction, runs.get(transaction, run).jobs[0].id)
 
 
 def commit(database, assignment, number, node, doubt=None):
     report = node.answer(tasks.measure, assignment.request)
     with database.writing() as transaction:
-        return rounds.commit(transaction, assignment.job, number, "a", report, doubt)
+        return work.commit(transaction, assignment.job, number, report, doubt)
 
 
 @pytest.mark.filterwarnings("ignore:.*expression-based index")

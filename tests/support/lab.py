@@ -21,7 +21,7 @@ from benchfleet.orchestrator.store.database import Database
 from support.commands import BENCHFLEET, alive, command_line, wait_until
 from support.postgres import Postgres
 
-WORKER = "measure/worker.py"
+WORKER = "workers/start.py"
 
 
 def ip(*arguments):
@@ -189,6 +189,7 @@ class WorkerWatch(threading.Thread):
                 with suppress(OSError):
                     if (
                         WORKER in command_line(process)
+                        and os.getsid(process.pid) == process.pid  # Its keeper.
                         and "NUMBA_CPU_NAME" in Path(f"/proc/{process.pid}/environ").read_text()
                     ):
                         seen.append((process, Path(f"/proc/{process.pid}/ns/net").stat().st_ino))

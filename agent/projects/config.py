@@ -1,0 +1,198 @@
+"""benchfleet.toml. docs/projects.md describes each key."""
+
+import shlex
+import tomllib
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+
+from benchfleet.agent import spans
+from benchfleet.agent.errors import BadInput
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import Threads, parse_threads
+
+FILE = "benchfleet.toml"
+MAX_BYTES = 1 << 20
+
+
+def _read_by(reader: Any) -> BeforeValidator:
+    def read(value: object) -> object:
+        try:
+            return reader(str(value))
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+
+    return BeforeValidator(read)
+
+
+def _inside(path: str) -> str:
+    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+        raise ValueError("expected a path within the repository, relative to its root")
+    return str(PurePosixPath(path))
+
+
+def _one_segment(name: str) -> str:
+    if any(mark in name for mark in "/*?["):
+        raise ValueError("expected a name without / * ? or [")
+    return name
+
+
+def _words(command: str) -> str:
+    shlex.split(command)  # Its ValueError says what is wrong.
+    return command
+
+
+def _built_in(pattern: str) -> str:
+    catalog.select([pattern], cores=1)  # So does this one.
+    return pattern
+
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00]*$")]
+Name = Annotated[Text, StringConstraints(max_length=100)]
+Seconds = Annotated[float, _read_by(spans.seconds), Field(gt=0)]
+Share = Annotated[float, _read_by(spans.share)]
+Texts = Annotated[list[Text], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
+Variables = dict[
+    Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")],
+    Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")],
+]
+Inside = Annotated[Text, AfterValidator(_inside)]
+ThreadCount = Annotated[Threads, _read_by(parse_threads)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class _Suite(_Table):
+    name: Annotated[Name, AfterValidator(_one_segment)]
+    on: str = ""
+    env: Variables = {}
+    timeout: Seconds | None = None
+    threads: ThreadCount = 1
+
+
+class GoogleBenchmarkSuite(_Suite):
+    kind: Literal["google-benchmark"]
+    command: Annotated[Text, AfterValidator(_words)]
+
+
+class PythonSuite(_Suite):
+    kind: Literal["python"]
+    path: Inside = "benchmarks"
+    python: Text | None = None
+
+
+class PytestSuite(_Suite):
+    kind: Literal["pytest"]
+    path: Inside = "tests"
+    python: Text | None = None
+    args: Texts = []
+
+
+class CommandSuite(_Suite):
+    kind: Literal["command"]
+    command: Text
+    threads: ThreadCount = "all"
+
+
+class ReportSuite(_Suite):
+    kind: Literal["report"]
+    command: Text
+    threads: ThreadCount = "all"
+    timeout: Seconds | None = 1800  # It runs a whole suite.
+
+
+class BuiltInSuite(_Suite):
+    kind: Literal["built-in"]
+    cases: list[Annotated[Text, AfterValidator(_built_in)]]
+
+
+Suite = GoogleBenchmarkSuite | PythonSuite | PytestSuite | CommandSuite | ReportSuite | BuiltInSuite
+
+
+class Gate(_Table):
+    threshold: Share = 0.02
+    thresholds: dict[str, Share] = {}
+    on: Texts = []
+    allow: Texts = []
+    budget: Seconds = 600
+
+
+class Config(_Table):
+    project: Name
+    branch: Name | None = None
+    # By selector. A plain command is for every node.
+    build: Annotated[
+        dict[str, Text], BeforeValidator(lambda it: {"": it} if isinstance(it, str) else it)
+    ] = {}
+    build_timeout: Seconds = 1800
+    env: Variables = {}
+    suite: Annotated[list[Annotated[Suite, Field(discriminator="kind")]], Field(min_length=1)]
+    gate: Gate = Gate()
+
+
+def decode(data: bytes, where: str = FILE) -> str:
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{where} is over the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeError:
+        raise BadInput(f"{where} is not UTF-8 text: save it as that") from None
+
+
+@lru_cache(maxsize=64)
+def parse(text: str, where: str = FILE) -> Config:
+    try:
+        config = Config.model_validate(tomllib.loads(text))
+    except ValidationError as error:
+        raise BadInput(
+            "\n".join(f"{where}: {_explain(it)}" for it in error.errors()[:10])
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{where} is not valid TOML: {error}") from None
+    names = [suite.name for suite in config.suite]
+    if twice := next((name for at, name in enumerate(names) if names.index(name) < at), None):
+        raise BadInput(f'{where}: suite.name: two suites are named "{twice}"')
+    return config
+
+
+_KINDS = {it.model_fields["kind"].annotation.__args__[0]: it for it in Suite.__args__}
+_EXPECTED = {
+    "list_type": "expected a list; a suite is written [[suite]]",
+    "model_type": "expected a table",
+    "model_attributes_type": "expected a table",
+    "dict_type": "expected a table",
+    "string_type": "expected text in quotes",
+    "string_too_short": "expected some text",
+    "too_short": "expected at least one",
+    "missing": "this key is needed",
+}
+
+
+def _explain(error: Any) -> str:
+    path, table = list(error["loc"]), Gate if error["loc"][0] == "gate" else Config
+    if path[0] == "suite" and path[2:] and path[2] in _KINDS:
+        table = _KINDS[path.pop(2)]
+    if error["type"].startswith("union_tag"):
+        path, expected = [*path, "kind"], f"expected one of {', '.join(_KINDS)}"
+    elif error["type"] == "extra_forbidden":
+        keys = list((Config if len(path) == 1 else table).model_fields)
+        close = get_close_matches(path[-1].lower(), keys, n=1)
+        expected = f'did you mean "{close[0]}"?' if close else f"expected one of {', '.join(keys)}"
+        expected = f"unknown key; {expected}"
+    else:
+        expected = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    key = "".join(f"[{it + 1}]" if isinstance(it, int) else f".{it}" * bool(it) for it in path)
+    return f"{key.lstrip('.')}: {expected}"

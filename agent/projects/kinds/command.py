@@ -1,0 +1,22 @@
+"""`kind = "command"`: the wall time of a whole process."""
+
+import re
+
+from benchfleet.agent.projects.config import CommandSuite
+from benchfleet.agent.projects.kinds.runner import Runner
+from benchfleet.agent.projects.messages import Listed
+from benchfleet.agent.projects.tree import run
+
+
+class Command(Runner[CommandSuite]):
+    turns = 3
+
+    def cases(self) -> list[Listed]:
+        return self.named([("", "wall", "")])
+
+    def sample(self, case: Listed) -> list[float]:
+        text = self.suite.command
+        # A shell's own start would dilute a change.
+        plain = re.fullmatch(r"[\w.-]*/[\w./-]+( +[\w./=:,+-]+)*", text)
+        command = text.split() if plain else ["sh", "-ec", text]
+        return [run(self.worker, command, self.cpus, self.timeout)]

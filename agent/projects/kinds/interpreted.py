@@ -1,0 +1,58 @@
+"""What the Python kinds share: a worker in the project's interpreter, sampled on request."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TypeVar
+
+from benchfleet.agent.measure.process import Worker
+from benchfleet.agent.projects.config import PytestSuite, PythonSuite
+from benchfleet.agent.projects.kinds.runner import Runner
+from benchfleet.agent.projects.messages import Listed
+
+S = TypeVar("S", PythonSuite, PytestSuite)
+
+_SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
+
+
+class Interpreted(Runner[S]):
+    turns = 10
+    _seed = 0
+    _pass: Sequence[Listed] = ()
+
+    @abstractmethod
+    def program(self) -> list[str]: ...
+
+    def start(self) -> Worker:
+        tree = self.tree
+        named: str | None = self.suite.python
+        python = str(tree.folder / named) if named and "/" in named else named
+        # Both sides of a pair hash alike; the next pair does not.
+        variables = {"PYTHONHASHSEED": str(self._seed), **tree.environment(self.suite.env)}
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile anew.
+        given: list[str] = {**tree.recipe.env, **self.suite.env}.get("PYTHONPATH", "").split(
+            os.pathsep
+        )
+        # An interpreter that the build made has the project as the build installed it.
+        built: bool = str(python).startswith(str(tree.folder))
+        own: list[str] = [
+            str(tree.folder / it) for it in (*given, *([] if built else ["src", "."])) if it
+        ]
+        inherited = tree.node.variables.get("PYTHONPATH")
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, inherited]))
+        python = python or tree.node.project_python
+        return Worker(python, self.program(), variables, self.cpus, tree.folder)
+
+    def begin_pass(self, cases: Sequence[Listed], seed: int) -> None:
+        self.close()
+        self._pass, self._seed = cases, seed
+
+    def prepare(self, case: Listed) -> None:
+        self.worker.ask("prepare", self.timeout, case=case.address)
+
+    def sample(self, case: Listed) -> list[float]:
+        return list(self.worker.ask("sample", self.timeout, **_SAMPLING)["samples"])
+
+    def release(self) -> None:
+        if self.worker.ask("release", self.timeout)["left_behind"]:
+            self.close()  # Its threads or processes would slow the next case.

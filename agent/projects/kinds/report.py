@@ -1,0 +1,68 @@
+"""`kind = "report"`: any command that writes a file which `import` reads."""
+
+import shlex
+import shutil
+from collections.abc import Sequence
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats import read
+from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.formats.table import Spelling
+from benchfleet.agent.formats.units import conversion
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.projects.config import ReportSuite
+from benchfleet.agent.projects.kinds.runner import Runner
+from benchfleet.agent.projects.messages import Listed
+from benchfleet.agent.projects.tree import run
+
+
+class Report(Runner[ReportSuite]):
+    together = True
+    _last: dict[str, Entry] | Refused | None = None
+
+    def _entries(self) -> dict[str, Entry]:
+        if self._last is None:
+            try:
+                self._last = self._run()
+            except Refused as error:
+                self._last = error
+        if isinstance(self._last, Refused):
+            raise self._last
+        return self._last
+
+    def _run(self) -> dict[str, Entry]:
+        folder, text = self.tree.scratch / "report", self.suite.command
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        output = folder / "output"
+        command = ["sh", "-ec", text.replace("{output}", shlex.quote(str(output)))]
+        run(self.worker, command, self.cpus, self.timeout, None if "{output}" in text else output)
+        try:
+            read.digest(output)  # Refuses one that is too large.
+            with read.explained(output):
+                return {entry.case: entry for entry in read.entries(output, Spelling())}
+        except BadInput as error:
+            raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
+
+    def cases(self) -> list[Listed]:
+        suite = self.suite.name
+        return [
+            Listed(f"{suite}/{name}", suite, name, entry.unit, entry.better)
+            for name, entry in self._entries().items()
+        ]
+
+    def begin_pass(self, cases: Sequence[Listed], seed: int) -> None:
+        self._last = None
+
+    def sample(self, case: Listed) -> list[float]:
+        entry = self._entries().get(case.address)
+        if entry is None:
+            raise Refused(Status.FAILED, "the report no longer has it")
+        if entry.value is None:
+            raise Refused(entry.status, entry.reason or entry.status)
+        if (factor := conversion(entry.unit, case.unit)) is None:
+            raise Refused(
+                Status.FAILED, f"it is in {entry.unit} here, and in {case.unit} elsewhere"
+            )
+        return [entry.value * factor]

@@ -1,0 +1,127 @@
+"""A revision's files on a node, built once and kept."""
+
+import hashlib
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.machine.model import Machine
+from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.projects import archive
+from benchfleet.agent.projects.messages import Recipe
+
+_KEPT_BUILDS, _KEPT_SECONDS = 16, 3600  # A build goes once it is past both.
+_TOOLS = ("cc", "c++", "clang", "rustc", "go")
+_BUILD_VARIABLES = re.compile(r"CC|CXX|\w*FLAGS|CMAKE_\w+")
+
+
+class BuildFailed(BenchfleetError):
+    pass
+
+
+class Tree:
+    """All trees have paths of one length, since a path's length moves a process's memory."""
+
+    def __init__(self, node: NodeSettings, machine: Machine, recipe: Recipe) -> None:
+        self.node, self.machine, self.recipe = node, machine, recipe
+        self._home = Path(node.cache).resolve() / "builds" / self._key()
+        self.folder, self.scratch = self._home / "tree", self._home / "scratch"
+
+    def _key(self) -> str:
+        """With the toolchain in it, or an old build of base would meet a new compiler's head."""
+        inherited, recipe = self.node.variables, self.recipe
+        found = (shutil.which(tool, path=inherited.get("PATH")) for tool in _TOOLS)
+        tools = [(it, Path(it).stat().st_mtime) for it in found if it]
+        flags = sorted(it for it in inherited.items() if _BUILD_VARIABLES.fullmatch(it[0]))
+        what = (recipe.snapshot, recipe.build, sorted(recipe.env.items()))
+        how = (self.machine.cpu.key, self.node.project_python, tools, flags)
+        return hashlib.sha256(repr((what, how)).encode()).hexdigest()[:16]
+
+    def environment(self, more: Mapping[str, str]) -> dict[str, str]:
+        project = hashlib.sha256(self.recipe.project.encode()).hexdigest()[:16]
+        lasting = Path(self.node.cache, "projects", project)
+        lasting.mkdir(parents=True, exist_ok=True)
+        inherited = {"CCACHE_DIR": str(lasting / "ccache"), **self.node.variables}
+        ours = {
+            "HOME": self.node.home,
+            "PWD": str(self.folder),
+            "PYTHON": self.node.project_python,
+            "BENCHFLEET_CACHE": str(lasting),
+            "GIT_CEILING_DIRECTORIES": str(self._home),
+            # With these two, the tree's own path is no part of what ccache looks up.
+            "CCACHE_BASEDIR": str(self.folder),
+            "CCACHE_NOHASHDIR": "1",
+        }
+        return {**inherited, **ours, **self.recipe.env, **more}
+
+    def shell(self, more: Mapping[str, str]) -> Worker:
+        return Worker(
+            sys.executable, ["commands"], self.environment(more), self.node.cpus, self.folder
+        )
+
+    def build(self) -> str:
+        """Unless it is built. Returns a line for the log. The host lock must be held."""
+        recipe, done, started = self.recipe, self._home / "built", time.monotonic()
+        if done.exists():
+            os.utime(self._home)
+            return f"{recipe.title} is built already\n" * bool(recipe.archive)
+        if recipe.archive is None:
+            raise BenchfleetError(f"the build of {recipe.title} is gone")
+        shutil.rmtree(self._home, ignore_errors=True)
+        drop_builds(Path(self.node.cache), _KEPT_SECONDS, _KEPT_BUILDS)
+        for folder in (self.folder, self.scratch):
+            folder.mkdir(parents=True)
+        archive.unpack(recipe.archive, self.folder)
+        if recipe.build:
+            with closing(self.shell({})) as worker:
+                try:
+                    run(worker, ["sh", "-ec", recipe.build], self.node.cpus, recipe.build_timeout)
+                except Refused as error:
+                    worker.close()
+                    cause = str(error).replace("no answer in", "it passed build_timeout,")
+                    raise BuildFailed(
+                        f"the build of {recipe.title} failed: {cause}\n{worker.log}".rstrip()
+                    ) from None
+        done.touch()
+        return f"built {recipe.title} in {time.monotonic() - started:.1f} s\n"
+
+    def compilers(self) -> dict[str, str]:
+        """Their versions, where there is a build."""
+        variables, found = self.environment({}), {}
+        for tool in ("cc", "rustc") if self.recipe.build else ():
+            with suppress(OSError, subprocess.SubprocessError, IndexError):
+                version = subprocess.check_output(
+                    [tool, "--version"], env=variables, text=True, timeout=30, cwd=self.folder
+                )
+                found[tool] = version.splitlines()[0]
+        return found
+
+
+def run(
+    shell: Worker,
+    command: Sequence[str],
+    cpus: Sequence[int],
+    timeout: float,
+    stdout: Path | None = None,
+) -> float:
+    """The seconds that it took."""
+    how = {"cpus": cpus, "stdout": stdout and str(stdout), "padding": random.randrange(4096)}
+    return float(shell.ask("run", timeout, command=command, **how)["seconds"])
+
+
+def drop_builds(cache: Path, older_than: float, but: int = 0) -> int:
+    """Those unused for so many seconds, but the newest few. The host lock must be held."""
+    builds = sorted((it.stat().st_mtime, it) for it in (cache / "builds").glob("*"))[::-1]
+    old = [folder for used, folder in builds[but:] if used < time.time() - older_than]
+    for folder in old:
+        shutil.rmtree(folder, ignore_errors=True)
+    return len(old)

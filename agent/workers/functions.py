@@ -1,0 +1,50 @@
+"""The worker for `kind = "python"`: each bench_* function sets up, and returns what to time."""
+
+from __future__ import annotations
+
+import sys
+from importlib import util
+from pathlib import Path
+from types import ModuleType
+
+from .channel import Channel, Message, Refusal
+from .keeper import adopt_orphans
+from .python_code import OwnCode, leftovers, looping, scatter_heap
+
+
+class Functions:
+    def __init__(self, channel: Channel, checkout: str) -> None:
+        self._channel, self._own, self._heap = channel, OwnCode(checkout), scatter_heap()
+        self._modules: dict[str, ModuleType] = {}
+
+    def _load(self, file: str) -> ModuleType:
+        if file not in self._modules:
+            path = Path(file).absolute()
+            if str(path.parent) not in sys.path:
+                sys.path.insert(0, str(path.parent))
+            spec = util.spec_from_file_location(path.stem, path)
+            assert spec and spec.loader
+            module = sys.modules[path.stem] = util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            self._own.check()
+            self._modules[file] = module
+        return self._modules[file]
+
+    def list(self, file: str) -> Message:
+        names = vars(self._load(file)).items()
+        return {"cases": [name for name, it in names if name.startswith("bench_") and callable(it)]}
+
+    def prepare(self, case: str) -> Message:
+        file, _, function = case.rpartition("::")
+        call = getattr(self._load(file), function)()
+        if not callable(call):
+            raise Refusal(f"{function} returned {type(call).__name__}, not the callable to time")
+        call()
+        self._own.check()
+        self._channel.time(looping(call))
+        return leftovers()
+
+
+def main(channel: Channel, checkout: str) -> None:
+    adopt_orphans()
+    channel.serve(Functions(channel, checkout))

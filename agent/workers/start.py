@@ -1,0 +1,28 @@
+"""Starts a worker: `python start.py KIND LIFELINE CPUS [ARGUMENT...]`.
+
+KIND is a module of this folder. The worker ends when the descriptor LIFELINE is closed.
+"""
+
+import os
+import sys
+from importlib import import_module
+from types import ModuleType
+
+_PACKAGE = "_benchfleet_workers"  # A name that no project has.
+
+
+def main() -> None:
+    kind, lifeline, cpus, *arguments = sys.argv[1:]
+    if sys.platform == "linux":  # It inherited the one CPU to which Ray is kept.
+        os.sched_setaffinity(0, map(int, cpus.split(",")))
+    folder = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120 (pathlib is slow to load)
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    sys.modules[_PACKAGE] = ModuleType(_PACKAGE)
+    sys.modules[_PACKAGE].__path__ = [folder]
+    replies = import_module(f"{_PACKAGE}.keeper").fork_worker(int(lifeline))
+    channel = import_module(f"{_PACKAGE}.channel").Channel(replies)
+    import_module(f"{_PACKAGE}.{kind}").main(channel, *arguments)
+
+
+if __name__ == "__main__":
+    main()

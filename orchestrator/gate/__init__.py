@@ -1,0 +1,1 @@
+"""The paired gate and bisection. docs/gate.md has the method."""

@@ -1,0 +1,171 @@
+"""A project in a git repository, and the requests that measure its revisions."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.folders import cache_folder, data_folder
+from benchfleet.agent.projects import archive, config
+from benchfleet.agent.projects.config import FILE, Config, PytestSuite, PythonSuite
+from benchfleet.kernels import catalog
+from benchfleet.orchestrator.projects import recipes
+from benchfleet.orchestrator.projects.git import Repository
+from benchfleet.orchestrator.records import BUILT_IN, Request, Source
+from benchfleet.orchestrator.store import snapshots
+from benchfleet.orchestrator.store.database import Database
+from benchfleet.orchestrator.store.imports import USUAL_MAIN_BRANCHES
+
+MOST_REVISIONS = 1000
+
+
+@dataclass(frozen=True)
+class Packed:
+    source: Source
+    archive: bytes
+    borrowed_config: bool = False
+
+
+def find_config(folder: Path) -> Path | None:
+    """In that folder, or above it within its repository."""
+    for one in (folder, *folder.parents):
+        if (one / FILE).is_file():
+            return one / FILE
+        if (one / ".git").exists():
+            break
+    return None
+
+
+def read_config(path: Path, where: str = FILE) -> str:
+    try:
+        with path.open("rb") as file:
+            text = config.decode(file.read(config.MAX_BYTES + 1), where)
+    except OSError as error:
+        raise BadInput(f"cannot read {where}: {error.strerror}") from None
+    recipes.read(text, where)
+    return text
+
+
+def means_project(folder: Path, patterns: Sequence[str]) -> bool:
+    """Whether `run` and `cases` there are about a project's suites, or the built-in ones."""
+    if not (path := find_config(folder)):
+        return False
+    found = config.parse(read_config(path))
+    built_in = catalog.SUITES.keys() - {suite.name for suite in found.suite}
+    if patterns and all(pattern.partition("/")[0] in built_in for pattern in patterns):
+        return False
+    return found.project != BUILT_IN
+
+
+class Checkout:
+    def __init__(self, folder: Path) -> None:
+        self.repository = Repository.around(folder)
+        stray = find_config(folder)
+        if stray and stray.parent.resolve() != self.repository.root:
+            raise BadInput(f"{stray} must be at the repository's root, {self.repository.root}")
+
+    def pack(self, commit: str | None, lender: str | None = None) -> Packed:
+        """A commit, or the working tree. What it lacks comes from `lender`, or the working tree."""
+        repository = self.repository
+        with tempfile.TemporaryDirectory() as scratch:
+            files = self._files(commit, Path(scratch, "own"))
+            where = f"{FILE} of {commit[:12]}" if commit and FILE in files else FILE
+            borrowed = FILE not in files
+            if commit and _lacks(files, where):
+                _borrow(files, self._files(lender, Path(scratch, "lent")), where)
+            if FILE not in files:
+                raise BadInput(f"there is no {FILE} in {repository.root} (see: benchfleet init)")
+            text, packed = read_config(files[FILE], where), archive.pack(files)
+        revision = commit or repository.find("HEAD")
+        dirty = not commit and (not revision or repository.dirty())
+        position = repository.position(revision) if revision else None
+        source = Source(archive.key_of(packed), text, revision, dirty, position=position)
+        return Packed(source, packed, borrowed)
+
+    def _files(self, commit: str | None, folder: Path) -> dict[str, Path]:
+        if commit:
+            return self.repository.export(commit, folder)
+        root, files = self.repository.root, self.repository.working_files()
+        if (root / FILE).is_file():  # Even where git ignores it.
+            files[FILE] = root / FILE
+        # Our own state, and a virtual environment that git does not ignore, are no sources.
+        ours = [it.resolve() for it in (data_folder(), cache_folder())]
+        ours += [it.parent for it in files.values() if it.name == "pyvenv.cfg"]
+        inside = tuple(f"{it.relative_to(root)}/" for it in ours if root in it.parents)
+        return {
+            name: path
+            for name, path in files.items()
+            if not name.startswith(inside) and "__pycache__/" not in name
+        }
+
+    def commits(self, revisions: str) -> list[str]:
+        """One, or those of A..B along first parents, oldest first."""
+        first, is_range, last = revisions.partition("..")
+        if not is_range:
+            return [self.repository.commit(revisions)]
+        ends = "..".join(self.repository.commit(it or "HEAD") for it in (first, last))
+        found = self.repository.git("rev-list", "--first-parent", "--reverse", ends, "--").split()
+        if not 0 < len(found) <= MOST_REVISIONS:
+            raise BadInput(f"{revisions} has {len(found)} commits: give 1 to {MOST_REVISIONS}")
+        return found
+
+    def measuring(
+        self, database: Database, request: Request, commit: str | None, branch: str | None
+    ) -> Request:
+        """The request for one revision. Only the main branch's commits feed history."""
+        packed = self.pack(commit)
+        source = packed.source
+        named = config.parse(source.config).branch
+        mains = (named,) if named else USUAL_MAIN_BRANCHES
+        if not branch and source.revision:
+            known = [it for it in mains if self.repository.find(it)]
+            branch = next(
+                (it for it in known if self.repository.contains(it, source.revision)), None
+            )
+            branch = branch or (None if commit else self.repository.branch())
+            side = bool(known) and not branch
+        else:
+            side = False
+        side = side or (branch is not None and branch not in mains)
+        source = replace(source, branch=branch, feeds_history=not (side or source.dirty))
+        return self.request(database, request, [replace(packed, source=source)])
+
+    def request(self, database: Database, request: Request, sides: Sequence[Packed]) -> Request:
+        """Stores the snapshots too."""
+        with database.writing() as transaction:
+            for side in sides:
+                snapshots.add(transaction, side.archive)
+        return replace(
+            request,
+            project=config.parse(sides[-1].source.config).project,
+            sources=tuple(side.source for side in sides),
+            checkout=str(self.repository.root),
+            web_address=self.repository.web_address(),
+        )
+
+
+def _python_paths(found: Config) -> list[str]:
+    return [it.path for it in found.suite if isinstance(it, PythonSuite | PytestSuite)]
+
+
+def _under(files: Mapping[str, Path], path: str) -> dict[str, Path]:
+    return {
+        it: file for it, file in files.items() if path in (".", it) or it.startswith(f"{path}/")
+    }
+
+
+def _lacks(files: Mapping[str, Path], where: str) -> bool:
+    if FILE not in files:
+        return True
+    paths = _python_paths(config.parse(read_config(files[FILE], where)))
+    return not all(_under(files, path) for path in paths)
+
+
+def _borrow(files: dict[str, Path], lent: Mapping[str, Path], where: str) -> None:
+    if FILE not in files and FILE in lent:
+        files[FILE] = lent[FILE]
+    if FILE in files:
+        for path in _python_paths(config.parse(read_config(files[FILE], where))):
+            if not _under(files, path):
+                files |= _under(lent, path)

@@ -1,0 +1,22 @@
+"""Sources on their way to nodes, under the hash of their content."""
+
+from sqlalchemy import select, update
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.projects.archive import key_of
+from benchfleet.orchestrator.store.database import Transaction, insert_missing, now
+from benchfleet.orchestrator.store.models import Snapshot
+
+
+def add(transaction: Transaction, archive: bytes) -> str:
+    key, moment = key_of(archive), now(transaction)
+    used = update(Snapshot).filter_by(key=key).values(used_at=moment).returning(Snapshot.key)
+    if transaction.scalar(used) is None:
+        insert_missing(transaction, Snapshot, [{"key": key, "archive": archive, "used_at": moment}])
+    return key
+
+
+def get(transaction: Transaction, key: str) -> bytes:
+    if (archive := transaction.scalar(select(Snapshot.archive).filter_by(key=key))) is None:
+        raise BenchfleetError("its sources have been pruned: start it again from the repository")
+    return archive
