@@ -1,0 +1,119 @@
+"""Real git repositories, and the real commands with a node's tasks run in this process."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+from benchfleet.orchestrator.cli.main import main
+from benchfleet.orchestrator.fleet import embedded
+from benchfleet.orchestrator.fleet.coordinator import Coordinator
+from support import needs
+from support.simulation import SimulatedCluster
+
+# Its values come from a file, so that a verdict does not depend on the machine's mood.
+FIXED = """project = "demo"
+{top}
+[[suite]]
+name = "fixed"
+kind = "report"
+command = "cp values.csv {{output}}"
+"""
+
+
+def values(**cases):
+    return "case,value,unit\n" + "".join(f'"{name}",{it},s\n' for name, it in cases.items())
+
+
+def fixed(top="", rest="", **cases):
+    return {"benchfleet.toml": FIXED.format(top=top) + rest, "values.csv": values(**cases)}
+
+
+class Repo:
+    def __init__(self, folder, files=None, example=None):
+        self.folder = folder
+        if example:
+            shutil.copytree(needs.REPOSITORY / "examples" / example, folder)
+        folder.mkdir(exist_ok=True)
+        self.git("init", "--initial-branch=main")
+        self.first = self.commit(files or {})
+
+    def git(self, *arguments):
+        settings = ("user.name=T", "user.email=t@example.invalid", "protocol.file.allow=always")
+        command = ["git", *(part for it in settings for part in ("-c", it)), *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        return done.stdout.strip()
+
+    def write(self, files):
+        for name, text in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink() if text is None else path.write_text(text)
+
+    def edit(self, name, old, new):
+        text = (self.folder / name).read_text()
+        assert old in text
+        self.write({name: text.replace(old, new)})
+
+    def commit(self, files, message="Change it"):
+        self.write(files)
+        self.git("add", "--all")
+        self.git("commit", "--allow-empty", "--message", message)
+        return self.git("rev-parse", "HEAD")
+
+    def run(self, *arguments, status=0):
+        with contextlib.chdir(self.folder):
+            return in_process(*arguments, status=status)
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.run(*arguments, "--format", "json", status=status).stdout)
+
+    def gate(self, *arguments, status=0):
+        """Each case's row, by name."""
+        found = self.json("gate", "--base", "main", *arguments, status=status)
+        return {row["case"]: row for row in found["cases"]}
+
+    def verdicts(self, *arguments, status=0):
+        return {name: row["verdict"] for name, row in self.gate(*arguments, status=status).items()}
+
+
+class RealNode:
+    """For a `SimulatedCluster`: the tasks are real, and only Ray is left out."""
+
+    held = False
+
+    def __init__(self, settings):
+        self.settings = settings
+
+    def answer(self, task, *arguments):
+        with mock.patch.dict(os.environ, self.settings.environment()):
+            return task(*arguments)
+
+
+def in_process(*arguments, status=0):
+    def start(database, run, node, cleanup):
+        return Coordinator(database, SimulatedCluster(**{node.name: RealNode(node)}), only_run=run)
+
+    out, errors = io.StringIO(), io.StringIO()
+    with (
+        mock.patch.object(embedded, "_start", start),
+        mock.patch.object(sys, "argv", ["benchfleet", *map(str, arguments)]),
+        mock.patch("signal.signal"),
+        mock.patch("logging.Logger.addHandler"),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(errors),
+    ):
+        try:
+            main()
+        except SystemExit as error:
+            code = error.code
+    done = SimpleNamespace(stdout=out.getvalue(), stderr=errors.getvalue())
+    assert code == status, f"exit {code}\n{done.stdout}\n{done.stderr}"
+    assert "benchfleet/orchestrator" not in done.stderr and 'main.py", line' not in done.stderr
+    return done
