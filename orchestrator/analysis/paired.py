@@ -8,7 +8,7 @@ from statistics import fmean, median
 from scipy.special import ndtri, stdtrit
 
 LEAST_PAIRS = 4
-_TRIM = 0.2  # From each end.
+_TRIM = 0.3  # From each end: on a shared machine, about half the pairs are disturbed.
 _POWER = 0.95
 
 
@@ -28,6 +28,11 @@ def pair_ratio(base: Sequence[Sequence[float]], head: Sequence[Sequence[float]])
     return median(ratios)
 
 
+def _cut(count: int) -> int:
+    """A few pairs cannot spare as large a share."""
+    return int(_TRIM * (count - 3))
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A trimmed mean, with Tukey and McLaughlin's standard error."""
@@ -39,7 +44,7 @@ class Estimate:
     @classmethod
     def of(cls, ratios: Sequence[float]) -> "Estimate":
         """It takes LEAST_PAIRS or more."""
-        count, cut = len(ratios), int(_TRIM * len(ratios))
+        count, cut = len(ratios), _cut(len(ratios))
         kept = sorted(ratios)[cut : count - cut]
         pulled_in = [*[kept[0]] * cut, *kept, *[kept[-1]] * cut]
         mean = fmean(pulled_in)
@@ -48,7 +53,7 @@ class Estimate:
 
     def reach(self, alpha: float) -> float:
         """The truth lies further than this above the centre with that chance; and so below."""
-        freedom = self.pairs - 2 * int(_TRIM * self.pairs) - 1
+        freedom = self.pairs - 2 * _cut(self.pairs) - 1
         return float(stdtrit(freedom, 1 - alpha)) * self.error
 
     def interval(self, alpha: float) -> tuple[float, float]:

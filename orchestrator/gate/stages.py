@@ -12,6 +12,7 @@ LEAST_CONFIRMING = 6
 _FALSE_ALARMS = 0.01  # For a whole gate, were every case exactly at its threshold.
 _TRUSTED, _MOST_SCREENING, _MOST_CONFIRMING = 8, 64, 300  # Pairs.
 _SCREENING_SECONDS, _CONFIRMING_SECONDS = 12, 20  # That even a quick suite may take.
+_SUSPECT_SECONDS = 4
 # Shares of the budget, by whose end the first pairs stop, and all screening stops.
 _FIRST_SHARE, _SCREENING_SHARE = 0.85, 0.6
 
@@ -64,8 +65,10 @@ def confirming_pairs(
         estimate = Estimate.of(trial.screening)
         gap = abs(abs(_harm(trial)) - threshold) - estimate.error
         needed = estimate.pairs_needed(max(gap, 0.75 * threshold, 0.005), whole / len(suspects))
-        pairs = min(max(needed, 2 * LEAST_CONFIRMING), _MOST_CONFIRMING)
         slow = _harm(trial) + estimate.error > threshold
+        # Noise comes in bursts, so a few calm pairs promise little. Where pairs are cheap, take many.
+        plenty = int(_SUSPECT_SECONDS / max(cost, 1e-6)) if slow else 0
+        pairs = min(max(needed, plenty, 2 * LEAST_CONFIRMING), _MOST_CONFIRMING)
         pairs = min(pairs, int((left if slow else min(left, spare)) / max(cost, 1e-6)))
         if pairs >= LEAST_CONFIRMING:
             chosen[trial.case] = pairs

@@ -18,8 +18,9 @@ from benchfleet.orchestrator.records import GateTerms, Trial
 
 @given(st.lists(st.floats(-1, 1), min_size=4, max_size=40))
 def test_the_centre_is_scipys_trimmed_mean_and_swapping_sides_mirrors_it(ratios):
+    share = (int(0.3 * (len(ratios) - 3)) + 0.01) / len(ratios)
     found, swapped = Estimate.of(ratios), Estimate.of([-it for it in ratios])
-    assert found.centre == pytest.approx(stats.trim_mean(ratios, 0.2), abs=1e-12)
+    assert found.centre == pytest.approx(stats.trim_mean(ratios, share), abs=1e-12)
     assert (swapped.centre, swapped.error) == pytest.approx((-found.centre, found.error), abs=1e-12)
 
 
