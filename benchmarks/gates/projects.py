@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from benchfleet.orchestrator.projects.starter import ALIGNED
@@ -92,7 +91,8 @@ _SUITE = 'project = "{}"\n{}\n[[suite]]\nname = "ten"\nkind = "{}"\n{}\n'
 _ASV = {"version": 1, "project": "work", "repo": ".", "branches": ["main"], "benchmark_dir": "asv"}
 _ASV |= {"environment_type": "virtualenv", "build_command": [], "uninstall_command": []}
 _ASV["install_command"] = [
-    f"cp {{build_dir}}/work.py {{env_dir}}/lib/python3.{sys.version_info[1]}/site-packages"
+    'python -c "import shutil, site, sys; shutil.copy(sys.argv[1], site.getsitepackages()[0])" '
+    "{build_dir}/work.py"
 ]
 _FIXED = {
     "python": {

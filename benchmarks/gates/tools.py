@@ -52,7 +52,7 @@ def pytest_benchmark(folder):
 def asv(folder):
     if not (folder / "env").exists():
         _run(folder, program("asv"), "machine", "--yes")
-        _run(folder, program("asv"), "setup")
+        _run(folder, program("asv"), "setup", expected=(0, 1))  # 0.6 exits 1 when it succeeds.
     started = time.monotonic()
     command = (program("asv"), "continuous", "--factor", "1.02", "main", "change")
     done = _run(folder, *command, expected=(0, 1))
