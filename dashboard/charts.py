@@ -1,32 +1,63 @@
-"""Altair charts."""
+"""Charts of speeds, and what all charts share."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import altair as alt
+import pandas as pd
+import streamlit as st
 
+from benchfleet.dashboard.colours import BETTER, GREY, PALETTE
 from benchfleet.orchestrator.analysis.caches import CacheLevel
 from benchfleet.orchestrator.reports.sheet import Row
-from benchfleet.orchestrator.reports.units import main_rate, quantity
+from benchfleet.orchestrator.reports.units import main_rate, quantity, times
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
 _SIZE_LABEL = (
     "datum.value >= pow(2, 30) ? datum.value / pow(2, 30) + ' GiB' : "
     "datum.value >= pow(2, 20) ? datum.value / pow(2, 20) + ' MiB' : datum.value / 1024 + ' KiB'"
 )
+_BELOW = alt.Legend(title=None, orient="bottom", labelLimit=320)
 
 
-def size_curves(rows: Sequence[Row], levels: Sequence[CacheLevel], *, latency: bool) -> Any:
-    """Bandwidth or latency against size: a line for each operator and setting."""
+def of(points: Iterable[Row]) -> Any:
+    """A chart of plain rows. Altair would check each against its schema, if they were inline."""
+    return alt.Chart(pd.DataFrame(list(points)))
+
+
+def show(chart: Any, **options: Any) -> Any:
+    return st.altair_chart(chart, width="stretch", **options)
+
+
+def _round_values(low: float, high: float) -> list[float]:
+    """Ticks for a logarithmic axis."""
+    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 500 else (1,)
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    return [step * 10.0**power for power in powers for step in steps]
+
+
+def _log_axis(channel: Any, values: Sequence[float], title: str) -> Any:
+    low, high = min(values) / 1.15, max(values) * 1.15
+    axis = alt.Axis(values=_round_values(low, high), format="~f", title=title)
+    return channel.scale(type="log", nice=False, domain=[low, high]).axis(axis)
+
+
+def size_curves(
+    rows: Sequence[Row],
+    levels: Sequence[CacheLevel] = (),
+    *,
+    latency: bool = False,
+    nodes: Any = None,
+) -> Any:
+    """Bandwidth or latency against size: a line for each operator and setting, or each node."""
     points = [
         {
             "case": row["case"],
+            "node": row["node"],
             "bytes": row["params"]["bytes"],
             "y": row["value"] * 1e9 if latency else row["rates"]["bytes/s"] / 1e9,
             "result": quantity(row["value"], "s") if latency else main_rate(row["rates"]),
-            "op": row["params"]["op"],
-            "setting": ", ".join(row["case"].split("/")[3:]) or "one thread",
+            "line": " ".join(row["case"].split("/")[1:2] + row["case"].split("/")[3:]),
         }
         for row in rows
     ]
@@ -35,20 +66,141 @@ def size_curves(rows: Sequence[Row], levels: Sequence[CacheLevel], *, latency: b
     size = alt.X("bytes:Q", title="bytes per thread").scale(type="log", base=2, nice=False)
     size = size.axis(values=ticks, labelExpr=_SIZE_LABEL)
     title = "ns per load (lower is better)" if latency else "GB/s (higher is better)"
-    base = alt.Chart({"values": points}).encode(
-        size,
-        alt.Y("y:Q", title=title).scale(type="log", nice=False, padding=24),
-        alt.Color("op:N", title=None, sort=["read"]).scale(range=_COLOURS),
-        tooltip=["case:N", "result:N"],
+    colour = (
+        nodes[0]
+        if nodes
+        else alt.Color("line:N", sort=["read"], legend=_BELOW).scale(range=PALETTE)
     )
+    height = _log_axis(alt.Y("y:Q"), [point["y"] for point in points], title)
+    base = of(points).encode(size, height, colour, tooltip=["node:N", "case:N", "result:N"])
     # A line through two or three sizes would suggest a curve that was not measured.
-    dense = base.transform_joinaggregate(sizes="count()", groupby=["op", "setting"])
-    dashes = alt.StrokeDash("setting:N", title=None).legend(symbolStrokeColor="gray")
-    lines = dense.transform_filter("datum.sizes > 3").mark_line().encode(dashes)
-    lines += base.mark_circle(size=36, opacity=1)
-    marks = [{"bytes": level.size, "name": level.name} for level in levels if level.size]
-    edges = alt.Chart({"values": marks}).encode(size)
-    labels = edges.mark_text(align="right", dx=-4, y=8, color="gray").encode(text="name:N")
-    return (lines + edges.mark_rule(color="gray", strokeDash=[2, 3]) + labels).properties(
-        height=380
+    dense = base.transform_joinaggregate(sizes="count()", groupby=["line", "node"])
+    dots = base.mark_point(size=30, opacity=1, filled=True).encode(*nodes[1:] if nodes else ())
+    chart = dense.transform_filter("datum.sizes > 3").mark_line() + dots
+    if marks := [{"bytes": level.size, "name": level.name} for level in levels if level.size]:
+        edges = of(marks).encode(size)
+        chart += edges.mark_rule(color=GREY, strokeDash=[2, 3])
+        chart += edges.mark_text(align="right", dx=-4, y=8, color=GREY).encode(text="name:N")
+    return chart.properties(height=340)
+
+
+def ratios(
+    rows: Sequence[Row], by: str, title: str, nodes: Any = None, *, spread_out: bool = True
+) -> Any:
+    """A dot and an interval for each row's `value`, `low` and `high`, on a line for each `by`."""
+    points = [
+        {name: row.get(name) for name in (by, "node", "value", "low", "high")}
+        | {"speed": times(row["value"])}
+        for row in rows
+    ]
+    ends = [row[name] or 1 for row in rows for name in ("value", "low", "high")]
+    low, high = min(1 / 1.06, min(ends) / 1.06), max(1.06, max(ends) * 1.06)
+    ticks = _round_values(low, high) if high / low > 2.5 else alt.Undefined
+    axis = alt.Axis(
+        values=ticks, labelExpr="format(datum.value, '~g') + '×'", tickCount=6, grid=True
     )
+    scale = alt.Scale(
+        type="log" if high / low > 2.5 else "linear", domain=[low, high], nice=False, zero=False
+    )
+    across = alt.X("value:Q", title=f"{title} (higher is faster)", scale=scale, axis=axis)
+    lines = list(dict.fromkeys(row[by] for row in rows))
+    down = alt.Y(f"{by}:N", title=None, sort=lines, axis=alt.Axis(labelLimit=330, grid=False))
+    base = of(points).encode(down, tooltip=[f"{by}:N", *["node:N"] * bool(nodes), "speed:N"])
+    crowd = len({row.get("node") for row in rows}) if spread_out else 1
+    if nodes:
+        base = base.encode(nodes[0], *[alt.YOffset("node:N")] * (crowd > 1))
+    spans = base.transform_filter("isValid(datum.low)").mark_rule(strokeWidth=2, color=BETTER)
+    dots = base.mark_point(size=70, filled=True, opacity=1, color=BETTER)
+    one = of([{"value": 1}]).mark_rule(color=GREY).encode(across)
+    chart = (
+        one
+        + spans.encode(alt.X("low:Q"), alt.X2("high:Q"))
+        + dots.encode(across, *nodes[1:] if nodes else ())
+    )
+    return chart.properties(height=len(lines) * min(70, 16 + 11 * crowd) + (130 if nodes else 70))
+
+
+def levels(rows: Sequence[Row]) -> Any:
+    order = list(dict.fromkeys(row["level"] for row in rows))
+    cases = list(dict.fromkeys(row["case"] for row in rows))
+    return (
+        of({**row, "speed": times(row["value"])} for row in rows)
+        .mark_bar()
+        .encode(
+            alt.X("value:Q", title="speed against the lowest level (higher is faster)"),
+            alt.Y("case:N", title=None, sort=cases, axis=alt.Axis(labelLimit=330)),
+            alt.YOffset("level:N", sort=order),
+            alt.Color("level:N", sort=order, legend=_BELOW).scale(range=PALETTE),
+            tooltip=["case:N", "level:N", "speed:N"],
+        )
+        .properties(height=14 * len(rows) + 120)
+    )
+
+
+def roofline(roofs: Sequence[Row], kernels: Sequence[Row]) -> Any:
+    span = [
+        0.25,
+        4.0,
+        *(it["intensity"] for it in kernels),
+        *(it["peak"] / it["slope"] for it in roofs),
+    ]
+    left, right = min(span) / 2, max(span) * 2
+    corners = [
+        {"name": f"{it['roof']} roof", "x": x, "y": min(it["peak"], it["slope"] * x) / 1e9}
+        for it in roofs
+        for x in (left, it["peak"] / it["slope"], right)
+    ]
+    dots = [
+        {
+            "name": it["op"],
+            "case": it["case"],
+            "x": it["intensity"],
+            "y": it["rate"] / 1e9,
+            "rate": quantity(it["rate"], "flop/s"),
+        }
+        for it in kernels
+    ]
+    names = list(dict.fromkeys(it["name"] for it in (*corners, *dots)))
+    axes = (
+        _log_axis(alt.X("x:Q"), [left, right], "FLOP per byte touched"),
+        _log_axis(
+            alt.Y("y:Q"), [it["y"] for it in (*corners, *dots)], "f32 GFLOP/s (higher is better)"
+        ),
+        alt.Color("name:N", legend=_BELOW).scale(domain=names, range=PALETTE),
+    )
+    chart = of(corners).mark_line().encode(*axes)
+    if dots:
+        chart += (
+            of(dots).mark_circle(size=70, opacity=0.9).encode(*axes, tooltip=["case:N", "rate:N"])
+        )
+    return chart.properties(height=340)
+
+
+def scaling(rows: Sequence[Row]) -> Any:
+    most = max(row["threads"] for row in rows)
+    across = alt.X("threads:Q", axis=alt.Axis(tickMinStep=1, format="d")).scale(
+        domain=[1, most], nice=False
+    )
+    up = alt.Y("speedup:Q", title="speed-up (higher is better)")
+    ideal = of({"threads": it, "speedup": it} for it in (1, most)).mark_line(
+        color=GREY, strokeDash=[3, 3]
+    )
+    colour = alt.Color(
+        "case:N", legend=alt.Legend(title=None, orient="bottom", columns=2, labelLimit=260)
+    )
+    tips = ["case:N", "threads:Q", alt.Tooltip("speedup:Q", format=".2f")]
+    lines = (
+        of(rows).mark_line(point=True).encode(across, up, colour.scale(range=PALETTE), tooltip=tips)
+    )
+    return (ideal.encode(across, up) + lines).properties(height=340)
+
+
+def shares(rows: Sequence[Row], title: str) -> Any:
+    """A bar for each row's `name` and `share`, with a `detail` for its tooltip."""
+    base = of(rows).encode(
+        alt.X("share:Q", title=title, axis=alt.Axis(format="%", tickCount=6)),
+        alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=360)),
+        tooltip=["name:N", alt.Tooltip("share:Q", format=".0%"), "detail:N"],
+    )
+    whole = of([{"share": 1}]).mark_rule(color=GREY).encode(x="share:Q")
+    return (base.mark_bar(color=BETTER) + whole).properties(height=22 * len(rows) + 70)

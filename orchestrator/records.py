@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.messages import Status
@@ -262,3 +262,32 @@ class ResultRecord:
     rounds: int = 0  # Independent processes behind the value.
     environment_id: int | None = None
     in_history: bool = True
+
+
+class CaseRecord(NamedTuple):
+    id: int
+    project: str
+    name: str
+    suite: str
+    params: Mapping[str, Any]
+    unit: str
+    better: str
+
+
+class Latest(NamedTuple):
+    """A series' latest value, light enough to read for a whole fleet at once."""
+
+    node: str
+    cpu: str | None
+    case: CaseRecord
+    value: float
+    rate: float | None
+    spread: float | None
+    threads: int | None
+    doubt: str | None
+    run: int
+
+    @property
+    def speed(self) -> float:
+        """Higher is better. A rate where there is one, since work can grow with the threads."""
+        return self.rate or (self.value if self.case.better == "higher" else 1 / self.value)

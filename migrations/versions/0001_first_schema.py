@@ -223,6 +223,7 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text()),
         sa.Column("cpu_id", sa.Integer()),
+        sa.Column("environment_id", sa.Integer()),
         sa.Column("plan", sa.JSON()),
         sa.Column("rounds_done", sa.Integer(), nullable=False),
         sa.Column("rounds_total", sa.Integer()),
@@ -233,6 +234,9 @@ def upgrade() -> None:
         sa.Column("not_before", MOMENT),
         sa.Column("log", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["cpu_id"], ["cpus.id"], name="fk_jobs_cpu_id"),
+        sa.ForeignKeyConstraint(
+            ["environment_id"], ["environments.id"], name="fk_jobs_environment_id"
+        ),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name="fk_jobs_node_id"),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_jobs_run_id"),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),

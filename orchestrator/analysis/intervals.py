@@ -14,7 +14,7 @@ from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, SHORTEST
 from benchfleet.orchestrator.analysis.summary import MAD_TO_SIGMA
 
 ENOUGH_HISTORY = 6  # Results, to tell a series' noise.
-_RECENT = 100  # Results that tell it.
+RECENT = 100  # Results that tell it.
 _LEVEL_POINTS = 20
 _TAILS = 4  # Degrees of freedom at most, however long the history: real noise has heavy tails.
 _FALSE_ALARMS = 0.01  # For a whole run.
@@ -48,7 +48,7 @@ class Habit:
     def of(cls, values: Sequence[float]) -> "Habit | None":
         if len(values) < ENOUGH_HISTORY:
             return None
-        logs = np.log(values[-_RECENT:])
+        logs = np.log(values[-RECENT:])
         edges = [0, *(step.index for step in find_steps(logs)), len(logs)]
         segments = [logs[start:stop] for start, stop in pairwise(edges)]
         strays = np.abs(np.concatenate([part - middle(part) for part in segments]))

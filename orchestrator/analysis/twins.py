@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
-from benchfleet.orchestrator.records import ResultRecord
+from benchfleet.orchestrator.records import Latest
 
 _LEAST_LAG = 0.07
 _SPREADS = 3  # A case lags only by more than so many times its usual spread.
@@ -20,20 +20,20 @@ class Lag:
     of_cases: int
 
 
-def laggards(latest: Iterable[ResultRecord]) -> dict[str, Lag]:
+def laggards(latest: Iterable[Latest]) -> dict[str, Lag]:
     """Each slow node's worst suite, from each node's latest results on its present cpu."""
     groups = defaultdict(list)
     for one in latest:
-        if one.cpu and one.value and one.value > 0 and not one.doubt:
-            groups[one.cpu, one.project, one.case, one.threads].append(one)
+        if one.cpu and not one.doubt:
+            groups[one.cpu, one.case.id, one.threads].append(one)
     lags: dict[tuple[str, str], list[float]] = defaultdict(list)
     for twins in (group for group in groups.values() if len(group) > 1):
-        costs = [(it.value or 1) ** (1 if it.better == "lower" else -1) for it in twins]
+        costs = [it.value ** (1 if it.case.better == "lower" else -1) for it in twins]
         usual = sorted(costs)[(len(costs) - 1) // 2]  # Of two, the faster.
         margin = max(_LEAST_LAG, _SPREADS * median(it.spread or 0 for it in twins))
         for one, cost in zip(twins, costs, strict=True):
             lag = cost / usual - 1
-            lags[one.node, one.suite].append(lag if lag > margin else 0)
+            lags[one.node, one.case.suite].append(lag if lag > margin else 0)
     found = [
         (node, Lag(suite, median(slow), len(slow), len(each)))
         for (node, suite), each in lags.items()

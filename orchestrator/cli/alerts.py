@@ -42,7 +42,7 @@ def mention_alerts(database: "Database") -> None:
     from benchfleet.orchestrator.views.alerts import needs_attention
 
     with database.reading() as transaction:
-        count = sum(map(needs_attention, alerts.list_alerts(transaction)))
+        count = sum(map(needs_attention, alerts.list_alerts(transaction, active=True)))
     if count:
         say(f"{count} open alert{'s' * (count > 1)} (see: benchfleet alerts)")
 
@@ -83,7 +83,7 @@ def show_alert(alert: AlertId, db: Db = None, style: Style = Format.TABLE) -> No
     from benchfleet.orchestrator.views.alerts import alert_row, change_sheet
 
     with Database(db) as database, database.reading() as transaction:
-        (found,) = alerts.list_alerts(transaction, alert)
+        found = alerts.get(transaction, alert)
         row, sheet = alert_row(transaction, found), change_sheet(found.changes)
     notes = ["Range: {range}".format(**row), "Points to {cause}: {evidence}".format(**row)]
     notes += ["Note of {time}: {text}".format(**note) for note in found.notes]

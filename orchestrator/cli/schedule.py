@@ -22,7 +22,7 @@ from benchfleet.orchestrator.cli.options import (
     say,
     show,
 )
-from benchfleet.orchestrator.records import Profile, ScheduleRecord
+from benchfleet.orchestrator.records import Profile
 from benchfleet.orchestrator.reports.sheet import Format
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
@@ -73,11 +73,9 @@ def add(
 ) -> None:
     """Queue a run at set times. The fleet's coordinator does that, so it needs `serve`."""
     from benchfleet.agent.errors import BadInput
-    from benchfleet.orchestrator.fleet import client, planning
-    from benchfleet.orchestrator.fleet.schedules import next_slot
+    from benchfleet.orchestrator.fleet import client, planning, schedules
     from benchfleet.orchestrator.projects import following
-    from benchfleet.orchestrator.store import schedules
-    from benchfleet.orchestrator.store.database import Database, now
+    from benchfleet.orchestrator.store.database import Database
     from benchfleet.orchestrator.views.fleet import schedule_sheet
 
     request = make_request(
@@ -91,10 +89,7 @@ def add(
         following.check(request)
     planning.check(request)
     with Database(db) as database, database.writing() as transaction:
-        schedule = ScheduleRecord(
-            name, cron, timezone, request, next_slot(cron, timezone, now(transaction))
-        )
-        schedules.add(transaction, schedule)
+        schedule = schedules.add(transaction, name, cron, timezone, request)
         try:
             client.check_on_fleet(transaction, request)
         except BadInput as error:  # Its nodes may join before it fires.
@@ -105,26 +100,22 @@ def add(
 @app.command()
 def pause(name: Name, db: Db = None) -> None:
     """Stop a schedule from firing, until it is resumed."""
-    from benchfleet.orchestrator.store import schedules
-    from benchfleet.orchestrator.store.database import Database
-
-    with Database(db) as database, database.writing() as transaction:
-        schedules.set_next(transaction, schedules.get(transaction, name).name, None)
-    say(f"Paused: {name}")
+    _set_paused(name, db, paused=True)
 
 
 @app.command()
 def resume(name: Name, db: Db = None) -> None:
     """Let a paused schedule fire again, from its next slot."""
-    from benchfleet.orchestrator.fleet.schedules import next_slot
-    from benchfleet.orchestrator.store import schedules
-    from benchfleet.orchestrator.store.database import Database, now
+    _set_paused(name, db, paused=False)
+
+
+def _set_paused(name: str, db: str | None, *, paused: bool) -> None:
+    from benchfleet.orchestrator.fleet import schedules
+    from benchfleet.orchestrator.store.database import Database
 
     with Database(db) as database, database.writing() as transaction:
-        found = schedules.get(transaction, name)
-        following = found.next_at or next_slot(found.cron, found.timezone, now(transaction))
-        schedules.set_next(transaction, name, following)
-    say(f"Resumed: {name}")
+        schedules.set_paused(transaction, name, paused=paused)
+    say(f"{'Paused' if paused else 'Resumed'}: {name}")
 
 
 @app.command()

@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.records import Request, ScheduleRecord
 from benchfleet.orchestrator.store import runs, schedules
-from benchfleet.orchestrator.store.database import Database, now
+from benchfleet.orchestrator.store.database import Database, Transaction, now
 
 _log = logging.getLogger(__name__)
 _NICKNAMES = {
@@ -44,6 +45,24 @@ def _zone(name: str) -> ZoneInfo:
     except (KeyError, ValueError, OSError):
         close = get_close_matches(name, available_timezones(), n=1, cutoff=0.5) or ["Europe/Paris"]
         raise BadInput(f'unknown time zone "{name}": use a name like {close[0]}') from None
+
+
+def add(
+    transaction: Transaction, name: str, cron: str, timezone: str, request: Request
+) -> ScheduleRecord:
+    if not name.strip():
+        raise BadInput("a schedule needs a name")
+    schedule = ScheduleRecord(
+        name, cron, timezone, request, next_slot(cron, timezone, now(transaction))
+    )
+    schedules.add(transaction, schedule)
+    return schedule
+
+
+def set_paused(transaction: Transaction, name: str, *, paused: bool) -> None:
+    found = schedules.get(transaction, name)
+    following = found.next_at or next_slot(found.cron, found.timezone, now(transaction))
+    schedules.set_next(transaction, name, None if paused else following)
 
 
 def fire_due(database: Database, moment: datetime | None = None) -> None:

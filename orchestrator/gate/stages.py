@@ -66,7 +66,7 @@ def confirming_pairs(
         gap = abs(abs(_harm(trial)) - threshold) - estimate.error
         needed = estimate.pairs_needed(max(gap, 0.75 * threshold, 0.005), whole / len(suspects))
         slow = _harm(trial) + estimate.error > threshold
-        # Noise comes in bursts, so a few calm pairs promise little. Where pairs are cheap, take many.
+        # Noise comes in bursts, so a few calm pairs promise little: take many if they are cheap.
         plenty = int(_SUSPECT_SECONDS / max(cost, 1e-6)) if slow else 0
         pairs = min(max(needed, plenty, 2 * LEAST_CONFIRMING), _MOST_CONFIRMING)
         pairs = min(pairs, int((left if slow else min(left, spare)) / max(cost, 1e-6)))

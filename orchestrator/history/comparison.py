@@ -8,6 +8,7 @@ from statistics import median
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.intervals import (
+    RECENT,
     Habit,
     Verdict,
     interval,
@@ -39,16 +40,17 @@ def compare(
     names: tuple[str, str],
     patterns: Sequence[str],
     threshold: float,
+    only_nodes: Sequence[str] | None = None,
 ) -> Comparison:
     """`what` is nodes, revisions or runs. Only nodes are compared across CPUs."""
-    old, new = (_side(transaction, what, name, patterns) for name in names)
+    old, new = (_side(transaction, what, name, patterns, only_nodes) for name in names)
     across = what == "nodes"
 
     def key(one: ResultRecord) -> Hashable:
         return (one.project, one.case) if across else one.series
 
     olds, news = grouped(old, key), grouped(new, key)
-    pasts = histories.read(transaction, sorted({it.series for it in (*old, *new)}))
+    pasts = histories.read(transaction, sorted({it.series for it in (*old, *new)}), RECENT)
     elsewhere = {(it.project, it.case, it.node): it for it in old if key(it) not in news}
     cases = []
     for name, after in news.items():
@@ -67,7 +69,13 @@ def compare(
     return Comparison(cases, _differences(transaction, old, new, across=across))
 
 
-def _side(transaction: Transaction, what: str, name: str, patterns: Sequence[str]) -> Side:
+def _side(
+    transaction: Transaction,
+    what: str,
+    name: str,
+    patterns: Sequence[str],
+    on: Sequence[str] | None,
+) -> Side:
     if what == "nodes":
         if name not in {node.name for node in nodes.list_nodes(transaction)}:
             raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
@@ -78,12 +86,14 @@ def _side(transaction: Transaction, what: str, name: str, patterns: Sequence[str
         found = list({(one.project, one.case): one for one in found}.values())
     elif what == "revisions":
         found = results.find(
-            transaction, patterns, revision=results.full_revision(transaction, name)
+            transaction, patterns, nodes=on, revision=results.full_revision(transaction, name)
         )
         clean = {one.series for one in found if one.in_history}
         found = [one for one in found if one.in_history or one.series not in clean]
     elif name.isdecimal() and len(name) < 12:
-        found = results.find(transaction, patterns, run=runs.get(transaction, int(name)).id)
+        found = results.find(
+            transaction, patterns, nodes=on, run=runs.get(transaction, int(name)).id
+        )
     else:
         raise BadInput(f'"{name}" is not a run\'s number (see: benchfleet runs list)')
     if not found:

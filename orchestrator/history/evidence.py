@@ -5,12 +5,13 @@ from bisect import bisect_left, bisect_right
 from statistics import median
 
 from benchfleet.orchestrator.analysis.causes import Cause, Witness, differences, explain
-from benchfleet.orchestrator.store import histories, nodes
+from benchfleet.orchestrator.store import histories, nodes, timeline
 from benchfleet.orchestrator.store.alerts import CPU, AlertRecord, ChangeRecord
 from benchfleet.orchestrator.store.database import Transaction
 from benchfleet.orchestrator.store.histories import History
 
 _SIDE = 5  # Results on each side, that tell whether a node moved.
+_NEARBY = 30  # Results, among which those usually are.
 
 
 def cause_of(transaction: Transaction, alert: AlertRecord) -> Cause:
@@ -25,7 +26,9 @@ def cause_of(transaction: Transaction, alert: AlertRecord) -> Cause:
     records = histories.list_series(
         transaction, ids=[*siblings, *(it.series for it in hit.values())]
     )
-    pasts = histories.read(transaction, [it.id for it in records if it.node not in hit])
+    spared = [it.id for it in records if it.node not in hit]
+    until = timeline.time_after(transaction, worst.series, worst.after.time, _NEARBY // 3)
+    nearby = histories.read(transaction, spared, _NEARBY, until)
     witnesses = {}
     for series in records:
         if change := hit.get(series.node):
@@ -35,7 +38,9 @@ def cause_of(transaction: Transaction, alert: AlertRecord) -> Cause:
                 else None
             )
         else:
-            seen = _seen(pasts[series.id], worst)
+            seen = _seen(nearby[series.id], worst)
+            # A node may have measured those revisions at quite another time.
+            seen = seen or _seen(histories.read(transaction, [series.id])[series.id], worst)
         if seen:
             old_facts, new_facts = (nodes.environment(transaction, it) for it in seen[1:])
             own = features.get(series.cpu or "", frozenset())

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.store import alerts
 from benchfleet.orchestrator.store.database import Database
+from benchfleet.orchestrator.views import links
 from benchfleet.orchestrator.views.alerts import alert_row, needs_attention, worst_first
 
 VARIABLE = "BENCHFLEET_WEBHOOK"  # Not an option: its URL is a secret, and arguments are public.
@@ -40,7 +41,9 @@ def announce(database: Database) -> None:
     with database.writing() as transaction:
         alerts.lock_detection(transaction)
         new = [
-            it for it in alerts.list_alerts(transaction) if needs_attention(it) and not it.notified
+            it
+            for it in alerts.list_alerts(transaction, active=True)
+            if needs_attention(it) and not it.notified
         ]
         rows = [alert_row(transaction, it) for it in worst_first(new)[:_MOST_IN_FULL]]
         alerts.set_notified(transaction, [it.id for it in new], True)
@@ -48,6 +51,7 @@ def announce(database: Database) -> None:
         return
     lines = [
         "benchfleet alert {id}: {summary}, {range}. Points to {cause}: {evidence}".format(**it)
+        + (f" {link}" if (link := links.to("regressions", alert=it["id"])) else "")
         for it in rows
     ]
     lines += [f"and {len(new) - len(rows)} more (see: benchfleet alerts)"] * (len(new) > len(rows))

@@ -34,6 +34,8 @@ class Column:
     text: Callable[[Row], object]
     right: bool = False
     wraps: bool = False
+    link: Callable[[Row], str | None] | None = None  # These two show only in HTML.
+    tint: Callable[[Row], str | None] | None = None
 
 
 @dataclass(frozen=True)

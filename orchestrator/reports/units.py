@@ -9,17 +9,26 @@ _PREFIXES = dict(zip(range(-4, 6), [*"pnµm", "", *"kMGTP"], strict=True))
 _SHORT = {"bytes/s": "B/s", "flop/s": "FLOP/s", "op/s": "OP/s", "elements/s": "elem/s"}
 
 
+def scale_for(value: float, unit: str) -> tuple[float, str]:
+    """The factor and the unit in which to show it: 1.25e-6 s gives (1e-6, "µs")."""
+    power = math.floor(math.log10(abs(value)) / 3) if value else 0
+    # Any other unit is a user's own, and may have a prefix already.
+    power = max(-4, min(power, 0)) if unit == "s" else max(0, min(power, 5 * (unit in _SHORT)))
+    return 1000.0**power, f"{_PREFIXES[power]}{_SHORT.get(unit, unit)}"
+
+
 def quantity(value: float | None, unit: str) -> str:
     """Three digits and an SI prefix: 1.25e-6 s is "1.25 µs"."""
     if value is None:
         return ""
     rounded = float(f"{value:.3g}")
-    power = math.floor(math.log10(abs(rounded)) / 3) if rounded else 0
-    # Any other unit is a user's own, and may have a prefix already.
-    power = max(-4, min(power, 0)) if unit == "s" else max(0, min(power, 5 * (unit in _SHORT)))
-    scaled = (rounded if power or unit == "s" else value) / 1000.0**power
-    digits = f"{scaled:.0f}" if abs(scaled) >= 99.95 else f"{scaled:#.3g}"
-    return f"{digits} {_PREFIXES[power]}{_SHORT.get(unit, unit)}"
+    factor, shown = scale_for(rounded, unit)
+    scaled = (rounded if factor != 1 or unit == "s" else value) / factor
+    return f"{scaled:.0f} {shown}" if abs(scaled) >= 99.95 else f"{scaled:#.3g} {shown}"
+
+
+def times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.2f}×" if 0.1 <= ratio < 10 else f"{ratio:.3g}×"
 
 
 def main_rate(rates: Mapping[str, float]) -> str:

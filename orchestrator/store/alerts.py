@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import ColumnElement, func, select, true, update
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.errors import BadInput
@@ -48,6 +48,7 @@ class Finding:
 class End:
     """One of the results around a change."""
 
+    result: int
     series: int
     run: int
     revision: str | None
@@ -152,7 +153,13 @@ def _can_take(transaction: Transaction, alert: Alert, finding: Finding) -> bool:
     return abs(finding.size or 0) <= 2 * (transaction.scalar(worst) or 0)
 
 
-def list_changes(transaction: Transaction, alert: int | None = None) -> list[ChangeRecord]:
+def list_changes(
+    transaction: Transaction, series: Sequence[int] | None = None
+) -> list[ChangeRecord]:
+    return _changes(transaction, true() if series is None else Change.series_id.in_(series))
+
+
+def _changes(transaction: Transaction, chosen: ColumnElement[bool]) -> list[ChangeRecord]:
     named = (Change.alert_id, Series.id, Project.name, Case.name, Node.name, Cpu.name, Change.kind)
     own = (Change.size, Change.drift, Change.undone, Change.since, Change.until)
     query = (
@@ -164,26 +171,38 @@ def list_changes(transaction: Transaction, alert: int | None = None) -> list[Cha
             revision, revision.id == result.revision_id
         )
         query = query.add_columns(
+            result.id,
             result.series_id,
             result.run_id,
             revision.name,
             result.measured_at,
             result.environment_id,
         )
-    if alert is not None:
-        query = query.where(Change.alert_id == alert)
-    rows: Any = transaction.execute(query.order_by(Series.id, Change.until))
-    fields: Any = ([*row[:12], *(End(*row[at : at + 5]) for at in (12, 17, 22))] for row in rows)
+    rows: Any = transaction.execute(query.where(chosen).order_by(Series.id, Change.until))
+    fields: Any = ([*row[:12], *(End(*row[at : at + 6]) for at in (12, 18, 24))] for row in rows)
     return [ChangeRecord(*one) for one in fields]
 
 
-def list_alerts(transaction: Transaction, only: int | None = None) -> list[AlertRecord]:
-    members = defaultdict(list)
-    for change in sorted(list_changes(transaction, only), key=lambda it: -abs(it.size or 0)):
-        members[change.alert].append(change)
-    rows = (
-        [_get(transaction, only)] if only is not None else transaction.scalars(select(Alert)).all()
+def get(transaction: Transaction, alert: int) -> AlertRecord:
+    return _alerts(transaction, Alert.id == _get(transaction, alert).id)[0]
+
+
+def list_alerts(transaction: Transaction, *, active: bool = False) -> list[AlertRecord]:
+    """`active` leaves out improvements, and what is dismissed, fixed or withdrawn."""
+    standing = select(Change.alert_id).where(
+        ~Change.withdrawn, ~Change.undone, Change.kind != IMPROVEMENT
     )
+    wanted = Alert.id.in_(standing) & Alert.decision.is_distinct_from("dismissed")
+    return _alerts(transaction, wanted if active else true())
+
+
+def _alerts(transaction: Transaction, chosen: ColumnElement[bool]) -> list[AlertRecord]:
+    rows = transaction.scalars(select(Alert).where(chosen).order_by(Alert.id)).all()
+    members = defaultdict(list)
+    for batch in batches([it.id for it in rows]):
+        found = _changes(transaction, Change.alert_id.in_(batch))
+        for change in sorted(found, key=lambda it: -abs(it.size or 0)):
+            members[change.alert].append(change)
     return [
         AlertRecord(
             it.id,

@@ -47,6 +47,15 @@ class Database:
         shown = self.url.set(drivername=self.url.get_backend_name())
         return shown.difference_update_query(["password"]).render_as_string()
 
+    def may_write(self, table: str) -> bool:
+        if self.url.get_backend_name() == "sqlite":
+            return os.access(str(self.url.database), os.W_OK)
+        writable = func.current_setting("transaction_read_only") == "off"
+        with self.reading() as transaction:
+            return bool(
+                transaction.scalar(select(writable & func.has_table_privilege(table, "UPDATE")))
+            )
+
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         with self._explained(), Session(self._engine) as session:

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import case, func, intersect, select
+from sqlalchemy import bindparam, case, func, intersect, select
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.records import Kind
@@ -34,6 +34,7 @@ class SeriesRecord:
     project: str
     case: str
     better: str
+    unit: str
     node: str
     cpu: str | None
     cpu_name: str | None
@@ -72,6 +73,7 @@ def list_series(
         Project.name,
         Case.name,
         Case.better,
+        Case.unit,
         Node.name,
         Cpu.key,
         Cpu.name,
@@ -102,10 +104,17 @@ def in_portions(transaction: Transaction, series: Sequence[int]) -> list[list[in
     return portions
 
 
-def read(transaction: Transaction, series: Sequence[int]) -> dict[int, History]:
-    """A series without results has an empty history."""
+def read(
+    transaction: Transaction,
+    series: Sequence[int],
+    last: int | None = None,
+    until: datetime | None = None,
+) -> dict[int, History]:
+    """Whole, or the `last` so many measured `until` then. Without results, a history is empty."""
     found: dict[int, History] = defaultdict(lambda: History([], "time"))
-    for one, group in groupby(_points(transaction, series), lambda point: point.series):
+    for one, group in groupby(
+        _points(transaction, series, last, until), lambda point: point.series
+    ):
         points = list(group)
         trusted = [point for point in points if not point.doubt]
         if 2 * len(trusted) > len(points):  # On a node that is always noisy, that is normal.
@@ -117,7 +126,9 @@ def read(transaction: Transaction, series: Sequence[int]) -> dict[int, History]:
     return found
 
 
-def _points(transaction: Transaction, series: Sequence[int]) -> Iterator[Point]:
+def _points(
+    transaction: Transaction, series: Sequence[int], last: int | None, until: datetime | None
+) -> Iterator[Point]:
     of_run = case((Run.kind == Kind.IMPORT, Result.measured_at), else_=Run.created_at)
     columns = (
         Result.series_id,
@@ -137,8 +148,16 @@ def _points(transaction: Transaction, series: Sequence[int]) -> Iterator[Point]:
         .join(Run, Result.run_id == Run.id)
         .outerjoin(Revision, Result.revision_id == Revision.id)
         .where(Result.in_history, Result.status == Status.OK, Result.value > 0)
-        .order_by(Result.series_id, Result.measured_at, Result.id)
     )
+    query = query.where(Result.measured_at <= until) if until else query
+    if last:  # One at a time, so that the index gives each one's end without reading the rest.
+        query = query.where(Result.series_id == bindparam("series"))
+        query = query.order_by(Result.measured_at.desc(), Result.id.desc()).limit(last)
+        for one in series:
+            rows = transaction.connection().execute(query, {"series": one}).all()
+            yield from map(Point._make, reversed(rows))
+        return
+    query = query.order_by(Result.series_id, Result.measured_at, Result.id)
     for batch in batches(series):
         yield from map(
             Point._make, transaction.connection().execute(query.where(Result.series_id.in_(batch)))

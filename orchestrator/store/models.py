@@ -151,6 +151,7 @@ class Job(Base):
     state: Mapped[str] = mapped_column(index=True)
     reason: Mapped[str | None]
     cpu_id: Mapped[int | None] = mapped_column(ForeignKey("cpus.id"))  # In its last round.
+    environment_id: Mapped[int | None] = mapped_column(ForeignKey("environments.id"))
     plan: Mapped[Json | None] = mapped_column(deferred=True)
     rounds_done: Mapped[int] = mapped_column(default=0)
     rounds_total: Mapped[int | None]

@@ -85,6 +85,7 @@ def find(
     run: int | None = None,
     revision: str | None = None,
     every: bool = False,
+    most: int | None = None,
 ) -> list[ResultRecord]:
     """Each series' latest result; or those of a run, those of a revision, or `every` one."""
     rates = [getattr(Result, column) for column in RATE_COLUMNS.values()]
@@ -98,7 +99,7 @@ def find(
     if nodes is not None:
         query = query.where(Node.name.in_(nodes))
     found = []
-    for row in transaction.execute(query.order_by(Result.measured_at, Result.id)):
+    for row in transaction.execute(query.order_by(Result.measured_at, Result.id).limit(most)):
         fields = dict(zip(_COLUMNS, row, strict=False))
         if wanted(patterns, fields["case"]):
             pairs = zip(RATE_COLUMNS, row[len(_COLUMNS) :], strict=True)

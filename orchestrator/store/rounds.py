@@ -43,6 +43,7 @@ def store(
     """`work` comes from `jobs.at_round`. `specs` has the case of each outcome."""
     row, moment = transaction.get_one(Job, work.job), now(transaction)
     ids = nodes.register(transaction, work.node, report.machine)
+    row.cpu_id, row.environment_id = ids.cpu, ids.environment
     if report.environment is not None:
         ids = replace(ids, environment=nodes.environment_id(transaction, report.environment))
     transaction.add(
@@ -72,7 +73,7 @@ def store(
         rows = [{"result_id": at, "round": work.number, "values": it} for at, it in raw.items()]
         transaction.execute(insert(Samples), rows)
     refresh_latest(transaction, [result.series_id for result in new])
-    row.rounds_done, row.losses, row.served_at, row.cpu_id = work.number + 1, 0, moment, ids.cpu
+    row.rounds_done, row.losses, row.served_at = work.number + 1, 0, moment
     if row.rounds_done == row.rounds_total:
         row.state = State.DONE
     cases = f"{len(report.outcomes)} cases in " * bool(report.outcomes)

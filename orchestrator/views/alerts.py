@@ -66,15 +66,21 @@ def change_sheet(changes: Sequence[ChangeRecord]) -> Sheet:
 
 
 def alert_row(transaction: Transaction, alert: AlertRecord) -> Row:
-    cause, changes = cause_of(transaction, alert), alert.changes
+    cause = cause_of(transaction, alert)
+    return {**outline(alert), "cause": cause.kind, "evidence": cause.evidence}
+
+
+def outline(alert: AlertRecord) -> Row:
+    """All but its cause, which takes some reading."""
+    changes = alert.changes
     row = {
         "id": alert.id,
         "state": alert.state,
         "kind": alert.kind,
         "summary": "no longer found",
         "range": "",
+        "notes": alert.notes,
     }
-    row |= {"cause": cause.kind, "evidence": cause.evidence, "notes": alert.notes}
     if not changes:
         return row
     worst, cases, nodes = changes[0], {it.case for it in changes}, {it.node for it in changes}
@@ -92,12 +98,17 @@ def alert_row(transaction: Transaction, alert: AlertRecord) -> Row:
         "summary": f"{worst.node} has another cpu" if alert.kind == CPU else summary,
         "range": f"{_name(before)}..{_name(after)}",
         "project": worst.project,
+        "time": worst.first.time,
         "change": worst.size,
         "good": before.revision,
         "bad": after.revision,
         "cases": [] if alert.kind == CPU else sorted(cases),
         "nodes": sorted(nodes),
     }
+
+
+def some(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def _count(count: int, noun: str) -> str:

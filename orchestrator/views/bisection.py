@@ -29,7 +29,7 @@ def question_of(alert: AlertRecord) -> Question | None:
 
 
 def alert_to_bisect(transaction: Transaction, alert: int) -> Question:
-    if not (found := question_of(alerts.list_alerts(transaction, alert)[0])):
+    if not (found := question_of(alerts.get(transaction, alert))):
         raise BadInput(
             f"alert {alert} does not lie between two revisions (see: benchfleet alerts show "
             f"{alert})"

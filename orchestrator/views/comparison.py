@@ -1,12 +1,14 @@
 """A comparison, worst first."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from benchfleet.orchestrator.analysis.intervals import Verdict
-from benchfleet.orchestrator.history.judged import Comparison, suite_means
+from benchfleet.orchestrator.history.judged import Comparison, Judged, suite_means
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, field
-from benchfleet.orchestrator.reports.units import percent, quantity
+from benchfleet.orchestrator.reports.units import natural_order, percent, quantity
 from benchfleet.orchestrator.views import links
+from benchfleet.orchestrator.views.standings import ratio_columns
 
 _ORDER = list(Verdict)
 _HEADLINES = {
@@ -83,3 +85,25 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
     link = links.to("runs", run=comparison.run) if comparison.run else None
     unchanged, brief = counts[Verdict.UNCHANGED], comparison.run is not None
     return Sheet(rows, columns, notes, document, title, unchanged, brief, outputs[:5], link)
+
+
+def speed_sheet(cases: Iterable[Judged], title: str) -> Sheet:
+    """Each change as a ratio of speeds, so that higher is faster whatever the unit."""
+    rows: list[Row] = []
+    for case in sorted(cases, key=lambda it: (natural_order(it.case), it.node)):
+        power = -1 if case.better == "lower" else 1
+        value, *ends = (
+            max(1 + it, 1e-9) ** power if it is not None else None
+            for it in (case.change, case.low, case.high)
+        )
+        if value:
+            low, high = ends[::power]
+            rows.append(
+                {"case": case.case, "node": case.node, "value": value, "low": low, "high": high}
+            )
+    return Sheet(
+        rows,
+        [field("case"), field("node"), *ratio_columns("speed")],
+        ["Above 1× is faster."],
+        title=title,
+    )

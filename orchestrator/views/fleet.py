@@ -1,6 +1,5 @@
 """Nodes, runs, jobs and schedules."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -11,6 +10,7 @@ from benchfleet.orchestrator.analysis.twins import laggards
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.records import (
     JobRecord,
+    Latest,
     Mode,
     NodeRecord,
     Request,
@@ -20,8 +20,9 @@ from benchfleet.orchestrator.records import (
 )
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, field
 from benchfleet.orchestrator.reports.units import moment
-from benchfleet.orchestrator.store import nodes, results, rounds, runs
+from benchfleet.orchestrator.store import latest, nodes, rounds, runs, timeline
 from benchfleet.orchestrator.store.database import Transaction
+from benchfleet.orchestrator.views.standings import core_types
 
 _RECENT_ROUNDS = 10
 
@@ -35,27 +36,37 @@ def job_status(job: JobRecord) -> str:
     return ": ".join(filter(None, (job.state, job.reason))).partition("\n")[0]
 
 
-def node_sheet(transaction: Transaction, on: str = "") -> Sheet:
-    known = nodes.list_nodes(transaction)
-    kinds = Counter(node.cpu for node in known if node.cpu and node.mode != Mode.RETIRED)
-    twins = {
-        node.name: node.cpu
-        for node in known
-        if kinds[node.cpu or ""] > 1 and node.mode != Mode.RETIRED
-    }
-    lags = laggards(it for it in results.find(transaction, nodes=twins) if it.cpu == twins[it.node])
+def node_rows(
+    transaction: Transaction, known: Sequence[NodeRecord], found: Sequence[Latest]
+) -> list[Row]:
+    """`found` has the latest results of these nodes, and of their twins."""
+    retired = {node.name for node in known if node.mode == Mode.RETIRED}
+    lags = laggards(one for one in found if one.node not in retired)
     waiting = [
         job for run in runs.list_open(transaction) for job in run.jobs if not job.state.ended
     ]
     current = {
         it.node: it for it in sorted(waiting, key=lambda it: (it.state == State.RUNNING, -it.id))
     }
-    rows = [
+    last_runs = dict(sorted({(one.node, one.run) for one in found}))
+    started = timeline.run_times(transaction, list(last_runs.values()))
+    return [
         _node_fields(node)
         | {"noise": _usual_noise(transaction, node.name)}
         | {"job": asdict(current[node.name]) if node.name in current else None}
         | {"slower_than_twins": asdict(lags[node.name]) if node.name in lags else None}
-        for node in selector.choose(on, known)
+        | {"last_run": (run := last_runs.get(node.name)), "last_run_at": run and started[run]}
+        for node in known
+    ]
+
+
+def node_sheet(transaction: Transaction, on: str = "") -> Sheet:
+    known = nodes.list_nodes(transaction)
+    chosen = {node.name for node in selector.choose(on, known)}
+    rows = [
+        it
+        for it in node_rows(transaction, known, latest.latest(transaction))
+        if it["name"] in chosen
     ]
     columns = [
         field("name"),
@@ -75,7 +86,7 @@ def node_sheet(transaction: Transaction, on: str = "") -> Sheet:
                 row["job"] and f"run {row['job']['run']}: {job_status(JobRecord(**row['job']))}"
             ),
         ),
-        Column("note", _lag_note, wraps=True),
+        Column("note", lag_note, wraps=True),
     ]
     return Sheet(rows, columns)
 
@@ -95,7 +106,8 @@ def _node_fields(node: NodeRecord) -> dict[str, object]:
         "allow_projects",
     )
     fields = {name: getattr(node, name) for name in names}
-    return fields | {"features": sorted(node.features), "environment": node.environment}
+    fields |= {"core_types": core_types(node), "features": sorted(node.features)}
+    return fields | {"environment": node.environment}
 
 
 def _usual_noise(transaction: Transaction, node: str) -> dict[str, float] | None:
@@ -104,7 +116,7 @@ def _usual_noise(transaction: Transaction, node: str) -> dict[str, float] | None
     return {sign: median(getattr(one, sign) for one in past) for sign in signs} if past else None
 
 
-def _lag_note(row: Row) -> str:
+def lag_note(row: Row) -> str:
     wording = (
         "{slowdown:.0%} slower than others with its cpu on {cases} of {of_cases} {suite} cases"
     )

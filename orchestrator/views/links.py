@@ -4,6 +4,7 @@ import os
 from urllib.parse import quote, urlencode
 
 VARIABLE = "BENCHFLEET_DASHBOARD"
+READ_ONLY = "BENCHFLEET_DASHBOARD_READ_ONLY"  # How the command tells its pages.
 
 
 def page(name: str, **parameters: object) -> str:

@@ -1,0 +1,36 @@
+"""What surrounds every page: the database, and a message when that is away."""
+
+import os
+from importlib import import_module
+
+import streamlit as st
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.reports import html
+from benchfleet.orchestrator.reports.markdown import escape
+from benchfleet.orchestrator.store.database import Database
+
+# Each is a module of screens/, with a function `page(database)`.
+PAGES = ("fleet", "compare", "machine", "history", "regressions", "runs")
+
+_STYLE = """
+[data-testid="stMainBlockContainer"] { padding: 4.5rem 3rem 3rem }
+h1 { font-size: 1.9rem !important; overflow-wrap: anywhere } h3 { font-size: 1.25rem !important }
+[data-testid="stMetricValue"] { font-size: 1.6rem }
+.scrolls { overflow: auto; max-height: 600px }
+a.onward { color: inherit; text-decoration: underline #8888; text-underline-offset: 3px }
+"""
+
+
+@st.cache_resource(show_spinner=False)
+def _database(url: str | None) -> Database:
+    return Database(url)
+
+
+def draw(name: str) -> None:
+    st.html(f"<style>{html.STYLE}{_STYLE}</style>")
+    try:
+        database = _database(os.environ.get("BENCHFLEET_DB"))
+        import_module(f"benchfleet.dashboard.screens.{name}").page(database)
+    except BenchfleetError as error:
+        st.error(escape(str(error)))

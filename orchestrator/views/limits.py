@@ -1,0 +1,80 @@
+"""One machine's kernels against its own limits, and against its twins."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import BadCase
+from benchfleet.orchestrator.records import BUILT_IN, Latest
+from benchfleet.orchestrator.reports.sheet import Row
+from benchfleet.orchestrator.views.standings import Scope, standings
+
+_MEMORY_BYTES = 32 << 20  # From here on, a bandwidth is taken for memory's.
+
+
+def usual(rows: Sequence[Row]) -> list[Row]:
+    """Built-in results on the CPU, with no setting but a thread count."""
+    plain = {"core": "performance", "memory": "local"}
+    return [
+        row
+        for row in rows
+        if row["project"] == BUILT_IN and row["rates"] and "isa" not in row["params"]
+        if plain.items() <= row["params"].items() and row["params"].get("device", "cpu") == "cpu"
+    ]
+
+
+def roofline(rows: Sequence[Row], threads: int | str) -> tuple[list[Row], list[Row]]:
+    """The f32 roofs, each as a slope and a peak; and the f32 products under them."""
+    own = [row for row in usual(rows) if row["params"]["threads"] == threads]
+    floats = [it for it in own if it["suite"] == "matmul" and it["params"]["dtype"] == "f32"]
+    peak = next((it["rates"]["flop/s"] for it in floats if it["params"]["op"] == "peak"), None)
+    reads = {
+        it["params"]["bytes"]: it["rates"]["bytes/s"] for it in own if it["params"]["op"] == "read"
+    }
+    if not (peak and reads):
+        return [], []
+    slopes = {"cache": max(reads.values())}
+    if max(reads) >= _MEMORY_BYTES:
+        slopes["memory"] = reads[max(reads)]
+    kernels = []
+    for row in floats:
+        try:
+            cost = catalog.cost(catalog.parse(row["case"]), row["threads"] or 1)
+        except BadCase:
+            continue
+        if cost.footprint:
+            place = {
+                "intensity": cost.work["flop/s"] / cost.footprint,
+                "rate": row["rates"]["flop/s"],
+            }
+            kernels.append({"case": row["case"], "op": row["params"]["op"], **place})
+    return [{"roof": name, "slope": it, "peak": peak} for name, it in slopes.items()], list(kernels)
+
+
+def scaling(rows: Sequence[Row]) -> list[Row]:
+    """For each operator, its largest case that ran on one thread and on more: the speed-ups."""
+    rates: dict[str, dict[int, float]] = defaultdict(dict)
+    largest: dict[tuple[str, str], Row] = {}
+    for row in usual(rows):
+        rates[row["case"].partition("/threads=")[0]][row["threads"]] = max(row["rates"].values())
+    for row in sorted(usual(rows), key=lambda it: it["value"]):
+        if len(rates.get(row["case"], ())) > 1:
+            largest[row["suite"], row["params"]["op"]] = row
+    shown = ("read", "triad", "sigmoid", "quantize", "gemm", "peak")
+    chosen = [row for (_, op), row in largest.items() if op in shown] or list(largest.values())[:6]
+    return [
+        {"case": row["case"], "threads": threads, "speedup": rate / rates[row["case"]][1]}
+        for row in chosen
+        for threads, rate in sorted(rates[row["case"]].items())
+    ]
+
+
+def among_twins(found: Sequence[Latest]) -> list[Row]:
+    """From the latest results of the nodes that have one cpu."""
+    return [
+        {"work": work, "scope": scope, "node": node, "value": score, "low": None, "high": None}
+        for scope in Scope
+        for work, stands in standings(found, scope).items()
+        for node, score in stands.scores.items()
+        if len(stands.scores) > 1
+    ]

@@ -1,0 +1,190 @@
+"""Each page under Streamlit's AppTest."""
+
+import shutil
+import socket
+from html import escape
+
+import pytest
+import streamlit as st
+from streamlit.testing.v1 import AppTest
+
+from benchfleet.dashboard.frame import PAGES
+from benchfleet.orchestrator.store.database import Database
+from benchfleet.orchestrator.views.links import READ_ONLY
+from support import fleets
+from support.commands import as_json, benchfleet
+
+
+@pytest.fixture(autouse=True)
+def _forget_the_database():
+    yield
+    st.cache_resource.clear()
+
+
+@pytest.fixture
+def fleet(fleet_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCHFLEET_DB", f"sqlite:///{shutil.copy(fleet_file, tmp_path)}")
+
+
+def page(name, **query):
+    script = f"from benchfleet.dashboard import frame; frame.draw({name!r})"
+    app = AppTest.from_string(script, default_timeout=120)
+    app.query_params.update(query)
+    return ran(app)
+
+
+def ran(step):
+    app = step.run()
+    assert not app.exception, app.exception
+    return app
+
+
+def words(app):
+    kinds = ("title", "subheader", "markdown", "caption", "code", "info", "success", "warning")
+    plain = (it.value for kind in (*kinds, "error", "metric") for it in app.get(kind))
+    grids = (it.value.to_csv() for it in app.dataframe)
+    return "\n".join([*plain, *grids, *(it.proto.body for it in app.get("html"))])
+
+
+def charts(app):
+    return len(app.get("vega_lite_chart"))
+
+
+def press(app, label):
+    return ran(next(it for it in app.button if it.label == label).click())
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_an_empty_page_says_what_fills_it(name):
+    app = page(name)
+    assert "benchfleet run" in words(app)
+    assert not charts(app)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_an_unreachable_database_is_a_message_without_the_password(name, monkeypatch, tmp_path):
+    monkeypatch.setenv("BENCHFLEET_DB", f"postgresql://me:hunter2@/lab?host={tmp_path}")
+    (error,) = page(name).error
+    assert "cannot use the database" in error.value
+    assert "hunter2" not in error.value
+
+
+VIEWS = [
+    ("fleet", {}, "node-49 is offline", 0),
+    ("fleet", {"scope": "per machine", "arch": "aarch64", "label": "rack=a"}, "node-03", 0),
+    ("compare", {"baseline": "node-01", "node": ["node-04", "a|b"]}, "avx512f", 4),
+    ("compare", {"what": "a feature"}, "avx512f", 2),
+    ("compare", {"what": "instruction sets", "on": "node-00"}, "scalar", 1),
+    ("compare", {"what": "revisions"}, fleets.SLOWED, 1),
+    ("compare", {"what": "runs", "old_run": "1", "on": "node-01"}, fleets.WORN, 1),
+    ("machine", {"node": "node-01"}, "microcode", 6),
+    ("history", {"case": fleets.SLOWED}, "https://example.invalid/lab/commit/", 1),
+    ("history", {"case": fleets.WORN, "node": "node-01", "last": "400", "along": "time"}, "0x2", 1),
+    ("regressions", {}, "benchfleet bisect --alert", 2),
+    ("runs", {}, "Nothing is queued", 0),
+    ("runs", {"run": "3"}, "round 1: made up", 0),
+    ("runs", {"show": "new run", "on": "dotprod,rack=a"}, "would run on 8 of 50", 0),
+]
+
+
+@pytest.mark.parametrize(("name", "query", "text", "drawn"), VIEWS)
+def test_an_address_gives_its_view(fleet, name, query, text, drawn):
+    app = page(name, **query)
+    assert not app.error
+    assert text in words(app)
+    assert charts(app) == drawn
+
+
+def test_a_choice_goes_into_the_address(fleet):
+    app = ran(page("machine").selectbox(key="url:node").select("a|b"))
+    assert page("machine", **app.query_params).title[0].value == app.title[0].value == r"a\|b"
+
+
+@pytest.mark.parametrize(
+    ("name", "query", "message"),
+    [
+        ("machine", {"node": "gone"}, "not among the choices"),
+        ("runs", {"run": "99999"}, "no run 99999"),
+        ("regressions", {"alert": "99999"}, "no alert 99999"),
+        ("compare", {"what": "runs", "new_run": "x"}, "no results"),
+        ("runs", {"show": "new run", "on": "cores>>"}, "cores"),
+    ],
+)
+def test_a_stale_address_is_explained(fleet, name, query, message):
+    assert message in words(page(name, **query))
+
+
+def test_names_stay_text(fleet):
+    shown = words(page("fleet"))
+    assert all(escape(name) in shown for name in fleets.AWKWARD)
+    assert "<b>x</b>" not in shown
+
+
+def test_an_alert_is_acknowledged_with_a_note(fleet):
+    worst = as_json("alerts")[0]["id"]
+    app = page("regressions", alert=str(worst))
+    app.text_input[0].input("known")
+    press(app, "Acknowledge")
+    alert = next(it for it in as_json("alerts", "list", "--all") if it["id"] == worst)
+    assert (alert["state"], alert["notes"][0]["text"]) == ("acknowledged", "known")
+
+
+def test_a_run_is_started_and_cancelled(fleet):
+    app = press(page("runs", show="new run", cases="matmul/peak", on="rack=a"), "Start now")
+    assert as_json("runs")[0]["state"] == "queued"
+    press(app, "Cancel")
+    assert as_json("runs")[0]["state"] == "cancelled"
+
+
+def test_a_schedule_is_added_paused_and_removed(fleet):
+    app = page("runs", show="new run")
+    assert "name" in words(press(app, "Schedule"))
+    next(it for it in app.text_input if "name" in it.label).input("nightly")
+    press(app, "Schedule")
+    assert as_json("schedule")[0]["next_at"]
+    app = press(page("runs", show="schedules"), "Pause")
+    assert not as_json("schedule")[0]["next_at"]
+    press(app, "Remove")
+    assert not as_json("schedule")
+
+
+def assert_read_only():
+    for app in (page("regressions"), page("runs", show="new run")):
+        assert "read-only" in words(app)
+        assert not app.button
+
+
+def test_a_dashboard_that_others_reach_offers_no_writes(fleet, monkeypatch):
+    monkeypatch.setenv(READ_ONLY, "1")
+    assert_read_only()
+
+
+def test_every_page_works_with_a_read_only_role(postgres_server, monkeypatch):
+    url = postgres_server.new_database()
+    with Database(url) as database:
+        fleets.make_fleet(database, count=6, days=40, cases=[fleets.SLOWED, fleets.WORN])
+    postgres_server.execute("CREATE ROLE browsing LOGIN IN ROLE pg_read_all_data")
+    monkeypatch.setenv("BENCHFLEET_DB", url.replace("postgres@", "browsing@"))
+    for name in PAGES:
+        assert not page(name).error
+    assert_read_only()
+
+
+def test_every_page_works_with_imported_results_alone(tmp_path):
+    rows = [
+        f"parse,{node},{1 + at % 3 / 100 + (at > 9) / 2 + len(node)},ms,2026-01-{at + 1:02}"
+        for node in ("a", "bb")
+        for at in range(20)
+    ]
+    (file := tmp_path / "results.csv").write_text("\n".join(["case,node,value,unit,date", *rows]))
+    benchfleet("import", file, "--project", "mine")
+    shown = {name: page(name) for name in PAGES}
+    assert not any(app.error for app in shown.values())
+    assert shown["fleet"].metric[0].value == "a"
+    assert charts(shown["history"]) and charts(shown["regressions"])
+
+
+def test_a_port_in_use_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert str(port) in benchfleet("dashboard", "--port", port, status=2).stderr

@@ -1,0 +1,53 @@
+"""The real dashboard, and a real browser that can reach nothing else."""
+
+import os
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+
+from playwright.sync_api import sync_playwright
+
+from support import needs
+from support.commands import BENCHFLEET, wait_until
+
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
+]
+LAPTOP = {"width": 1366, "height": 768}
+
+
+@contextmanager
+def dashboard(url, command=BENCHFLEET):
+    """Yields its address and its process."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def listening():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    arguments = [command, "dashboard", "--no-browser", "--port", str(port)]
+    with subprocess.Popen(arguments, env=os.environ | {"BENCHFLEET_DB": url}) as server:
+        try:
+            wait_until(listening)
+            yield f"http://127.0.0.1:{port}", server
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def chromium():
+    program = needs.program("chromium", "chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+
+
+def drawn(tab):
+    """Wait until the page's script has ended."""
+    tab.locator("h1, [data-testid=stAlert]").first.wait_for(timeout=90_000)
+    tab.locator("[data-test-script-state=notRunning]").wait_for(timeout=90_000)
+    return tab

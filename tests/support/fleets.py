@@ -1,0 +1,160 @@
+"""A made-up lab with a history, for tests and benchmarks of the dashboard.
+
+Three things are planted in it: the code made `SLOWED` slower on every node, at two thirds of the
+history; a new microcode slowed one node's memory at half; and the last node is offline.
+"""
+
+import math
+import random
+from datetime import UTC, datetime, timedelta
+from hashlib import sha1
+
+from sqlalchemy import insert, text, update
+
+from benchfleet.kernels import catalog
+from benchfleet.orchestrator.history import detection
+from benchfleet.orchestrator.records import BUILT_IN, Request
+from benchfleet.orchestrator.store import histories, leases, models, nodes, runs, series
+from support.simulation import AVX2, AVX512, NEON, machine
+
+SLOWED, WORN = "unary/sigmoid/f32/3840", "bandwidth/read/256MiB"
+AWKWARD = ["<b>x</b>", "*x*", "a|b", "=1+1", ":red[é] $x$ & 100%"]
+# Name, features, cores, and the speed of its arithmetic and of its memory.
+KINDS = [
+    ("Example Xeon", AVX512, 32, 1.6, 0.8),
+    ("Example Ryzen", AVX2, 8, 1.0, 1.2),
+    ("Example Neoverse", NEON, 64, 0.5, 1.0),
+    ("Example M", (*NEON, "i8mm"), 10, 0.9, 3.0),
+]
+FASTEST_AT_MATMUL = "node-04"
+
+
+def case_names(count):
+    quick = catalog.profile_patterns("quick")
+    levels = [f"{SLOWED}/isa=scalar", "bandwidth/latency/16KiB", "bandwidth/latency/64MiB"]
+    rest = list(map(str, catalog.select(catalog.profile_patterns("full"), cores=4)))
+    return list(dict.fromkeys([*quick, *levels, *random.Random(0).sample(rest, len(rest))]))[:count]
+
+
+def _seconds(case, kind, threads):
+    cost, (_, _, _, arithmetic, memory) = catalog.cost(case, threads), kind
+    own = cost.footprint / threads
+    if case.op == "latency":
+        return 1e-9 * max(1, own / 32e3) ** 0.55 / memory
+    rate = 2e11 * arithmetic if own <= 32 << 10 else 8e10 if own <= 1 << 20 else 1.5e10 * memory
+    moving = cost.footprint / rate / (threads if own <= 1 << 20 else math.sqrt(threads))
+    operations = (
+        cost.work.get("flop/s") or cost.work.get("op/s") or 6 * cost.work.get("elements/s", 0)
+    )
+    slowness = (1 if case.op == "peak" else 1.2) * (8 if case.settings.isa else 1)
+    return max(moving, slowness * operations / (8e10 * arithmetic * threads))
+
+
+# Each result is its series' level, times noise from a hash of the series and run, times its step.
+_RESULTS = """
+INSERT INTO results (series_id, run_id, revision_id, environment_id, in_history, measured_at,
+                     status, value, spread, doubtful_rounds, threads,
+                     bytes_per_s, elements_per_s, flop_per_s)
+SELECT series, run, run, environment, true, created_at, 'ok', value, 0.01, 0, threads,
+       bytes / value, elements / value, flop / value
+FROM (SELECT levels.*, runs.id AS run, created_at,
+             CASE WHEN runs.id > :half THEN later ELSE earlier END AS environment,
+             level * CASE WHEN runs.id > step_at THEN step ELSE 1 END * (0.98 + 0.00002 * (
+                 (seed * runs.id % 9973) * (seed + runs.id) % 997
+                 + (seed * runs.id % 7919) * (seed + 3 * runs.id) % 1009)) AS value
+      FROM runs, levels) AS made
+ORDER BY run, series
+"""
+_LEVELS = {
+    **dict.fromkeys(("series", "seed", "threads", "earlier", "later", "step_at"), "bigint"),
+    **dict.fromkeys(("level", "step", "bytes", "elements", "flop"), "double precision"),
+}
+
+
+def make_fleet(database, count=50, days=365, cases=12, a_day=1):
+    """Detection runs on the planted cases only, which is much quicker."""
+    total, names = days * a_day, [f"node-{at:02}" for at in range(count)]
+    names[5:10] = AWKWARD[: len(names[5:10])]
+    parsed = [
+        catalog.parse(name) for name in (case_names(cases) if isinstance(cases, int) else cases)
+    ]
+    with database.writing() as transaction:
+        project, times = _add_runs(transaction, total, a_day)
+        specs = [series.CaseSpec(str(it), it.suite, it.params) for it in parsed]
+        stored = series.stored_cases(transaction, project, specs)
+        levels = []
+        for at, name in enumerate(names):
+            kind, worn = KINDS[at % len(KINDS)], at == 1
+            old, new = (
+                nodes.register(transaction, name, machine(*kind[:3], microcode=version))
+                for version in ("0x1", "0x2" if worn else "0x1")
+            )
+            nodes.join_fleet(transaction, name, {"rack": "abc"[at % 3]}, allow_projects=True)
+            _add_jobs(transaction, times, old, new)
+            ids = series.series_ids(
+                transaction, [it.id for it in stored.values()], new.node, new.cpu
+            )
+            for case in parsed:
+                threads = kind[2] if case.settings.threads == "all" else case.settings.threads
+                work, own = catalog.cost(case, threads).work, ids[stored[str(case)].id]
+                edge = 0.95 if name == FASTEST_AT_MATMUL else 1 + at / 2000
+                step = (
+                    (total // 2, 1.3)
+                    if worn and case.suite == "bandwidth" and case.shape[0] > 4 << 20
+                    else (0, 1)
+                )
+                step = (2 * total // 3, 1.15) if str(case) == SLOWED else step
+                row = (own, 1000 + 37 * own, threads, old.environment, new.environment, step[0])
+                row += (edge * _seconds(case, kind, threads), step[1])
+                rates = map(work.get, ("bytes/s", "elements/s", "flop/s"))
+                levels.append(dict(zip(_LEVELS, (*row, *rates), strict=True)))
+        _add_results(transaction, levels, total)
+        nodes.mark_offline(transaction, names[-1:])
+        leases.take(transaction, leases.FLEET, "made up", 86_400)
+        planted = [it.id for it in histories.list_series(transaction, [SLOWED, WORN])]
+    detection.detect(database, planted)
+    return names
+
+
+def _add_runs(transaction, total, a_day):
+    project, now = runs.project_id(transaction, BUILT_IN), datetime.now(UTC)
+    transaction.execute(update(models.Project).values(web_address="https://example.invalid/lab"))
+    times = [now - timedelta(days=(total - at) / a_day) for at in range(total)]
+    revisions = [
+        {"name": sha1(b"%d" % at).hexdigest(), "position": at + 1, "first_measured_at": time}
+        for at, time in enumerate(times)
+    ]
+    transaction.execute(insert(models.Revision).values(project_id=project), revisions)
+    common = {"kind": "measure", "state": "done", "request": runs.stored_form(Request())}
+    transaction.execute(
+        insert(models.Run).values(project_id=project, schedule="nightly", **common),
+        [{"created_at": time, "revision_id": at} for at, time in enumerate(times, 1)],
+    )
+    return project, times
+
+
+def _add_jobs(transaction, times, old, new):
+    common = {"node_id": new.node, "state": "done", "rounds_done": 1, "rounds_total": 1}
+    jobs = [
+        {"run_id": at, "served_at": time, "log": "round 1: made up\n", **common}
+        | {"environment_id": (new if at > len(times) // 2 else old).environment}
+        for at, time in enumerate(times, 1)
+    ]
+    transaction.execute(insert(models.Job.__table__), jobs)
+
+
+def _add_results(transaction, levels, total):
+    columns = ", ".join(f"{name} {kind}" for name, kind in _LEVELS.items())
+    transaction.execute(text(f"CREATE TEMPORARY TABLE levels ({columns})"))
+    transaction.execute(text(f"INSERT INTO levels VALUES (:{', :'.join(_LEVELS)})"), levels)
+    transaction.execute(text(_RESULTS), {"half": total // 2})
+    transaction.execute(text("DROP TABLE levels"))
+    transaction.execute(text("ANALYZE"))
+    series.refresh_latest(transaction, [it["series"] for it in levels])
+    noise = """'{"load": 0.01, "steal": 0, "jitter": 0.012}'"""
+    transaction.execute(
+        text(
+            "INSERT INTO rounds (job_id, number, node_id, started_at, seconds, stored_at, noise) "
+            f"SELECT id, 0, node_id, served_at, 15, served_at, {noise} FROM jobs"
+        )
+    )
