@@ -80,13 +80,13 @@ def size_curves(
     if marks := [{"bytes": level.size, "name": level.name} for level in levels if level.size]:
         edges = of(marks).encode(size)
         chart += edges.mark_rule(color=GREY, strokeDash=[2, 3])
-        chart += edges.mark_text(align="right", dx=-4, y=8, color=GREY).encode(text="name:N")
+        chart += edges.mark_text(align="right", dx=-4, dy=-8, y="height", color=GREY).encode(
+            text="name:N"
+        )
     return chart.properties(height=340)
 
 
-def ratios(
-    rows: Sequence[Row], by: str, title: str, nodes: Any = None, *, spread_out: bool = True
-) -> Any:
+def ratios(rows: Sequence[Row], by: str, title: str, nodes: Any = None) -> Any:
     """A dot and an interval for each row's `value`, `low` and `high`, on a line for each `by`."""
     points = [
         {name: row.get(name) for name in (by, "node", "value", "low", "high")}
@@ -104,9 +104,10 @@ def ratios(
     )
     across = alt.X("value:Q", title=f"{title} (higher is faster)", scale=scale, axis=axis)
     lines = list(dict.fromkeys(row[by] for row in rows))
-    down = alt.Y(f"{by}:N", title=None, sort=lines, axis=alt.Axis(labelLimit=330, grid=False))
+    parted = alt.Axis(labelLimit=330, grid=True, tickBand="extent")
+    down = alt.Y(f"{by}:N", title=None, sort=lines, axis=parted)
     base = of(points).encode(down, tooltip=[f"{by}:N", *["node:N"] * bool(nodes), "speed:N"])
-    crowd = len({row.get("node") for row in rows}) if spread_out else 1
+    crowd = len({row.get("node") for row in rows})
     if nodes:
         base = base.encode(nodes[0], *[alt.YOffset("node:N")] * (crowd > 1))
     spans = base.transform_filter("isValid(datum.low)").mark_rule(strokeWidth=2, color=BETTER)
@@ -117,7 +118,7 @@ def ratios(
         + spans.encode(alt.X("low:Q"), alt.X2("high:Q"))
         + dots.encode(across, *nodes[1:] if nodes else ())
     )
-    return chart.properties(height=len(lines) * min(70, 16 + 11 * crowd) + (130 if nodes else 70))
+    return chart.properties(height=len(lines) * min(70, 16 + 11 * crowd) + (140 if nodes else 70))
 
 
 def levels(rows: Sequence[Row]) -> Any:
@@ -204,3 +205,18 @@ def shares(rows: Sequence[Row], title: str) -> Any:
     )
     whole = of([{"share": 1}]).mark_rule(color=GREY).encode(x="share:Q")
     return (base.mark_bar(color=BETTER) + whole).properties(height=22 * len(rows) + 70)
+
+
+def device_shares(rows: Sequence[Row]) -> Any:
+    points = [{**row, "x": row["rate"] / 1e9} for row in rows]
+    return (
+        of(points)
+        .mark_bar()
+        .encode(
+            alt.X("x:Q", title="GFLOP/s, transfers included (higher is better)"),
+            alt.Y("set:N", title=None, sort=None, axis=alt.Axis(labelLimit=400)),
+            alt.Color("device:N", legend=_BELOW).scale(range=PALETTE),
+            tooltip=["set:N", "device:N", alt.Tooltip("share:Q", format=".0%")],
+        )
+        .properties(height=30 * len({row["set"] for row in rows}) + 130)
+    )

@@ -28,7 +28,7 @@ def by_node(nodes: Sequence[NodeRecord], shown: Collection[str]) -> tuple[Any, A
     """A colour and a shape. They follow a node's id, so it keeps them on every page."""
     chosen = [node for node in nodes if node.name in shown]
     names, places = [it.name for it in chosen], [divmod(it.id - 1, len(PALETTE)) for it in chosen]
-    legend = alt.Legend(title=None, orient="bottom", columns=6, labelLimit=220, symbolOpacity=1)
+    legend = alt.Legend(title=None, orient="bottom", columns=4, labelLimit=150, symbolOpacity=1)
     colours = alt.Scale(domain=names, range=[PALETTE[place] for _, place in places])
     shapes = alt.Scale(domain=names, range=[_SHAPES[turn % len(_SHAPES)] for turn, _ in places])
     return alt.Color("node:N", scale=colours, legend=legend), alt.Shape(

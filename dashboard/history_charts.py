@@ -63,7 +63,11 @@ def history(
         for own in [steps.transform_filter(alt.datum.kind == kind)]
         for layer in (
             own.mark_point(size=260, strokeWidth=2, color=shade, opacity=1),
-            own.mark_text(dy=-17, color=shade, fontWeight="bold").encode(text="step:N"),
+            # Only the uppermost at each place is labelled, or labels would cover each other.
+            own.transform_joinaggregate(top="max(y)", groupby=["x"])
+            .transform_filter("datum.y == datum.top")
+            .mark_text(dx=-14, dy=-12, align="right", color=shade, fontWeight="bold")
+            .encode(text="step:N"),
         )
     ]
     moved = base.transform_filter("datum.moved").mark_rule(

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
+from benchfleet.kernels.gpu.names import CPU, normal_form
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 
 Threads = int | Literal["all"]
@@ -25,13 +26,20 @@ class Settings:
     isa: str | None = None
     core: str = "performance"
     memory: str = "local"
+    device: str = CPU
 
     def with_text(self, key: str, text: str) -> "Settings":
         if key == "threads":
             return replace(self, threads=parse_threads(text))
+        if key == "device":
+            if not (device := normal_form(text)):
+                raise BadCase(
+                    f'unknown device "{text}": use gpu, gpu2, software, all, or a set like cpu+gpu'
+                )
+            return replace(self, device=device)
         choices = {"isa": LEVEL_NAMES, "core": CORE_ROLES, "memory": ("local", "remote")}
         if key not in choices:
-            raise BadCase(f'unknown setting "{key}": use threads, {", ".join(choices)}')
+            raise BadCase(f'unknown setting "{key}": use threads, device, {", ".join(choices)}')
         if text not in choices[key]:
             raise BadCase(f'unknown {key} "{text}": use {", ".join(choices[key])}')
         return replace(self, **{key: text})  # type: ignore[arg-type]
@@ -65,10 +73,16 @@ class Case:
             params["dtype"] = self.dtype
         if len(self.shape) == 1:
             params["elements" if self.dtype else "bytes"] = self.shape[0]
+        elif self.suite == "tensor":
+            params |= zip(("outer", "axis", "inner"), self.shape, strict=True)
         elif self.shape:
             params |= zip(("batch", "m", "k", "n")[-len(self.shape) :], self.shape, strict=True)
         settings = {key: it for key, it in vars(self.settings).items() if it is not None}
         return params | settings
+
+    @property
+    def on_device(self) -> bool:
+        return self.settings.device != CPU
 
     def with_settings(self, **changes: object) -> "Case":
         return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]

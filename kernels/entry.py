@@ -15,11 +15,24 @@ def names() -> list[str]:
     return [str(case) for suite in catalog.SUITES.values() for case in suite.cases]
 
 
+def adapters() -> list[dict[str, Any]]:
+    """It needs wgpu."""
+    from benchfleet.kernels.gpu.adapters import found
+
+    return [vars(adapter) for adapter, _ in found()]
+
+
 @contextmanager
 def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
     """Compile a case, fill its buffers, and check its output."""
     from benchfleet.kernels.harness import Placement, Team  # Loads Numba, which `names` need not.
 
     case = catalog.parse(name)
+    if case.on_device:
+        from benchfleet.kernels.gpu import bench
+
+        with bench.prepared(case, Placement(**placement)) as workload:
+            yield workload
+        return
     with closing(Team(Placement(**placement))) as team:
         yield import_module(f"benchfleet.kernels.{case.suite}.bench").prepare(case, team)

@@ -42,6 +42,7 @@ class Workload:
     """A case whose output was checked, ready to be timed."""
 
     sample: Sampler
+    counters: Mapping[str, float] = field(default_factory=dict)  # Stored with its result.
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Team:
             quality = _QOS_BACKGROUND if self.placement.efficiency else _QOS_INTERACTIVE
             self.each(lambda _: ctypes.CDLL(None).pthread_set_qos_class_self_np(quality, 0))
         else:
-            self.each(lambda thread: os.sched_setaffinity(0, {cpus[thread]}))
+            self.each(lambda thread: allow_cpus([cpus[thread]]))
 
     def share(self, count: int, thread: int, multiple: int) -> slice:
         """One thread's part of `count` items, cut at multiples of `multiple`."""
@@ -132,6 +133,12 @@ class Team:
         return sample
 
 
+def allow_cpus(cpus: Sequence[int]) -> None:
+    """For this thread, and those that it starts. macOS has no such setting."""
+    if sys.platform != "darwin":
+        os.sched_setaffinity(0, cpus)
+
+
 def even_part(count: int, part: int, parts: int, multiple: int) -> slice:
     units = -(-count // multiple)
     start, stop = (min(count, units * at // parts * multiple) for at in (part, part + 1))
@@ -151,7 +158,7 @@ def forms_for(footprint: int, placement: Placement) -> list[str]:
 def fastest(forms: Mapping[str, Sampler]) -> Workload:
     """Of several forms of one kernel, the one that this machine runs fastest."""
     if len(forms) == 1:
-        return Workload(*forms.values())
+        return Workload(next(iter(forms.values())))
 
     repeats = math.ceil(_TRIAL / min(sample(1) for sample in forms.values()))
     turns: list[dict[str, float]] = []

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from benchfleet.kernels.case import Case, Threads
 from benchfleet.kernels.vector.dtypes import DTYPES, DType
 
+GPU_ELEMENTS = 1 << 25  # Past any GPU's cache; in f32, the largest buffer that all must allow.
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -23,6 +25,8 @@ class Suite:
     quick: Sequence[str]  # The quick profile's names.
     threads: Callable[[int], Sequence[Threads]]  # The standard thread counts, given the cores.
     cost: Callable[[Case, int], Cost]  # Given the number of threads.
+    on_gpu: Sequence[Case] = ()  # The standard list for a device, whose sizes are larger.
+    quick_on_gpu: Sequence[str] = ()
     check_shape: Callable[[Case], None] = lambda _: None  # Raises BadCase.
 
 

@@ -164,13 +164,15 @@ class NodeRecord:
     mode: Mode = Mode.ACTIVE
     seen_at: datetime | None = None
     allow_projects: bool = False
+    gpus: tuple[str, ...] = ()  # Their names.
 
     @classmethod
     def of(cls, name: str, machine: Machine) -> "NodeRecord":
         """As much as a selector needs, without a database."""
         cpu = machine.cpu
         what = cpu.key, cpu.name, cpu.arch, frozenset(cpu.features)
-        return cls(0, name, *what, (), cpu.cores, os=machine.os, memory_bytes=machine.memory_bytes)
+        gpus, memory = tuple(it.name for it in machine.gpus), machine.memory_bytes
+        return cls(0, name, *what, (), cpu.cores, os=machine.os, memory_bytes=memory, gpus=gpus)
 
     @property
     def state(self) -> str:
@@ -262,6 +264,7 @@ class ResultRecord:
     rounds: int = 0  # Independent processes behind the value.
     environment_id: int | None = None
     in_history: bool = True
+    device: str | None = None  # Its name, unless it is the CPU alone.
 
 
 class CaseRecord(NamedTuple):

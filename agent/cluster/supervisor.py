@@ -31,7 +31,7 @@ def supervise(head: str, access: Access, node: NodeSettings) -> NoReturn:
             _log.info("lost the head; joining again")
         except BadInput:
             raise
-        except BenchfleetError as error:
+        except (BenchfleetError, OSError) as error:  # The latter for a full disk.
             if str(error) != complaint:
                 _log.info("%s. Trying again every %d s.", error, _RETRY_EVERY)
             complaint = str(error)

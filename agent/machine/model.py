@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, field
 
 from benchfleet.agent.machine.features import KEY_FEATURES
+from benchfleet.kernels.gpu.names import SOFTWARE, Adapter
 
 
 @dataclass(frozen=True)
@@ -57,3 +58,9 @@ class Machine:
     memory_bytes: int
     os: str
     cpu_quota: int | None = None  # Whole CPUs that a cgroup allows.
+    adapters: tuple[Adapter, ...] = ()
+    no_adapters: str | None = None  # Why they could not be listed.
+
+    @property
+    def gpus(self) -> list[Adapter]:
+        return [it for it in self.adapters if it.kind != SOFTWARE]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,18 +14,19 @@ from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.machine.probe import probe
 from benchfleet.agent.measure.messages import Outcome, RoundRequest, Status
-from benchfleet.agent.measure.placement import Placement, place, usable_cores
+from benchfleet.agent.measure.placement import Placement, place, threads_of, usable_cores
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.workers import built_in
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Case, format_bytes
+from benchfleet.kernels.gpu.names import SOFTWARE, Adapter, adapters_in
 from benchfleet.kernels.matmul.cases import LIBRARIES
 from benchfleet.kernels.vector.target import Target, Unsupported
 
 SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 25, 0.001, 0.06
 _MEMORY_RESERVE = 512 << 20
-_PROBE_SECONDS, _SLOW_CASE, _HANGS_IN_A_ROUND = 120, 10, 5
+_PROBE_SECONDS, _DRIVER_SECONDS, _SLOW_CASE, _HANGS_IN_A_ROUND = 120, 30, 10, 5
 _SLOWEST_RATE = 2e7  # Bytes or operations a second; a worker slower than this has hung.
 _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
@@ -36,29 +37,48 @@ _THREAD_VARIABLES = (
 
 
 # All else is withheld: secrets, and Ray's own settings such as OMP_NUM_THREADS.
-_INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_", "VK_")
+_INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_")
+_INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "MESA_", "XDG_RUNTIME_DIR")
 
 
 def start_worker(
     node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
 ) -> Worker:
-    inherited = {name: it for name, it in os.environ.items() if name.startswith(_INHERITED)}
+    kept = (*_INHERITED, *_INHERITED_BY_DRIVERS)
+    inherited = {name: it for name, it in os.environ.items() if name.startswith(kept)}
     environment = {**inherited, "HOME": node.home, **(variables or {})}
     return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
 
 
 def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
     """For results in which benchfleet's own kernels had no part."""
-    ours = ("python", "kernels", *built_in.LIBRARIES)
+    ours = ("python", "kernels", "software adapter", *built_in.LIBRARIES)
     return {name: fact for name, fact in environment.items() if name not in ours}
 
 
 def describe(node: NodeSettings) -> Machine:
     try:
         with closing(start_worker(node)) as worker:
-            return probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
+            machine = probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
+            return _with_adapters(machine, worker)
     except (Refused, OSError) as error:
         raise BenchfleetError(f"cannot start a worker with {node.python}: {error}") from None
+
+
+def _with_adapters(machine: Machine, worker: Worker) -> Machine:
+    """A driver that crashes or hangs must not keep the CPU from being measured."""
+    if "wgpu" not in machine.environment:
+        return replace(machine, no_adapters="wgpu is not installed: install benchfleet[gpu]")
+    try:
+        found = tuple(Adapter(**it) for it in worker.ask("adapters", _DRIVER_SECONDS)["adapters"])
+    except Refused as error:
+        return replace(machine, no_adapters=f"the GPUs cannot be listed: {error}")
+    drivers = {
+        name: ", ".join(dict.fromkeys(it.driver for it in found if (it.kind == SOFTWARE) == soft))
+        for name, soft in (("gpu driver", False), ("software adapter", True))
+    }
+    known = {name: it for name, it in drivers.items() if it}
+    return replace(machine, adapters=found, environment=machine.environment | known)
 
 
 @dataclass(frozen=True, order=True)
@@ -68,9 +88,12 @@ class Flavour:
     isa: str
     library_threads: str  # Libraries' idle threads spin, so they stay out of other cases' way.
     library: str
+    device: str = ""
 
     @classmethod
     def of(cls, case: Case) -> "Flavour":
+        if case.on_device:
+            return cls("", "", case.op * (case.op in LIBRARIES), case.settings.device)
         settings, shared = case.settings, case.op == "blas" and case.settings.threads == 1
         if case.op not in LIBRARIES or shared:
             return cls(settings.isa or "", "", "")
@@ -82,6 +105,7 @@ class Bench:
         self._node, self._machine = node, machine
         self._flavour: Flavour | None = None
         self._prepared = False
+        self._counters: Mapping[str, float] = {}
         self.workers: list[Worker] = []
 
     def __enter__(self) -> Self:
@@ -105,8 +129,7 @@ class Bench:
 
     def measure(self, case: Case, timeout: float) -> Outcome:
         try:
-            placement = self.prepare(case, timeout)
-            threads = len(placement.cpus)
+            self.prepare(case, timeout)
             samples = self.sample(_allowance(case, timeout))
             self.release(timeout)
         except Unsupported as error:
@@ -115,11 +138,16 @@ class Bench:
             if error.status.broken:
                 self.retire()  # Nothing that it measures afterwards could be trusted.
             return Outcome(str(case), error.status, str(error))
-        note, work = _note(case, self._machine, threads), catalog.cost(case, threads).work
-        return Outcome(str(case), Status.OK, note, samples, work, threads)
+        threads = threads_of(self._machine, case)
+        note = _note(case, self._machine, threads) if threads else None
+        work = catalog.cost(case, threads or 1).work
+        return Outcome(str(case), Status.OK, note, samples, work, threads, self._counters)
 
     def prepare(self, case: Case, timeout: float = 180) -> Placement:
         self.release(timeout)
+        if case.on_device and self._machine.no_adapters:
+            raise Unsupported(self._machine.no_adapters)
+        adapters_in(case.settings.device, self._machine.adapters)  # Refuses one that it lacks.
         cpu = self._machine.cpu
         target = Target.choose(cpu.arch, cpu.features, case.settings.isa)
         placement = place(self._machine, case.settings)
@@ -133,8 +161,10 @@ class Bench:
             self.workers.append(start_worker(self._node, variables, placement.cpus))
             self._flavour = flavour
         allowance = _allowance(case, timeout)
-        self.workers[-1].ask("prepare", allowance, case=str(case), placement=asdict(placement))
-        self._prepared = True
+        reply = self.workers[-1].ask(
+            "prepare", allowance, case=str(case), placement=asdict(placement)
+        )
+        self._prepared, self._counters = True, reply["counters"]
         return placement
 
     def sample(self, timeout: float = 180, count: int = SAMPLES) -> tuple[float, ...]:

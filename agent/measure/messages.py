@@ -35,6 +35,7 @@ class Outcome:
     samples: tuple[float, ...] = ()  # Seconds per call.
     work: Mapping[str, float] = field(default_factory=dict)  # Rate unit → amount in one call.
     threads: int | None = None
+    counters: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

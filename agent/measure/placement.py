@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 
 from benchfleet.agent.machine.model import Core, Machine
-from benchfleet.kernels.case import Settings
+from benchfleet.kernels.case import Case, Settings
+from benchfleet.kernels.gpu.names import CPU
 from benchfleet.kernels.vector.target import Unsupported
 
 _USUAL_L2 = 512 << 10
@@ -35,9 +36,8 @@ def place(machine: Machine, settings: Settings) -> Placement:
     cores = cores_in_order(machine, settings.core)
     if not cores:
         raise Unsupported(f"this node has no {settings.core} cores to use")
-    threads = (
-        usable_cores(machine, settings.core) if settings.threads == "all" else settings.threads
-    )
+    asked = settings.threads if settings.device == CPU else "all"  # For a driver's own threads.
+    threads = usable_cores(machine, settings.core) if asked == "all" else asked
     most_siblings = max(len(core.cpus) for core in cores)
     order = [
         cpu for rank in range(most_siblings) for it in cores for cpu in it.cpus[rank : rank + 1]
@@ -47,6 +47,10 @@ def place(machine: Machine, settings: Settings) -> Placement:
     l2_bytes = core_type.caches.get("l2", _USUAL_L2) // core_type.l2_sharers
     memory_cpus = _remote(machine, cpus) if settings.memory == "remote" else []
     return Placement(cpus, l2_bytes, memory_cpus, settings.core == "efficiency")
+
+
+def threads_of(machine: Machine, case: Case) -> int | None:
+    return None if case.on_device else len(place(machine, case.settings).cpus)
 
 
 def _remote(machine: Machine, cpus: list[int]) -> list[int]:

@@ -76,8 +76,7 @@ class Tree:
             return f"{recipe.title} is built already\n" * bool(recipe.archive)
         if recipe.archive is None:
             raise BenchfleetError(f"the build of {recipe.title} is gone")
-        shutil.rmtree(self._home, ignore_errors=True)
-        drop_builds(Path(self.node.cache), _KEPT_SECONDS, _KEPT_BUILDS)
+        drop([self._home, *old_builds(Path(self.node.cache), _KEPT_SECONDS, _KEPT_BUILDS)])
         for folder in (self.folder, self.scratch):
             folder.mkdir(parents=True)
         archive.unpack(recipe.archive, self.folder)
@@ -96,11 +95,16 @@ class Tree:
 
     def compilers(self) -> dict[str, str]:
         """Their versions, where there is a build."""
-        variables, found = self.environment({}), {}
+        variables, found = self.environment({"RUSTUP_AUTO_INSTALL": "0"}), {}
         for tool in ("cc", "rustc") if self.recipe.build else ():
             with suppress(OSError, subprocess.SubprocessError, IndexError):
                 version = subprocess.check_output(
-                    [tool, "--version"], env=variables, text=True, timeout=30, cwd=self.folder
+                    [tool, "--version"],
+                    env=variables,
+                    text=True,
+                    timeout=30,
+                    cwd=self.folder,
+                    stderr=subprocess.DEVNULL,
                 )
                 found[tool] = version.splitlines()[0]
         return found
@@ -118,10 +122,13 @@ def run(
     return float(shell.ask("run", timeout, command=command, **how)["seconds"])
 
 
-def drop_builds(cache: Path, older_than: float, but: int = 0) -> int:
-    """Those unused for so many seconds, but the newest few. The host lock must be held."""
+def old_builds(cache: Path, older_than: float, but: int = 0) -> list[Path]:
+    """Those unused for so many seconds, but the newest few."""
     builds = sorted((it.stat().st_mtime, it) for it in (cache / "builds").glob("*"))[::-1]
-    old = [folder for used, folder in builds[but:] if used < time.time() - older_than]
-    for folder in old:
+    return [folder for used, folder in builds[but:] if used < time.time() - older_than]
+
+
+def drop(builds: Sequence[Path]) -> None:
+    """The host lock must be held."""
+    for folder in builds:
         shutil.rmtree(folder, ignore_errors=True)
-    return len(old)

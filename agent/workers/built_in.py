@@ -32,12 +32,15 @@ class Kernels:
             hwcaps = [read(_AT_HWCAP), read(_AT_HWCAP2)]
         return {"machine": platform.machine(), "hwcaps": hwcaps, "versions": versions}
 
+    def adapters(self) -> Message:
+        return {"adapters": self._suite.adapters()}
+
     def list(self) -> Message:
         return {"cases": self._suite.names()}
 
     def prepare(self, case: str, placement: Message) -> None:
         with self._suite.prepared(case, placement) as workload:
-            self._channel.time(workload.sample)
+            self._channel.time(workload.sample, counters=dict(workload.counters))
 
 
 def main(channel: Channel, source: str) -> None:

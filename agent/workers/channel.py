@@ -54,9 +54,9 @@ class Channel:
                 reply = failure(error)
             self._send(reply)
 
-    def time(self, sample: Sampler, *, singly: bool = False) -> None:
+    def time(self, sample: Sampler, *, singly: bool = False, **more: object) -> None:
         """Answer `prepare`, then each `sample`. The handler's own end answers `release`."""
-        self._send({"status": "ok"})
+        self._send({"status": "ok", **more})
         repeats = int(singly)
         while (request := self._receive())["do"] == "sample":
             times = []

@@ -152,8 +152,10 @@ def _sheet(rows: Sequence[Row], stands: Mapping[str, Standing], scope: Scope) ->
         {**row, "speed": {work: it.scores.get(row["name"]) for work, it in stands.items()}}
         for row in rows
     ]
-    order = controls.one_of("Sort by", "sort", ["name", *stands]) if stands and rows[5:] else "name"
-    rows.sort(key=lambda row: -(row["speed"].get(order) or 0))
+    if stands and rows[5:]:
+        with st.columns(4)[0]:
+            order = controls.one_of("Sort by", "sort", ["name", *stands])
+        rows.sort(key=lambda row: -(row["speed"].get(order) or 0))
     columns = [
         Column(
             "node",
@@ -168,6 +170,7 @@ def _sheet(rows: Sequence[Row], stands: Mapping[str, Standing], scope: Scope) ->
         ),
         field("cpu_name", "cpu", wraps=True),
         field("core_types", "cores"),
+        Column("gpus", lambda row: ", ".join(row["gpus"]), wraps=True),
         Column(
             "noise",
             lambda row: percent(row["noise"] and row["noise"]["jitter"], "±{:.1%}"),

@@ -39,6 +39,7 @@ def page(database: Database) -> None:
             node.state,
             node.cpu_name,
             cores and f"{cores} cores",
+            *node.gpus,
             " ".join(sorted(node.features)),
         )
         st.caption(escape(" · ".join(filter(None, facts))))
@@ -49,6 +50,9 @@ def page(database: Database) -> None:
         _curves(own, found)
         _roofline_and_scaling(rows, threads)
         _shares_and_twins(transaction, own, known, node, scope)
+        if parts := limits.device_shares(rows):
+            st.subheader("Each device's share of the batched product")
+            charts.show(charts.device_shares(parts))
         st.subheader("Environment over time")
         if (environments := timeline.environment_sheet(transaction, name)).rows:
             tables.table(environments, "environments")
@@ -58,9 +62,11 @@ def page(database: Database) -> None:
 
 
 def rows_of(transaction: Transaction, node: NodeRecord) -> tuple[list[ResultRecord], list[Row]]:
-    found = [
+    """On its present cpu; of a case that has run on several devices, the last one's."""
+    present = (
         it for it in results.find(transaction, nodes=[node.name]) if it.cpu in (node.cpu, None)
-    ]
+    )
+    found = list({(it.project, it.case): it for it in present}.values())
     return found, view.result_rows(transaction, found)
 
 

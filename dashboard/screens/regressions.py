@@ -98,7 +98,7 @@ def _card(
             )
             st.markdown("**When:** " + escape(f"{moment(worst.first.time)} UTC, in {row['range']}"))
             st.markdown(f"**Where:** {escape(view.some(row['nodes']))}")
-            st.markdown(f"**Likely cause: {_CAUSES[row['cause']]}.** {escape(row['evidence'])}")
+            st.markdown(f"**Likely cause: {_CAUSES[row['cause']]}** ({escape(row['evidence'])})")
             address = timeline.web_address(transaction, worst.project)
             tables.onward(
                 (
@@ -148,7 +148,7 @@ def _chart(transaction: Transaction, alert: AlertRecord, known: Sequence[NodeRec
     palette = colours.by_node(known, {it.node for it in series})
     charts.show(
         history_charts.history(
-            sheet.rows, palette, series[0].better, by_revision=placed, height=290
+            sheet.rows, palette, series[0].better, by_revision=placed, height=390
         )
     )
 

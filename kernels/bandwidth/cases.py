@@ -6,16 +6,17 @@ from benchfleet.kernels.suite import Cost, Suite
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 LINE = 64
 ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3, "latency": 1}
+_TRANSFERS = ("upload", "download")  # To a device and from it: one array.
 SIZES = (*(base << power for power in range(18) for base in (1024, 1536)), 256 * MIB, GIB)
 
 
 def array_bytes(case: Case) -> int:
     """The length of each of a thread's arrays: whole cache lines."""
-    return case.shape[0] // ARRAYS[case.op] // LINE * LINE
+    return case.shape[0] // ARRAYS.get(case.op, 1) // LINE * LINE
 
 
 def _cost(case: Case, threads: int) -> Cost:
-    touched = array_bytes(case) * ARRAYS[case.op] * threads
+    touched = array_bytes(case) * ARRAYS.get(case.op, 1) * threads
     if case.op == "latency":  # One call is one load. Laying out the chain takes an eighth more.
         return Cost({"elements/s": threads}, touched, touched + touched // 8)
     return Cost({"bytes/s": touched}, touched, touched)
@@ -44,6 +45,11 @@ SUITE = Suite(
         "bandwidth/copy/16KiB",
         "bandwidth/copy/16MiB",
     ],
+    on_gpu=[
+        *(Case("bandwidth", "copy", shape=(size * MIB,)) for size in (1, 4, 16, 64, 256)),
+        *(Case("bandwidth", op, shape=(size * MIB,)) for op in _TRANSFERS for size in (1, 64)),
+    ],
+    quick_on_gpu=["bandwidth/copy/256MiB"],
     threads=_threads,
     cost=_cost,
     check_shape=_check_shape,

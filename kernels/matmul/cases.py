@@ -16,6 +16,8 @@ _SHAPES = [
     (1024, 16, 1024),
     (333, 555, 777),
 ]
+_BATCHED = Case("matmul", "batched", "f32", (16, 1024, 1024, 1024))
+_ON_GPU = [(side, side, side) for side in (1024, 2048, 4096)]
 _MAX_S8_DEPTH = 131_071  # Beyond it, a sum of products of −128 overflows s32.
 
 
@@ -55,7 +57,7 @@ SUITE = Suite(
         *_cases("blas", "f32 f64", _SHAPES),
         *_cases("onnxruntime", "s8", _SQUARES[2:5]),
         *_cases("torch", "s8", _SQUARES[2:5]),
-        Case("matmul", "batched", "f32", (16, 1024, 1024, 1024)),
+        _BATCHED,
         *(Case("matmul", "peak", dtype) for dtype in ("f32", "f64", "s8")),
     ],
     quick=[
@@ -63,6 +65,8 @@ SUITE = Suite(
         for name in ("gemm/f32/1024x1024x1024", "blas/f32/1024x1024x1024", "peak/f32")
         for threads in ("", "/threads=all")
     ],
+    on_gpu=[*_cases("gemm", "f32", _ON_GPU), *_cases("torch", "f32", _ON_GPU), _BATCHED],
+    quick_on_gpu=["matmul/gemm/f32/2048x2048x2048"],
     threads=lambda _: (1, "all"),
     cost=_cost,
     check_shape=_check_shape,

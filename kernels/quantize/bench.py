@@ -11,6 +11,8 @@ from benchfleet.kernels.harness import Team, Workload
 from benchfleet.kernels.quantize.cases import BYTES, REQUANTIZE_IN, REQUANTIZE_OUT, Range
 from benchfleet.kernels.quantize.kernels import MAPS
 
+INPUTS = (-110, 110)  # Some saturate, at each end.
+
 
 def _real(q: Array, old: Range) -> Array:
     return (q.astype(np.float64) - old.offset) * old.step + old.min
@@ -32,5 +34,5 @@ REFERENCES = {
 
 
 def prepare(case: Case, team: Team) -> Workload:
-    fill = partial(fill_uniform, low=-110, high=110)  # Some saturate, at each end.
+    fill = partial(fill_uniform, low=INPUTS[0], high=INPUTS[1])
     return prepare_map(MAPS[case.op], REFERENCES[case.op], case.shape[0], fill, team)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.suite import Suite, elementwise_cost
+from benchfleet.kernels.suite import GPU_ELEMENTS, Suite, elementwise_cost
 
 TYPES = {"quantize": "f32-u8", "dequantize": "u8-f32", "requantize": "s32-u8"}
 SIZES = (32_768, 4_194_304)  # 160 KiB in all, which fits every L2; and 4 Mi elements.
@@ -30,6 +30,7 @@ SUITE = Suite(
         for op, dtypes in TYPES.items()
         for threads in ("", "/threads=all")
     ],
+    on_gpu=[Case("quantize", op, TYPES[op], (GPU_ELEMENTS,)) for op in ("quantize", "dequantize")],
     threads=lambda _: (1, 4, "all"),
     cost=elementwise_cost,
 )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.suite import Suite, element_types, elementwise_cost
+from benchfleet.kernels.suite import GPU_ELEMENTS, Suite, element_types, elementwise_cost
 
 _FLOAT_OPS = "abs neg sqr sqrt rsqrt floor ceil trunc round hswish sigmoid tanh elu clamp lrelu"
 _CONVERSIONS = (
@@ -36,6 +36,10 @@ SUITE = Suite(
         *(f"unary/{op}/f32/3840" for op in ("sigmoid", "tanh", "clamp")),
         *(f"unary/{op}/f32/32640/threads=all" for op in ("sigmoid", "tanh", "clamp")),
     ],
+    on_gpu=[
+        Case("unary", op, dtype, (GPU_ELEMENTS,)) for op, dtype in PAIRS if dtype in ("f32", "f16")
+    ],
+    quick_on_gpu=[f"unary/sigmoid/f32/{GPU_ELEMENTS}"],
     threads=lambda _: (1, "all"),
     cost=elementwise_cost,
 )

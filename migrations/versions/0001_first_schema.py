@@ -13,6 +13,7 @@ LATEST_RESULTS = """
 CREATE VIEW latest_results AS
 SELECT projects.name AS project, cases.name AS case_name, cases.suite, cases.op, cases.dtype,
        nodes.name AS node, cpus.id AS cpu_id, cpus.key AS cpu, cpus.name AS cpu_name, cpus.arch,
+       devices.name AS device,
        results.run_id, results.measured_at, results.status, results.reason, results.doubt,
        results.threads, results.value, cases.unit, results.spread,
        results.bytes_per_s, results.elements_per_s, results.flop_per_s, results.op_per_s
@@ -22,6 +23,7 @@ JOIN cases ON cases.id = series.case_id
 JOIN projects ON projects.id = cases.project_id
 JOIN nodes ON nodes.id = series.node_id
 LEFT JOIN cpus ON cpus.id = series.cpu_id
+LEFT JOIN devices ON devices.id = series.device_id
 """
 
 RESULTS_BY_FEATURE = """
@@ -149,6 +151,7 @@ def upgrade() -> None:
         sa.Column("mode", sa.Text(), nullable=False),
         sa.Column("seen_at", MOMENT),
         sa.Column("allow_projects", sa.Boolean(), nullable=False),
+        sa.Column("gpus", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["cpu_id"], ["cpus.id"], name="fk_nodes_cpu_id"),
         sa.ForeignKeyConstraint(
             ["environment_id"], ["environments.id"], name="fk_nodes_environment_id"

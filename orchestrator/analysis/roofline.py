@@ -34,6 +34,8 @@ class Rooflines:
         for one in ceilings:
             if not one.rates or one.project != BUILT_IN or one.params.get("memory") != "local":
                 continue
+            if one.device:
+                continue
             setup, rate = _setup(one), max(one.rates.values())
             if one.params["threads"] == "all" and one.threads:
                 self._all_cores[setup[:3]] = one.threads

@@ -19,7 +19,7 @@ def probe(
     ] = None,
     style: Style = Format.TABLE,
 ) -> None:
-    """Describe this machine's cpu and environment."""
+    """Describe this machine's cpu, GPUs and environment."""
     from benchfleet.agent.machine.description import parse_description
     from benchfleet.agent.measure.bench import describe
     from benchfleet.agent.node import NodeSettings
@@ -27,7 +27,7 @@ def probe(
 
     if source is None:
         machine = describe(NodeSettings())
-        show(machine_sheet(machine.cpu, machine.environment), style)
+        show(machine_sheet(machine.cpu, machine), style)
         return
     try:
         with source.open(encoding="utf-8-sig", errors="replace") as file:
@@ -37,4 +37,4 @@ def probe(
         cpu = parse_description(text)
     except (OSError, BadInput) as error:
         raise BadInput(f"{source}: {getattr(error, 'strerror', error)}") from None
-    show(machine_sheet(cpu, {}), style)
+    show(machine_sheet(cpu), style)

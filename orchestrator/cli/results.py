@@ -29,7 +29,7 @@ def cases(
         _project_cases(tuple(patterns or ()), revision, style)
         return
     cores = {"performance": max(5, os.cpu_count() or 1)}  # Enough to list 2, 3 and 4 threads.
-    chosen = cases_of(Request(tuple(patterns or ()), Profile.FULL), cores, numa_nodes=1)
+    chosen = cases_of(Request(tuple(patterns or ()), Profile.FULL), cores, numa_nodes=1, gpus=1)
     rows = [{"case": str(case), "suite": case.suite, "params": case.params} for case in chosen]
     show(Sheet(rows, [field("case")]), style)
 

@@ -74,9 +74,11 @@ def _all_matching(request: Request, nodes: Sequence[NodeRecord]) -> list[NodeRec
     return sorted({node.cpu: node for node in preferred}.values(), key=lambda node: node.name)
 
 
-def cases_of(request: Request, usable_cores: Mapping[str, int], numa_nodes: int) -> list[Case]:
+def cases_of(
+    request: Request, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0
+) -> list[Case]:
     """A hybrid CPU gets each case on each core type, unless a pattern names one."""
-    patterns = list(request.patterns or catalog.profile_patterns(request.profile))
+    patterns = list(request.patterns or catalog.profile_patterns(request.profile, gpus))
     if not request.patterns and request.threads:
         patterns = [pattern.partition("/threads=")[0] for pattern in patterns]
     if not request.patterns and request.profile == Profile.FULL and numa_nodes > 1:
@@ -87,26 +89,29 @@ def cases_of(request: Request, usable_cores: Mapping[str, int], numa_nodes: int)
             Settings().with_text("isa", request.isa)
         for pattern in patterns:
             for role, cores in sorted(usable_cores.items()):
-                chosen = catalog.select([pattern], cores, request.threads, request.isa)
+                chosen = catalog.select([pattern], cores, request.threads, request.isa, gpus)
                 cases += (
-                    chosen
-                    if "/core=" in pattern
-                    else [it.with_settings(core=role) for it in chosen]
+                    it if "/core=" in pattern or it.on_device else it.with_settings(core=role)
+                    for it in chosen
                 )
     except BadCase as error:
         raise BadInput(str(error)) from None
     return list(dict.fromkeys(cases))
 
 
-def plan(request: Request, seed: int, usable_cores: Mapping[str, int], numa_nodes: int) -> Plan:
-    return _plan(request, seed, tuple(sorted(usable_cores.items())), numa_nodes)
+def plan(
+    request: Request, seed: int, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0
+) -> Plan:
+    return _plan(request, seed, tuple(sorted(usable_cores.items())), numa_nodes, gpus)
 
 
 @lru_cache(maxsize=32)  # A fleet has many nodes of few kinds.
-def _plan(request: Request, seed: int, cores: tuple[tuple[str, int], ...], numa_nodes: int) -> Plan:
+def _plan(
+    request: Request, seed: int, cores: tuple[tuple[str, int], ...], numa_nodes: int, gpus: int
+) -> Plan:
     """A pass has each case once, in an order of its own, and is cut into rounds."""
     usable = dict(cores)
-    cases = cases_of(request, usable, numa_nodes)
+    cases = cases_of(request, usable, numa_nodes, gpus)
     seconds = [_seconds(case, usable.get(case.settings.core, 1)) for case in cases]
     shuffler, rounds = random.Random(seed), []
     for done in range(PASSES):

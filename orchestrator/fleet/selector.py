@@ -11,7 +11,7 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.agent.machine.features import FEATURES
 from benchfleet.orchestrator.records import NodeRecord
 
-BUILT_IN_KEYS = ("node", "cpu", "arch", "os", "cores", "memory")
+BUILT_IN_KEYS = ("node", "cpu", "gpu", "arch", "os", "cores", "memory")
 
 _TERM = re.compile(r"(!?)\s*([\w.-]+)\s*(?:(>=|<=|!=|==|=|>|<)\s*(\S.*))?", re.DOTALL)
 _ORDERS: dict[str, Callable[[float, float], bool]] = {
@@ -40,12 +40,12 @@ class Term:
 
     def _stated(self, node: NodeRecord) -> bool:
         if self.comparison is None:
-            return self.key in node.features
+            return bool(node.gpus) if self.key == "gpu" else self.key in node.features
         if self.key in ("cores", "memory") or self.comparison != "=":
             number = _quantity(node, self.key)
             return number is not None and _ORDERS[self.comparison](number, self.number())
-        if self.key == "cpu":
-            names = (node.cpu or "", node.cpu_name or "")
+        if self.key in ("cpu", "gpu"):
+            names = node.gpus if self.key == "gpu" else (node.cpu or "", node.cpu_name or "")
             return any(_globs(self.value.lower(), name.lower()) for name in names)
         if self.key == "node":
             return _globs(self.value, node.name)
@@ -92,12 +92,12 @@ def _term(text: str) -> Term:
     if key.lower() in (*BUILT_IN_KEYS, *FEATURES):
         key = key.lower()
     if comparison is None:
-        if key not in FEATURES:
+        if key not in (*FEATURES, "gpu"):
             arches = [f"{name}={it}" for name, choices in _CHOICES.items() for it in choices]
-            raise _unknown("feature", key, (*FEATURES, *arches))
+            raise _unknown("feature", key, (*FEATURES, "gpu", *arches))
         return Term(text, key, None, "", negated)
     comparison = "=" if comparison in ("!=", "==") else comparison
-    if key in ("node", "cpu", *_CHOICES) and comparison != "=":
+    if key in ("node", "cpu", "gpu", *_CHOICES) and comparison != "=":
         raise BadInput(f'in "{text}", {key} takes only = and !=')
     if key in _CHOICES:
         value = _SYNONYMS.get(value.lower(), value.lower())

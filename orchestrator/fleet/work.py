@@ -57,7 +57,8 @@ def next_round(transaction: Transaction, job: int) -> Assignment | None:
 def _built_in_round(transaction: Transaction, work: Work) -> Assignment:
     if work.plan is None:
         node = nodes.get(transaction, work.node)
-        plan = planning.plan(work.request, work.run, node.usable_cores, node.numa_nodes)
+        hardware = node.usable_cores, node.numa_nodes, len(node.gpus)
+        plan = planning.plan(work.request, work.run, *hardware)
         work = jobs.set_plan(transaction, work, vars(plan))
     request = RoundRequest(tuple(_due(transaction, work)), work.request.case_timeout)
     return Assignment(work.job, work.number, tasks.measure, request)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from benchfleet.agent.measure.messages import Outcome, Status
-from benchfleet.agent.measure.placement import place
+from benchfleet.agent.measure.placement import threads_of
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.messages import Listed, Timings, Wanted
 from benchfleet.kernels import catalog
@@ -69,8 +69,8 @@ def outcomes(work: Work, timings: Timings) -> tuple[Outcome, ...]:
             found.append(Outcome(name, Status.OK, None, samples))
             continue
         case = catalog.parse(name)
-        threads = len(place(timings.round.machine, case.settings).cpus)
-        done = catalog.cost(case, threads).work
+        threads = threads_of(timings.round.machine, case)
+        done = catalog.cost(case, threads or 1).work
         found.append(Outcome(name, Status.OK, None, samples, done, threads))
     return tuple(found)
 

@@ -112,6 +112,7 @@ class Node(Base):
     mode: Mapped[str] = mapped_column(default="active")
     seen_at: Mapped[datetime | None]
     allow_projects: Mapped[bool] = mapped_column(default=False)
+    gpus: Mapped[list[Any]] = mapped_column(default=list)  # Their names.
 
 
 class Revision(Base):

@@ -11,6 +11,8 @@ from sqlalchemy import select, update
 from benchfleet.agent.formats.entry import KnownCpu
 from benchfleet.agent.machine import model
 from benchfleet.agent.measure.placement import usable_cores
+from benchfleet.kernels.gpu.names import adapters_in
+from benchfleet.kernels.vector.target import Unsupported
 from benchfleet.orchestrator.records import Mode, NodeRecord
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import (
@@ -20,7 +22,7 @@ from benchfleet.orchestrator.store.database import (
     insert_missing,
     now,
 )
-from benchfleet.orchestrator.store.models import Cpu, CpuFeature, Environment, Node
+from benchfleet.orchestrator.store.models import Cpu, CpuFeature, Device, Environment, Node
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,20 @@ def cpu_id(transaction: Transaction, cpu: model.Cpu | KnownCpu) -> int:
     return found
 
 
+def device_id(transaction: Transaction, machine: model.Machine, setting: str) -> int | None:
+    """Of the adapters that a case's `device` names. None for the CPU, or if one is lacking."""
+    try:
+        used = adapters_in(setting, machine.adapters)
+    except Unsupported:
+        return None
+    if not used:
+        return None
+    key, name, kind = (
+        "+".join(getattr(it, part) for it in used) for part in ("key", "name", "kind")
+    )
+    return id_of(transaction, Device, {"key": key}, name=name, kind=kind)
+
+
 def environment_id(transaction: Transaction, facts: Mapping[str, str]) -> int:
     key = hashlib.sha256(json.dumps(dict(facts), sort_keys=True).encode()).hexdigest()[:16]
     return id_of(transaction, Environment, {"key": key}, facts=dict(facts))
@@ -78,6 +94,7 @@ def register(transaction: Transaction, name: str, machine: model.Machine) -> Mac
             memory_bytes=machine.memory_bytes,
             usable_cores={it: usable_cores(machine, it) for it in {c.role for c in machine.cores}},
             numa_nodes=len({core.numa_node for core in machine.cores}),
+            gpus=[it.name for it in machine.gpus],
             seen_at=now(transaction),
         )
     )
@@ -153,6 +170,7 @@ def list_nodes(transaction: Transaction, only: str | None = None) -> list[NodeRe
             mode=Mode(node.mode),
             seen_at=node.seen_at,
             allow_projects=node.allow_projects,
+            gpus=tuple(node.gpus),
         )
         for node, cpu, facts in transaction.execute(query.order_by(Node.name))
     ]

@@ -15,6 +15,7 @@ from benchfleet.orchestrator.store.models import (
     RATE_COLUMNS,
     Case,
     Cpu,
+    Device,
     Node,
     Project,
     Result,
@@ -36,6 +37,7 @@ _COLUMNS = {
     "cpu": Cpu.key,
     "cpu_name": Cpu.name,
     "arch": Cpu.arch,
+    "device": Device.name,
     "run": Result.run_id,
     "revision": Revision.name,
     "measured_at": Result.measured_at,
@@ -93,6 +95,7 @@ def find(
     link = Result.id == Series.latest_result_id if latest else Result.series_id == Series.id
     query = joined(*_COLUMNS.values(), *rates).join(Result, link).where(may_match(patterns))
     query = query.outerjoin(Revision, Result.revision_id == Revision.id)
+    query = query.outerjoin(Device, Series.device_id == Device.id)
     for column, value in ((Result.run_id, run), (Project.name, project), (Revision.name, revision)):
         if value is not None:
             query = query.where(column == value)

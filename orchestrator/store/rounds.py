@@ -8,6 +8,7 @@ from sqlalchemy import insert, select
 
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Noise, Outcome, RoundReport, Status
+from benchfleet.kernels.gpu.names import CPU
 from benchfleet.orchestrator.analysis.summary import round_value, summarise
 from benchfleet.orchestrator.records import State
 from benchfleet.orchestrator.store import jobs, nodes
@@ -60,7 +61,7 @@ def store(
     )
     run = transaction.get_one(Run, work.run)
     feeds = all(source.feeds_history for source in work.request.sources)
-    pairs = _results(transaction, run, ids, report.outcomes, specs)
+    pairs = _results(transaction, run, ids, report, specs)
     for result, outcome in pairs:
         result.environment_id, result.measured_at = ids.environment, moment
         result.revision_id, result.in_history = run.revision_id, feeds
@@ -87,14 +88,18 @@ def _results(
     transaction: Transaction,
     run: Run,
     ids: nodes.MachineIds,
-    outcomes: Sequence[Outcome],
+    report: RoundReport,
     specs: Sequence[CaseSpec],
 ) -> list[tuple[Result, Outcome]]:
     """Each outcome, with the result that earlier rounds began for it, or a new one."""
     renamed = new_names(transaction, run.project_id)
     specs = [replace(spec, name=renamed.get(spec.name, spec.name)) for spec in specs]
     cases = stored_cases(transaction, run.project_id, list({it.name: it for it in specs}.values()))
-    series = series_ids(transaction, [it.id for it in cases.values()], ids.node, ids.cpu)
+    series: dict[int, int] = {}
+    for setting in {it.params.get("device", CPU) for it in specs}:
+        own = [cases[it.name].id for it in specs if it.params.get("device", CPU) == setting]
+        device = nodes.device_id(transaction, report.machine, setting)
+        series |= series_ids(transaction, own, ids.node, ids.cpu, device)
     results = {
         result.series_id: result
         for batch in batches(list(series.values()))
@@ -103,9 +108,9 @@ def _results(
         )
     }
     pairs = []
-    for spec, outcome in zip(specs, outcomes, strict=True):
-        own = series[cases[spec.name].id]
-        result = results.setdefault(own, Result(series_id=own, run_id=run.id))
+    for spec, outcome in zip(specs, report.outcomes, strict=True):
+        number = series[cases[spec.name].id]
+        result = results.setdefault(number, Result(series_id=number, run_id=run.id))
         pairs.append((result, _in_stored_unit(outcome, spec, cases[spec.name])))
     return pairs
 
@@ -123,6 +128,7 @@ def _absorb(result: Result, outcome: Outcome, doubt: str | None) -> None:
         return  # Memory was short this once; the other rounds stand.
     result.status, result.reason, result.threads = outcome.status, outcome.reason, outcome.threads
     result.value = result.spread = None
+    result.counters = dict(outcome.counters) or None
     if outcome.status == Status.OK:
         result.round_values = [*(result.round_values or ()), round_value(outcome.samples)]
         result.value, result.spread = summarise(result.round_values)

@@ -54,18 +54,24 @@ def _case_row(project: int, case: CaseSpec) -> dict[str, Any]:
 
 
 def series_ids(
-    transaction: Transaction, cases: Sequence[int], node: int, cpu: int | None
+    transaction: Transaction,
+    cases: Sequence[int],
+    node: int,
+    cpu: int | None,
+    device: int | None = None,
 ) -> dict[int, int]:
     """By case."""
     found: dict[int, int] = {}
     for batch in batches(sorted(cases)):
         query = select(Series.case_id, Series.id).filter_by(
-            node_id=node, cpu_id=cpu, device_id=None
+            node_id=node, cpu_id=cpu, device_id=device
         )
         query = query.where(Series.case_id.in_(batch))
         found |= {row.case_id: row.id for row in transaction.execute(query)}
         if new := [
-            {"case_id": it, "node_id": node, "cpu_id": cpu} for it in batch if it not in found
+            {"case_id": it, "node_id": node, "cpu_id": cpu, "device_id": device}
+            for it in batch
+            if it not in found
         ]:
             insert_missing(transaction, Series, new)
             found |= {row.case_id: row.id for row in transaction.execute(query)}
@@ -104,7 +110,8 @@ def join_histories(transaction: Transaction, old: str, new: str, project: str | 
     _remember(transaction, source.id, target.id, old, new)
     joined = []
     for one in transaction.scalars(select(Series).filter_by(case_id=source.id)).all():
-        joined.append(series_ids(transaction, [target.id], one.node_id, one.cpu_id)[target.id])
+        where = one.node_id, one.cpu_id, one.device_id
+        joined.append(series_ids(transaction, [target.id], *where)[target.id])
         for table in (Result, Change):
             transaction.execute(
                 update(table).filter_by(series_id=one.id).values(series_id=joined[-1])

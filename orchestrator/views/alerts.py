@@ -93,7 +93,10 @@ def outline(alert: AlertRecord) -> Row:
     )
     summary = f"{worst.case} {worst.size or 0:+.1%}{' (a drift)' * worst.drift} on {worst.node}"
     if len(changes) > 1:
-        summary += f", the worst of {_count(len(cases), 'case')} on {_count(len(nodes), 'node')}"
+        several = [
+            f"{len(it)} {of}" for it, of in ((cases, "cases"), (nodes, "nodes")) if len(it) > 1
+        ]
+        summary += f", the worst of {' on '.join(several) or len(changes)}"
     return row | {
         "summary": f"{worst.node} has another cpu" if alert.kind == CPU else summary,
         "range": f"{_name(before)}..{_name(after)}",
@@ -109,10 +112,6 @@ def outline(alert: AlertRecord) -> Row:
 
 def some(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def alert_sheet(rows: Sequence[Row]) -> Sheet:

@@ -73,6 +73,7 @@ def node_sheet(transaction: Transaction, on: str = "") -> Sheet:
         field("state"),
         field("cpu_name", "cpu"),
         field("cores", right=True),
+        Column("gpus", lambda row: ", ".join(row["gpus"])),
         Column("labels", lambda row: ",".join(f"{key}={it}" for key, it in row["labels"].items())),
         Column(
             "noise",
@@ -107,7 +108,7 @@ def _node_fields(node: NodeRecord) -> dict[str, object]:
     )
     fields = {name: getattr(node, name) for name in names}
     fields |= {"core_types": core_types(node), "features": sorted(node.features)}
-    return fields | {"environment": node.environment}
+    return fields | {"gpus": list(node.gpus), "environment": node.environment}
 
 
 def _usual_noise(transaction: Transaction, node: str) -> dict[str, float] | None:

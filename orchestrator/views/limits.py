@@ -69,6 +69,21 @@ def scaling(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
+def device_shares(rows: Sequence[Row]) -> list[Row]:
+    """Each device's part of each batched product, the fastest set first."""
+    shared = [row for row in rows if row["device"] and row["rates"] and row["counters"]]
+    return [
+        {
+            "set": f"{row['params']['device']}, {row['case'].split('/')[3]}",
+            "device": name.removeprefix("share of "),
+            "share": share,
+            "rate": row["rates"]["flop/s"] * share,
+        }
+        for row in sorted(shared, key=lambda it: -it["rates"]["flop/s"])
+        for name, share in row["counters"].items()
+    ]
+
+
 def among_twins(found: Sequence[Latest]) -> list[Row]:
     """From the latest results of the nodes that have one cpu."""
     return [

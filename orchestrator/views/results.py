@@ -81,6 +81,7 @@ def result_sheet(rows: Sequence[Row]) -> Sheet:
         *([field("project")] if varies("project") else []),
         field("case"),
         *([field("node")] if varies("node") else []),
+        field("device"),
         *(history if repeated else []),
         Column("revision", lambda row: (row["revision"] or "")[:12]),
         Column("value", lambda row: quantity(row["value"], row["unit"]) or row["status"], True),

@@ -103,6 +103,7 @@ def differences(nodes: Sequence[NodeRecord], found: Iterable[Latest]) -> Sheet:
         caches = node.core_types[0]["caches"].items() if node.core_types else ()
         return {
             "cpu": node.cpu_name,
+            "gpus": ", ".join(node.gpus),
             "architecture": node.arch,
             "cores": core_types(node),
             "caches": ", ".join(f"{it.upper()} {format_bytes(size)}" for it, size in caches),

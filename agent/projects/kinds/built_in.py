@@ -31,7 +31,8 @@ class BuiltIn(Runner[BuiltInSuite]):
             raise Refused(Status.FAILED, str(error)) from None
 
     def cases(self) -> list[Listed]:
-        chosen = catalog.select(self.suite.cases, usable_cores(self.tree.machine))
+        machine = self.tree.machine
+        chosen = catalog.select(self.suite.cases, usable_cores(machine), gpus=len(machine.gpus))
         return [Listed(str(case), self.suite.name) for case in chosen]
 
     def begin_pass(self, cases: Sequence[Listed], seed: int) -> None:

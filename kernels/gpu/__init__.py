@@ -1,0 +1,1 @@
+"""The suites on GPUs, in WGSL through wgpu."""

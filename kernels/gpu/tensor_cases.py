@@ -1,0 +1,31 @@
+"""The tensor cases, which run only on a device. A shape is outer x axis x inner."""
+
+from math import prod
+
+from benchfleet.kernels.case import Case
+from benchfleet.kernels.suite import Cost, Suite
+
+_SHAPES = [(4096, 4096, 1), (64, 512, 512)]
+
+
+def _cost(case: Case, threads: int) -> Cost:
+    """`add` and `mul` take a second operand that lacks the axis, as `sum`'s result does."""
+    whole, reduced = prod(case.shape), case.shape[0] * case.shape[2]
+    moved = 4 * {"sum": whole + reduced, "softmax": 2 * whole}.get(case.op, 2 * whole + reduced)
+    checking = 32 * whole // case.shape[0]
+    return Cost({"elements/s": whole, "bytes/s": moved}, moved, moved + checking)
+
+
+SUITE = Suite(
+    "tensor",
+    cases=[],
+    on_gpu=[
+        Case("tensor", op, "f32", shape)
+        for op in ("add", "mul", "sum", "softmax")
+        for shape in _SHAPES
+        if op in ("sum", "softmax") or shape[-1] > 1
+    ],
+    quick=[],
+    threads=lambda _: (1,),
+    cost=_cost,
+)

@@ -1,0 +1,123 @@
+"""Naming devices, finding them, and what becomes of their results."""
+
+import os
+import signal
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from benchfleet.agent.measure.bench import Bench, describe
+from benchfleet.agent.node import NodeSettings
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import BadCase
+from benchfleet.kernels.gpu import adapters, names
+from benchfleet.orchestrator.fleet import planning, selector
+from benchfleet.orchestrator.fleet.coordinator import Coordinator
+from benchfleet.orchestrator.records import NodeRecord, Request
+from benchfleet.orchestrator.store import nodes, results
+from support.commands import as_json
+from support.projects import in_process
+from support.simulation import SimulatedCluster, SimulatedNode, finish, machine, read, steps, submit
+
+COPY = "bandwidth/copy/1MiB"
+BATCHED = "matmul/batched/f32/16x1024x1024x1024"
+
+
+def listed(name, kind, number, driver="one"):
+    info = {"device": name, "adapter_type": kind, "backend_type": "Vulkan", "vendor": driver}
+    info |= {"description": "", "vendor_id": 1, "device_id": number}
+    return SimpleNamespace(info=info, limits=dict.fromkeys(adapters.LIMITS, 1))
+
+
+def with_cards(*cards):
+    return replace(machine(), adapters=tuple(it for it, _ in adapters.each_once(cards)))
+
+
+def test_each_card_is_listed_once_and_the_discrete_come_first():
+    twins = [listed("Big", "DiscreteGPU", 7, driver) for driver in ("one", "two", "one", "two")]
+    made = with_cards(listed("soft", "CPU", 0), listed("Small", "IntegratedGPU", 3), *twins)
+    assert [it.name for it in made.gpus] == ["Big", "Big", "Small"]
+    used = names.adapters_in("cpu+gpu3+software2", made.adapters)
+    assert [it.name for it in used] == ["Small", "soft"]
+
+
+def test_selectors_know_gpus_and_a_software_adapter_is_none():
+    real, soft = listed("Example RTX 9", "DiscreteGPU", 1), listed("soft", "CPU", 0)
+    known = [NodeRecord.of("a", with_cards(real, soft)), NodeRecord.of("b", with_cards(soft))]
+    for text, name in (("gpu", "a"), ("!gpu", "b"), ("gpu=*rtx*", "a")):
+        assert [it.name for it in selector.choose(text, known)] == [name]
+
+
+def test_all_means_each_gpu_and_for_the_batched_product_each_set():
+    def devices(pattern):
+        return [it.settings.device for it in catalog.select([f"{pattern}/device=all"], 4, gpus=2)]
+
+    assert devices(COPY) == ["gpu", "gpu2"]
+    assert devices(BATCHED) == ["gpu", "gpu2", "gpu+gpu2", "cpu+gpu", "cpu+gpu2", "cpu+gpu+gpu2"]
+    assert len(names.sets_of(8)) == 30
+    assert str(catalog.parse(f"{BATCHED}/device=gpu2+cpu")).endswith("=cpu+gpu2")
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_a_profile_takes_in_the_gpus_that_a_node_has(gpus):
+    plan = planning.plan(Request(), 1, {"performance": 4, "efficiency": 4}, 1, gpus)
+    assert sum("device=" in it for it in plan.cases) == 3 * gpus
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        (f"{COPY}/device=tpu", "unknown device"),
+        (f"{COPY}/device=cpu+gpu", "only matmul/batched"),
+        (f"{COPY}/device=gpu/threads=2", "no other setting"),
+        ("bandwidth/latency/device=gpu", "only on the CPU"),
+        ("tensor/sum", "add /device=gpu"),
+    ],
+)
+def test_a_name_that_cannot_run_says_why(pattern, message):
+    with pytest.raises(BadCase, match=message):
+        catalog.select([pattern], 1)
+
+
+def test_another_card_starts_a_series_and_another_driver_does_not(database):
+    cards = [("Old (driver 1)", 1, "1"), ("Old (driver 2)", 1, "2"), ("New", 2, "2")]
+    for name, number, driver in cards:
+        node = SimulatedNode(with_cards(listed(name, "DiscreteGPU", number, driver)))
+        coordinator = Coordinator(database, SimulatedCluster(a=node))
+        steps(coordinator, 2)
+        finish(database, coordinator, submit(database, Request((COPY, f"{COPY}/device=gpu"))))
+    found = read(database, results.find)
+    assert sorted(str(it.device) for it in found) == ["New", "None", "Old (driver 1)"]
+    assert read(database, nodes.get, "a").gpus == ("New",)
+
+
+def test_without_the_extra_a_case_is_skipped_with_the_reason():
+    lacking = replace(describe(NodeSettings()), adapters=(), no_adapters="wgpu is not installed")
+    with Bench(NodeSettings(), lacking) as bench:
+        outcome = bench.measure(catalog.parse(f"{COPY}/device=gpu"), 60)
+    assert (outcome.status, outcome.reason) == ("skipped", "wgpu is not installed")
+
+
+def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
+    case = catalog.parse(f"{COPY}/device=software")
+    with Bench(NodeSettings(), describe(NodeSettings())) as bench:
+        with monkeypatch.context() as patch:
+
+            def dying(timeout):
+                os.kill(bench.workers[-1].family()[0].pid, signal.SIGABRT)
+                return Bench.sample(bench, timeout)
+
+            patch.setattr(bench, "sample", dying)
+            assert bench.measure(case, 60).status == "failed"
+        assert bench.measure(case, 60).status == "ok"
+
+
+def test_they_are_ordinary_cases_to_the_commands(device):
+    assert [it["kind"] for it in as_json("probe")["adapters"]][-1] == "software"
+    shared = "matmul/batched/f32/2x32x32x32/device=cpu+software"
+    in_process("run", "--built-in", shared, f"{COPY}/device=gpu9")
+    skipped, timed = as_json("results")
+    assert skipped["status"] == "skipped" and "this node has no" in skipped["reason"]
+    assert timed["device"] == device.adapter.name and timed["rates"]["flop/s"] > 0
+    assert sum(timed["counters"].values()) == pytest.approx(1)
