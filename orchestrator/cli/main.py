@@ -1,6 +1,8 @@
 """The `benchfleet` command."""
 
 import logging
+import os
+import re
 import signal
 import sys
 import traceback
@@ -15,6 +17,8 @@ from benchfleet.orchestrator.cli import (
     bisect,
     compare,
     dashboard,
+    db,
+    doctor,
     gate,
     imports,
     machine,
@@ -48,6 +52,8 @@ app.command()(bisect.bisect)
 app.command()(imports.rename)
 app.command()(services.serve)
 app.command()(services.agent)
+app.command()(doctor.doctor)
+app.add_typer(db.app, name="db")
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(nodes.app, name="nodes")
 app.add_typer(runs.app, name="runs")
@@ -69,7 +75,19 @@ def _options(
     pass
 
 
+def _hide_password() -> None:
+    """Any user can read a process's arguments, so a `--db` with a password moves out of them."""
+    words = sys.orig_argv
+    for at, word in enumerate(words):
+        taken = 2 if word == "--db" else word.startswith("--db=")
+        url = words[at + taken - 1].removeprefix("--db=") if words[at + taken - 1 :] else ""
+        if taken and re.search(r"://[^/@:]*:.*@|password=", url):
+            rest = [*words[:at], *words[at + taken :]]
+            os.execve(sys.executable, rest, os.environ | {"BENCHFLEET_DB": url})
+
+
 def main() -> None:
+    _hide_password()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
@@ -82,6 +100,9 @@ def main() -> None:
     except BenchfleetError as error:
         print(f"benchfleet: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:  # A full disk, or a folder that may not be written.
+        print(f"benchfleet: {error}", file=sys.stderr)
+        sys.exit(BenchfleetError.exit_status)
     except Exception:
         traceback.print_exc()
         sys.exit(BenchfleetError.exit_status)

@@ -10,6 +10,7 @@ import typer
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.spans import seconds
+from benchfleet.kernels import entry
 from benchfleet.kernels.case import BadCase, parse_threads
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 from benchfleet.orchestrator.records import Profile, Request
@@ -26,10 +27,20 @@ Db = Annotated[
     ),
 ]
 Style = Annotated[Format, typer.Option("--format", help="How to print the data.")]
+
+
+def _complete_case(incomplete: str) -> list[str]:
+    """Up to the end of the segment that is being typed."""
+    fitting = (it for it in entry.names() if it.startswith(incomplete))
+    return sorted({incomplete + it[len(incomplete) :].partition("/")[0] for it in fitting})
+
+
 Patterns = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[PATTERN]...", help="Case names, prefixes of whole segments, or globs."
+        metavar="[PATTERN]...",
+        help="Case names, prefixes of whole segments, or globs.",
+        autocompletion=_complete_case,
     ),
 ]
 Selector = Annotated[

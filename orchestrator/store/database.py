@@ -4,9 +4,21 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Table,
+    create_engine,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -26,12 +38,12 @@ class DatabaseUnavailable(BenchfleetError):
 
 
 class Database:
-    def __init__(self, url: str | None = None) -> None:
+    def __init__(self, url: str | None = None, *, upgrade: bool = False) -> None:
         """`url`, else BENCHFLEET_DB, else SQLite in the data folder. An empty one is set up."""
         self.url = _resolve(url or os.environ.get("BENCHFLEET_DB"))
         self._engine = _engine(self.url)
         with self._explained():
-            ensure_schema(self._engine)
+            ensure_schema(self._engine, upgrade=upgrade)
 
     def __enter__(self) -> Self:
         return self
@@ -47,6 +59,12 @@ class Database:
         shown = self.url.set(drivername=self.url.get_backend_name())
         return shown.difference_update_query(["password"]).render_as_string()
 
+    def compact(self) -> None:
+        """Give freed space back. PostgreSQL sees to that itself."""
+        if self._engine.dialect.name == "sqlite":
+            with self._explained(), self._engine.connect() as connection:
+                connection.execution_options(outside_transaction=True).exec_driver_sql("VACUUM")
+
     def may_write(self, table: str) -> bool:
         if self.url.get_backend_name() == "sqlite":
             return os.access(str(self.url.database), os.W_OK)
@@ -57,8 +75,12 @@ class Database:
             )
 
     @contextmanager
-    def reading(self) -> Iterator[Transaction]:
-        with self._explained(), Session(self._engine) as session:
+    def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
+        """With `snapshot`, all its queries see one moment, as they always do on SQLite."""
+        engine = self._engine
+        if snapshot and engine.dialect.name == "postgresql":
+            engine = engine.execution_options(isolation_level="REPEATABLE READ")
+        with self._explained(), Session(engine) as session:
             yield session
 
     @contextmanager
@@ -77,6 +99,10 @@ class Database:
             cause = str(error.orig).strip().splitlines()[0]
             kind = DatabaseUnavailable if passing else BenchfleetError
             raise kind(f"cannot use the database {self}: {cause}") from error
+
+
+def sqlite_url(file: Path) -> str:
+    return URL.create("sqlite", database=str(file.absolute())).render_as_string()
 
 
 def _resolve(text: str | None) -> URL:
@@ -108,8 +134,9 @@ def _engine(url: URL) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         # A transaction that reads and then writes cannot wait for another writer; it fails.
-        writing = connection.get_execution_options().get("writing")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+        options = connection.get_execution_options()
+        if not options.get("outside_transaction"):
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
 
     return engine
 
@@ -123,12 +150,14 @@ def now(transaction: Transaction) -> datetime:
 
 
 def insert_missing(
-    transaction: Transaction, table: type[Base], rows: Sequence[Mapping[str, Any]]
+    transaction: Transaction, table: type[Base] | Table, rows: Sequence[Mapping[str, Any]]
 ) -> None:
     """Insert the rows that break no unique key, even as others insert the same."""
     dialect: Any = sqlite if transaction.get_bind().dialect.name == "sqlite" else postgresql
     if rows:
-        transaction.execute(dialect.insert(table.__table__).on_conflict_do_nothing(), rows)
+        transaction.execute(
+            dialect.insert(getattr(table, "__table__", table)).on_conflict_do_nothing(), rows
+        )
 
 
 def id_of(transaction: Transaction, table: Any, key: Mapping[str, Any], **rest: Any) -> int:

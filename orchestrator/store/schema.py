@@ -1,12 +1,17 @@
 """Brings a database to this version's schema."""
 
+import logging
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
 from importlib import resources
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
-from sqlalchemy import Connection, Engine, inspect, text
+from sqlalchemy import Connection, Engine, inspect, select, text
 
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.store.models import Lease
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -14,17 +19,31 @@ if TYPE_CHECKING:
 HEAD = "0001"  # The newest migration. Knowing it saves loading Alembic for every command.
 _MIGRATION_LOCK = 0x62656E6368  # A PostgreSQL advisory lock's number.
 
+_log = logging.getLogger(__name__)
 
-def ensure_schema(engine: Engine) -> None:
+
+def ensure_schema(engine: Engine, *, upgrade: bool) -> None:
+    """An empty database is set up. An older one on PostgreSQL waits for `upgrade`."""
     with engine.connect() as connection:
-        version = _version(connection)
-    if version is None:
-        _create(engine)
-    elif version != HEAD:
+        version = version_of(connection)
+    if version == HEAD:
+        return
+    if version and version > HEAD:
         raise BenchfleetError(
             f"the database has schema {version}, and this benchfleet knows up to {HEAD}: "
             "upgrade benchfleet"
         )
+    if engine.dialect.name == "sqlite":
+        _migrate_sqlite(engine)
+    elif version and not upgrade:
+        raise BenchfleetError(
+            f"the database has schema {version}, and this benchfleet needs {HEAD}: "
+            "back it up, and run `benchfleet db upgrade` as its owner"
+        )
+    else:
+        with engine.begin() as connection:
+            connection.execute(text("SELECT pg_advisory_xact_lock(:n)"), {"n": _MIGRATION_LOCK})
+            _migrate(connection)
 
 
 def alembic_config(connection: Connection) -> "Config":
@@ -36,23 +55,39 @@ def alembic_config(connection: Connection) -> "Config":
     return config
 
 
-def _version(connection: Connection) -> str | None:
+def version_of(connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
     return connection.scalars(text("SELECT version_num FROM alembic_version")).first()
 
 
-def _create(engine: Engine) -> None:
-    """Several commands may find the same database empty; one sets it up, and the rest wait."""
+def _migrate_sqlite(engine: Engine) -> None:
+    """Several commands may find it empty or old; one migrates it, and the rest wait."""
+    with FileLock(f"{engine.url.database}.lock"), engine.connect() as connection:
+        driver = connection.connection.driver_connection
+        assert driver
+        version = version_of(connection)
+        connection.rollback()
+        if version and version < HEAD:
+            backup = f"{engine.url.database}.schema-{version}"
+            with closing(sqlite3.connect(backup)) as copy:
+                driver.backup(copy)
+            _log.warning("upgrading the database to schema %s; the old one is %s", HEAD, backup)
+        # With a write-ahead log, readers and the writer do not block each other.
+        driver.execute("PRAGMA journal_mode = WAL")
+        driver.execute("PRAGMA foreign_keys = OFF")  # SQLite alters a table by making it anew.
+        try:
+            with connection.execution_options(writing=True).begin():
+                _migrate(connection)
+        finally:
+            driver.execute("PRAGMA foreign_keys = ON")
+
+
+def _migrate(connection: Connection) -> None:
     from alembic.command import upgrade
 
-    if engine.dialect.name == "sqlite":
-        with FileLock(f"{engine.url.database}.lock"), engine.connect() as connection:
-            # With a write-ahead log, readers and the writer do not block each other.
-            connection.connection.cursor().execute("PRAGMA journal_mode = WAL")
-            with connection.execution_options(writing=True).begin():
-                upgrade(alembic_config(connection), "head")
-    else:
-        with engine.begin() as connection:
-            connection.execute(text("SELECT pg_advisory_xact_lock(:n)"), {"n": _MIGRATION_LOCK})
-            upgrade(alembic_config(connection), "head")
+    if version_of(connection) not in (None, HEAD):
+        alive = select(Lease.holder).where(Lease.expires_at > datetime.now(UTC))
+        if holder := connection.scalar(alive):
+            raise BenchfleetError(f"the database cannot be upgraded while {holder} uses it")
+    upgrade(alembic_config(connection), HEAD)

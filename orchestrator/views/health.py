@@ -21,6 +21,7 @@ class Trouble:
     what: str
     advice: str
     page: str | None = None  # Of the dashboard.
+    grave: bool = False  # Work cannot be done until it is mended.
 
 
 def fleet_troubles(transaction: Transaction, nodes: Sequence[Row]) -> list[Trouble]:
@@ -28,13 +29,17 @@ def fleet_troubles(transaction: Transaction, nodes: Sequence[Row]) -> list[Troub
     found = []
     if down := leases.is_fleet(transaction) and not leases.holder(transaction, leases.FLEET):
         found.append(
-            Trouble("The coordinator is down, so no node takes work", "start `benchfleet serve`")
+            Trouble(
+                "The coordinator is down, so no node takes work",
+                "start `benchfleet serve`",
+                grave=True,
+            )
         )
     for row in nodes:
         if row["state"] == "offline" and not down:
             what = f"{row['name']} is offline, last seen {moment(row['seen_at'])} UTC"
             advice = "start its agent, or retire it with `benchfleet nodes retire`"
-            found.append(Trouble(what, advice, links.page("machine", node=row["name"])))
+            found.append(Trouble(what, advice, links.page("machine", node=row["name"]), grave=True))
     for row in nodes:
         page, noise = links.page("machine", node=row["name"]), row["noise"]
         if note := lag_note(row):

@@ -71,12 +71,15 @@ class Host:
         return os.environ | own | more
 
     def start(self, *arguments, **variables):
-        """Start this host's one service; with no arguments, start it again."""
+        """Start this host's one service; with no arguments, again, with any more variables."""
         self._command = (arguments, variables) if arguments else self._command
         with (self.folder / "log").open("a") as log:
             command = [*self.prefix, BENCHFLEET, *map(str, self._command[0])]
             self.service = subprocess.Popen(
-                command, stdout=log, stderr=log, env=self.environment(**self._command[1])
+                command,
+                stdout=log,
+                stderr=log,
+                env=self.environment(**self._command[1] | variables),
             )
 
     def stop(self, how=signal.SIGTERM):
@@ -98,7 +101,8 @@ class Host:
 class Lab:
     """PostgreSQL on one host and `serve` on another. Clients use the database's socket."""
 
-    def __init__(self, folder, cache):
+    def __init__(self, folder, cache, database_disk="/tmp"):
+        self._database_disk = database_disk
         self.folder, self.cache, self.hosts = folder, cache, {}
         self.switch, self._numbers = f"bf{secrets.token_hex(3)}", itertools.count(1)
         self.postgres = self.database = None
@@ -109,7 +113,9 @@ class Lab:
         try:
             ip("-n", self.switch, "link", "add", "bridge0", "up", "type", "bridge")
             store = self.host("db")
-            self.postgres = Postgres(store.address, store.prefix, durable=True)
+            self.postgres = Postgres(
+                store.address, store.prefix, durable=True, under=self._database_disk
+            )
             self.url = self.postgres.new_database()
             self.database = Database(self.url)
             self.network_url = f"postgresql://postgres@{store.address}/{self.database.url.database}"

@@ -21,8 +21,8 @@ def programs():
 class Postgres:
     """It listens on a private socket, and on `host` if one is given. `prefix` wraps the server."""
 
-    def __init__(self, host="", prefix=(), durable=False):
-        self.folder = Path(tempfile.mkdtemp(prefix="bf-pg-", dir="/tmp"))
+    def __init__(self, host="", prefix=(), durable=False, under="/tmp"):
+        self.folder = Path(tempfile.mkdtemp(prefix="bf-pg-", dir=under))
         self._numbers, self._host = itertools.count(), host
         # PostgreSQL refuses to run as root.
         self._prefix = [*prefix, *["runuser", "-u", "postgres", "--"] * (os.getuid() == 0)]
@@ -44,11 +44,11 @@ class Postgres:
         self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log")
 
     def stop(self):
-        self._run("pg_ctl", "stop", "--mode=immediate")
+        if (self.folder / "data/postmaster.pid").exists():
+            self._run("pg_ctl", "stop", "--mode=immediate")
 
     def close(self):
-        if (self.folder / "data/postmaster.pid").exists():
-            self.stop()
+        self.stop()
         shutil.rmtree(self.folder)
 
     def execute(self, statement, database="postgres"):

@@ -1,0 +1,165 @@
+"""`db`: upgrading, exporting, restoring and pruning."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+from datetime import UTC, datetime
+from importlib import resources
+
+import pytest
+from sqlalchemy import select, update
+
+from benchfleet.orchestrator.store import alerts, leases, models, results, runs, schema
+from benchfleet.orchestrator.store.database import Database
+from support import histories, needs
+from support.commands import BENCHFLEET, as_json
+from support.projects import in_process
+from support.simulation import read
+
+KEPT = needs.REPOSITORY / "tests/releases/0.1.0.db"
+LONG_AGO = datetime(2001, 1, 1, tzinfo=UTC)
+NEXT_MIGRATION = """
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "9000", "{}"
+
+def upgrade():
+    with op.batch_alter_table("runs", recreate="auto") as table:
+        table.alter_column("reason", type_=sa.String(9999))
+    op.add_column("nodes", sa.Column("room", sa.Text()))
+"""
+
+
+def db(url, *arguments, status=0):
+    return in_process("db", *arguments, "--db", url, status=status)
+
+
+def contents(url):
+    with Database(url) as database, database.reading() as transaction:
+        tables = (it for it in models.Base.metadata.sorted_tables if it.name != "leases")
+        return {
+            it.name: transaction.execute(select(it).order_by(*it.primary_key)).all()
+            for it in tables
+        }
+
+
+@pytest.fixture
+def filled(database_url):
+    db(database_url, "restore", KEPT)
+    return database_url
+
+
+@pytest.fixture
+def release_after(monkeypatch, tmp_path):
+    """Call it, and this is a benchfleet with one migration more."""
+
+    def switch():
+        folder = shutil.copytree(resources.files("benchfleet.migrations"), tmp_path / "migrations")
+        (folder / "versions/9000.py").write_text(NEXT_MIGRATION.format(schema.HEAD))
+        monkeypatch.setattr(schema, "HEAD", "9000")
+        monkeypatch.setattr(schema.resources, "files", lambda _: folder)
+
+    return switch
+
+
+def test_an_export_has_every_row_of_every_table(filled, tmp_path):
+    db(filled, "export", file := tmp_path / "with ? and %20.db")
+    db(again := f"sqlite:///{tmp_path}/again.db", "restore", file)
+    whole = contents(f"sqlite:///{shutil.copy(KEPT, tmp_path)}")
+    assert contents(again) == contents(filled) == whole and all(whole.values())
+    assert "exists already" in db(filled, "export", file, status=2).stderr
+
+
+def test_a_laptops_results_join_a_labs_once(database, database_url, tmp_path):
+    values = histories.noisy(40, at30=0.2)
+    histories.store(database, histories.entries("other", "lab", values[:5]))
+    histories.store(database, histories.entries("parse", "laptop", values[:25]))
+    with Database(laptop := f"sqlite:///{tmp_path}/laptop.db") as own:
+        for days in (range(25, 30), range(30, 40)):
+            histories.store(own, histories.entries("parse", "laptop", values[days], days[0]))
+            db(laptop, "export", file := tmp_path / f"{days[0]}.db")
+            db(database_url, "restore", file)
+    before = contents(database_url)
+    assert "It had 2 more already" in db(database_url, "restore", file).stderr
+    assert contents(database_url) == before
+    found = read(database, results.find, ["parse"], every=True)
+    assert [it.value for it in found] == list(values) and len({it.series for it in found}) == 1
+    assert len(read(database, alerts.list_alerts)) == 1
+    histories.store(database, histories.entries("parse", "new", [1]))  # New ids do not collide.
+
+
+def test_a_clash_of_units_restores_nothing(database, database_url):
+    histories.store(database, histories.entries("parse/json", "a", [1], unit="bytes"))
+    before = contents(database_url)
+    assert "rename one" in db(database_url, "restore", KEPT, status=2).stderr
+    assert contents(database_url) == before
+
+
+@pytest.mark.parametrize("content", [b"", b"text" * 99, KEPT.read_bytes()[:50_000], None])
+def test_what_is_no_export_is_refused(content, tmp_path):
+    if content is not None:
+        (tmp_path / "given").write_bytes(content)
+    assert "given" in in_process("db", "restore", tmp_path / "given", status=2).stderr
+
+
+def test_an_upgrade_keeps_all_and_queued_runs_wait(filled, release_after, tmp_path):
+    before, old = contents(filled), schema.HEAD
+    release_after()
+    if filled.startswith("postgresql"):
+        assert "db upgrade" in in_process("runs", "--db", filled, status=3).stderr
+        db(filled, "upgrade")
+    assert contents(filled) == before
+    with Database(filled) as database:
+        assert read(database, runs.list_open)
+    if filled.startswith("sqlite"):
+        with closing(sqlite3.connect(tmp_path / f"test.db.schema-{old}")) as backup:
+            assert backup.execute("SELECT * FROM alembic_version").fetchall() == [(old,)]
+    db(other := f"sqlite:///{tmp_path}/other.db", "restore", KEPT)  # An older export.
+    assert contents(other) == before
+
+
+def test_an_upgrade_waits_for_the_old_coordinator(database, database_url, release_after):
+    with database.writing() as transaction:
+        leases.take(transaction, leases.FLEET, "the old server", 600)
+    release_after()
+    assert "while the old server uses it" in db(database_url, "upgrade", status=3).stderr
+
+
+def test_pruning_keeps_results_alerts_and_verdicts(filled, home, tmp_path):
+    (home / "cache").unlink()
+    (build := home / "cache/builds/old").mkdir(parents=True)
+
+    def prune(*options):
+        rows = json.loads(db(filled, "prune", "--format", "json", *options).stdout)
+        return {row["what"]: row["count"] for row in rows}
+
+    assert not any(prune("--older-than", "36500d").values())
+    os.utime(build, (0, 0))
+    with Database(filled) as database, database.writing() as transaction:
+        for column in (models.Run.created_at, models.Result.measured_at, models.Snapshot.used_at):
+            transaction.execute(update(column.class_).values({column: LONG_AGO}))
+        transaction.execute(update(models.Series).filter_by(id=1).values(latest_result_id=0))
+    before = contents(filled)
+    counted = prune("--dry-run")
+    assert all(counted.values()) and contents(filled) == before and build.exists()
+    assert prune() == counted and not build.exists()
+    after = contents(filled)
+    assert {it for it in after if after[it] != before[it]} == {"samples", "jobs", "snapshots"}
+    assert after["samples"] and not after["snapshots"]
+    in_process("gate", "--run", 2, "--db", filled)
+    assert "needs a unit" in db(filled, "prune", "--older-than", "30", status=2).stderr
+
+
+def test_several_commands_at_once_on_one_new_sqlite_file_all_succeed(tmp_path):
+    commands = [["db", "restore", KEPT], ["db", "restore", KEPT], ["db", "prune"], ["results"]]
+    for number in range(4):
+        rows = (f"case{at},n{number},{at + 1},s" for at in range(300))
+        (file := tmp_path / f"{number}.csv").write_text("\n".join(["case,node,value,unit", *rows]))
+        commands.append(["import", file, "--project", "shared"])
+    started = [subprocess.Popen([BENCHFLEET, *it], stdout=subprocess.DEVNULL) for it in commands]
+    assert [it.wait() for it in started] == [0] * len(commands)
+    assert len(as_json("results", "case*")) == 1200 and len(as_json("runs")) == 8

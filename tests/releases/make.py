@@ -1,0 +1,79 @@
+"""Makes the database that every later release must open, and notes what it shows.
+
+    PYTHONPATH=tests python tests/releases/make.py
+
+Run it once for a release, and never change what it wrote. All of its measurements are made up.
+"""
+
+import json
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.tasks import VERSION
+from benchfleet.kernels.gpu.names import Adapter
+from benchfleet.orchestrator.fleet.coordinator import Coordinator
+from benchfleet.orchestrator.gate import asking
+from benchfleet.orchestrator.history import detection
+from benchfleet.orchestrator.projects.checkout import Checkout
+from benchfleet.orchestrator.records import GateTerms, Request
+from benchfleet.orchestrator.store import leases
+from benchfleet.orchestrator.store.database import Database
+from support import histories, projects, simulation
+from support.commands import as_json, benchfleet
+
+CASES = ("unary/sigmoid/f32/3840", "unary/abs/f32/3840", "bandwidth/copy/1MiB/device=gpu")
+SHOWN = (
+    "results --all",
+    "alerts list --all",
+    "runs",
+    "runs show 1",
+    "schedule",
+    "nodes",
+    "gate --run 2",
+)
+
+
+def fill(database, folder):
+    card = Adapter("Example GPU", "discrete", "Vulkan", "1.0", "0001:0001", {})
+    described = replace(simulation.machine(), adapters=(card,))
+    node = simulation.SimulatedNode(described, {"rack": "a"}, statuses={CASES[1]: Status.WRONG})
+    builder = projects.RealNode(NodeSettings("builder", allow_projects=True))
+    coordinator = Coordinator(database, simulation.SimulatedCluster(a=node, builder=builder))
+    simulation.steps(coordinator, 2)
+
+    def carry_out(request):
+        simulation.finish(database, coordinator, simulation.submit(database, request))
+
+    carry_out(Request(CASES, selector="rack=a"))
+    repo = projects.Repo(folder / "demo", projects.fixed(a=1, b=1))
+    repo.write(projects.fixed(a=0.5, b=1))
+    checkout = Checkout(repo.folder)
+    sides = asking.pack_sides(checkout, "main", None)
+    carry_out(replace(checkout.request(database, Request(gate=GateTerms()), sides), checkout=""))
+    histories.store(database, histories.entries("parse", "old", histories.noisy(30, at20=0.2)))
+    detection.after_run(database, 3)
+    benchfleet("alerts", "acknowledge", 1, "--note", "a note")
+    benchfleet("rename", "parse", "parse/json")
+    with database.writing() as transaction:
+        leases.take(transaction, leases.FLEET, "made up", 0)
+    benchfleet("schedule", "add", "nightly", "--cron", "@daily", "matmul")
+    simulation.submit(database, Request(CASES[:1], selector="rack=a"))
+
+
+if __name__ == "__main__":
+    file = Path(__file__).with_name(f"{VERSION}.db")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["BENCHFLEET_HOME"] = scratch
+        plain = mock.patch(
+            "benchfleet.agent.projects.round.describe", lambda _: simulation.machine()
+        )
+        with plain, mock.patch("benchfleet.agent.tasks.describe", plain.new), Database() as made:
+            fill(made, Path(scratch))
+        benchfleet("db", "export", file)
+        shown = {command: as_json(*command.split()) for command in SHOWN}
+    file.with_suffix(".json").write_text(json.dumps(shown, separators=(",", ":")) + "\n")
