@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +13,7 @@ from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.machine.probe import probe
+from benchfleet.agent.measure.gpus import with_adapters
 from benchfleet.agent.measure.messages import Outcome, RoundRequest, Status
 from benchfleet.agent.measure.placement import Placement, place, threads_of, usable_cores
 from benchfleet.agent.measure.process import Refused, Worker
@@ -20,13 +21,13 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.workers import built_in
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Case, format_bytes
-from benchfleet.kernels.gpu.names import SOFTWARE, Adapter, adapters_in
+from benchfleet.kernels.gpu.names import adapters_in
 from benchfleet.kernels.matmul.cases import LIBRARIES
 from benchfleet.kernels.vector.target import Target, Unsupported
 
 SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 25, 0.001, 0.06
 _MEMORY_RESERVE = 512 << 20
-_PROBE_SECONDS, _DRIVER_SECONDS, _SLOW_CASE, _HANGS_IN_A_ROUND = 120, 30, 10, 5
+_PROBE_SECONDS, _SLOW_CASE, _HANGS_IN_A_ROUND = 120, 10, 5
 _SLOWEST_RATE = 2e7  # Bytes or operations a second; a worker slower than this has hung.
 _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
@@ -56,29 +57,13 @@ def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: fact for name, fact in environment.items() if name not in ours}
 
 
-def describe(node: NodeSettings) -> Machine:
+def describe(node: NodeSettings, *, fresh_gpus: bool = False) -> Machine:
     try:
         with closing(start_worker(node)) as worker:
             machine = probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
-            return _with_adapters(machine, worker)
+            return with_adapters(machine, node, worker, fresh=fresh_gpus)
     except (Refused, OSError) as error:
         raise BenchfleetError(f"cannot start a worker with {node.python}: {error}") from None
-
-
-def _with_adapters(machine: Machine, worker: Worker) -> Machine:
-    """A driver that crashes or hangs must not keep the CPU from being measured."""
-    if "wgpu" not in machine.environment:
-        return replace(machine, no_adapters="wgpu is not installed: install benchfleet[gpu]")
-    try:
-        found = tuple(Adapter(**it) for it in worker.ask("adapters", _DRIVER_SECONDS)["adapters"])
-    except Refused as error:
-        return replace(machine, no_adapters=f"the GPUs cannot be listed: {error}")
-    drivers = {
-        name: ", ".join(dict.fromkeys(it.driver for it in found if (it.kind == SOFTWARE) == soft))
-        for name, soft in (("gpu driver", False), ("software adapter", True))
-    }
-    known = {name: it for name, it in drivers.items() if it}
-    return replace(machine, adapters=found, environment=machine.environment | known)
 
 
 @dataclass(frozen=True, order=True)

@@ -15,7 +15,7 @@ def run_round(node: NodeSettings, request: RoundRequest) -> RoundReport:
     cases = sorted(map(catalog.parse, request.cases), key=Flavour.of)
     with host_lock():
         started, clock = time.time(), time.monotonic()
-        machine = describe(node)
+        machine = describe(node, fresh_gpus=any(case.on_device for case in cases))
         watch, outcomes = NoiseWatch(node.cpus), []
         with Bench(node, machine) as bench:
             for case in cases:

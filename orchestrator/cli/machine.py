@@ -26,7 +26,7 @@ def probe(
     from benchfleet.orchestrator.views.machine import machine_sheet
 
     if source is None:
-        machine = describe(NodeSettings())
+        machine = describe(NodeSettings(), fresh_gpus=True)
         show(machine_sheet(machine.cpu, machine), style)
         return
     try:

@@ -91,7 +91,7 @@ def _disk() -> Iterator[Finding]:
 
 def _this_machine() -> Iterator[Finding]:
     try:
-        machine = describe(node := NodeSettings())
+        machine = describe(node := NodeSettings(), fresh_gpus=True)
     except BenchfleetError as error:
         yield Finding("versions", Level.FAILED, str(error), "install benchfleet again")
         return

@@ -15,7 +15,7 @@ from benchfleet.agent.workers import keeper
 from benchfleet.kernels import harness
 
 ANSWERS = {
-    "hw": "machdep.cpu.brand_string: Apple M2\nhw.optional.arm64: 1\nhw.physicalcpu: 8",
+    "hw": "machdep.cpu.brand_string: Apple M2\nhw.optional.arm64: 1\nhw.logicalcpu: 8",
     "LocalHostName": "studio",
     "-productVersion": "15.1",
 }

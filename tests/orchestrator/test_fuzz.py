@@ -15,14 +15,17 @@ NAMES = [str(it) for it in catalog.select(catalog.profile_patterns("full", 1), 4
 FILES = [it.read_text() for it in sorted(needs.REPOSITORY.glob("examples/*/benchfleet.toml"))]
 FILES.append((needs.REPOSITORY / "benchfleet.toml").read_text())
 WORDS = ["/", "=", "x", "0", "9" * 30, "+", "*", "[", "]", '"', "\n", "\0", "٣", "/device=", "all"]
-VALUES = ["1", "-1", "nan", "true", '""', "[]", "{}", '["("]', '"\\u0000"', "\"'\"", "2001-01-01"]
+VALUES = ["1", "-1", "nan", "true", '""', "[]", "{}", '["("]', '"\\u0000"', '"\'"', "2001-01-01"]
 
 
 @st.composite
 def damaged(draw, samples):
     text = draw(st.sampled_from(samples))
     for _ in range(draw(st.integers(0, 3))):
-        at, piece = draw(st.integers(0, len(text))), draw(st.sampled_from(WORDS) | st.text(max_size=3))
+        at, piece = (
+            draw(st.integers(0, len(text))),
+            draw(st.sampled_from(WORDS) | st.text(max_size=3)),
+        )
         text = text[:at] + piece + text[at + draw(st.integers(0, 6)) :]
     return text
 

@@ -23,7 +23,9 @@ def doctor(*options, status):
 
 @pytest.fixture
 def quiet(monkeypatch):
-    monkeypatch.setattr(checkup, "describe", lambda _: machine(governor="powersave", boost="off"))
+    monkeypatch.setattr(
+        checkup, "describe", lambda _, **__: machine(governor="powersave", boost="off")
+    )
     monkeypatch.setattr(checkup, "_WATCHED_SECONDS", 0)
 
 
@@ -68,7 +70,7 @@ def test_doctor_goes_on_without_the_database(quiet, tmp_path):
 def test_bash_completes(typed, offered):
     script = (
         'eval "$(benchfleet --show-completion)"; COMP_WORDS=(benchfleet $1); '
-        'COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _benchfleet_completion benchfleet; '
+        "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _benchfleet_completion benchfleet; "
         'echo "$COMPREPLY"'
     )
     path = {"PATH": f"{os.path.dirname(BENCHFLEET)}:{os.environ['PATH']}"}  # noqa: PTH120
