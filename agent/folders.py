@@ -13,7 +13,7 @@ def data_folder() -> Path:
 
 
 def cache_folder() -> Path:
-    """For what can be made again: compiled kernels."""
+    """For what can be made again: compiled kernels, builds and clones."""
     moved = os.environ.get("BENCHFLEET_HOME")
     return _made(Path(moved, "cache") if moved else platformdirs.user_cache_path("benchfleet"))
 

@@ -1,8 +1,8 @@
 """What the coordinator runs on a node, each as one Ray task."""
 
 from dataclasses import dataclass
-from importlib import metadata
 
+from benchfleet.agent import VERSION
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.bench import describe
 from benchfleet.agent.measure.messages import RoundReport, RoundRequest
@@ -10,8 +10,6 @@ from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.messages import Listing, ProjectRound, Timings
 from benchfleet.agent.projects.round import build_and_list, time_round
-
-VERSION = metadata.version("benchfleet")
 
 
 @dataclass(frozen=True)

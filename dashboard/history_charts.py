@@ -49,7 +49,7 @@ def history(
         alt.Y("low:Q"), alt.Y2("high:Q"), colour, detail="series:N"
     )
     line = base.mark_line(strokeWidth=1.5).encode(up, colour, detail="series:N")
-    tips = ["node:N", "value:N", "when:N", "revision:N", "note:N"]
+    tips = ["node:N", "hardware:N", "value:N", "when:N", "revision:N", "note:N"]
     dots = base.mark_point(
         filled=True, opacity=1, size=22 if len(points) > 150 else 55, cursor="pointer"
     )
@@ -84,6 +84,7 @@ def _point(row: Row, factor: float) -> dict[str, Any]:
     notes = (row["environment"], row["doubt"] and f"doubtful: {row['doubt']}")
     return {
         **{name: row[name] for name in ("result", "series", "node")},
+        "hardware": row["hardware"] or "unknown",
         "y": value,
         "low": value * (1 - spread),
         "high": value * (1 + spread),

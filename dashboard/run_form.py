@@ -70,7 +70,10 @@ def _request(*, on_fleet: bool) -> Request:
     selector = controls.text("Nodes", "on", "arch=aarch64,dotprod,rack=a; or empty, for all")
     wide, narrow = st.columns([2, 1])
     with wide:
-        url = controls.text("A project's git URL", "repository", "Empty, for the built-in suites")
+        # Kept out of the page's address, since one may be pasted with a token in it.
+        url = st.text_input(
+            "A project's git URL", placeholder="Empty, for the built-in suites"
+        ).strip()
     with narrow:
         branch = controls.text("Its branch", "branch", "HEAD")
     return replace(

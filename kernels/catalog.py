@@ -60,6 +60,11 @@ def _hint(stem: str, on_device: bool) -> str:
     return "".join(f"did you mean {it}? " for it in close) + "see: benchfleet cases"
 
 
+def names() -> list[str]:
+    """Of the listed cases, without settings."""
+    return [*_listed(False), *_listed(True)]
+
+
 def cost(case: Case, threads: int) -> Cost:
     if not case.on_device:
         return SUITES[case.suite].cost(case, threads)
@@ -68,9 +73,15 @@ def cost(case: Case, threads: int) -> Cost:
 
 
 def matches(pattern: str, name: str) -> bool:
-    """A pattern is a name, a prefix of whole segments, or a glob."""
+    """A pattern is a name, a prefix of whole segments, or a glob; then any of our settings."""
     prefix = pattern.rstrip("/") + "/"
-    return name == pattern or name.startswith(prefix) or fnmatchcase(name, pattern)
+    if name == pattern or name.startswith(prefix) or fnmatchcase(name, pattern):
+        return True
+    stem, _, last = pattern.rpartition("/")
+    if "=" not in last or last.partition("=")[0] not in vars(Settings()):
+        return False
+    wanted = f"/{last}/".replace(f"/device={EVERY}/", "/device=")
+    return wanted in f"{name}/" and (not stem or matches(stem, name))
 
 
 def select(

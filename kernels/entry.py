@@ -11,10 +11,6 @@ if TYPE_CHECKING:
     from benchfleet.kernels.harness import Workload
 
 
-def names() -> list[str]:
-    return [str(case) for suite in catalog.SUITES.values() for case in suite.cases]
-
-
 def adapters() -> list[dict[str, Any]]:
     """It needs wgpu."""
     from benchfleet.kernels.gpu.adapters import found
@@ -25,7 +21,10 @@ def adapters() -> list[dict[str, Any]]:
 @contextmanager
 def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
     """Compile a case, fill its buffers, and check its output."""
-    from benchfleet.kernels.harness import Placement, Team  # Loads Numba, which `names` need not.
+    from benchfleet.kernels.harness import (
+        Placement,
+        Team,
+    )  # Loads Numba, which `adapters` need not.
 
     case = catalog.parse(name)
     if case.on_device:

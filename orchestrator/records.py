@@ -289,6 +289,7 @@ class Latest(NamedTuple):
     threads: int | None
     doubt: str | None
     run: int
+    device: int | None = None
 
     @property
     def speed(self) -> float:

@@ -22,15 +22,20 @@ def pytest_configure(config):
     target = Target.choose(cpu.arch, cpu.features)
     os.environ.update(target.environment())
     os.environ["NUMBA_CACHE_DIR"] = str(COMPILED / "in-process" / fingerprint() / str(target))
-    COMPILED.mkdir(parents=True, exist_ok=True)
+    (COMPILED / "kernels").mkdir(parents=True, exist_ok=True)
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Each test has its own state and host lock; only compiled kernels are shared."""
+    """Each test has its own state and host lock; only the cache is shared."""
     folder = tmp_path / "home"
     folder.mkdir()
-    (folder / "cache").symlink_to(COMPILED)
+    # Builds are safe only under one host lock, so tests that run at once must not share them.
+    own = COMPILED / os.environ.get("PYTEST_XDIST_WORKER", "alone")
+    if not own.exists():
+        own.mkdir()
+        (own / "kernels").symlink_to("../kernels")
+    (folder / "cache").symlink_to(own)
     monkeypatch.setenv("BENCHFLEET_HOME", str(folder))
     monkeypatch.setenv("BENCHFLEET_HOST_LOCK", str(folder / "host.lock"))
     monkeypatch.delenv("BENCHFLEET_DB", raising=False)

@@ -4,7 +4,6 @@ import platform
 import socket
 import time
 from contextlib import suppress
-from importlib import metadata
 from typing import Any
 
 import ray
@@ -13,6 +12,7 @@ from ray._raylet import GcsClient
 from ray.core.generated.gcs_pb2 import GcsNodeInfo
 from ray.exceptions import AuthenticationError
 
+from benchfleet.agent import VERSION
 from benchfleet.agent.cluster.access import NAME_LABEL, VERSION_LABEL
 from benchfleet.agent.errors import BadInput, BenchfleetError
 
@@ -41,7 +41,7 @@ def check_admission(head: str, name: str | None) -> Any:
         versions = {
             node.labels[VERSION_LABEL] for node in _alive(client) if VERSION_LABEL in node.labels
         }
-        pairs[:0] = [("benchfleet", it, metadata.version("benchfleet")) for it in versions]
+        pairs[:0] = [("benchfleet", it, VERSION) for it in versions]
     for what, there, here in pairs:
         if there != here:
             raise BadInput(

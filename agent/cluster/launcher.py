@@ -4,7 +4,6 @@ It uses Ray's `Node` class, not `ray start`, which cannot join a cluster without
 route to the internet, and leaves daemons that only `ray stop` finds. Ray's version is pinned.
 """
 
-import ctypes
 import json
 import os
 import shutil
@@ -23,8 +22,8 @@ from benchfleet.agent.cluster.access import NAME_LABEL
 from benchfleet.agent.cluster.admission import check_admission, check_first
 from benchfleet.agent.cluster.daemons import Launch
 from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.workers.keeper import adopt_orphans
 
-_SET_CHILD_SUBREAPER = 36
 _CLUSTER_CONFIG = {
     # A silent node is given up after about 15 s, not 61.
     "health_check_initial_delay_ms": 2000,
@@ -105,8 +104,7 @@ def main() -> None:
     launch = Launch(**json.loads(sys.argv[1]))
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    if sys.platform == "linux":  # Adopt the workers of a daemon that dies, to end them too.
-        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()  # The workers of a daemon that dies, to end them too.
     signal.signal(signal.SIGTERM, lambda *_: _stop(launch.folder))
     threading.Thread(target=_stop_with_parent, args=(launch.folder,), daemon=True).start()
     try:

@@ -29,6 +29,7 @@ class _Row(BaseModel):
     cpu_name: str | None = None
     arch: str | None = None
     features: tuple[str, ...] = ()
+    in_history: bool = True
 
 
 def recognises(document: Any) -> bool:
@@ -47,7 +48,9 @@ def _entry(row: _Row) -> Entry:
         if row.cpu
         else None
     )
-    origin = Origin(row.project, row.node, row.measured_at, row.revision, cpu=cpu)
+    origin = Origin(
+        row.project, row.node, row.measured_at, row.revision, dirty=not row.in_history, cpu=cpu
+    )
     same = ("unit", "better", "status", "reason", "suite", "params", "rates", "spread", "threads")
     value = row.value if row.status == Status.OK else None
     return Entry(row.case, origin, value, **{name: getattr(row, name) for name in same})

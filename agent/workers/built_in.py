@@ -35,9 +35,6 @@ class Kernels:
     def adapters(self) -> Message:
         return {"adapters": self._suite.adapters()}
 
-    def list(self) -> Message:
-        return {"cases": self._suite.names()}
-
     def prepare(self, case: str, placement: Message) -> None:
         with self._suite.prepared(case, placement) as workload:
             self._channel.time(workload.sample, counters=dict(workload.counters))

@@ -59,7 +59,7 @@ def around(shape: Shape, axis: int) -> tuple[int, int, int]:
 
 
 def natural_strides(shape: Shape) -> tuple[int, ...]:
-    return tuple(around(shape, axis)[2] for axis in range(len(shape)))
+    return tuple(split_at(shape, axis)[1] // size for axis, size in enumerate(shape))
 
 
 def broadcast_strides(shape: Shape, strides: Shape) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from itertools import combinations
 from benchfleet.kernels.vector.target import Unsupported
 
 CPU, EVERY, SOFTWARE = "cpu", "all", "software"
+SHARE_OF = "share of "  # Before a member's name, among a result's counters.
 
 _MEMBER = re.compile(r"cpu|(gpu|software)([2-9]|[1-9][0-9])?")
 _ALL_SUBSETS = 3  # With more GPUs than that, there are too many sets to time them all.

@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from itertools import accumulate, pairwise
 
 from benchfleet.kernels.gpu.gemm import TILE
+from benchfleet.kernels.gpu.names import SHARE_OF
 from benchfleet.kernels.harness import Sampler, Workload
 from benchfleet.kernels.matmul.operands import Operands
 
@@ -67,9 +68,7 @@ def prepare(operands: Operands, members: Mapping[str, Member], feeders: Executor
     sample(1)
     operands.check()
     sizes = ((it.stop - it.start) / rows for it in best)
-    return Workload(
-        sample, {f"share of {name}": it for name, it in zip(members, sizes, strict=True)}
-    )
+    return Workload(sample, {SHARE_OF + name: it for name, it in zip(members, sizes, strict=True)})
 
 
 def _idle(repeats: int) -> float:

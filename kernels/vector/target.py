@@ -36,6 +36,11 @@ LEVELS = (
 LEVEL_NAMES = tuple(dict.fromkeys(level.name for level in LEVELS))
 
 
+def levels_of(arch: str | None, features: Collection[str]) -> list[Level]:
+    """Those that a cpu can run, the best last."""
+    return [it for it in LEVELS if it.arch == arch and set(it.needs) <= set(features)]
+
+
 class Unsupported(Exception):
     """This machine cannot run a case. The case is skipped, with the message as its reason."""
 

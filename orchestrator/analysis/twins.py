@@ -25,7 +25,7 @@ def laggards(latest: Iterable[Latest]) -> dict[str, Lag]:
     groups = defaultdict(list)
     for one in latest:
         if one.cpu and not one.doubt:
-            groups[one.cpu, one.case.id, one.threads].append(one)
+            groups[one.cpu, one.device, one.case.id, one.threads].append(one)
     lags: dict[tuple[str, str], list[float]] = defaultdict(list)
     for twins in (group for group in groups.values() if len(group) > 1):
         costs = [it.value ** (1 if it.case.better == "lower" else -1) for it in twins]

@@ -76,15 +76,15 @@ def prune(
     from benchfleet.orchestrator.store import pruning
     from benchfleet.orchestrator.store.database import Database
 
-    if not older_than.strip()[-1:].isalpha():  # Else it would be seconds, and cannot be undone.
-        raise BadInput(f'--older-than needs a unit, as in 30d, not "{older_than}"')
+    if older_than.strip().lower()[-1:] not in ("d", "h"):  # 6m would be minutes, and for good.
+        raise BadInput(f'--older-than needs days or hours, as in 180d, not "{older_than}"')
     age = min(seconds(older_than), 1e10)
-    with Database(db) as database:
-        counts = pruning.prune(database, timedelta(seconds=age), dry_run=dry_run)
     with host_lock():
         builds = tree.old_builds(cache_folder(), age)
-        counts["builds"] = len(builds)
         tree.drop([] if dry_run else builds)
+    with Database(db) as database:
+        counts = pruning.prune(database, timedelta(seconds=age), dry_run=dry_run)
+    counts["builds"] = len(builds)
     rows = [{"what": name, "count": count} for name, count in counts.items()]
     title = "would drop" if dry_run else "dropped"
     show(Sheet(rows, [field("what"), field("count", title, right=True)]), style)

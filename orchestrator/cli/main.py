@@ -6,11 +6,12 @@ import re
 import signal
 import sys
 import traceback
-from importlib import metadata
+from itertools import chain, pairwise
 from typing import Annotated
 
 import typer
 
+from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.cli import (
     alerts,
@@ -30,6 +31,7 @@ from benchfleet.orchestrator.cli import (
     schedule,
     services,
 )
+from benchfleet.orchestrator.cli.options import DB_WAS_GIVEN
 
 app = typer.Typer(
     help="Measure every machine in a lab, keep the results, and see what got slower.",
@@ -62,7 +64,7 @@ app.add_typer(schedule.app, name="schedule")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print("benchfleet", metadata.version("benchfleet"))
+        print("benchfleet", VERSION)
         raise typer.Exit
 
 
@@ -77,13 +79,12 @@ def _options(
 
 def _hide_password() -> None:
     """Any user can read a process's arguments, so a `--db` with a password moves out of them."""
-    words = sys.orig_argv
-    for at, word in enumerate(words):
-        taken = 2 if word == "--db" else word.startswith("--db=")
-        url = words[at + taken - 1].removeprefix("--db=") if words[at + taken - 1 :] else ""
-        if taken and re.search(r"://[^/@:]*:.*@|password=", url):
-            rest = [*words[:at], *words[at + taken :]]
-            os.execve(sys.executable, rest, os.environ | {"BENCHFLEET_DB": url})
+    split = (it.split("=", 1) if it.startswith("--db=") else [it] for it in sys.orig_argv)
+    words = list(chain.from_iterable(split))
+    for at, (option, url) in enumerate(pairwise(words)):
+        if option == "--db" and re.search(r"://[^/:]*:.*@|password=", url):
+            moved = {"BENCHFLEET_DB": url, DB_WAS_GIVEN: "1"}
+            os.execve(sys.executable, [*words[:at], *words[at + 2 :]], os.environ | moved)
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ def list_nodes(selector: Selector = "", db: Db = None, style: Style = Format.TAB
 
     with Database(db) as database, database.reading() as transaction:
         sheet = node_sheet(transaction, selector)
-        down = leases.is_fleet(transaction) and not leases.holder(transaction, leases.FLEET)
+        down = leases.coordinator_is_down(transaction)
     show(sheet, style)
     if down:
         say("The coordinator is down, so no node is online. Start it with: benchfleet serve")

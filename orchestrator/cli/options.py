@@ -10,12 +10,14 @@ import typer
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.spans import seconds
-from benchfleet.kernels import entry
+from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, parse_threads
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 from benchfleet.orchestrator.records import Profile, Request
 from benchfleet.orchestrator.reports import sheet
 from benchfleet.orchestrator.reports.sheet import Format, Sheet
+
+DB_WAS_GIVEN = "BENCHFLEET_DB_WAS_GIVEN"  # Set once a --db has moved into the environment.
 
 Db = Annotated[
     str | None,
@@ -31,7 +33,7 @@ Style = Annotated[Format, typer.Option("--format", help="How to print the data."
 
 def _complete_case(incomplete: str) -> list[str]:
     """Up to the end of the segment that is being typed."""
-    fitting = (it for it in entry.names() if it.startswith(incomplete))
+    fitting = (it for it in catalog.names() if it.startswith(incomplete))
     return sorted({incomplete + it[len(incomplete) :].partition("/")[0] for it in fitting})
 
 

@@ -13,6 +13,7 @@ import typer
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.orchestrator.cli.alerts import mention_alerts
 from benchfleet.orchestrator.cli.options import (
+    DB_WAS_GIVEN,
     BuiltIn,
     CaseTimeout,
     Db,
@@ -171,5 +172,5 @@ def report(database: "Database", ended: Sequence[RunRecord], style: Format, db: 
 def _command(db: str | None, arguments: str) -> str:
     """One for the user to type, spelt so that it works where they are."""
     program = "benchfleet" if shutil.which("benchfleet") else os.path.relpath(sys.argv[0])
-    shown = "" if not db else f" --db {shlex.quote(db) if db.startswith('sqlite') else 'URL'}"
-    return f"{program} {arguments}{shown}"
+    shown = shlex.quote(db) if db and db.startswith("sqlite") else "URL"
+    return f"{program} {arguments}" + f" --db {shown}" * bool(db or DB_WAS_GIVEN in os.environ)

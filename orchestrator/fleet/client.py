@@ -41,7 +41,7 @@ def submit(database: Database, request: Request) -> int:
 
 
 def _submit(transaction: Transaction, request: Request) -> int:
-    if leases.is_fleet(transaction) and not leases.holder(transaction, leases.FLEET):
+    if leases.coordinator_is_down(transaction):
         raise BenchfleetError(
             "this is a fleet's database, and its coordinator is down: start `benchfleet serve`, "
             "or measure this machine with --local"

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from benchfleet.agent import tasks
+from benchfleet.agent import VERSION, tasks
 from benchfleet.orchestrator.fleet.cluster import Cluster, Lost, Ticket
 from benchfleet.orchestrator.store import nodes
 from benchfleet.orchestrator.store.database import Database
@@ -49,8 +49,8 @@ class Roster:
 
     def hear(self, ticket: Ticket, answer: object) -> None:
         name, member = self._asked[ticket]
-        if isinstance(answer, tasks.Introduction) and answer.version != tasks.VERSION:
-            answer = Lost(f"it has benchfleet {answer.version}, not {tasks.VERSION}")
+        if isinstance(answer, tasks.Introduction) and answer.version != VERSION:
+            answer = Lost(f"it has benchfleet {answer.version}, not {VERSION}")
         if isinstance(answer, tasks.Introduction):
             with self._database.writing() as transaction:
                 nodes.register(transaction, name, answer.machine)

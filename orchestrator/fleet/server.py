@@ -4,9 +4,9 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib import metadata
 from typing import NoReturn
 
+from benchfleet.agent import VERSION
 from benchfleet.agent.cluster.access import VERSION_LABEL, Access
 from benchfleet.agent.cluster.addresses import listenable, route_to
 from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
@@ -58,7 +58,7 @@ def _daemons(access: Access, listen: tuple[str, int], attach_to: str | None) -> 
         if not access.token_file.exists():
             access.write_token()
     access.check()
-    labels = {VERSION_LABEL: metadata.version("benchfleet")}
+    labels = {VERSION_LABEL: VERSION}
     return Daemons(Launch(str(private_folder()), host, listen[1], join, labels), access, node=None)
 
 

@@ -20,7 +20,7 @@ from benchfleet.orchestrator.history.judged import (
     Side,
     grouped,
     median_error,
-    other_cpu,
+    other_hardware,
     too_little,
     unjudged,
     unusable,
@@ -57,9 +57,7 @@ def compare(
         if name in olds:
             cases.append(_paired(olds[name], after, pasts, threshold, across=across))
         elif other := elsewhere.pop((after[0].project, after[0].case, after[0].node), None):
-            cases.append(
-                unjudged(after[0], Verdict.UNMEASURED, other_cpu(other.cpu_name, after[0]))
-            )
+            cases.append(unjudged(after[0], Verdict.UNMEASURED, other_hardware(other, after[0])))
         else:
             cases.append(unjudged(after[0], Verdict.NEW))
     cases += [unjudged(one, Verdict.REMOVED) for one in elsewhere.values()]
@@ -79,11 +77,7 @@ def _side(
     if what == "nodes":
         if name not in {node.name for node in nodes.list_nodes(transaction)}:
             raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
-        found = results.find(transaction, patterns, nodes=[name])
-        present = {(one.project, one.case): one.cpu for one in found}  # They come oldest first.
-        former = {one.cpu for one in found if one.cpu != present[one.project, one.case]}
-        found = [one for one in found if one.cpu not in former - {found[-1].cpu}]
-        found = list({(one.project, one.case): one for one in found}.values())
+        found = _on_present_hardware(results.find(transaction, patterns, nodes=[name]))
     elif what == "revisions":
         found = results.find(
             transaction, patterns, nodes=on, revision=results.full_revision(transaction, name)
@@ -99,6 +93,13 @@ def _side(
     if not found:
         raise NothingToCompare(f"{what[:-1]} {name} has no results{' that match' * bool(patterns)}")
     return found
+
+
+def _on_present_hardware(found: Side) -> list[ResultRecord]:
+    """Of one node's results, oldest first. A cpu is gone once a case of its has run on another."""
+    newest = {(one.project, one.case): one for one in found}
+    gone = {one.cpu for one in found if one.cpu != newest[one.project, one.case].cpu}
+    return [one for one in newest.values() if one.cpu == found[-1].cpu or one.cpu not in gone]
 
 
 def _paired(
@@ -148,6 +149,13 @@ def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool
             lines.append(f"revision: {a.revision or 'none'} → {b.revision or 'none'}")
         if a.cpu != b.cpu:
             lines.append(f"cpu{where}: {a.cpu_name or 'unknown'} → {b.cpu_name or 'unknown'}")
+        cards = [
+            {it.device for it in side if it.device and node in ("", it.node)} for side in (old, new)
+        ]
+        if cards[0] != cards[1]:
+            lines.append(
+                f"gpu{where}: " + " → ".join(", ".join(sorted(it)) or "none" for it in cards)
+            )
         had, has = (features.get(it.cpu or "", frozenset()) for it in (a, b))
         if had != has:
             signed = [

@@ -43,9 +43,10 @@ def cause_of(transaction: Transaction, alert: AlertRecord) -> Cause:
             seen = seen or _seen(histories.read(transaction, [series.id])[series.id], worst)
         if seen:
             old_facts, new_facts = (nodes.environment(transaction, it) for it in seen[1:])
-            own = features.get(series.cpu or "", frozenset())
+            kind = series.device or series.cpu  # For a GPU's case, its twins have that GPU.
+            own = features.get(kind or "", frozenset())
             witnesses[series.node] = Witness(
-                series.node, seen[0], series.cpu, own, differences(old_facts, new_facts)
+                series.node, seen[0], kind, own, differences(old_facts, new_facts)
             )
     ordered = [witnesses[name] for name in sorted(witnesses)]
     return explain(ordered, new_revision=worst.before.revision != worst.after.revision)

@@ -13,6 +13,7 @@ from benchfleet.orchestrator.analysis.intervals import (
     Verdict,
 )
 from benchfleet.orchestrator.records import ResultRecord
+from benchfleet.orchestrator.store.histories import SeriesRecord
 
 Side = Sequence[ResultRecord]
 
@@ -64,8 +65,10 @@ def grouped(
     return groups
 
 
-def other_cpu(old: str | None, new: ResultRecord) -> str:
-    names = (name or "an unknown cpu" for name in (old, new.cpu_name))
+def other_hardware(old: SeriesRecord | ResultRecord, new: ResultRecord) -> str:
+    """Why two series of one case and node are not compared."""
+    sides = (it.cpu_name if old.cpu != new.cpu else it.device for it in (old, new))
+    names = (name or "unknown hardware" for name in sides)
     return "not compared: measured on {}, then on {}".format(*names)
 
 

@@ -14,7 +14,7 @@ from benchfleet.orchestrator.history.judged import (
     Side,
     grouped,
     median_error,
-    other_cpu,
+    other_hardware,
     too_little,
     unjudged,
     unusable,
@@ -101,5 +101,5 @@ def _without_history(transaction: Transaction, side: Side) -> Judged:
         transaction, ids=histories.series_of_case(transaction, one.series)
     )
     if other := next((it for it in siblings if it.node == one.node and it.id != one.series), None):
-        return unjudged(one, Verdict.UNMEASURED, other_cpu(other.cpu_name, one))
+        return unjudged(one, Verdict.UNMEASURED, other_hardware(other, one))
     return unjudged(one, Verdict.NEW, "no history on this node")

@@ -1,1 +1,1 @@
-"""Data as a table, JSON, CSV or Markdown."""
+"""Data as a table, JSON, CSV, Markdown, HTML or JUnit XML."""

@@ -1,8 +1,9 @@
 """Opening a database, and transactions on it."""
 
 import os
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -57,16 +58,23 @@ class Database:
     def __str__(self) -> str:
         """Without its password, wherever in the URL that is."""
         shown = self.url.set(drivername=self.url.get_backend_name())
-        return shown.difference_update_query(["password"]).render_as_string()
+        secrets = [name for name in shown.query if name.endswith("password")]
+        return shown.difference_update_query(secrets).render_as_string()
+
+    @property
+    def on_sqlite(self) -> bool:
+        return self.url.get_backend_name() == "sqlite"
 
     def compact(self) -> None:
         """Give freed space back. PostgreSQL sees to that itself."""
-        if self._engine.dialect.name == "sqlite":
-            with self._explained(), self._engine.connect() as connection:
-                connection.execution_options(outside_transaction=True).exec_driver_sql("VACUUM")
+        if self.on_sqlite:
+            engine = self._engine.execution_options(outside_transaction=True)
+            with self._explained(), engine.connect() as connection:
+                for step in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
+                    connection.exec_driver_sql(step)
 
     def may_write(self, table: str) -> bool:
-        if self.url.get_backend_name() == "sqlite":
+        if self.on_sqlite:
             return os.access(str(self.url.database), os.W_OK)
         writable = func.current_setting("transaction_read_only") == "off"
         with self.reading() as transaction:
@@ -78,7 +86,7 @@ class Database:
     def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
         """With `snapshot`, all its queries see one moment, as they always do on SQLite."""
         engine = self._engine
-        if snapshot and engine.dialect.name == "postgresql":
+        if snapshot and not self.on_sqlite:
             engine = engine.execution_options(isolation_level="REPEATABLE READ")
         with self._explained(), Session(engine) as session:
             yield session
@@ -113,6 +121,8 @@ def _resolve(text: str | None) -> URL:
         url = make_url(text)
     except (exc.ArgumentError, ValueError):
         raise BadInput(f"the database is not given as a URL: {forms}") from None
+    if "@" in f"{url.host}{url.database if url.host else ''}":
+        raise BadInput("the database's URL has a second @: in a password, write it as %40")
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
@@ -130,6 +140,9 @@ def _engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
+        # With a write-ahead log, readers and the writer do not block each other.
+        with suppress(sqlite3.OperationalError):  # It is read-only, or another is setting it.
+            connection.execute("PRAGMA journal_mode = WAL")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

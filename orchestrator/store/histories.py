@@ -15,6 +15,7 @@ from benchfleet.orchestrator.store.database import Transaction, batches
 from benchfleet.orchestrator.store.models import (
     Case,
     Cpu,
+    Device,
     Node,
     Project,
     Result,
@@ -38,6 +39,7 @@ class SeriesRecord:
     node: str
     cpu: str | None
     cpu_name: str | None
+    device: str | None
 
 
 class Point(NamedTuple):
@@ -77,6 +79,7 @@ def list_series(
         Node.name,
         Cpu.key,
         Cpu.name,
+        Device.name,
     )
     query: Any = joined(*columns).where(may_match(patterns)).order_by(Series.id)
     queries = [query] if ids is None else [query.where(Series.id.in_(it)) for it in batches(ids)]
@@ -208,7 +211,7 @@ def cpu_arrivals(transaction: Transaction) -> list[list[Arrival]]:
 
 
 def series_of_case(transaction: Transaction, series: int) -> list[int]:
-    """That series, and those of its case on other nodes and cpus."""
+    """That series, and those of its case on other nodes, cpus and devices."""
     own_case = select(Series.case_id).filter_by(id=series).scalar_subquery()
     return list(transaction.scalars(select(Series.id).where(Series.case_id == own_case)))
 

@@ -10,7 +10,7 @@ from sqlalchemy import func, select, update
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.records import Kind, OpenJob, Request, RunRecord, State
 from benchfleet.orchestrator.store.database import Transaction, now
-from benchfleet.orchestrator.store.models import Case, Job, Node, Result, Run, Series
+from benchfleet.orchestrator.store.models import Case, FormerName, Job, Node, Result, Run, Series
 from benchfleet.orchestrator.store.runs import OPEN, REQUEST, in_scope
 
 MAX_LOSSES = 5  # Of one round, before its job fails.
@@ -107,9 +107,9 @@ def finish(transaction: Transaction, job: int) -> None:
 def ruled_out(transaction: Transaction, work: Work) -> set[str]:
     query = select(Case.name).select_from(Result).join(Series, Result.series_id == Series.id)
     query = query.join(Case).join(Node, Series.node_id == Node.id).where(Node.name == work.node)
-    return set(
-        transaction.scalars(query.where(Result.run_id == work.run, Result.status != Status.OK))
-    )
+    query = query.where(Result.run_id == work.run, Result.status != Status.OK)
+    former = query.join(FormerName).with_only_columns(FormerName.name)  # As a plan may have it.
+    return {*transaction.scalars(query), *transaction.scalars(former)}
 
 
 def count_of_run(transaction: Transaction, run: int) -> int:

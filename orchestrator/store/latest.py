@@ -31,11 +31,11 @@ def latest(transaction: Transaction, nodes: Collection[str] | None = None) -> li
     rate = func.coalesce(*(getattr(Result, column) for column in RATE_COLUMNS.values()))
     own = (Result.value, rate, Result.spread, Result.threads, Result.doubt, Result.run_id)
     query = (
-        select(Series.node_id, Series.case_id, *own)
+        select(Series.node_id, Series.case_id, *own, Series.device_id)
         .join(Result, Result.id == Series.latest_result_id)
         .join(Node, Series.node_id == Node.id)
         .where(Result.value > 0, Series.cpu_id.is_(None) | (Series.cpu_id == Node.cpu_id))
-        .order_by(Series.latest_result_id)
+        .order_by(Result.measured_at)
     )
     query = query if nodes is None else query.where(Node.name.in_(nodes))
     found = {

@@ -40,6 +40,16 @@ def holder(transaction: Transaction, name: str) -> str | None:
     return transaction.scalar(select(Lease.holder).where(Lease.name == name, alive))
 
 
+def any_of_a_run(transaction: Transaction) -> bool:
+    """Its run ends if it is not renewed, as when a long write keeps SQLite locked."""
+    alive = select(Lease.name).where(Lease.name != FLEET, Lease.expires_at > now(transaction))
+    return transaction.scalar(alive) is not None
+
+
+def coordinator_is_down(transaction: Transaction) -> bool:
+    return is_fleet(transaction) and not holder(transaction, FLEET)
+
+
 def expiry(transaction: Transaction, name: str) -> datetime:
     return transaction.scalars(select(Lease.expires_at).filter_by(name=name)).one()
 

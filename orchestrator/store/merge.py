@@ -1,18 +1,18 @@
 """Adds all that one database holds to another, except what that one has already."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Table, delete, exists, func, insert, select, text
 
-from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.units import conversion
 from benchfleet.orchestrator.store.database import Transaction, insert_missing
-from benchfleet.orchestrator.store.models import Alert, Base, Change, Series
-from benchfleet.orchestrator.store.series import refresh_latest
+from benchfleet.orchestrator.store.models import Alert, Base, Change, FormerName, Series
+from benchfleet.orchestrator.store.runs import OPEN
+from benchfleet.orchestrator.store.series import refresh_latest, require_alike
 
 Row = dict[str, Any]
+Identity = tuple[Any, ...]
 
 _TABLES = [it for it in Base.metadata.sorted_tables if it.name != "leases"]  # Parents first.
 # Two rows are the same thing if they agree in all the columns of one of these.
@@ -22,99 +22,119 @@ _IDENTITIES = {
     **dict.fromkeys(("revisions", "cases"), (("project_id", "name"),)),
     "series": (("case_id", "node_id", "cpu_id", "device_id"),),
     "runs": (("project_id", "kind", "created_at"), ("file_hash",)),
+    "results": (("series_id", "measured_at", "revision_id", "value"),),
+    "changes": (("result_id", "kind"),),
+}
+# One lab's nodes and schedules must not take part in another's work.
+_AS_A_GUEST: dict[str, Row] = {
+    "nodes": {"in_fleet": False, "online": False},
+    "schedules": {"next_at": None},
 }
 _ROWS_AT_A_TIME = 2000
 
 
 @dataclass
 class Merged:
-    added: Counter[str] = field(default_factory=Counter)  # Rows, by table.
-    known_runs: int = 0
-    joined_series: list[int] = field(default_factory=list)  # Those that both had.
-
-
-class _Ids:
-    """What the source's ids become. A new row's is moved past the target's last."""
-
-    def __init__(self, target: Transaction) -> None:
-        numbered = (it for it in _TABLES if "id" in it.c)
-        self.offsets = {it.name: target.scalar(select(func.max(it.c.id))) or 0 for it in numbered}
-        self.known: dict[str, dict[int, int]] = defaultdict(dict)
-        self.dropped: dict[str, set[int]] = defaultdict(set)  # A known run, and what hangs on it.
-
-    def translate(self, table: Table, row: Row) -> Row | None:
-        for key in table.foreign_keys:
-            parent, old = key.column.table.name, row[key.parent.name]
-            if old in self.dropped[parent]:
-                self.dropped[table.name].add(row.get("id", 0))
-                return None
-            if old is not None:
-                row[key.parent.name] = self.known[parent].get(old, old + self.offsets[parent])
-        return row
+    added: Counter[str]  # Rows, by table.
+    known_runs: int
+    joined_series: list[int]  # Those that both had.
 
 
 def merge(source: Transaction, target: Transaction) -> Merged:
-    """Into an empty database, every row keeps its id."""
+    """Into an empty database, every row goes as it is, with its id."""
     on_postgresql = target.get_bind().dialect.name == "postgresql"
     if on_postgresql:
         target.execute(text(f"LOCK {', '.join(it.name for it in _TABLES)} IN EXCLUSIVE MODE"))
-    ids, merged = _Ids(target), Merged()
-    for table in _TABLES:
-        merged.added[table.name] = _copy(table, source, target, ids)
-        if on_postgresql and "id" in table.c:
+    copier = _Copier(source, target)
+    added = Counter({table.name: copier.copy(table) for table in _TABLES})
+    if copier.joining:  # An alert whose changes were all here already.
+        empty = ~exists().where(Change.alert_id == Alert.id)
+        target.execute(delete(Alert).where(Alert.id > copier.offsets["alerts"], empty))
+    new = target.scalars(select(Series.id).where(Series.id > copier.offsets["series"]))
+    joined = [*copier.known["series"].values()]
+    refresh_latest(target, [*new, *joined])
+    if on_postgresql:
+        for table in (it for it in _TABLES if "id" in it.c):
             sequence = func.pg_get_serial_sequence(table.name, "id")
             target.execute(select(func.setval(sequence, func.max(table.c.id))))
-    merged.known_runs, merged.joined_series = (
-        len(ids.known["runs"]),
-        [*ids.known["series"].values()],
-    )
-    if merged.known_runs:  # Their alerts were here already.
-        empty = ~exists().where(Change.alert_id == Alert.id)
-        target.execute(delete(Alert).where(Alert.id > ids.offsets["alerts"], empty))
-    new = target.scalars(select(Series.id).where(Series.id > ids.offsets["series"]))
-    refresh_latest(target, [*new, *merged.joined_series])
-    if on_postgresql:
         target.execute(text("ANALYZE"))
-    return merged
+    return Merged(added, len(copier.known["runs"]), joined)
 
 
-def _copy(table: Table, source: Transaction, target: Transaction, ids: _Ids) -> int:
-    present, count = {}, 0
-    if table.name in _IDENTITIES:
-        rows = map(dict, target.execute(select(table)).mappings())
-        present = {identity: row for row in rows for identity in _identities(table, row)}
-    step = 1 if table.name == "snapshots" else _ROWS_AT_A_TIME  # Each may be hundreds of MiB.
-    query = select(table).order_by(*table.primary_key).execution_options(yield_per=step)
-    for batch in source.execute(query).mappings().partitions():
-        new = []
-        for row in filter(None, (ids.translate(table, dict(it)) for it in batch)):
-            if same := next(filter(None, map(present.get, _identities(table, row))), None):
-                _take_as_known(table, row, same, ids)
-            else:
-                new.append(
-                    row | {"id": row["id"] + ids.offsets[table.name]} if "id" in row else row
-                )
-        if "id" not in table.c:
-            insert_missing(target, table, new)
-        elif new:
-            target.execute(insert(table), new)
-        count += len(new)
-    return count
+class _Copier:
+    """A new row's id is moved past the target's last; a known row's becomes the target's own."""
+
+    def __init__(self, source: Transaction, target: Transaction) -> None:
+        self._source, self._target = source, target
+        numbered = (it for it in _TABLES if "id" in it.c)
+        self.offsets = {it.name: target.scalar(select(func.max(it.c.id))) or 0 for it in numbered}
+        self.joining = any(self.offsets.values())
+        self.known: dict[str, dict[int, int]] = defaultdict(dict)
+        self._left_out: dict[str, set[int]] = defaultdict(set)
+
+    def copy(self, table: Table) -> int:
+        step = 1 if table.name == "snapshots" else _ROWS_AT_A_TIME  # Each may be hundreds of MiB.
+        query = select(table).order_by(*table.primary_key).execution_options(yield_per=step)
+        present, count = None, 0
+        for batch in self._source.execute(query).mappings().partitions():
+            rows = [row for row in map(dict, batch) if self._translate(table, row)]
+            if present is None or table.name == "results":
+                present = self._present(table, rows)
+            new = [row for row in rows if self._is_new(table, row, present)]
+            if "id" not in table.c:
+                insert_missing(self._target, table, new)
+            elif new:
+                moved = [row | {"id": row["id"] + self.offsets[table.name]} for row in new]
+                self._target.execute(insert(table), moved)
+            count += len(new)
+        return count
+
+    def _translate(self, table: Table, row: Row) -> bool:
+        """False for a row that hangs on one that is left out."""
+        for key in table.foreign_keys:
+            parent, old = key.column.table.name, row[key.parent.name]
+            if old in self._left_out[parent]:
+                return self._leave_out(table, row)
+            if old is not None:
+                row[key.parent.name] = self.known[parent].get(old, old + self.offsets[parent])
+        row |= _AS_A_GUEST.get(table.name, {}) if self.joining else {}
+        return True
+
+    def _is_new(self, table: Table, row: Row, present: dict[Identity, Row]) -> bool:
+        if same := next(filter(None, map(present.get, _identities(table, row))), None):
+            if table.name == "cases":
+                require_alike(*((it["name"], it["unit"], it["better"]) for it in (row, same)))
+            self.known[table.name][row["id"]] = same["id"]
+            return False
+        # A run is added once, and whole: one that has not ended comes with a later export.
+        unfinished = self.joining and table.name == "runs" and row["state"] in OPEN
+        if unfinished or ("run_id" in row and row["run_id"] <= self.offsets["runs"]):
+            return self._leave_out(table, row)
+        return True
+
+    def _leave_out(self, table: Table, row: Row) -> bool:
+        if "id" in row:
+            self._left_out[table.name].add(row["id"])
+        return False
+
+    def _present(self, table: Table, rows: list[Row]) -> dict[Identity, Row]:
+        """The target's own rows, by identity. Of its results, those that may be among `rows`."""
+        if not (self.joining and table.name in _IDENTITIES):
+            return {}
+        query: Any = select(table).where(table.c.id <= self.offsets[table.name])
+        if table.name == "results":
+            if not (times := [row["measured_at"] for row in rows]):
+                return {}
+            among = table.c.series_id.in_({row["series_id"] for row in rows})
+            query = query.where(among, table.c.measured_at.between(min(times), max(times)))
+        own = [dict(it) for it in self._target.execute(query).mappings()]
+        if table.name == "cases":
+            by_id = {row["id"]: row for row in own}
+            former = self._target.execute(select(FormerName.case_id, FormerName.name))
+            own[:0] = [by_id[case] | {"name": name} for case, name in former]
+        return {identity: row for row in own for identity in _identities(table, row)}
 
 
-def _identities(table: Table, row: Row) -> list[tuple[Any, ...]]:
+def _identities(table: Table, row: Row) -> list[Identity]:
     found = (tuple(row[name] for name in names) for names in _IDENTITIES.get(table.name, ()))
     return [it for it in found if it != (None,)]
-
-
-def _take_as_known(table: Table, row: Row, same: Row, ids: _Ids) -> None:
-    if table.name == "cases" and (
-        conversion(row["unit"], same["unit"]) != 1 or row["better"] != same["better"]
-    ):
-        raise BadInput(
-            f'"{row["name"]}" is in {row["unit"]} in the file, and in {same["unit"]} here: '
-            "rename one of them with `benchfleet rename`"
-        )
-    ids.known[table.name][row["id"]] = same["id"]
-    if table.name == "runs":
-        ids.dropped["runs"].add(row["id"])

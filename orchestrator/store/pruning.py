@@ -1,13 +1,14 @@
 """Drops what is bulky and old. Results, gates' verdicts and alerts stay."""
 
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import delete, exists, func, select, update
 
-from benchfleet.orchestrator.store import runs
-from benchfleet.orchestrator.store.database import Database, Transaction, now
+from benchfleet.orchestrator.store import leases, runs
+from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction, now
 from benchfleet.orchestrator.store.models import Job, Result, Run, Samples, Series, Snapshot
 
 _RESULTS_AT_A_TIME = 50_000  # So that no other writer waits long.
@@ -36,8 +37,11 @@ def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Count
     for start in range(0, last + 1, _RESULTS_AT_A_TIME):
         with database.writing() as transaction:
             drop("samples", transaction, _old_samples(start, moment - age))
-    if not dry_run and counts.total():
-        database.compact()
+    with database.reading() as transaction:
+        undisturbed = not leases.any_of_a_run(transaction)
+    if undisturbed and not dry_run and counts.total():
+        with suppress(DatabaseUnavailable):  # It needs room; without it, freed pages are reused.
+            database.compact()
     return counts
 
 

@@ -55,7 +55,7 @@ _COLUMNS = {
 
 
 def joined(*columns: Any) -> Select[Any]:
-    """Columns of series, with their case, project, node and cpu."""
+    """Columns of series, with their case, project, node, cpu and device."""
     return (
         select(*columns)
         .select_from(Series)
@@ -63,12 +63,13 @@ def joined(*columns: Any) -> Select[Any]:
         .join(Project)
         .join(Node, Series.node_id == Node.id)
         .outerjoin(Cpu, Series.cpu_id == Cpu.id)
+        .outerjoin(Device, Series.device_id == Device.id)
     )
 
 
 def may_match(patterns: Sequence[str]) -> ColumnElement[bool]:
     """Narrows by the patterns' literal beginnings; `wanted` has the last word."""
-    beginnings = {re.split(r"[*?\[]", pattern)[0].rstrip("/") for pattern in patterns}
+    beginnings = {re.split(r"[*?\[]|\w+=", pattern)[0].rstrip("/") for pattern in patterns}
     if not 0 < len(beginnings) < 200:  # SQLite limits an expression's depth.
         return true()
     return or_(*(Case.name.startswith(one, autoescape=True) for one in beginnings))
@@ -95,7 +96,6 @@ def find(
     link = Result.id == Series.latest_result_id if latest else Result.series_id == Series.id
     query = joined(*_COLUMNS.values(), *rates).join(Result, link).where(may_match(patterns))
     query = query.outerjoin(Revision, Result.revision_id == Revision.id)
-    query = query.outerjoin(Device, Series.device_id == Device.id)
     for column, value in ((Result.run_id, run), (Project.name, project), (Revision.name, revision)):
         if value is not None:
             query = query.where(column == value)

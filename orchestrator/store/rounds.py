@@ -28,6 +28,7 @@ from benchfleet.orchestrator.store.series import (
     new_names,
     refresh_latest,
     series_ids,
+    series_on_device,
     stored_cases,
 )
 
@@ -99,7 +100,8 @@ def _results(
     for setting in {it.params.get("device", CPU) for it in specs}:
         own = [cases[it.name].id for it in specs if it.params.get("device", CPU) == setting]
         device = nodes.device_id(transaction, report.machine, setting)
-        series |= series_ids(transaction, own, ids.node, ids.cpu, device)
+        find = series_ids if setting == CPU else series_on_device
+        series |= find(transaction, own, ids.node, ids.cpu, device)
     results = {
         result.series_id: result
         for batch in batches(list(series.values()))

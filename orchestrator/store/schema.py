@@ -73,8 +73,6 @@ def _migrate_sqlite(engine: Engine) -> None:
             with closing(sqlite3.connect(backup)) as copy:
                 driver.backup(copy)
             _log.warning("upgrading the database to schema %s; the old one is %s", HEAD, backup)
-        # With a write-ahead log, readers and the writer do not block each other.
-        driver.execute("PRAGMA journal_mode = WAL")
         driver.execute("PRAGMA foreign_keys = OFF")  # SQLite alters a table by making it anew.
         try:
             with connection.execution_options(writing=True).begin():

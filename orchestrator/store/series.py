@@ -34,7 +34,7 @@ def stored_cases(
     """By name. A case keeps the unit and direction with which it was first stored."""
     found: dict[str, StoredCase] = {}
     for batch in batches(sorted(cases, key=lambda case: case.name)):  # One order: no deadlock.
-        query = select(Case.name, Case.id, Case.unit, Case.better).where(
+        query = select(Case.name, Case.id, Case.unit, Case.better, Case.op).where(
             Case.project_id == project, Case.name.in_([case.name for case in batch])
         )
         rows = transaction.execute(query).all()
@@ -44,6 +44,11 @@ def stored_cases(
                 transaction, Case, [_case_row(project, it) for it in batch if it.name not in known]
             )
             rows = transaction.execute(query).all()
+        bare = {row.name: row.id for row in rows if row.op is None}
+        for case in (it for it in batch if it.name in bare and "op" in it.params):
+            known_now = _case_row(project, case)  # A file without these brought it first.
+            parts = {name: known_now[name] for name in ("suite", "params", "op", "dtype")}
+            transaction.execute(update(Case).filter_by(id=bare[case.name]).values(parts))
         found |= {row.name: StoredCase(row.id, row.unit, row.better) for row in rows}
     return found
 
@@ -78,6 +83,23 @@ def series_ids(
     return found
 
 
+def series_on_device(
+    transaction: Transaction, cases: Sequence[int], node: int, cpu: int | None, device: int | None
+) -> dict[int, int]:
+    """A skip for want of the device belongs to the series that it had, or that it will have."""
+    own = (Series.case_id.in_(cases), Series.node_id == node, Series.cpu_id == cpu)
+    rows = transaction.scalars(select(Series).where(*own).order_by(Series.latest_result_id)).all()
+    if device is None:
+        last = {it.case_id: it.id for it in rows}
+        return last | series_ids(transaction, [it for it in cases if it not in last], node, cpu)
+    had_one = {it.case_id for it in rows if it.device_id}
+    for it in (it for it in rows if it.case_id not in had_one):
+        if not transaction.scalar(select(func.count(Result.value)).filter_by(series_id=it.id)):
+            it.device_id = device
+    transaction.flush()
+    return series_ids(transaction, cases, node, cpu, device)
+
+
 def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
     """Point each series at its newest result, so that listing them reads no history."""
     own = select(Result.id).where(Result.series_id == Series.id)
@@ -103,10 +125,7 @@ def join_histories(transaction: Transaction, old: str, new: str, project: str | 
         source.name = new
         _remember(transaction, source.id, source.id, old, new)
         return []
-    if conversion(source.unit, target.unit) != 1 or source.better != target.better:
-        raise BadInput(
-            f'"{old}" is in {source.unit} and "{new}" in {target.unit}: they cannot be joined'
-        )
+    require_alike(*((it.name, it.unit, it.better) for it in (source, target)))
     _remember(transaction, source.id, target.id, old, new)
     joined = []
     for one in transaction.scalars(select(Series).filter_by(case_id=source.id)).all():
@@ -120,6 +139,14 @@ def join_histories(transaction: Transaction, old: str, new: str, project: str | 
     transaction.execute(delete(Case).filter_by(id=source.id))
     refresh_latest(transaction, joined)
     return joined
+
+
+def require_alike(*cases: tuple[str, str, str]) -> None:
+    """Two cases, each as its name, unit and better direction."""
+    (_, unit, better), (_, other_unit, other_better) = cases
+    if conversion(unit, other_unit) != 1 or better != other_better:
+        first, second = ('"{}" in {} with {} being better'.format(*it) for it in cases)
+        raise BadInput(f"{first} and {second} cannot be joined: rename one")
 
 
 def _remember(transaction: Transaction, source: int, target: int, old: str, new: str) -> None:

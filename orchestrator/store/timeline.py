@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from benchfleet.orchestrator.records import Kind
-from benchfleet.orchestrator.store.database import Transaction
+from benchfleet.orchestrator.store.database import Transaction, batches
 from benchfleet.orchestrator.store.models import (
     Case,
     Environment,
@@ -73,8 +73,8 @@ def environments(transaction: Transaction, node: str) -> list[tuple[datetime, Ma
 
 
 def run_times(transaction: Transaction, runs: Sequence[int]) -> dict[int, datetime]:
-    rows = transaction.execute(select(Run.id, Run.created_at).where(Run.id.in_(runs)))
-    return {row[0]: row[1] for row in rows}
+    queries = (select(Run.id, Run.created_at).where(Run.id.in_(it)) for it in batches(runs))
+    return {row[0]: row[1] for query in queries for row in transaction.execute(query)}
 
 
 def measured_runs(transaction: Transaction, most: int) -> list[int]:

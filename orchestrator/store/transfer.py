@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database, sqlite_url
 from benchfleet.orchestrator.store.merge import Merged, merge
 
@@ -19,7 +20,7 @@ def export(database: Database, file: Path) -> Merged:
             with Database(sqlite_url(draft := Path(folder, "export.db"))) as target:
                 merged = _copy(database, target)
             with closing(sqlite3.connect(draft)) as connection:
-                connection.execute("PRAGMA journal_mode = DELETE")  # So that it is one file.
+                connection.execute("PRAGMA journal_mode = DELETE")  # Readable in any folder.
             draft.rename(file)
     except OSError as error:
         raise BadInput(f"cannot write {file}: {error.strerror}") from None
@@ -30,6 +31,8 @@ def restore(database: Database, file: Path) -> Merged:
     """All of it or nothing. An older one is upgraded in a copy, so the file stays as it is."""
     if not file.is_file():
         raise BadInput(f"there is no file {file}")
+    if database.on_sqlite and _attended(database):
+        raise BenchfleetError("a run or a gate is under way, and this would stop it: wait for it")
     with tempfile.TemporaryDirectory() as folder:
         try:
             with (
@@ -44,6 +47,11 @@ def restore(database: Database, file: Path) -> Merged:
             raise BadInput(f"cannot read {file} as an export: {error}") from None
         with source:
             return _copy(source, database)
+
+
+def _attended(database: Database) -> bool:
+    with database.reading() as transaction:
+        return leases.any_of_a_run(transaction)
 
 
 def _copy(source: Database, target: Database) -> Merged:

@@ -6,14 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
+from filelock import Timeout
+
+from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.folders import cache_folder, data_folder
+from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.bench import describe
+from benchfleet.agent.measure.host_lock import host_lock
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.tasks import VERSION
 from benchfleet.kernels.fingerprint import fingerprint
 from benchfleet.orchestrator.reports.units import quantity
 from benchfleet.orchestrator.store import latest, leases, nodes, schema
@@ -46,19 +50,28 @@ class Finding:
 
 
 def examine(url: str | None) -> list[Finding]:
-    return [*_database(url), *_disk(), *_this_machine()]
+    found: list[Finding] = []
+    for check, findings in (
+        ("database", _database(url)),
+        ("disk", _disk()),
+        ("versions", _this_machine()),
+    ):
+        try:
+            found += findings
+        except DatabaseUnavailable as error:
+            advice = "check its URL, and that its server runs"
+            found.append(Finding(check, Level.FAILED, str(error), advice))
+        except (BenchfleetError, OSError) as error:
+            found.append(Finding(check, Level.FAILED, str(error)))
+    return found
 
 
 def _database(url: str | None) -> Iterator[Finding]:
-    try:
-        with Database(url) as database, database.reading() as transaction:
-            yield Finding("database", Level.OK, f"{database}, schema {schema.HEAD}")
-            yield from _fleet(transaction)
-    except DatabaseUnavailable as error:
-        advice = "check its URL, and that its server runs"
-        yield Finding("database", Level.FAILED, str(error), advice)
-    except BenchfleetError as error:
-        yield Finding("database", Level.FAILED, str(error))
+    with Database(url) as database, database.reading() as transaction:
+        yield Finding("database", Level.OK, f"{database}, schema {schema.HEAD}")
+        yield from _fleet(transaction)
+        if database.on_sqlite:
+            yield from _disk(Path(str(database.url.database)).absolute().parent)
 
 
 def _fleet(transaction: Transaction) -> Iterator[Finding]:
@@ -82,8 +95,8 @@ def _fleet(transaction: Transaction) -> Iterator[Finding]:
         yield Finding("versions", Level.WARNING, found, "install the same benchfleet everywhere")
 
 
-def _disk() -> Iterator[Finding]:
-    free, folder = min((shutil.disk_usage(it).free, it) for it in (data_folder(), cache_folder()))
+def _disk(folder: Path | None = None) -> Iterator[Finding]:
+    free = shutil.disk_usage(folder := folder or cache_folder()).free
     level = Level.FAILED if free < _FULL_DISK else Level.WARNING if free < _LOW_DISK else Level.OK
     advice = None if level == Level.OK else "make room, or run `benchfleet db prune`"
     yield Finding("disk", level, f"{quantity(free, 'bytes')} free for {folder}", advice)
@@ -91,10 +104,14 @@ def _disk() -> Iterator[Finding]:
 
 def _this_machine() -> Iterator[Finding]:
     try:
-        machine = describe(node := NodeSettings(), fresh_gpus=True)
-    except BenchfleetError as error:
-        yield Finding("versions", Level.FAILED, str(error), "install benchfleet again")
-        return
+        with host_lock().acquire(timeout=0):
+            yield from _at_rest()
+    except Timeout:
+        yield Finding("noise", Level.OK, "this machine is being measured, so it is left alone")
+
+
+def _at_rest() -> Iterator[Finding]:
+    machine = describe(node := NodeSettings(), fresh_gpus=True)
     facts = machine.environment
     versions = "".join(f", {it} {facts[it]}" for it in ("python", "numba", "wgpu") if it in facts)
     yield Finding("versions", Level.OK, f"benchfleet {VERSION}{versions}")

@@ -48,8 +48,9 @@ def node_rows(
     current = {
         it.node: it for it in sorted(waiting, key=lambda it: (it.state == State.RUNNING, -it.id))
     }
-    last_runs = dict(sorted({(one.node, one.run) for one in found}))
-    started = timeline.run_times(transaction, list(last_runs.values()))
+    ran = {(one.node, one.run) for one in found}
+    started = timeline.run_times(transaction, list({run for _, run in ran}))
+    last_runs = dict(sorted(ran, key=lambda pair: started[pair[1]]))
     return [
         _node_fields(node)
         | {"noise": _usual_noise(transaction, node.name)}

@@ -27,7 +27,7 @@ class Trouble:
 def fleet_troubles(transaction: Transaction, nodes: Sequence[Row]) -> list[Trouble]:
     """From the rows of `node_rows`. The gravest come first."""
     found = []
-    if down := leases.is_fleet(transaction) and not leases.holder(transaction, leases.FLEET):
+    if down := leases.coordinator_is_down(transaction):
         found.append(
             Trouble(
                 "The coordinator is down, so no node takes work",

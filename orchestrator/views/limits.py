@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
+from benchfleet.kernels.gpu.names import CPU, SHARE_OF
 from benchfleet.orchestrator.records import BUILT_IN, Latest
 from benchfleet.orchestrator.reports.sheet import Row
 from benchfleet.orchestrator.views.standings import Scope, standings
@@ -19,7 +20,7 @@ def usual(rows: Sequence[Row]) -> list[Row]:
         row
         for row in rows
         if row["project"] == BUILT_IN and row["rates"] and "isa" not in row["params"]
-        if plain.items() <= row["params"].items() and row["params"].get("device", "cpu") == "cpu"
+        if plain.items() <= row["params"].items() and row["params"].get("device", CPU) == CPU
     ]
 
 
@@ -75,7 +76,7 @@ def device_shares(rows: Sequence[Row]) -> list[Row]:
     return [
         {
             "set": f"{row['params']['device']}, {row['case'].split('/')[3]}",
-            "device": name.removeprefix("share of "),
+            "device": name.removeprefix(SHARE_OF),
             "share": share,
             "rate": row["rates"]["flop/s"] * share,
         }
@@ -89,7 +90,7 @@ def among_twins(found: Sequence[Latest]) -> list[Row]:
     return [
         {"work": work, "scope": scope, "node": node, "value": score, "low": None, "high": None}
         for scope in Scope
-        for work, stands in standings(found, scope).items()
+        for work, stands in standings([it for it in found if not it.device], scope).items()
         for node, score in stands.scores.items()
         if len(stands.scores) > 1
     ]

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.kernels.case import format_bytes
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter, gpu_names
-from benchfleet.kernels.vector.target import LEVELS
+from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.reports.sheet import Sheet, field
 
 
@@ -13,9 +13,7 @@ def machine_sheet(cpu: Cpu, machine: Machine | None = None) -> Sheet:
     """Without `machine`, from a saved description."""
     environment, adapters = (machine.environment, machine.adapters) if machine else ({}, ())
     gpus = machine.gpus if machine else []
-    levels = [
-        it.name for it in LEVELS if it.arch == cpu.arch and set(it.needs) <= set(cpu.features)
-    ]
+    levels = [it.name for it in levels_of(cpu.arch, cpu.features)]
     facts = [
         ("name", cpu.name),
         ("arch", cpu.arch),

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from benchfleet.agent.measure.messages import Status
 from benchfleet.kernels.case import format_bytes
 from benchfleet.orchestrator.analysis.caches import cache_levels, read_curve
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
@@ -25,7 +24,7 @@ _HEADLINES = {
     "matmul/gemm/f32/1024x1024x1024": "f32 gemm, one core",
     "matmul/gemm/f32/1024x1024x1024/threads=all": "f32 gemm, all cores",
 }
-_MEMORY, _MEMORY_ALL = "bandwidth/read/256MiB", "bandwidth/read/64MiB/threads=all"
+MEMORY, MEMORY_ALL = "bandwidth/read/256MiB", "bandwidth/read/64MiB/threads=all"
 _INTERNAL = ("id", "series", "environment_id")
 MAIN_FIELDS = (
     "case",
@@ -102,10 +101,14 @@ def _note(row: Row) -> str:
 
 def headline_sheet(rows: Sequence[Row]) -> Sheet:
     """A few figures for each node, each beside its limit."""
-    ok = {(row["node"], row["case"]): row for row in rows if row["status"] == Status.OK}
+    ok = {
+        (row["node"], row["case"]): row
+        for row in rows
+        if row["rates"] and row["project"] == BUILT_IN
+    }
     lines = []
     for node in sorted({node for node, _ in ok}):
-        if (one := ok.get((node, _MEMORY))) and (every := ok.get((node, _MEMORY_ALL))):
+        if (one := ok.get((node, MEMORY))) and (every := ok.get((node, MEMORY_ALL))):
             rate, most = one["rates"]["bytes/s"], every["rates"]["bytes/s"]
             limit = {"rate": most, "unit": "bytes/s", "source": "all cores", "share": rate / most}
             lines.append({**one, "figure": "memory read, one core", "limit": limit})

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 
 from benchfleet.kernels.case import format_bytes
-from benchfleet.kernels.vector.target import LEVELS
+from benchfleet.kernels.gpu.names import CPU
+from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.analysis.standings import (
     Speeds,
     Standing,
@@ -16,10 +17,11 @@ from benchfleet.orchestrator.analysis.standings import (
 from benchfleet.orchestrator.records import BUILT_IN, CaseRecord, Latest, NodeRecord
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, field
 from benchfleet.orchestrator.reports.units import natural_order, quantity, times
+from benchfleet.orchestrator.views.results import MEMORY, MEMORY_ALL
 
 _CEILINGS = {
-    "memory read, one core": ("bandwidth/read/256MiB", "bytes/s"),
-    "memory read, all cores": ("bandwidth/read/64MiB/threads=all", "bytes/s"),
+    "memory read, one core": (MEMORY, "bytes/s"),
+    "memory read, all cores": (MEMORY_ALL, "bytes/s"),
     "f32 peak, one core": ("matmul/peak/f32", "flop/s"),
     "f32 peak, all cores": ("matmul/peak/f32/threads=all", "flop/s"),
 }
@@ -34,13 +36,13 @@ def work_of(case: CaseRecord) -> str:
     """Its kind of work: a suite, with its project or device where that needs saying."""
     if case.project != BUILT_IN:
         return case.project if case.suite == case.project else f"{case.project}: {case.suite}"
-    device = case.params.get("device", "cpu")
-    return case.suite if device == "cpu" else f"{case.suite} on {device}"
+    device = case.params.get("device", CPU)
+    return case.suite if device == CPU else f"{case.suite} on {device}"
 
 
 def _counts(case: CaseRecord, scope: Scope) -> bool:
     params = case.params
-    if "core" not in params or params.get("device", "cpu") != "cpu":
+    if "core" not in params or params.get("device", CPU) != CPU:
         return True  # It has no thread count of ours.
     usual = params["core"] == "performance" and params["memory"] == "local" and "isa" not in params
     return usual and params["threads"] == (1 if scope == Scope.CORE else "all")
@@ -160,7 +162,7 @@ def by_feature(nodes: Sequence[NodeRecord], found: Sequence[Latest], feature: st
 
 def by_level(node: NodeRecord, found: Iterable[Latest]) -> Sheet:
     """Each instruction-set level against the lowest one measured."""
-    levels = [it.name for it in LEVELS if it.arch == node.arch and set(it.needs) <= node.features]
+    levels = [it.name for it in levels_of(node.arch, node.features)]
     speeds: dict[str, dict[str, float]] = defaultdict(dict)
     for one in sorted(found, key=lambda it: "isa" in it.case.params):
         if levels and "core" in one.case.params:

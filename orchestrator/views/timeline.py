@@ -41,7 +41,8 @@ def history_sheet(
             )
             rows.append(
                 mark._asdict()
-                | {"node": one.node, "cpu_name": one.cpu_name, "series": one.id, "unit": unit}
+                | {"node": one.node, "hardware": one.device or one.cpu_name, "series": one.id}
+                | {"unit": unit}
                 | {
                     "environment": describe(changed) or None,
                     "link": links.commit(address, mark.revision),

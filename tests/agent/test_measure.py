@@ -2,17 +2,16 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import pairwise
 
 import psutil
 import pytest
 
-from benchfleet.agent.measure.bench import Bench, _note, describe, start_worker
+from benchfleet.agent.measure.bench import Bench, _note, describe
 from benchfleet.agent.measure.messages import RoundRequest, Status
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
-from benchfleet.kernels import catalog, entry
+from benchfleet.kernels import catalog
 from support import needs
 from support.commands import alive, wait_until
 from support.simulation import AVX512, NEON, machine
@@ -78,11 +77,6 @@ def test_a_host_runs_one_round_at_a_time(unruly):
         )
     for earlier, later in pairwise(reports):
         assert earlier.started + earlier.seconds <= later.started + 0.01
-
-
-def test_a_worker_lists_its_cases():
-    with closing(start_worker(NodeSettings())) as worker:
-        assert worker.ask("list", 60)["cases"] == entry.names()
 
 
 def test_what_a_node_cannot_run_is_skipped_with_the_reason():

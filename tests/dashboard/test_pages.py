@@ -172,8 +172,9 @@ def test_every_page_works_with_a_read_only_role(postgres_server, monkeypatch):
 
 def test_every_page_works_with_imported_results_alone(tmp_path):
     rows = [
-        f"parse,{node},{1 + at % 3 / 100 + (at > 9) / 2 + len(node)},ms,2026-01-{at + 1:02}"
+        f"{case},{node},{1 + at % 3 / 100 + (at > 9) / 2 + len(node)},ms,2026-01-{at + 1:02}"
         for node in ("a", "bb")
+        for case in ("parse", "bandwidth/read/256MiB", "bandwidth/read/64MiB/threads=all")
         for at in range(20)
     ]
     (file := tmp_path / "results.csv").write_text("\n".join(["case,node,value,unit,date", *rows]))

@@ -6,7 +6,7 @@ from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, format_bytes, parse_bytes
 from benchfleet.kernels.vector.target import Target, Unsupported
 
-ALL = catalog.select(list(catalog.SUITES), cores=16)
+ALL = catalog.select(catalog.profile_patterns("full"), cores=16)
 
 
 def names(*patterns, cores=4, **options):

@@ -92,6 +92,28 @@ def test_a_laptops_results_join_a_labs_once(database, database_url, tmp_path):
     histories.store(database, histories.entries("parse", "new", [1]))  # New ids do not collide.
 
 
+def test_a_later_export_brings_its_decisions_and_follows_a_rename(database, database_url, tmp_path):
+    values, laptop = histories.noisy(40, at30=0.2), f"sqlite:///{tmp_path}/laptop.db"
+    with Database(laptop) as own:
+        histories.store(own, histories.entries("parse", "laptop", values[:30]))
+        db(database_url, "restore", own.url.database)
+        in_process("rename", "parse", "decode", "--db", database_url)
+        histories.store(own, histories.entries("parse", "laptop", values[30:], 30))
+        in_process("detect", "--db", laptop)
+        in_process("alerts", "dismiss", 1, "--db", laptop)
+        db(database_url, "restore", own.url.database)
+    assert [it.case for it in read(database, results.find, every=True)] == ["decode"] * 40
+    assert [it.state for it in read(database, alerts.list_alerts)] == ["dismissed"]
+
+
+def test_another_labs_nodes_runs_and_schedules_do_no_work_here(database, database_url):
+    histories.store(database, histories.entries("other", "lab", [1]))
+    db(database_url, "restore", KEPT)
+    found = contents(database_url)
+    assert not read(database, runs.list_open) and not any(it.in_fleet for it in found["nodes"])
+    assert [it.next_at for it in found["schedules"]] == [None]
+
+
 def test_a_clash_of_units_restores_nothing(database, database_url):
     histories.store(database, histories.entries("parse/json", "a", [1], unit="bytes"))
     before = contents(database_url)
@@ -151,7 +173,7 @@ def test_pruning_keeps_results_alerts_and_verdicts(filled, home, tmp_path):
     assert {it for it in after if after[it] != before[it]} == {"samples", "jobs", "snapshots"}
     assert after["samples"] and not after["snapshots"]
     in_process("gate", "--run", 2, "--db", filled)
-    assert "needs a unit" in db(filled, "prune", "--older-than", "30", status=2).stderr
+    assert "days or hours" in db(filled, "prune", "--older-than", "6m", status=2).stderr
 
 
 def test_several_commands_at_once_on_one_new_sqlite_file_all_succeed(tmp_path):
@@ -162,4 +184,5 @@ def test_several_commands_at_once_on_one_new_sqlite_file_all_succeed(tmp_path):
         commands.append(["import", file, "--project", "shared"])
     started = [subprocess.Popen([BENCHFLEET, *it], stdout=subprocess.DEVNULL) for it in commands]
     assert [it.wait() for it in started] == [0] * len(commands)
-    assert len(as_json("results", "case*")) == 1200 and len(as_json("runs")) == 8
+    assert len(as_json("results", "case*")) == 1200
+    assert [run["state"] for run in as_json("runs")].count("done") == 7

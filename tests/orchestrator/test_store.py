@@ -159,6 +159,8 @@ def test_a_database_that_cannot_be_used_is_explained_without_its_password(tmp_pa
     with pytest.raises(BenchfleetError, match="cannot use the database") as caught:
         Database(f"postgresql://me:hush@/x?host={tmp_path}&password=hush")
     assert "hush" not in str(caught.value)
+    with pytest.raises(BadInput, match=r"^(?!.*ush).*%40"):
+        Database("postgresql://me:h@ush@localhost/x")
     (tmp_path / "notes").write_text("not a database" * 100)
     with pytest.raises(BenchfleetError, match="not a database"):
         Database(f"sqlite:///{tmp_path}/notes")

@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+from benchfleet.agent import VERSION
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.tasks import VERSION
 from benchfleet.kernels.gpu.names import Adapter
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.gate import asking

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchfleet.agent.measure.bench import Bench, describe
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
@@ -82,13 +83,15 @@ def test_a_name_that_cannot_run_says_why(pattern, message):
 
 def test_another_card_starts_a_series_and_another_driver_does_not(database):
     cards = [("Old (driver 1)", 1, "1"), ("Old (driver 2)", 1, "2"), ("New", 2, "2")]
-    for name, number, driver in cards:
-        node = SimulatedNode(with_cards(listed(name, "DiscreteGPU", number, driver)))
+    present = [SimulatedNode(with_cards(listed(it[0], "DiscreteGPU", *it[1:]))) for it in cards]
+    lacking = SimulatedNode(statuses={f"{COPY}/device=gpu": Status.SKIPPED})
+    for node in (lacking, present[0], lacking, *present[1:]):
         coordinator = Coordinator(database, SimulatedCluster(a=node))
         steps(coordinator, 2)
         finish(database, coordinator, submit(database, Request((COPY, f"{COPY}/device=gpu"))))
     found = read(database, results.find)
     assert sorted(str(it.device) for it in found) == ["New", "None", "Old (driver 1)"]
+    assert len(read(database, results.find, ["bandwidth/device=gpu", "device=all"])) == 2
     assert read(database, nodes.get, "a").gpus == ("New",)
 
 
