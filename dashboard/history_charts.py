@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
+import pandas as pd
+import streamlit as st
 
 from benchfleet.dashboard.charts import of
 from benchfleet.dashboard.colours import BETTER, GREY, WORSE
@@ -11,72 +13,85 @@ from benchfleet.orchestrator.reports.sheet import Row
 from benchfleet.orchestrator.reports.units import moment, percent, quantity, scale_for
 
 PICKED = "picked"  # The selection that a click on a point makes.
+_ACROSS_TIME = {
+    "field": "x",
+    "type": "temporal",
+    "title": None,
+    "scale": {"type": "utc", "padding": 12},
+    "axis": {"tickCount": 8},
+}
 
 
-def history(
-    rows: Sequence[Row], nodes: Any, better: str, *, by_revision: bool, height: int = 400
-) -> Any:
-    """From the rows of `history_sheet`."""
+def show_history(
+    rows: Sequence[Row], nodes: Any, better: str, *, by_revision: bool, **options: Any
+) -> None:
+    """From the rows of `history_sheet`. It is plain Vega-Lite: Altair would take 0.4 s for it."""
     factor, unit = scale_for(max(row["value"] for row in rows), rows[0]["unit"])
     ordered = sorted(rows, key=lambda row: ((by_revision and row["position"]) or 0, row["time"]))
     places = {name: at for at, name in enumerate(dict.fromkeys(row["revision"] for row in ordered))}
-    points = [
+    points = pd.DataFrame(
         _point(row, factor)
         | {"x": places[row["revision"]] if by_revision else row["time"].isoformat()}
         for row in ordered
+    )
+    wide = bool(0 < 5 * points.y.min() < points.y.max())
+    scale = {"type": "log" if wide else "linear", "zero": False, "nice": not wide, "padding": 18}
+    up = _field("y", title=f"{unit} ({better} is better)", scale=scale)
+    chart = {
+        "params": [{"name": "revisions", "value": [str(name)[:7] for name in places]}],
+        "encoding": {"x": _across_revisions(len(places)) if by_revision else _ACROSS_TIME},
+        "layer": _layers(up, *(it.to_dict() for it in nodes), crowded=len(points) > 150),
+    }
+    st.vega_lite_chart(points, chart, width="stretch", height=400, **options)
+
+
+def _field(name: str, kind: str = "quantitative", **more: object) -> dict[str, object]:
+    return {"field": name, "type": kind, **more}
+
+
+def _across_revisions(count: int) -> dict[str, object]:
+    axis = {"values": list(range(0, count, count // 10 + 1)), "labelExpr": "revisions[datum.value]"}
+    scale = {"padding": 12, "nice": False, "zero": False}
+    return _field("x", title="revision", axis=axis, scale=scale)
+
+
+def _layers(up: object, colour: object, shape: object, *, crowded: bool) -> list[object]:
+    tips = [
+        _field(it, "nominal") for it in ("node", "hardware", "value", "when", "revision", "note")
     ]
-    across = alt.X(
-        "x:T", title=None, scale=alt.Scale(type="utc", padding=12), axis=alt.Axis(tickCount=8)
-    )
-    if by_revision:
-        names = [str(name)[:7] for name in places]
-        labels = alt.Axis(
-            values=list(range(0, len(names), len(names) // 10 + 1)),
-            labelExpr="revisions[datum.value]",
-        )
-        across = alt.X(
-            "x:Q",
-            title="revision",
-            axis=labels,
-            scale=alt.Scale(padding=12, nice=False, zero=False),
-        )
-    values = [point["y"] for point in points]
-    wide = min(values) > 0 and max(values) > 5 * min(values)
-    scale = alt.Scale(type="log" if wide else "linear", zero=False, nice=not wide, padding=18)
-    up = alt.Y("y:Q", title=f"{unit} ({better} is better)", scale=scale)
-    base, colour = of(points).encode(across), nodes[0]
-    band = base.mark_area(opacity=0.15).encode(
-        alt.Y("low:Q"), alt.Y2("high:Q"), colour, detail="series:N"
-    )
-    line = base.mark_line(strokeWidth=1.5).encode(up, colour, detail="series:N")
-    tips = ["node:N", "hardware:N", "value:N", "when:N", "revision:N", "note:N"]
-    dots = base.mark_point(
-        filled=True, opacity=1, size=22 if len(points) > 150 else 55, cursor="pointer"
-    )
-    dots = dots.encode(up, *nodes, tooltip=tips).add_params(
-        alt.selection_point(PICKED, fields=["result"], toggle=False)
-    )
-    steps = base.transform_filter("datum.step != ''").encode(up, tooltip=tips)
-    marks = [
-        layer
-        for kind, shade in (("regression", WORSE), ("improvement", BETTER))
-        for own in [steps.transform_filter(alt.datum.kind == kind)]
-        for layer in (
-            own.mark_point(size=260, strokeWidth=2, color=shade, opacity=1),
-            # Only the uppermost at each place is labelled, or labels would cover each other.
-            own.transform_joinaggregate(top="max(y)", groupby=["x"])
-            .transform_filter("datum.y == datum.top")
-            .mark_text(dx=-14, dy=-12, align="right", color=shade, fontWeight="bold")
-            .encode(text="step:N"),
-        )
-    ]
-    moved = base.transform_filter("datum.moved").mark_rule(
-        color=GREY, strokeDash=[4, 3], strokeWidth=1.5
-    )
-    chart = alt.layer(band, moved.encode(tooltip=tips), line, *marks, dots).properties(
-        height=height
-    )
-    return chart.add_params(alt.param("revisions", value=names)) if by_revision else chart
+    by_series = {"color": colour, "detail": _field("series", "nominal")}
+    shade = {"condition": {"test": "datum.kind == 'regression'", "value": WORSE}, "value": BETTER}
+    stepped = {"filter": "datum.step != ''"}
+    band = {
+        "mark": {"type": "area", "opacity": 0.15},
+        "encoding": {"y": _field("low"), "y2": {"field": "high"}, **by_series},
+    }
+    environments = {
+        "transform": [{"filter": "datum.moved"}],
+        "mark": {"type": "rule", "color": GREY, "strokeDash": [4, 3], "strokeWidth": 1.5},
+        "encoding": {"tooltip": tips},
+    }
+    line = {"mark": {"type": "line", "strokeWidth": 1.5}, "encoding": {"y": up, **by_series}}
+    rings = {
+        "transform": [stepped],
+        "mark": {"type": "point", "size": 260, "strokeWidth": 2, "opacity": 1},
+        "encoding": {"y": up, "color": shade},
+    }
+    uppermost = {"joinaggregate": [{"op": "max", "field": "y", "as": "top"}], "groupby": ["x"]}
+    labels = {  # Only one at each place, or they would cover each other.
+        "transform": [stepped, uppermost, {"filter": "datum.y == datum.top"}],
+        "mark": {"type": "text", "dx": -14, "dy": -12, "align": "right", "fontWeight": "bold"},
+        "encoding": {"y": up, "color": shade, "text": _field("step", "nominal")},
+    }
+    dot = {"type": "point", "filled": True, "opacity": 1, "cursor": "pointer"}
+    dots = {
+        "params": [
+            {"name": PICKED, "select": {"type": "point", "fields": ["result"], "toggle": False}}
+        ],
+        "mark": dot | {"size": 22 if crowded else 55},
+        "encoding": {"y": up, "color": colour, "shape": shape, "tooltip": tips},
+    }
+    return [band, environments, line, rings, labels, dots]
 
 
 def _point(row: Row, factor: float) -> dict[str, Any]:

@@ -57,10 +57,10 @@ def page(database: Database) -> None:
             placed = all(row["revision"] for row in sheet.rows)
             axis = controls.switch("Along", "along", ["revisions", "time"] if placed else ["time"])
         palette = colours.by_node(nodes.list_nodes(transaction), chosen)
-        chart = history_charts.history(
-            sheet.rows, palette, case.better, by_revision=axis == "revisions"
+        picking = {"key": _CHART, "on_select": _pick, "selection_mode": history_charts.PICKED}
+        history_charts.show_history(
+            sheet.rows, palette, case.better, by_revision=axis == "revisions", **picking
         )
-        charts.show(chart, key=_CHART, on_select=_pick, selection_mode=history_charts.PICKED)
         st.caption(
             "A band is the spread between processes, a ring a detected step, and a dashed line a "
             "change of environment. Click a point for its samples and its run."

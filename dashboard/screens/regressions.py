@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import streamlit as st
 
-from benchfleet.dashboard import charts, colours, controls, history_charts, tables
+from benchfleet.dashboard import colours, controls, history_charts, tables
 from benchfleet.orchestrator.records import NodeRecord
 from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.reports.sheet import Column, Sheet, field
@@ -146,11 +146,7 @@ def _chart(transaction: Transaction, alert: AlertRecord, known: Sequence[NodeRec
     sheet = history_sheet(transaction, series, series[0].unit, _BEFORE + _AFTER, until)
     placed = all(row["revision"] and row["position"] for row in sheet.rows)
     palette = colours.by_node(known, {it.node for it in series})
-    charts.show(
-        history_charts.history(
-            sheet.rows, palette, series[0].better, by_revision=placed, height=390
-        )
-    )
+    history_charts.show_history(sheet.rows, palette, series[0].better, by_revision=placed)
 
 
 def _actions(database: Database, alert: AlertRecord, locked: str | None) -> None:

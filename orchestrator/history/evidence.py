@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from functools import cache, partial
 from statistics import median
 
 from benchfleet.orchestrator.analysis.causes import Cause, Witness, differences, explain
@@ -29,7 +30,7 @@ def cause_of(transaction: Transaction, alert: AlertRecord) -> Cause:
     spared = [it.id for it in records if it.node not in hit]
     until = timeline.time_after(transaction, worst.series, worst.after.time, _NEARBY // 3)
     nearby = histories.read(transaction, spared, _NEARBY, until)
-    witnesses = {}
+    witnesses, facts = {}, cache(partial(nodes.environment, transaction))
     for series in records:
         if change := hit.get(series.node):
             seen = (
@@ -42,7 +43,7 @@ def cause_of(transaction: Transaction, alert: AlertRecord) -> Cause:
             # A node may have measured those revisions at quite another time.
             seen = seen or _seen(histories.read(transaction, [series.id])[series.id], worst)
         if seen:
-            old_facts, new_facts = (nodes.environment(transaction, it) for it in seen[1:])
+            old_facts, new_facts = map(facts, seen[1:])
             kind = series.device or series.cpu  # For a GPU's case, its twins have that GPU.
             own = features.get(kind or "", frozenset())
             witnesses[series.node] = Witness(
