@@ -2,7 +2,7 @@
 
     python benchmarks/soak.py [--faults 100] [--seed 1]
 
-It needs root, and Debian's postgresql, iproute2 and faketime.
+It needs root, Debian's postgresql and iproute2, and `pip install time-machine`.
 """
 
 import argparse
@@ -111,10 +111,12 @@ class Faults:
         self.crash_the_database()  # As its owner would, if it had not crashed by itself.
 
     def set_a_clock_off(self):
+        """Python's, in every process of a host, until its next restart. Ray's C++ is spared."""
         host = self._chance.choice([self._node(), self._node(), self._lab.head])
-        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-        clock = {"FAKETIME": self._chance.choice(["-3d", "+2h"]), "DONT_FAKE_MONOTONIC": "1"}
-        self._restart(host, LD_PRELOAD=str(library), FAKETIME_FORCE_MONOTONIC_FIX="0", **clock)
+        shift = self._chance.choice([-3 * 86_400, 7200])
+        travel = f"import time, time_machine; time_machine.travel(time.time() + {shift}).start()"
+        (host.folder / "sitecustomize.py").write_text(travel)
+        self._restart(host, PYTHONPATH=str(host.folder))
 
 
 def footprint(lab):

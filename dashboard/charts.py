@@ -128,13 +128,15 @@ def levels(rows: Sequence[Row]) -> Any:
         of({**row, "speed": times(row["value"])} for row in rows)
         .mark_bar()
         .encode(
-            alt.X("value:Q", title="speed against the lowest level (higher is faster)"),
+            alt.X("value:Q", title="speed against the lowest level (higher is faster)").axis(
+                tickCount=8
+            ),
             alt.Y("case:N", title=None, sort=cases, axis=alt.Axis(labelLimit=330)),
             alt.YOffset("level:N", sort=order),
             alt.Color("level:N", sort=order, legend=_BELOW).scale(range=PALETTE),
             tooltip=["case:N", "level:N", "speed:N"],
         )
-        .properties(height=14 * len(rows) + 120)
+        .properties(height=20 * len(rows) + 120)
     )
 
 
@@ -213,7 +215,7 @@ def device_shares(rows: Sequence[Row]) -> Any:
         of(points)
         .mark_bar()
         .encode(
-            alt.X("x:Q", title="GFLOP/s, transfers included (higher is better)"),
+            alt.X("x:Q", title="GFLOP/s, transfers included (higher is better)").axis(tickCount=8),
             alt.Y("set:N", title=None, sort=None, axis=alt.Axis(labelLimit=400)),
             alt.Color("device:N", legend=_BELOW).scale(range=PALETTE),
             tooltip=["set:N", "device:N", alt.Tooltip("share:Q", format=".0%")],

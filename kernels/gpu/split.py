@@ -49,6 +49,8 @@ def prepare(operands: Operands, members: Mapping[str, Member], feeders: Executor
         once = start(parts)
         once()  # Drivers compile, and map memory, at the first use.
         seconds = once()
+        if not tried:  # Every member has a share of this one.
+            operands.check()
         tried.append((max(seconds), parts))
         if max(seconds) <= _SETTLED * min(filter(None, seconds)):
             break

@@ -12,12 +12,12 @@ _MOST_LEVELS = 4  # Three caches and memory.
 _LEAST_DROP = math.log(1.25)  # From one level to the next.
 _LEAST_SPAN = 2  # A plateau's largest size over its smallest.
 _PENALTY = 0.035  # For each level: the mean error, in log bandwidth, that it has to remove.
-_BEYOND_CACHES = 128 << 20
+_LARGEST_L1, _BEYOND_CACHES = 192 << 10, 128 << 20
 
 
 @dataclass(frozen=True)
 class CacheLevel:
-    name: str  # "L1", "L2", "L3" or "memory"
+    name: str  # "L1", "L2", "L1 and L2", "L3" or "memory"
     size: int | None  # The largest size measured that still fits; None for memory.
     bandwidth: float
 
@@ -57,8 +57,11 @@ def cache_levels(curve: Mapping[int, float]) -> list[CacheLevel]:
         cut for count in range(_MOST_LEVELS) for cut in combinations(range(1, len(sizes)), count)
     )
     *caches, memory = min((list(pairwise((0, *cut, len(sizes)))) for cut in cuts), key=cost)
+    # Some CPUs, such as AMD's, read from L2 as fast as from L1.
+    merged = 0 < len(caches) < 3 and sizes[caches[0][1] - 1] > _LARGEST_L1
+    names = ["L1 and L2", "L3"] if merged else ["L1", "L2", "L3"]
     levels = [
-        CacheLevel(f"L{number}", sizes[step[1] - 1], math.exp(fits[step][0]))
-        for number, step in enumerate(caches, 1)
+        CacheLevel(name, sizes[step[1] - 1], math.exp(fits[step][0]))
+        for name, step in zip(names, caches, strict=False)
     ]
     return [*levels, CacheLevel("memory", None, math.exp(fits[memory][0]))]

@@ -1,5 +1,6 @@
 """The `benchfleet` command."""
 
+import errno
 import logging
 import os
 import re
@@ -101,9 +102,9 @@ def main() -> None:
     except BenchfleetError as error:
         print(f"benchfleet: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
-    except OSError as error:  # A full disk, or a folder that may not be written.
-        print(f"benchfleet: {error}", file=sys.stderr)
-        sys.exit(BenchfleetError.exit_status)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
+            print(f"benchfleet: {error}", file=sys.stderr)
+        else:
+            traceback.print_exc()
         sys.exit(BenchfleetError.exit_status)

@@ -19,7 +19,6 @@ from benchfleet.agent.measure.host_lock import host_lock
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.fingerprint import fingerprint
-from benchfleet.orchestrator.reports.units import quantity
 from benchfleet.orchestrator.store import latest, leases, nodes, schema
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
 from benchfleet.orchestrator.views import fleet, health
@@ -99,7 +98,7 @@ def _disk(folder: Path | None = None) -> Iterator[Finding]:
     free = shutil.disk_usage(folder := folder or cache_folder()).free
     level = Level.FAILED if free < _FULL_DISK else Level.WARNING if free < _LOW_DISK else Level.OK
     advice = None if level == Level.OK else "make room, or run `benchfleet db prune`"
-    yield Finding("disk", level, f"{quantity(free, 'bytes')} free for {folder}", advice)
+    yield Finding("disk", level, f"{free / 2**30:.1f} GiB free for {folder}", advice)
 
 
 def _this_machine() -> Iterator[Finding]:

@@ -82,6 +82,11 @@ def test_cache_levels_are_found_in_a_noisy_curve(steps, seed):
     assert [level.bandwidth for level in levels] == pytest.approx(list(steps.values()), rel=0.08)
 
 
+def test_a_first_plateau_too_large_for_l1_is_not_called_that():
+    curve = {size: 80 if size <= 1 << 19 else 50 if size <= 1 << 23 else 15 for size in SIZES}
+    assert [level.name for level in cache_levels(curve)] == ["L1 and L2", "L3", "memory"]
+
+
 def test_part_of_a_curve_gives_no_levels():
     assert cache_levels(dict.fromkeys(SIZES[:20], 1e9)) == []
 
