@@ -94,6 +94,7 @@ class _Test:
             if first:
                 raise
             return str(error)
+        say(f"Measuring {head[:12]} against {base[:12]}.")
         terms = replace(request.gate, threshold=threshold)
         request = asking.gate_request(
             database, self._checkout, request, sides, terms, local=self._local

@@ -20,7 +20,8 @@ app = typer.Typer(
 
 
 def _size(rows: Mapping[str, int]) -> str:
-    return f"{rows['runs']:,} runs and {rows['results']:,} results"
+    verdicts = f" and {rows['trials']:,} verdicts of gates" * bool(rows["trials"])
+    return f"{rows['runs']:,} runs, with {rows['results']:,} results{verdicts},"
 
 
 @app.command()
@@ -58,7 +59,7 @@ def restore(
         merged = transfer.restore(database, file)
         if merged.added["results"]:
             detection.detect(database, merged.joined_series)
-    known = f" It had {merged.known_runs:,} more already." * bool(merged.known_runs)
+    known = f" It already had {merged.known_runs:,} of the file's runs." * bool(merged.known_runs)
     say(f"Added {_size(merged.added)} to {database}.{known}")
 
 

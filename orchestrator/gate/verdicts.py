@@ -79,5 +79,7 @@ def _from_pairs(judged: Judged, trial: Trial) -> Judged:
     elif verdict == Verdict.INCONCLUSIVE:
         smallest = math.expm1(min(math.log1p(threshold) + estimate.reach(alpha), 700))
         reason = f"{estimate.pairs} pairs show only changes over {smallest:.1%}"
+        if (low if trial.better == "lower" else -high) > 0:
+            reason = f"slower, but too near the threshold of {threshold:.1%} to tell on which side"
     judged = replace(judged, change=math.expm1(min(estimate.centre, 700)), low=low, high=high)
     return replace(judged, verdict=verdict, reason=reason, pairs=estimate.pairs)

@@ -14,12 +14,17 @@ ALIGNED = "-falign-functions=64 -falign-loops=64"
 
 _READ_BYTES = 1 << 18
 _LAYOUT = "# Without these flags, an unrelated edit can move code and change a case's time by 10%."
-_NOTHING_FOUND = """\
+_PYTHON_HINT = """\
 # No benchmarks were found. In benchmarks/bench_*.py, write functions like this one:
 #     def bench_sort():
 #         data = list(range(1000, 0, -1))  # Set-up, which is not timed.
 #         return lambda: sorted(data)
 # Or use another kind: google-benchmark, pytest, command or report."""
+_PYTHON_EXAMPLE = _PYTHON_HINT, {"name": "python", "kind": "python", "path": "benchmarks"}
+_NATIVE_EXAMPLE = (
+    '# No benchmarks were found. Name your Google Benchmark programs, or use kind = "command".',
+    {"name": "native", "kind": "google-benchmark", "command": "build/**/*bench*"},
+)
 
 Files = Mapping[str, Path]
 Keys = dict[str, str]
@@ -33,12 +38,17 @@ def starter(repository: Repository) -> tuple[str, list[str]]:
     branch = next((it for it in USUAL_MAIN_BRANCHES if repository.find(it)), repository.branch())
     top = {"project": f"{name}-project" if name == BUILT_IN else name, "branch": branch or "main"}
     lines = _assignments(top)
-    if build := _build(files, native=any(it["kind"] == "google-benchmark" for it in suites)):
+    native = (
+        any(it in files for it in ("CMakeLists.txt", "meson.build")) and "setup.py" not in files
+    )
+    hint, example = _NATIVE_EXAMPLE if native else _PYTHON_EXAMPLE
+    kinds = [suite["kind"] for suite in suites or [example]]
+    if build := _build(files, native="google-benchmark" in kinds):
         lines += _assignments({"build": build})
         if "cargo" not in build:
             lines += [_LAYOUT, f'env = {{ CFLAGS = "-O2 {ALIGNED}", CXXFLAGS = "-O2 {ALIGNED}" }}']
-    for suite in suites or [{"name": "python", "kind": "python", "path": "benchmarks"}]:
-        lines += ["", *[_NOTHING_FOUND] * (not suites), "[[suite]]", *_assignments(suite)]
+    for suite in suites or [example]:
+        lines += ["", *[hint] * (not suites), "[[suite]]", *_assignments(suite)]
     lines += ["", "[gate]", 'threshold = "2%"']
     return "\n".join(lines) + "\n", [suite["kind"] for suite in suites]
 
@@ -73,7 +83,7 @@ def _pytest(files: Files) -> list[Keys]:
 
 
 def _google_benchmark(files: Files) -> list[Keys]:
-    sources = _having(files, r".*\.(cc|cpp|cxx)", r"^\s*BENCHMARK(_\w+)?\(")
+    sources = _having(files, r".*\.(cc|cpp|cxx)", r"^\s*BENCHMARK(_\w+)?\(|\bbenchmark::State\b")
     sources = [it for it in sources if not re.search(r"third.?party|vendor|extern", it)]
     if not sources:
         return []

@@ -61,5 +61,6 @@ def finding_sheet(repository: Repository, finding: Finding) -> Sheet:
         "whole_change": finding.whole.change,
     }
     columns = [Column("revision", lambda row: row["revision"][:12]), field("subject")]
-    notes = [f"From one end to the other it is {finding.whole.change:+.1%}."]
+    ends = finding.whole
+    notes = [f"From end to end it is {ends.change:+.1%} ({ends.low:+.1%} to {ends.high:+.1%})."]
     return Sheet(rows, [*columns, field("note", wraps=True)], notes, document, title)

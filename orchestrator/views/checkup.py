@@ -127,7 +127,8 @@ def _noise(machine: Machine, node: NodeSettings) -> Iterator[tuple[str, str]]:
     if noise.load > _BUSY:
         yield f"other processes take {noise.load:.0%} of the CPUs", "stop them while it measures"
     if "hypervisor" in machine.cpu.flags or noise.steal:
-        found = f"it is a virtual machine, whose host takes {noise.steal:.0%} of the CPUs"
+        stolen = f", whose host takes {noise.steal:.0%} of the CPUs" * (noise.steal >= 0.01)
+        found = f"it is a virtual machine{stolen}"
         yield found, "prefer bare metal for histories; a gate copes"
     if machine.cpu_quota and machine.cpu_quota < len(node.cpus):
         yield f"a quota of {machine.cpu_quota} CPUs can pause it", "limit it by a cpuset instead"

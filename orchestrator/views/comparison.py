@@ -38,7 +38,7 @@ def overall(comparison: Comparison) -> Verdict:
 
 def comparison_sheet(comparison: Comparison) -> Sheet:
     def span(row: Row) -> str:
-        return "" if row["low"] is None else f"{row['low']:+.1%} to {row['high']:+.1%}"
+        return "" if row["low"] is None else f"{row['low']:+z.1%} to {row['high']:+z.1%}"
 
     cases = sorted(
         comparison.cases,
@@ -51,21 +51,24 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
         field("node"),
         *[field("cpu_name", "cpu")] * paired,
         *[Column("base", lambda row: quantity(row["base"], row["unit"]), right=True)] * paired,
-        Column("change", lambda row: percent(row["change"], "{:+.1%}"), right=True),
+        Column("change", lambda row: percent(row["change"], "{:+z.1%}"), right=True),
         Column("interval" if paired else "95% interval", span, right=True),
         field("verdict"),
         field("reason", "note", wraps=True),
     ]
     notes = [
-        "Geometric mean of {suite}: {change:+.1%} in cost, over {cases} of its cases".format(**mean)
+        "Geometric mean of {suite}: {change:+z.1%} in cost, over {cases} of its cases".format(
+            **mean
+        )
         + f" ({mean['left_out']} left out)" * bool(mean["left_out"])
         for mean in means
         if mean["cases"]
     ]
     counts = Counter(case.verdict for case in cases)
     notes += [f"Differs in {line}" for line in comparison.differences]
+    unsure = verdict == Verdict.UNCHANGED and counts[Verdict.INCONCLUSIVE]
     notes.append(
-        f"Verdict: {verdict} "
+        f"Verdict: {'no regression shown' if unsure else verdict} "
         f"({', '.join(f'{count} {it}' for it, count in counts.items()) or 'no cases'})"
     )
     document = {

@@ -84,7 +84,7 @@ def test_a_laptops_results_join_a_labs_once(database, database_url, tmp_path):
             db(laptop, "export", file := tmp_path / f"{days[0]}.db")
             db(database_url, "restore", file)
     before = contents(database_url)
-    assert "It had 2 more already" in db(database_url, "restore", file).stderr
+    assert "It already had 2" in db(database_url, "restore", file).stderr
     assert contents(database_url) == before
     found = read(database, results.find, ["parse"], every=True)
     assert [it.value for it in found] == list(values) and len({it.series for it in found}) == 1
