@@ -74,7 +74,7 @@ class Faults:
                 process.kill()
 
     def _restart(self, host, **variables):
-        assert host.service.poll() is None, host.log
+        assert host is self._lab.head or host.service.poll() is None, host.log
         host.stop(signal.SIGKILL)
         wait_until(lambda: not host.processes())
         host.start(**variables)
@@ -135,8 +135,7 @@ def soak(lab, faults, count, chance):
     names, done, submitted = [it for it in vars(Faults) if it[0] != "_"], Counter(), []
 
     def settle():
-        for run in submitted:
-            client.wait(run, timeout=900)
+        wait_until(lambda: keep_serving(lab) or not lab.query(OPEN), 900, every=1)
         lab.wait_online(*NODES)
         time.sleep(5)
         print(f"after {done.total()} faults: {footprint(lab)}", flush=True)
@@ -148,9 +147,11 @@ def soak(lab, faults, count, chance):
             with suppress(BenchfleetError):  # It is refused while the coordinator is down.
                 while len(lab.query(OPEN)) < 2:
                     submitted.append(client.submit(*CASES))
+            keep_serving(lab)
             lab.accept_any_noise()
             getattr(faults, name := chance.choice(names))()
             done[name] += 1
+            print(done.total(), name, file=sys.stderr)
             if done.total() % 3 == 0:  # Faults overlap, and yet the work goes on.
                 await_a_round(lab)
             if done.total() in (count // 2, count):
@@ -170,7 +171,14 @@ def soak(lab, faults, count, chance):
 
 def await_a_round(lab):
     before = lab.query(stored := "SELECT count(*) FROM rounds")
-    wait_until(lambda: lab.query(stored) > before or not lab.query(OPEN), 300)
+    wait_until(lambda: keep_serving(lab) or lab.query(stored) > before or not lab.query(OPEN), 300)
+
+
+def keep_serving(lab):
+    """`serve` ends if the database is away as it starts. Its service file then starts it again."""
+    if lab.head.service.poll() is not None:
+        assert "cannot use the database" in lab.head.log.splitlines()[-1], lab.head.log
+        lab.head.start()
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import pytest
 from sqlalchemy import text
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.measure import bench
 from benchfleet.agent.measure.messages import Noise, Status
-from benchfleet.orchestrator.fleet import client, coordinator, decisions, planning
+from benchfleet.orchestrator.fleet import client, decisions, planning
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
 from benchfleet.orchestrator.records import GateTerms, Mode, OpenJob, Profile, Request, State
@@ -165,7 +166,7 @@ def test_an_offline_node_is_waited_for_only_so_long_and_a_retry_takes_just_it(fl
 
 
 def test_a_node_that_never_answers_fails_its_job_in_the_end(fleet, monkeypatch):
-    monkeypatch.setattr(coordinator, "longest_round", lambda request: -1)
+    monkeypatch.setattr(bench, "longest_round", lambda request: -1)
     fleet.cluster.nodes["a"].held = True
     assert "stopped answering" in fleet.run(selector="node=a").reason
     assert len(fleet.cluster.cancelled) == jobs.MAX_LOSSES
