@@ -59,8 +59,11 @@ def postgres_server():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/test.db"
-    return request.getfixturevalue("postgres_server").new_database()
+        yield f"sqlite:///{tmp_path}/test.db"
+        return
+    server = request.getfixturevalue("postgres_server")
+    yield (url := server.new_database())
+    server.drop(url)  # Now, since files that have reached the disk are slow to delete.
 
 
 @pytest.fixture

@@ -63,6 +63,7 @@ def test_on_a_fleet_of_fifty(fleet_file):
         expect(browser.drawn(tab).get_by_role("link", name="Run 365")).to_be_visible()
 
 
+@pytest.mark.full
 def test_from_empty_to_one_real_run(tmp_path):
     with visit(f"sqlite:///{tmp_path}/new.db") as tab:
         expect(tab.get_by_text("benchfleet run")).to_be_visible()

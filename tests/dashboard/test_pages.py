@@ -12,7 +12,7 @@ from benchfleet.dashboard.frame import PAGES
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.views.links import READ_ONLY
 from support import fleets
-from support.commands import as_json, benchfleet
+from support.in_process import as_json, benchfleet
 
 
 @pytest.fixture(autouse=True)

@@ -31,6 +31,7 @@ def refusal(host, *arguments, status=2, **variables):
     ).stderr
 
 
+@pytest.mark.full
 def test_from_bare_machines_to_runs_and_back(lab):
     early = lab.host("a")
     lab.token.write_text("chosen by the owner")

@@ -9,7 +9,7 @@ from benchfleet.orchestrator.fleet import client
 from benchfleet.orchestrator.fleet.schedules import fire_due, next_slot
 from benchfleet.orchestrator.records import Request, ScheduleRecord
 from benchfleet.orchestrator.store import runs, schedules
-from support.commands import as_json, benchfleet
+from support.in_process import as_json, benchfleet
 from support.simulation import read
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -8,8 +8,8 @@ from benchfleet.orchestrator.history.detection import detect
 from benchfleet.orchestrator.store import alerts
 from benchfleet.orchestrator.store.series import join_histories
 from benchfleet.orchestrator.views.alerts import alert_row
-from support.commands import as_json, benchfleet
 from support.histories import PLAIN, WIDE, entries, noisy, store
+from support.in_process import as_json, benchfleet
 from support.simulation import read
 
 LAB = {"w1": WIDE, "w2": WIDE, "w3": WIDE, "p1": PLAIN, "p2": PLAIN, "p3": PLAIN}

@@ -9,8 +9,8 @@ from benchfleet.orchestrator.history.comparison import compare
 from benchfleet.orchestrator.history.judged import suite_means
 from benchfleet.orchestrator.history.run_gate import judge_run
 from benchfleet.orchestrator.store.database import Database
-from support.commands import as_json, benchfleet
 from support.histories import WIDE, entries, noisy, store
+from support.in_process import as_json, benchfleet
 from support.simulation import read
 
 QUIET = 0.002

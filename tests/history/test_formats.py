@@ -10,7 +10,7 @@ from benchfleet.agent.formats import read
 from benchfleet.agent.formats.table import Spelling
 from benchfleet.agent.formats.units import conversion, is_rate
 from support import needs
-from support.commands import as_json, benchfleet
+from support.in_process import as_json, benchfleet
 
 CLEAN = "case,value,unit,time,node\nparse,1234.5,ms,2026-03-25,a\nsend,2.5,MB/s,2026-04-01,a\n"
 GOOGLE = {

@@ -10,8 +10,8 @@ from benchfleet.agent.formats.table import Spelling
 from benchfleet.orchestrator.history.importing import import_file
 from benchfleet.orchestrator.store import histories, imports, results, runs
 from benchfleet.orchestrator.store.series import join_histories
-from support.commands import as_json, benchfleet
 from support.histories import START, entries, store
+from support.in_process import as_json, benchfleet
 from support.simulation import read
 
 HEADER = "case,value,unit,time,revision,node\n"

@@ -14,9 +14,8 @@ from sqlalchemy import select, update
 
 from benchfleet.orchestrator.store import alerts, leases, models, results, runs, schema
 from benchfleet.orchestrator.store.database import Database
-from support import histories, needs
+from support import histories, in_process, needs
 from support.commands import BENCHFLEET, as_json
-from support.projects import in_process
 from support.simulation import read
 
 KEPT = needs.REPOSITORY / "tests/releases/0.1.0.db"
@@ -35,7 +34,7 @@ def upgrade():
 
 
 def db(url, *arguments, status=0):
-    return in_process("db", *arguments, "--db", url, status=status)
+    return in_process.benchfleet("db", *arguments, "--db", url, status=status)
 
 
 def contents(url):
@@ -97,10 +96,10 @@ def test_a_later_export_brings_its_decisions_and_follows_a_rename(database, data
     with Database(laptop) as own:
         histories.store(own, histories.entries("parse", "laptop", values[:30]))
         db(database_url, "restore", own.url.database)
-        in_process("rename", "parse", "decode", "--db", database_url)
+        in_process.benchfleet("rename", "parse", "decode", "--db", database_url)
         histories.store(own, histories.entries("parse", "laptop", values[30:], 30))
-        in_process("detect", "--db", laptop)
-        in_process("alerts", "dismiss", 1, "--db", laptop)
+        in_process.benchfleet("detect", "--db", laptop)
+        in_process.benchfleet("alerts", "dismiss", 1, "--db", laptop)
         db(database_url, "restore", own.url.database)
     assert [it.case for it in read(database, results.find, every=True)] == ["decode"] * 40
     assert [it.state for it in read(database, alerts.list_alerts)] == ["dismissed"]
@@ -125,14 +124,14 @@ def test_a_clash_of_units_restores_nothing(database, database_url):
 def test_what_is_no_export_is_refused(content, tmp_path):
     if content is not None:
         (tmp_path / "given").write_bytes(content)
-    assert "given" in in_process("db", "restore", tmp_path / "given", status=2).stderr
+    assert "given" in in_process.benchfleet("db", "restore", tmp_path / "given", status=2).stderr
 
 
 def test_an_upgrade_keeps_all_and_queued_runs_wait(filled, release_after, tmp_path):
     before, old = contents(filled), schema.HEAD
     release_after()
     if filled.startswith("postgresql"):
-        assert "db upgrade" in in_process("runs", "--db", filled, status=3).stderr
+        assert "db upgrade" in in_process.benchfleet("runs", "--db", filled, status=3).stderr
         db(filled, "upgrade")
     assert contents(filled) == before
     with Database(filled) as database:
@@ -172,7 +171,7 @@ def test_pruning_keeps_results_alerts_and_verdicts(filled, home, tmp_path):
     after = contents(filled)
     assert {it for it in after if after[it] != before[it]} == {"samples", "jobs", "snapshots"}
     assert after["samples"] and not after["snapshots"]
-    in_process("gate", "--run", 2, "--db", filled)
+    in_process.benchfleet("gate", "--run", 2, "--db", filled)
     assert "days or hours" in db(filled, "prune", "--older-than", "6m", status=2).stderr
 
 

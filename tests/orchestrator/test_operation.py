@@ -10,14 +10,16 @@ import pytest
 from benchfleet.orchestrator.store import leases, nodes
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.views import checkup
-from support import needs
+from support import in_process, needs
 from support.commands import BENCHFLEET, as_json, benchfleet, command_line, descendants
-from support.projects import Repo, fixed, in_process
+from support.projects import Repo, fixed
 from support.simulation import machine
 
 
 def doctor(*options, status):
-    rows = json.loads(in_process("doctor", "--format", "json", *options, status=status).stdout)
+    rows = json.loads(
+        in_process.benchfleet("doctor", "--format", "json", *options, status=status).stdout
+    )
     return [row for row in rows if row["level"] != "ok"]
 
 

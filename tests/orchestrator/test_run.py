@@ -60,6 +60,9 @@ def test_the_main_job_measures_all_four_suites_and_reaches_only_loopback(tmp_pat
     assert {row["status"] for row in stored} == {"ok"}
 
 
+@pytest.mark.parametrize(
+    "database_url", [pytest.param("sqlite", marks=pytest.mark.full), "postgresql"], indirect=True
+)
 def test_run_prints_what_it_stores(database_url):
     rows = as_json(
         "run",

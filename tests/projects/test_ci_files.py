@@ -33,6 +33,7 @@ def test_actionlint_accepts_the_workflows_and_their_use_of_the_action(repo):
     assert (done.returncode, done.stdout) == (0, "") and len(workflows) >= 3
 
 
+@pytest.mark.full
 def test_the_actions_gate_step_reports_and_fails(repo, tmp_path):
     project = repo(fixed(a=1, b=1))
     project.write(fixed(a=2, b=2))

@@ -16,7 +16,8 @@ from benchfleet.orchestrator.projects import following
 from benchfleet.orchestrator.projects.checkout import Checkout
 from benchfleet.orchestrator.records import GateTerms, Request
 from benchfleet.orchestrator.store import results, runs
-from support.projects import RealNode, fixed
+from support.in_process import RealNode
+from support.projects import fixed
 from support.simulation import SimulatedCluster, finish, read, steps, submit
 
 

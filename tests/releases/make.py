@@ -23,7 +23,7 @@ from benchfleet.orchestrator.projects.checkout import Checkout
 from benchfleet.orchestrator.records import GateTerms, Request
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database
-from support import histories, projects, simulation
+from support import histories, in_process, projects, simulation
 from support.commands import as_json, benchfleet
 
 CASES = ("unary/sigmoid/f32/3840", "unary/abs/f32/3840", "bandwidth/copy/1MiB/device=gpu")
@@ -42,7 +42,7 @@ def fill(database, folder):
     card = Adapter("Example GPU", "discrete", "Vulkan", "1.0", "0001:0001", {})
     described = replace(simulation.machine(), adapters=(card,))
     node = simulation.SimulatedNode(described, {"rack": "a"}, statuses={CASES[1]: Status.WRONG})
-    builder = projects.RealNode(NodeSettings("builder", allow_projects=True))
+    builder = in_process.RealNode(NodeSettings("builder", allow_projects=True))
     coordinator = Coordinator(database, simulation.SimulatedCluster(a=node, builder=builder))
     simulation.steps(coordinator, 2)
 

@@ -8,7 +8,7 @@ import pytest
 
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.store.database import Database
-from support.projects import in_process
+from support import in_process
 from support.simulation import SimulatedCluster, SimulatedNode, finish, steps
 
 RELEASES = sorted(Path(__file__).parent.glob("*.db"))
@@ -29,7 +29,7 @@ def assert_within(old, new):
 def assert_whole(file, url):
     shown = json.loads(file.with_suffix(".json").read_text())
     for command, old in shown.items():
-        new = in_process(*command.split(), "--db", url, "--format", "json").stdout
+        new = in_process.benchfleet(*command.split(), "--db", url, "--format", "json").stdout
         assert_within(old, json.loads(new))
     with Database(url) as database:
         steps(
@@ -49,5 +49,5 @@ def test_it_opens(file, tmp_path):
 
 @pytest.mark.parametrize("file", RELEASES, ids=lambda it: it.stem)
 def test_it_restores(file, database_url):
-    in_process("db", "restore", file, "--db", database_url)
+    in_process.benchfleet("db", "restore", file, "--db", database_url)
     assert_whole(file, database_url)

@@ -1,20 +1,12 @@
-"""Real git repositories, and the real commands with a node's tasks run in this process."""
+"""Real git repositories, and commands run in them."""
 
 import contextlib
-import io
 import json
-import os
 import shutil
 import subprocess
-import sys
-from types import SimpleNamespace
-from unittest import mock
 
-from benchfleet.orchestrator.cli.main import main
-from benchfleet.orchestrator.fleet import embedded
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from support import needs
-from support.simulation import SimulatedCluster
+from support.in_process import benchfleet
 
 # Its values come from a file, so that a verdict does not depend on the machine's mood.
 FIXED = """project = "demo"
@@ -69,7 +61,7 @@ class Repo:
 
     def run(self, *arguments, status=0):
         with contextlib.chdir(self.folder):
-            return in_process(*arguments, status=status)
+            return benchfleet(*arguments, status=status)
 
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--format", "json", status=status).stdout)
@@ -81,39 +73,3 @@ class Repo:
 
     def verdicts(self, *arguments, status=0):
         return {name: row["verdict"] for name, row in self.gate(*arguments, status=status).items()}
-
-
-class RealNode:
-    """For a `SimulatedCluster`: the tasks are real, and only Ray is left out."""
-
-    held = False
-
-    def __init__(self, settings):
-        self.settings = settings
-
-    def answer(self, task, *arguments):
-        with mock.patch.dict(os.environ, self.settings.environment()):
-            return task(*arguments)
-
-
-def in_process(*arguments, status=0):
-    def start(database, run, node, cleanup):
-        return Coordinator(database, SimulatedCluster(**{node.name: RealNode(node)}), only_run=run)
-
-    out, errors = io.StringIO(), io.StringIO()
-    with (
-        mock.patch.object(embedded, "_start", start),
-        mock.patch.object(sys, "argv", ["benchfleet", *map(str, arguments)]),
-        mock.patch("signal.signal"),
-        mock.patch("logging.Logger.addHandler"),
-        contextlib.redirect_stdout(out),
-        contextlib.redirect_stderr(errors),
-    ):
-        try:
-            main()
-        except SystemExit as error:
-            code = error.code
-    done = SimpleNamespace(stdout=out.getvalue(), stderr=errors.getvalue())
-    assert code == status, f"exit {code}\n{done.stdout}\n{done.stderr}"
-    assert "benchfleet/orchestrator" not in done.stderr and 'main.py", line' not in done.stderr
-    return done

@@ -17,8 +17,8 @@ from benchfleet.orchestrator.fleet import planning, selector
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.records import NodeRecord, Request
 from benchfleet.orchestrator.store import nodes, results
+from support import in_process
 from support.commands import as_json
-from support.projects import in_process
 from support.simulation import SimulatedCluster, SimulatedNode, finish, machine, read, steps, submit
 
 COPY = "bandwidth/copy/1MiB"
@@ -119,7 +119,7 @@ def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
 def test_they_are_ordinary_cases_to_the_commands(device):
     assert [it["kind"] for it in as_json("probe")["adapters"]][-1] == "software"
     shared = "matmul/batched/f32/2x32x32x32/device=cpu+software"
-    in_process("run", "--built-in", shared, f"{COPY}/device=gpu9")
+    in_process.benchfleet("run", "--built-in", shared, f"{COPY}/device=gpu9")
     skipped, timed = as_json("results")
     assert skipped["status"] == "skipped" and "this node has no" in skipped["reason"]
     assert timed["device"] == device.adapter.name and timed["rates"]["flop/s"] > 0
