@@ -8,6 +8,7 @@ from benchfleet.orchestrator.api import BadInput, Client
 from support import needs
 
 
+@pytest.mark.full
 def test_the_documented_example_measures_this_machine_twice_in_one_process():
     example = re.search(
         r"```python\n(.*?)```", (needs.REPOSITORY / "docs/api.md").read_text(), re.DOTALL

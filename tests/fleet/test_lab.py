@@ -96,6 +96,7 @@ def test_from_bare_machines_to_runs_and_back(lab):
         assert "Traceback" not in host.log and "chosen by the owner" not in host.log
 
 
+@pytest.mark.full
 def test_each_refusal_has_its_own_message(lab, tmp_path):
     assert "cannot listen on" in refusal(
         lab.head, "serve", "--host", "10.77.0.99", "--db", lab.network_url

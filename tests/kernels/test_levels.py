@@ -77,7 +77,7 @@ def measure(setup, names):
     assert [(it.case, it.reason) for it in outcomes if it.status != Status.OK] == []
 
 
-@each([*HOST, *EMULATED, *exhaustive(MORE_EMULATED)])
+@each([*HOST, *EMULATED[:1], *exhaustive([*EMULATED[1:], *MORE_EMULATED])])
 def test_vector_operations(setup):
     node, _, target = setup
     variables = target.environment() | {
@@ -90,7 +90,7 @@ def test_vector_operations(setup):
     assert done.stdout.endswith("all passed\n"), done.stdout + done.stderr
 
 
-@each([*HOST, *EMULATED])
+@each([*HOST, *exhaustive(EMULATED[:1]), *EMULATED[1:]])
 def test_a_kernel_of_each_suite(setup):
     measure(setup, ONE_OF_EACH)
 

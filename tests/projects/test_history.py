@@ -5,6 +5,7 @@ import pytest
 from support.projects import fixed
 
 
+@pytest.mark.full
 def test_a_range_fills_in_history_and_its_alert_is_bisected(repo):
     project = repo(fixed(a=1))
     commits = [project.commit(fixed(a=(1 if at < 6 else 1.3) + at % 3 / 1000)) for at in range(10)]

@@ -116,6 +116,7 @@ def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
         assert bench.measure(case, 60).status == "ok"
 
 
+@pytest.mark.full
 def test_they_are_ordinary_cases_to_the_commands(device):
     assert [it["kind"] for it in as_json("probe")["adapters"]][-1] == "software"
     shared = "matmul/batched/f32/2x32x32x32/device=cpu+software"
