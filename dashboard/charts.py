@@ -99,11 +99,12 @@ def ratios(rows: Sequence[Row], by: str, title: str, nodes: Any = None) -> Any:
     axis = alt.Axis(
         values=ticks, labelExpr="format(datum.value, '~g') + '×'", tickCount=6, grid=True
     )
+    lines = list(dict.fromkeys(row[by] for row in rows))
+    axis.orient = "top" if len(lines) > 12 else "bottom"  # Or it would be out of view.
     scale = alt.Scale(
         type="log" if high / low > 2.5 else "linear", domain=[low, high], nice=False, zero=False
     )
     across = alt.X("value:Q", title=f"{title} (higher is faster)", scale=scale, axis=axis)
-    lines = list(dict.fromkeys(row[by] for row in rows))
     parted = alt.Axis(labelLimit=330, grid=True, tickBand="extent")
     down = alt.Y(f"{by}:N", title=None, sort=lines, axis=parted)
     base = of(points).encode(down, tooltip=[f"{by}:N", *["node:N"] * bool(nodes), "speed:N"])

@@ -11,7 +11,7 @@ from streamlit.testing.v1 import AppTest
 from benchfleet.dashboard.frame import PAGES
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.views.links import READ_ONLY
-from support import fleets
+from support import fleets, needs
 from support.in_process import as_json, benchfleet
 
 
@@ -183,6 +183,12 @@ def test_every_page_works_with_imported_results_alone(tmp_path):
     assert not any(app.error for app in shown.values())
     assert shown["fleet"].metric[0].value == "a"
     assert charts(shown["history"]) and charts(shown["regressions"])
+
+
+def test_a_gates_report_has_its_verdicts():
+    benchfleet("db", "restore", needs.REPOSITORY / "tests/releases/0.1.0.db")
+    app = page("runs", run="2")
+    assert "Faster" in app.success[0].value and "improved" in words(app) and charts(app) == 1
 
 
 def test_a_port_in_use_is_named():
