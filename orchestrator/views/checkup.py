@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from filelock import Timeout
-
 from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.bench import describe
-from benchfleet.agent.measure.host_lock import host_lock
+from benchfleet.agent.measure.host_lock import HostBusy, host_lock
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.fingerprint import fingerprint
@@ -103,9 +101,9 @@ def _disk(folder: Path | None = None) -> Iterator[Finding]:
 
 def _this_machine() -> Iterator[Finding]:
     try:
-        with host_lock().acquire(timeout=0):
+        with host_lock(wait=False):
             yield from _at_rest()
-    except Timeout:
+    except HostBusy:
         yield Finding("noise", Level.OK, "this machine is being measured, so it is left alone")
 
 
