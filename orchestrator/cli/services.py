@@ -41,7 +41,7 @@ def serve(
 
     from benchfleet.agent.folders import data_folder
     from benchfleet.orchestrator.fleet import server
-    from benchfleet.orchestrator.store.database import Database
+    from benchfleet.orchestrator.store.waiting import open_when_up
 
     access = Access((token_file or data_folder() / "token").absolute(), tls)
 
@@ -53,7 +53,7 @@ def serve(
         print(shlex.join([*join, *(["--tls", str(tls)] if tls else [])]), flush=True)
 
     logging.getLogger("benchfleet").setLevel(logging.INFO)
-    with suppress(KeyboardInterrupt), Database(db) as database:
+    with suppress(KeyboardInterrupt), open_when_up(db) as database:
         server.serve(database, access, (host, port), ray_address, announce)
 
 

@@ -1,4 +1,4 @@
-"""Faults in the middle of a run, on a fleet of two native nodes and an emulated ARM one."""
+"""Faults in the middle of a run, on real fleets. The full set has an emulated ARM node too."""
 
 import signal
 import time
@@ -11,10 +11,9 @@ import pytest
 from benchfleet.orchestrator.api import Client
 from benchfleet.orchestrator.fleet.planning import PASSES
 from support import needs
-from support.commands import benchfleet, wait_until
+from support.commands import as_json, benchfleet, command_line, wait_until
 from support.lab import WORKER, Lab, WorkerWatch
-
-pytestmark = pytest.mark.full
+from support.projects import Repo, values
 
 CASES = ("unary/clamp/f32/3840", "bandwidth/read/16KiB")
 NODES = ("a", "b", "arm")
@@ -111,6 +110,7 @@ def lab(tmp_path_factory, compiled):
             assert "Traceback" not in host.log
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_run_survives(lab, fault):
     lab.wait_online(*NODES)
@@ -148,3 +148,52 @@ def test_a_run_survives(lab, fault):
     for name in NODES:
         assert watch.most_on(lab.hosts[name]) == 1
         wait_until(lambda name=name: not lab.hosts[name].processes(WORKER))
+
+
+# Its benchmark notes its process id and waits to be let through, so no fault can come too late.
+HELD_PROJECT = """project = "held"
+[[suite]]
+name = "held"
+kind = "report"
+command = '''echo $$ >> {started}
+until [ -e {released} ]; do sleep 0.1; done
+cp values.csv {{output}}'''
+timeout = "10m"
+"""
+
+
+def test_a_run_survives_a_lost_round_and_a_database_that_comes_and_goes(tmp_path, home):
+    needs.lab_rights()
+    started, released = tmp_path / "started", tmp_path / "released"
+    started.touch()
+    config = HELD_PROJECT.format(started=started, released=released)
+    project = Repo(tmp_path / "project", {"benchfleet.toml": config, "values.csv": values(a=2)})
+    with Lab(tmp_path, home / "cache") as lab, Client(lab.url) as client:
+        lab.postgres.stop()
+        options = "--host", lab.head.address, "--token-file", lab.token
+        lab.head.start("serve", *options, BENCHFLEET_DB=lab.network_url)
+        wait_until(lambda: "Waiting for its server" in lab.head.log)
+        lab.postgres.start()
+        wait_until(lambda: "agent --join" in lab.head.log)
+        lab.join("a", "--allow-projects")
+        lab.wait_online("a")
+        (queued,) = as_json("run", "--no-wait", "--db", lab.url, cwd=project.folder)
+
+        benchmark = psutil.Process(int(wait_until(started.read_text)))
+        next(parent for parent in benchmark.parents() if "ray::" in command_line(parent)).kill()
+        wait_until(lambda: len(started.read_text().split()) == 2)
+        lab.postgres.stop()
+        released.touch()
+        wait_until(lambda: "Finished rounds are held" in lab.head.log)
+        lab.postgres.start()
+
+        def ended():
+            lab.accept_any_noise()
+            return lab.query("SELECT 1 FROM runs WHERE finished_at IS NOT NULL")
+
+        wait_until(ended, seconds=900)
+        record = client.wait(queued["id"])
+        assert record.state == "done", record.reason
+        assert client.results(run=record.id)[["status", "value"]].values.tolist() == [["ok", 2]]
+        assert lab.query("SELECT count(*) FROM rounds") == [(record.jobs[0].rounds_total,)]
+        assert "was lost" in lab.query("SELECT log FROM jobs")[0][0]

@@ -22,19 +22,23 @@ def programs():
 class Postgres:
     """It listens on a private socket, and on `host` if one is given. `prefix` wraps the server."""
 
-    def __init__(self, host="", prefix=(), durable=False, under="/tmp"):
+    def __init__(
+        self, host="", prefix=(), durable=False, under="/tmp", port=5432, network_login="trust"
+    ):
+        self.port = port
         self.folder = Path(tempfile.mkdtemp(prefix="bf-pg-", dir=under))
         self._numbers, self._host = itertools.count(), host
         # PostgreSQL refuses to run as root.
         self._prefix = [*prefix, *["runuser", "-u", "postgres", "--"] * (os.getuid() == 0)]
         if os.getuid() == 0:
             shutil.chown(self.folder, "postgres")
-        self._run("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8")
+        logins = "--auth-local=trust", f"--auth-host={network_login}"
+        self._run("initdb", "--no-sync", *logins, "--username=postgres", "--encoding=UTF8")
         with (self.folder / "data/postgresql.conf").open("a") as settings:
-            print(f"listen_addresses = '{host}'\nfsync = {durable}", file=settings)
+            print(f"listen_addresses = '{host}'\nport = {port}\nfsync = {durable}", file=settings)
             print(f"unix_socket_directories = '{self.folder}'", file=settings)
         with (self.folder / "data/pg_hba.conf").open("a") as rules:
-            print("host all all samenet trust", file=rules)
+            print(f"host all all samenet {network_login}", file=rules)
         self.start()
 
     def _run(self, name, *arguments):
@@ -54,7 +58,7 @@ class Postgres:
 
     def execute(self, statement, database="postgres"):
         url = f"postgresql://postgres@/{database}?host={self.folder}"
-        with psycopg.connect(url, autocommit=True) as connection:
+        with psycopg.connect(url, port=self.port, autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
