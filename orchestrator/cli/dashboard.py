@@ -3,15 +3,17 @@
 import os
 import socket
 import sys
+from contextlib import suppress
 from importlib import resources
 from ipaddress import ip_address
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.cli.options import Db, say
-from benchfleet.orchestrator.views.links import READ_ONLY
+from benchfleet.orchestrator.views.links import READ_ONLY, VARIABLE
 
 
 def dashboard(
@@ -24,6 +26,12 @@ def dashboard(
             "--allow-writes", help="Off loopback too, let visitors start runs and decide alerts."
         ),
     ] = False,
+    public_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", envvar=VARIABLE, help="The address that visitors use, behind a proxy."
+        ),
+    ] = None,
     db: Db = None,
 ) -> None:
     """Browse the results."""
@@ -46,11 +54,24 @@ def dashboard(
         "theme.dark.primaryColor": "#2F8FCB",
         "logger.hideWelcomeMessage": True,
     }
+    if public_url:
+        settings["server.corsAllowedOrigins"] = _origin(public_url)
     script = resources.files("benchfleet.dashboard") / "app.py"
     flags = [f"--{name}={value}" for name, value in settings.items()]
     if db:
         os.environ["BENCHFLEET_DB"] = db  # Not an argument, which other users could read.
-    os.environ[READ_ONLY] = "1" * read_only
+    os.environ[READ_ONLY] = "1" if read_only else ""
     shown = f"[{host}]" if family == socket.AF_INET6 else host
-    say(f"The dashboard is at http://{shown}:{port}{', read-only' * read_only} (Ctrl-C stops it)")
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", *flags, str(script)])
+    mode = ", read-only" if read_only else ""
+    say(f"The dashboard is at http://{shown}:{port}{mode} (Ctrl-C stops it)")
+    launcher = [sys.executable, "-P", "-m", "benchfleet.dashboard.launcher"]
+    os.execv(sys.executable, [*launcher, "run", *flags, str(script)])
+
+
+def _origin(url: str) -> str:
+    """Return a URL's scheme, host and port, which is how a browser says where a page is from."""
+    with suppress(ValueError):
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        if parts.scheme in ("http", "https") and parts.hostname:
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+    raise BadInput(f"--public-url, or {VARIABLE}, must be a URL like https://bench.example.com")
