@@ -3,7 +3,9 @@ description: Measures a change against its base in process pairs, and fails if i
 
 inputs:
   base:
-    description: The branch or commit to compare with. Check out with `fetch-depth 0`.
+    description: >-
+      The branch or commit to compare with. For a pull request, the default is the commit of its
+      base branch that the checkout builds on. Check out with `fetch-depth 0`.
     default: ${{ github.event.pull_request.base.sha || github.event.repository.default_branch }}
   arguments:
     description: More for `benchfleet gate`, parted by spaces, such as `--budget 5m --shard 1/4`.
@@ -38,10 +40,19 @@ runs:
       run: |
         # In an environment of its own. The project's benchmarks keep the job's Python.
         own="$RUNNER_TEMP/benchfleet"
+        # On a self-hosted runner, this Python finds its library only through LD_LIBRARY_PATH.
+        # That is set for this step and for the command below, and not for the rest of the job.
+        library="$(dirname "$(dirname "$PYTHON")")/lib"
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$library"
         "$PYTHON" -m venv "$own/venv"
         "$own/venv/bin/pip" install --quiet -c "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
         mkdir -p "$own/bin"
-        ln -sf "$own/venv/bin/benchfleet" "$own/bin/"
+        cat > "$own/bin/benchfleet" <<END
+        #!/bin/sh
+        export LD_LIBRARY_PATH="\${LD_LIBRARY_PATH:+\$LD_LIBRARY_PATH:}$library"
+        exec "$own/venv/bin/benchfleet" "\$@"
+        END
+        chmod +x "$own/bin/benchfleet"
         echo "$own/bin" >> "$GITHUB_PATH"
         echo "BENCHFLEET_PYTHON=${BENCHFLEET_PYTHON:-$(command -v python3)}" >> "$GITHUB_ENV"
     - id: gate
@@ -52,12 +63,33 @@ runs:
         BASE: ${{ inputs.base }}
         ARGUMENTS: ${{ inputs.arguments }}
         DB: ${{ inputs.db }}
+        PULL_BASE: ${{ github.event.pull_request.base.sha }}
+        PULL_BRANCH: ${{ github.event.pull_request.base.ref }}
+        PULL_HEAD: ${{ github.event.pull_request.head.sha }}
       run: |
         reports="$RUNNER_TEMP/benchfleet/reports"
         mkdir -p "$reports"
         echo "reports=$reports" >> "$GITHUB_OUTPUT"
         read -ra arguments <<< "$ARGUMENTS"
         export BENCHFLEET_DB="${DB:-${BENCHFLEET_DB:-}}"
+        if [ "$GITHUB_EVENT_NAME" = pull_request_target ] && [[ "$ARGUMENTS" != *--head* ]] &&
+          [ "$(git rev-parse HEAD)" = "$GITHUB_SHA" ] && git diff --quiet HEAD; then
+          echo "::error::The checkout is not the pull request. Give actions/checkout its head as ref."
+          echo "status=2" >> "$GITHUB_OUTPUT"
+          exit 2
+        fi
+        # The event's base commit is stale once its branch has moved. A gate against it would count
+        # the branch's newer changes as the pull request's.
+        if [ -n "$PULL_HEAD" ] && [ "$BASE" = "$PULL_BASE" ]; then
+          branch="refs/remotes/origin/$PULL_BRANCH"
+          if [ "$(git rev-parse --verify --quiet HEAD^2)" = "$PULL_HEAD" ]; then
+            # This is the merge that GitHub made for the pull request, and not one by its author.
+            BASE=$(git rev-parse HEAD^1)
+          elif git show-ref --verify --quiet "$branch" && ! git merge-base --is-ancestor "$PULL_HEAD" "$branch"; then
+            # The gate finds the merge base. After a merge, that would be head itself.
+            BASE=$branch
+          fi
+        fi
         # In the background, so that a cancelled job's signal can be passed on at once.
         benchfleet gate --base "$BASE" --markdown "$reports/gate.md" --junit "$reports/gate.xml" \
           --json "$reports/gate.json" ${arguments[@]+"${arguments[@]}"} &

@@ -39,7 +39,8 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: benchfleet-reports
-      - env:
+      - shell: bash # With pipefail, so that a failed look-up does not add a second comment.
+        env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
         run: |

@@ -13,7 +13,10 @@ performance:
     - python -m venv /opt/benchfleet
     - /opt/benchfleet/bin/pip install --quiet "$BENCHFLEET_SOURCE"
     # Install what your build needs here.
-    - /opt/benchfleet/bin/benchfleet gate --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --junit gate.xml --markdown gate.md
+    # A merged-results pipeline or a merge train builds on a newer commit than the diff's base.
+    # Only those pipelines set the first variable, to that commit.
+    - base="${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
+    - /opt/benchfleet/bin/benchfleet gate --base "$base" --junit gate.xml --markdown gate.md
   artifacts:
     when: always
     expose_as: Performance

@@ -7,8 +7,7 @@ on:
   pull_request:
   push:
     branches: [main]
-  schedule:
-    - cron: "0 3 1 * *" # So that the artifact does not expire in a quiet quarter.
+  workflow_dispatch: # For keep-history.yml, so that the artifact does not expire in a quiet quarter.
 
 permissions:
   contents: read
@@ -31,7 +30,7 @@ jobs:
       - uses: your-org/benchfleet@main
 
   history:
-    if: github.event_name != 'pull_request'
+    if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -46,6 +45,7 @@ jobs:
         with:
           gate: false
       - name: Fetch the history so far
+        shell: bash # With pipefail, so that a failed look-up does not start an empty history.
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
@@ -55,13 +55,15 @@ jobs:
             | select(.head_branch == "main" and .head_repository_id == .repository_id) | .id' | sed -n 1p)
           if [ -n "$run" ]; then
             gh run download "$run" --name benchfleet-history --dir "$RUNNER_TEMP/history"
-            benchfleet db restore "$RUNNER_TEMP/history/history.zip"
+            benchfleet db restore "$RUNNER_TEMP"/history/history.*
+          else
+            echo "::warning::No earlier history was found, so a new one starts here."
           fi
       - run: benchfleet run --revision HEAD --branch main --node github-hosted
       - run: benchfleet alerts --format markdown >> "$GITHUB_STEP_SUMMARY"
-      - run: benchfleet db prune && benchfleet db export "$RUNNER_TEMP/history.zip"
+      - run: benchfleet db prune && benchfleet db export "$RUNNER_TEMP/history.db"
       - uses: actions/upload-artifact@v5
         with:
           name: benchfleet-history
-          path: ${{ runner.temp }}/history.zip
+          path: ${{ runner.temp }}/history.db
           retention-days: 90

@@ -26,6 +26,10 @@ jobs:
         with:
           # The commit that was approved, and not one pushed since. Nothing of it runs on the runner.
           ref: ${{ github.event.pull_request.head.sha }}
+          # Without this, a fork is refused. Add no step that builds or runs the checkout: it would
+          # have the database's secret. Remove `submodules` if you have none, since a fork can
+          # point them at any address.
+          allow-unsafe-pr-checkout: true
           fetch-depth: 0
           submodules: recursive
           persist-credentials: false

@@ -7,11 +7,15 @@ import sys
 import sysconfig
 import tomllib
 import zipfile
+from importlib import metadata
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from support import browser, needs
-from support.projects import Repo
+from support.action import Runner
+from support.projects import Repo, fixed
 
 PACKAGES = ("agent", "dashboard", "kernels", "migrations", "orchestrator")
 CASE = "bandwidth/read/16KiB"
@@ -35,6 +39,27 @@ def wheel(source, tmp_path):
     return next(tmp_path.glob("*.whl"))
 
 
+def lend_dependencies(environment):
+    """Link into an environment what its benchfleet requires, and nothing else that is here."""
+    (site,) = environment.glob("lib/*/site-packages")
+    (installed,) = metadata.distributions(name="benchfleet", path=[str(site)])
+    pending, seen = [(installed, "")], set()
+    while pending:
+        requirer, extra = pending.pop()
+        for requirement in map(Requirement, requirer.requires or ()):
+            if requirement in seen:
+                continue
+            if requirement.marker and not requirement.marker.evaluate({"extra": extra}):
+                continue
+            seen.add(requirement)
+            lent = metadata.distribution(requirement.name)
+            assert requirement.specifier.contains(lent.version, prereleases=True), requirement
+            pending += [(lent, name) for name in ("", *requirement.extras)]
+            for name in {file.parts[0] for file in lent.files} - {"..", "__pycache__"}:
+                if not (site / name).exists():
+                    (site / name).symlink_to(lent.locate_file(name))
+
+
 def assert_it_works(environment):
     program, url = environment / "bin/benchfleet", f"sqlite:///{environment}/new.db"
     code = "import benchfleet.kernels as it; print(it.__file__)"
@@ -47,7 +72,7 @@ def assert_it_works(environment):
 
 
 def test_the_wheel_is_whole_and_works(source, wheel, tmp_path):
-    """It borrows this environment's dependencies, to be quick."""
+    """To be quick, it borrows the dependencies that it declares from this environment."""
     files = (it for name in PACKAGES for it in (source / name).rglob("*") if it.is_file())
     packed = {it for it in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in it}
     assert packed == {f"benchfleet/{it.relative_to(source)}" for it in files}
@@ -62,9 +87,53 @@ def test_the_wheel_is_whole_and_works(source, wheel, tmp_path):
         "--no-deps",
         wheel,
     )
-    (site,) = environment.glob("lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    lend_dependencies(environment)
     assert_it_works(environment)
+
+
+def python_that_cannot_find_its_library(folder):
+    """Return an interpreter that needs LD_LIBRARY_PATH, as setup-python's does when self-hosted.
+
+    Where this Python has no shared library, that cannot be shown, and it is returned itself.
+    """
+    if sys.platform != "linux" or not sysconfig.get_config_var("Py_ENABLE_SHARED"):
+        return sys.executable
+    name = sysconfig.get_config_var("INSTSONAME")
+    unknown_name = name.replace("python", "PYTHON")
+    standard_library = Path(sysconfig.get_path("stdlib"))
+    (folder / "lib").mkdir(parents=True)
+    (folder / "lib" / standard_library.name).symlink_to(standard_library)
+    (folder / "lib" / unknown_name).symlink_to(Path(sys.base_prefix, "lib", name))
+    (folder / "bin").mkdir()
+    python = folder / "bin/python"
+    program = Path(sys.executable).read_bytes()
+    python.write_bytes(program.replace(name.encode(), unknown_name.encode()))
+    python.chmod(0o755)
+    return python
+
+
+def test_the_action_installs_benchfleet_and_fails_a_slowdown(source, tmp_path):
+    project = Repo(tmp_path / "project", fixed(a=1, b=1))
+    project.write(fixed(a=2, b=2))
+    context = {
+        "steps.python.outputs.python-path": python_that_cannot_find_its_library(tmp_path / "tool"),
+        "github.event.repository.default_branch": "main",
+        "inputs.arguments": "--allow */b",
+    }
+    runner = Runner(tmp_path, project.folder, context, GITHUB_ACTION_PATH=source)
+    # With these, pip downloads nothing, and builds with this environment's setuptools.
+    offline = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_IGNORE_INSTALLED": "1"}
+    offline |= {"PIP_NO_BUILD_ISOLATION": "0", "PYTHONPATH": sysconfig.get_path("purelib")}
+    installing = runner.run("Install benchfleet", **offline)
+    assert installing.returncode == 0, installing.stderr
+    assert "LD_LIBRARY_PATH" not in runner.files["GITHUB_ENV"].read_text()
+    lend_dependencies(tmp_path / "benchfleet/venv")
+
+    done = runner.run("Gate", BENCHFLEET_PYTHON=sys.executable)
+    assert (done.returncode, runner.outputs["status"]) == (1, "1"), done.stdout + done.stderr
+    reports = Path(runner.outputs["reports"])
+    assert {file.name for file in reports.iterdir()} == {"gate.json", "gate.md", "gate.xml"}
+    assert "allowed" in (reports / "gate.md").read_text()
 
 
 @pytest.mark.full
