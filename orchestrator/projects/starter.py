@@ -114,7 +114,9 @@ def _criterion(files: Files) -> list[Keys]:
 def _build(files: Files, *, native: bool) -> str | None:
     steps = []
     if native and "CMakeLists.txt" in files:
-        steps.append("cmake -B build -DCMAKE_BUILD_TYPE=Release && cmake --build build --parallel")
+        steps.append("cmake -B build -DCMAKE_BUILD_TYPE=Release")
+        # Without a number, make starts every compiler at once and can run out of memory.
+        steps.append("cmake --build build --parallel 4")
     elif native and "meson.build" in files:
         steps.append("meson setup --buildtype=release build && meson compile -C build")
     elif native and "Makefile" in files:

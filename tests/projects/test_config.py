@@ -126,3 +126,4 @@ def test_init_gives_a_cmake_project_a_native_suite(repo, source, command):
     project.run("init")
     found = recipes.read((project.folder / config.FILE).read_text())
     assert found.suite[0].command == f"build/**/{command}" and "CFLAGS" in found.env
+    assert re.search(r"--parallel \d+$", found.build[""])
