@@ -16,7 +16,6 @@ from benchfleet.orchestrator.analysis.summary import MAD_TO_SIGMA
 _STEP, _EPISODE, _BURST = 12.0, 14.0, 20.0
 _DISSENT = 3.0  # The log likelihood ratio at which one point speaks against a step.
 _BANDWIDTH = 0.5
-_NEAR = np.array([1, 1.5, 2, 1.5, 1])  # A place counts with its neighbours: ±2 is near enough.
 _PLAUSIBLE = 0.05  # Of the likeliest place's probability.
 
 
@@ -64,8 +63,8 @@ def _placed(likelihood: Floats, places: list[int]) -> list[Step]:
         first = (steps[-1].index if steps else 0) + SHORTEST
         scores = (likelihood[at] - likelihood[at + 1])[first : following - SHORTEST + 1]
         chance = np.exp(scores - scores.max())
-        best = int(np.convolve(chance, _NEAR)[2:-2].argmax())
-        plausible = [best, *np.flatnonzero(chance >= _PLAUSIBLE).tolist()]
+        best = int(scores.argmax())
+        plausible = np.flatnonzero(chance >= _PLAUSIBLE).tolist()
         steps.append(Step(first + best, first + min(plausible), first + max(plausible)))
     return steps
 
