@@ -98,18 +98,28 @@ def _apple_cpu(keys: Fields) -> Cpu:
         it.removeprefix(prefix) for it in keys if it.startswith(prefix) and keys[it] != "0"
     )
     logical = _number(keys, "hw.logicalcpu", _number(keys, "machdep.cpu.thread_count", 0))
-    levels = [at for at in range(8) if f"hw.perflevel{at}.physicalcpu" in keys]
-    types = [
-        CoreType(
-            keys.get(f"hw.perflevel{at}.name", role.title()),
-            _number(keys, f"hw.perflevel{at}.physicalcpu"),
-            role,
-            _apple_caches(keys, f"hw.perflevel{at}."),
-            _number(keys, f"hw.perflevel{at}.cpusperl2", 1),
-        )
-        for at, role in zip(levels, roles([-at for at in levels] or [0]), strict=False)
-    ] or [CoreType(name, logical or None, caches=_apple_caches(keys, "hw."))]
+    types = _apple_levels(keys) or [
+        CoreType(name, logical or None, caches=_apple_caches(keys, "hw."))
+    ]
     return Cpu("aarch64", name, tuple(types), features_of(flags), logical or None, flags=flags)
+
+
+def _apple_levels(keys: Fields) -> list[CoreType]:
+    """Return a core type for each performance level, the fastest first.
+
+    macOS cannot pin a thread. It can only keep one to the level named Efficiency, so all other
+    levels, such as the Super and Performance levels of an M5 Pro, are measured together.
+    """
+    levels = [level for level in range(8) if f"hw.perflevel{level}.physicalcpu" in keys]
+    ranks = roles([-level for level in levels] or [0])
+    types = []
+    for level, rank in zip(levels, ranks, strict=False):
+        prefix = f"hw.perflevel{level}."
+        name = keys.get(f"{prefix}name", rank.title())  # Monterey gives the levels no names.
+        role = "efficiency" if name == "Efficiency" and rank != "performance" else "performance"
+        count, caches = _number(keys, f"{prefix}physicalcpu"), _apple_caches(keys, prefix)
+        types.append(CoreType(name, count, role, caches, _number(keys, f"{prefix}cpusperl2", 1)))
+    return types
 
 
 def _apple_caches(keys: Fields, prefix: str) -> dict[str, int]:

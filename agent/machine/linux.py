@@ -1,12 +1,13 @@
 """A Linux machine, from /proc and /sys."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchfleet.agent.machine import arm_parts
+from benchfleet.agent.machine import arm_parts, x86_cores
 from benchfleet.agent.machine.description import (
+    Fields,
     arm_core_name,
     parse_description,
     parse_size,
@@ -24,6 +25,10 @@ def cpu_list(text: str) -> list[int]:
     return [cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)]
 
 
+def _are_numbers(*texts: str) -> bool:
+    return all(text.isdecimal() for text in texts)
+
+
 @dataclass(frozen=True)
 class Linux:
     root: Path = Path("/")
@@ -36,31 +41,90 @@ class Linux:
             return ""
 
     def cpu_and_cores(self, allowed: Collection[int]) -> tuple[Cpu, tuple[Core, ...]]:
-        """The whole cpu, and those of its cores that `allowed` reaches."""
+        """Return the whole cpu, and those of its cores that `allowed` reaches."""
         text = self.read("proc/cpuinfo")
-        cpu, atoms = parse_description(text), cpu_list(self.read("sys/devices/cpu_atom/cpus"))
+        cpu, blocks = parse_description(text), processors(text)
+        if cpu.arch == "aarch64":
+            names = {int(block["processor"]): arm_core_name(block) for block in blocks}
+            by_type = self._cores_by_type(names)
+            strengths = [self._strength(name, cores[0][0]) for name, cores in by_type.items()]
+            type_roles = roles(strengths)
+        else:
+            by_type = self._cores_by_type(self._x86_types(cpu, blocks))
+            type_roles = [x86_cores.ROLES.get(name, "performance") for name in by_type]
+            cpu = replace(cpu, cores_in_key=self._x86_cores_in_key(cpu, by_type))
+        types, usable = [], []
+        for (name, cores), role in zip(by_type.items(), type_roles, strict=True):
+            types.append(self._with_caches(CoreType(name, len(cores), role), cores[0]))
+            for siblings in cores:
+                if mine := tuple(number for number in siblings if number in allowed):
+                    usable.append(Core(mine, role, self._numa_node(mine[0])))
+        return replace(cpu, core_types=tuple(types), logical_cpus=len(blocks)), tuple(usable)
+
+    def _cores_by_type(self, names: Mapping[int, str]) -> dict[str, list[tuple[int, ...]]]:
+        """Return each type's physical cores, given each logical CPU's type."""
         by_type: dict[str, dict[tuple[int, ...], None]] = defaultdict(dict)
-        for block in processors(text):
-            number = int(block["processor"])
-            if cpu.arch == "aarch64":
-                name = arm_core_name(block)
-            else:
-                name = cpu.name if not atoms else "E-core" if number in atoms else "P-core"
+        for number, name in names.items():
             siblings = self.read(f"{_CPUS}/cpu{number}/topology/thread_siblings_list")
             by_type[name][tuple(cpu_list(siblings) or [number])] = None
-        strengths = [self._strength(name, next(iter(cores))[0]) for name, cores in by_type.items()]
-        types, usable = [], []
-        for (name, cores), role in zip(by_type.items(), roles(strengths), strict=True):
-            types.append(self._with_caches(CoreType(name, len(cores), role), next(iter(cores))))
-            for siblings_ in cores:
-                if mine := tuple(one for one in siblings_ if one in allowed):
-                    usable.append(Core(mine, role, self._numa_node(mine[0])))
-        logical = len(processors(text))
-        return replace(cpu, core_types=tuple(types), logical_cpus=logical), tuple(usable)
+        return {name: list(cores) for name, cores in by_type.items()}
+
+    def _x86_types(self, cpu: Cpu, blocks: Sequence[Fields]) -> dict[int, str]:
+        """Return each logical CPU's core type. A chip's only type has the chip's name."""
+        numbers = [int(block["processor"]) for block in blocks]
+        atoms, low_power = self._cpus_of("cpu_atom"), self._cpus_of("cpu_lowpower")
+        family, model = blocks[0].get("cpu family", ""), blocks[0].get("model", "")
+        types = {}
+        if atoms or low_power:
+            types = x86_cores.intel_types(self._l3_sizes(numbers), atoms, low_power)
+        elif blocks[0].get("vendor_id") == "AuthenticAMD" and _are_numbers(family, model):
+            # Unlike cpuinfo_max_freq, amd-pstate's own figure stays the same when boost is off.
+            clocks = self._figures(
+                numbers, "cpufreq/amd_pstate_max_freq", "cpufreq/cpuinfo_max_freq"
+            )
+            rankings = self._figures(
+                numbers, "acpi_cppc/highest_perf", "cpufreq/amd_pstate_prefcore_ranking"
+            )
+            l3_sizes = self._l3_sizes(numbers)
+            types = x86_cores.amd_types(int(family), int(model), clocks, rankings, l3_sizes)
+        return types or dict.fromkeys(numbers, cpu.name)
+
+    def _x86_cores_in_key(
+        self, cpu: Cpu, by_type: Mapping[str, Sequence[tuple[int, ...]]]
+    ) -> tuple[tuple[str, int], ...]:
+        """Count the cores as the key does, which knows only those of `cpu_atom` and the rest."""
+        atoms = self._cpus_of("cpu_atom")
+        counts = Counter(
+            cpu.name if not atoms else "E-core" if siblings[0] in atoms else "P-core"
+            for cores in by_type.values()
+            for siblings in cores
+        )
+        return tuple(counts.items())
+
+    def _cpus_of(self, counter_unit: str) -> list[int]:
+        """Return the CPUs of a performance counter unit. Intel has a unit for each core type."""
+        return cpu_list(self.read(f"sys/devices/{counter_unit}/cpus"))
+
+    def _figures(self, cpus: Sequence[int], *files: str) -> dict[int, int]:
+        """Return each CPU's number from the first of these files that all have, or nothing."""
+        for file in files:
+            texts = {cpu: self.read(f"{_CPUS}/cpu{cpu}/{file}") for cpu in cpus}
+            if _are_numbers(*texts.values()):
+                return {cpu: int(text) for cpu, text in texts.items()}
+        return {}
+
+    def _l3_sizes(self, cpus: Sequence[int]) -> dict[int, int]:
+        """Return the bytes of each CPU's L3 cache, or 0 where it has none."""
+        sizes = dict.fromkeys(cpus, 0)
+        for cpu in cpus:
+            for index in (self.root / f"{_CPUS}/cpu{cpu}/cache").glob("index*"):
+                if self.read(index / "level") == "3":
+                    sizes[cpu] = parse_size(self.read(index / "size") or 0)
+        return sizes
 
     def _strength(self, name: str, cpu: int) -> int:
         capacity = self.read(f"{_CPUS}/cpu{cpu}/cpu_capacity")
-        return 10 * int(capacity or 0) + (0 if name == "E-core" else arm_parts.strength(name))
+        return 10 * int(capacity or 0) + arm_parts.strength(name)
 
     def _with_caches(self, core_type: CoreType, siblings: tuple[int, ...]) -> CoreType:
         caches, sharers = {}, 1

@@ -24,12 +24,14 @@ class MacOS:
         return cpu, tuple(Core((number,), role) for number, role in enumerate(ranked))
 
     def environment(self) -> dict[str, str]:
-        low_power = re.search(r"lowpowermode\s+1", self.run("/usr/bin/pmset", "-g"))
+        # A Mac that has High Power Mode calls the setting powermode: 1 is low, and 2 is high.
+        modes = re.findall(r"\b(?:low)?powermode\s+(\d+)", self.run("/usr/bin/pmset", "-g"))
         on_battery = "Battery Power" in self.run("/usr/bin/pmset", "-g", "batt")
         return {
             "os": "macOS " + self.run("/usr/bin/sw_vers", "-productVersion"),
             "os_kernel": self.run("/usr/sbin/sysctl", "-n", "kern.osrelease"),
-            "governor": "low power" if low_power else "",
+            "governor": "low power" if "1" in modes else "",
+            "high_power_mode": "on" if "2" in modes else "",
             "power": "battery" if on_battery else "mains",
         }
 

@@ -27,12 +27,15 @@ class Cpu:
     model: str = ""  # x86's vendor, family and model: cloud machines hide theirs from the name.
     microarchitecture: str | None = None
     flags: tuple[str, ...] = ()  # As the OS spells them.
+    # The names and counts that go into the key, where `core_types` tells more types apart.
+    cores_in_key: tuple[tuple[str, int], ...] = ()
 
     @property
     def key(self) -> str:
-        """Stored results hang on it: what goes into it must never change."""
-        cores = sorted((one.name, one.count or 0) for one in self.core_types)
-        features = [one for one in KEY_FEATURES if one in self.features]
+        """Return the hash that stored results are kept under. Its inputs must never change."""
+        by_type = [(core_type.name, core_type.count or 0) for core_type in self.core_types]
+        cores = sorted(self.cores_in_key or by_type)
+        features = [feature for feature in KEY_FEATURES if feature in self.features]
         identity = json.dumps([self.arch, self.name, self.model, cores, features])
         return hashlib.sha256(identity.encode()).hexdigest()[:12]
 

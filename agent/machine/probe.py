@@ -48,6 +48,10 @@ def probe(interpreter: Mapping[str, Any], allowed: Collection[int]) -> Machine:
     memory = psutil.virtual_memory().total
     facts |= {"memory": f"{memory / 2**30:.0f} GiB", **interpreter["versions"]}
     facts |= {name: os.environ.get(name, "") for name in _RECORDED_VARIABLES}
+    if len(cpu.core_types) > 1:  # The types can change under one key, which moves the results.
+        facts["core_types"] = ", ".join(
+            f"{core_type.count} {core_type.name} ({core_type.role})" for core_type in cpu.core_types
+        )
     environment = {name: value for name, value in facts.items() if value}
     return Machine(cpu, environment, cores, memory, sys.platform.replace("darwin", "macos"), quota)
 

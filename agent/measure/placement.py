@@ -43,10 +43,17 @@ def place(machine: Machine, settings: Settings) -> Placement:
         cpu for rank in range(most_siblings) for it in cores for cpu in it.cpus[rank : rank + 1]
     ]
     cpus = list(islice(cycle(order), threads))
-    core_type = next(one for one in machine.cpu.core_types if one.role == settings.core)
-    l2_bytes = core_type.caches.get("l2", _USUAL_L2) // core_type.l2_sharers
+    l2_bytes = _l2_share(machine, settings.core, threads)
     memory_cpus = _remote(machine, cpus) if settings.memory == "remote" else []
     return Placement(cpus, l2_bytes, memory_cpus, settings.core == "efficiency")
+
+
+def _l2_share(machine: Machine, role: str, threads: int) -> int:
+    """Return the bytes of L2 that each thread can count on. A role can have several core types."""
+    types = [core_type for core_type in machine.cpu.core_types if core_type.role == role]
+    if threads <= (types[0].count or threads):
+        types = types[:1]
+    return min(core_type.caches.get("l2", _USUAL_L2) // core_type.l2_sharers for core_type in types)
 
 
 def threads_of(machine: Machine, case: Case) -> int | None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.bench import CASE_SECONDS
 from benchfleet.kernels import catalog
-from benchfleet.kernels.case import MAX_THREADS, BadCase, Case, Settings
+from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case, Settings
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.records import Mode, NodeRecord, Plan, Profile, Request
 
@@ -77,7 +77,13 @@ def _all_matching(request: Request, nodes: Sequence[NodeRecord]) -> list[NodeRec
 def cases_of(
     request: Request, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0
 ) -> list[Case]:
-    """A hybrid CPU gets each case on each core type, unless a pattern names one."""
+    """A hybrid CPU gets each case on each core type, unless a pattern names one.
+
+    Low-power cores get no cases, since no `core=` setting names them.
+    """
+    measured = {role: cores for role, cores in usable_cores.items() if role in CORE_ROLES}
+    if usable_cores and not measured:  # Each case is then skipped, with the reason.
+        measured = {"performance": 1}
     patterns = list(request.patterns or catalog.profile_patterns(request.profile, gpus))
     if not request.patterns and request.threads:
         patterns = [pattern.partition("/threads=")[0] for pattern in patterns]
@@ -88,7 +94,7 @@ def cases_of(
         if request.isa:
             Settings().with_text("isa", request.isa)
         for pattern in patterns:
-            for role, cores in sorted(usable_cores.items()):
+            for role, cores in sorted(measured.items()):
                 chosen = catalog.select([pattern], cores, request.threads, request.isa, gpus)
                 cases += (
                     it if "/core=" in pattern or it.on_device else it.with_settings(core=role)

@@ -29,6 +29,7 @@ def machine_sheet(cpu: Cpu, machine: Machine | None = None) -> Sheet:
         *environment.items(),
     ]
     document = asdict(cpu) | {"key": cpu.key, "isa_levels": levels, "environment": environment}
+    del document["cores_in_key"]
     document["adapters"] = [asdict(it) | {"key": it.key} for it in adapters]
     rows = [{"fact": name, "value": value} for name, value in facts if value]
     return Sheet(rows, [field("fact"), field("value", wraps=True)], document=document)
