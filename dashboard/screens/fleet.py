@@ -1,6 +1,6 @@
 """Fleet: is the lab healthy, and which machine is fastest at what?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import streamlit as st
@@ -17,7 +17,7 @@ from benchfleet.orchestrator.store.alerts import AlertRecord
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.views import alerts as alert_view
 from benchfleet.orchestrator.views import fleet, health, links
-from benchfleet.orchestrator.views.standings import Scope, standings
+from benchfleet.orchestrator.views.standings import Scope, left_out_note, name_some, standings
 
 _CARDS, _ALERTS, _TROUBLES = 5, 4, 4
 
@@ -35,26 +35,38 @@ def page(database: Database) -> None:
         active = alerts.list_alerts(transaction, active=True)
         left, right = st.columns(2, gap="large")
         with left:
-            _health(known, troubles)
+            _health(known, troubles, {result.node for result in found})
         with right:
             _alerts([it for it in alert_view.worst_first(active) if alert_view.needs_attention(it)])
         st.subheader("Which machine is fastest" if known[1:] else "This machine")
         shown, scope = _filter(known) if known[1:] else ({known[0].name}, Scope.CORE)
-        stands = standings([one for one in found if one.node in shown], scope)
-        stands = {work: it for work, it in stands.items() if len(it.scores) > 1}
-        _winners(stands)
+        by_work = standings([result for result in found if result.node in shown], scope)
+        stands = {work: standing for work, standing in by_work.items() if standing.scores}
+        _winners(stands, shown)
+        if len(shown) > 1 and (left_out := left_out_note(by_work)):
+            st.caption(escape(left_out))
         if len(known) == 1:
             machine.headlines(machine.rows_of(transaction, known[0])[1])
     tables.table(_sheet([row for row in rows if row["name"] in shown], stands, scope), "fleet")
 
 
-def _health(known: Sequence[NodeRecord], troubles: Sequence[health.Trouble]) -> None:
+def _health(
+    known: Sequence[NodeRecord], troubles: Sequence[health.Trouble], measured: Collection[str]
+) -> None:
     st.subheader("Is the lab healthy")
     serving = [node for node in known if node.in_fleet and node.mode != Mode.RETIRED]
-    online = f"{sum(it.online for it in serving)} of {len(serving)} nodes are online."
-    summary = online if serving else "There is no fleet: each machine measures itself."
+    online = f"{sum(node.online for node in serving)} of {len(serving)} nodes are online."
+    summary = online if serving else "No node is in a fleet."
+    if drained := [node.name for node in serving if node.mode == Mode.DRAINED]:
+        summary += escape(f" Drained: {name_some(drained)}.")
     if not troubles:
-        st.success(f"Yes, nothing needs attention. {summary}")
+        waiting = [
+            node.name for node in known if node.mode != Mode.RETIRED and node.name not in measured
+        ]
+        if waiting:
+            st.info(f"Nothing is measured yet on {escape(name_some(waiting))}. {summary}")
+        else:
+            st.success(f"Yes, nothing needs attention. {summary}")
         return
     st.warning(f"{len(troubles)} to look at. {summary}")
     link = Column("what", lambda row: row["what"], wraps=True, link=lambda row: row["page"])
@@ -124,15 +136,17 @@ def _compared(stands: Standing, node: str, work: str) -> str:
     return links.page("compare", baseline=other, node=node, work=work)
 
 
-def _winners(stands: Mapping[str, Standing]) -> None:
+def _winners(stands: Mapping[str, Standing], machines: set[str]) -> None:
     shown = list(stands.items())[:_CARDS]
-    for column, (work, one) in zip(st.columns(len(shown)) if shown else (), shown, strict=True):
-        best = max(one.scores, key=one.scores.__getitem__)
+    columns = st.columns(len(shown)) if shown else ()
+    for column, (work, standing) in zip(columns, shown, strict=True):
+        best = max(standing.scores, key=standing.scores.__getitem__)
         with column.container(border=True, gap=None):
             st.metric(escape(f"Fastest at {work}"), escape(best))
-            tables.onward(
-                (f"{times(one.scores[best])} the median machine. Why?", _compared(one, best, work))
-            )
+            text = f"{times(standing.scores[best])} the median machine. Why?"
+            tables.onward((text, _compared(standing, best, work)))
+            if missing := sorted(machines.difference(standing.scores)):
+                st.caption(escape(f"Not ranked: {name_some(missing)}"))
 
 
 def _sheet(rows: Sequence[Row], stands: Mapping[str, Standing], scope: Scope) -> Sheet:
@@ -188,6 +202,6 @@ def _sheet(rows: Sequence[Row], stands: Mapping[str, Standing], scope: Scope) ->
     )
     note = (
         f"Speed {scope} against the median machine: above 1× and blue is faster. Each is a "
-        f"geometric mean over the cases that are ok on all of them: {counts}."
+        f"geometric mean over the cases that are ok on all machines with a figure: {counts}."
     )
     return Sheet(rows, columns, [note] * bool(stands))

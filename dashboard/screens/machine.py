@@ -149,10 +149,13 @@ def _shares_and_twins(
     with right:
         st.subheader("Among its twins")
         twins = [it.name for it in known if node.cpu and it.cpu == node.cpu]
-        scores = limits.among_twins(latest.latest(transaction, twins)) if twins[1:] else []
-        if own := [row for row in scores if row["scope"] == scope]:
+        found = latest.latest(transaction, twins) if twins[1:] else []
+        scores, left_out = limits.among_twins(found, scope)
+        if scores:
             palette = colours.by_node(known, twins)
-            charts.show(charts.ratios(own, "work", "speed against the median twin", palette))
+            charts.show(charts.ratios(scores, "work", "speed against the median twin", palette))
+            if left_out:
+                st.caption(escape(left_out))
         else:
             st.caption("No other machine with this cpu has the same cases.")
 

@@ -1,6 +1,7 @@
 """How machines stand to each other, over many cases."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, variance
@@ -9,7 +10,8 @@ from scipy.special import stdtrit
 
 Speeds = Mapping[Hashable, float]  # By case. Higher is better.
 
-_ENOUGH_CASES = 4
+_ENOUGH_CASES = 3  # Fewer give a mean no interval.
+_QUORUM = 2 / 3  # A case counts as the lab's when this share of the nodes has it.
 
 
 @dataclass(frozen=True)
@@ -25,23 +27,47 @@ class Ratio:
 class Standing:
     scores: Mapping[str, float]  # Each node's geometric mean, over the median node's.
     cases: frozenset[Hashable]  # Those that are ok on all of these nodes.
-    left_out: int
+    left_out: int  # The number of other cases.
+    unranked: tuple[str, ...] = ()  # The nodes that have too few of the cases for a score.
 
 
-def standing(speeds: Mapping[str, Speeds]) -> Standing:
-    """A node that would leave too few cases in common gets no score, and spoils no other's."""
-    common: frozenset[Hashable] | None = None
-    ranked: list[str] = []
-    for node in sorted(speeds, key=lambda it: (-len(speeds[it]), it)):
-        own = frozenset(speeds[node])
-        if common is None or len(common & own) >= min(_ENOUGH_CASES, len(common)):
-            common, ranked = own if common is None else common & own, [*ranked, node]
-    if not common:
-        return Standing({}, frozenset(), 0)
+def standing(speeds: Mapping[str, Speeds], baseline: str | None = None) -> Standing:
+    """Score the nodes on the cases that the lab shares.
+
+    A node that would leave too few of those gets no score, and so spoils no other node's. A
+    `baseline` is never the node that is left out.
+    """
+    ranked = _nodes_to_rank(speeds, baseline)
+    every = set().union(*speeds.values())
+    unranked = tuple(sorted(speeds.keys() - set(ranked)))
+    if not ranked:
+        return Standing({}, frozenset(), len(every), unranked)
+    common = frozenset.intersection(*(frozenset(speeds[node]) for node in ranked))
     means = {node: fmean(math.log(speeds[node][case]) for case in common) for node in ranked}
-    middle, every = median(means.values()), set().union(*speeds.values())
+    middle = median(means.values())
     scores = {node: math.exp(mean - middle) for node, mean in means.items()}
-    return Standing(scores, common, len(every) - len(common))
+    return Standing(scores, common, len(every) - len(common), unranked)
+
+
+def _nodes_to_rank(speeds: Mapping[str, Speeds], baseline: str | None) -> list[str]:
+    """Return two or more nodes that have cases in common, or none."""
+    holders = Counter(case for own in speeds.values() for case in own)
+    if baseline is not None:
+        holders = Counter({case: holders[case] for case in speeds.get(baseline, ())})
+    quorum = min(math.ceil(_QUORUM * len(speeds)), max(holders.values(), default=0))
+    if quorum < 2:
+        return []
+    shared = {case for case, count in holders.items() if count >= quorum}
+    in_order = sorted(speeds, key=lambda node: (-len(shared.intersection(speeds[node])), node))
+    for enough in (min(_ENOUGH_CASES, math.ceil(len(shared) / 2)), 1):
+        common, ranked = shared, []
+        for node in in_order:
+            if len(remaining := common.intersection(speeds[node])) >= enough:
+                common = remaining
+                ranked.append(node)
+        if len(ranked) > 1:
+            return ranked
+    return []
 
 
 def mean_ratio(ratios: Sequence[float]) -> Ratio:

@@ -23,9 +23,11 @@ class Lag:
 def laggards(latest: Iterable[Latest]) -> dict[str, Lag]:
     """Each slow node's worst suite, from each node's latest results on its present cpu."""
     groups = defaultdict(list)
-    for one in latest:
-        if one.cpu and not one.doubt:
-            groups[one.cpu, one.device, one.case.id, one.threads].append(one)
+    for result in latest:
+        if result.cpu and not result.doubt:
+            # An imported result may lack its thread count, which its case then gives.
+            threads = result.threads or result.case.params.get("threads")
+            groups[result.cpu, result.device, result.case.id, str(threads)].append(result)
     lags: dict[tuple[str, str], list[float]] = defaultdict(list)
     for twins in (group for group in groups.values() if len(group) > 1):
         costs = [it.value ** (1 if it.case.better == "lower" else -1) for it in twins]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from html import escape
 
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, printable
+from benchfleet.orchestrator.reports.speed_column import SpeedColumn
 
 # Greys and tints are translucent, so that they suit a light page and a dark one.
 STYLE = """
@@ -22,12 +23,14 @@ _BAR_WIDTH = 200
 
 
 def table(sheet: Sheet, *, bars: bool = False) -> str:
-    """With `bars`, rows that have a ratio as `value`, `low` and `high` get a picture of it."""
+    """Return a sheet as a table. With `bars`, a sheet of speed ratios gets a picture of each."""
     columns, cells = sheet.cells()
     head = "".join(f"<th{_classes(it)}>{escape(it.title)}</th>" for it in columns)
-    ratios = [it for row in sheet.rows for it in _ratio(row)] if bars else []
+    drawn = bars and any(isinstance(column, SpeedColumn) for column in columns)
+    ratios = [ratio for row in sheet.rows for ratio in _ratio(row)] if drawn else []
     reach = max((abs(math.log(it)) for it in ratios), default=0)
-    head += "<th>← slower · faster →</th>" * bool(reach)
+    if reach:  # The heading's middle stands over the line at 1×.
+        head += f'<th style="width:{_BAR_WIDTH}px;text-align:center">← slower · faster →</th>'
     lines = (
         "".join(_cell(column, row, text) for column, text in zip(columns, texts, strict=True))
         + (_bar(_ratio(row), reach) if reach else "")
@@ -50,7 +53,9 @@ def _cell(column: Column, row: Row, text: str) -> str:
 
 
 def _ratio(row: Row) -> list[float]:
-    return [row[name] for name in ("value", "low", "high") if (row.get(name) or 0) > 0]
+    """Return a row's ratio, followed by the ends of its interval; nothing if it has no ratio."""
+    names = [name for name in ("value", "low", "high") if 0 < (row.get(name) or 0) < math.inf]
+    return [row[name] for name in names] if "value" in names else []
 
 
 def _bar(ratios: Sequence[float], reach: float) -> str:

@@ -8,7 +8,7 @@ from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import CPU, SHARE_OF
 from benchfleet.orchestrator.records import BUILT_IN, Latest
 from benchfleet.orchestrator.reports.sheet import Row
-from benchfleet.orchestrator.views.standings import Scope, standings
+from benchfleet.orchestrator.views.standings import Scope, left_out_note, standings
 
 _MEMORY_BYTES = 32 << 20  # From here on, a bandwidth is taken for memory's.
 
@@ -27,10 +27,16 @@ def usual(rows: Sequence[Row]) -> list[Row]:
 def roofline(rows: Sequence[Row], threads: int | str) -> tuple[list[Row], list[Row]]:
     """The f32 roofs, each as a slope and a peak; and the f32 products under them."""
     own = [row for row in usual(rows) if row["params"]["threads"] == threads]
-    floats = [it for it in own if it["suite"] == "matmul" and it["params"]["dtype"] == "f32"]
-    peak = next((it["rates"]["flop/s"] for it in floats if it["params"]["op"] == "peak"), None)
+    floats = [
+        row
+        for row in own
+        if row["suite"] == "matmul" and row["params"]["dtype"] == "f32" and "flop/s" in row["rates"]
+    ]
+    peak = next((row["rates"]["flop/s"] for row in floats if row["params"]["op"] == "peak"), None)
     reads = {
-        it["params"]["bytes"]: it["rates"]["bytes/s"] for it in own if it["params"]["op"] == "read"
+        row["params"]["bytes"]: row["rates"]["bytes/s"]
+        for row in own
+        if row["params"]["op"] == "read" and "bytes/s" in row["rates"]
     }
     if not (peak and reads):
         return [], []
@@ -56,9 +62,13 @@ def scaling(rows: Sequence[Row]) -> list[Row]:
     """For each operator, its largest case that ran on one thread and on more: the speed-ups."""
     rates: dict[str, dict[int, float]] = defaultdict(dict)
     largest: dict[tuple[str, str], Row] = {}
-    for row in usual(rows):
-        rates[row["case"].partition("/threads=")[0]][row["threads"]] = max(row["rates"].values())
-    for row in sorted(usual(rows), key=lambda it: it["value"]):
+    counted = [row for row in usual(rows) if row["threads"]]  # An import may lack the count.
+    units = {row["case"]: next(iter(row["rates"])) for row in counted if row["threads"] == 1}
+    for row in counted:
+        on_one_thread = row["case"].partition("/threads=")[0]
+        if rate := row["rates"].get(units.get(on_one_thread)):
+            rates[on_one_thread][row["threads"]] = rate
+    for row in sorted(counted, key=lambda row: row["value"]):
         if len(rates.get(row["case"], ())) > 1:
             largest[row["suite"], row["params"]["op"]] = row
     shown = ("read", "triad", "sigmoid", "quantize", "gemm", "peak")
@@ -85,12 +95,12 @@ def device_shares(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
-def among_twins(found: Sequence[Latest]) -> list[Row]:
-    """From the latest results of the nodes that have one cpu."""
-    return [
+def among_twins(found: Sequence[Latest], scope: Scope) -> tuple[list[Row], str]:
+    """Return the scores of nodes that have one cpu, and a note on any that are left out."""
+    by_work = standings([result for result in found if not result.device], scope)
+    rows: list[Row] = [
         {"work": work, "scope": scope, "node": node, "value": score, "low": None, "high": None}
-        for scope in Scope
-        for work, stands in standings([it for it in found if not it.device], scope).items()
+        for work, stands in by_work.items()
         for node, score in stands.scores.items()
-        if len(stands.scores) > 1
     ]
+    return rows, left_out_note(by_work)
