@@ -10,11 +10,13 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import Duration, Entry, Origin
-from benchfleet.agent.formats.units import seconds_in
+from benchfleet.agent.formats.entry import Duration, Entry, Items, Origin
+from benchfleet.agent.formats.units import conversion, seconds_in
+from benchfleet.agent.names import told_apart
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_TIMES = re.compile(r"\[[\d.]+ \S+ (\d+(?:\.\d+)?) (\S+) [\d.]+ [^\s\]]+\]")
+_TIMES = re.compile(r"\[[\d.]+ +\S+ +(\d+(?:\.\d+)?) +(\S+) +[\d.]+ +[^\s\]]+\]")
+_ELEMENTS = {"elem/s": 1, "Kelem/s": 1e3, "Melem/s": 1e6, "Gelem/s": 1e9}
 _THROUGHPUTS = {"Bytes": "bytes/s", "BytesDecimal": "bytes/s", "Elements": "elements/s"}
 
 
@@ -24,8 +26,8 @@ class Benchmark(BaseModel):
 
 
 class Sample(BaseModel):
-    iters: Annotated[list[Annotated[float, Field(ge=1)]], Field(min_length=1)]
-    times: list[Duration]  # Nanoseconds, for so many iterations.
+    iters: Annotated[Items[Annotated[float, Field(ge=1)]], Field(min_length=1)]
+    times: Items[Duration]  # Nanoseconds, for so many iterations.
 
 
 def benchmark_folders(root: Path) -> list[Path]:
@@ -48,7 +50,7 @@ def read_benchmark(benchmark: Benchmark, sample: Sample, written: datetime) -> E
 
 def read_text(lines: Iterable[str]) -> list[Entry]:
     """The middle of each `time: [low estimate high]`. A long name has a line to itself."""
-    entries, before = [], ""
+    entries, before = list[Entry](), ""
     for number, raw in enumerate(lines, 1):
         line = _COLOUR.sub("", raw).strip()
         name, marker, rest = line.rpartition("time:")
@@ -56,5 +58,16 @@ def read_text(lines: Iterable[str]) -> list[Entry]:
             if not (scale := seconds_in(times[2])):
                 raise BadInput(f'line {number}: "{times[2]}" is not a unit of time')
             entries.append(Entry(name.strip() or before, Origin(), float(times[1]) * scale))
+        elif entries and line.startswith("thrpt:") and (rates := _TIMES.search(line)):
+            entries[-1].rates = _rate(float(rates[1]), rates[2])
         before = line or before
+    for entry, name in zip(entries, told_apart([entry.case for entry in entries]), strict=True):
+        entry.case = name
     return entries
+
+
+def _rate(amount: float, unit: str) -> dict[str, float]:
+    if unit in _ELEMENTS:
+        return {"elements/s": amount * _ELEMENTS[unit]}
+    factor = conversion(unit, "bytes/s")
+    return {"bytes/s": amount * factor} if factor else {}

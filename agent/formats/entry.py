@@ -1,11 +1,11 @@
 """One result, as a file gives it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, FailFast, Field
 
 from benchfleet.agent.measure.messages import Status
 
@@ -17,6 +17,10 @@ def in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+LARGEST = 1e150  # Of any number in a result, so that no unit or ratio can make it overflow.
+T = TypeVar("T")
+# Without FailFast, a long list of bad items takes gigabytes for its errors.
+Items = Annotated[list[T], FailFast()]
 Duration = Annotated[float, Field(ge=0, le=1e30)]
 Moment = Annotated[datetime, AfterValidator(in_utc)]
 
@@ -29,6 +33,14 @@ class KnownCpu:
     arch: str
     name: str
     features: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class KnownDevice:
+    """A GPU, or a set of them. Files of version 0.1.0 give only its name."""
+
+    name: str
+    key: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +56,7 @@ class Origin:
     dirty: bool = False
     cpu: KnownCpu | None = None
     environment: Mapping[str, str] | None = None
+    device: KnownDevice | None = None
 
 
 @dataclass(slots=True)
@@ -62,6 +75,25 @@ class Entry:
     counters: Mapping[str, float] | None = None
     suite: str | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
+    doubt: str | None = None
+
+    @property
+    def work(self) -> dict[str, float]:
+        """For each rate's unit, the amount that one call gets through."""
+        return {unit: rate * (self.value or 0) for unit, rate in self.rates.items()}
+
+
+class Remark(NamedTuple):
+    """Something that a reader left out of a file, or had to interpret."""
+
+    text: str
+    case: str | None = None  # The case that was left without a result.
+
+
+Remarks = Callable[[Remark], None]
+
+
+DETACHED = "(detached head)"  # The branch of a checkout that is on none.
 
 
 def facts(**values: object) -> dict[str, str]:

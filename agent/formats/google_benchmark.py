@@ -2,27 +2,24 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from statistics import median
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from benchfleet.agent.formats.entry import Entry, KnownCpu, Moment, Origin, facts
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats.entry import LARGEST, Entry, Items, KnownCpu, Origin, facts
+from benchfleet.agent.formats.spelling import Dates, Spelling
 from benchfleet.agent.formats.units import seconds_in
 from benchfleet.agent.machine.model import CoreType, Cpu
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.names import told_apart
 from benchfleet.kernels.case import format_bytes
 
 _NOT_RESULTS = ("BigO", "RMS")
 _OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")  # Before run_type existed.
-_NOT_COUNTERS = {
-    "family_index",
-    "per_family_instance_index",
-    "repetitions",
-    "repetition_index",
-    "iterations",
-}
+_NOT_COUNTERS = ("repetitions", "iterations")
 _RATES = {"bytes_per_second": "bytes/s", "items_per_second": "elements/s"}
 _REVISION_KEYS = ("revision", "commit", "commit_hash", "git_commit", "git_sha")
 _UNSUPPORTED = re.compile(r"unsupported|not supported|^no \w+ (support|extension)", re.IGNORECASE)
@@ -36,10 +33,11 @@ class _Cache(BaseModel):
 
 class _Context(BaseModel):
     model_config = ConfigDict(extra="allow")
-    date: Moment | None = None
+    date: str | int | float | None = None  # Some Windows builds write it in the locale's form.
+    executable: str | None = None
     host_name: str | None = None
     num_cpus: int | None = None
-    caches: list[_Cache] = []
+    caches: Items[_Cache] = []
 
 
 class _Row(BaseModel):
@@ -48,10 +46,13 @@ class _Row(BaseModel):
     run_name: str | None = None
     run_type: str | None = None
     aggregate_name: str | None = None
+    family_index: int | None = None  # These two came with version 1.5.4.
+    per_family_instance_index: int | None = None
+    repetition_index: int | None = None
     threads: int | None = None
     real_time: float | None = None
     cpu_time: float | None = None
-    time_unit: Literal["ns", "us", "ms", "s"] = "ns"
+    time_unit: Literal["ns", "us", "ms", "s"] | None = None
     skipped: bool = False
     skip_message: str | None = None
     error_occurred: bool = False
@@ -66,7 +67,7 @@ class _Row(BaseModel):
 
 class _File(BaseModel):
     context: _Context = _Context()
-    benchmarks: list[_Row]
+    benchmarks: Items[_Row]
 
 
 def recognises(document: Any) -> bool:
@@ -75,15 +76,33 @@ def recognises(document: Any) -> bool:
     )
 
 
-def read(document: Any, clock: str = "real_time") -> list[Entry]:
+def read(document: Any, spelling: Spelling) -> list[Entry]:
     file = _File.model_validate(document)
-    cases: dict[str, dict[str | None, list[_Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in file.benchmarks:
+    return _entries(file.benchmarks, _origin(file.context, spelling), "real_time")
+
+
+def read_timings(document: Any, clock: str) -> list[Entry]:
+    """Return the results by "real_time" or "cpu_time", without their origin."""
+    return _entries(_File.model_validate(document).benchmarks, Origin(), clock)
+
+
+def _entries(rows: list[_Row], origin: Origin, clock: str) -> list[Entry]:
+    """Group rows by benchmark. Two benchmarks can have one name, as in two namespaces."""
+    groups: dict[tuple[str, int, int], dict[str | None, list[_Row]]] = {}
+    restarts = Counter[str]()
+    for row in rows:
         case, aggregate = row.identity()
-        if aggregate not in _NOT_RESULTS:
-            cases[case][aggregate].append(row)
-    origin = _origin(file.context)
-    return [_entry(case, rows, origin, clock) for case, rows in cases.items()]
+        if aggregate in _NOT_RESULTS:
+            continue
+        # Without the indexes, a benchmark begins wherever the repetitions start again.
+        if aggregate is None and row.repetition_index == 0:
+            restarts[case] += 1
+        family = restarts[case] if row.family_index is None else row.family_index
+        key = case, family, row.per_family_instance_index or 0
+        groups.setdefault(key, defaultdict(list))[aggregate].append(row)
+    keys = sorted(groups)  # Random interleaving can report namesakes in any order.
+    names = dict(zip(keys, told_apart([case for case, _, _ in keys]), strict=True))
+    return [_entry(names[key], own, origin, clock) for key, own in groups.items()]
 
 
 def _entry(
@@ -98,7 +117,9 @@ def _entry(
             return Entry(
                 case, origin, status=Status.SKIPPED if skipped else Status.FAILED, reason=reason
             )
-    readings = ((getattr(it, clock), seconds_in(it.time_unit) or 1) for it in rows)
+    if any(row.time_unit is None for row in rows):
+        raise BadInput(f'"{case}" has no time_unit')
+    readings = ((getattr(row, clock), seconds_in(str(row.time_unit)) or 1) for row in rows)
     times = [reading * unit for reading, unit in readings if reading is not None]
     if not times or not all(0 <= time < math.inf for time in times):
         return Entry(
@@ -107,7 +128,7 @@ def _entry(
     values = defaultdict(list)
     for row in rows:
         for name, value in (row.model_extra or {}).items():
-            if name not in _NOT_COUNTERS and type(value) in (int, float) and abs(value) < 1e300:
+            if name not in _NOT_COUNTERS and type(value) in (int, float) and abs(value) < LARGEST:
                 values[name].append(value)
     counters = {name: float(median(each)) for name, each in values.items()}
     rates = {unit: counters.pop(name) for name, unit in _RATES.items() if name in counters}
@@ -117,16 +138,17 @@ def _entry(
     )
 
 
-def _origin(context: _Context) -> Origin:
+def _origin(context: _Context, spelling: Spelling) -> Origin:
     extra = context.model_extra or {}
     known = ("library_version", "library_build_type", "cpu_scaling_enabled", "compiler", "os")
+    program = re.split(r"[/\\]", context.executable or "")[-1]
     return Origin(
         node=context.host_name,
-        time=context.date,
+        time=Dates.read_one(str(context.date), spelling) if context.date else None,
         revision=next((str(extra[key]) for key in _REVISION_KEYS if extra.get(key)), None),
         branch=str(extra["branch"]) if extra.get("branch") else None,
         cpu=_cpu(context),
-        environment=facts(**{name: extra.get(name) for name in known}),
+        environment=facts(program=program, **{name: extra.get(name) for name in known}),
     )
 
 

@@ -1,34 +1,44 @@
-"""What `benchfleet run` and `benchfleet results` print with `--format json`."""
+"""What `benchfleet run` and `benchfleet results` print. CSV comes here from table.py."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import Entry, KnownCpu, Moment, Origin
+from benchfleet.agent.formats.entry import Entry, Items, KnownCpu, KnownDevice, Moment, Origin
+from benchfleet.agent.formats.spelling import Spelling
+from benchfleet.agent.formats.units import normal_form
 from benchfleet.agent.measure.messages import Status
 
+_YEAR_9000 = 221_845_392_000  # In Unix time.
 
-class _Row(BaseModel):
+
+class Row(BaseModel):
     case: str
     value: FiniteFloat | None
     unit: str
-    better: Literal["lower", "higher"] = "lower"
+    better: Literal["lower", "higher"] | None = None
     status: Status = Status.OK
     reason: str | None = None
+    doubt: str | None = None
     suite: str | None = None
     params: dict[str, str | int] = {}
     rates: dict[str, FiniteFloat] = {}
+    counters: dict[str, FiniteFloat] | None = None
     spread: FiniteFloat | None = None
     threads: Annotated[int, Field(ge=1, lt=1 << 31)] | None = None
     project: str | None = None
     node: str | None = None
     measured_at: Moment | None = None
     revision: str | None = None
+    position: Annotated[int, Field(ge=0, lt=_YEAR_9000)] | None = None
     cpu: str | None = None
     cpu_name: str | None = None
     arch: str | None = None
-    features: tuple[str, ...] = ()
+    features: Items[str] = []
+    device: str | None = None
+    device_key: str | None = None
     in_history: bool = True
 
 
@@ -36,21 +46,37 @@ def recognises(document: Any) -> bool:
     return isinstance(document, list)
 
 
-def read(document: Any) -> list[Entry]:
-    return [_entry(row) for row in TypeAdapter(list[_Row]).validate_python(document)]
+def read(document: Any, spelling: Spelling) -> list[Entry]:
+    return [entry_of(row) for row in TypeAdapter(Items[Row]).validate_python(document)]
 
 
-def _entry(row: _Row) -> Entry:
+def entry_of(row: Row) -> Entry:
     if row.status == Status.OK and row.value is None:
         raise BadInput(f'case "{row.case}" is ok, but has no value')
-    cpu = (
-        KnownCpu(row.cpu, row.arch or "unknown", row.cpu_name or row.cpu, row.features)
-        if row.cpu
-        else None
+    cpu = row.cpu and KnownCpu(
+        row.cpu, row.arch or "unknown", row.cpu_name or row.cpu, tuple(row.features)
     )
     origin = Origin(
-        row.project, row.node, row.measured_at, row.revision, dirty=not row.in_history, cpu=cpu
+        row.project,
+        row.node,
+        row.measured_at,
+        row.revision,
+        committed=datetime.fromtimestamp(row.position, UTC) if row.position else None,
+        dirty=not row.in_history,
+        cpu=cpu or None,
+        device=KnownDevice(row.device, row.device_key) if row.device else None,
     )
-    same = ("unit", "better", "status", "reason", "suite", "params", "rates", "spread", "threads")
-    value = row.value if row.status == Status.OK else None
-    return Entry(row.case, origin, value, **{name: getattr(row, name) for name in same})
+    unit, scale, better = normal_form(row.unit, row.better or "")
+    value = row.value * scale if row.value is not None and row.status == Status.OK else None
+    same = {
+        "status",
+        "reason",
+        "doubt",
+        "suite",
+        "params",
+        "rates",
+        "counters",
+        "spread",
+        "threads",
+    }
+    return Entry(row.case, origin, value, unit, better, **row.model_dump(include=same))

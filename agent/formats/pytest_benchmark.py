@@ -1,14 +1,18 @@
 """pytest-benchmark's JSON. A case is named by its node id, and its value is the median."""
 
+import re
 from typing import Any
 
 from pydantic import BaseModel
 
-from benchfleet.agent.formats.entry import Duration, Entry, KnownCpu, Moment, Origin, facts
+from benchfleet.agent.formats.entry import Duration, Entry, Items, KnownCpu, Moment, Origin, facts
+from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.machine.features import features_of
 from benchfleet.agent.machine.model import CoreType, Cpu
+from benchfleet.agent.names import told_apart
 
-_NO_NAME = ("", "unknown", "unversioned", "(unknown)", "(detached head)")
+_NO_NAME = ("", "unknown", "unversioned", "(unknown)")
+_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # In an id, it differs with every process.
 _ARCHES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
@@ -16,7 +20,7 @@ class _Cpu(BaseModel):
     brand_raw: str | None = None
     brand: str | None = None  # Before py-cpuinfo 6.
     count: int | None = None
-    flags: list[str] = []
+    flags: Items[str] = []
 
 
 class _Machine(BaseModel):
@@ -24,6 +28,7 @@ class _Machine(BaseModel):
     machine: str = "unknown"
     system: str | None = None
     release: str | None = None
+    python_implementation: str = "CPython"
     python_version: str | None = None
     python_compiler: str | None = None
     cpu: _Cpu | str = _Cpu()
@@ -38,7 +43,7 @@ class _Commit(BaseModel):
 
 class _Stats(BaseModel):
     median: Duration
-    data: list[Duration] = []
+    data: Items[Duration] = []
 
 
 class _Benchmark(BaseModel):
@@ -49,7 +54,7 @@ class _Benchmark(BaseModel):
 class _File(BaseModel):
     machine_info: _Machine
     commit_info: _Commit = _Commit()
-    benchmarks: list[_Benchmark]
+    benchmarks: Items[_Benchmark]
     datetime: Moment | None = None
 
 
@@ -57,7 +62,7 @@ def recognises(document: Any) -> bool:
     return isinstance(document, dict) and "machine_info" in document
 
 
-def read(document: Any) -> list[Entry]:
+def read(document: Any, spelling: Spelling) -> list[Entry]:
     file = _File.model_validate(document)
     machine, commit = file.machine_info, file.commit_info
     origin = Origin(
@@ -71,20 +76,21 @@ def read(document: Any) -> list[Entry]:
         environment=facts(
             os=machine.system,
             os_kernel=machine.release,
-            python=machine.python_version,
+            python=_interpreter(machine),
             compiler=machine.python_compiler,
         ),
     )
+    names = told_apart([_MEMORY_ADDRESS.sub("", test.fullname) for test in file.benchmarks])
     return [
-        Entry(
-            it.fullname,
-            origin,
-            it.stats.median,
-            samples=it.stats.data,
-            suite=it.fullname.partition("::")[0],
-        )
-        for it in file.benchmarks
+        Entry(name, origin, test.stats.median, samples=test.stats.data, suite=name.split("::")[0])
+        for name, test in zip(names, file.benchmarks, strict=True)
     ]
+
+
+def _interpreter(machine: _Machine) -> str | None:
+    """Return a version such as "3.12.4", or "pypy 3.10.14"."""
+    name, version = machine.python_implementation.lower(), machine.python_version
+    return f"{name} {version}" if version and name != "cpython" else version
 
 
 def _cpu(machine: _Machine) -> KnownCpu | None:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,20 @@ from pydantic import ValidationError
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import (
     criterion,
+    csv_rows,
     google_benchmark,
     hyperfine,
     own,
     pytest_benchmark,
     table,
 )
-from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.formats.entry import LARGEST, Entry, Remark, Remarks
+from benchfleet.agent.formats.spelling import Spelling
+from benchfleet.agent.names import check_name, storable, told_apart
 
 MAX_BYTES = 256 << 20
-MAX_NAME = 500  # Characters; PostgreSQL cannot index much more.
 
-# Each has recognises(document) and read(document).
+# Each has recognises(document) and read(document, spelling).
 _JSON_FORMATS: tuple[Any, ...] = (google_benchmark, pytest_benchmark, hyperfine, own)
 _KNOWN = (
     "JSON of Google Benchmark, pytest-benchmark, hyperfine or benchfleet; criterion's folder or "
@@ -48,45 +51,81 @@ def digest(path: Path) -> str:
     return total.hexdigest()
 
 
-def entries(path: Path, spelling: table.Spelling) -> Iterator[Entry]:
-    """Use it within `explained`."""
-    count = 0
-    for entry in _entries(path, spelling):
-        count += 1
-        if not entry.case.strip():
-            raise BadInput(f"result {count} has no name")
-        origin = entry.origin
-        for name in (entry.case, origin.node, origin.revision, origin.project, origin.branch):
-            if name and (len(name) > MAX_NAME or "\0" in name):
-                raise BadInput(
-                    f"result {count}: a name has a NUL, or over {MAX_NAME} characters: "
-                    f"{name[:60]!r}"
-                )
-        yield entry
+def entries(path: Path, spelling: Spelling, remark: Remarks = lambda _: None) -> Iterator[Entry]:
+    """Yield a file's results. Use it within `explained`."""
+    count, first_remark = 0, list[Remark]()
+
+    def note(new: Remark) -> None:
+        first_remark[:] = first_remark or [new]
+        remark(new)
+
+    for count, entry in enumerate(_entries(path, spelling, note), 1):
+        try:
+            yield _checked(entry)
+        except BadInput as error:
+            raise BadInput(f"result {count}: {error}") from None
     if not count:
-        raise BadInput(f"it holds no results. benchfleet reads {_KNOWN}")
+        cause = f": {first_remark[0].text}" if first_remark else f". benchfleet reads {_KNOWN}"
+        raise BadInput(f"it holds no results{cause}")
 
 
-def _entries(path: Path, spelling: table.Spelling) -> Iterator[Entry]:
+def _checked(entry: Entry) -> Entry:
+    """Refuse a result that could not be stored, or that would break what reads it later."""
+    origin, cpu, device = entry.origin, entry.origin.cpu, entry.origin.device
+    _check_names("the case's name", entry.case)
+    _check_names("the unit", entry.unit if entry.unit or entry.value is not None else None)
+    where = (origin.node, origin.revision, origin.project, origin.branch, entry.suite)
+    _check_names("a name", *(name or None for name in where))
+    if cpu:
+        _check_names("a name of the cpu", cpu.key, cpu.arch, cpu.name, *cpu.features)
+    if device:
+        _check_names("a name of the device", device.name, device.key)
+    if entry.params:
+        _check_names("a parameter", *(str(value) or None for value in entry.params.values()))
+    for number in (entry.value, *entry.rates.values()):
+        if number and not 1 / LARGEST < abs(number) < LARGEST:
+            raise BadInput(f'{number:g} is out of range, in case "{entry.case}"')
+    if entry.value and entry.value < 0 and entry.unit == "s":
+        raise BadInput(f'the time of case "{entry.case}" is negative')
+    entry.reason = entry.reason and storable(entry.reason)
+    entry.doubt = entry.doubt and storable(entry.doubt)
+    return entry
+
+
+@lru_cache(maxsize=4096)  # Most rows repeat the names of earlier ones.
+def _check_names(what: str, *names: str | None) -> None:
+    for name in names:
+        if name is not None:
+            check_name(name, what)
+
+
+def _entries(path: Path, spelling: Spelling, remark: Remarks) -> Iterable[Entry]:
     if path.is_dir():
-        for folder in criterion.benchmark_folders(path):
-            with explained(folder.relative_to(path)):
-                benchmark = criterion.Benchmark.model_validate(_json(folder / "benchmark.json"))
-                sample = criterion.Sample.model_validate(_json(folder / "sample.json"))
-                # The folder keeps benchmarks that the last run left out; their time shows it.
-                written = datetime.fromtimestamp((folder / "sample.json").stat().st_mtime, UTC)
-                yield criterion.read_benchmark(benchmark, sample, written)
-        return
-    with table.open_text(path) as file:
+        return _criterion_folder(path)
+    with csv_rows.open_text(path) as file:
         opening = "".join(file.read(4096).split())[:2]
     if opening.startswith("{") or opening in ("[{", "[]"):
         document = _json(path)
-        yield from next((it.read(document) for it in _JSON_FORMATS if it.recognises(document)), ())
-    elif header := table.find_header(path):
-        yield from table.read(path, header, spelling)
-    else:
-        with table.open_text(path) as file:
-            yield from criterion.read_text(file)
+        readers = (reader for reader in _JSON_FORMATS if reader.recognises(document))
+        return next((reader.read(document, spelling) for reader in readers), ())
+    if header := csv_rows.find_header(path):
+        return table.read(path, header, spelling, remark)
+    with csv_rows.open_text(path) as file:
+        return criterion.read_text(file)
+
+
+def _criterion_folder(root: Path) -> list[Entry]:
+    found = []
+    for folder in criterion.benchmark_folders(root):
+        with explained(folder.relative_to(root)):
+            benchmark = criterion.Benchmark.model_validate(_json(folder / "benchmark.json"))
+            sample = criterion.Sample.model_validate(_json(folder / "sample.json"))
+            # The folder keeps benchmarks that the last run left out; their time shows it.
+            written = datetime.fromtimestamp((folder / "sample.json").stat().st_mtime, UTC)
+            found.append(criterion.read_benchmark(benchmark, sample, written))
+    for entry, name in zip(found, told_apart([entry.case for entry in found]), strict=True):
+        entry.case = name
+    return found
 
 
 def _json(path: Path) -> Any:

@@ -5,7 +5,8 @@ A column is looked over first, since one clear cell (1.234,5 or 25/12/2026) sett
 
 import math
 import re
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, timezone
 from functools import lru_cache
 
 from dateutil import parser
@@ -21,8 +22,28 @@ _NUMBERS = {
     )
     for mark, group in (".,", ",.")
 }
-_NUMERIC_DATE = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2[0-9]{2,4}\b")
+_NUMERIC_DATE = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2([0-9]{2,4})(?![0-9])")
+# People mean "GMT+2" as two hours ahead. dateutil follows POSIX, where it is two hours behind.
+_NAMED_OFFSET = re.compile(
+    r"(?<![A-Za-z])(?![AP]M)[A-Z]{2,5} ?([-+])([0-9]{1,2}):?([0-9]{2})?( \(.*\))?(?=$| [0-9]{4}$)"
+)
+# Hours ahead of UTC. CST, CDT, BST and IST are left out, since each has several meanings.
+_ZONES = {
+    **{"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+    **{"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
+    **{"SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+}
+_OLD_YEARS = 5  # See `Dates.look`.
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What the user says of a file that does not show it."""
+
+    decimal: str | None = None
+    dates: str | None = None  # "dmy", "mdy" or "ymd".
+    with_times: bool = True  # False where the file's times are not needed, and so are not read.
 
 
 class Numbers:
@@ -52,47 +73,105 @@ class Numbers:
 
 
 class Dates:
-    def __init__(self, day_first: bool | None) -> None:
-        self._day_first = day_first
+    def __init__(self, order: str | None) -> None:
+        self._given = self._order = order
+        self._year_first_fits: bool | None = None  # Unknown until a date of numbers is seen.
+        self._year_first_likely = False
         self.read = lru_cache(maxsize=4096)(self._read)
 
+    @classmethod
+    def read_one(cls, text: str, spelling: Spelling) -> datetime | None:
+        """Read a date that has no column around it."""
+        dates = cls(spelling.dates)
+        dates.look(text)
+        return dates.read(text) if spelling.with_times else None
+
     def look(self, text: str) -> None:
-        date = _NUMERIC_DATE.match(text) if self._day_first is None else None
-        if date and max(int(date[1]), int(date[3])) > 12:
-            self._day_first = int(date[1]) > 12
+        """Learn from one cell which orders the column can have.
+
+        In 26-03-01 the year may come first. That is common with dashes. With other marks it is
+        suspected only where the year would otherwise be much earlier.
+        """
+        if self._given or not (numbers := _NUMERIC_DATE.match(text)):
+            return
+        first, second, last = int(numbers[1]), int(numbers[3]), int(numbers[4])
+        if self._order is None and max(first, second) > 12:
+            self._order = "dmy" if first > 12 else "mdy"
+        fits = len(numbers[1]) == len(numbers[4]) == 2 and _is_recent_date(first, second, last)
+        self._year_first_fits = fits and self._year_first_fits is not False
+        self._year_first_likely |= numbers[2] == "-" or first - last >= _OLD_YEARS
+
+    @property
+    def remark(self) -> str | None:
+        """What was assumed, where the year could also have come first."""
+        if not self._year_first_fits:
+            return None
+        return "its dates were read with the year last; if it is first, give --dates ymd"
 
     def _read(self, text: str) -> datetime:
-        day_first = False
-        if date := _NUMERIC_DATE.match(text):
-            if self._day_first is None and date[2] != "." and int(date[1]) != int(date[3]):
-                raise BadInput(
-                    f'in "{text}" the day may be first or second: give --dates dmy or --dates mdy'
-                )
-            day_first = self._day_first is not False
-            if int(date[3 if day_first else 1]) > 12:
-                raise BadInput(f'"{text}" has its day and month the other way round from the rest')
+        order = self._order_of(text)
         try:
-            return in_utc(_parse(text, day_first))
+            return in_utc(_parse(text, order))
         except (ValueError, OverflowError):
             raise BadInput(
                 f'the time "{text}" is not a date like 2026-03-01 or 2026-03-01T09:30Z'
             ) from None
 
+    def _order_of(self, text: str) -> str:
+        if not (numbers := _NUMERIC_DATE.match(text)):
+            return "mdy"  # It is dateutil's own, and reads 2026/03/01 as the first of March.
+        if self._year_first_fits and self._year_first_likely:
+            raise BadInput(
+                f'in "{text}" the year may be first or last: give --dates ymd, dmy or mdy'
+            )
+        if self._order is None and numbers[2] != "." and int(numbers[1]) != int(numbers[3]):
+            raise BadInput(
+                f'in "{text}" the day may be first or second: give --dates dmy or --dates mdy'
+            )
+        order = self._order or "dmy"
+        if int(numbers[1 if order == "mdy" else 3]) > 12:
+            raise BadInput(f'"{text}" has its day and month the other way round from the rest')
+        if order == "ymd" and (len(numbers[4]) > 2 or int(numbers[4]) > 31):
+            raise BadInput(f'"{text}" does not have its year first')
+        return order
 
-def _parse(text: str, day_first: bool) -> datetime:
+
+def _is_recent_date(year: int, month: int, day: int) -> bool:
+    try:
+        return date(2000 + year, month, day).year <= date.today().year + 1
+    except ValueError:
+        return False
+
+
+def _parse(text: str, order: str) -> datetime:
     if re.fullmatch(r"[0-9]{5}([.,][0-9]+)?", text):  # A spreadsheet's count of days.
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
     if re.fullmatch(r"[0-9]{10}(\.[0-9]+|[0-9]{3})?", text):  # Unix seconds or milliseconds.
         return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+    if re.fullmatch(r"[0-9]{6}", text):
+        raise ValueError("the order of its year, month and day is not known")
     try:
         return datetime.fromisoformat(text)
     except ValueError:
+        text = _NAMED_OFFSET.sub(lambda zone: f"{zone[1]}{zone[2]:0>2}{zone[3] or '00'}", text)
+        text = re.sub(r"(?<=[-+][0-9]{4}) [A-Z]{3,5}$", "", text)  # Go adds the zone's name.
+        how = {"dayfirst": order == "dmy", "yearfirst": order == "ymd", "tzinfos": _zone}
         # What the text leaves out comes from the default; two defaults show whether it did.
         first, second = (
-            parser.parse(text, default=datetime(it, it % 12, it % 12), dayfirst=day_first)
-            for it in (1993, 1994)
+            parser.parse(text, default=datetime(year, year % 12, year % 12), **how)
+            for year in (1993, 1994)
         )
         if first != second:
             raise ValueError("not a whole date") from None
         whole: datetime = first
         return whole
+
+
+def _zone(name: str | None, offset: int | None) -> timezone | None:
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    if name and name not in _ZONES:
+        raise BadInput(
+            f'the time zone "{name}" is unknown or ambiguous: write an offset, as +01:00'
+        )
+    return timezone(timedelta(hours=_ZONES[name])) if name else None

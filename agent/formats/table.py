@@ -1,136 +1,152 @@
-"""CSV with the columns case, value and unit; and if wanted time, revision, node and better."""
+"""CSV with the columns case, value and unit: a user's own, or one that benchfleet printed."""
 
-import csv
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import Entry, Origin
-from benchfleet.agent.formats.spelling import Dates, Numbers
-from benchfleet.agent.formats.units import is_rate, seconds_in
+from benchfleet.agent.formats import csv_rows, own
+from benchfleet.agent.formats.csv_rows import OPTIONAL, REQUIRED, Header
+from benchfleet.agent.formats.entry import Entry, KnownDevice, Origin, Remark, Remarks
+from benchfleet.agent.formats.spelling import Dates, Numbers, Spelling
+from benchfleet.agent.formats.units import normal_form
 from benchfleet.agent.measure.messages import Status
 
-REQUIRED = ("case", "value", "unit")
-_OPTIONAL = ("time", "revision", "node", "better", "branch", "project", "status")
-_SYNONYMS = {"date": "time", "timestamp": "time", "measured_at": "time", "commit": "revision"}
-_TITLE_LINES = 50  # That may stand above the header.
-_GUARDED = re.compile(r"^'(?=[-=+@])")  # How a spreadsheet is told that a cell is text.
+# A spreadsheet would take such a cell for a formula. An apostrophe before it says that it is text.
+NEEDS_APOSTROPHE = re.compile(r"'*[-=+@\s]")
+
+_NO_VALUE = re.compile(r"|[-–—?]+|n[/.]?a\.?|nan|null|none|missing|#.+", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|average|mean|geomean)\b.*", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"[0-9]{1,2}:[0-9]{2}")
+_STATUSES = {status.value: status for status in Status}
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_READ_COLUMNS = {*REQUIRED, *OPTIONAL, "date", "device", "in_history"}
+_ROWS_COMPARED = 10_000  # That are searched for rows which only an unread column tells apart.
+
+Cells = dict[str, str]
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """For a file that does not show it."""
+def read(path: Path, header: Header, spelling: Spelling, remark: Remarks) -> Iterator[Entry]:
+    """Yield the results. The file is read twice, and neither reading is held in memory."""
+    # Each part of a joined file, under a header of its own, may spell its numbers in its own way.
+    numbers = defaultdict[int, Numbers](lambda: Numbers(spelling.decimal, header.separator))
+    dates = defaultdict[int, Dates](lambda: Dates(spelling.dates))
+    for _, part, row in csv_rows.rows(path, header):
+        numbers[part.line].look(row.get("value", ""))
+        dates[part.line].look(_time(row))
+    earlier: dict[tuple[str | None, ...], Cells] | None = {}
+    for line, part, row in csv_rows.rows(path, header):
+        row = {name: _without_apostrophe(text) for name, text in row.items()}
+        total = _TOTAL.fullmatch(row.get("case", ""))
+        if lack := _lack(row):
+            remark(Remark(f"line {line} was skipped: {lack}", None if total else row.get("case")))
+            continue
+        try:
+            entry = _entry(row, numbers[part.line], dates[part.line], spelling)
+            entry = _with_own_columns(entry, row, part, numbers[part.line])
+        except BadInput as error:
+            if not total:
+                raise BadInput(f"line {line}: {error}") from None
+            remark(Remark(f"line {line} was skipped: it looks like a total"))
+            continue
+        compared = line < _ROWS_COMPARED and not part.written_by_benchfleet
+        if compared and earlier is not None and (column := _unread_difference(row, earlier)):
+            remark(Remark(_only_difference(line, entry.case, column)))
+            earlier = None
+        yield entry
+    for text in {part.remark for part in dates.values() if part.remark and spelling.with_times}:
+        remark(Remark(text))
 
-    decimal: str | None = None
-    day_first: bool | None = None
+
+def _without_apostrophe(text: str) -> str:
+    return text[1:] if text[0] == "'" and NEEDS_APOSTROPHE.match(text) else text
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
-    names: list[str]
+def _time(row: Cells) -> str:
+    """Return a row's time, which may be parted into a date and a time of day."""
+    time = row.get("time", "")
+    if "date" in row and (not time or _TIME_OF_DAY.match(time)):
+        return f"{row['date']} {time}".strip()
+    return time
 
 
-def open_text(path: Path) -> TextIO:
-    return path.open(encoding="utf-8-sig", newline="")
-
-
-def find_header(path: Path) -> Header | None:
-    nearest: set[str] = set()
-    with open_text(path) as file:
-        for number, line in enumerate(islice(file, _TITLE_LINES), 1):
-            for separator in ",;\t|":
-                names = [it.strip().strip('"').strip().lower() for it in line.split(separator)]
-                if set(REQUIRED) <= set(names):
-                    return Header(number, separator, _canonical(names))
-                nearest = max(nearest, set(REQUIRED) & set(names), key=len)
-    if len(nearest) == len(REQUIRED) - 1:
-        raise BadInput(f'its header has no column "{(set(REQUIRED) - nearest).pop()}"')
+def _lack(row: Cells) -> str | None:
+    """Return what keeps a row from being a result, if it is a gap, a note or a sum."""
+    if "case" not in row:
+        return "the case is missing"
+    if row.get("status", "ok").lower() == "ok" and _NO_VALUE.fullmatch(row.get("value", "")):
+        return f'"{row["case"]}" has no value'
     return None
 
 
-def _canonical(names: list[str]) -> list[str]:
-    renamed = [it if _SYNONYMS.get(it) in names else _SYNONYMS.get(it, it) for it in names]
-    for name in (*REQUIRED, *_OPTIONAL):
-        if renamed.count(name) > 1:
-            raise BadInput(f'its header has the column "{name}" twice')
-    return renamed
-
-
-def read(path: Path, header: Header, spelling: Spelling) -> Iterator[Entry]:
-    """Reads the file twice, and holds neither reading in memory."""
-    numbers, dates = Numbers(spelling.decimal, header.separator), Dates(spelling.day_first)
-    for _, row in _rows(path, header):
-        numbers.look(row.get("value", ""))
-        dates.look(row.get("time", ""))
-    for line, row in _rows(path, header):
-        try:
-            yield _entry(row, numbers, dates)
-        except BadInput as error:
-            raise BadInput(f"line {line}: {error}") from None
-
-
-def _rows(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's cells that are not empty, with its line number."""
-    width = max(at for at, name in enumerate(header.names, 1) if name)
-    with open_text(path) as file:
-        lines = islice(file, header.line, None)
-        reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
-        try:
-            for cells in reader:
-                line = header.line + reader.line_num
-                if any(map(str.strip, cells[width:])):
-                    raise BadInput(
-                        f"line {line} has more cells than the header: quote those with a "
-                        f"{header.separator!r}"
-                    )
-                row = {
-                    name: text
-                    for name, cell in zip(header.names, cells, strict=False)
-                    if (text := cell.strip())
-                }
-                if (
-                    row and row.get("value", "").lower() != "value"
-                ):  # Files get joined, headers and all.
-                    yield line, row
-        except csv.Error as error:
-            raise BadInput(f"line {header.line + reader.line_num}: {error}") from None
-
-
-def _entry(row: dict[str, str], numbers: Numbers, dates: Dates) -> Entry:
+def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> Entry:
     if (status := row.get("status", "ok").lower()) not in _STATUSES:
         raise BadInput(f'the status "{status}" is none of {", ".join(Status)}')
-    for name in REQUIRED:
-        if name not in row and (name != "value" or status == Status.OK):
-            raise BadInput(f"the {name} is missing")
-    unit, scale, better = _unit(row["unit"], row.get("better", ""))
-    case, project, node, revision, branch = (
-        _GUARDED.sub("", text) if (text := row.get(name, "")).startswith("'") else text
-        for name in ("case", "project", "node", "revision", "branch")
+    if "unit" not in row and status == Status.OK:
+        raise BadInput("the unit is missing")
+    unit, scale, better = normal_form(row.get("unit", ""), row.get("better", ""))
+    origin = Origin(
+        row.get("project"),
+        row.get("node"),
+        dates.read(time) if spelling.with_times and (time := _time(row)) else None,
+        row.get("revision"),
+        row.get("branch"),
+        dirty=_flag(row, "dirty") is True or _flag(row, "in_history") is False,
+        device=KnownDevice(row["device"]) if "device" in row else None,
     )
-    time = dates.read(row["time"]) if "time" in row else None
-    origin = Origin(project or None, node or None, time, revision or None, branch or None)
     value = numbers.read(row["value"]) * scale if status == Status.OK else None
-    if value and value < 0 and unit == "s":
-        raise BadInput(f"the value {row['value']} is negative, and a time cannot be")
-    return Entry(case, origin, value, unit, better, _STATUSES[status])
+    return Entry(row["case"], origin, value, unit, better, _STATUSES[status])
 
 
-_STATUSES = {status.value: status for status in Status}
+def _flag(row: Cells, name: str) -> bool | None:
+    if name in row and row[name].lower() not in _FLAGS:
+        raise BadInput(f'{name} is "{row[name]}": use true or false')
+    return _FLAGS[row[name].lower()] if name in row else None
 
 
-@lru_cache(maxsize=256)
-def _unit(unit: str, better: str) -> tuple[str, float, str]:
-    direction = better.lower().removesuffix(" is better") or (
-        "higher" if is_rate(unit) else "lower"
+def _with_own_columns(entry: Entry, row: Cells, header: Header, numbers: Numbers) -> Entry:
+    """Add what benchfleet's own CSV holds beyond the common columns, as its JSON would."""
+    if not header.written_by_benchfleet:
+        return entry
+    fields: dict[str, Any] = {}
+    for name, text in row.items():
+        group, dot, key = name.partition(".")
+        if group in ("rates", "counters") and dot:
+            fields.setdefault(group, {})[key] = numbers.read(text)
+        elif group == "params" and dot:
+            fields.setdefault(group, {})[key] = (
+                int(text) if re.fullmatch("[0-9]{1,18}", text) else text
+            )
+        elif not dot:
+            fields[name] = text
+    fields |= {
+        "value": entry.value,
+        "unit": entry.unit,
+        "better": entry.better,
+        "status": entry.status,
+        "measured_at": entry.origin.time,
+        "in_history": not entry.origin.dirty,
+        "spread": numbers.read(row["spread"]) if "spread" in row else None,
+        "features": row.get("features", "").split(),
+    }
+    whole = own.entry_of(own.Row.model_validate(fields))
+    whole.origin = replace(whole.origin, branch=entry.origin.branch)
+    return whole
+
+
+def _unread_difference(row: Cells, earlier: dict[tuple[str | None, ...], Cells]) -> str | None:
+    """Return a column that is not read, if it alone tells this row from an earlier one."""
+    where = (row.get(name) for name in ("case", "project", "node", "device", "revision"))
+    twin = earlier.setdefault((*where, _time(row)), row)
+    unread = (name for name in row if name not in _READ_COLUMNS)
+    return next((name for name in unread if twin.get(name, row[name]) != row[name]), None)
+
+
+def _only_difference(line: int, case: str, column: str) -> str:
+    return (
+        f'line {line} counts as a repetition of "{case}", though its column "{column}" differs: '
+        "if it is another benchmark, put that into its name"
     )
-    if direction not in ("lower", "higher"):
-        raise BadInput(f'better is "{better}": use lower or higher')
-    scale = seconds_in(unit)
-    return "s" if scale else unit, scale or 1, direction

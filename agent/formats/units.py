@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from unicodedata import normalize
 
+from benchfleet.agent.errors import BadInput
+
 _SECONDS = {
     **{
         f"{short}{tail}": 10.0**power
@@ -36,6 +38,20 @@ def is_rate(unit: str) -> bool:
 
 
 @lru_cache(maxsize=256)
+def normal_form(unit: str, better: str) -> tuple[str, float, str]:
+    """Return the unit to store, the factor into it, and the better direction.
+
+    Times become seconds. Unless `better` says otherwise, only a rate is better when higher.
+    """
+    usual = "higher" if is_rate(unit) else "lower"
+    direction = better.lower().removesuffix(" is better") or usual
+    if direction not in ("lower", "higher"):
+        raise BadInput(f'better is "{better}": use lower or higher')
+    scale = seconds_in(unit)
+    return "s" if scale else unit, scale or 1, direction
+
+
+@lru_cache(maxsize=256)
 def conversion(unit: str, into: str) -> float | None:
     """The factor from one unit to another, if they measure the same thing: GB/s to MB/s."""
     (kind, size), (other_kind, other_size) = _measure(unit), _measure(into)
@@ -50,4 +66,6 @@ def _measure(unit: str) -> tuple[str, float]:
     if amount := re.fullmatch(r"([kKMGT]?)(i?)(B|(?i:bytes?|flops?|ops?))", unit.strip()):
         kind = amount[3].casefold().rstrip("s").replace("byte", "b")
         return f"{kind}s", (1024.0 if amount[2] else 1000.0) ** _POWERS[amount[1].lower()]
+    if re.fullmatch(r"[mM](J|W|Wh|V|A|Hz)", unit.strip()):  # Milli and mega differ only in case.
+        return unit.strip(), 1.0
     return unit.strip().casefold(), 1.0

@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
-from benchfleet.agent.formats.table import Spelling
+from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.formats.units import conversion, is_rate
 from support import needs
 from support.in_process import as_json, benchfleet
@@ -34,7 +35,7 @@ GOOGLE = {
             "aggregate_name": "mean",
             "real_time": 4,
         },
-        {"name": "g_median", "real_time": 7, "odd": float("nan")},
+        {"name": "g_median", "real_time": 7, "time_unit": "ns", "odd": float("nan")},
         {"name": "f_BigO", "run_name": "f", "run_type": "aggregate", "aggregate_name": "BigO"},
         {
             "name": "h",
@@ -104,7 +105,7 @@ def test_pytest_benchmark_gives_its_cpu_and_commit(parsed):
     (entry,) = parsed(PYTEST)
     assert (entry.case, entry.value, entry.samples) == ("t.py::test_x", 2, [1, 2, 3])
     assert (entry.origin.cpu.arch, entry.origin.cpu.features) == ("x86_64", ("avx2",))
-    assert (entry.origin.dirty, entry.origin.branch) == (True, None)
+    assert (entry.origin.dirty, entry.origin.branch) == (True, "(detached head)")
 
 
 def test_a_command_that_failed_under_hyperfine_has_no_time(parsed):
@@ -161,10 +162,24 @@ def test_a_csv_as_people_save_it_reads_as_the_clean_one(parsed, text):
     ("content", "message"),
     [
         ("case,value,unit\na,1,s\nb,fast,s\n", 'line 3: the value "fast" is not a number'),
-        ("case,value,unit\na,nan,s\n", "not a number"),
+        ("case,value,unit\na,nan,s\n", "has no value"),
+        ("case,value,unit\na,inf,s\n", "not a number"),
+        ("case,value,unit\na,1e308,h\n", "out of range"),
+        ("case,value,unit\na,1,x\0y\n", "the unit has a NUL"),
+        ("case,value,unit\na,1,s\nb,1,\n", "line 3: the unit is missing"),
+        ('case,value,unit,note\na,1,s,"new\nb,2,s,\n', "line 2 opens a quote"),
+        ('case,value,unit,note\na,1,s,"new\nb,2,s,\nc,3,s,5"\n', "line 2 opens a quote"),
+        ("case,value,unit\na,1,s\ncase;value;unit\nb;1;s\n", "another separator"),
+        ("case,value,unit,dirty\na,1,s,maybe\n", "true or false"),
+        ("case,value,unit,time\na,1,s,26-03-01\n", "year may be first"),
+        ("case,value,unit,time\na,1,s,26/03/01\n", "year may be first"),
+        ("case,value,unit,time\na,1,s,260301\n", "not a date"),
+        ("case,value,unit,time\na,1,s,2026-03-01 09:00 IST\n", "ambiguous"),
+        ({"benchmarks": [{"name": "f", "real_time": 1}]}, "no time_unit"),
+        ({"context": {"date": "01/02/19 10:00:00"}, "benchmarks": []}, "--dates"),
         ("case,value,unit\na,-1,s\n", "negative"),
         ("case,value,unit\na,1,5,s\n", "line 2 has more cells"),
-        ("case,value,unit\n,1,s\n", "line 2: the case is missing"),
+        ("case,value,unit\n,1,s\n", "line 2 was skipped: the case is missing"),
         ("case,value\na,1\n", 'no column "unit"'),
         ("case;value;unit\na;1.234;s\n", "--decimal"),
         ("case,value,unit,time\na,1,s,01/02/2026\n", "--dates"),
@@ -185,7 +200,7 @@ def test_a_bad_file_gets_its_name_the_place_and_the_cause(parsed, content, messa
 
 def test_options_settle_what_a_file_does_not_show(parsed):
     (entry,) = parsed(
-        "case;value;unit;time;better\na;1.234;J;01/02/2026;higher\n", decimal=",", day_first=True
+        "case;value;unit;time;better\na;1.234;J;01/02/2026;higher\n", decimal=",", dates="dmy"
     )
     assert (entry.value, entry.origin.time.month, entry.better) == (1234, 2, "higher")
 
@@ -268,3 +283,90 @@ def test_a_fraction_under_one_settles_the_decimal_mark(parsed):
         0.125,
         1.25,
     ]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "Sun Mar 01 2026 09:30:00 GMT+0100",
+        "Sun Mar 01 2026 09:30:00 GMT+0100 (Central European Standard Time)",
+        "2026-03-01 10:30 UTC+2",
+        "2026-03-01 14:00 UTC +5:30",
+        "2026-03-01 5:30 AM GMT-03",
+        "2026-03-01 09:30:00 +0100 CET",
+        "Sun Mar  1 03:30:00 EST 2026",
+        "Sun Mar  1 08:30:00 UTC 2026",
+        "2026/03/01 08:30",
+    ],
+)
+def test_a_time_zone_means_what_people_mean_by_it(parsed, time):
+    (entry,) = parsed(f"case,value,unit,time\na,1,s,{time}\n")
+    assert entry.origin.time == datetime(2026, 3, 1, 8, 30, tzinfo=UTC)
+
+
+def test_dates_with_the_year_first_in_two_columns_or_from_windows(parsed):
+    (short,) = parsed("case,value,unit,time\na,1,s,26-03-01 08:30\n", dates="ymd")
+    (parted,) = parsed("case,value,unit,date,time\na,1,s,2026-03-01,08:30\n")
+    assert short.origin.time == parted.origin.time == datetime(2026, 3, 1, 8, 30, tzinfo=UTC)
+    windows = parsed(GOOGLE | {"context": {"date": "11/23/19 14:05:09"}})[0]
+    assert windows.origin.time == datetime(2019, 11, 23, 14, 5, 9, tzinfo=UTC)
+
+
+def test_each_header_of_a_joined_file_counts_for_the_rows_below_it(parsed):
+    found = parsed("case;value;unit\na;1,5;s\n\ufeffValue;Unit;Case;Better\n2.5;J;b;higher\n")
+    assert [(one.case, one.value, one.better) for one in found] == [
+        ("a", 1.5, "lower"),
+        ("b", 2.5, "higher"),
+    ]
+
+
+def test_gaps_and_totals_are_skipped_and_named(tmp_path):
+    rows = "a,1,s,8\nb,,s,\nc,N/A,s,\na,2,s,16\nTotal,3,,\n,3,s,\nMade by a script\n"
+    (file := tmp_path / "file").write_text(f"case,value,unit,size\n{rows}")
+    (done,) = as_json("import", file)
+    assert done["results"] == 2
+    for expected in ('3 was skipped: "b"', '"c" has no value', "like a total", '"size" differs'):
+        assert expected in done["note"]
+
+
+def test_benchfleets_json_takes_the_unit_as_it_is_stated(parsed):
+    time, rate = parsed([{"case": "a", "value": 2, "unit": unit} for unit in ("ms", "MB/s")])
+    assert (time.value, time.unit, rate.better) == (0.002, "s", "higher")
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        (
+            {"results": [{"command": "a", "median": 1, "parameters": {"n": n}} for n in "12"]},
+            ["a/n=1", "a/n=2"],
+        ),
+        ({"results": [{"command": "a", "median": 1}] * 2}, ["a (1 of 2)", "a (2 of 2)"]),
+        *(
+            (
+                {
+                    "benchmarks": [
+                        {"name": "a", "real_time": 1, "time_unit": "s", key: n} for n in ns
+                    ]
+                },
+                ["a (1 of 2)", "a (2 of 2)"],
+            )
+            for key, ns in (("family_index", (0, 0, 1, 1)), ("repetition_index", (0, 1, 0, 1)))
+        ),
+        ("a time: [1 ms 1 ms 1 ms]\n" * 2, ["a (1 of 2)", "a (2 of 2)"]),
+        (
+            PYTEST | {"benchmarks": [{"fullname": "t[<f at 0x7f00>]", "stats": {"median": 1}}]},
+            ["t[<f>]"],
+        ),
+    ],
+)
+def test_different_benchmarks_get_different_names_that_last(parsed, content, names):
+    assert [entry.case for entry in parsed(content)] == names
+
+
+@pytest.mark.parametrize("around", ["{}", '{{"results": {}}}', '{{"benchmarks": {}}}'])
+def test_a_long_list_of_wrong_rows_is_refused_at_its_first(tmp_path, around):
+    (file := tmp_path / "file").write_text(around.format(json.dumps([{}] * 1000)))
+    with pytest.raises(ValidationError) as refusal:
+        list(read.entries(file, Spelling()))
+    assert refusal.value.error_count() < 5

@@ -1,0 +1,120 @@
+"""Splits a CSV file into rows of named cells. The columns case, value and unit make a header."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from benchfleet.agent.errors import BadInput
+
+REQUIRED = ("case", "value", "unit")
+OPTIONAL = ("time", "revision", "node", "better", "branch", "project", "status", "dirty")
+_SYNONYMS = {"date": "time", "timestamp": "time", "measured_at": "time", "commit": "revision"}
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50  # That may stand above the header.
+_NUMBER = re.compile(r'[\s"]*[-+]?[0-9.][0-9.,eE+-]*[\s"]*')
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    separator: str
+    names: list[str]
+
+    @property
+    def written_by_benchfleet(self) -> bool:
+        return "cpu_name" in self.names and "in_history" in self.names
+
+
+def open_text(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", newline="")
+
+
+def find_header(path: Path) -> Header | None:
+    nearest: set[str] = set()
+    with open_text(path) as file:
+        for number, line in enumerate(islice(file, _TITLE_LINES), 1):
+            for separator in _SEPARATORS:
+                cells = next(csv.reader([line[:100_000]], delimiter=separator), [])
+                if names := _column_names(cells):
+                    return Header(number, separator, names)
+                nearest = max(nearest, set(REQUIRED) & set(map(_column_name, cells)), key=len)
+    if len(nearest) == len(REQUIRED) - 1:
+        raise BadInput(f'its header has no column "{(set(REQUIRED) - nearest).pop()}"')
+    return None
+
+
+def _column_name(cell: str) -> str:
+    """Return a cell as a column's name. In `counters.Hits`, the counter keeps its spelling."""
+    group, dot, rest = cell.strip("\ufeff").strip().strip('"').strip().partition(".")
+    return group.lower() + dot + rest
+
+
+def _column_names(cells: Sequence[str]) -> list[str] | None:
+    """Return the columns' usual names, if these cells are a header."""
+    names = [_column_name(cell) for cell in cells]
+    if not set(REQUIRED) <= set(names):
+        return None
+    renamed = [
+        name if _SYNONYMS.get(name) in names else _SYNONYMS.get(name, name) for name in names
+    ]
+    for name in (*REQUIRED, *OPTIONAL):
+        if renamed.count(name) > 1:
+            raise BadInput(f'its header has the column "{name}" twice')
+    return renamed
+
+
+def rows(path: Path, header: Header) -> Iterator[tuple[int, Header, dict[str, str]]]:
+    """Yield each row's first line number, the header above it, and its cells that are not empty.
+
+    Files get joined, headers and all, so a later header replaces the first.
+    """
+    skipped, next_line, width = header.line, header.line + 1, _width(header)
+    with open_text(path) as file:
+        lines = islice(file, skipped, None)
+        reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                line, next_line = next_line, skipped + reader.line_num + 1
+                if next_line > line + 1:
+                    _check_quotes(cells, header, line)
+                if "value" in "".join(cells).lower() and (new := _header(cells, header, line)):
+                    header, width = new, _width(new)
+                    continue
+                if any(map(str.strip, cells[width:])):
+                    raise BadInput(
+                        f"line {line} has more cells than the header: quote those with a "
+                        f"{header.separator!r}"
+                    )
+                texts = cells if header.written_by_benchfleet else map(str.strip, cells)
+                named = zip(header.names, texts, strict=False)
+                if row := {name: text for name, text in named if text}:
+                    yield line, header, row
+        except csv.Error as error:
+            raise BadInput(f"line {next_line}: {error}; is a quote left open?") from None
+
+
+def _width(header: Header) -> int:
+    return max(place for place, name in enumerate(header.names, 1) if name)
+
+
+def _header(cells: Sequence[str], current: Header, line: int) -> Header | None:
+    if names := _column_names(cells):
+        return Header(line, current.separator, names)
+    if any(_column_names(cells[0].split(separator)) for separator in _SEPARATORS):
+        raise BadInput(f"line {line} is a header with another separator: split the file there")
+    return None
+
+
+def _check_quotes(cells: Sequence[str], header: Header, line: int) -> None:
+    """Refuse a quoted cell that runs over lines which look like rows of their own."""
+    value_place = header.names.index("value")
+    last_needed = max(map(header.names.index, REQUIRED))
+    for cell in cells:
+        for inner in cell.splitlines()[1:]:
+            parts = inner.split(header.separator)
+            if len(parts) > last_needed and _NUMBER.fullmatch(parts[value_place]):
+                raise BadInput(f"line {line} opens a quote that takes in the rows below: close it")
