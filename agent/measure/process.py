@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.names import storable
 from benchfleet.agent.workers import start
 from benchfleet.agent.workers.keeper import SIGNALLED
 
@@ -70,7 +71,7 @@ class Worker:
             self._requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
         reply: dict[str, Any] = json.loads(self._read_line(timeout))
         if reply["status"] != Status.OK:
-            raise Refused(Status(reply["status"]), reply["reason"].replace("\0", ""))
+            raise Refused(Status(reply["status"]), storable(reply["reason"]))
         return reply
 
     def _read_line(self, timeout: float) -> bytes:

@@ -1,5 +1,6 @@
 """benchfleet.toml. docs/projects.md describes each key."""
 
+import re
 import shlex
 import tomllib
 from difflib import get_close_matches
@@ -53,6 +54,13 @@ def _words(command: str) -> str:
     return command
 
 
+def _arguments(given: object) -> object:
+    """Split one string as a shell would. A lone `-k not slow` is one expression, as it looks."""
+    if not isinstance(given, str):
+        return given
+    return [given] if re.fullmatch(r"-[km]( +[^\s'\"-][^\s'\"]*)+", given) else shlex.split(given)
+
+
 def _built_in(pattern: str) -> str:
     catalog.select([pattern], cores=1)  # So does this one.
     return pattern
@@ -98,7 +106,7 @@ class PytestSuite(_Suite):
     kind: Literal["pytest"]
     path: Inside = "tests"
     python: Text | None = None
-    args: Texts = []
+    args: Annotated[list[Text], BeforeValidator(_arguments)] = []
 
 
 class CommandSuite(_Suite):

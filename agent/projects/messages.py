@@ -28,7 +28,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Listed:
-    """A case that a revision has; or, if it is not ok, a part of a suite that cannot be listed."""
+    """A case that a revision has; or, if it is not ok, a part of a suite that is not timed."""
 
     name: str
     suite: str
@@ -38,6 +38,7 @@ class Listed:
     status: Status = Status.OK
     reason: str | None = None
     output: str = ""
+    sources: Mapping[str, str] = field(default_factory=dict)  # What defines it → a hash of that.
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,18 @@ class Trouble:
     status: Status
     reason: str
     output: str = ""
+    unmeasured: bool = False  # Both sides ran, and their values cannot be compared.
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What one process showed of a case, beside its samples."""
+
+    first_call: float | None = None  # Seconds.
+    real_time: float | None = None  # Seconds per call, where the samples are CPU time.
+    warning: str | None = None
+    work: Mapping[str, float] = field(default_factory=dict)  # Rate unit → amount in one call.
+    counters: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -80,6 +93,7 @@ class Timing:
     passes: list[list[list[list[float]]]] = field(default_factory=list)
     seconds: float = 0
     trouble: Trouble | None = None
+    observations: list[list[Observations]] = field(default_factory=list)  # By pass, then side.
 
 
 @dataclass(frozen=True)

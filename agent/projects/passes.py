@@ -95,3 +95,4 @@ def _pair(sides: list[tuple[int, Runner[Any], Listed]], timing: Timing) -> None:
             timing.trouble = alone.trouble or timing.trouble
     else:
         timing.passes.append(list(turns.values()))
+        timing.observations.append([runner.observations for _, runner, _ in sides])

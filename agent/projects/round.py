@@ -1,23 +1,25 @@
 """A project's rounds, each alone on the host: one that builds and lists, and those that time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.formats.read import MAX_NAME
 from benchfleet.agent.measure.bench import describe, without_worker_facts
 from benchfleet.agent.measure.host_lock import host_lock
 from benchfleet.agent.measure.messages import Noise, RoundReport
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.names import MAX_NAME, storable, told_apart
 from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.projects.config import FILE
 from benchfleet.agent.projects.kinds import RUNNERS
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import Listed, Listing, ProjectRound, Timings
 from benchfleet.agent.projects.passes import time_cases
+from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.projects.tree import BuildFailed, Tree
 
 _SLACK = 120  # Seconds.
@@ -39,7 +41,7 @@ class _Round:
 
     def report(self, noise: Noise | None = None) -> RoundReport:
         seconds = time.monotonic() - self._clock
-        facts = without_worker_facts(self._machine.environment) | self._trees[-1].compilers()
+        facts = without_worker_facts(self._machine.environment) | self._trees[-1].tool_versions()
         return RoundReport(self._machine, (), noise, seconds, self._started, self._log, facts)
 
 
@@ -63,19 +65,32 @@ def build_and_list(node: NodeSettings, request: ProjectRound) -> Listing:
             current.build()
         except BuildFailed as error:
             return Listing(current.report(), failure=str(error))
-        sides = [
-            {it.name: it for one in side.values() for it in _list(one)} for side in current.runners
-        ]
-        return Listing(current.report(), tuple(tuple(side.values()) for side in sides))
+        sides = tuple(_list_side(side.values()) for side in current.runners)
+        return Listing(current.report(), sides)
 
 
-def _list(runner: Runner[Any]) -> list[Listed]:
+def _list_side(runners: Iterable[Runner[Any]]) -> tuple[Listed, ...]:
+    """Return one revision's cases, each under a name of its own."""
+    cases, built_in = [], dict[str, Listed]()
+    for runner in runners:
+        if runner.suite.kind == "built-in":  # Its names mean the same in every suite.
+            built_in |= {case.name: case for case in _list_suite(runner)}
+        else:
+            cases += _list_suite(runner)
+    cases += built_in.values()
+    names = told_apart([storable(case.name)[:MAX_NAME] for case in cases])
+    return tuple(replace(case, name=name) for case, name in zip(cases, names, strict=True))
+
+
+def _list_suite(runner: Runner[Any]) -> list[Listed]:
     try:
-        found = runner.cases()
+        found = runner.cases() or [runner.skipped("", "the suite has no case on this node")]
     except Refused as error:
         found = [runner.unlisted("", error)]
     runner.close()
-    return [replace(it, name=it.name.replace("\0", "")[:MAX_NAME]) for it in found]
+    settings = runner.suite.model_dump(include={"kind", "command", "env", "threads", "python"})
+    own = {f"its suite in {FILE}": digest(repr(settings).encode())}
+    return [replace(case, sources={**case.sources, **own}) for case in found]
 
 
 def time_round(node: NodeSettings, request: ProjectRound) -> Timings:

@@ -22,6 +22,10 @@ from benchfleet.agent.projects.messages import Recipe
 _KEPT_BUILDS, _KEPT_SECONDS = 16, 3600  # A build goes once it is past both.
 _TOOLS = ("cc", "c++", "clang", "rustc", "go")
 _BUILD_VARIABLES = re.compile(r"CC|CXX|\w*FLAGS|CMAKE_\w+")
+_PRINT_PYTHON_VERSION = (  # Such as "3.12.4", or "pypy 3.10.14".
+    "import sys; print(sys.implementation.name.replace('cpython', ''), end=' ');"
+    "print(sys.version.split()[0])"
+)
 
 
 class BuildFailed(BenchfleetError):
@@ -93,20 +97,23 @@ class Tree:
         done.touch()
         return f"built {recipe.title} in {time.monotonic() - started:.1f} s\n"
 
-    def compilers(self) -> dict[str, str]:
-        """Their versions, where there is a build."""
+    def tool_versions(self) -> dict[str, str]:
+        """Return the versions of the compilers, if there is a build, and of the node's Python."""
         variables, found = self.environment({"RUSTUP_AUTO_INSTALL": "0"}), {}
-        for tool in ("cc", "rustc") if self.recipe.build else ():
+        commands = {tool: [tool, "--version"] for tool in ("cc", "rustc") if self.recipe.build}
+        if any(suite.kind in ("python", "pytest") for suite in self.recipe.suites):
+            commands["python"] = [self.node.project_python, "-ISc", _PRINT_PYTHON_VERSION]
+        for tool, command in commands.items():
             with suppress(OSError, subprocess.SubprocessError, IndexError):
                 version = subprocess.check_output(
-                    [tool, "--version"],
+                    command,
                     env=variables,
                     text=True,
                     timeout=30,
                     cwd=self.folder,
                     stderr=subprocess.DEVNULL,
                 )
-                found[tool] = version.splitlines()[0]
+                found[tool] = version.splitlines()[0].strip()
         return found
 
 

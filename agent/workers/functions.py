@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Coroutine
 from importlib import util
 from pathlib import Path
 from types import ModuleType
 
+from .calls import Calls, wait_for
 from .channel import Channel, Message, Refusal
 from .keeper import adopt_orphans
-from .python_code import OwnCode, leftovers, looping, scatter_heap
+from .python_code import OwnCode, add_to_path, leftovers, scatter_heap
 
 
 class Functions:
@@ -20,8 +22,7 @@ class Functions:
     def _load(self, file: str) -> ModuleType:
         if file not in self._modules:
             path = Path(file).absolute()
-            if str(path.parent) not in sys.path:
-                sys.path.insert(0, str(path.parent))
+            add_to_path(str(path.parent))
             spec = util.spec_from_file_location(path.stem, path)
             assert spec and spec.loader
             module = sys.modules[path.stem] = util.module_from_spec(spec)
@@ -36,12 +37,16 @@ class Functions:
 
     def prepare(self, case: str) -> Message:
         file, _, function = case.rpartition("::")
-        call = getattr(self._load(file), function)()
+        if not hasattr(module := self._load(file), function):
+            raise Refusal("a fresh process defines no function of this name")
+        if isinstance(call := getattr(module, function)(), Coroutine):
+            call = wait_for(call)
         if not callable(call):
             raise Refusal(f"{function} returned {type(call).__name__}, not the callable to time")
-        call()
+        calls = Calls(call)
+        calls.result = None  # It may be large.
         self._own.check()
-        self._channel.time(looping(call))
+        self._channel.time(calls.sampler(call), **calls.observations())
         return leftovers()
 
 

@@ -1,70 +1,47 @@
-"""The worker for `kind = "pytest"`. It stands in for pytest-benchmark's `benchmark` fixture."""
+"""The worker for `kind = "pytest"`: a plugin that runs one benchmark test at a time, on request."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+import os
+import re
+from collections import Counter
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 import pytest
 
+from .benchmark_fixture import Benchmark
 from .channel import Channel, Message, Refusal
 from .keeper import adopt_orphans
-from .python_code import OwnCode, leftovers, looping, scatter_heap
+from .python_code import OwnCode, leftovers, scatter_heap
+
+_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # As in the repr of most objects.
 
 
-class Benchmark:
-    enabled, disabled, stats, group = True, False, None, None
+class Files:
+    """A plugin that notes each Python file that pytest looks at. It needs pytest 7."""
 
-    def __init__(self, channel: Channel, own: OwnCode) -> None:
-        self._channel, self._own = channel, own
-        self.extra_info: dict[str, Any] = {}
-        self.used = False
+    def __init__(self) -> None:
+        self.seen: list[str] = []
 
-    def __call__(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return self.pedantic(target, args, kwargs)
-
-    def pedantic(
-        self,
-        target: Callable[..., Any],
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-        setup: Callable[[], Any] | None = None,
-        teardown: Callable[..., Any] | None = None,
-        **_counts: int,
-    ) -> Any:
-        def once() -> tuple[Any, float]:
-            positional, named = (setup and setup()) or (args, kwargs or {})
-            start = time.perf_counter()
-            result = target(*positional, **named)
-            seconds = time.perf_counter() - start
-            if teardown:
-                teardown(*positional, **named)
-            return result, seconds
-
-        if self.used:
-            raise Refusal("the benchmark fixture can be used only once in a test")
-        result, self.used = once()[0], True
-        self._own.check()
-        if setup or teardown:
-            self._channel.time(lambda _: once()[1], singly=True)
-        else:
-            self._channel.time(looping(partial(target, *args, **kwargs or {})))
-        return result
+    def pytest_collect_file(self, file_path: Any) -> None:
+        if file_path.suffix == ".py":
+            self.seen.append(os.path.relpath(file_path))
 
 
 class Tests:
-    """A pytest plugin, which serves requests in place of pytest's own loop over the tests."""
+    """A plugin that serves requests in place of pytest's own loop over the tests."""
 
-    def __init__(self, channel: Channel, checkout: str) -> None:
+    def __init__(self, channel: Channel, checkout: str, files: Files) -> None:
         self._channel, self._own, self._heap = channel, OwnCode(checkout), scatter_heap()
+        self._files = files
         self._items: dict[str, Any] = {}
-        self._troubles: dict[str, str] = {}
+        self._only_marked: list[str] = []
+        self._collected: set[tuple[str, str]] = set()
+        self._uncollected: list[Message] = []
         self._reports: list[Any] = []
-        self._fixture = Benchmark(channel, self._own)
+        self._fixture: Benchmark | None = None
 
     def pytest_addhooks(self, pluginmanager: Any) -> None:
         with suppress(ImportError):  # A conftest.py may implement its hooks.
@@ -74,41 +51,100 @@ class Tests:
         config.addinivalue_line("markers", "benchmark: pytest-benchmark's settings")
 
     @pytest.fixture
-    def benchmark(self) -> Benchmark:
-        return self._fixture
+    def benchmark(self, request: Any) -> Any:
+        self._fixture = Benchmark(self._channel, self._own, request.node)
+        with self._fixture.cleanup:
+            yield self._fixture
+
+    @pytest.fixture
+    def benchmark_weave(self, benchmark: Benchmark) -> Any:
+        return benchmark.weave
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        self._collected.add(_definition(item))
 
     def pytest_collectreport(self, report: Any) -> None:
-        if report.failed:
-            self._troubles[report.nodeid] = _last_line(report)
+        if not report.passed:
+            self._uncollected.append(
+                {
+                    "file": report.nodeid,
+                    "status": "failed" if report.failed else "skipped",
+                    "reason": _last_line(report),
+                    "output": report.longreprtext[-4096:] if report.failed else "",
+                }
+            )
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._reports.append(report)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> None:
-        timed = (it for it in session.items if "benchmark" in getattr(it, "fixturenames", ()))
-        self._items = {item.nodeid: item for item in timed}
+        counts: Counter[str] = Counter()
+        for item in session.items:
+            name = _MEMORY_ADDRESS.sub("", item.nodeid)
+            if _takes_benchmark(item):
+                counts[name] += 1
+                self._items[f"{name}#{counts[name]}" if counts[name] > 1 else name] = item
+            elif item.get_closest_marker("benchmark"):
+                self._only_marked.append(name)
         self._channel.serve(self)
 
     def list(self) -> Message:
         self._own.check()
-        return {"cases": [*self._items], "troubles": self._troubles}
+        cases = [
+            [_MEMORY_ADDRESS.sub("", item.nodeid), address, *_definition(item)]
+            for address, item in self._items.items()
+        ]
+        return {
+            "cases": cases,
+            "only_marked": self._only_marked,
+            "uncollected": self._uncollected,
+            "collected": sorted(self._collected),
+            "files": self._files.seen,
+        }
 
     def prepare(self, case: str) -> Message:
-        item, self._reports = self._items[case], []
-        self._fixture = Benchmark(self._channel, self._own)
+        if case not in self._items:
+            raise Refusal(
+                "a fresh process collects no test with this id. If its parameters' ids differ "
+                "from one process to the next, give them fixed ones with `ids=`"
+            )
+        item, self._reports, self._fixture = self._items[case], [], None
         # With the session as what comes next, only its own fixtures outlast the test.
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.session)
+        self._raise_unless_timed()
+        return leftovers()
+
+    def _raise_unless_timed(self) -> None:
+        used = bool(self._fixture and self._fixture.used)
         for report in self._reports:
             if report.skipped:
-                raise Refusal(getattr(report, "wasxfail", None) or _last_line(report), "skipped")
+                reason = getattr(report, "wasxfail", None) or _last_line(report)
+                # Before 8.4, pytest skips an async test for which it has no plugin.
+                raise Refusal(reason, "failed" if "async def function" in reason else "skipped")
             if report.failed:
                 print(report.longreprtext)
-                wrong = self._fixture.used and "assert" in _last_line(report).lower()
+                wrong = used and "assert" in _last_line(report).lower()
                 raise Refusal(_last_line(report), "wrong" if wrong else "failed")
-        if not self._fixture.used:
+        if not self._fixture:
+            raise Refusal("its `benchmark` is another fixture than pytest-benchmark's")
+        if not used:
             raise Refusal("it does not call its benchmark fixture", "skipped")
-        return leftovers()
+
+
+def _takes_benchmark(item: Any) -> bool:
+    """Whether a test names the fixture as an argument, or in `request.getfixturevalue`."""
+    if "benchmark" in getattr(getattr(item, "callspec", None), "params", ()):
+        return False  # It is a parameter of that name.
+    if "benchmark" in getattr(item, "fixturenames", ()):
+        return True
+    code = getattr(getattr(item, "function", None), "__code__", None)
+    return bool(code and "getfixturevalue" in code.co_names and "benchmark" in code.co_consts)
+
+
+def _definition(item: Any) -> tuple[str, str]:
+    """Return the file that defines a test's function, and the function's name."""
+    return item.location[0], getattr(item, "originalname", None) or item.name
 
 
 def _last_line(report: Any) -> str:
@@ -122,5 +158,8 @@ def main(channel: Channel, checkout: str, *arguments: str) -> None:
     # A project's addopts often turn on coverage, or pytest-benchmark's own options.
     settings = ["-p", "no:benchmark", "-p", "no:cacheprovider", "-o", "addopts=", "-q", "-s"]
     adopt_orphans()
-    plugin = Tests(channel, checkout)
-    raise SystemExit(pytest.main([*settings, "--rootdir=.", *arguments], plugins=[plugin]))
+    files = Files()
+    plugins: list[object] = [Tests(channel, checkout, files)]
+    if hasattr(pytest, "version_tuple"):  # It came with pytest 7.
+        plugins.append(files)
+    raise SystemExit(pytest.main([*settings, "--rootdir=.", *arguments], plugins=plugins))

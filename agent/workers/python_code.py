@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-import time
-from collections.abc import Callable
-from itertools import repeat
 from pathlib import Path
 
-from .channel import Message, Refusal, Sampler
+from .channel import Message, Refusal
 
 _NOT_OWN = ("third", "vendor", "extern", "test", "doc", "example", "bench", "tool", "script", ".")
 
@@ -30,14 +27,13 @@ def leftovers() -> Message:
     return {"left_behind": True}
 
 
-def looping(call: Callable[[], object]) -> Sampler:
-    def sample(repeats: int) -> float:
-        calls, start = repeat(None, repeats), time.perf_counter()
-        for _ in calls:
-            call()
-        return time.perf_counter() - start
-
-    return sample
+def add_to_path(folder: str) -> None:
+    """Let a suite import from its own folder, after the tree and before all that is installed."""
+    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    own = [os.path.normpath(entry) for entry in given if entry.startswith(str(Path.cwd()))]
+    places = [place + 1 for place, entry in enumerate(sys.path) if entry in own]
+    if folder not in sys.path:
+        sys.path.insert(max(places, default=0), folder)
 
 
 class OwnCode:
@@ -46,6 +42,7 @@ class OwnCode:
     def __init__(self, checkout: str) -> None:
         self._tree, self._checkout = Path.cwd(), checkout + os.sep
         self._checked = set(sys.modules)
+        self.shadowing: str | None = None  # A warning, if a module hides one of the project's.
         places = (*self._tree.glob("*/__init__.py"), *self._tree.glob("*/*/__init__.py"))
         self._packages = {
             it.parent.name
@@ -62,7 +59,21 @@ class OwnCode:
                     f"{name} was imported from {file}, not from the revision being measured: "
                     'build it in place, or name its folder, as in env = {PYTHONPATH = "lib"}'
                 )
+            if isinstance(file, str) and (hidden := self._hidden_by(name, Path(file))):
+                self.shadowing = f"it imports {os.path.relpath(file)}, which hides {hidden}"
             self._checked.add(name)
+
+    def _hidden_by(self, name: str, file: Path) -> str | None:
+        """Return the project's module of that name, if another in the tree came in its place."""
+        if "." in name or name == "conftest" or not file.is_relative_to(self._tree):
+            return None
+        if "-packages" in str(file):
+            return None
+        forms = (f"{name}.py", f"{name}/__init__.py")
+        places = [self._tree / folder / form for folder in ("src", "") for form in forms]
+        hidden = next((place for place in places if place.is_file()), None)
+        copy = file in places or file.relative_to(self._tree).parts[0].startswith("build")
+        return os.path.relpath(hidden) if hidden and not copy else None
 
     def _is_foreign(self, name: str, file: str) -> bool:
         if file.startswith(f"{self._tree}{os.sep}"):

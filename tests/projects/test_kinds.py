@@ -41,7 +41,7 @@ def test_the_google_benchmark_example_is_gated_and_ccache_hits(repo, home):
     for name in ("cmake", "ccache"):
         needs.program(name, name)
     project = repo(example="google-benchmark")
-    project.edit("benchfleet.toml", "--parallel", "--parallel && ccache --print-stats > stats")
+    project.edit("benchfleet.toml", "--parallel 4", "--parallel 4 && ccache --print-stats > stats")
     project.commit({})
     project.edit(
         "bench_runs.cc", "encode(text(state.range(0)))", "encode(text(state.range(0) * 9))"

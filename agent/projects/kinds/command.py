@@ -2,8 +2,9 @@
 
 import re
 
+from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import CommandSuite
-from benchfleet.agent.projects.kinds.runner import Runner
+from benchfleet.agent.projects.kinds.runner import Found, Runner
 from benchfleet.agent.projects.messages import Listed
 from benchfleet.agent.projects.tree import run
 
@@ -12,7 +13,9 @@ class Command(Runner[CommandSuite]):
     turns = 3
 
     def cases(self) -> list[Listed]:
-        return self.named([("", "wall", "")])
+        return self.named(
+            [Found("", "wall", "", benchmark_files(self.tree.folder, self.suite.command))]
+        )
 
     def sample(self, case: Listed) -> list[float]:
         text = self.suite.command

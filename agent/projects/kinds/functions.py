@@ -1,9 +1,12 @@
 """`kind = "python"`: bench_* functions in bench_*.py files."""
 
+from pathlib import Path
+
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import PythonSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
+from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import Listed
 
 
@@ -13,17 +16,44 @@ class Functions(Interpreted[PythonSuite]):
 
     def cases(self) -> list[Listed]:
         top = self.tree.folder / self.suite.path
-        files = [top] if top.is_file() else sorted(top.rglob("bench_*.py"))
-        files = [it for it in files if "site-packages" not in it.relative_to(top).parts]
+        every = [top] if top.is_file() else sorted(top.rglob("*.py"))
+        every = [file for file in every if "site-packages" not in file.relative_to(top).parts]
+        files = [file for file in every if file == top or file.name.startswith("bench_")]
         if not files:
             raise Refused(Status.FAILED, f'there is no bench_*.py in "{self.suite.path}"')
-        found, broken = [], []
+
+        def stem(file: Path) -> str:
+            return file.stem if file == top else str(file.relative_to(top).with_suffix(""))
+
+        found, unlisted, broken = [], [], set()
         for file in files:
-            path = file.relative_to(self.tree.folder)
-            stem = file.stem if file == top else str(file.relative_to(top).with_suffix(""))
+            path = str(file.relative_to(self.tree.folder))
             try:
-                names = self.worker.ask("list", self.timeout, file=str(path))["cases"]
-                found += [(stem, name, f"{path}::{name}") for name in names]
+                names = self.worker.ask("list", self.timeout, file=path)["cases"]
             except Refused as error:
-                broken.append(self.unlisted(f"{stem}.py", error))
-        return [*self.named(found), *broken]
+                unlisted.append(self.unlisted(f"{stem(file)}.py", error))
+                broken.add(file)
+                continue
+            for name in names:
+                sources = self.sources.fingerprints(path, name)
+                found.append(Found(stem(file), name, f"{path}::{name}", sources))
+        timed = {case.name for case in found}
+        for file in every:
+            if file not in broken and b"def " in file.read_bytes():
+                unlisted += self._passed_over(file, stem(file), timed)
+        return [*self.named(found), *unlisted]
+
+    def _passed_over(self, file: Path, stem: str, timed: set[str]) -> list[Listed]:
+        """Return the functions of a file that look like benchmarks, and are not timed."""
+        found = []
+        for function in self.sources.module(file).definitions():
+            name = ".".join(filter(None, (function.owner, function.name)))
+            part = f"{stem}.py::{name}"
+            if function.owner:
+                if function.name.startswith(("bench_", "time_")) and "bench" in stem.lower():
+                    found.append(self.skipped(part, "methods are not timed: make it a function"))
+            elif name.startswith("bench_") and name not in timed:
+                found.append(self.skipped(part, "only files named bench_*.py are loaded"))
+            elif name.startswith("bench_") and function.count > 1:
+                found.append(self.defined_twice(part, function.count))
+        return found

@@ -3,12 +3,16 @@
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Worker
 from benchfleet.agent.projects.config import PytestSuite, PythonSuite
 from benchfleet.agent.projects.kinds.runner import Runner
-from benchfleet.agent.projects.messages import Listed
+from benchfleet.agent.projects.messages import Listed, Observations
+from benchfleet.agent.projects.python_source import SuiteSources
 
 S = TypeVar("S", PythonSuite, PytestSuite)
 
@@ -22,6 +26,15 @@ class Interpreted(Runner[S]):
 
     @abstractmethod
     def program(self) -> list[str]: ...
+
+    @cached_property
+    def sources(self) -> SuiteSources:
+        top = self.tree.folder / self.suite.path
+        return SuiteSources(self.tree.folder, top.parent if top.is_file() else top)
+
+    def defined_twice(self, part: str, count: int) -> Listed:
+        reason = f"{count} functions have this name, and only the last can run: rename the others"
+        return replace(self.skipped(part, reason), status=Status.FAILED)
 
     def start(self) -> Worker:
         tree = self.tree
@@ -48,7 +61,8 @@ class Interpreted(Runner[S]):
         self._pass, self._seed = cases, seed
 
     def prepare(self, case: Listed) -> None:
-        self.worker.ask("prepare", self.timeout, case=case.address)
+        reply = self.worker.ask("prepare", self.timeout, case=case.address)
+        self.observations = Observations(reply["first_call"], warning=reply["warning"])
 
     def sample(self, case: Listed) -> list[float]:
         return list(self.worker.ask("sample", self.timeout, **_SAMPLING)["samples"])

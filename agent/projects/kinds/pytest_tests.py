@@ -1,9 +1,12 @@
 """`kind = "pytest"`: tests that use pytest-benchmark's fixture."""
 
+from typing import Any
+
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import PytestSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
+from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import Listed
 
 
@@ -15,10 +18,43 @@ class PytestTests(Interpreted[PytestSuite]):
 
     def cases(self) -> list[Listed]:
         reply = self.worker.ask("list", self.timeout)
-        broken = [
-            self.unlisted(file, Refused(Status.FAILED, reason))
-            for file, reason in reply["troubles"].items()
+        found = [
+            Found("", name, address, self.sources.fingerprints(file, function))
+            for name, address, file, function in reply["cases"]
         ]
-        if not (reply["cases"] or broken):
-            raise Refused(Status.FAILED, f'no test in "{self.suite.path}" takes `benchmark`')
-        return [*self.named([("", name, name) for name in reply["cases"]]), *broken]
+        broken = [
+            self.unlisted(part["file"], Refused(Status.FAILED, part["reason"]), part["output"])
+            for part in reply["uncollected"]
+            if part["status"] == Status.FAILED
+        ]
+        only_marked = [
+            self.skipped(name, "it has the benchmark mark, but does not take the fixture")
+            for name in reply["only_marked"]
+        ]
+        passed_over = self._passed_over(reply)
+        if not (found or broken):
+            hints = "".join(f"; {case.name}: {case.reason}" for case in passed_over[:1])
+            raise Refused(Status.FAILED, f'no test in "{self.suite.path}" takes `benchmark`{hints}')
+        return [*self.named(found), *broken, *only_marked, *passed_over]
+
+    def _passed_over(self, reply: dict[str, Any]) -> list[Listed]:
+        """Return the tests in the source that take `benchmark`, and that pytest did not collect."""
+        collected = {(file, function) for file, function in reply["collected"]}
+        uncollected = {part["file"]: part for part in reply["uncollected"]}
+        found = []
+        for file in reply["files"]:
+            part = uncollected.get(file)
+            if part and part["status"] == Status.FAILED:
+                continue
+            if b"benchmark" not in (self.tree.folder / file).read_bytes():
+                continue
+            for function in self.sources.module(file).definitions():
+                if not (function.name.startswith("test") and "benchmark" in function.arguments):
+                    continue
+                name = "::".join(filter(None, (file, function.owner, function.name)))
+                if (file, function.name) not in collected:
+                    unnamed = "pytest does not collect it: check the names of its file and class"
+                    found.append(self.skipped(name, part["reason"] if part else unnamed))
+                elif function.count > 1:
+                    found.append(self.defined_twice(f"{name} (replaced)", function.count))
+        return found

@@ -3,17 +3,20 @@
 import shlex
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
-from benchfleet.agent.formats.entry import Entry
-from benchfleet.agent.formats.table import Spelling
+from benchfleet.agent.formats.entry import Entry, Origin, Remark
+from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.names import told_apart
+from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import ReportSuite
 from benchfleet.agent.projects.kinds.runner import Runner
-from benchfleet.agent.projects.messages import Listed
+from benchfleet.agent.projects.messages import Listed, Observations
 from benchfleet.agent.projects.tree import run
 
 
@@ -38,17 +41,24 @@ class Report(Runner[ReportSuite]):
         output = folder / "output"
         command = ["sh", "-ec", text.replace("{output}", shlex.quote(str(output)))]
         run(self.worker, command, self.cpus, self.timeout, None if "{output}" in text else output)
+        remarks: list[Remark] = []
         try:
             read.digest(output)  # Refuses one that is too large.
             with read.explained(output):
-                return {entry.case: entry for entry in read.entries(output, Spelling())}
+                entries = list(read.entries(output, Spelling(with_times=False), remarks.append))
         except BadInput as error:
             raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
+        entries += [
+            Entry(remark.case, Origin(), unit="", status=Status.FAILED, reason=remark.text)
+            for remark in remarks
+            if remark.case
+        ]
+        return dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
 
     def cases(self) -> list[Listed]:
-        suite = self.suite.name
+        suite, sources = self.suite.name, benchmark_files(self.tree.folder, self.suite.command)
         return [
-            Listed(f"{suite}/{name}", suite, name, entry.unit, entry.better)
+            Listed(f"{suite}/{name}", suite, name, entry.unit, entry.better, sources=sources)
             for name, entry in self._entries().items()
         ]
 
@@ -65,4 +75,6 @@ class Report(Runner[ReportSuite]):
             raise Refused(
                 Status.FAILED, f"it is in {entry.unit} here, and in {case.unit} elsewhere"
             )
+        converted = replace(entry, value=entry.value * factor)
+        self.observations = Observations(work=converted.work, counters=entry.counters or {})
         return [entry.value * factor]

@@ -2,17 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
-from typing import Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.placement import place
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.projects.config import Suite
-from benchfleet.agent.projects.messages import Listed
+from benchfleet.agent.projects.messages import Listed, Observations
 from benchfleet.agent.projects.tree import Tree
 from benchfleet.kernels.case import Settings
 
 S = TypeVar("S", bound=Suite)
+
+
+class Found(NamedTuple):
+    """A case as its runner finds it, before it has its full name."""
+
+    file: str
+    name: str
+    address: str
+    sources: Mapping[str, str]
 
 
 class Runner(ABC, Generic[S]):
@@ -26,6 +36,7 @@ class Runner(ABC, Generic[S]):
         self.timeout = suite.timeout or tree.recipe.case_timeout
         pinned = suite.threads != "all"
         self.cpus = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
+        self.observations = Observations()  # Of the case that was sampled last.
         self._worker: Worker | None = None
 
     @abstractmethod
@@ -60,18 +71,28 @@ class Runner(ABC, Generic[S]):
             worker.close()
         return worker.log if worker else ""
 
-    def unlisted(self, part: str, error: Refused) -> Listed:
-        name = "/".join(filter(None, (self.suite.name, part)))
-        return Listed(
-            name, self.suite.name, status=error.status, reason=str(error), output=self.close()
-        )
+    def unlisted(self, part: str, error: Refused, output: str = "") -> Listed:
+        """Return a part of the suite that could not be listed. Its worker is closed."""
+        output = output or self.close()
+        name, suite = self._full_name(part), self.suite.name
+        return Listed(name, suite, status=error.status, reason=str(error), output=output)
 
-    def named(self, found: Sequence[tuple[str, str, str]]) -> list[Listed]:
-        """From (file, name, address). The file is part of a name only where two share one."""
-        counts, suite = Counter(name for _, name, _ in found), self.suite.name
+    def skipped(self, part: str, reason: str) -> Listed:
+        """Return a part of the suite that looks like a benchmark, and is not timed."""
+        return Listed(self._full_name(part), self.suite.name, status=Status.SKIPPED, reason=reason)
+
+    def named(self, found: Sequence[Found]) -> list[Listed]:
+        """Give cases their full names. A file is part of one only where two files share a name."""
+        files = Counter(name for _, name in {(case.file, case.name) for case in found})
         return [
             Listed(
-                f"{suite}/{file}/{name}" if counts[name] > 1 else f"{suite}/{name}", suite, where
+                self._full_name(f"{case.file}/{case.name}" if files[case.name] > 1 else case.name),
+                self.suite.name,
+                case.address,
+                sources=case.sources,
             )
-            for file, name, where in found
+            for case in found
         ]
+
+    def _full_name(self, part: str) -> str:
+        return f"{self.suite.name}/{part}" if part else self.suite.name

@@ -1,0 +1,187 @@
+"""Reads a suite's Python files: which functions they define, and what code each one uses."""
+
+import ast
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A function at the top of a file, or a method of a class there."""
+
+    name: str
+    owner: str | None  # Its class.
+    arguments: tuple[str, ...]
+    count: int  # Above 1, a later definition of that name replaces an earlier one.
+
+
+class Module:
+    """One file. It is empty if it has syntax that this interpreter does not know."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.text = path, path.read_bytes()
+        try:
+            self.body = ast.parse(self.text).body
+        except (SyntaxError, ValueError, RecursionError):
+            self.body = []
+
+    def definitions(self) -> list[Definition]:
+        scopes = [(None, self.body), *((node.name, node.body) for node in self._classes)]
+        found = {}
+        for owner, body in scopes:
+            functions = [node for node in body if isinstance(node, _Function)]
+            counts = Counter(function.name for function in functions)
+            for function in functions:
+                given = (*function.args.args, *function.args.kwonlyargs)
+                names = tuple(argument.arg for argument in given)
+                found[owner, function.name] = Definition(
+                    function.name, owner, names, counts[function.name]
+                )
+        return list(found.values())
+
+    @property
+    def _classes(self) -> list[ast.ClassDef]:
+        return [node for node in self.body if isinstance(node, ast.ClassDef)]
+
+    @cached_property
+    def statements(self) -> dict[str, list[ast.AST]]:
+        """The statements at the top of the file, under each name that they may set."""
+        found: dict[str, list[ast.AST]] = defaultdict(list)
+        for statement in self.body:
+            if isinstance(statement, ast.ImportFrom):  # Each name apart: adding one is no edit.
+                for alias in statement.names:
+                    single = ast.ImportFrom(statement.module, [alias], statement.level)
+                    found[alias.asname or alias.name].append(single)
+            else:
+                for name in _names_set(statement):
+                    found[name].append(statement)
+        return found
+
+
+class SuiteSources:
+    """The Python files of one suite in one tree. `folder` holds its helpers and data."""
+
+    def __init__(self, tree: Path, folder: Path) -> None:
+        self._tree, self._folder = tree, folder
+        self._modules: dict[Path, Module] = {}
+        self._fingerprints: dict[tuple[str, str], dict[str, str]] = {}
+        self._digest_of = cache(lambda path: digest(path.read_bytes()))
+
+    def module(self, file: str | Path) -> Module:
+        path = self._tree / file
+        if path not in self._modules:
+            self._modules[path] = Module(path)
+        return self._modules[path]
+
+    def fingerprints(self, file: str, function: str) -> dict[str, str]:
+        """Return, by file, a hash of a benchmark's own code, and of its helpers and data.
+
+        Comments, docstrings, layout and the file's other benchmarks leave it alone.
+        """
+        if (file, function) not in self._fingerprints:
+            path = self._tree / file
+            own = self._fingerprint(self.module(path), function) if path.is_file() else {}
+            self._fingerprints[file, function] = own
+        return self._fingerprints[file, function]
+
+    def _fingerprint(self, start: Module, function: str) -> dict[str, str]:
+        owners = [one.owner for one in start.definitions() if one.name == function and one.owner]
+        if not (owners or function in start.statements):  # It is made at run time.
+            return {self._label(start.path): digest(start.text)}
+        conftests = (folder / "conftest.py" for folder in start.path.parents)
+        modules = [start, *(self.module(path) for path in conftests if self._has(path))]
+        used: dict[Path, dict[int, ast.AST]] = defaultdict(dict)
+        names, data, size = {function, "pytestmark", *owners}, set[Path](), None
+        while size != (size := (len(names), len(modules))):
+            for module in list(modules):
+                for name in names & module.statements.keys():
+                    for statement in module.statements[name]:
+                        if id(statement) in used[module.path]:
+                            continue
+                        used[module.path][id(statement)] = statement
+                        names.update(_names_used(statement))
+                        helpers = map(self.module, self._helpers(statement, module))
+                        modules += [helper for helper in helpers if helper not in modules]
+                        data.update(self._data(statement))
+        code = {path: sorted(map(_code_of, own.values())) for path, own in used.items()}
+        contents = {path: "\n".join(parts).encode() for path, parts in code.items()}
+        found = {self._label(path): digest(content) for path, content in contents.items()}
+        return found | {self._label(path): self._digest_of(path) for path in data}
+
+    def _has(self, path: Path) -> bool:
+        return path.is_relative_to(self._tree) and path.is_file()
+
+    def _label(self, path: Path) -> str:
+        return str(path.relative_to(self._tree) if self._has(path) else path.name)
+
+    def _helpers(self, statement: ast.AST, module: Module) -> Iterator[Path]:
+        """Yield the files beside a module that a statement imports, unless they are the project."""
+        if module.path.parent == self._tree or not module.path.is_relative_to(self._folder):
+            return
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                named = [getattr(node, "module", None), *(alias.name for alias in node.names)]
+                for name in filter(None, named):
+                    if self._has(path := module.path.parent / f"{name.rpartition('.')[2]}.py"):
+                        yield path
+
+    def _data(self, statement: ast.AST) -> Iterator[Path]:
+        """Yield the files in the suite's folder whose names a statement spells out."""
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield from self._data_files.get(node.value.rpartition("/")[2], ())
+
+    @cached_property
+    def _data_files(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path in self._folder.rglob("*.*") if self._folder != self._tree else ():
+            if path.suffix not in (".py", ".pyc", ".so") and path.is_file():
+                found[path.name].append(path)
+        return found
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _names_set(statement: ast.stmt) -> Sequence[str]:
+    """Return the names that a statement defines, or may change, as `DATA.sort()` does."""
+    if isinstance(statement, _Function | ast.ClassDef):
+        return [statement.name]
+    names = []
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.append(node.id)
+        elif isinstance(node, ast.alias):
+            names.append((node.asname or node.name).partition(".")[0])
+        elif isinstance(node, _Function):
+            names.append(node.name)
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        names += list(_names_used(statement.value.func))
+    return names
+
+
+def _names_used(statement: ast.AST) -> Iterator[str]:
+    """Yield every name in a statement. An argument's name may be a fixture's."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name):
+            yield node.id
+        elif isinstance(node, ast.Attribute):
+            yield node.attr
+        elif isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.alias):
+            yield node.name
+
+
+def _code_of(statement: ast.AST) -> str:
+    for node in ast.walk(statement):
+        if isinstance(node, _Function | ast.ClassDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.dump(statement)

@@ -1,0 +1,112 @@
+"""The stand-in for pytest-benchmark's `benchmark` fixture."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial, wraps
+from typing import Any
+
+from .calls import Calls
+from .channel import Channel, Refusal
+from .python_code import OwnCode
+
+
+class Benchmark:
+    enabled, disabled, skipped, has_error, stats = True, False, False, False, None
+
+    def __init__(self, channel: Channel, own: OwnCode, item: Any) -> None:
+        self._channel, self._own = channel, own
+        self.name, self.fullname = item.name, item.nodeid
+        call_spec = getattr(item, "callspec", None)
+        self.param = call_spec.id if call_spec else None
+        self.params = call_spec.params if call_spec else None
+        marker = item.get_closest_marker("benchmark")
+        self.group = marker.kwargs.get("group") if marker else None
+        self.extra_info: dict[str, Any] = {}
+        self.used = False
+        self.cleanup = ExitStack()  # It is closed when the test ends.
+
+    def __call__(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return self.pedantic(target, args, kwargs, rounds=2)
+
+    def pedantic(
+        self,
+        target: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        setup: Callable[[], Any] | None = None,
+        teardown: Callable[..., Any] | None = None,
+        rounds: int | None = None,
+        warmup_rounds: int = 0,
+        iterations: int = 1,
+    ) -> Any:
+        """Time the target. A test that asks for one call gets one in each process."""
+
+        def set_up() -> partial[Any]:
+            positional, named = (setup and setup()) or (args, kwargs or {})
+            return partial(target, *positional, **named)
+
+        def tear_down(call: partial[Any]) -> None:
+            if teardown:
+                given = call.args[len(partial(target).args) :]  # A partial target brings its own.
+                teardown(*given, **call.keywords)
+
+        def time_with_set_up(_: int) -> float:
+            seconds = calls.time_one(call := set_up())
+            tear_down(call)
+            return seconds
+
+        if self.used:
+            raise Refusal("the benchmark fixture can be used only once in a test")
+        one_round = rounds == 1 or (rounds is None and not setup)
+        only_once = one_round and iterations == 1 and not warmup_rounds
+        calls = Calls(first := set_up(), only_once=only_once)
+        self.used = True
+        tear_down(first)
+        self._own.check()
+        seen = calls.observations()
+        seen["warning"] = seen["warning"] or self._own.shadowing
+        if only_once:
+            self._channel.time(lambda _: calls.first_seconds, singly=True, **seen)
+        elif setup or teardown:
+            self._channel.time(time_with_set_up, singly=True, **seen)
+        else:
+            self._channel.time(calls.sampler(first), **seen)
+        if not calls.used_up:
+            return calls.result
+        result = set_up()()  # The test may await or consume it too.
+        if inspect.iscoroutine(result):
+            self.cleanup.callback(result.close)
+        return result
+
+    def weave(self, target: Any, **_options: Any) -> None:
+        """Time a function or method, given as itself or by name, when the test next calls it."""
+        from unittest import mock  # It is slow to load.
+
+        if inspect.ismethod(target):
+            owner, name = target.__self__, target.__name__
+        else:
+            path = target if isinstance(target, str) else _dotted_name(target)
+            holder, _, name = path.rpartition(".")
+            owner = pkgutil.resolve_name(holder)
+        original = getattr(owner, name)
+        if not inspect.isroutine(original):
+            raise Refusal(f"weave takes a function or a method, and {name} is neither")
+
+        @wraps(original)
+        def woven(*args: Any, **kwargs: Any) -> Any:
+            self.cleanup.close()  # Calls from here on, recursive ones too, go to the original.
+            return self(original, *args, **kwargs)
+
+        unbound = isinstance(inspect.getattr_static(owner, name), (staticmethod, classmethod))
+        replacement = staticmethod(woven) if unbound and inspect.isclass(owner) else woven
+        self.cleanup.enter_context(mock.patch.object(owner, name, replacement))
+
+    patch = weave
+
+
+def _dotted_name(target: Any) -> str:
+    return f"{getattr(target, '__module__', '')}.{getattr(target, '__qualname__', target)}"
