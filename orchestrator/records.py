@@ -1,13 +1,14 @@
 """What crosses between the store and the rest of the orchestrator."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.names import short_revision
 from benchfleet.agent.projects.messages import Listed, Trouble
 from benchfleet.kernels.case import Threads
 from benchfleet.kernels.catalog import matches
@@ -63,7 +64,11 @@ class Source:
 
     @property
     def title(self) -> str:
-        return self.revision[:12] if self.revision and not self.dirty else "the working tree"
+        return (
+            short_revision(self.revision)
+            if self.revision and not self.dirty
+            else "the working tree"
+        )
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,26 @@ class GateTerms:
     budget: float = 600  # Seconds of measuring on each node.
     shard: tuple[int, int] = (1, 1)
     bisecting: bool = False
+    strict: bool = False  # An inconclusive case fails the gate.
 
     def threshold_of(self, case: str) -> float:
         """The longest pattern that matches decides."""
         fitting = (it for it in self.thresholds if matches(it[0], case))
         return max(fitting, key=lambda it: len(it[0]), default=("", self.threshold))[1]
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """The options of an import that a second import of the same file can correct."""
+
+    branch: str | None = None
+    main_branch: str | None = None
+    here: bool = False
+    decimal: str | None = None
+    dates: str | None = None
+
+    def corrected_by(self, later: "ImportOptions") -> "ImportOptions":
+        return replace(self, **{name: value for name, value in vars(later).items() if value})
 
 
 @dataclass(frozen=True)
@@ -103,6 +123,7 @@ class Request:
     web_address: str | None = None  # Of its repository.
     repository: str | None = None  # A git URL, from which the coordinator takes the source.
     branch: str | None = None
+    import_options: ImportOptions | None = None
 
     @property
     def unfetched(self) -> bool:
@@ -129,6 +150,10 @@ class Trial:
     base_values: tuple[float, ...] = ()  # One for each process.
     head_values: tuple[float, ...] = ()
     seconds: float = 0
+    glaring_pairs: int | None = None  # Planned for an early confirmation; 0 once that has failed.
+    first_calls: tuple[tuple[float, float], ...] = ()  # Seconds on base and head, for each pair.
+    real_times: tuple[tuple[float, float], ...] = ()
+    warning: str | None = None
 
     @property
     def listed(self) -> Listed:
@@ -205,6 +230,7 @@ class RunRecord:
     created_at: datetime
     finished_at: datetime | None
     jobs: tuple[JobRecord, ...]
+    unreadable: str | None = None  # What is wrong with its stored request, which is then a blank.
 
 
 @dataclass(frozen=True)
@@ -214,6 +240,7 @@ class ScheduleRecord:
     timezone: str
     request: Request
     next_at: datetime | None  # None while it is paused.
+    unreadable: str | None = None  # What is wrong with its stored request, which is then a blank.
 
 
 @dataclass(frozen=True)
@@ -265,6 +292,8 @@ class ResultRecord:
     environment_id: int | None = None
     in_history: bool = True
     device: str | None = None  # Its name, unless it is the CPU alone.
+    device_key: str | None = None
+    position: int | None = None  # Of its revision, in commit order.
 
 
 class CaseRecord(NamedTuple):
@@ -290,8 +319,3 @@ class Latest(NamedTuple):
     doubt: str | None
     run: int
     device: int | None = None
-
-    @property
-    def speed(self) -> float:
-        """Higher is better. A rate where there is one, since work can grow with the threads."""
-        return self.rate or (self.value if self.case.better == "higher" else 1 / self.value)

@@ -19,16 +19,20 @@ def detect(patterns: Patterns = None, db: Db = None, style: Style = Format.TABLE
     """Find the changes in every history, and file them as alerts."""
     from benchfleet.agent.errors import BadInput
     from benchfleet.orchestrator.history import detection
-    from benchfleet.orchestrator.store import alerts, histories
+    from benchfleet.orchestrator.store import alerts, histories, results
     from benchfleet.orchestrator.store.database import Database
     from benchfleet.orchestrator.views.alerts import change_sheet
 
     with Database(db) as database:
         with database.reading() as transaction:
-            series = [one.id for one in histories.list_series(transaction, patterns or ())]
-        if patterns and not series:
-            raise BadInput(f"no stored case matches {' '.join(patterns)} (see: benchfleet results)")
-        detection.detect(database, series)
+            found = histories.list_series(transaction, patterns or ())
+        if unmatched := " ".join(results.unmatched(patterns or (), [one.case for one in found])):
+            message = f"no stored case matches {unmatched} (see: benchfleet results)"
+            if not found:
+                raise BadInput(message)
+            say(f"Left out: {message}")
+        series = [one.id for one in found]
+        detection.detect(database, series := detection.tidy(database, series))
         with database.reading() as transaction:
             chosen = set(series)
             changes = [it for it in alerts.list_changes(transaction) if it.series in chosen]
@@ -68,6 +72,8 @@ def list_alerts(
         found = worst_first(it for it in alerts.list_alerts(transaction) if it.changes)
         wanted = [it for it in found if every or needs_attention(it) or it.state == "acknowledged"]
         show(alert_sheet([alert_row(transaction, it) for it in wanted]), style)
+    if db and database.is_new:
+        say(f"There was no database at {database}, so this one is new and empty.")
     if not wanted:
         say("No open alerts." + f" {len(found)} others show with --all." * bool(found))
 

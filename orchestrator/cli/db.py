@@ -40,7 +40,7 @@ def export(file: Annotated[Path, typer.Argument(help="A new file.")], db: Db = N
     from benchfleet.orchestrator.store import transfer
     from benchfleet.orchestrator.store.database import Database
 
-    with Database(db) as database:
+    with Database(db, create=False) as database:
         added = transfer.export(database, file).added
     say(f"Wrote {_size(added)} to {file}.")
 

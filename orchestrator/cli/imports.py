@@ -2,13 +2,16 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.cli.options import Db, Style, say, show
 from benchfleet.orchestrator.reports.sheet import Format, Sheet, field
+
+if TYPE_CHECKING:
+    from benchfleet.orchestrator.store.imports import Imported
 
 
 class DecimalMark(StrEnum):
@@ -19,6 +22,7 @@ class DecimalMark(StrEnum):
 class DateOrder(StrEnum):
     DMY = "dmy"
     MDY = "mdy"
+    YMD = "ymd"
 
 
 def import_files(
@@ -45,53 +49,34 @@ def import_files(
         DecimalMark | None, typer.Option(help="For a CSV that does not show it.")
     ] = None,
     dates: Annotated[
-        DateOrder | None, typer.Option(help="For a CSV that does not show it.")
+        DateOrder | None, typer.Option(help="For a file that does not show it.")
     ] = None,
     db: Db = None,
     style: Style = Format.TABLE,
 ) -> None:
     """Store other tools' results, and look for changes in their histories."""
-    from dataclasses import replace
-
-    from benchfleet.agent.formats.entry import KnownCpu, Origin
-    from benchfleet.agent.formats.spelling import Dates
-    from benchfleet.agent.formats.table import Spelling
-    from benchfleet.agent.measure.bench import describe, without_worker_facts
-    from benchfleet.agent.node import NodeSettings
+    from benchfleet.agent.formats.entry import Origin
+    from benchfleet.agent.formats.spelling import Dates, Spelling
     from benchfleet.orchestrator.cli.alerts import mention_alerts
     from benchfleet.orchestrator.history import detection, webhook
-    from benchfleet.orchestrator.history.importing import DEFAULT_PROJECT, import_file
-    from benchfleet.orchestrator.store import imports
+    from benchfleet.orchestrator.history.importing import check_options, import_file
+    from benchfleet.orchestrator.records import ImportOptions
     from benchfleet.orchestrator.store.database import Database
 
     webhook.configured()
-    spelling = Spelling(decimal, None if dates is None else dates == DateOrder.DMY)
-    given = Origin(
-        project, node, Dates(spelling.day_first).read(time) if time else None, revision, branch
-    )
-    if here:
-        machine = describe(NodeSettings())
-        cpu = KnownCpu(machine.cpu.key, machine.cpu.arch, machine.cpu.name, machine.cpu.features)
-        given = replace(given, cpu=cpu, environment=without_worker_facts(machine.environment))
+    options = ImportOptions(branch, main_branch, here, decimal, dates)
+    when = Dates.read_one(time, Spelling(dates=dates)) if time else None
+    check_options(given := Origin(project, node, when, revision), options)
     rows, touched, refusals = [], set[int](), []
     with Database(db) as database:
-        if main_branch:
-            with database.writing() as transaction:
-                imports.set_main_branch(transaction, project or DEFAULT_PROJECT, main_branch)
         for path in files:
             try:
-                done = import_file(database, path, given, spelling)
+                done = import_file(database, path, given, options)
             except BadInput as error:
                 refusals.append(str(error))
                 continue
             touched.update(done.series)
-            remarks = [
-                "nothing new" * (not done.results),
-                f"{done.known} were stored already" * bool(done.known),
-                f"{done.outside_history} feed no history: a dirty tree or a side branch"
-                * bool(done.outside_history),
-            ]
-            note = "; ".join(filter(None, remarks)) or None
+            note = "; ".join(_notes(done)) or None
             rows.append({"file": str(path), "run": done.run, "results": done.results, "note": note})
         columns = [
             field("file"),
@@ -112,6 +97,17 @@ def import_files(
                 ]
             )
         )
+
+
+def _notes(done: "Imported") -> list[str]:
+    counted = {
+        "were stored already": done.known,
+        "stored results were corrected": done.corrected,
+        "feed no history: a dirty tree or a side branch": done.outside_history,
+        "cases go under a name with /python= or /program=, since two are in use": done.separated,
+    }
+    notes = [f"{count} {what}" for what, count in counted.items() if count]
+    return [*([] if done.results or done.corrected else ["nothing new"]), *notes, *done.remarks]
 
 
 def rename(

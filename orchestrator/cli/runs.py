@@ -33,7 +33,7 @@ def list_runs(
         say("No runs yet. Start one with: benchfleet run")
 
 
-app = group("List, show, follow, cancel and retry runs.", list_runs)
+app = group("List, show, follow, cancel, retry and delete runs.", list_runs)
 
 
 @app.command("show")
@@ -52,13 +52,16 @@ def follow(run: RunId, db: Db = None, style: Style = Format.TABLE) -> None:
     """Show a run's progress, then its results. Ctrl-C leaves it running."""
     from benchfleet.orchestrator.cli.progress import RunProgress
     from benchfleet.orchestrator.fleet import client
+    from benchfleet.orchestrator.gate.verdicts import judge_gate
     from benchfleet.orchestrator.store.database import Database
 
     with Database(db) as database:
         with RunProgress() as progress:
             record = client.follow(database, run, progress)
         if record.request.gate:
-            raise typer.Exit(gate.report_stored(database, record, GateFormat(style)))
+            with database.reading() as transaction:
+                found = judge_gate(transaction, record)
+            raise typer.Exit(gate.report(record, found, GateFormat(style)))
         run_command.report(database, [record], style, db)
 
 
@@ -72,6 +75,29 @@ def cancel(run: RunId, db: Db = None) -> None:
         if not client.cancel(database, run):
             raise BadInput(f"run {run} has already ended")
     say(f"Run {run} is cancelled.")
+
+
+@app.command()
+def delete(runs: Annotated[list[int], typer.Argument(metavar="ID...")], db: Db = None) -> None:
+    """Delete ended runs with their results, for good. Alerts that rest on them are withdrawn."""
+    from benchfleet.orchestrator.history import detection
+    from benchfleet.orchestrator.store import alerts, deletion
+    from benchfleet.orchestrator.store.database import Database
+
+    def standing(database: Database) -> set[int]:
+        with database.reading() as transaction:
+            return {change.alert for change in alerts.list_changes(transaction)}
+
+    with Database(db, create=False) as database:
+        before = standing(database)
+        with database.writing() as transaction:
+            deleted = {run: deletion.delete_run(transaction, run) for run in dict.fromkeys(runs)}
+        detection.detect(database, sorted({one for run in deleted.values() for one in run.series}))
+        withdrawn = sorted(before - standing(database))
+    for run, gone in deleted.items():
+        say(f"Deleted run {run}, with {gone.results:,} results.")
+    if withdrawn:
+        say(f"Withdrawn alerts: {', '.join(map(str, withdrawn))}.")
 
 
 @app.command()

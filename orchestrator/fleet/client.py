@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.machine.probe import host_name
+from benchfleet.agent.names import check_name
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.fleet import planning
 from benchfleet.orchestrator.fleet.embedded import run_here
@@ -98,6 +99,7 @@ def carry_out(
     with database.reading() as transaction:
         local = local or not leases.is_fleet(transaction)
     if local:
+        check_name(node or host_name(), "the node's name")
         return run_here(database, request, NodeSettings(node or host_name()), watch)
     if node:
         raise BadInput(f"--node names this machine: add --local, or choose with --on node={node}")
@@ -126,6 +128,8 @@ def request_to_retry(record: RunRecord) -> Request:
     """The same again, on the nodes that did not finish; if all did, on all."""
     if not record.state.ended:
         raise BadInput(f"run {record.id} is still {record.state}: cancel it first")
+    if record.unreadable:
+        raise BadInput(f"run {record.id} cannot be retried: {record.unreadable}")
     if record.kind != Kind.MEASURE:
         raise BadInput(f"run {record.id} is of kind {record.kind}, which cannot be retried")
     if record.local and (

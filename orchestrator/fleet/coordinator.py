@@ -87,15 +87,20 @@ class Coordinator:
                 and time.monotonic() < self._settled_at
             ):
                 continue
-            with self._database.writing() as transaction:
-                try:
+            try:
+                with self._database.writing() as transaction:
                     if chosen := self._targets(run, known):
                         runs.add_jobs(transaction, run.id, chosen)
                         _log.info("run %d starts on %d nodes", run.id, len(chosen))
-                except BadInput as error:
-                    runs.end(transaction, run.id, State.FAILED, str(error))
+            except DatabaseUnavailable:
+                raise
+            except Exception as error:  # One run that cannot be handled stops no other.
+                with self._database.writing() as transaction:
+                    runs.end(transaction, run.id, State.FAILED, _cause(error))
 
     def _targets(self, run: RunRecord, known: list[NodeRecord]) -> list[NodeRecord]:
+        if run.unreadable:
+            raise BadInput(run.unreadable)
         planning.check(run.request)
         if run.local:
             return [node for node in known if node.name in self.roster.online]
@@ -130,13 +135,9 @@ class Coordinator:
             yield
         except DatabaseUnavailable:
             raise
-        except BenchfleetError as error:
-            with self._database.writing() as transaction:
-                jobs.fail(transaction, job, str(error))
         except Exception as error:
-            _log.exception("job %d cannot go on", job)
             with self._database.writing() as transaction:
-                jobs.fail(transaction, job, f"{type(error).__name__}: {error}")
+                jobs.fail(transaction, job, _cause(error))
 
     def _start(self, job: OpenJob) -> None:
         with self._database.writing() as transaction:
@@ -178,3 +179,11 @@ class Coordinator:
         if until := put_off_until(jobs.put_off_since(transaction, job), now(transaction)):
             jobs.put_off(transaction, job, doubt, until)
         return until is not None
+
+
+def _cause(error: Exception) -> str:
+    """Return the reason to store for an error. An unexpected one is logged with its traceback."""
+    if isinstance(error, BenchfleetError):
+        return str(error)
+    _log.error("an unexpected error", exc_info=error)
+    return f"{type(error).__name__}: {error}"

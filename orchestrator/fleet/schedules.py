@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.records import Request, ScheduleRecord
+from benchfleet.agent.names import check_name
+from benchfleet.orchestrator.records import Request, ScheduleRecord, State
 from benchfleet.orchestrator.store import runs, schedules
 from benchfleet.orchestrator.store.database import Database, Transaction, now
 
@@ -50,8 +51,7 @@ def _zone(name: str) -> ZoneInfo:
 def add(
     transaction: Transaction, name: str, cron: str, timezone: str, request: Request
 ) -> ScheduleRecord:
-    if not name.strip():
-        raise BadInput("a schedule needs a name")
+    check_name(name, "a schedule's name")
     schedule = ScheduleRecord(
         name, cron, timezone, request, next_slot(cron, timezone, now(transaction))
     )
@@ -72,9 +72,24 @@ def fire_due(database: Database, moment: datetime | None = None) -> None:
         due = schedules.due(transaction, moment)
         unfinished = {run.schedule for run in runs.list_open(transaction)} if due else set()
         for schedule in due:
+            try:
+                if schedule.unreadable:
+                    raise BadInput(schedule.unreadable)
+                following = next_slot(schedule.cron, schedule.timezone, moment)
+            except BadInput as error:
+                _pause_broken(transaction, schedule, str(error))
+                continue
             if schedule.name in unfinished:
                 _log.info("schedule %s skips a slot: its last run has not ended", schedule.name)
             else:
                 runs.submit(transaction, schedule.request, schedule=schedule.name)
-            following = next_slot(schedule.cron, schedule.timezone, moment)
             schedules.set_next(transaction, schedule.name, following)
+
+
+def _pause_broken(transaction: Transaction, schedule: ScheduleRecord, cause: str) -> None:
+    """Pause a schedule that cannot fire, and leave a failed run where people will see it."""
+    reason = f"the schedule is paused, since {cause}: remove it, and add it again"
+    _log.warning("%s: %s", schedule.name, reason)
+    run = runs.submit(transaction, schedule.request, schedule=schedule.name)
+    runs.end(transaction, run, State.FAILED, reason)
+    schedules.set_next(transaction, schedule.name, None)

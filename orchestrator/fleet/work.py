@@ -10,6 +10,7 @@ from benchfleet.agent.projects.messages import Listing, ProjectRound, Timings
 from benchfleet.agent.projects.round import longest_round
 from benchfleet.orchestrator.fleet import planning
 from benchfleet.orchestrator.gate import work as gate
+from benchfleet.orchestrator.gate.pairing import open_trials
 from benchfleet.orchestrator.projects import recipes
 from benchfleet.orchestrator.projects import work as project
 from benchfleet.orchestrator.store import jobs, nodes, results, rounds, trials
@@ -91,11 +92,13 @@ def commit(
         patterns = work.request.patterns
         plan = {"matched": [it for it in patterns if any(results.wanted([it], n) for n in names)]}
         if work.request.gate:
-            trials.add(transaction, job, gate.open_trials(work, answer.sides))
+            trials.add(
+                transaction, job, open_trials(answer.sides, patterns, work.request.gate.shard)
+            )
             work = jobs.set_plan(transaction, work, plan)
         else:
             work = jobs.set_plan(transaction, work, plan | project.plan(work, answer.sides[0]))
-            report = replace(report, outcomes=project.unlisted(answer.sides[0]))
+            report = replace(report, outcomes=project.unlisted(answer.sides[0], patterns))
     elif isinstance(answer, Timings) and work.request.gate:
         gate.store_pairs(transaction, work, answer.cases)
     elif isinstance(answer, Timings):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import median
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.agent.names import is_hash
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.intervals import (
     RECENT,
@@ -14,6 +15,7 @@ from benchfleet.orchestrator.analysis.intervals import (
     interval,
     judge,
 )
+from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
 from benchfleet.orchestrator.history.judged import (
     Comparison,
     Judged,
@@ -64,7 +66,13 @@ def compare(
     if all(case.verdict in (Verdict.NEW, Verdict.REMOVED) for case in cases):
         hint = "" if across else " on one node; to compare machines, use `compare nodes`"
         raise NothingToCompare(f"{what} {names[0]} and {names[1]} have no case in common{hint}")
-    return Comparison(cases, _differences(transaction, old, new, across=across))
+    notes = _differences(transaction, old, new, across=across)
+    for name, side in zip(names, (old, new), strict=True):
+        if what == "revisions" and side[0].revision != name and not is_hash(str(side[0].revision)):
+            notes.insert(0, f'name: "{name}" is taken for the revision "{side[0].revision}"')
+    unmatched = results.unmatched(patterns, [case.case for case in cases])
+    left_out = dict.fromkeys(unmatched, "no case on either side matches this pattern")
+    return Comparison(cases, notes, left_out=left_out)
 
 
 def _side(
@@ -105,17 +113,20 @@ def _on_present_hardware(found: Side) -> list[ResultRecord]:
 def _paired(
     old: Side, new: Side, pasts: dict[int, histories.History], threshold: float, *, across: bool
 ) -> Judged:
-    if verdict := unusable(new):
+    if verdict := unusable(new, was_positive=bool(values(old))):
         return verdict
     if verdict := unusable(old):
         return unjudged(new[-1], Verdict.INCONCLUSIVE, f"on the first side, {verdict.reason}")
     shift = math.log(median(values(new))) - math.log(median(values(old)))
-    if across and (unit := next((it for it in old[-1].rates if it in new[-1].rates), None)):
-        rates = old[-1].rates[unit], new[-1].rates[unit]
-        if (
-            min(rates) > 0 and old[-1].threads != new[-1].threads
-        ):  # The work grows with the threads.
-            shift = math.log(rates[0] / rates[1])
+    if across and (old[-1].threads is None or old[-1].threads != new[-1].threads):
+        before, after = old[-1].rates, new[-1].rates  # The work may grow with the threads.
+        shared = [unit for unit in before if min(before[unit], after.get(unit, 0)) > 0]
+        uneven = old[-1].threads != new[-1].threads or work_depends_on_machine(new[-1].case)
+        if shared and uneven:
+            shift = math.log(before[shared[0]] / after[shared[0]])
+        elif work_depends_on_machine(new[-1].case):
+            reason = "its work grows with the cores, and one side has no rate"
+            return unjudged(new[-1], Verdict.INCONCLUSIVE, reason)
     judged = replace(unjudged(new[-1], Verdict.INCONCLUSIVE), change=math.expm1(min(shift, 700)))
     judged = replace(judged, base=median(values(old)), head=median(values(new)))
     noises = [_noise(side, pasts[side[-1].series]) for side in (old, new)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
@@ -38,6 +38,7 @@ class Judged:
     threshold: float | None = None
     pairs: int | None = None
     allowed: bool = False
+    edited: bool = False  # The benchmark itself differs between the sides.
     output: str = ""  # The end of what a broken case printed.
 
 
@@ -49,6 +50,9 @@ class Comparison:
     run: int | None = None  # A gate's.
     unfinished: str | None = None  # Why it did not get to its end.
     failed: bool = False
+    unmatched: Sequence[str] = ()  # Patterns that took in no case.
+    left_out: Mapping[str, str] = field(default_factory=dict)  # Suite or case → the reason.
+    strict: bool = False  # An inconclusive case fails it.
 
 
 def unjudged(one: ResultRecord, verdict: Verdict, reason: str | None = None) -> Judged:
@@ -72,14 +76,16 @@ def other_hardware(old: SeriesRecord | ResultRecord, new: ResultRecord) -> str:
     return "not compared: measured on {}, then on {}".format(*names)
 
 
-def unusable(side: Side) -> Judged | None:
-    """Why the newer side's results cannot be judged, if they cannot."""
+def unusable(side: Side, *, was_positive: bool = False) -> Judged | None:
+    """Return why a side cannot be judged, if it cannot. A rate that fell to 0 does not pass."""
     last = side[-1]
     if last.status != Status.OK:
         verdict = Verdict.BROKEN if last.status.broken else Verdict.INCONCLUSIVE
         return unjudged(last, verdict, f"{last.status}: {last.reason}")
     if not values(side):
-        return unjudged(last, Verdict.INCONCLUSIVE, f"a value of {last.value:g} gives no ratio")
+        worse = was_positive and last.better == "higher"
+        verdict = Verdict.UNMEASURED if worse else Verdict.INCONCLUSIVE
+        return unjudged(last, verdict, f"a value of {last.value:g} gives no ratio")
     return None
 
 
@@ -105,7 +111,7 @@ def suite_means(cases: Sequence[Judged]) -> list[dict[str, Any]]:
         logs = [
             math.log1p(max(it.change, -1 + 1e-12)) * (1 if it.better == "lower" else -1)
             for it in own
-            if it.change is not None
+            if it.change is not None and not it.edited
         ]
         mean = math.expm1(fmean(logs)) if logs else None
         means.append(

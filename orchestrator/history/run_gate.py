@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
-from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.analysis.intervals import Crowd, Habit, Verdict, interval, judge
 from benchfleet.orchestrator.history.judged import (
@@ -31,6 +31,8 @@ def judge_run(
 ) -> Comparison:
     if (record := runs.get(transaction, run)).state != State.DONE:
         raise NothingToCompare(f"run {run} is {record.state}, so not all of it is measured")
+    if record.unreadable:
+        raise BenchfleetError(f"run {run} cannot be judged: {record.unreadable}")
     found = results.find(transaction, patterns, run=run)
     if not found:
         error = BadInput if patterns else NothingToCompare
@@ -40,16 +42,21 @@ def judge_run(
     earlier = [_earlier(pasts[side[0].series], side) for side in sides]
     habits = [Habit.of(past) for past in earlier]
     crowd, cases = Crowd.of([habit for habit in habits if habit]), []
+    skipped = {}
     for side, past, habit in zip(sides, earlier, habits, strict=True):
+        problem = unusable(side, was_positive=True)
         if habit:
-            cases.append(unusable(side) or judge_against(habit, side, threshold, crowd))
+            cases.append(problem or judge_against(habit, side, threshold, crowd))
         elif past:
-            cases.append(unusable(side) or _with_little_history(past, side))
+            cases.append(problem or _with_little_history(past, side))
         elif side[-1].status != Status.SKIPPED:
             cases.append(_without_history(transaction, side))
+        else:
+            skipped[f"{side[-1].case} on {side[-1].node}"] = f"skipped: {side[-1].reason}"
     if record.kind == Kind.IMPORT:  # A file is a whole suite; a run may have asked for part.
         cases += _removed(transaction, found, pasts, patterns)
-    return Comparison(cases)
+    unmatched = results.unmatched(patterns, [result.case for result in found])
+    return Comparison(cases, unmatched=unmatched, left_out=skipped)
 
 
 def _removed(

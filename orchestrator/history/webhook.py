@@ -9,6 +9,7 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.reports.sheet import printable
 from benchfleet.orchestrator.store import alerts
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.views import links
@@ -56,7 +57,10 @@ def announce(database: Database) -> None:
     ]
     lines += [f"and {len(new) - len(rows)} more (see: benchfleet alerts)"] * (len(new) > len(rows))
     try:
-        _post(url, {"text": html.escape("\n".join(lines), quote=False), "mrkdwn": False})
+        _post(
+            url,
+            {"text": html.escape("\n".join(map(printable, lines)), quote=False), "mrkdwn": False},
+        )
     except (OSError, http.client.HTTPException) as error:
         cause = getattr(error, "strerror", None) or type(error).__name__
         _log.warning("the webhook failed (%s); it will be tried after the next detection", cause)

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, func, select, true, update
+from sqlalchemy import ColumnElement, select, true, update
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.errors import BadInput
@@ -26,6 +26,7 @@ from benchfleet.orchestrator.store.models import (
 from benchfleet.orchestrator.store.results import joined
 
 REGRESSION, IMPROVEMENT, CPU = "regression", "improvement", "cpu"
+_ALL_GONE = -1 + 1e-12  # The lowest change that has a logarithm.
 
 
 @dataclass(frozen=True)
@@ -101,17 +102,25 @@ def lock_detection(transaction: Transaction) -> None:
     )
 
 
-def filed(
-    transaction: Transaction, series: Sequence[int]
-) -> dict[int, list[tuple[int, str, int, int]]]:
-    """For each series, its changes' ids and kinds, and the results before and after each."""
+class Filed(NamedTuple):
+    """A stored change, as much as is needed to know it again."""
+
+    id: int
+    kind: str
+    before_id: int
+    after_id: int
+    size: float | None
+    decision: str | None  # Of its alert.
+
+
+def filed(transaction: Transaction, series: Sequence[int]) -> dict[int, list[Filed]]:
+    """Return each series' stored changes, withdrawn ones too."""
     found = defaultdict(list)
-    columns = (Change.series_id, Change.id, Change.kind, Change.before_id, Change.after_id)
+    own = (Change.id, Change.kind, Change.before_id, Change.after_id, Change.size)
+    query = select(Change.series_id, *own, Alert.decision).join(Alert)
     for batch in batches(series):
-        for one, change, kind, before, after in transaction.execute(
-            select(*columns).where(Change.series_id.in_(batch))
-        ):
-            found[one].append((change, kind, before, after))
+        for row in transaction.execute(query.where(Change.series_id.in_(batch))):
+            found[row.series_id].append(Filed._make(row[1:]))
     return found
 
 
@@ -146,11 +155,27 @@ def file_new(transaction: Transaction, project: int, axis: str, finding: Finding
 
 
 def _can_take(transaction: Transaction, alert: Alert, finding: Finding) -> bool:
-    """An alert that people have dealt with must not hide something much worse."""
+    """Return whether a new change may join an alert without being hidden by it.
+
+    A decision is about the cases that people saw, so it covers only those, on further nodes.
+    """
     if not (alert.decision or alert.notified_at):
         return True
-    worst = select(func.max(func.abs(Change.size))).filter_by(alert_id=alert.id, withdrawn=False)
-    return abs(finding.size or 0) <= 2 * (transaction.scalar(worst) or 0)
+    query = select(Change.series_id, Series.case_id, Change.size).join(Series)
+    members = transaction.execute(query.where(Change.alert_id == alert.id, ~Change.withdrawn)).all()
+    if alert.decision:
+        case = transaction.get_one(Series, finding.series_id).case_id
+        if any(member.series_id == finding.series_id for member in members):
+            return False
+        members = [member for member in members if member.case_id == case]
+    return any(not much_larger(finding.size, member.size) for member in members)
+
+
+def much_larger(size: float | None, than: float | None) -> bool:
+    """Return whether a change is too large to be taken for one that people have seen."""
+    return abs(math.log1p(max(size or 0, _ALL_GONE))) > 2 * abs(
+        math.log1p(max(than or 0, _ALL_GONE))
+    )
 
 
 def list_changes(

@@ -1,5 +1,6 @@
 """Opening a database, and transactions on it."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,11 +27,12 @@ from sqlalchemy.orm import Session
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.folders import data_folder
 from benchfleet.orchestrator.store.models import Base
-from benchfleet.orchestrator.store.schema import ensure_schema
+from benchfleet.orchestrator.store.schema import ensure_schema, version_of
 
 Transaction = Session
 
 _SQLITE_PATIENCE = 120  # Seconds to wait for another writer.
+_HISTORIES_LOCK = 0x68697374  # A PostgreSQL advisory lock's number.
 _BATCH = 5000  # Well under both databases' limits on the values in one statement.
 
 
@@ -39,12 +41,26 @@ class DatabaseUnavailable(BenchfleetError):
 
 
 class Database:
-    def __init__(self, url: str | None = None, *, upgrade: bool = False) -> None:
-        """`url`, else BENCHFLEET_DB, else SQLite in the data folder. An empty one is set up."""
+    def __init__(
+        self, url: str | None = None, *, upgrade: bool = False, create: bool = True
+    ) -> None:
+        """Open `url`, else BENCHFLEET_DB, else SQLite in the data folder.
+
+        A missing or empty one is set up. Without `create`, it is refused.
+        """
         self.url = _resolve(url or os.environ.get("BENCHFLEET_DB"))
         self._engine = _engine(self.url)
         with self._explained():
+            self.is_new = self._is_empty()
+            if self.is_new and not create:
+                raise BadInput(f"there is no benchfleet database at {self}")
             ensure_schema(self._engine, upgrade=upgrade)
+
+    def _is_empty(self) -> bool:
+        if self.on_sqlite and not Path(str(self.url.database)).exists():
+            return True  # Connecting would create the file.
+        with self._engine.connect() as connection:
+            return version_of(connection) is None
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +95,9 @@ class Database:
         writable = func.current_setting("transaction_read_only") == "off"
         with self.reading() as transaction:
             return bool(
-                transaction.scalar(select(writable & func.has_table_privilege(table, "UPDATE")))
+                transaction.scalar(
+                    select(writable & func.has_any_column_privilege(table, "UPDATE"))
+                )
             )
 
     @contextmanager
@@ -135,7 +153,8 @@ def _engine(url: URL) -> Engine:
         patience = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15}
         defaults = {name: it for name, it in patience.items() if name not in url.query}
         return create_engine(url, pool_pre_ping=True, connect_args=defaults)
-    engine = create_engine(url, connect_args={"timeout": _SQLITE_PATIENCE, "isolation_level": None})
+    settings = {"timeout": _SQLITE_PATIENCE, "isolation_level": None}
+    engine = create_engine(url, connect_args=settings, json_deserializer=_json_or_text)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
@@ -154,12 +173,29 @@ def _engine(url: URL) -> Engine:
     return engine
 
 
+def _json_or_text(text: str) -> object:
+    """SQLite lets any text into a JSON column, and one such row must not stop a whole query."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
 def now(transaction: Transaction) -> datetime:
     """The database's clock: the one that every machine of a fleet agrees on."""
     if transaction.get_bind().dialect.name == "sqlite":
         return datetime.now(UTC)
     moment: datetime = transaction.scalars(select(func.clock_timestamp())).one()
     return moment.astimezone(UTC)
+
+
+def lock_histories(transaction: Transaction) -> None:
+    """Wait until no other import, restore, rename or deletion is under way.
+
+    Each decides by what is stored, so two at once would both add a result. SQLite has one writer.
+    """
+    if transaction.get_bind().dialect.name == "postgresql":
+        transaction.execute(select(func.pg_advisory_xact_lock(_HISTORIES_LOCK)))
 
 
 def insert_missing(

@@ -1,5 +1,6 @@
 """Reading series in order."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -151,6 +152,7 @@ def _points(
         .join(Run, Result.run_id == Run.id)
         .outerjoin(Revision, Result.revision_id == Revision.id)
         .where(Result.in_history, Result.status == Status.OK, Result.value > 0)
+        .where(Result.value < math.inf)
     )
     query = query.where(Result.measured_at <= until) if until else query
     if last:  # One at a time, so that the index gives each one's end without reading the rest.

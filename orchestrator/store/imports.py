@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import count, islice
 from typing import Any
 
 from sqlalchemy import delete, func, insert, select, update
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import Entry, KnownCpu
+from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice
 from benchfleet.agent.formats.units import conversion
-from benchfleet.orchestrator.records import Kind, Request, State
-from benchfleet.orchestrator.store import histories, nodes, runs
+from benchfleet.orchestrator.records import ImportOptions, Kind, Request, RunRecord, State
+from benchfleet.orchestrator.store import deletion, nodes, repeats, runs, variants
 from benchfleet.orchestrator.store.database import Transaction, batches, id_of, insert_missing, now
 from benchfleet.orchestrator.store.models import (
     RATE_COLUMNS,
@@ -37,31 +37,42 @@ from benchfleet.orchestrator.store.series import (
 USUAL_MAIN_BRANCHES = ("main", "master", "trunk")
 _CHUNK = 20_000  # Results in memory at a time.
 _Table: Any = Result.__table__
+_Where = tuple[str | None, KnownCpu | None, KnownDevice | None]  # A node, its cpu and a device.
 
 
 @dataclass(frozen=True)
 class Imported:
     run: int | None  # The earlier one, for the very same file; None if another had it all.
-    results: int
-    known: int  # Results that it had, and that were left out.
-    outside_history: int  # Those of a dirty tree or a side branch.
-    series: Sequence[int]
+    results: int = 0
+    known: int = 0  # Results that it had, and that were left out.
+    outside_history: int = 0  # Those of a dirty tree or a side branch.
+    series: Sequence[int] = ()
+    corrected: int = 0  # Stored results that were replaced, or moved into or out of history.
+    separated: int = 0  # Series that got results of another Python or program.
+    remarks: Sequence[str] = ()
 
 
-def run_with_hash(transaction: Transaction, file_hash: str) -> int | None:
-    return transaction.scalar(select(Run.id).filter_by(file_hash=file_hash))
+def run_with_hash(transaction: Transaction, file_hash: str) -> RunRecord | None:
+    run = transaction.scalar(select(Run.id).filter_by(file_hash=file_hash))
+    return runs.get(transaction, run) if run else None
 
 
-def set_main_branch(transaction: Transaction, project: str, branch: str) -> None:
-    chosen = update(Project).filter_by(id=runs.project_id(transaction, project))
-    transaction.execute(chosen.values(main_branch=branch))
+def options_of_file(transaction: Transaction, name: str, *, but: str) -> dict[int, ImportOptions]:
+    """Return, by run, how files of that name were imported, except the one with that hash."""
+    query = select(Run.id, Run.request).where(Run.kind == Kind.IMPORT, Run.file_hash != but)
+    requests = {run: runs.read_request(stored)[0] for run, stored in transaction.execute(query)}
+    return {
+        run: request.import_options
+        for run, request in sorted(requests.items())
+        if request.file == name and request.import_options
+    }
 
 
 def store(
-    transaction: Transaction, entries: Iterable[Entry], file_hash: str, name: str
+    transaction: Transaction, entries: Iterable[Entry], file_hash: str, request: Request
 ) -> Imported:
-    """Each entry's origin has a project and a node."""
-    stream, writer = iter(entries), _Writer(transaction, file_hash, name)
+    """Store entries, each with a project and a node. A run that has this hash is corrected."""
+    stream, writer = iter(entries), _Writer(transaction, file_hash, request)
     while chunk := list(islice(stream, _CHUNK)):
         by_project = defaultdict(list)
         for entry in chunk:
@@ -73,11 +84,16 @@ def store(
 
 
 class _Writer:
-    def __init__(self, transaction: Transaction, file_hash: str, name: str) -> None:
-        self._transaction, self._hash, self._name = transaction, file_hash, name
-        self._now, self._run = now(transaction), 0
+    def __init__(self, transaction: Transaction, file_hash: str, request: Request) -> None:
+        self._transaction, self._hash, self._request = transaction, file_hash, request
+        self._options = request.import_options or ImportOptions()
+        self._earlier = earlier = run_with_hash(transaction, file_hash)
+        self._now, self._run = (
+            (earlier.created_at, earlier.id) if earlier else (now(transaction), 0)
+        )
+        self._last_old_id = transaction.scalar(select(func.max(Result.id))) or 0
         self._cases: dict[tuple[int, str], StoredCase] = {}
-        self._series: dict[tuple[int, str | None, KnownCpu | None], int] = {}
+        self._series: dict[tuple[int, _Where], int] = {}
         self._environments: dict[tuple[tuple[str, str], ...], int] = {}
         self._written, self._undated = 0, self._now
         self._ties = count()  # Revisions of one date keep the file's order.
@@ -90,6 +106,7 @@ class _Writer:
 
     def write(self, project: Project, entries: list[Entry]) -> None:
         self._run = self._run or self._start_run(project)
+        project.main_branch = self._options.main_branch or project.main_branch
         renamed = new_names(self._transaction, project.id)
         for entry in entries:
             entry.case = renamed.get(entry.case, entry.case)
@@ -117,7 +134,7 @@ class _Writer:
             project_id=project.id,
             kind=Kind.IMPORT,
             state=State.DONE,
-            request=runs.REQUEST.dump_python(Request(file=self._name), mode="json"),
+            request=runs.stored_form(self._request),
             file_hash=self._hash,
             created_at=self._now,
             finished_at=self._now,
@@ -129,27 +146,29 @@ class _Writer:
     def _learn_cases(self, project: Project, entries: list[Entry]) -> None:
         new: dict[str, CaseSpec] = {}
         for it in entries:
-            if (project.id, it.case) not in self._cases and it.case not in new:
+            known = self._cases.get((project.id, it.case)) or new.get(it.case)
+            if not known or (it.unit and not known.unit):
                 suite = it.suite or (it.case.partition("/")[0] if "/" in it.case else project.name)
                 new[it.case] = CaseSpec(it.case, suite, it.params, it.unit, it.better)
         for name, case in stored_cases(self._transaction, project.id, list(new.values())).items():
             self._cases[project.id, name] = case
 
     def _learn_series(self, project: Project, entries: list[Entry]) -> None:
-        new: dict[tuple[str | None, KnownCpu | None], set[int]] = defaultdict(set)
+        new: dict[_Where, set[int]] = defaultdict(set)
         for it in entries:
-            case, where = self._cases[project.id, it.case].id, (it.origin.node, it.origin.cpu)
-            if (case, *where) not in self._series:
+            case, where = self._cases[project.id, it.case].id, _where(it)
+            if (case, where) not in self._series:
                 new[where].add(case)
-        for (name, cpu), cases in new.items():
+        for (name, cpu, device), cases in new.items():
             node = id_of(self._transaction, Node, {"name": name})
             cpu_id = nodes.cpu_id(self._transaction, cpu) if cpu else None
             if cpu_id:  # A node that has been probed knows better.
                 self._transaction.execute(
                     update(Node).filter_by(id=node, seen_at=None).values(cpu_id=cpu_id)
                 )
-            for case, series in series_ids(self._transaction, list(cases), node, cpu_id).items():
-                self._series[case, name, cpu] = series
+            device_id = nodes.known_device_id(self._transaction, device) if device else None
+            found = series_ids(self._transaction, list(cases), node, cpu_id, device_id)
+            self._series |= {(case, (name, cpu, device)): one for case, one in found.items()}
 
     def _revisions(self, project: Project, entries: list[Entry]) -> dict[str, int]:
         origins = {it.origin.revision: it.origin for it in reversed(entries) if it.origin.revision}
@@ -181,22 +200,23 @@ class _Writer:
     def _row(self, project: Project, entry: Entry, revisions: dict[str, int]) -> dict[str, Any]:
         case, origin = self._cases[project.id, entry.case], entry.origin
         factor = conversion(entry.unit, case.unit)
-        if factor is None or entry.better != case.better:
+        if entry.value is not None and (factor is None or entry.better != case.better):
             raise BadInput(
                 f'case "{entry.case}" is in {case.unit} with {case.better} being better, and '
                 f"here in {entry.unit} with {entry.better} being better"
             )
         main = (project.main_branch,) if project.main_branch else USUAL_MAIN_BRANCHES
         row = {
-            "series_id": self._series[case.id, origin.node, origin.cpu],
+            "series_id": self._series[case.id, _where(entry)],
             "run_id": self._run,
             "revision_id": revisions.get(origin.revision or ""),
             "environment_id": self._environment(entry),
             "in_history": not origin.dirty and (origin.branch is None or origin.branch in main),
             "measured_at": origin.time,
             "status": entry.status.value,
-            "reason": entry.reason and entry.reason.replace("\0", ""),
-            "value": entry.value and entry.value * factor,
+            "reason": entry.reason,
+            "doubt": entry.doubt,
+            "value": entry.value and entry.value * (factor or 1),
             "spread": entry.spread,
             "threads": entry.threads,
             "counters": entry.counters,
@@ -211,62 +231,62 @@ class _Writer:
         return self._environments[key]
 
     def finish(self) -> Imported:
-        series = list(self._series.values())
-        known = _drop_known(self._transaction, self._run, series, (self._now, self._undated))
-        if known == self._written:
-            self._transaction.execute(delete(Run).filter_by(id=self._run))
-            return Imported(None, 0, known, 0, ())
-        refresh_latest(self._transaction, series)
-        outside = select(func.count()).where(Result.run_id == self._run, ~Result.in_history)
-        return Imported(
-            self._run,
-            self._written - known,
-            known,
-            self._transaction.scalars(outside).one(),
-            series,
-        )
+        transaction, series = self._transaction, list(self._series.values())
+        older = select(Series.id).where(Series.latest_result_id.is_not(None))
+        queries = (older.where(Series.id.in_(batch)) for batch in batches(series))
+        stored_before = [number for query in queries for number in transaction.scalars(query)]
+        separated = variants.separate(transaction, series) if self._environments else []
+        span = self._now, self._undated
+        searched = sorted({*stored_before, *separated})
+        repeated = repeats.find(transaction, searched, self._run, self._last_old_id, span)
+        corrected = self._correct(repeated)
+        deletion.discard(transaction, list(repeated))
+        series = sorted({*series, *separated})
+        refresh_latest(transaction, series)
+        if self._earlier:
+            own = (
+                select(Result.id).filter_by(run_id=self._run).where(Result.id <= self._last_old_id)
+            )
+            wrong = sorted({*transaction.scalars(own)} - {*repeated.values()})
+            series = sorted({*series, *deletion.delete_results(transaction, wrong)})
+            transaction.get_one(Run, self._run).request = runs.stored_form(self._request)
+            corrected += len(wrong)
+        added, run = self._written - len(repeated), self._run
+        if not (added or self._earlier):
+            transaction.execute(delete(Run).filter_by(id=run))
+            return Imported(None, 0, len(repeated), 0, series if corrected else (), corrected)
+        outside = select(func.count()).where(Result.run_id == run, ~Result.in_history)
+        left_out = transaction.scalars(outside).one()
+        return Imported(run, added, len(repeated), left_out, series, corrected, len(separated))
+
+    def _correct(self, repeated: dict[int, int]) -> int:
+        """Give stored results what the options now say of them, and count those that changed.
+
+        Another run's change only with --main-branch: a file can hold leftovers of other branches.
+        """
+        every_run = self._options.main_branch and not self._options.branch
+        if not (self._earlier or every_run):
+            return 0
+        changed = 0
+        for batch in batches(list(repeated.items())):
+            columns = select(Result.id, Result.run_id, Result.in_history, Result.environment_id)
+            rows = {
+                row.id: row
+                for side in zip(*batch, strict=True)
+                for row in self._transaction.execute(columns.where(Result.id.in_(side)))
+            }
+            updates = [
+                {"id": old.id, "in_history": new.in_history, "environment_id": new.environment_id}
+                for new, old in ((rows[new], rows[old]) for new, old in batch)
+                if old.run_id == self._run or every_run
+                if old.in_history != new.in_history
+                or (self._options.here and old.environment_id != new.environment_id)
+            ]
+            if updates:
+                self._transaction.execute(update(Result), updates)
+            changed += len(updates)
+        return changed
 
 
-def _drop_known(
-    transaction: Transaction, run: int, series: Sequence[int], undated: tuple[datetime, datetime]
-) -> int:
-    """A file that grew, or was saved again, repeats results. `undated` spans the made-up times."""
-    older = select(Series.id).where(Series.latest_result_id.is_not(None))
-    known = [
-        it
-        for batch in batches(series)
-        for it in transaction.scalars(older.where(Series.id.in_(batch)))
-    ]
-    columns = select(
-        Result.id,
-        Result.run_id,
-        Result.series_id,
-        Result.value,
-        Result.revision_id,
-        Result.measured_at,
-    )
-    repeated = []
-    for portion in histories.in_portions(transaction, known):
-        rows = [
-            row
-            for it in batches(portion)
-            for row in transaction.execute(columns.where(Result.series_id.in_(it)))
-        ]
-        old = {mark for _, owner, *rest in rows if owner != run for mark in _marks(*rest)}
-        for result, owner, one, value, revision, time in rows:
-            whole, by_time, by_revision = _marks(one, value, revision, time)
-            if undated[0] < time <= undated[1]:
-                mark = by_revision if revision else None
-            else:  # A time to the microsecond is one measurement's, whatever revision it is given.
-                mark = by_time if time.microsecond else whole
-            if owner == run and mark in old:
-                repeated.append(result)
-    for batch in batches(repeated):
-        transaction.execute(delete(Samples).where(Samples.result_id.in_(batch)))
-        transaction.execute(delete(_Table).where(_Table.c.id.in_(batch)))
-    return len(repeated)
-
-
-def _marks(*result: Any) -> tuple[object, object, object]:
-    series, value, revision, time = result
-    return (series, value, revision, time), (series, value, time), (series, value, revision)
+def _where(entry: Entry) -> _Where:
+    return entry.origin.node, entry.origin.cpu, entry.origin.device

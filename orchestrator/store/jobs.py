@@ -7,11 +7,12 @@ from typing import Any
 
 from sqlalchemy import func, select, update
 
+from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.records import Kind, OpenJob, Request, RunRecord, State
 from benchfleet.orchestrator.store.database import Transaction, now
 from benchfleet.orchestrator.store.models import Case, FormerName, Job, Node, Result, Run, Series
-from benchfleet.orchestrator.store.runs import OPEN, REQUEST, in_scope
+from benchfleet.orchestrator.store.runs import OPEN, in_scope, read_request
 
 MAX_LOSSES = 5  # Of one round, before its job fails.
 _LOG_CHARACTERS = 200_000
@@ -34,7 +35,8 @@ class Work:
 def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
     runs = select(Run).where(Run.state.in_(OPEN), in_scope(only_run))
     terms = {
-        run.id: (_handicap(run), run.request["offline_wait"]) for run in transaction.scalars(runs)
+        run.id: (_handicap(run), read_request(run.request)[0].offline_wait)
+        for run in transaction.scalars(runs)
     }
     columns = (
         Job.id,
@@ -70,7 +72,10 @@ def locked(transaction: Transaction, job: int) -> tuple[Job, Run] | None:
 
 
 def _work(transaction: Transaction, row: Job, run: Run) -> Work:
-    request, node = REQUEST.validate_python(run.request), transaction.get_one(Node, row.node_id)
+    request, unreadable = read_request(run.request)
+    if unreadable:
+        raise BenchfleetError(unreadable)
+    node = transaction.get_one(Node, row.node_id)
     return Work(row.id, run.id, node.name, request, row.rounds_done, row.losses, row.plan)
 
 

@@ -6,10 +6,19 @@ from typing import Any
 
 from sqlalchemy import Table, delete, exists, func, insert, select, text
 
-from benchfleet.orchestrator.store.database import Transaction, insert_missing
-from benchfleet.orchestrator.store.models import Alert, Base, Change, FormerName, Series
+from benchfleet.agent.names import storable
+from benchfleet.orchestrator.store.database import Transaction, insert_missing, lock_histories
+from benchfleet.orchestrator.store.models import (
+    Alert,
+    Base,
+    Case,
+    Change,
+    FormerName,
+    Project,
+    Series,
+)
 from benchfleet.orchestrator.store.runs import OPEN
-from benchfleet.orchestrator.store.series import refresh_latest, require_alike
+from benchfleet.orchestrator.store.series import join_histories, refresh_latest, require_alike
 
 Row = dict[str, Any]
 Identity = tuple[Any, ...]
@@ -43,15 +52,17 @@ class Merged:
 def merge(source: Transaction, target: Transaction) -> Merged:
     """Into an empty database, every row goes as it is, with its id."""
     on_postgresql = target.get_bind().dialect.name == "postgresql"
+    lock_histories(target)
     if on_postgresql:
         target.execute(text(f"LOCK {', '.join(it.name for it in _TABLES)} IN EXCLUSIVE MODE"))
+    renamed = _follow_renames(source, target)
     copier = _Copier(source, target)
     added = Counter({table.name: copier.copy(table) for table in _TABLES})
     if copier.joining:  # An alert whose changes were all here already.
         empty = ~exists().where(Change.alert_id == Alert.id)
         target.execute(delete(Alert).where(Alert.id > copier.offsets["alerts"], empty))
     new = target.scalars(select(Series.id).where(Series.id > copier.offsets["series"]))
-    joined = [*copier.known["series"].values()]
+    joined = sorted({*copier.known["series"].values(), *renamed})
     refresh_latest(target, [*new, *joined])
     if on_postgresql:
         for table in (it for it in _TABLES if "id" in it.c):
@@ -59,6 +70,22 @@ def merge(source: Transaction, target: Transaction) -> Merged:
             target.execute(select(func.setval(sequence, func.max(table.c.id))))
         target.execute(text("ANALYZE"))
     return Merged(added, len(copier.known["runs"]), joined)
+
+
+def _follow_renames(source: Transaction, target: Transaction) -> list[int]:
+    """Rename the target's cases as the source did its own, and return the series that were joined.
+
+    Otherwise the two names would each get a part of one history.
+    """
+    former = select(Project.name, FormerName.name, Case.name).select_from(FormerName).join(Case)
+    former, cases = former.join(Project), select(Project.name, Case.name).join(Case)
+    renamed_here = {(project, old) for project, old, _ in target.execute(former)}
+    present, joined = set(map(tuple, target.execute(cases))), []
+    for project, old, new in source.execute(former).all():
+        if old != new and (project, old) in present and (project, new) not in renamed_here:
+            joined += join_histories(target, old, new, project)
+            target.flush()
+    return joined
 
 
 class _Copier:
@@ -97,6 +124,8 @@ class _Copier:
                 return self._leave_out(table, row)
             if old is not None:
                 row[key.parent.name] = self.known[parent].get(old, old + self.offsets[parent])
+        if table.name in ("cases", "cpus"):  # Version 0.1.0 let a NUL into SQLite.
+            row |= {name: storable(cell) for name, cell in row.items() if isinstance(cell, str)}
         row |= _AS_A_GUEST.get(table.name, {}) if self.joining else {}
         return True
 
@@ -106,6 +135,8 @@ class _Copier:
                 require_alike(*((it["name"], it["unit"], it["better"]) for it in (row, same)))
             self.known[table.name][row["id"]] = same["id"]
             return False
+        if table.name == "former_names":  # The target may have renamed that case back.
+            return self._target.get_one(Case, row["case_id"]).name != str(row["name"])
         # A run is added once, and whole: one that has not ended comes with a later export.
         unfinished = self.joining and table.name == "runs" and row["state"] in OPEN
         if unfinished or ("run_id" in row and row["run_id"] <= self.offsets["runs"]):

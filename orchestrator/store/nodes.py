@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import select, update
 
-from benchfleet.agent.formats.entry import KnownCpu
+from benchfleet.agent.formats.entry import KnownCpu, KnownDevice
 from benchfleet.agent.machine import model
 from benchfleet.agent.measure.placement import usable_cores
+from benchfleet.agent.names import MAX_NAME
 from benchfleet.kernels.gpu.names import adapters_in
 from benchfleet.kernels.vector.target import Unsupported
 from benchfleet.orchestrator.records import Mode, NodeRecord
@@ -41,7 +42,7 @@ def cpu_id(transaction: Transaction, cpu: model.Cpu | KnownCpu) -> int:
     ):  # A probe knows more than an imported file, which may have come first.
         transaction.execute(
             update(Cpu)
-            .filter_by(id=found, cores=None)
+            .filter_by(id=found)
             .values(
                 microarchitecture=cpu.microarchitecture,
                 cores=cpu.cores or None,
@@ -66,6 +67,13 @@ def device_id(transaction: Transaction, machine: model.Machine, setting: str) ->
         "+".join(getattr(it, part) for it in used) for part in ("key", "name", "kind")
     )
     return id_of(transaction, Device, {"key": key}, name=name, kind=kind)
+
+
+def known_device_id(transaction: Transaction, device: KnownDevice) -> int:
+    """Return the id of a device that a file names: by its key, or else by its name."""
+    by_name = select(Device.key).filter_by(name=device.name).order_by(Device.id)
+    key = device.key or transaction.scalar(by_name) or f"named {device.name}"[:MAX_NAME]
+    return id_of(transaction, Device, {"key": key}, name=device.name, kind="unknown")
 
 
 def environment_id(transaction: Transaction, facts: Mapping[str, str]) -> int:

@@ -1,5 +1,6 @@
 """Reading results."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -38,6 +39,8 @@ _COLUMNS = {
     "cpu_name": Cpu.name,
     "arch": Cpu.arch,
     "device": Device.name,
+    "device_key": Device.key,
+    "position": Revision.position,
     "run": Result.run_id,
     "revision": Revision.name,
     "measured_at": Result.measured_at,
@@ -79,6 +82,11 @@ def wanted(patterns: Sequence[str], case: str) -> bool:
     return not patterns or any(matches(pattern, case) for pattern in patterns)
 
 
+def unmatched(patterns: Sequence[str], cases: Sequence[str]) -> list[str]:
+    """Return the patterns that take in none of these cases."""
+    return [pattern for pattern in patterns if not any(matches(pattern, case) for case in cases)]
+
+
 def find(
     transaction: Transaction,
     patterns: Sequence[str] = (),
@@ -106,9 +114,17 @@ def find(
         fields = dict(zip(_COLUMNS, row, strict=False))
         if wanted(patterns, fields["case"]):
             pairs = zip(RATE_COLUMNS, row[len(_COLUMNS) :], strict=True)
-            fields["rates"] = {unit: rate for unit, rate in pairs if rate is not None}
+            fields["rates"] = {
+                unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)
+            }
             fields["status"] = Status(fields["status"])
             fields["rounds"] = len(fields["rounds"] or ())
+            if not math.isfinite(fields["value"] or 0):  # Version 0.1.0 could store one.
+                fields |= {
+                    "status": Status.FAILED,
+                    "reason": "its value is infinite",
+                    "value": None,
+                }
             found.append(ResultRecord(**fields))
     return found
 

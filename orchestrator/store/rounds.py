@@ -120,9 +120,12 @@ def _results(
 def _in_stored_unit(outcome: Outcome, spec: CaseSpec, stored: StoredCase) -> Outcome:
     factor = conversion(spec.unit, stored.unit)
     if outcome.samples and (factor is None or spec.better != stored.better):
-        reason = f"it is now in {spec.unit}, and its history in {stored.unit}: rename it"
+        new, old = (f"{case.unit} with {case.better} being better" for case in (spec, stored))
+        reason = f"it is now in {new}, and its history in {old}: rename it"
         return Outcome(outcome.case, Status.FAILED, reason)
-    return replace(outcome, samples=tuple(sample * (factor or 1) for sample in outcome.samples))
+    samples = tuple(sample * (factor or 1) for sample in outcome.samples)
+    work = {unit: amount * (factor or 1) for unit, amount in outcome.work.items()}
+    return replace(outcome, samples=samples, work=work)
 
 
 def _absorb(result: Result, outcome: Outcome, doubt: str | None) -> None:

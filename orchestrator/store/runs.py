@@ -30,12 +30,25 @@ def project_id(transaction: Transaction, name: str) -> int:
 
 
 def stored_form(request: Request) -> Any:
-    """Checked here, since one that could not be read back would stop the whole queue."""
+    """Return a request as JSON. It is checked here, so that it can be read back."""
     try:
         return REQUEST.dump_python(REQUEST.validate_python(vars(request)), mode="json")
     except ValidationError as error:
         first = error.errors()[0]
         raise BadInput(f"{first['loc'][0]}: {first['msg'].lower()}") from None
+
+
+def read_request(stored: object) -> tuple[Request, str | None]:
+    """Return a stored request; or a blank one and its fault, so that one bad row stops no other."""
+    try:
+        request = REQUEST.validate_python(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "at the top"
+        return Request(), f"its stored request cannot be read: {place}: {first['msg'].lower()}"
+    if len(request.sources) not in ((2,) if request.gate else (0, 1)):
+        return Request(), f"its stored request has {len(request.sources)} revisions"
+    return request, None
 
 
 def submit(
@@ -188,20 +201,30 @@ def _read(
     for batch in batches([run.id for run, _ in rows]):
         found = select(*columns).join(Node).where(Job.run_id.in_(batch)).order_by(Node.name)
         for job, run_id, node, state, reason, done, total in transaction.execute(found):
-            jobs[run_id].append(JobRecord(job, run_id, node, State(state), reason, done, total))
-    return [
-        RunRecord(
-            id=run.id,
-            kind=Kind(run.kind),
-            state=State(run.state),
-            reason=run.reason,
-            project=project,
-            request=REQUEST.validate_python(run.request),
-            local=run.local,
-            schedule=run.schedule,
-            created_at=run.created_at,
-            finished_at=run.finished_at,
-            jobs=tuple(jobs[run.id]),
-        )
-        for run, project in rows
-    ]
+            jobs[run_id].append(JobRecord(job, run_id, node, _state(state), reason, done, total))
+    return [_record(run, project, jobs[run.id]) for run, project in rows]
+
+
+def _record(run: Run, project: str, jobs: Sequence[JobRecord]) -> RunRecord:
+    request, unreadable = read_request(run.request)
+    if run.kind not in tuple(Kind):
+        unreadable = f'its stored kind "{run.kind}" is unknown'
+    return RunRecord(
+        id=run.id,
+        kind=Kind(run.kind) if run.kind in tuple(Kind) else Kind.MEASURE,
+        state=_state(run.state),
+        reason=run.reason or unreadable,
+        project=project,
+        request=request,
+        local=run.local,
+        schedule=run.schedule,
+        created_at=run.created_at,
+        finished_at=run.finished_at,
+        jobs=tuple(jobs),
+        unreadable=unreadable,
+    )
+
+
+def _state(stored: str) -> State:
+    """No coordinator takes up a state that it does not know, so such a row has ended."""
+    return State(stored) if stored in tuple(State) else State.FAILED

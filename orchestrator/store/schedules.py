@@ -8,14 +8,15 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.records import ScheduleRecord
 from benchfleet.orchestrator.store.database import Transaction
 from benchfleet.orchestrator.store.models import Schedule
-from benchfleet.orchestrator.store.runs import REQUEST
+from benchfleet.orchestrator.store.runs import read_request, stored_form
 
 
 def add(transaction: Transaction, schedule: ScheduleRecord) -> None:
     if transaction.get(Schedule, schedule.name):
         raise BadInput(f'there is already a schedule "{schedule.name}": remove it first')
-    request = REQUEST.dump_python(schedule.request, mode="json")
-    transaction.add(Schedule(**vars(schedule) | {"request": request}))
+    request = stored_form(schedule.request)
+    when = {"cron": schedule.cron, "timezone": schedule.timezone, "next_at": schedule.next_at}
+    transaction.add(Schedule(name=schedule.name, request=request, **when))
 
 
 def get(transaction: Transaction, name: str) -> ScheduleRecord:
@@ -42,9 +43,8 @@ def remove(transaction: Transaction, name: str) -> None:
 
 
 def _read(transaction: Transaction, query: Select[Schedule]) -> list[ScheduleRecord]:
-    return [
-        ScheduleRecord(
-            it.name, it.cron, it.timezone, REQUEST.validate_python(it.request), it.next_at
-        )
-        for it in transaction.scalars(query.order_by(Schedule.name))
-    ]
+    found = []
+    for row in transaction.scalars(query.order_by(Schedule.name)):
+        request, fault = read_request(row.request)
+        found.append(ScheduleRecord(row.name, row.cron, row.timezone, request, row.next_at, fault))
+    return found

@@ -4,12 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sqlalchemy import case as sql_case
 from sqlalchemy import delete, func, select, true, update
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.units import conversion
-from benchfleet.orchestrator.store.database import Transaction, batches, insert_missing
-from benchfleet.orchestrator.store.models import Case, Change, FormerName, Project, Result, Series
+from benchfleet.agent.names import check_name
+from benchfleet.orchestrator.store.database import (
+    Transaction,
+    batches,
+    insert_missing,
+    lock_histories,
+)
+from benchfleet.orchestrator.store.models import (
+    Case,
+    Change,
+    FormerName,
+    Project,
+    Result,
+    Revision,
+    Series,
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,10 @@ def stored_cases(
             parts = {name: known_now[name] for name in ("suite", "params", "op", "dtype")}
             transaction.execute(update(Case).filter_by(id=bare[case.name]).values(parts))
         found |= {row.name: StoredCase(row.id, row.unit, row.better) for row in rows}
+        for case in (it for it in batch if it.unit and not found[it.name].unit):
+            terms = {"unit": case.unit, "better": case.better}  # Until now it had no value.
+            transaction.execute(update(Case).filter_by(id=found[case.name].id).values(terms))
+            found[case.name] = StoredCase(found[case.name].id, **terms)
     return found
 
 
@@ -101,12 +120,21 @@ def series_on_device(
 
 
 def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
-    """Point each series at its newest result, so that listing them reads no history."""
-    own = select(Result.id).where(Result.series_id == Series.id)
-    own = own.order_by(Result.measured_at.desc(), Result.id.desc()).limit(1)
-    # One from a side branch or a dirty tree stands in only while the history is empty.
-    choices = (own.where(Result.in_history), own)
-    newest = func.coalesce(*(choice.scalar_subquery() for choice in choices))
+    """Point each series at its latest result, so that listing them reads no history.
+
+    Where commit order is known, that is the newest commit's, whenever it was measured.
+    """
+    by_time = (Result.measured_at.desc(), Result.id.desc())
+    own = select(Result.id).where(Result.series_id == Series.id).limit(1).correlate(Series)
+    history = own.where(Result.in_history).outerjoin(Revision)
+    last_position = history.with_only_columns(Revision.position).order_by(*by_time)
+    by_commit = history.order_by(Revision.position.desc().nulls_last(), *by_time)
+    newest = func.coalesce(
+        sql_case((last_position.scalar_subquery().is_not(None), by_commit.scalar_subquery())),
+        own.where(Result.in_history).order_by(*by_time).scalar_subquery(),
+        # One from a side branch or a dirty tree stands in only while the history is empty.
+        own.order_by(*by_time).scalar_subquery(),
+    )
     for batch in batches(series):
         chosen = update(Series).where(Series.id.in_(batch)).values(latest_result_id=newest)
         transaction.execute(chosen.execution_options(synchronize_session=False))
@@ -114,6 +142,8 @@ def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
 
 def join_histories(transaction: Transaction, old: str, new: str, project: str | None) -> list[int]:
     """Move a renamed case's results to its new name. Returns the series that got them."""
+    check_name(new, "the new name")
+    lock_histories(transaction)
     named = select(Case).join(Project).where(Project.name == project if project else true())
     sources = transaction.scalars(named.where(Case.name == old)).all()
     if len(sources) != 1 or old == new:
@@ -123,10 +153,10 @@ def join_histories(transaction: Transaction, old: str, new: str, project: str | 
     target = transaction.scalar(select(Case).filter_by(project_id=source.project_id, name=new))
     if target is None:  # Results under the new name are yet to come.
         source.name = new
-        _remember(transaction, source.id, source.id, old, new)
+        _remember(transaction, source, source, old)
         return []
     require_alike(*((it.name, it.unit, it.better) for it in (source, target)))
-    _remember(transaction, source.id, target.id, old, new)
+    _remember(transaction, source, target, old)
     joined = []
     for one in transaction.scalars(select(Series).filter_by(case_id=source.id)).all():
         where = one.node_id, one.cpu_id, one.device_id
@@ -149,10 +179,12 @@ def require_alike(*cases: tuple[str, str, str]) -> None:
         raise BadInput(f"{first} and {second} cannot be joined: rename one")
 
 
-def _remember(transaction: Transaction, source: int, target: int, old: str, new: str) -> None:
-    transaction.execute(delete(FormerName).filter_by(case_id=source, name=new))  # Renamed back.
-    transaction.execute(update(FormerName).filter_by(case_id=source).values(case_id=target))
-    insert_missing(transaction, FormerName, [{"case_id": target, "name": old}])
+def _remember(transaction: Transaction, source: Case, target: Case, old: str) -> None:
+    """Note a former name. The new name stops being one, whichever case had it before."""
+    in_project = FormerName.case_id.in_(select(Case.id).filter_by(project_id=target.project_id))
+    transaction.execute(delete(FormerName).where(in_project, FormerName.name == target.name))
+    transaction.execute(update(FormerName).filter_by(case_id=source.id).values(case_id=target.id))
+    insert_missing(transaction, FormerName, [{"case_id": target.id, "name": old}])
 
 
 def new_names(transaction: Transaction, project: int) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """One case or one node over time, with what a reader wants to see of each point."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
@@ -43,11 +44,19 @@ def marks(
     query = (
         select(*own, Result.environment_id, Revision.name, Revision.position)
         .outerjoin(Revision)
-        .where(Result.series_id == series, Result.in_history, Result.value.is_not(None))
-        .order_by(Result.measured_at.desc())
+        .where(Result.series_id == series, Result.in_history, Result.value < math.inf)
     )
     query = query.where(Result.measured_at <= until) if until else query
-    return [Mark._make(row) for row in transaction.connection().execute(query.limit(most))][::-1]
+
+    def last(*order: Any) -> list[Mark]:
+        rows = transaction.connection().execute(query.order_by(*order).limit(most))
+        return [Mark._make(row) for row in rows][::-1]
+
+    found = last(Result.measured_at.desc())
+    if len(found) == most and not until and all(mark.position for mark in found):
+        # Old commits may have been measured last.
+        return last(Revision.position.desc().nulls_last(), Result.measured_at.desc())
+    return found
 
 
 def time_after(transaction: Transaction, series: int, time: datetime, count: int) -> datetime:

@@ -14,7 +14,15 @@ from benchfleet.agent.measure.messages import Noise, Status
 from benchfleet.orchestrator.fleet import client, decisions, planning
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
-from benchfleet.orchestrator.records import GateTerms, Mode, OpenJob, Profile, Request, State
+from benchfleet.orchestrator.records import (
+    GateTerms,
+    Mode,
+    OpenJob,
+    Profile,
+    Request,
+    Source,
+    State,
+)
 from benchfleet.orchestrator.store import jobs, leases, nodes, results, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 from benchfleet.orchestrator.views.fleet import node_sheet
@@ -193,14 +201,24 @@ def test_a_drained_node_finishes_its_job_and_a_retired_one_does_not(fleet):
     assert names(fleet.run()) == ["a", "c"]
 
 
-def test_a_gate_goes_between_two_rounds_of_scheduled_work(fleet):
+def test_urgent_work_goes_between_two_rounds_of_scheduled_work(fleet):
     nightly = submit(fleet.database, Request((ABS,), selector="node=a"), schedule="nightly")
     fleet.step(2)
-    submit(fleet.database, Request((NEG,), gate=GateTerms(on=("node=a",))))
+    submit(fleet.database, Request((NEG,), selector="node=a"))
     fleet.finish(nightly)
     assert [cases[0] for cases in fleet.cluster.nodes["a"].asked] == [ABS] * 2 + [NEG] * 5 + [
         ABS
     ] * 3
+
+
+def test_a_gate_is_more_urgent_than_a_run_started_by_hand(fleet):
+    source = Source("snapshot", "")
+    for request in (Request((ABS,)), Request(sources=(source, source), gate=GateTerms())):
+        run = submit(fleet.database, request)
+        with fleet.database.writing() as transaction:
+            runs.add_jobs(transaction, run, [nodes.get(transaction, "a")])
+    by_hand, gate = sorted(read(fleet.database, jobs.open_jobs, None), key=lambda job: job.id)
+    assert gate.handicap < by_hand.handicap
 
 
 def test_endless_gates_do_not_starve_scheduled_work():

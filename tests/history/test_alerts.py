@@ -148,17 +148,29 @@ def test_two_tools_descriptions_of_one_machine_are_no_change_of_cpu(database):
     assert add(database, entries("f", "a", [1]), entries("g", "a", [1], first=1, cpu=WIDE)) == []
 
 
-def test_a_dismissed_alert_does_not_hide_a_much_worse_change(database):
+@pytest.mark.parametrize(
+    ("case", "size", "states"),
+    [
+        ("f", 0.1, ["dismissed"]),
+        ("f", 0.5, ["dismissed", "open"]),
+        ("g", 0.1, ["dismissed", "open"]),
+    ],
+)
+def test_a_dismissed_alert_covers_only_its_own_change_on_another_node(database, case, size, states):
     add(database, entries("f", "a", noisy(40, at20=0.1)))
     with database.writing() as transaction:
         alerts.decide(transaction, 1, "dismissed")
-    found = add(
-        database, entries("g", "a", noisy(40, at20=0.1)), entries("h", "a", noisy(40, at20=0.5))
-    )
-    assert [(it["state"], it["cases"]) for it in found] == [
-        ("dismissed", ["f", "g"]),
-        ("open", ["h"]),
-    ]
+    found = add(database, entries(case, "b", noisy(40, at20=size)))
+    assert [alert["state"] for alert in found] == states
+
+
+def test_a_dismissed_alert_does_not_take_in_a_larger_step_just_after_it(database):
+    values = noisy(50, sigma=0.002, at20=0.03, at24=1)
+    add(database, entries("f", "a", values[:24]))
+    with database.writing() as transaction:
+        alerts.decide(transaction, 1, "dismissed")
+    found = add(database, entries("f", "a", values[24:], first=24))
+    assert [alert["change"] > 0.9 for alert in found if alert["state"] == "open"] == [True]
 
 
 @pytest.mark.parametrize("columns", ["{at},", ",", "same,", "{at},2026-01-01"])

@@ -6,7 +6,6 @@ import pytest
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Origin
-from benchfleet.agent.formats.table import Spelling
 from benchfleet.orchestrator.history.importing import import_file
 from benchfleet.orchestrator.store import histories, imports, results, runs
 from benchfleet.orchestrator.store.series import join_histories
@@ -22,7 +21,7 @@ FIRST, SECOND = "send,900,MB/s,2026-03-01,r1,a\n", "send,1.1,GB/s,2026-03-02,r2,
 def load(database, tmp_path):
     def load(text, **given):
         (tmp_path / "file").write_text(text)
-        return import_file(database, tmp_path / "file", Origin(**given), Spelling())
+        return import_file(database, tmp_path / "file", Origin(**given))
 
     return load
 
@@ -129,7 +128,7 @@ def test_benchmarks_left_over_in_criterions_folder_are_not_new_results(database,
         (folder / "benchmark.json").write_text(json.dumps({"full_id": name}))
         (folder / "sample.json").write_text('{"iters": [1], "times": [5]}')
         os.utime(folder / "sample.json", (0, 1.7e9 + len(name) + 0.25))
-        import_file(database, tmp_path / "criterion", Origin(revision=revision), Spelling())
+        import_file(database, tmp_path / "criterion", Origin(revision=revision))
 
     measure("f", "r1")
     measure("gg", "r2")

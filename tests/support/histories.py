@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from benchfleet.agent.formats.entry import Entry, KnownCpu, Origin
+from benchfleet.orchestrator.records import Request
 from benchfleet.orchestrator.store import imports
 from support.simulation import AVX2, AVX512
 
@@ -37,4 +38,5 @@ def entries(case, node, values, first=0, cpu=PLAIN, environment=lambda day: {}, 
 
 def store(database, *groups):
     with database.writing() as transaction:
-        return imports.store(transaction, itertools.chain(*groups), str(next(_numbers)), "made up")
+        every, request = itertools.chain(*groups), Request(file="made up")
+        return imports.store(transaction, every, str(next(_numbers)), request)

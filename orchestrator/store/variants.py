@@ -1,0 +1,120 @@
+"""Keeps apart results that share a case's name, but come from two Pythons or two programs.
+
+An upgrade replaces one Python with the next, and the history goes on. Two that are in use side by
+side are different things: the earlier keeps the case, and the other gets `CASE/python=3.13`.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from itertools import groupby
+from typing import NamedTuple
+
+from sqlalchemy import select, update
+
+from benchfleet.agent.names import MAX_NAME
+from benchfleet.orchestrator.store.database import Transaction, batches
+from benchfleet.orchestrator.store.models import Case, Environment, Result, Series
+from benchfleet.orchestrator.store.series import (
+    CaseSpec,
+    new_names,
+    refresh_latest,
+    series_ids,
+    stored_cases,
+)
+
+_ONE_PIPELINE = timedelta(hours=6)  # Two results of a revision this close are no upgrade.
+_TURNS = 4  # A, B, A is an upgrade that was taken back; A, B, A, B is not.
+
+
+class _Point(NamedTuple):
+    result: int
+    variant: str
+    revision: int | None
+    time: datetime
+
+
+def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
+    """Move each variant that is in use beside another to a series of its own, and return those."""
+    variants = {
+        number: variant
+        for number, facts in transaction.execute(select(Environment.id, Environment.facts))
+        if (variant := _variant(facts))
+    }
+    if len(set(variants.values())) < 2:
+        return []
+    made: list[int] = []
+    for number in _mixed(transaction, series, variants):
+        own = (Result.id, Result.environment_id, Result.revision_id, Result.measured_at)
+        rows = transaction.execute(
+            select(*own).filter_by(series_id=number).order_by(Result.measured_at, Result.id)
+        )
+        points = [
+            _Point(row.id, variants[row.environment_id], row.revision_id, row.measured_at)
+            for row in rows
+            if row.environment_id in variants
+        ]
+        if moved := _separate_one(transaction, transaction.get_one(Series, number), points):
+            refresh_latest(transaction, [number, *moved])
+            made += moved
+    return made
+
+
+def _variant(facts: Mapping[str, str]) -> str | None:
+    if "kernels" in facts:  # A built-in case's name is fixed, and its time is in compiled code.
+        return None
+    if python := facts.get("python"):
+        minor = re.sub(r"(\d+\.\d+).*", r"\1", python)
+        return f"python={minor.replace(' ', '')}"
+    return f"program={facts['program']}" if "program" in facts else None
+
+
+def _mixed(
+    transaction: Transaction, series: Sequence[int], variants: Mapping[int, str]
+) -> list[int]:
+    """Return the series that have results of more than one variant."""
+    found = defaultdict(set)
+    pairs = select(Result.series_id, Result.environment_id).distinct()
+    pairs = pairs.join(Series, Result.series_id == Series.id).join(Case).where(Case.op.is_(None))
+    for batch in batches(series):
+        for number, environment in transaction.execute(pairs.where(Series.id.in_(batch))):
+            if environment and environment in variants:
+                found[number].add(variants[environment])
+    return [number for number, own in found.items() if len(own) > 1]
+
+
+def _separate_one(transaction: Transaction, series: Series, points: Sequence[_Point]) -> list[int]:
+    case, kept, made = transaction.get_one(Case, series.case_id), list[str](), []
+    where = series.node_id, series.cpu_id, series.device_id
+    renamed = new_names(transaction, case.project_id)
+    for variant in dict.fromkeys(point.variant for point in points):
+        name = f"{case.name[: MAX_NAME - len(variant) - 1]}/{variant}"
+        name = renamed.get(name, name)
+        existing = select(Series.id).join(Case).where(Series.node_id == series.node_id)
+        existing = existing.where(Case.project_id == case.project_id, Case.name == name)
+        beside = any(_side_by_side(points, variant, other) for other in kept)
+        if name == case.name or not (kept and (beside or transaction.scalar(existing))):
+            kept.append(variant)
+            continue
+        spec = CaseSpec(name, case.suite, case.params, case.unit, case.better)
+        own_case = stored_cases(transaction, case.project_id, [spec])[name].id
+        made.append(series_ids(transaction, [own_case], *where)[own_case])
+        for batch in batches([point.result for point in points if point.variant == variant]):
+            moved = update(Result).where(Result.id.in_(batch)).values(series_id=made[-1])
+            transaction.execute(moved.execution_options(synchronize_session=False))
+    return made
+
+
+def _side_by_side(points: Sequence[_Point], *variants: str) -> bool:
+    """Return whether two variants take turns, or both measured a revision at about one time."""
+    own = [point for point in points if point.variant in variants]
+    if len(list(groupby(point.variant for point in own))) >= _TURNS:
+        return True
+    last: dict[int, _Point] = {}
+    for point in own:
+        if point.revision is not None:
+            earlier, last[point.revision] = last.get(point.revision, point), point
+            if earlier.variant != point.variant and point.time - earlier.time < _ONE_PIPELINE:
+                return True
+    return False

@@ -1,0 +1,55 @@
+"""One row that cannot be read stops nothing else."""
+
+from datetime import UTC, datetime
+
+import pytest
+from sqlalchemy import update
+
+from benchfleet.orchestrator.fleet import schedules
+from benchfleet.orchestrator.fleet.coordinator import Coordinator
+from benchfleet.orchestrator.records import Request
+from benchfleet.orchestrator.store import models, runs
+from support import in_process
+from support.simulation import SimulatedCluster, SimulatedNode, finish, read, steps, submit
+
+CASE = Request(("unary/abs/f32/3840",))
+
+
+def damage(database, table, **columns):
+    with database.writing() as transaction:
+        transaction.execute(update(table).values(columns))
+
+
+@pytest.mark.parametrize(
+    ("columns", "begun"),
+    [
+        ({"request": {"patterns": 3}}, False),
+        ({"request": [1]}, True),
+        ({"request": {"gate": {}}}, False),
+        ({"request": {"threads": [-1], "patterns": ["unary/nothing"]}}, False),
+        ({"kind": "other"}, False),
+    ],
+)
+def test_a_run_that_cannot_be_read_fails_alone(database, database_url, columns, begun):
+    cluster = SimulatedCluster(a=SimulatedNode())
+    steps(coordinator := Coordinator(database, cluster), 2)
+    bad = submit(database, CASE)
+    steps(coordinator, begun)
+    damage(database, models.Run, **columns)
+    assert finish(database, coordinator, submit(database, CASE)).state == "done"
+    assert finish(database, coordinator, bad).state == "failed"
+    assert in_process.as_json("runs", "--db", database_url)[-1]["reason"]
+
+
+@pytest.mark.parametrize("columns", [{"request": {"patterns": 3}}, {"timezone": "Nowhere"}])
+def test_a_schedule_that_cannot_fire_is_paused_and_leaves_a_failed_run(
+    database, database_url, columns
+):
+    with database.writing() as transaction:
+        schedules.add(transaction, "nightly", "@daily", "UTC", CASE)
+    damage(database, models.Schedule, **columns)
+    in_process.benchfleet("schedule", "--db", database_url)
+    for _ in range(2):
+        schedules.fire_due(database, datetime(2100, 1, 1, tzinfo=UTC))
+    (run,) = read(database, runs.list_runs)
+    assert run.state == "failed" and "the schedule is paused" in run.reason
