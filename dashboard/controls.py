@@ -45,7 +45,9 @@ def one_of(
     show: Callable[[T], str] = str,
 ) -> T:
     value = _asked(name, options, default)
-    st.selectbox(label, options, format_func=show, **_bound(name, value))
+    # Streamlit knows an option by its label, so no two may share one.
+    distinct = len({show(option) for option in options}) == len(options)
+    st.selectbox(label, options, format_func=show if distinct else str, **_bound(name, value))
     return value
 
 

@@ -7,6 +7,7 @@ import altair as alt
 import pandas as pd
 import streamlit as st
 
+from benchfleet.agent.names import short_revision
 from benchfleet.dashboard.charts import of
 from benchfleet.dashboard.colours import BETTER, GREY, WORSE
 from benchfleet.orchestrator.reports.sheet import Row
@@ -38,7 +39,7 @@ def show_history(
     scale = {"type": "log" if wide else "linear", "zero": False, "nice": not wide, "padding": 18}
     up = _field("y", title=f"{unit} ({better} is better)", scale=scale)
     chart = {
-        "params": [{"name": "revisions", "value": [str(name)[:7] for name in places]}],
+        "params": [{"name": "revisions", "value": [short_revision(name, 7) for name in places]}],
         "encoding": {"x": _across_revisions(len(places)) if by_revision else _ACROSS_TIME},
         "layer": _layers(up, *(it.to_dict() for it in nodes), crowded=len(points) > 150),
     }
@@ -105,7 +106,7 @@ def _point(row: Row, factor: float) -> dict[str, Any]:
         "high": value * (1 + spread),
         "value": quantity(row["value"], row["unit"]),
         "when": moment(row["time"]),
-        "revision": (row["revision"] or "none")[:12],
+        "revision": short_revision(row["revision"]) or "none",
         "step": percent(row["step"], "{:+.0%}"),
         "kind": row["kind"] or "",
         "moved": bool(row["environment"]),

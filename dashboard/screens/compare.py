@@ -9,6 +9,7 @@ from functools import partial
 import streamlit as st
 
 from benchfleet.agent.errors import NothingToCompare
+from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import charts, colours, controls, tables
 from benchfleet.orchestrator.history import comparison
 from benchfleet.orchestrator.records import BUILT_IN, CaseRecord, GateTerms, Latest, NodeRecord
@@ -195,9 +196,9 @@ def _stored(what: str, transaction: Transaction, known: Sequence[NodeRecord]) ->
     choices = list(dict.fromkeys([*newest, *filter(None, map(st.query_params.get, (old, new)))]))
     columns = st.columns(4)
     with columns[0]:
-        first = controls.one_of("From", old, choices, newest[1], lambda it: it[:12])
+        first = controls.one_of("From", old, choices, newest[1], short_revision)
     with columns[1]:
-        second = controls.one_of("To", new, choices, newest[0], lambda it: it[:12])
+        second = controls.one_of("To", new, choices, newest[0], short_revision)
     run = controls.as_number(second) if what == "runs" else None
     if not (measured := timeline.cases_measured(transaction, run=run, revision=second)):
         raise NothingToCompare(f"{what[:-1]} {second} has no results")
@@ -212,10 +213,13 @@ def _stored(what: str, transaction: Transaction, known: Sequence[NodeRecord]) ->
     compared = comparison.compare(
         transaction, what, (first, second), patterns, GateTerms.threshold, [name]
     )
-    title = f"{what[:-1].capitalize()} {second[:12]} against {first[:12]}, on {name}"
+    sides = f"{short_revision(second)} against {short_revision(first)}"
+    title = f"{what[:-1].capitalize()} {sides}, on {name}"
     speeds, verdicts = speed_sheet(compared.cases, title), comparison_sheet(compared)
     if speeds.rows:
         worst = sorted(speeds.rows, key=lambda row: row["value"])[:_CHARTED]
-        charts.show(charts.ratios(worst, "case", f"speed against {what[:-1]} {first[:12]}"))
+        charts.show(
+            charts.ratios(worst, "case", f"speed against {what[:-1]} {short_revision(first)}")
+        )
     tables.table(verdicts, what)
     tables.offer_html(title, [speeds, replace(verdicts, title="Verdicts")])

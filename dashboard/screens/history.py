@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import streamlit as st
 
+from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import charts, colours, controls, history_charts, tables
 from benchfleet.orchestrator.records import BUILT_IN
 from benchfleet.orchestrator.reports.markdown import escape
@@ -80,13 +81,13 @@ def _pick() -> None:
 
 def _point(transaction: Transaction, rows: Sequence[Row], better: str) -> None:
     asked = controls.number_in_url("result")
-    row = max(rows, key=lambda it: (it["result"] == asked, it["time"]))
+    row = max(rows, key=lambda it: (it["result"] == asked, it["position"] or 0, it["time"]))
     st.subheader(
         escape(f"{row['node']}, {moment(row['time'])} UTC: {quantity(row['value'], row['unit'])}")
     )
     tables.onward(
         (f"Run {row['run']}", links.page("runs", run=row["run"])),
-        (f"Revision {str(row['revision'])[:12]}", row["link"]),
+        (f"Revision {short_revision(row['revision'])}", row["link"]),
         (f"Alert {row['alert']}", row["alert"] and links.page("regressions", alert=row["alert"])),
         ("This machine", links.page("machine", node=row["node"])),
     )

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import streamlit as st
 
+from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import colours, controls, history_charts, tables
 from benchfleet.orchestrator.records import NodeRecord
 from benchfleet.orchestrator.reports.markdown import escape
@@ -112,7 +113,7 @@ def _card(
                     ),
                 ),
                 (
-                    f"Revision {str(worst.first.revision)[:12]}",
+                    f"Revision {short_revision(worst.first.revision)}",
                     links.commit(address, worst.first.revision),
                 ),
                 ("Link to this alert", links.page("regressions", alert=alert.id)),

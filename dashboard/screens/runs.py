@@ -17,10 +17,9 @@ from benchfleet.orchestrator.store import schedules as stored
 from benchfleet.orchestrator.store.database import Database, Transaction
 from benchfleet.orchestrator.views import fleet, links
 from benchfleet.orchestrator.views import results as view
-from benchfleet.orchestrator.views.comparison import comparison_sheet, overall, speed_sheet
+from benchfleet.orchestrator.views.comparison import comparison_sheet, passes, speed_sheet
 
 _REFRESH, _BARS, _CHARTED, _LOG_CHARACTERS = 3, 8, 40, 20_000
-_PASSING = ("unchanged", "improved")
 
 
 def page(database: Database) -> None:
@@ -133,7 +132,7 @@ def _one(database: Database, number: int, locked: str | None) -> None:
 def _gate(transaction: Transaction, run: RunRecord) -> None:
     found = judge_gate(transaction, run)
     sheet = comparison_sheet(found)
-    (st.success if overall(found) in _PASSING else st.error)(escape(str(sheet.title)))
+    (st.success if passes(found) else st.error)(escape(str(sheet.title)))
     speeds = speed_sheet(found.cases, str(sheet.title))
     if worst := sorted(speeds.rows, key=lambda row: row["value"])[:_CHARTED]:
         palette = colours.by_node(nodes.list_nodes(transaction), {job.node for job in run.jobs})

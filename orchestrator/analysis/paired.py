@@ -43,7 +43,7 @@ class Estimate:
 
     @classmethod
     def of(cls, ratios: Sequence[float]) -> "Estimate":
-        """It takes LEAST_PAIRS or more."""
+        """Estimate the mean log ratio from at least three pairs."""
         count, cut = len(ratios), _cut(len(ratios))
         kept = sorted(ratios)[cut : count - cut]
         pulled_in = [*[kept[0]] * cut, *kept, *[kept[-1]] * cut]

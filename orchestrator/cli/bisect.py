@@ -103,9 +103,10 @@ class _Test:
         if run.state == State.FAILED:
             return str(run.reason)
         with database.reading() as transaction:
-            if first or run.state != State.DONE:
-                verdicts.check_complete(transaction, run)
-            cases = verdicts.judge_gate(transaction, run).cases
+            comparison = verdicts.judge_gate(transaction, run)
+        if first or run.state != State.DONE:
+            verdicts.check_complete(run, comparison)
+        cases = comparison.cases
         (name,) = request.patterns
         cases = [it for it in cases if it.case == name] or cases
         if first and len(cases) > 1 and sum(it.change is not None for it in cases) > 1:

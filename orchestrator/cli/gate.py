@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,7 +28,6 @@ from benchfleet.orchestrator.reports.sheet import GateFormat
 
 if TYPE_CHECKING:
     from benchfleet.orchestrator.history.judged import Comparison
-    from benchfleet.orchestrator.store.database import Database
 
 REGRESSED = 1  # The exit status.
 
@@ -80,7 +80,7 @@ def gate(
     ] = GateFormat.TABLE,
 ) -> None:
     """Measure two revisions of a project in pairs. Exits 1 for a regression."""
-    from benchfleet.orchestrator.gate import asking
+    from benchfleet.orchestrator.gate import asking, verdicts
     from benchfleet.orchestrator.history.run_gate import judge_run
     from benchfleet.orchestrator.projects.checkout import Checkout
     from benchfleet.orchestrator.store import runs
@@ -95,10 +95,12 @@ def gate(
         raise BadInput(
             "give --base REV to measure two revisions, or --run ID alone to judge a stored run"
         )
+    if run is not None and (budget or shard != "1/1" or local or node):
+        say("--budget, --shard, --local and --node have no effect with --run: nothing is measured.")
     if budget and not seconds(budget):
         raise BadInput("--budget must be above 0")
     given = asking.Overrides(
-        limit, seconds(budget) if budget else None, on or (), allow or (), _shard(shard)
+        limit, seconds(budget) if budget else None, on or (), allow or (), _shard(shard), strict
     )
     request = Request(
         tuple(patterns or ()), case_timeout=seconds(timeout), offline_wait=seconds(offline_wait)
@@ -115,13 +117,14 @@ def gate(
         else:
             with database.reading() as transaction:
                 record = runs.get(transaction, run or 0)
-        if record.request.gate:
-            raise typer.Exit(report_stored(database, record, style, files, strict=strict))
         with database.reading() as transaction:
-            limit = GateTerms.threshold if limit is None else limit
-            found = judge_run(transaction, record.id, request.patterns, limit)
-    _write(found, style, files)
-    raise typer.Exit(_exit_status(found, strict=strict))
+            if not record.request.gate:
+                limit = GateTerms.threshold if limit is None else limit
+                found = judge_run(transaction, record.id, request.patterns, limit)
+            else:  # A gate that has just run was given the patterns already.
+                narrowed = request.patterns if base is None else ()
+                found = verdicts.judge_gate(transaction, record, narrowed, limit)
+    raise typer.Exit(report(record, replace(found, strict=strict), style, files))
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -131,21 +134,13 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def report_stored(
-    database: "Database",
-    run: RunRecord,
-    style: GateFormat,
-    files: Files = (),
-    *,
-    strict: bool = False,
-) -> int:
+def report(run: RunRecord, found: "Comparison", style: GateFormat, files: Files = ()) -> int:
+    """Write a gate's reports, and return its exit status."""
     from benchfleet.orchestrator.gate import verdicts
 
-    with database.reading() as transaction:
-        found = verdicts.judge_gate(transaction, run)
-        _write(found, style, files)
-        verdicts.check_complete(transaction, run)
-    return _exit_status(found, strict=strict)
+    _write(found, style, files)
+    verdicts.check_complete(run, found)
+    return _exit_status(found)
 
 
 def _write(found: "Comparison", style: GateFormat, files: Files) -> None:
@@ -165,9 +160,9 @@ def _write(found: "Comparison", style: GateFormat, files: Files) -> None:
             raise BenchfleetError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _exit_status(found: "Comparison", *, strict: bool) -> int:
+def _exit_status(found: "Comparison") -> int:
     from benchfleet.orchestrator.analysis.intervals import Verdict
-    from benchfleet.orchestrator.views.comparison import overall
+    from benchfleet.orchestrator.views.comparison import overall, passes
 
     verdict = overall(found)
     worst = next((it for it in found.cases if it.verdict == verdict), None)
@@ -182,6 +177,6 @@ def _exit_status(found: "Comparison", *, strict: bool) -> int:
         raise NothingToCompare(
             "no case has a baseline to be compared with, so the gate does not pass"
         )
-    if strict and any(case.verdict == Verdict.INCONCLUSIVE for case in found.cases):
+    if not passes(found):
         raise NothingToCompare("a case is inconclusive, which --strict does not let pass")
     return 0

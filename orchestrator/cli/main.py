@@ -33,6 +33,7 @@ from benchfleet.orchestrator.cli import (
     services,
 )
 from benchfleet.orchestrator.cli.options import DB_WAS_GIVEN
+from benchfleet.orchestrator.reports.sheet import printable_lines
 
 app = typer.Typer(
     help="Measure every machine in a lab, keep the results, and see what got slower.",
@@ -88,23 +89,28 @@ def _hide_password() -> None:
             os.execve(sys.executable, [*words[:at], *words[at + 2 :]], os.environ | moved)
 
 
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(super().format(record))
+
+
 def main() -> None:
     _hide_password()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.setFormatter(_PrintableFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.getLogger("benchfleet").addHandler(handler)
     logging.getLogger("benchfleet.orchestrator.fleet.client").setLevel(logging.INFO)
     try:
         app()
     except BenchfleetError as error:
-        print(f"benchfleet: {error}", file=sys.stderr)
+        print(printable_lines(f"benchfleet: {error}"), file=sys.stderr)
         sys.exit(error.exit_status)
     except Exception as error:
         if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
-            print(f"benchfleet: {error}", file=sys.stderr)
+            print(printable_lines(f"benchfleet: {error}"), file=sys.stderr)
         else:
             traceback.print_exc()
         sys.exit(BenchfleetError.exit_status)

@@ -1,6 +1,5 @@
 """Options that several commands share, and their output."""
 
-import os
 import sys
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -15,7 +14,7 @@ from benchfleet.kernels.case import BadCase, parse_threads
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 from benchfleet.orchestrator.records import Profile, Request
 from benchfleet.orchestrator.reports import sheet
-from benchfleet.orchestrator.reports.sheet import Format, Sheet
+from benchfleet.orchestrator.reports.sheet import Format, Sheet, printable_lines
 
 DB_WAS_GIVEN = "BENCHFLEET_DB_WAS_GIVEN"  # Set once a --db has moved into the environment.
 
@@ -77,7 +76,7 @@ def show(data: Sheet, style: Format) -> None:
 def say(text: str) -> None:
     """Everything but data goes to stderr."""
     sys.stdout.flush()
-    print(text, file=sys.stderr, flush=True)
+    print(printable_lines(text), file=sys.stderr, flush=True)
 
 
 def group(summary: str, lister: Callable[..., None]) -> typer.Typer:
@@ -85,14 +84,18 @@ def group(summary: str, lister: Callable[..., None]) -> typer.Typer:
     app = typer.Typer(help=summary, rich_markup_mode=None)
     app.command("list")(lister)
 
+    parameters = signature(lister).parameters
+
     def bare(context: typer.Context, **options: object) -> None:
         if context.invoked_subcommand is None:
             lister(**options)
-        elif options.get("db"):
-            os.environ["BENCHFLEET_DB"] = str(options["db"])
+        else:  # Options that stand before the subcommand count for it.
+            defaults = {name: parameter.default for name, parameter in parameters.items()}
+            given = {name: value for name, value in options.items() if value != defaults[name]}
+            context.default_map = {context.invoked_subcommand: given}
 
     context = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
-    setattr(bare, "__signature__", Signature([context, *signature(lister).parameters.values()]))  # noqa: B010
+    setattr(bare, "__signature__", Signature([context, *parameters.values()]))  # noqa: B010
     bare.__annotations__ = {"context": typer.Context, **lister.__annotations__}
     app.callback(invoke_without_command=True)(bare)
     return app

@@ -52,7 +52,9 @@ class RunProgress:
                 continue
             self._shown[job.id] = status
             if job.id not in self._tasks:
-                self._tasks[job.id] = self._bars.add_task(job.node, total=None, status="")
+                self._tasks[job.id] = self._bars.add_task(
+                    printable(job.node), total=None, status=""
+                )
             done, total = job.rounds_done, job.rounds_total
             self._bars.update(self._tasks[job.id], completed=done, total=total, status=status)
             if self._bars.disable:

@@ -35,12 +35,16 @@ def cases(
 
 
 def _project_cases(patterns: tuple[str, ...], revision: str | None, style: Format) -> None:
+    from benchfleet.agent.measure.messages import Status
     from benchfleet.orchestrator.projects.listing import list_cases
 
     found = list_cases(Path.cwd(), patterns, revision)
-    working = [it for it in found if not it.status.broken]
+    working = [it for it in found if it.status == Status.OK]
     rows = [{"case": it.name, "suite": it.suite, "params": {}} for it in working]
     show(Sheet(rows, [field("case")]), style)
+    for case in found:
+        if case.status == Status.SKIPPED:
+            say(f"Not timed: {case.name}: {case.reason}")
     if broken := [f"{it.name}: {it.reason}\n{it.output}" for it in found if it.status.broken]:
         raise BenchfleetError(f"cannot list {''.join(broken)}".rstrip())
 
@@ -68,6 +72,8 @@ def results(
         found = look_up(transaction, patterns or (), selector, run, every=every)
         sheet = result_sheet(result_rows(transaction, found))
     show(replace(sheet, notes=cache_notes(found)), style)
+    if db and database.is_new:
+        say(f"There was no database at {database}, so this one is new and empty.")
     if not found:
         narrowed = patterns or selector or run
         say("No results match." if narrowed else "No results yet. Measure with: benchfleet run")

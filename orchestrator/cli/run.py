@@ -105,6 +105,8 @@ def start(
 
     if local and not wait:
         raise BadInput("--no-wait needs a fleet: a local run ends with this command")
+    if node and not wait:
+        raise BadInput(f"--node names this machine: on a fleet, choose with --on node={node}")
     with Database(db) as database:
         if wait:
             ended = [attend(database, it, local=local, node=node) for it in requests(database)]

@@ -20,6 +20,7 @@ class Overrides:
     on: Sequence[str] = ()
     allow: Sequence[str] = ()
     shard: tuple[int, int] = (1, 1)
+    strict: bool = False
 
 
 def pack_sides(checkout: Checkout, base: str, head: str | None) -> tuple[Packed, Packed]:
@@ -41,6 +42,7 @@ def terms_of(base: Packed, given: Overrides) -> GateTerms:
         (*table.allow, *given.allow),
         given.budget or table.budget,
         given.shard,
+        strict=given.strict,
     )
 
 

@@ -3,55 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.projects.messages import Listed, Timing, Trouble, Wanted
+from benchfleet.agent.projects.messages import Timing, Trouble, Wanted
 from benchfleet.orchestrator.analysis.paired import pair_ratio
 from benchfleet.orchestrator.gate import stages
+from benchfleet.orchestrator.gate.pairing import HEAD
 from benchfleet.orchestrator.records import GateTerms, Trial
-from benchfleet.orchestrator.store import jobs, results, trials
+from benchfleet.orchestrator.store import jobs, trials
 from benchfleet.orchestrator.store.database import Transaction
 from benchfleet.orchestrator.store.jobs import Work
 
 _ROUND_SECONDS, _ROUND_CASES = 15, 1000
-BASE, HEAD = 0, 1
-
-
-def open_trials(work: Work, sides: Sequence[Sequence[Listed]]) -> list[Trial]:
-    """One for each case that the patterns and the shard take in."""
-    base, head = ({it.name: it for it in side} for side in sides)
-    troubled = {it.suite for side in sides for it in side if it.status.broken}
-    found = []
-    for name, case in sorted((base | head).items()):
-        if case.status.broken:  # Whatever it hides may be wanted.
-            if name in head:
-                trouble = Trouble(HEAD, case.status, case.reason or "", case.output)
-                found.append(Trial(name, None, case, trouble=trouble))
-        elif results.wanted(work.request.patterns, name):
-            found.append(_trial(base.get(name), head.get(name), sides, troubled))
-    number, count = _terms(work).shard
-    cases = [it for it in found if it.head is None or not it.head.status.broken]
-    others = {it.case for it in cases} - {it.case for it in cases[number - 1 :: count]}
-    return [it for it in found if it.case not in others]
-
-
-def _trial(
-    base: Listed | None, head: Listed | None, sides: Sequence[Sequence[Listed]], troubled: set[str]
-) -> Trial:
-    case = head or base
-    assert case
-    if base and head:
-        if base.better != head.better or conversion(base.unit, head.unit) is None:
-            reason = f"it is in {base.unit}, with {base.better} being better"
-            return Trial(case.name, base, head, trouble=Trouble(BASE, Status.SKIPPED, reason))
-        base = replace(base, unit=head.unit)
-    elif case.suite in troubled:  # It is not known to be new, or removed.
-        side = BASE if head else HEAD
-        for other in sides[side]:
-            if other.suite == case.suite and other.status.broken:
-                trouble = Trouble(side, Status.SKIPPED, f"{other.name} fails: {other.reason}")
-                return Trial(case.name, base, head, trouble=trouble)
-    return Trial(case.name, base, head)
 
 
 def next_pairs(transaction: Transaction, work: Work) -> tuple[list[Wanted], float]:
@@ -60,9 +22,13 @@ def next_pairs(transaction: Transaction, work: Work) -> tuple[list[Wanted], floa
     found = {it.case: it for it in trials.of_job(transaction, work.job)}
     assert work.plan is not None
     if "suspects" not in work.plan:
-        if pairs := stages.screening_pairs(list(found.values()), terms, spent):
-            return _wanted(found, pairs), min(_ROUND_SECONDS, terms.budget / 4)
         nodes = jobs.count_of_run(transaction, work.run)
+        changed = stages.advance_glaring(list(found.values()), terms, nodes, spent)
+        trials.save(transaction, work.job, changed)
+        found |= {trial.case: trial for trial in changed}
+        pairs = stages.glaring_pairs(list(found.values()), terms, spent)
+        if pairs := pairs or stages.screening_pairs(list(found.values()), terms, spent):
+            return _wanted(found, pairs), min(_ROUND_SECONDS, terms.budget / 4)
         suspects, alpha = stages.confirming_pairs(list(found.values()), terms, nodes, spent)
         trials.save(transaction, work.job, [replace(found[it], alpha=alpha) for it in suspects])
         work = jobs.set_plan(transaction, work, {**work.plan, "suspects": list(suspects.items())})
@@ -95,11 +61,33 @@ def absorb(trial: Trial, timing: Timing) -> Trial:
         return trial
     ratios = [ratio for one in timing.passes if (ratio := pair_ratio(*one)) is not None]
     if len(ratios) < len(values):
-        return replace(trial, trouble=Trouble(HEAD, Status.SKIPPED, "a value of 0 gives no ratio"))
+        return replace(trial, trouble=_without_ratio(trial, *min(values, key=min)))
     trial = replace(trial, base_values=(*trial.base_values, *(it[0] for it in values)))
+    trial = _with_observations(trial, timing)
     if trial.alpha:
         return replace(trial, confirming=(*trial.confirming, *ratios))
     return replace(trial, screening=(*trial.screening, *ratios))
+
+
+def _without_ratio(trial: Trial, base: float, head: float) -> Trouble:
+    """A value of zero or less gives no ratio. Such a case still does not pass if it got worse."""
+    reason = f"it went from {base:g} to {head:g} {trial.listed.unit}, which gives no ratio"
+    worse = head > base if trial.better == "lower" else head < base
+    return Trouble(HEAD, Status.SKIPPED, reason, unmeasured=worse)
+
+
+def _with_observations(trial: Trial, timing: Timing) -> Trial:
+    def on_both_sides(reading: str) -> Sequence[tuple[float, float]]:
+        pairs = ([getattr(side, reading) or 0 for side in pair] for pair in timing.observations)
+        return [(base, head) for base, head in pairs if min(base, head) > 0]
+
+    warnings = (side.warning for pair in timing.observations for side in reversed(pair))
+    return replace(
+        trial,
+        first_calls=(*trial.first_calls, *on_both_sides("first_call")),
+        real_times=(*trial.real_times, *on_both_sides("real_time")),
+        warning=trial.warning or next(filter(None, warnings), None),
+    )
 
 
 def _terms(work: Work) -> GateTerms:

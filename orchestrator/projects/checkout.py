@@ -10,7 +10,7 @@ from benchfleet.agent.folders import cache_folder, data_folder
 from benchfleet.agent.projects import archive, config
 from benchfleet.agent.projects.config import FILE, Config, PytestSuite, PythonSuite
 from benchfleet.kernels import catalog
-from benchfleet.orchestrator.projects import recipes
+from benchfleet.orchestrator.projects import lfs, recipes
 from benchfleet.orchestrator.projects.git import Repository
 from benchfleet.orchestrator.records import BUILT_IN, Request, Source
 from benchfleet.orchestrator.store import snapshots
@@ -85,7 +85,7 @@ class Checkout:
 
     def _files(self, commit: str | None, folder: Path) -> dict[str, Path]:
         if commit:
-            return self.repository.export(commit, folder)
+            return lfs.resolve(self.repository, self.repository.export(commit, folder), commit)
         root, files = self.repository.root, self.repository.working_files()
         if (root / FILE).is_file():  # Even where git ignores it.
             files[FILE] = root / FILE
@@ -124,7 +124,8 @@ class Checkout:
                 (it for it in known if self.repository.contains(it, source.revision)), None
             )
             branch = branch or (None if commit else self.repository.branch())
-            side = bool(known) and not branch
+            # A detached checkout, as CI makes of a pull request, may have no branch at all.
+            side = not branch and bool(known or not self.repository.branch())
         else:
             side = False
         side = side or (branch is not None and branch not in mains)

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+from dataclasses import replace
 
-from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.errors import BadInput
 from benchfleet.agent.folders import cache_folder
 from benchfleet.orchestrator.projects.checkout import Checkout
 from benchfleet.orchestrator.projects.git import Repository
@@ -32,7 +33,7 @@ def fetch_waiting(database: Database) -> None:
             request = _fetch(database, run.request)
         except DatabaseUnavailable:
             raise
-        except (BenchfleetError, OSError) as error:
+        except Exception as error:  # One run that cannot be fetched stops no other.
             with database.writing() as transaction:
                 runs.end(transaction, run.id, State.FAILED, f"{run.request.repository}: {error}")
         else:
@@ -52,4 +53,8 @@ def _fetch(database: Database, request: Request) -> Request:
     clone.git("checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
     clone.git("submodule", "sync", "--quiet", "--recursive")
     clone.git("submodule", "update", "--quiet", "--init", "--force", "--recursive")
-    return Checkout(folder).measuring(database, request, clone.commit("HEAD"), request.branch)
+    fetched = Checkout(folder).measuring(database, request, clone.commit("HEAD"), request.branch)
+    if request.branch:
+        return fetched
+    # The clone is detached, but a remote's HEAD is its main branch.
+    return replace(fetched, sources=(replace(fetched.sources[0], feeds_history=True),))

@@ -11,9 +11,18 @@ from pathlib import Path
 from benchfleet.agent.errors import BadInput, NothingToCompare
 
 _SUBMODULE = "160000"
+_TIMEOUT = 1800  # Seconds; a first fetch can be slow.
 _ANCESTORS = 5000  # That are read to place a commit.
 # A git hook sets these, and they would point a submodule's commands at its parent.
 _OF_A_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_PREFIX")
+_WITHOUT_LFS = (
+    "-c",
+    "filter.lfs.process=",
+    "-c",
+    "filter.lfs.smudge=",
+    "-c",
+    "filter.lfs.required=",
+)
 
 
 class GitFailed(BadInput):
@@ -32,7 +41,7 @@ class Repository:
             raise BadInput(f"cannot use {folder} as a git repository: {error}") from None
 
     def output(
-        self, *arguments: str, variables: Mapping[str, str] | None = None, timeout: float = 1800
+        self, *arguments: str, variables: Mapping[str, str] | None = None, given: bytes = b""
     ) -> bytes:
         inherited = {name: it for name, it in os.environ.items() if name not in _OF_A_HOOK}
         quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
@@ -41,9 +50,9 @@ class Repository:
                 ["git", *arguments],
                 cwd=self.root,
                 env=inherited | quiet | dict(variables or {}),
-                stdin=subprocess.DEVNULL,
+                input=given,
                 capture_output=True,
-                timeout=timeout,
+                timeout=_TIMEOUT,
             )
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:
             raise BadInput(f"cannot run git: {getattr(error, 'strerror', error)}") from None
@@ -131,12 +140,13 @@ class Repository:
         return files
 
     def export(self, commit: str, folder: Path) -> dict[str, Path]:
-        """Write a commit's files into an empty folder, as a checkout would."""
+        """Write a commit's files into an empty folder, with pointers for those in Git LFS."""
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+            whole = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]
             self.output(*whole, "read-tree", commit, variables=index)
+            whole += _WITHOUT_LFS
             self.output(*whole, "checkout-index", "--all", f"--prefix={folder}/", variables=index)
         files = {}
         for entry in filter(None, self.git("ls-tree", "-rz", commit).split("\0")):
@@ -172,7 +182,7 @@ class _Bare(Repository):
     """A git folder whose working tree is gone."""
 
     def output(
-        self, *arguments: str, variables: Mapping[str, str] | None = None, timeout: float = 1800
+        self, *arguments: str, variables: Mapping[str, str] | None = None, given: bytes = b""
     ) -> bytes:
         own = ("--git-dir=.", "--work-tree=.")
-        return super().output(*own, *arguments, variables=variables, timeout=timeout)
+        return super().output(*own, *arguments, variables=variables, given=given)

@@ -39,12 +39,12 @@ def recipe(source: Source, request: Request, node: NodeRecord) -> Recipe:
     build = next((command for it, command in found.build.items() if fits(it)), None)
     if found.build and not build:
         raise BadInput(f"in {config.FILE} of {source.title}, no selector of build fits {node.name}")
-    suites = tuple(it for it in found.suite if fits(it.on) and _may_match(it, request.patterns))
+    suites = tuple(it for it in found.suite if fits(it.on) and may_match(it, request.patterns))
     what = (found.project, source.title, source.snapshot, build, found.build_timeout, found.env)
     return Recipe(*what, suites, request.case_timeout, request.checkout)
 
 
-def _may_match(suite: Suite, patterns: Sequence[str]) -> bool:
+def may_match(suite: Suite, patterns: Sequence[str]) -> bool:
     """Listing a suite can take as long as running it."""
     beginnings = (re.split(r"[*?\[]", pattern)[0] for pattern in patterns)
     prefix = f"{suite.name}/"

@@ -6,17 +6,27 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TextIO
 
+from benchfleet.agent.formats.table import NEEDS_APOSTROPHE
 from benchfleet.orchestrator.reports.sheet import Row, Sheet
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write(sheet: Sheet, stream: TextIO) -> None:
     rows = [flatten(row) for row in sheet.rows]
     if names := list(dict.fromkeys(name for row in rows for name in row)):
-        writer = csv.writer(stream, lineterminator="\n")
+        # The writer quotes a cell that has a part of its line ending, so that needs both.
+        writer = csv.writer(_LineFeeds(stream), lineterminator="\r\n")
         writer.writerow(map(_cell, names))
         writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+
+
+class _LineFeeds:
+    """Ends each row, which the writer gives whole, with a line feed alone."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, row: str) -> None:
+        self._stream.write(row.removesuffix("\r\n") + "\n")
 
 
 def flatten(row: Row, prefix: str = "") -> dict[str, object]:
@@ -34,5 +44,4 @@ def _cell(value: object) -> object:
         return value.isoformat()
     if isinstance(value, list | tuple):
         value = " ".join(it if isinstance(it, str) else json.dumps(it) for it in value)
-    # The apostrophe is how a spreadsheet is told that this is text, not a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    return f"'{value}" if isinstance(value, str) and NEEDS_APOSTROPHE.match(value) else value

@@ -25,6 +25,10 @@ def write(sheet: Sheet, stream: TextIO) -> None:
         marks = Counter(_case(suite, row, sheet) for row in rows)
         for name, mark in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             suite.set(name, str(marks[mark]))
+    if problem := (sheet.document or {}).get("problem"):  # Or all its tests could be green.
+        suite = SubElement(root, "testsuite", name="gate", tests="1", errors="1")
+        case = SubElement(suite, "testcase", classname="gate", name="the gate as a whole")
+        SubElement(case, "error", message=": ".join(map(printable, problem.splitlines())))
     indent(root)
     print(tostring(root, "unicode", xml_declaration=True), file=stream)
 

@@ -72,5 +72,10 @@ def printable(value: object) -> str:
     )
 
 
+def printable_lines(text: str) -> str:
+    """Return a message with its own lines, and with nothing else that a terminal would obey."""
+    return "\n".join(printable(line.expandtabs()) for line in text.split("\n"))
+
+
 def write(sheet: Sheet, style: Format | GateFormat, stream: TextIO) -> None:
     import_module(f"{__package__}.{style}").write(sheet, stream)

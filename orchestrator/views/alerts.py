@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.history.evidence import cause_of
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, field
 from benchfleet.orchestrator.reports.units import moment, percent
@@ -22,7 +23,7 @@ def worst_first(found: Iterable[AlertRecord]) -> list[AlertRecord]:
 
 
 def _name(end: End) -> str:
-    return end.revision[:12] if end.revision else f"run {end.run} ({moment(end.time)})"
+    return short_revision(end.revision) if end.revision else f"run {end.run} ({moment(end.time)})"
 
 
 def change_sheet(changes: Sequence[ChangeRecord]) -> Sheet:
@@ -56,7 +57,7 @@ def change_sheet(changes: Sequence[ChangeRecord]) -> Sheet:
     columns = [
         field("case"),
         field("node"),
-        Column("from", lambda row: (row["revision"] or "")[:12] or moment(row["time"])),
+        Column("from", lambda row: short_revision(row["revision"]) or moment(row["time"])),
         Column("change", lambda row: percent(row["change"], "{:+.1%}"), right=True),
         field("kind"),
         field("alert", right=True),

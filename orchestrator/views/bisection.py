@@ -55,6 +55,7 @@ def finding_sheet(repository: Repository, finding: Finding) -> Sheet:
     document = {
         "revision": finding.candidates[0] if single else None,
         **{name: getattr(step, name) for name in ("change", "low", "high", "case", "node", "cpu")},
+        "reason": step.reason,
         "range": f"{finding.before}..{finding.candidates[-1]}",
         "candidates": finding.candidates,
         "skipped": finding.skipped,
@@ -63,4 +64,5 @@ def finding_sheet(repository: Repository, finding: Finding) -> Sheet:
     columns = [Column("revision", lambda row: row["revision"][:12]), field("subject")]
     ends = finding.whole
     notes = [f"From end to end it is {ends.change:+.1%} ({ends.low:+.1%} to {ends.high:+.1%})."]
+    notes += [f"Note: {step.reason}."] if step.reason else []
     return Sheet(rows, [*columns, field("note", wraps=True)], notes, document, title)

@@ -17,7 +17,7 @@ from benchfleet.agent.measure.host_lock import HostBusy, host_lock
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.fingerprint import fingerprint
-from benchfleet.orchestrator.store import latest, leases, nodes, schema
+from benchfleet.orchestrator.store import latest, nodes, schema
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
 from benchfleet.orchestrator.views import fleet, health
 
@@ -75,9 +75,7 @@ def _fleet(transaction: Transaction) -> Iterator[Finding]:
     known = nodes.list_nodes(transaction)
     rows = fleet.node_rows(transaction, known, latest.latest(transaction))
     troubles, online = health.fleet_troubles(transaction, rows), [it for it in known if it.online]
-    if leases.holder(transaction, leases.FLEET) and not online:
-        yield Finding("fleet", Level.FAILED, "no node is online", "start `benchfleet agent` on one")
-    elif not troubles:
+    if not troubles:
         yield Finding("fleet", Level.OK, f"{len(online)} online" if online else "there is none")
     for it in troubles:
         yield Finding("fleet", Level.FAILED if it.grave else Level.WARNING, it.what, it.advice)

@@ -140,7 +140,8 @@ def describe_request(request: Request) -> str:
 
 
 def run_row(run: RunRecord) -> Row:
-    return asdict(run) | {"what": run.request.file or describe_request(run.request)}
+    what = "unknown" if run.unreadable else run.request.file or describe_request(run.request)
+    return asdict(run) | {"what": what}
 
 
 def run_sheet(found: Sequence[RunRecord]) -> Sheet:
@@ -181,10 +182,14 @@ def job_sheet(transaction: Transaction, run: RunRecord) -> Sheet:
 def schedule_sheet(found: Sequence[ScheduleRecord]) -> Sheet:
     def next_time(row: Row) -> str:
         when: datetime | None = row["next_at"]
-        return moment(when.astimezone(ZoneInfo(row["timezone"]))) if when else "paused"
+        try:
+            return moment(when.astimezone(ZoneInfo(row["timezone"]))) if when else "paused"
+        except (KeyError, ValueError, OSError):
+            return "its time zone is unknown"
 
     rows = [
-        asdict(it) | {"paused": not it.next_at, "what": describe_request(it.request)}
+        asdict(it)
+        | {"paused": not it.next_at, "what": it.unreadable or describe_request(it.request)}
         for it in found
     ]
     columns = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from benchfleet.agent.names import short_revision
 from benchfleet.kernels.case import format_bytes
 from benchfleet.orchestrator.analysis.caches import cache_levels, read_curve
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
@@ -82,7 +83,7 @@ def result_sheet(rows: Sequence[Row]) -> Sheet:
         *([field("node")] if varies("node") else []),
         field("device"),
         *(history if repeated else []),
-        Column("revision", lambda row: (row["revision"] or "")[:12]),
+        Column("revision", lambda row: short_revision(row["revision"])),
         Column("value", lambda row: quantity(row["value"], row["unit"]) or row["status"], True),
         Column("rate", lambda row: main_rate(row["rates"]), right=True),
         Column("spread", lambda row: percent(row["spread"], "±{:.1%}"), right=True),

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import cache
 from itertools import pairwise
 
+from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, field
 from benchfleet.orchestrator.reports.units import moment, percent, quantity
@@ -56,7 +57,9 @@ def history_sheet(
     columns = [
         Column("when (UTC)", lambda row: moment(row["time"])),
         field("node"),
-        Column("revision", lambda row: (row["revision"] or "")[:12], link=lambda row: row["link"]),
+        Column(
+            "revision", lambda row: short_revision(row["revision"]), link=lambda row: row["link"]
+        ),
         Column("value", lambda row: quantity(row["value"], unit), right=True),
         Column("spread", lambda row: percent(row["spread"], "±{:.1%}"), right=True),
         Column("step", lambda row: percent(row["step"], "{:+.1%}"), right=True),

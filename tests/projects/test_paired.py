@@ -71,4 +71,34 @@ def test_cases_right_at_the_threshold_seldom_fail_a_gate():
 
 
 def test_a_clear_suspect_that_cannot_be_confirmed_does_not_pass():
-    assert gate([5.0], random.Random(2), GateTerms(budget=0.15)) == ["unmeasured"]
+    assert gate([1.0], random.Random(2), GateTerms(budget=0.15)) == ["unmeasured"]
+
+
+def trial(name, ratios, pair_seconds=0.01):
+    passes = [[[[1.0]], [[ratio]]] for ratio in ratios]
+    blank = Trial(name, Listed("", ""), Listed("", ""))
+    return absorb(blank, Timing(passes, pair_seconds * len(ratios)))
+
+
+def test_each_clear_suspect_gets_its_few_pairs_before_any_gets_more():
+    trials = [trial(name, [1.5, 1.51, 1.49, 1.5] * 2, 1) for name in "ab"]
+    pairs, _ = stages.confirming_pairs(trials, GateTerms(budget=40), 1, spent=16)
+    assert min(pairs.values()) >= stages.LEAST_CONFIRMING and len(pairs) == 2
+
+
+def test_a_clear_improvement_is_not_called_unchanged_for_want_of_time():
+    faster = trial("a", [0.72, 0.73, 0.74, 0.73])
+    assert verdicts.judge_trial(faster, GateTerms()).verdict == "improved"
+
+
+def test_a_case_that_seems_far_slower_does_not_pass_on_pairs_that_disagree():
+    assert verdicts.judge_trial(trial("a", [1, 90, 2, 60]), GateTerms()).verdict == "unmeasured"
+
+
+def test_a_burst_of_noise_that_looked_glaring_goes_back_to_screening():
+    (suspect,) = stages.advance_glaring([trial("a", [9])], GateTerms(), 1, spent=1)
+    pairs = stages.glaring_pairs([suspect], GateTerms(), spent=1)["a"]
+    calm = absorb(suspect, Timing([[[[1.0]], [[1.0]]]] * pairs))
+    (cleared,) = stages.advance_glaring([calm], GateTerms(), 1, spent=2)
+    assert stages.advance_glaring([cleared], GateTerms(), 1, spent=2) == []
+    assert stages.screening_pairs([cleared], GateTerms(), spent=2) == {"a": 3}
