@@ -81,7 +81,7 @@ def test_the_list_is_asked_for_as_text_whatever_format_the_arguments_name(progra
     newer = tmp_path / "newer"
     newer.write_text(
         '#!/bin/sh\nfor one; do case "$one" in --benchmark_format=*) last=$one;; esac; done\n'
-        'case "$last: $*" in --benchmark_format=json:*list_tests*) echo "{\\"benchmarks\\": []}"; exit;; esac\n'
+        'case "$last: $*" in --benchmark_format=json:*list_tests*) echo "{}"; exit;; esac\n'
         f'exec {program} "$@"\n'
     )
     newer.chmod(0o755)
