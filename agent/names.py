@@ -40,6 +40,10 @@ def told_apart(names: Sequence[str]) -> list[str]:
     return result
 
 
+def without_number(name: str) -> str:
+    return re.sub(r" \(\d+ of \d+\)$", "", name)
+
+
 def is_hash(revision: str) -> bool:
     return bool(_HASH.fullmatch(revision))
 

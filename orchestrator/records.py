@@ -124,6 +124,7 @@ class Request:
     repository: str | None = None  # A git URL, from which the coordinator takes the source.
     branch: str | None = None
     import_options: ImportOptions | None = None
+    repeats_others: bool = False  # An import left out results that other runs had.
 
     @property
     def unfetched(self) -> bool:
@@ -152,6 +153,8 @@ class Trial:
     seconds: float = 0
     glaring_pairs: int | None = None  # Planned for an early confirmation; 0 once that has failed.
     first_calls: tuple[tuple[float, float], ...] = ()  # Seconds on base and head, for each pair.
+    until_first_calls: tuple[tuple[float, float], ...] = ()
+    alone: bool = False  # Its first calls differ, so no other case shares its processes.
     real_times: tuple[tuple[float, float], ...] = ()
     warning: str | None = None
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -14,8 +14,9 @@ REQUIRED = ("case", "value", "unit")
 OPTIONAL = ("time", "revision", "node", "better", "branch", "project", "status", "dirty")
 _SYNONYMS = {"date": "time", "timestamp": "time", "measured_at": "time", "commit": "revision"}
 _SEPARATORS = ",;\t|"
+_END = "\ue000"  # A line after the last. Only a quote that is left open takes it into a cell.
 _TITLE_LINES = 50  # That may stand above the header.
-_NUMBER = re.compile(r'[\s"]*[-+]?[0-9.][0-9.,eE+-]*[\s"]*')
+_NUMBER = re.compile(r"[\s\"]*[-+−]?[0-9.][0-9.,eE+\s'’-]*[\s\"]*")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ def find_header(path: Path) -> Header | None:
 def _column_name(cell: str) -> str:
     """Return a cell as a column's name. In `counters.Hits`, the counter keeps its spelling."""
     group, dot, rest = cell.strip("\ufeff").strip().strip('"').strip().partition(".")
-    return group.lower() + dot + rest
+    return (
+        re.sub(r"[ -]", "_", group.lower())
+        + dot
+        + (rest if group.lower() == "counters" else rest.lower())
+    )
 
 
 def _column_names(cells: Sequence[str]) -> list[str] | None:
@@ -74,11 +79,13 @@ def rows(path: Path, header: Header) -> Iterator[tuple[int, Header, dict[str, st
     """
     skipped, next_line, width = header.line, header.line + 1, _width(header)
     with open_text(path) as file:
-        lines = islice(file, skipped, None)
+        lines = chain(islice(file, skipped, None), ["\n", _END])
         reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
         try:
             for cells in reader:
                 line, next_line = next_line, skipped + reader.line_num + 1
+                if cells == [_END]:
+                    return
                 if next_line > line + 1:
                     _check_quotes(cells, header, line)
                 if "value" in "".join(cells).lower() and (new := _header(cells, header, line)):
@@ -89,7 +96,9 @@ def rows(path: Path, header: Header) -> Iterator[tuple[int, Header, dict[str, st
                         f"line {line} has more cells than the header: quote those with a "
                         f"{header.separator!r}"
                     )
-                texts = cells if header.written_by_benchfleet else map(str.strip, cells)
+                # Spaces that belong to a name are behind an apostrophe.
+                own = header.written_by_benchfleet
+                texts = (cell if own and cell[:1] == "'" else cell.strip() for cell in cells)
                 named = zip(header.names, texts, strict=False)
                 if row := {name: text for name, text in named if text}:
                     yield line, header, row
@@ -111,10 +120,9 @@ def _header(cells: Sequence[str], current: Header, line: int) -> Header | None:
 
 def _check_quotes(cells: Sequence[str], header: Header, line: int) -> None:
     """Refuse a quoted cell that runs over lines which look like rows of their own."""
-    value_place = header.names.index("value")
     last_needed = max(map(header.names.index, REQUIRED))
     for cell in cells:
         for inner in cell.splitlines()[1:]:
             parts = inner.split(header.separator)
-            if len(parts) > last_needed and _NUMBER.fullmatch(parts[value_place]):
-                raise BadInput(f"line {line} opens a quote that takes in the rows below: close it")
+            if inner == _END or (len(parts) > last_needed and any(map(_NUMBER.fullmatch, parts))):
+                raise BadInput(f"line {line} opens a quote that takes in all below it: close it")

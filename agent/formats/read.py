@@ -73,7 +73,7 @@ def _checked(entry: Entry) -> Entry:
     """Refuse a result that could not be stored, or that would break what reads it later."""
     origin, cpu, device = entry.origin, entry.origin.cpu, entry.origin.device
     _check_names("the case's name", entry.case)
-    _check_names("the unit", entry.unit if entry.unit or entry.value is not None else None)
+    _check_names("the unit", entry.unit)
     where = (origin.node, origin.revision, origin.project, origin.branch, entry.suite)
     _check_names("a name", *(name or None for name in where))
     if cpu:

@@ -5,6 +5,7 @@ A column is looked over first, since one clear cell (1.234,5 or 25/12/2026) sett
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from functools import lru_cache
@@ -48,21 +49,21 @@ class Spelling:
 
 class Numbers:
     def __init__(self, mark: str | None, separator: str) -> None:
-        self._mark, self._separator = mark, separator
+        self.form, self._separator = mark, separator
 
     def look(self, text: str) -> None:
-        if not self._mark and not _EITHER.fullmatch(text := _SPACERS.sub("", text)):
+        if not self.form and not _EITHER.fullmatch(text := _SPACERS.sub("", text)):
             fitting = [mark for mark, form in _NUMBERS.items() if form.fullmatch(text)]
-            self._mark = fitting[0] if len(fitting) == 1 else None
+            self.form = fitting[0] if len(fitting) == 1 else None
 
     def read(self, cell: str) -> float:
         text = _SPACERS.sub("", cell).replace("−", "-")
         # Where commas part the columns, a point is a decimal point.
-        if not self._mark and _EITHER.fullmatch(text) and ("," in text or self._separator == ";"):
+        if not self.form and _EITHER.fullmatch(text) and ("," in text or self._separator == ";"):
             raise BadInput(
                 f'"{cell}" may be a fraction or thousands: give --decimal . or --decimal ,'
             )
-        mark = self._mark or "."
+        mark = self.form or "."
         try:
             plain = text.replace("," if mark == "." else ".", "").replace(",", ".")
             if _NUMBERS[mark].fullmatch(text) and math.isfinite(value := float(plain)):
@@ -74,7 +75,7 @@ class Numbers:
 
 class Dates:
     def __init__(self, order: str | None) -> None:
-        self._given = self._order = order
+        self._given = self.form = order
         self._year_first_fits: bool | None = None  # Unknown until a date of numbers is seen.
         self._year_first_likely = False
         self.read = lru_cache(maxsize=4096)(self._read)
@@ -95,8 +96,8 @@ class Dates:
         if self._given or not (numbers := _NUMERIC_DATE.match(text)):
             return
         first, second, last = int(numbers[1]), int(numbers[3]), int(numbers[4])
-        if self._order is None and max(first, second) > 12:
-            self._order = "dmy" if first > 12 else "mdy"
+        if self.form is None and max(first, second) > 12:
+            self.form = "dmy" if first > 12 else "mdy"
         fits = len(numbers[1]) == len(numbers[4]) == 2 and _is_recent_date(first, second, last)
         self._year_first_fits = fits and self._year_first_fits is not False
         self._year_first_likely |= numbers[2] == "-" or first - last >= _OLD_YEARS
@@ -124,16 +125,23 @@ class Dates:
             raise BadInput(
                 f'in "{text}" the year may be first or last: give --dates ymd, dmy or mdy'
             )
-        if self._order is None and numbers[2] != "." and int(numbers[1]) != int(numbers[3]):
+        if self.form is None and numbers[2] != "." and int(numbers[1]) != int(numbers[3]):
             raise BadInput(
                 f'in "{text}" the day may be first or second: give --dates dmy or --dates mdy'
             )
-        order = self._order or "dmy"
+        order = self.form or "dmy"
         if int(numbers[1 if order == "mdy" else 3]) > 12:
             raise BadInput(f'"{text}" has its day and month the other way round from the rest')
         if order == "ymd" and (len(numbers[4]) > 2 or int(numbers[4]) > 31):
             raise BadInput(f'"{text}" does not have its year first')
         return order
+
+
+def share_spelling(columns: Sequence[Numbers] | Sequence[Dates]) -> None:
+    """Settle the undecided parts of a joined file by the others, if those agree."""
+    if len(known := {column.form for column in columns} - {None}) == 1:
+        for column in columns:
+            (column.form,) = known
 
 
 def _is_recent_date(year: int, month: int, day: int) -> bool:

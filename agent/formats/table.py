@@ -11,18 +11,21 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import csv_rows, own
 from benchfleet.agent.formats.csv_rows import OPTIONAL, REQUIRED, Header
 from benchfleet.agent.formats.entry import Entry, KnownDevice, Origin, Remark, Remarks
-from benchfleet.agent.formats.spelling import Dates, Numbers, Spelling
+from benchfleet.agent.formats.spelling import Dates, Numbers, Spelling, share_spelling
 from benchfleet.agent.formats.units import normal_form
 from benchfleet.agent.measure.messages import Status
 
-# A spreadsheet would take such a cell for a formula. An apostrophe before it says that it is text.
-NEEDS_APOSTROPHE = re.compile(r"'*[-=+@\s]")
+# A spreadsheet would take such a cell for a formula, or trim it. An apostrophe stops that.
+NEEDS_APOSTROPHE = re.compile(r"'*[-=+@\s]|.*\s\Z", re.DOTALL)
 
 _NO_VALUE = re.compile(r"|[-–—?]+|n[/.]?a\.?|nan|null|none|missing|#.+", re.IGNORECASE)
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|average|mean|geomean)\b.*", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand|sub)[ -]?)?(totals?|sum|average|mean|geomean|overall):?", re.IGNORECASE
+)
 _TIME_OF_DAY = re.compile(r"[0-9]{1,2}:[0-9]{2}")
 _STATUSES = {status.value: status for status in Status}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FLAGS |= {"dirty": True, "clean": False}
 _READ_COLUMNS = {*REQUIRED, *OPTIONAL, "date", "device", "in_history"}
 _ROWS_COMPARED = 10_000  # That are searched for rows which only an unread column tells apart.
 
@@ -37,6 +40,11 @@ def read(path: Path, header: Header, spelling: Spelling, remark: Remarks) -> Ite
     for _, part, row in csv_rows.rows(path, header):
         numbers[part.line].look(row.get("value", ""))
         dates[part.line].look(_time(row))
+        for name in row if part.written_by_benchfleet else ():
+            if name == "spread" or name.startswith("rates."):
+                numbers[part.line].look(row[name])
+    share_spelling(list(numbers.values()))
+    share_spelling(list(dates.values()))
     earlier: dict[tuple[str | None, ...], Cells] | None = {}
     for line, part, row in csv_rows.rows(path, header):
         row = {name: _without_apostrophe(text) for name, text in row.items()}
@@ -50,7 +58,7 @@ def read(path: Path, header: Header, spelling: Spelling, remark: Remarks) -> Ite
         except BadInput as error:
             if not total:
                 raise BadInput(f"line {line}: {error}") from None
-            remark(Remark(f"line {line} was skipped: it looks like a total"))
+            remark(Remark(f'line {line} was skipped: "{row["case"]}" looks like a total'))
             continue
         compared = line < _ROWS_COMPARED and not part.written_by_benchfleet
         if compared and earlier is not None and (column := _unread_difference(row, earlier)):
@@ -85,9 +93,9 @@ def _lack(row: Cells) -> str | None:
 def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> Entry:
     if (status := row.get("status", "ok").lower()) not in _STATUSES:
         raise BadInput(f'the status "{status}" is none of {", ".join(Status)}')
-    if "unit" not in row and status == Status.OK:
+    if "unit" not in row:
         raise BadInput("the unit is missing")
-    unit, scale, better = normal_form(row.get("unit", ""), row.get("better", ""))
+    unit, scale, better = normal_form(row["unit"], row.get("better", ""))
     origin = Origin(
         row.get("project"),
         row.get("node"),

@@ -52,6 +52,7 @@ class Listing:
 class Wanted:
     sides: tuple[Listed | None, ...]  # As each recipe has the case. Head is the last.
     passes: int = 1
+    alone: bool = False  # No other case may run in its process before it.
 
     @property
     def case(self) -> Listed:
@@ -79,6 +80,7 @@ class Observations:
     """What one process showed of a case, beside its samples."""
 
     first_call: float | None = None  # Seconds.
+    until_first_call: float | None = None  # Seconds of imports, set-up and that call together.
     real_time: float | None = None  # Seconds per call, where the samples are CPU time.
     warning: str | None = None
     work: Mapping[str, float] = field(default_factory=dict)  # Rate unit → amount in one call.

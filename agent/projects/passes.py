@@ -59,6 +59,8 @@ def _pass(
         for wanted in cases:
             sides = [(at, runners[at][it.suite], it) for at, it in enumerate(wanted.sides) if it]
             started = time.monotonic()
+            for _, runner, _ in sides if wanted.alone else ():
+                runner.close()
             _pair(sides, timings[wanted.case.name])
             timings[wanted.case.name].seconds += time.monotonic() - started
             if time.monotonic() > deadline and not sides[-1][1].together:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+_ALWAYS = "pytestmark"  # The name under which stands what applies to every test of a file.
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -18,6 +19,7 @@ class Definition:
     name: str
     owner: str | None  # Its class.
     arguments: tuple[str, ...]
+    used: bool  # The file refers to it, or it is a fixture.
     count: int  # Above 1, a later definition of that name replaces an earlier one.
 
 
@@ -33,21 +35,25 @@ class Module:
 
     def definitions(self) -> list[Definition]:
         scopes = [(None, self.body), *((node.name, node.body) for node in self._classes)]
-        found = {}
+        found, referred = {}, {name for node in self.body for name in _names_used(node)}
         for owner, body in scopes:
             functions = [node for node in body if isinstance(node, _Function)]
             counts = Counter(function.name for function in functions)
             for function in functions:
                 given = (*function.args.args, *function.args.kwonlyargs)
                 names = tuple(argument.arg for argument in given)
+                used = function.name in referred or "fixture" in _decorators(function)
                 found[owner, function.name] = Definition(
-                    function.name, owner, names, counts[function.name]
+                    function.name, owner, names, used, counts[function.name]
                 )
         return list(found.values())
 
     @property
     def _classes(self) -> list[ast.ClassDef]:
-        return [node for node in self.body if isinstance(node, ast.ClassDef)]
+        found = [node for node in self.body if isinstance(node, ast.ClassDef)]
+        for outer in found:  # The list grows by the nested ones.
+            found += [node for node in outer.body if isinstance(node, ast.ClassDef)]
+        return found
 
     @cached_property
     def statements(self) -> dict[str, list[ast.AST]]:
@@ -58,6 +64,8 @@ class Module:
                 for alias in statement.names:
                     single = ast.ImportFrom(statement.module, [alias], statement.level)
                     found[alias.asname or alias.name].append(single)
+            elif isinstance(statement, _Function) and "autouse=True" in _decorators(statement):
+                found[_ALWAYS].append(statement)
             else:
                 for name in _names_set(statement):
                     found[name].append(statement)
@@ -97,7 +105,7 @@ class SuiteSources:
         conftests = (folder / "conftest.py" for folder in start.path.parents)
         modules = [start, *(self.module(path) for path in conftests if self._has(path))]
         used: dict[Path, dict[int, ast.AST]] = defaultdict(dict)
-        names, data, size = {function, "pytestmark", *owners}, set[Path](), None
+        names, data, size = {function, _ALWAYS, *owners}, set[Path](), None
         while size != (size := (len(names), len(modules))):
             for module in list(modules):
                 for name in names & module.statements.keys():
@@ -126,28 +134,39 @@ class SuiteSources:
             return
         for node in ast.walk(statement):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                named = [getattr(node, "module", None), *(alias.name for alias in node.names)]
+                package = getattr(node, "module", None) or ""
+                named = [package, *(f"{package}.{alias.name}".strip(".") for alias in node.names)]
                 for name in filter(None, named):
-                    if self._has(path := module.path.parent / f"{name.rpartition('.')[2]}.py"):
-                        yield path
+                    parts = name.split(".")  # It may begin with the suite's own package.
+                    for start in range(len(parts)):
+                        base = module.path.parent.joinpath(*parts[start:])
+                        yield from filter(
+                            self._has, (base.with_suffix(".py"), base / "__init__.py")
+                        )
 
     def _data(self, statement: ast.AST) -> Iterator[Path]:
-        """Yield the files in the suite's folder whose names a statement spells out."""
+        """Yield the suite's data files that a statement names, or whose folder it names."""
         for node in ast.walk(statement):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                yield from self._data_files.get(node.value.rpartition("/")[2], ())
+                parts = [part for part in node.value.split("/") if part and "*" not in part]
+                yield from self._data_files.get(parts[-1], ()) if parts else ()
 
     @cached_property
     def _data_files(self) -> dict[str, list[Path]]:
         found = defaultdict(list)
         for path in self._folder.rglob("*.*") if self._folder != self._tree else ():
             if path.suffix not in (".py", ".pyc", ".so") and path.is_file():
-                found[path.name].append(path)
+                for part in path.relative_to(self._folder).parts:
+                    found[part].append(path)
         return found
 
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _decorators(function: _Function) -> str:
+    return " ".join(map(ast.unparse, function.decorator_list))
 
 
 def _names_set(statement: ast.stmt) -> Sequence[str]:

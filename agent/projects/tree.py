@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.model import Machine
@@ -97,6 +98,10 @@ class Tree:
         done.touch()
         return f"built {recipe.title} in {time.monotonic() - started:.1f} s\n"
 
+    def is_source(self, file: Path) -> bool:
+        """Return whether a file was there when the build ended, and so is no suite's output."""
+        return file.is_file() and file.stat().st_mtime <= (self._home / "built").stat().st_mtime
+
     def tool_versions(self) -> dict[str, str]:
         """Return the versions of the compilers, if there is a build, and of the node's Python."""
         variables, found = self.environment({"RUSTUP_AUTO_INSTALL": "0"}), {}
@@ -123,10 +128,10 @@ def run(
     cpus: Sequence[int],
     timeout: float,
     stdout: Path | None = None,
-) -> float:
-    """The seconds that it took."""
+) -> dict[str, Any]:
+    """Run a command, and return its `seconds` and `left_behind` for processes."""
     how = {"cpus": cpus, "stdout": stdout and str(stdout), "padding": random.randrange(4096)}
-    return float(shell.ask("run", timeout, command=command, **how)["seconds"])
+    return shell.ask("run", timeout, command=command, **how)
 
 
 def old_builds(cache: Path, older_than: float, but: int = 0) -> list[Path]:

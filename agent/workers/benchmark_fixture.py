@@ -55,7 +55,7 @@ class Benchmark:
                 teardown(*given, **call.keywords)
 
         def time_with_set_up(_: int) -> float:
-            seconds = calls.time_one(call := set_up())
+            seconds = calls.sampler(call := set_up())(1)
             tear_down(call)
             return seconds
 
@@ -63,7 +63,7 @@ class Benchmark:
             raise Refusal("the benchmark fixture can be used only once in a test")
         one_round = rounds == 1 or (rounds is None and not setup)
         only_once = one_round and iterations == 1 and not warmup_rounds
-        calls = Calls(first := set_up(), only_once=only_once)
+        calls = Calls(first := set_up(), only_once=only_once, keep=True)
         self.used = True
         tear_down(first)
         self._own.check()
@@ -75,12 +75,9 @@ class Benchmark:
             self._channel.time(time_with_set_up, singly=True, **seen)
         else:
             self._channel.time(calls.sampler(first), **seen)
-        if not calls.used_up:
-            return calls.result
-        result = set_up()()  # The test may await or consume it too.
-        if inspect.iscoroutine(result):
-            self.cleanup.callback(result.close)
-        return result
+        if inspect.iscoroutine(calls.result):  # The test may or may not await it.
+            self.cleanup.callback(calls.result.close)
+        return calls.result
 
     def weave(self, target: Any, **_options: Any) -> None:
         """Time a function or method, given as itself or by name, when the test next calls it."""

@@ -1,79 +1,89 @@
 """Times calls of a Python function, up to the end of the work that each one starts.
 
-A call may return a coroutine, an iterator, a future or a thread before its work is done. The first
-call shows which, and every timed call then awaits, consumes or waits for its result.
+The first call shows whether a result needs finishing, and every timed call then includes that.
 """
 
 from __future__ import annotations
 
 import builtins
 import gc
-import io
+import inspect
 import sys
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any
 
-from .channel import Message, Refusal, Sampler
+from . import deferred
+from .channel import Message, Sampler
 
-_MAX_ITEMS = 10_000_000  # An iterator with more is taken for endless.
+_STARTED = time.perf_counter()
 _IDLE_SECONDS = 0.003  # How long other threads are watched after a call has returned.
+_LAZY = "it returns something lazy or unfinished, and what that does later is not timed"
 
 
 class Calls:
     """The calls of one case in one process. Creating it makes the first call."""
 
-    def __init__(self, call: Callable[[], Any], *, only_once: bool = False) -> None:
-        self._finish: Callable[[Any], Any] | None = None
+    def __init__(self, call: Callable[[], Any], *, only_once: bool = False, keep: bool = False):
+        """With `keep`, the caller will use `result`, so the items in it are left as they are."""
+        self._only_once = only_once
         self._warning: str | None = None
         if only_once:
             gc.collect()  # Otherwise set-up's garbage decides whether a collection falls in it.
         with _one_off_costs(keep=only_once) as excluded:
             start = time.perf_counter()
-            self.result = call()
-            self._finish_first(self.result)
-            self.first_seconds = time.perf_counter() - start - sum(excluded)
+            first = call()
+            self.first_seconds = time.perf_counter() - start
+            self._finish = deferred.finisher_of(first)
+            if self._finish is deferred.wait_for:
+                deferred.event_loop()
+            self.first_seconds -= sum(excluded)
+            excluded.clear()
+            self.result = self._finish_first(first, keep=keep)
+            self.first_seconds -= sum(excluded)
+        self._since_start = time.perf_counter() - _STARTED
         self._warning = self._warning or _busy_threads()
 
-    @property
-    def used_up(self) -> bool:
-        """Whether the first call's result has been awaited or consumed."""
-        return self._finish in (wait_for, _consume)
-
-    def _finish_first(self, result: Any) -> None:
-        if isinstance(result, (Awaitable, AsyncIterator)):
-            self._finish = wait_for
-        elif isinstance(result, Iterator) and not isinstance(result, io.IOBase):
-            self._finish = _consume
-            _consume(islice(result, _MAX_ITEMS))
-            if next(result, self) is not self:
-                self._finish = None
-                self._warning = "it returns an iterator that seems endless, so no item is timed"
-            return
-        elif _is_a(result, "concurrent.futures", "Future"):
-            self._finish = type(result).result
-        elif _is_a(result, "threading", "Thread") and result.ident and not result.daemon:
-            self._finish = type(result).join
-        if self._finish:
-            self._finish(result)
+    def _finish_first(self, first: Any, *, keep: bool) -> Any:
+        """Finish the first call's result, and return one that a test can use in its place."""
+        if not self._finish and deferred.holds_unfinished(first) and not self._only_once:
+            self._finish = deferred.finish_items
+            if keep:
+                return first
+        if not self._finish:
+            self._warning = _LAZY if deferred.is_lazy(first) else None
+            return first
+        start = time.perf_counter()
+        consuming = self._finish is deferred.consume
+        value, ended = deferred.take_all(first) if consuming else (self._finish(first), True)
+        if ended:
+            self.first_seconds += time.perf_counter() - start
+            self._warning = _LAZY if deferred.is_lazy(value) else None
+        else:
+            self._finish = None
+            self._warning = "it returns an iterator that seems endless, so no item is timed"
+        if consuming:
+            return deferred.replay(value, first)
+        if isinstance(first, AsyncIterator):
+            return _yielding(value)
+        return _returning(value) if inspect.iscoroutine(first) and keep else first
 
     def observations(self) -> Message:
         """Return what the runner should know beside the samples."""
-        return {"first_call": self.first_seconds, "warning": self._warning}
-
-    def time_one(self, call: Callable[[], Any]) -> float:
-        """Return the seconds that one call takes."""
-        return self.sampler(call)(1)
+        return {
+            "first_call": self.first_seconds,
+            "until_first_call": self._since_start,
+            "only_once": self._only_once,
+            "warning": self._warning,
+        }
 
     def sampler(self, call: Callable[[], Any]) -> Sampler:
         """Return a function that times a number of calls."""
-        if self._finish is wait_for:
-            return lambda repeats: float(wait_for(_time_awaiting(call, repeats)))
         finish = self._finish
+        if finish is deferred.wait_for and not hasattr(self.result, "get_loop"):
+            return lambda repeats: float(deferred.wait_for(_time_awaiting(call, repeats)))
         whole: Callable[[], Any] = (lambda: finish(call())) if finish else call
 
         def sample(repeats: int) -> float:
@@ -85,46 +95,20 @@ class Calls:
         return sample
 
 
-def wait_for(pending: Any) -> Any:
-    """Await something, or consume an asynchronous iterator, on this process's event loop."""
-    loop = _event_loop()
-    if sys.modules["asyncio"]._get_running_loop():
-        raise Refusal(
-            "it returns something to await, while an event loop is running already: "
-            "call the benchmark from a test that is not async"
-        )
-    return loop.run_until_complete(_finished(pending))
-
-
-@cache
-def _event_loop() -> Any:
-    import asyncio  # It is slow to load, and most cases do not need it.
-
-    return asyncio.new_event_loop()
-
-
-async def _finished(pending: Any) -> Any:
-    if isinstance(pending, Awaitable):
-        return await pending
-    async for _ in pending:
-        pass
-    return None
-
-
-async def _time_awaiting(call: Callable[[], Any], repeats: int) -> float:
+async def _time_awaiting(call: Callable[[], Awaitable[Any]], repeats: int) -> float:
     calls, start = repeat(None, repeats), time.perf_counter()
     for _ in calls:
-        await _finished(call())
+        await deferred.awaited(call())
     return time.perf_counter() - start
 
 
-def _consume(items: Iterator[Any]) -> None:
-    deque(items, maxlen=0)
+async def _returning(value: Any) -> Any:
+    return value
 
 
-def _is_a(value: object, module: str, name: str) -> bool:
-    """Check a value's class without importing a module that the case has not."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+async def _yielding(items: list[Any]) -> AsyncIterator[Any]:
+    for item in items:
+        yield item
 
 
 @contextmanager

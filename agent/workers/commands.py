@@ -9,7 +9,7 @@ import sys
 import time
 
 from .channel import Channel, Message, Refusal
-from .keeper import adopt_orphans, end_children
+from .keeper import adopt_orphans, children, end_children
 
 
 class Commands:
@@ -27,6 +27,7 @@ class Commands:
             raise Refusal(f"cannot run {command[0]}: {error.strerror}") from None
         finally:
             os.close(sink)
+            left_behind = bool(children())
             end_children()
         if code:
             raise Refusal(
@@ -34,7 +35,7 @@ class Commands:
                 if code > 0
                 else f"it died: {signal.strsignal(-code)}"
             )
-        return {"seconds": seconds}
+        return {"seconds": seconds, "left_behind": left_behind}
 
 
 def main(channel: Channel) -> None:

@@ -8,8 +8,9 @@ from importlib import util
 from pathlib import Path
 from types import ModuleType
 
-from .calls import Calls, wait_for
+from .calls import Calls
 from .channel import Channel, Message, Refusal
+from .deferred import wait_for
 from .keeper import adopt_orphans
 from .python_code import OwnCode, add_to_path, leftovers, scatter_heap
 
@@ -44,9 +45,9 @@ class Functions:
         if not callable(call):
             raise Refusal(f"{function} returned {type(call).__name__}, not the callable to time")
         calls = Calls(call)
-        calls.result = None  # It may be large.
         self._own.check()
-        self._channel.time(calls.sampler(call), **calls.observations())
+        sampler, calls.result = calls.sampler(call), None  # The result may be large.
+        self._channel.time(sampler, **calls.observations())
         return leftovers()
 
 

@@ -42,13 +42,13 @@ def adopt_orphans() -> None:
 
 def end_children() -> None:
     """Even those that left the process group. Only Linux lists them."""
-    while children := _children():
-        for child in children:
+    while left := children():
+        for child in left:
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
 
 
-def _children() -> list[int]:
+def children() -> list[int]:
     with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children") as file:  # noqa: PTH123
         return [int(child) for child in file.read().split()]
     return []

@@ -38,7 +38,7 @@ class Tests:
         self._files = files
         self._items: dict[str, Any] = {}
         self._only_marked: list[str] = []
-        self._collected: set[tuple[str, str]] = set()
+        self._collected: set[tuple[str, str, str]] = set()
         self._uncollected: list[Message] = []
         self._reports: list[Any] = []
         self._fixture: Benchmark | None = None
@@ -61,7 +61,7 @@ class Tests:
         return benchmark.weave
 
     def pytest_itemcollected(self, item: Any) -> None:
-        self._collected.add(_definition(item))
+        self._collected.add((*_definition(item), _owner(item)))
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
@@ -125,7 +125,8 @@ class Tests:
             if report.failed:
                 print(report.longreprtext)
                 wrong = used and "assert" in _last_line(report).lower()
-                raise Refusal(_last_line(report), "wrong" if wrong else "failed")
+                reason = _last_line(report).rpartition("channel.Refusal: ")[2]
+                raise Refusal(reason, "wrong" if wrong else "failed")
         if not self._fixture:
             raise Refusal("its `benchmark` is another fixture than pytest-benchmark's")
         if not used:
@@ -145,6 +146,12 @@ def _takes_benchmark(item: Any) -> bool:
 def _definition(item: Any) -> tuple[str, str]:
     """Return the file that defines a test's function, and the function's name."""
     return item.location[0], getattr(item, "originalname", None) or item.name
+
+
+def _owner(item: Any) -> str:
+    """Return the name of the class that defines a test's function, or "" if none does."""
+    parts = getattr(getattr(item, "function", None), "__qualname__", "").split(".")
+    return parts[-2] if parts[1:] and "<locals>" not in parts else ""
 
 
 def _last_line(report: Any) -> str:

@@ -17,6 +17,7 @@ _FALSE_ALARMS = 0.01  # For a whole gate, were every case exactly at its thresho
 _TRUSTED, _MOST_SCREENING, _MOST_CONFIRMING = 8, 64, 300  # Pairs.
 _SCREENING_SECONDS, _CONFIRMING_SECONDS = 12, 20  # That even a quick suite may take.
 _SUSPECT_SECONDS = 4
+_FIRST_CALLS = 6  # Pairs that judge a first call.
 # Shares of the budget, by whose end the first pairs stop, and all screening stops.
 _FIRST_SHARE, _SCREENING_SHARE = 0.85, 0.6
 _GLARING = math.log(3)  # Each screening pair of a glaring case is this far past its threshold.
@@ -94,6 +95,9 @@ def screening_pairs(trials: Sequence[Trial], terms: GateTerms, spent: float) -> 
     live = [it for it in trials if not (it.trouble or it.glaring_pairs)]
     first = {it.case: LEAST_PAIRS - len(it.screening) for it in live if it.base and it.head}
     first |= {it.case: 1 - len(it.head_values) for it in live if not it.base}  # Does it work?
+    for trial in live:  # One that has its processes to itself needs new first calls.
+        if trial.alone and (lacking := _FIRST_CALLS - len(trial.first_calls)) > 0:
+            first[trial.case] = max(first[trial.case], lacking)
     if due := {case: pairs for case, pairs in first.items() if pairs > 0}:
         return due if spent < _FIRST_SHARE * terms.budget else {}
     paired = [it for it in live if it.screening]

@@ -18,6 +18,7 @@ from benchfleet.orchestrator.records import GateTerms, RunRecord, State, Trial
 from benchfleet.orchestrator.store import jobs, nodes, results, trials
 from benchfleet.orchestrator.store.database import Transaction
 
+_PAID_BACK = 0.25  # The share of their time that later calls must have lost.
 _DOUBLED = math.log(2)  # A case that seems this far past its threshold never passes in doubt.
 
 
@@ -154,10 +155,15 @@ def _with_estimate(judged: Judged, estimate: Estimate, alpha: float) -> Judged:
 
 def _with_hidden_costs(judged: Judged, trial: Trial) -> Judged:
     """Add a warning for each hidden cost. One that has clearly grown decides the verdict."""
+    if trial.alone and len(trial.first_calls) < LEAST_PAIRS:
+        judged = _noting(judged, "a first call looked slower, and the budget ran out to check it")
     for cost in hidden_costs(trial, judged.threshold or 0):
         beyond = cost.estimate.centre - math.log1p(cost.threshold)
         low, high = cost.interval
-        if judged.verdict != Verdict.REGRESSED and (low > cost.threshold or beyond > _DOUBLED):
+        # A slower first call that makes the others faster is a cache, filled on purpose.
+        paid_back = cost.name == "first call" and (judged.high or 0) < -_PAID_BACK
+        grown = cost.counts and not paid_back and (low > cost.threshold or beyond > _DOUBLED)
+        if grown and judged.verdict != Verdict.REGRESSED:
             judged = replace(
                 judged,
                 verdict=Verdict.REGRESSED if low > cost.threshold else Verdict.UNMEASURED,
@@ -169,6 +175,7 @@ def _with_hidden_costs(judged: Judged, trial: Trial) -> Judged:
                 head=cost.head,
                 threshold=cost.threshold,
                 pairs=cost.estimate.pairs,
+                basis=cost.name,
             )
         judged = _noting(judged, cost.warning)
     return judged

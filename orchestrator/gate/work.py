@@ -7,6 +7,7 @@ from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.projects.messages import Timing, Trouble, Wanted
 from benchfleet.orchestrator.analysis.paired import pair_ratio
 from benchfleet.orchestrator.gate import stages
+from benchfleet.orchestrator.gate.hidden_costs import has_slow_first_call
 from benchfleet.orchestrator.gate.pairing import HEAD
 from benchfleet.orchestrator.records import GateTerms, Trial
 from benchfleet.orchestrator.store import jobs, trials
@@ -45,7 +46,10 @@ def next_pairs(transaction: Transaction, work: Work) -> tuple[list[Wanted], floa
 
 def _wanted(found: Mapping[str, Trial], pairs: Mapping[str, int]) -> list[Wanted]:
     chosen = list(pairs.items())[:_ROUND_CASES]
-    return [Wanted((found[case].base, found[case].head), count) for case, count in chosen]
+    return [
+        Wanted((found[case].base, found[case].head), count, found[case].alone)
+        for case, count in chosen
+    ]
 
 
 def store_pairs(transaction: Transaction, work: Work, timings: Mapping[str, Timing]) -> None:
@@ -82,12 +86,17 @@ def _with_observations(trial: Trial, timing: Timing) -> Trial:
         return [(base, head) for base, head in pairs if min(base, head) > 0]
 
     warnings = (side.warning for pair in timing.observations for side in reversed(pair))
-    return replace(
+    trial = replace(
         trial,
         first_calls=(*trial.first_calls, *on_both_sides("first_call")),
+        until_first_calls=(*trial.until_first_calls, *on_both_sides("until_first_call")),
         real_times=(*trial.real_times, *on_both_sides("real_time")),
         warning=trial.warning or next(filter(None, warnings), None),
     )
+    if not (trial.alone or trial.alpha) and has_slow_first_call(trial):
+        # Whichever case came first in a process paid for the others, so start again.
+        return replace(trial, alone=True, first_calls=(), until_first_calls=())
+    return trial
 
 
 def _terms(work: Work) -> GateTerms:

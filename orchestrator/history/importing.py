@@ -73,7 +73,9 @@ def import_file(
         if earlier := imports.run_with_hash(transaction, file_hash):
             before = earlier.request.import_options or ImportOptions()
             # A project's main branch may have been changed since, so that option always counts.
-            if (corrected := before.corrected_by(options)) == before and not options.main_branch:
+            # And the runs that had a part of the file may have been deleted since.
+            again = options.main_branch or earlier.request.repeats_others
+            if (corrected := before.corrected_by(options)) == before and not again:
                 return Imported(earlier.id)
             options = replace(corrected, main_branch=options.main_branch)
         remarks = _Remarks([])

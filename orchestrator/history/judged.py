@@ -38,6 +38,7 @@ class Judged:
     threshold: float | None = None
     pairs: int | None = None
     allowed: bool = False
+    basis: str = "samples"  # What its figures are of; or "first call", or "real time".
     edited: bool = False  # The benchmark itself differs between the sides.
     output: str = ""  # The end of what a broken case printed.
 
@@ -111,7 +112,7 @@ def suite_means(cases: Sequence[Judged]) -> list[dict[str, Any]]:
         logs = [
             math.log1p(max(it.change, -1 + 1e-12)) * (1 if it.better == "lower" else -1)
             for it in own
-            if it.change is not None and not it.edited
+            if it.change is not None and not it.edited and it.basis == "samples"
         ]
         mean = math.expm1(fmean(logs)) if logs else None
         means.append(

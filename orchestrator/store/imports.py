@@ -1,13 +1,14 @@
 """Stores another tool's results as one run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import count, islice
 from typing import Any
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import delete, exists, func, insert, select, update
+from sqlalchemy.orm import aliased
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice
@@ -28,6 +29,7 @@ from benchfleet.orchestrator.store.models import (
 from benchfleet.orchestrator.store.series import (
     CaseSpec,
     StoredCase,
+    adopt_device,
     new_names,
     refresh_latest,
     series_ids,
@@ -146,8 +148,7 @@ class _Writer:
     def _learn_cases(self, project: Project, entries: list[Entry]) -> None:
         new: dict[str, CaseSpec] = {}
         for it in entries:
-            known = self._cases.get((project.id, it.case)) or new.get(it.case)
-            if not known or (it.unit and not known.unit):
+            if (project.id, it.case) not in self._cases and it.case not in new:
                 suite = it.suite or (it.case.partition("/")[0] if "/" in it.case else project.name)
                 new[it.case] = CaseSpec(it.case, suite, it.params, it.unit, it.better)
         for name, case in stored_cases(self._transaction, project.id, list(new.values())).items():
@@ -159,6 +160,7 @@ class _Writer:
             case, where = self._cases[project.id, it.case].id, _where(it)
             if (case, where) not in self._series:
                 new[where].add(case)
+        devices = Counter((case, where[0]) for where, cases in new.items() for case in cases)
         for (name, cpu, device), cases in new.items():
             node = id_of(self._transaction, Node, {"name": name})
             cpu_id = nodes.cpu_id(self._transaction, cpu) if cpu else None
@@ -167,6 +169,9 @@ class _Writer:
                     update(Node).filter_by(id=node, seen_at=None).values(cpu_id=cpu_id)
                 )
             device_id = nodes.known_device_id(self._transaction, device) if device else None
+            if device_id:  # The history of a case that only ever had this device goes on.
+                alone = [case for case in cases if devices[case, name] == 1]
+                adopt_device(self._transaction, alone, node, cpu_id, device_id)
             found = series_ids(self._transaction, list(cases), node, cpu_id, device_id)
             self._series |= {(case, (name, cpu, device)): one for case, one in found.items()}
 
@@ -232,55 +237,74 @@ class _Writer:
 
     def finish(self) -> Imported:
         transaction, series = self._transaction, list(self._series.values())
-        older = select(Series.id).where(Series.latest_result_id.is_not(None))
-        queries = (older.where(Series.id.in_(batch)) for batch in batches(series))
-        stored_before = [number for query in queries for number in transaction.scalars(query)]
-        separated = variants.separate(transaction, series) if self._environments else []
-        span = self._now, self._undated
-        searched = sorted({*stored_before, *separated})
-        repeated = repeats.find(transaction, searched, self._run, self._last_old_id, span)
-        corrected = self._correct(repeated)
-        deletion.discard(transaction, list(repeated))
+        span, repeated, separated = (self._now, self._undated), dict[int, int](), list[int]()
+
+        def drop_repeats(among: Sequence[int]) -> int:
+            found = repeats.find(transaction, among, self._run, self._last_old_id, span)
+            repeated.update(found)
+            changed = self._correct(found)
+            deletion.discard(transaction, list(found))
+            return changed
+
+        corrected = drop_repeats(self._with_earlier_results(series))
+        if self._environments and (separated := variants.separate(transaction, series)):
+            corrected += drop_repeats(separated)
         series = sorted({*series, *separated})
         refresh_latest(transaction, series)
+        deletion.drop_empty_series(transaction, series)
         if self._earlier:
             own = (
                 select(Result.id).filter_by(run_id=self._run).where(Result.id <= self._last_old_id)
             )
             wrong = sorted({*transaction.scalars(own)} - {*repeated.values()})
+            if wrong and not self._earlier.request.import_options:
+                raise BadInput(
+                    f"it reads differently from run {self._run}, whose options are not on record: "
+                    f"use `benchfleet runs delete {self._run}`, and import it with all of them"
+                )
             series = sorted({*series, *deletion.delete_results(transaction, wrong)})
-            transaction.get_one(Run, self._run).request = runs.stored_form(self._request)
             corrected += len(wrong)
         added, run = self._written - len(repeated), self._run
         if not (added or self._earlier):
             transaction.execute(delete(Run).filter_by(id=run))
             return Imported(None, 0, len(repeated), 0, series if corrected else (), corrected)
+        request = replace(self._request, repeats_others=bool(repeated) and not self._earlier)
+        if not self._earlier or self._earlier.request.import_options:
+            kept = self._earlier and self._earlier.request.repeats_others
+            request = replace(request, repeats_others=True) if kept else request
+            transaction.get_one(Run, run).request = runs.stored_form(request)
         outside = select(func.count()).where(Result.run_id == run, ~Result.in_history)
         left_out = transaction.scalars(outside).one()
         return Imported(run, added, len(repeated), left_out, series, corrected, len(separated))
 
+    def _with_earlier_results(self, series: Sequence[int]) -> list[int]:
+        """Return the series whose case had results on their node before this import."""
+        other = aliased(Series)
+        alike = (other.case_id == Series.case_id) & (other.node_id == Series.node_id)
+        older = select(Series.id).where(exists().where(alike, other.latest_result_id.is_not(None)))
+        queries = (older.where(Series.id.in_(batch)) for batch in batches(series))
+        return [number for query in queries for number in self._transaction.scalars(query)]
+
     def _correct(self, repeated: dict[int, int]) -> int:
         """Give stored results what the options now say of them, and count those that changed.
 
-        Another run's change only with --main-branch: a file can hold leftovers of other branches.
+        --branch counts only for a file that comes again, since a new one can hold leftovers.
         """
-        every_run = self._options.main_branch and not self._options.branch
-        if not (self._earlier or every_run):
+        branch, main_branch = self._options.branch, self._options.main_branch
+        if not ((self._earlier and (branch or main_branch)) or (main_branch and not branch)):
             return 0
         changed = 0
         for batch in batches(list(repeated.items())):
-            columns = select(Result.id, Result.run_id, Result.in_history, Result.environment_id)
+            columns = select(Result.id, Result.in_history)
             rows = {
                 row.id: row
                 for side in zip(*batch, strict=True)
                 for row in self._transaction.execute(columns.where(Result.id.in_(side)))
             }
             updates = [
-                {"id": old.id, "in_history": new.in_history, "environment_id": new.environment_id}
+                {"id": old.id, "in_history": new.in_history}
                 for new, old in ((rows[new], rows[old]) for new, old in batch)
-                if old.run_id == self._run or every_run
                 if old.in_history != new.in_history
-                or (self._options.here and old.environment_id != new.environment_id)
             ]
             if updates:
                 self._transaction.execute(update(Result), updates)

@@ -65,10 +65,6 @@ def stored_cases(
             parts = {name: known_now[name] for name in ("suite", "params", "op", "dtype")}
             transaction.execute(update(Case).filter_by(id=bare[case.name]).values(parts))
         found |= {row.name: StoredCase(row.id, row.unit, row.better) for row in rows}
-        for case in (it for it in batch if it.unit and not found[it.name].unit):
-            terms = {"unit": case.unit, "better": case.better}  # Until now it had no value.
-            transaction.execute(update(Case).filter_by(id=found[case.name].id).values(terms))
-            found[case.name] = StoredCase(found[case.name].id, **terms)
     return found
 
 
@@ -119,18 +115,31 @@ def series_on_device(
     return series_ids(transaction, cases, node, cpu, device)
 
 
+def adopt_device(
+    transaction: Transaction, cases: Sequence[int], node: int, cpu: int | None, device: int
+) -> None:
+    """Give a device to each case's series on a node, if that is its only one and has none."""
+    here = select(Series.case_id).filter_by(node_id=node, cpu_id=cpu)
+    for batch in batches(cases):
+        unknown = (
+            update(Series).filter_by(node_id=node, cpu_id=cpu).where(Series.case_id.in_(batch))
+        )
+        unknown = unknown.where(Series.case_id.not_in(here.where(Series.device_id.is_not(None))))
+        transaction.execute(unknown.values(device_id=device))
+
+
 def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
     """Point each series at its latest result, so that listing them reads no history.
 
-    Where commit order is known, that is the newest commit's, whenever it was measured.
+    Where all have their place in commit order, that is the newest commit's.
     """
     by_time = (Result.measured_at.desc(), Result.id.desc())
     own = select(Result.id).where(Result.series_id == Series.id).limit(1).correlate(Series)
     history = own.where(Result.in_history).outerjoin(Revision)
-    last_position = history.with_only_columns(Revision.position).order_by(*by_time)
-    by_commit = history.order_by(Revision.position.desc().nulls_last(), *by_time)
+    unplaced = history.where(Revision.position.is_(None))
+    by_commit = history.order_by(Revision.position.desc(), *by_time)
     newest = func.coalesce(
-        sql_case((last_position.scalar_subquery().is_not(None), by_commit.scalar_subquery())),
+        sql_case((unplaced.scalar_subquery().is_(None), by_commit.scalar_subquery())),
         own.where(Result.in_history).order_by(*by_time).scalar_subquery(),
         # One from a side branch or a dirty tree stands in only while the history is empty.
         own.order_by(*by_time).scalar_subquery(),

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select, update
 
@@ -30,9 +30,11 @@ _TURNS = 4  # A, B, A is an upgrade that was taken back; A, B, A, B is not.
 
 class _Point(NamedTuple):
     result: int
-    variant: str
+    variant: str  # Empty where it is not on record.
     revision: int | None
     time: datetime
+    in_history: bool
+    value: float | None
 
 
 def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
@@ -46,15 +48,17 @@ def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
         return []
     made: list[int] = []
     for number in _mixed(transaction, series, variants):
-        own = (Result.id, Result.environment_id, Result.revision_id, Result.measured_at)
+        own: tuple[Any, ...] = (
+            Result.id,
+            Result.environment_id,
+            Result.revision_id,
+            Result.measured_at,
+        )
+        own += (Result.in_history, Result.value)
         rows = transaction.execute(
             select(*own).filter_by(series_id=number).order_by(Result.measured_at, Result.id)
         )
-        points = [
-            _Point(row.id, variants[row.environment_id], row.revision_id, row.measured_at)
-            for row in rows
-            if row.environment_id in variants
-        ]
+        points = [_Point(row.id, variants.get(row.environment_id, ""), *row[2:]) for row in rows]
         if moved := _separate_one(transaction, transaction.get_one(Series, number), points):
             refresh_latest(transaction, [number, *moved])
             made += moved
@@ -88,7 +92,7 @@ def _separate_one(transaction: Transaction, series: Series, points: Sequence[_Po
     case, kept, made = transaction.get_one(Case, series.case_id), list[str](), []
     where = series.node_id, series.cpu_id, series.device_id
     renamed = new_names(transaction, case.project_id)
-    for variant in dict.fromkeys(point.variant for point in points):
+    for variant in _by_claim(points):
         name = f"{case.name[: MAX_NAME - len(variant) - 1]}/{variant}"
         name = renamed.get(name, name)
         existing = select(Series.id).join(Case).where(Series.node_id == series.node_id)
@@ -106,9 +110,21 @@ def _separate_one(transaction: Transaction, series: Series, points: Sequence[_Po
     return made
 
 
+def _by_claim(points: Sequence[_Point]) -> list[str]:
+    """Return the variants in order of their claim to the case's name.
+
+    That is their age; or, after results whose variant is not on record, their nearness to those.
+    """
+    firsts = {point.variant: point.value or 0 for point in reversed(points) if point.variant}
+    ordered = list(dict.fromkeys(point.variant for point in points if point.variant))
+    if unknown := [point.value for point in points if point.value and not point.variant]:
+        ordered.sort(key=lambda variant: abs(firsts[variant] - unknown[-1]))
+    return ordered
+
+
 def _side_by_side(points: Sequence[_Point], *variants: str) -> bool:
     """Return whether two variants take turns, or both measured a revision at about one time."""
-    own = [point for point in points if point.variant in variants]
+    own = [point for point in points if point.variant in variants and point.in_history]
     if len(list(groupby(point.variant for point in own))) >= _TURNS:
         return True
     last: dict[int, _Point] = {}

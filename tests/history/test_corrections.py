@@ -206,3 +206,25 @@ def test_only_hashes_are_shortened_and_messages_hold_no_control_characters(tmp_p
 
 def test_an_option_before_a_subcommand_counts():
     assert json.loads(in_process.benchfleet("runs", "--format", "json", "list").stdout) == []
+
+
+def test_an_upgrade_that_was_tried_on_a_branch_first_parts_no_history(lab):
+    steps = (("3.11.7", "main"), ("3.12.4", "trial"), ("3.11.7", "main"), ("3.12.4", "main"))
+    for day, (python, branch) in enumerate(steps):
+        lab.load(pytest_file(day, python, 1, branch))
+    assert set(lab.stored("case")) == {("t.py::test",)}
+
+
+def test_a_grown_file_is_corrected_and_completed_as_a_whole(lab):
+    for count in (1, 2):
+        lab.load(history(range(1, count + 1)), "--branch", "side")
+    lab.load(history([1, 2]), "--branch", "main", "--here")
+    assert lab.stored("value", "in_history") == [(0.001, True), (0.002, True)]
+    lab.run("runs", "delete", 1)
+    assert lab.load(history([1, 2]))["results"] == 1
+
+
+def test_a_history_goes_on_when_its_file_begins_to_name_the_device(lab):
+    lab.load("case,value,unit,time\na,1,s,2026-03-01\n")
+    lab.load("case,value,unit,time,device\na,1,s,2026-03-01,G\na,2,s,2026-03-02,G\n")
+    assert lab.stored("value", "device") == [(1, "G"), (2, "G")]

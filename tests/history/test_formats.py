@@ -170,6 +170,8 @@ def test_a_csv_as_people_save_it_reads_as_the_clean_one(parsed, text):
         ('case,value,unit,note\na,1,s,"new\nb,2,s,\n', "line 2 opens a quote"),
         ('case,value,unit,note\na,1,s,"new\nb,2,s,\nc,3,s,5"\n', "line 2 opens a quote"),
         ("case,value,unit\na,1,s\ncase;value;unit\nb;1;s\n", "another separator"),
+        ('case;value;unit;note\na;1;s;"new\nfree text', "line 2 opens a quote"),
+        ("case,value,unit\nsum/f32,1 ms,s\nb,1,s\n", "not a number"),
         ("case,value,unit,dirty\na,1,s,maybe\n", "true or false"),
         ("case,value,unit,time\na,1,s,26-03-01\n", "year may be first"),
         ("case,value,unit,time\na,1,s,26/03/01\n", "year may be first"),
@@ -318,6 +320,12 @@ def test_each_header_of_a_joined_file_counts_for_the_rows_below_it(parsed):
         ("a", 1.5, "lower"),
         ("b", 2.5, "higher"),
     ]
+
+
+def test_a_part_of_a_joined_file_that_shows_no_spelling_takes_the_others(parsed):
+    header = "case;value;unit;time\n"
+    last = parsed(f"{header}a;1,5;s;25/03/2026\n{header}b;2,125;s;01/04/2026\n")[-1]
+    assert (last.value, last.origin.time.month) == (2.125, 4)
 
 
 def test_gaps_and_totals_are_skipped_and_named(tmp_path):

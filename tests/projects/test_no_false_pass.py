@@ -28,8 +28,9 @@ def test_direction_and_unit_come_from_base(repo):
         ("a,100,ops/s", "a,0,ops/s", "unmeasured", 4),
         ("a,0,allocations", "a,50,allocations", "unmeasured", 4),
         ("a,50,allocations", "a,0,allocations", "inconclusive", 0),
-        ("a,1,ops/s", "a,n/a,ops/s", "broken", 3),
-        ("a,n/a,ops/s", "a,1,ops/s", "inconclusive", 0),
+        ("a,1,ops/s", "a,n/a,ops/s", "unmeasured", 4),
+        ("a,n/a,ops/s", "a,1,ops/s", "new", 0),
+        ("a,n/a,ops/s", "a,n/a,ops/s", "inconclusive", 0),
     ],
 )
 def test_a_case_without_a_ratio_passes_only_if_it_is_no_worse(repo, base, head, verdict, status):
@@ -45,6 +46,12 @@ def test_two_results_of_one_name_in_a_report_are_both_judged(repo):
         "fixed/a (1 of 2)": "regressed",
         "fixed/a (2 of 2)": "unchanged",
     }
+
+
+def test_a_new_namesake_cannot_hide_a_slowdown(repo):
+    project = repo(report("case,value,unit\na,1,s\nb,1,s\n"))
+    project.write(report("case,value,unit\na,10,s\na,1,s\nb,1,s\n"))
+    assert "head has 2" in project.gate(status=4)["fixed/a (1 of 2)"]["reason"]
 
 
 def test_a_case_is_still_paired_when_another_file_takes_its_name(repo):

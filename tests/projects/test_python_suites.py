@@ -45,6 +45,8 @@ def deferred_work():
         "map": lambda: map(work, [1]),
         "future": lambda: ThreadPoolExecutor(1).submit(work),
         "thread": thread,
+        "list of coroutines": lambda: [coroutine()],
+        "generator in a tuple": lambda: (generator(), 1),
     }
     return callables, done
 
@@ -59,25 +61,40 @@ def test_work_that_a_call_puts_off_is_done_within_the_sample(kind):
 def test_an_endless_iterator_is_left_alone_with_a_warning():
     from itertools import count
 
-    calls = Calls(count)
-    assert "endless" in calls.observations()["warning"] and calls.sampler(count)(2) >= 0
+    def slow_and_endless():
+        while True:
+            yield time.sleep(1)
+
+    for endless in (count, slow_and_endless):
+        calls = Calls(endless)
+        assert "endless" in calls.observations()["warning"] and calls.sampler(endless)(2) >= 0
 
 
-def test_a_slow_first_call_fails_the_gate_and_a_late_import_does_not(repo):
+def test_a_slow_first_call_fails_the_gate_and_work_that_only_moved_does_not(repo):
     benchmarks = """import lib
 def bench_sort():
     data = list(range(300, 0, -1))
     return lambda: lib.sort(data)
 def bench_imports():
     return lib.load
+def bench_table():
+    return lib.table
 """
-    fast = "import heavy\ndef load():\n    import heavy\ndef sort(data):\n    data.sort()\n"
-    slow = """import time
+    fast = """import heavy, time
+time.sleep(0.2)
+table = int
+def load():
+    import heavy
+def sort(data):
+    data.sort()
+"""
+    slow = """import functools, time
+table = functools.cache(lambda: time.sleep(0.1))
 def load():
     import heavy
 def sort(data):
     if data[0] > data[-1]:
-        time.sleep(0.2)
+        time.sleep(0.7)
     data.sort()
 """
     files = {"benchmarks/bench_a.py": benchmarks, "heavy.py": "import time\ntime.sleep(0.02)"}
@@ -86,7 +103,7 @@ def sort(data):
     rows = project.gate(*COARSE, status=1)
     assert rows["py/bench_sort"]["verdict"] == "regressed"
     assert "its first call takes" in rows["py/bench_sort"]["reason"]
-    assert rows["py/bench_imports"]["verdict"] != "regressed"
+    assert "regressed" not in [rows[f"py/bench_{name}"]["verdict"] for name in ("imports", "table")]
 
 
 def test_pytest_tests_get_the_fixture_that_they_expect(repo):
@@ -97,6 +114,11 @@ def test_once(benchmark):
         assert not calls
         calls.append(time.sleep(0.01))
     benchmark.pedantic(first_only, rounds=1, iterations=1)
+def test_cold(benchmark):
+    benchmark.pedantic(lib.cached, rounds=1)
+def test_warms_the_cache(benchmark):
+    lib.cached()
+    assert list(benchmark.pedantic(lib.drain, args=([1, 2],), rounds=1)) == [2, 1]
 def test_coroutine(benchmark):
     assert asyncio.run(benchmark(lib.wait)) == 7
 def test_generator(benchmark):
@@ -113,7 +135,11 @@ def test_method(benchmark_weave):
 def test_by_request(request):
     request.getfixturevalue("benchmark")(lib.inner)
 """
-    lib = """import asyncio, time
+    lib = """import asyncio, functools, time
+cached = functools.cache(lambda: time.sleep(0.01))
+def drain(items):
+    while items:
+        yield time.sleep(0.01) or items.pop()
 async def wait():
     await asyncio.sleep(0.01)
     return 7
@@ -129,7 +155,7 @@ class Thing:
 """
     project = repo({"benchfleet.toml": PYTEST, "tests/test_a.py": tests, "lib.py": lib})
     values = {row["case"].partition("::")[2]: row["value"] for row in project.json("run")}
-    assert len(values) == 7 and "test_weave[<function inner>]" in values
+    assert len(values) == 9 and "test_weave[<function inner>]" in values
     assert min(values.values()) >= 0.009  # Each sleeps, so this is a floor and no timing.
 
 
@@ -147,7 +173,7 @@ def test_what_looks_like_a_benchmark_is_named_with_the_reason(repo):
             "benchmarks/parsing.py": plain.replace("_it", "_parse"),
         }
     )
-    done = project.run("cases", status=3)
+    done = project.run("cases")
     assert done.stdout.split()[1:] == ["t/tests/test_twice.py::test_it", "py/bench_it"]
     for expected in (
         "test_needs.py::test_it: Skipped: could not import 'absent'",
@@ -198,7 +224,7 @@ def test_args_as_one_string_are_split(text, arguments):
 
 
 BENCHMARK = '''import lib
-from helper import make
+from .helpers.data import make
 SIZE = 10
 def bench_it(fixture):
     """About it."""
@@ -213,7 +239,7 @@ def bench_other():
     [
         ("benchmarks/bench_a.py", "SIZE = 10", "SIZE = 1", True),
         ("benchmarks/bench_a.py", "lib.do", "lib.other", True),
-        ("benchmarks/helper.py", "size * 2", "size", True),
+        ("benchmarks/helpers/data.py", "size * 2", "size", True),
         ("benchmarks/conftest.py", "return 1", "return 2", True),
         ("benchmarks/words.txt", "many", "few", True),
         ("benchmarks/bench_a.py", "About it.", "More about it.", False),
@@ -227,11 +253,11 @@ def test_only_an_edit_of_the_benchmark_itself_counts(tmp_path, file, old, new, e
         sources = SuiteSources(tmp_path, tmp_path / "benchmarks")
         return sources.fingerprints("benchmarks/bench_a.py", "bench_it")
 
-    (tmp_path / "benchmarks").mkdir()
+    (tmp_path / "benchmarks/helpers").mkdir(parents=True)
     for name, text in {
         "benchmarks/bench_a.py": BENCHMARK,
-        "benchmarks/helper.py": "def make(size):\n    return size * 2\n",
-        "benchmarks/conftest.py": "def fixture():\n    return 1\n",
+        "benchmarks/helpers/data.py": "def make(size):\n    return size * 2\n",
+        "benchmarks/conftest.py": "@fixture(autouse=True)\ndef always():\n    return 1\n",
         "benchmarks/words.txt": "many",
         "lib.py": "def do(*_):\n    pass\n",
     }.items():

@@ -1,5 +1,6 @@
 """`kind = "python"`: bench_* functions in bench_*.py files."""
 
+import re
 from pathlib import Path
 
 from benchfleet.agent.measure.messages import Status
@@ -8,6 +9,8 @@ from benchfleet.agent.projects.config import PythonSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
 from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import Listed
+
+_ALIKE = re.compile(r"bench|time_")  # As other tools name their benchmarks.
 
 
 class Functions(Interpreted[PythonSuite]):
@@ -18,6 +21,7 @@ class Functions(Interpreted[PythonSuite]):
         top = self.tree.folder / self.suite.path
         every = [top] if top.is_file() else sorted(top.rglob("*.py"))
         every = [file for file in every if "site-packages" not in file.relative_to(top).parts]
+        every = [file for file in every if file.is_file()]
         files = [file for file in every if file == top or file.name.startswith("bench_")]
         if not files:
             raise Refused(Status.FAILED, f'there is no bench_*.py in "{self.suite.path}"')
@@ -45,13 +49,16 @@ class Functions(Interpreted[PythonSuite]):
 
     def _passed_over(self, file: Path, stem: str, timed: set[str]) -> list[Listed]:
         """Return the functions of a file that look like benchmarks, and are not timed."""
-        found = []
+        found, among_benchmarks = [], "bench" in str(file.relative_to(self.tree.folder)).lower()
         for function in self.sources.module(file).definitions():
             name = ".".join(filter(None, (function.owner, function.name)))
             part = f"{stem}.py::{name}"
+            alike = among_benchmarks and not function.used and _ALIKE.match(function.name)
             if function.owner:
-                if function.name.startswith(("bench_", "time_")) and "bench" in stem.lower():
+                if alike:
                     found.append(self.skipped(part, "methods are not timed: make it a function"))
+            elif alike and not name.startswith("bench_") and not function.arguments:
+                found.append(self.skipped(part, "only functions named bench_* are timed"))
             elif name.startswith("bench_") and name not in timed:
                 found.append(self.skipped(part, "only files named bench_*.py are loaded"))
             elif name.startswith("bench_") and function.count > 1:

@@ -117,6 +117,7 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
         samples = _samples(timed)
         self.observations = Observations(
             first_call=samples[0],
+            until_first_call=samples[0],
             real_time=None if real else min(_samples(by_real_time)),
             work=timed.work,
             counters=timed.counters or {},

@@ -3,11 +3,9 @@
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Worker
 from benchfleet.agent.projects.config import PytestSuite, PythonSuite
 from benchfleet.agent.projects.kinds.runner import Runner
@@ -22,6 +20,7 @@ _SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
 class Interpreted(Runner[S]):
     turns = 10
     _seed = 0
+    _used: Worker | None = None  # The last worker that has run a case.
     _pass: Sequence[Listed] = ()
 
     @abstractmethod
@@ -34,7 +33,7 @@ class Interpreted(Runner[S]):
 
     def defined_twice(self, part: str, count: int) -> Listed:
         reason = f"{count} functions have this name, and only the last can run: rename the others"
-        return replace(self.skipped(part, reason), status=Status.FAILED)
+        return self.skipped(part, reason)
 
     def start(self) -> Worker:
         tree = self.tree
@@ -61,8 +60,16 @@ class Interpreted(Runner[S]):
         self._pass, self._seed = cases, seed
 
     def prepare(self, case: Listed) -> None:
+        used = self._worker is not None and self._worker is self._used
         reply = self.worker.ask("prepare", self.timeout, case=case.address)
-        self.observations = Observations(reply["first_call"], warning=reply["warning"])
+        self._used = self._worker
+        if reply["only_once"] and used:  # An earlier case may have filled a cache that it uses.
+            self.close()
+            return self.prepare(case)
+        self.observations = Observations(
+            reply["first_call"], reply["until_first_call"], warning=reply["warning"]
+        )
+        return None
 
     def sample(self, case: Listed) -> list[float]:
         return list(self.worker.ask("sample", self.timeout, **_SAMPLING)["samples"])

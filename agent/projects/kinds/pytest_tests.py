@@ -39,21 +39,27 @@ class PytestTests(Interpreted[PytestSuite]):
 
     def _passed_over(self, reply: dict[str, Any]) -> list[Listed]:
         """Return the tests in the source that take `benchmark`, and that pytest did not collect."""
-        collected = {(file, function) for file, function in reply["collected"]}
+        collected = set(map(tuple, reply["collected"]))
         uncollected = {part["file"]: part for part in reply["uncollected"]}
-        found = []
+        found, test_files = [], {file for file, _, _ in collected}
         for file in reply["files"]:
             part = uncollected.get(file)
             if part and part["status"] == Status.FAILED:
                 continue
-            if b"benchmark" not in (self.tree.folder / file).read_bytes():
+            if not (
+                (path := self.tree.folder / file).is_file() and b"benchmark" in path.read_bytes()
+            ):
                 continue
             for function in self.sources.module(file).definitions():
-                if not (function.name.startswith("test") and "benchmark" in function.arguments):
+                in_test_file = file in test_files and not function.used
+                helper = not (function.name.startswith("test") or in_test_file)
+                if "benchmark" not in function.arguments or helper:
                     continue
                 name = "::".join(filter(None, (file, function.owner, function.name)))
-                if (file, function.name) not in collected:
-                    unnamed = "pytest does not collect it: check the names of its file and class"
+                if (file, function.name, function.owner or "") not in collected:
+                    unnamed = (
+                        "pytest does not collect it: check its name, its class's and its file's"
+                    )
                     found.append(self.skipped(name, part["reason"] if part else unnamed))
                 elif function.count > 1:
                     found.append(self.defined_twice(f"{name} (replaced)", function.count))

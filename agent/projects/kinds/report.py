@@ -49,16 +49,18 @@ class Report(Runner[ReportSuite]):
         except BadInput as error:
             raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
         entries += [
-            Entry(remark.case, Origin(), unit="", status=Status.FAILED, reason=remark.text)
+            Entry(remark.case, Origin(), status=Status.SKIPPED, reason=remark.text)
             for remark in remarks
             if remark.case
         ]
         return dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
 
     def cases(self) -> list[Listed]:
-        suite, sources = self.suite.name, benchmark_files(self.tree.folder, self.suite.command)
+        suite, sources = self.suite.name, benchmark_files(self.tree, self.suite.command)
         return [
-            Listed(f"{suite}/{name}", suite, name, entry.unit, entry.better, sources=sources)
+            self.skipped(name, entry.reason or entry.status)
+            if entry.status == Status.SKIPPED
+            else Listed(f"{suite}/{name}", suite, name, entry.unit, entry.better, sources=sources)
             for name, entry in self._entries().items()
         ]
 
