@@ -20,7 +20,7 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog, entry
 from benchfleet.kernels.bandwidth.cases import array_bytes
 from benchfleet.kernels.gpu import pytorch
-from benchfleet.kernels.unary.bench import lowest_input
+from benchfleet.kernels.unary.prepare_unary import lowest_input
 from benchfleet.kernels.unary.cases import SLOPE
 
 _TURNS = 15

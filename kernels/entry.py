@@ -28,10 +28,11 @@ def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
 
     case = catalog.parse(name)
     if case.on_device:
-        from benchfleet.kernels.gpu import bench
+        from benchfleet.kernels.gpu import prepare_gpu
 
-        with bench.prepared(case, Placement(**placement)) as workload:
+        with prepare_gpu.prepared(case, Placement(**placement)) as workload:
             yield workload
         return
     with closing(Team(Placement(**placement))) as team:
-        yield import_module(f"benchfleet.kernels.{case.suite}.bench").prepare(case, team)
+        module = import_module(f"benchfleet.kernels.{case.suite}.prepare_{case.suite}")
+        yield module.prepare(case, team)

@@ -18,7 +18,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Suite:
-    """The module `benchfleet.kernels.<name>.bench` has the suite's `prepare`."""
+    """The module `benchfleet.kernels.<name>.prepare_<name>` has the suite's `prepare`."""
 
     name: str
     cases: Sequence[Case]  # The standard list, with default settings.

@@ -16,7 +16,7 @@ from benchfleet.agent.measure.placement import place
 from benchfleet.kernels import catalog, entry
 from benchfleet.kernels.buffers import allocate, fill_uniform
 from benchfleet.kernels.suite import element_types
-from benchfleet.kernels.unary.bench import lowest_input
+from benchfleet.kernels.unary.prepare_unary import lowest_input
 from benchfleet.kernels.unary.references import reference
 from peers import unary_libraries, xnnpack
 from peers.table import head, row

@@ -10,11 +10,11 @@ from benchfleet.kernels.elementwise import Reference
 from benchfleet.kernels.gpu import geometry
 from benchfleet.kernels.gpu.device import Device
 from benchfleet.kernels.harness import Sampler, Wrong
-from benchfleet.kernels.quantize import bench as quantize
+from benchfleet.kernels.quantize import prepare_quantize as quantize
 from benchfleet.kernels.quantize.cases import BYTES
 from benchfleet.kernels.suite import element_types
 from benchfleet.kernels.unary import references
-from benchfleet.kernels.unary.bench import lowest_input
+from benchfleet.kernels.unary.prepare_unary import lowest_input
 from benchfleet.kernels.unary.cases import SLOPE
 from benchfleet.kernels.unary.references import EPS
 

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from benchfleet.kernels import catalog
-from benchfleet.kernels.bandwidth import bench
+from benchfleet.kernels.bandwidth import prepare_bandwidth
 from benchfleet.kernels.buffers import address, allocate
 from benchfleet.kernels.harness import Wrong, even_part
 from benchfleet.kernels.vector.dtypes import F32, U8
@@ -12,7 +12,7 @@ from benchfleet.kernels.vector.dtypes import F32, U8
 @pytest.mark.parametrize("size", ["1KiB", "1.5KiB", "7.3KiB", "333KiB"])
 @pytest.mark.parametrize("op", ["read", "write", "copy", "triad", "latency"])
 def test_each_sweep_passes_its_check(op, size, team):
-    assert bench.prepare(catalog.parse(f"bandwidth/{op}/{size}"), team).sample(3) > 0
+    assert prepare_bandwidth.prepare(catalog.parse(f"bandwidth/{op}/{size}"), team).sample(3) > 0
 
 
 @pytest.mark.parametrize("op", ["read", "write", "copy", "triad"])
@@ -24,7 +24,7 @@ def test_a_sweep_that_stops_a_line_short_is_wrong(op, team, monkeypatch):
 
     monkeypatch.setattr(team, "sampler", short)
     with pytest.raises(Wrong):
-        bench.prepare(catalog.parse(f"bandwidth/{op}/12KiB"), team)
+        prepare_bandwidth.prepare(catalog.parse(f"bandwidth/{op}/12KiB"), team)
 
 
 def test_bytes_are_counted_as_stream_does_and_summed_over_threads():

@@ -9,8 +9,8 @@ from benchfleet.kernels import catalog
 from benchfleet.kernels.buffers import address, fill_uniform
 from benchfleet.kernels.elementwise import Reference, apply, map_routine, prepare_map
 from benchfleet.kernels.harness import Kernel, Wrong
-from benchfleet.kernels.quantize import bench as quantize
-from benchfleet.kernels.unary import bench as unary
+from benchfleet.kernels.quantize import prepare_quantize as quantize
+from benchfleet.kernels.unary import prepare_unary as unary
 from benchfleet.kernels.unary.cases import PAIRS
 from benchfleet.kernels.unary.kernels import rough_sigmoid, unary_map
 from benchfleet.kernels.unary.references import OPERATORS, domain_inputs, reference

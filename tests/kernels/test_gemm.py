@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.harness import Wrong
-from benchfleet.kernels.matmul import bench
+from benchfleet.kernels.matmul import prepare_matmul
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.vector.dtypes import DTYPES, S8, S32
@@ -23,7 +23,7 @@ def multiplied(layout, shape, team, fill=None):
     )
     if fill is not None:
         operands.a[:], operands.b[:] = fill
-    bench.multiplier(layout, operands, team)(2)
+    prepare_matmul.multiplier(layout, operands, team)(2)
     return operands
 
 
@@ -72,4 +72,4 @@ def test_a_batch_shares_one_right_hand_matrix(team):
     case = catalog.parse("matmul/batched/f32/3x10x20x30")
     assert Operands.of(case, team).c.shape == (30, 30)
     assert catalog.cost(case, 1).work == {"flop/s": 2 * 3 * 10 * 20 * 30}
-    assert bench.prepare(case, team).sample(1) > 0
+    assert prepare_matmul.prepare(case, team).sample(1) > 0
