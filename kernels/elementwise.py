@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from benchfleet.kernels.buffers import Array, address, allocate, chunks
-from benchfleet.kernels.harness import Kernel, Team, Workload, Wrong, fastest, forms_for
+from benchfleet.kernels.harness import Team, Workload, Wrong, fastest, forms_for, kernel_for
 from benchfleet.kernels.vector.control import Int, loop, repeat, when
 from benchfleet.kernels.vector.dtypes import DType
 from benchfleet.kernels.vector.memory import LINE, Pointer, drain
@@ -94,16 +93,10 @@ def _prefetch(start: Pointer, count: int) -> None:
         (start + at // start.dtype.size).prefetch()
 
 
-@cache
-def _kernel(spec: Map, form: str) -> Kernel:
-    routine = map_routine(spec, form)
-    return Kernel(routine.__name__, routine)
-
-
 def apply(spec: Map, inputs: Array) -> Array:
     """Run a map once over a contiguous array."""
     outputs = np.empty(inputs.shape, spec.result.numpy)
-    _kernel(spec, "plain").once(address(inputs), address(outputs), inputs.size)
+    kernel_for(map_routine, spec, "plain").once(address(inputs), address(outputs), inputs.size)
     return outputs
 
 
@@ -117,15 +110,11 @@ def prepare_map(
     team.each(lambda thread: outputs[parts[thread]].fill(0))
     arguments = [(address(inputs[it]), address(outputs[it]), it.stop - it.start) for it in parts]
     forms = forms_for((inputs.nbytes + outputs.nbytes) // team.size, team.placement)
-    workload = fastest(
-        {
-            form: team.sampler(
-                _kernel(spec, form), arguments, lockstep=True, keep=(inputs, outputs)
-            )
-            for form in forms
-        }
-    )
-    outputs.view(np.uint8).fill(0x55)
-    workload.sample(1)
+    kernels = [kernel_for(map_routine, spec, form) for form in forms]
+    keep = inputs, outputs
+    samplers = [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
+    sample = fastest(samplers)
+    outputs.view(np.uint8).fill(0x55)  # Or the other variants' output would pass for this one's.
+    sample(1)
     reference.check(inputs, outputs)
-    return workload
+    return Workload(sample)

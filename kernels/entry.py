@@ -21,10 +21,7 @@ def adapters() -> list[dict[str, Any]]:
 @contextmanager
 def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
     """Compile a case, fill its buffers, and check its output."""
-    from benchfleet.kernels.harness import (
-        Placement,
-        Team,
-    )  # Loads Numba, which `adapters` need not.
+    from benchfleet.kernels.harness import Placement, Team  # Late: only a case needs Numba.
 
     case = catalog.parse(name)
     if case.on_device:

@@ -5,9 +5,10 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache
 from statistics import median
 from types import FunctionType
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ import numba
 
 from benchfleet.kernels.buffers import address, allocate
 from benchfleet.kernels.vector.dtypes import S64
+from benchfleet.kernels.vector.routine import Routine
 from benchfleet.kernels.vector.target import Target
 from benchfleet.kernels.vector.threads import meet, nanoseconds
 
@@ -26,8 +28,8 @@ Sampler = Callable[[int], float]  # Makes so many calls, and returns the seconds
 # macOS's monotonic clock ticks in microseconds; its uptime clock is finer.
 _CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
 _QOS_INTERACTIVE, _QOS_BACKGROUND = 0x21, 0x09
-_TRIAL, _ALL_TRIALS = 0.001, 0.1  # Seconds.
-_MOST_TURNS = 5
+_TRIAL_SECONDS = 0.001  # How long each variant of a kernel runs in one trial.
+_MAX_TRIALS, _TUNING_SECONDS = 5, 0.1  # Trials stop at whichever comes first.
 _SMALLEST_L1 = 32 << 10
 
 
@@ -86,6 +88,13 @@ class Kernel:
         self.timed(ctypes.addressof(counter), 1, _CLOCK, 1, 1, arguments)
 
 
+@cache
+def kernel_for(make_routine: Callable[..., Routine], *arguments: Hashable) -> Kernel:
+    """Return the kernel of `make_routine(*arguments)`, built once in each process."""
+    routine = make_routine(*arguments)
+    return Kernel(routine.__name__, routine)
+
+
 class Team:
     """Threads that outlive the samples, each pinned to its CPU. The first is the caller's."""
 
@@ -133,6 +142,18 @@ class Team:
         return sample
 
 
+def wall_clock(call: Callable[[], object]) -> Sampler:
+    """Return a sampler that repeats `call` from Python."""
+
+    def sample(repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        return time.perf_counter() - start
+
+    return sample
+
+
 def allow_cpus(cpus: Sequence[int]) -> None:
     """For this thread, and those that it starts. macOS has no such setting."""
     if sys.platform != "darwin":
@@ -155,21 +176,20 @@ def forms_for(footprint: int, placement: Placement) -> list[str]:
     return ["plain", "prefetching", *["narrow"] * (Target.of_process().x86_bits == 512)]
 
 
-def fastest(forms: Mapping[str, Sampler]) -> Workload:
-    """Of several forms of one kernel, the one that this machine runs fastest."""
-    if len(forms) == 1:
-        return Workload(next(iter(forms.values())))
+def fastest(samplers: Sequence[Sampler]) -> Sampler:
+    """Try the variants of one kernel, and return the one that this machine runs fastest."""
+    if len(samplers) == 1:
+        return samplers[0]
+    repeats = math.ceil(_TRIAL_SECONDS / min(sample(1) for sample in samplers))
+    trials: list[list[float]] = []
+    while len(trials) < _MAX_TRIALS and sum(map(sum, trials)) < _TUNING_SECONDS:
+        trials.append([_time_warm(sample, repeats) for sample in samplers])
+    # Variants are compared within a trial, since the machine's own speed changes between trials.
+    ratios = [median(row[i] / min(row) for row in trials) for i in range(len(samplers))]
+    return samplers[ratios.index(min(ratios))]
 
-    repeats = math.ceil(_TRIAL / min(sample(1) for sample in forms.values()))
-    turns: list[dict[str, float]] = []
-    while len(turns) < _MOST_TURNS and sum(sum(it.values()) for it in turns) < _ALL_TRIALS:
-        turns.append({name: _settled(sample, repeats) for name, sample in forms.items()})
-    # Forms are compared within a turn, since the machine's own speed changes between turns.
-    shares = {name: median(it[name] / min(it.values()) for it in turns) for name in forms}
-    return Workload(forms[min(shares, key=shares.__getitem__)])
 
-
-def _settled(sample: Sampler, repeats: int) -> float:
-    """The first call finds the caches as another form left them; a long one hardly notices."""
+def _time_warm(sample: Sampler, repeats: int) -> float:
+    """Time a variant after a warmup, unless it runs too long for the caches' state to matter."""
     first = sample(repeats)
-    return first if first > _ALL_TRIALS / 5 else sample(repeats)
+    return first if first > _TUNING_SECONDS / 5 else sample(repeats)

@@ -1,49 +1,47 @@
 """Prepares and checks the bandwidth cases. Each thread has arrays of its own."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from benchfleet.kernels.bandwidth import kernels
 from benchfleet.kernels.bandwidth.cases import ARRAYS, LINE, array_bytes
-from benchfleet.kernels.bandwidth.kernels import (
-    SCALAR,
-    latency_routine,
-    read_routine,
-    store_routine,
-)
 from benchfleet.kernels.buffers import Array, address, allocate, chunks
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Kernel, Team, Workload, Wrong, fastest, forms_for
+from benchfleet.kernels.harness import Team, Workload, Wrong, fastest, forms_for, kernel_for
 from benchfleet.kernels.vector.dtypes import F64, U64
 
 T = TypeVar("T")
 
-_CHECKSUM_WORDS = 64
-_CHECKED_HOPS = 1 << 18
+_CHECKSUM_WORDS = 64  # Room for the read kernel's partial checksums at any vector width.
+_CHECKED_HOPS = 1 << 18  # The check of a long chain stops after this many loads.
 _REFERENCES: dict[str, Callable[..., Array | float]] = {
-    "write": lambda: SCALAR,
+    "write": lambda: kernels.SCALAR,
     "copy": lambda b: b,
-    "triad": lambda b, c: b + SCALAR * c,
+    "triad": lambda b, c: b + kernels.SCALAR * c,
 }
 
 
-@cache
-def _kernel(op: str, form: str) -> Kernel:
-    if op == "latency":
-        return Kernel(op, latency_routine())
-    return Kernel(f"{op}_{form}", read_routine(form) if op == "read" else store_routine(op, form))
-
-
 def prepare(case: Case, team: Team) -> Workload:
-    words = array_bytes(case) // F64.size
-    forms = forms_for(case.shape[0], team.placement)
-    if case.op == "latency":
+    op, words = case.op, array_bytes(case) // F64.size
+    if op == "latency":
         return _prepare_latency(words, team)
-    if case.op == "read":
-        return _prepare_read(words, team, [form for form in forms if form != "streaming"])
-    return _prepare_store(case.op, words, team, forms)
+    forms = forms_for(case.shape[0], team.placement)
+    buffers = _first_touch(team, partial(_make_arrays, op, words))
+    if op == "read":
+        chosen = [kernel_for(kernels.read_routine, form) for form in forms if form != "streaming"]
+        arguments = [(words, *map(address, arrays)) for arrays in buffers]
+    else:  # The routine always takes two inputs, and ignores those that its formula lacks.
+        chosen = [kernel_for(kernels.store_routine, op, form) for form in forms]
+        arguments = [(words, *map(address, [arrays[-1], *(arrays * 2)[:2]])) for arrays in buffers]
+    samplers = [team.sampler(kernel, arguments, lockstep=False, keep=buffers) for kernel in chosen]
+    sample = fastest(samplers)
+    team.each(lambda thread: buffers[thread][-1].fill(0))
+    sample(1)
+    team.each(lambda thread: _check(op, *buffers[thread]))
+    return Workload(sample)
 
 
 def _first_touch(team: Team, make: Callable[[int], T]) -> list[T]:
@@ -62,54 +60,27 @@ def _fill(array: Array, seed: int) -> None:
         np.add(block[: part.stop - part.start], part.start, out=array[part])
 
 
-def _prepare_read(words: int, team: Team, forms: list[str]) -> Workload:
-    def make(thread: int) -> list[Array]:
+def _make_arrays(op: str, words: int, thread: int) -> list[Array]:
+    """Return one thread's inputs, followed by its output."""
+    if op == "read":
         source, checksum = allocate((U64, words), (U64, _CHECKSUM_WORDS))
         _fill(source, thread)
         return [source, checksum]
+    arrays = allocate(*[(F64, words)] * ARRAYS[op])
+    for seed, array in enumerate(arrays):
+        _fill(array, seed)
+    return arrays
 
-    def check(thread: int) -> None:
-        source, checksum = buffers[thread]
-        if np.bitwise_xor.reduce(checksum) != np.bitwise_xor.reduce(source):
+
+def _check(op: str, *arrays: Array) -> None:
+    *inputs, result = arrays
+    if op == "read":
+        if np.bitwise_xor.reduce(result) != np.bitwise_xor.reduce(inputs[0]):
             raise Wrong("the checksum of what was read differs from the buffer's")
-
-    buffers = _first_touch(team, make)
-    arguments = [(words, *map(address, own)) for own in buffers]
-    workload = _fastest_form("read", forms, team, arguments, buffers)
-    team.each(lambda thread: buffers[thread][-1].fill(0))
-    workload.sample(1)
-    team.each(check)
-    return workload
-
-
-def _prepare_store(op: str, words: int, team: Team, forms: list[str]) -> Workload:
-    def make(thread: int) -> list[Array]:
-        arrays = allocate(*[(F64, words)] * ARRAYS[op])
-        for seed, array in enumerate(arrays):
-            _fill(array, seed)
-        return arrays
-
-    def check(thread: int) -> None:
-        *inputs, result = buffers[thread]
-        for part in chunks(words):
-            if (result[part] != _REFERENCES[op](*(one[part] for one in inputs))).any():
-                raise Wrong(f"a word after number {part.start} differs from the reference")
-
-    buffers = _first_touch(team, make)
-    arguments = [(words, address(own[-1]), *map(address, (own * 2)[:2])) for own in buffers]
-    workload = _fastest_form(op, forms, team, arguments, buffers)
-    team.each(lambda thread: buffers[thread][-1].fill(0))
-    workload.sample(1)
-    team.each(check)
-    return workload
-
-
-def _fastest_form(
-    op: str, forms: list[str], team: Team, arguments: list[tuple[int, ...]], keep: object
-) -> Workload:
-    return fastest(
-        {it: team.sampler(_kernel(op, it), arguments, lockstep=False, keep=keep) for it in forms}
-    )
+        return
+    for part in chunks(result.size):
+        if (result[part] != _REFERENCES[op](*(array[part] for array in inputs))).any():
+            raise Wrong(f"a word after number {part.start} differs from the reference")
 
 
 def _prepare_latency(words: int, team: Team) -> Workload:
@@ -127,7 +98,8 @@ def _prepare_latency(words: int, team: Team) -> Workload:
 
     buffers = _first_touch(team, make)
     arguments = [(address(position),) for _, position, _ in buffers]
-    sample = team.sampler(_kernel("latency", "plain"), arguments, lockstep=False, keep=buffers)
+    kernel = kernel_for(kernels.latency_routine)
+    sample = team.sampler(kernel, arguments, lockstep=False, keep=buffers)
     sample(hops)
     if any(position[0] != expected for _, position, expected in buffers):
         raise Wrong(f"{hops} loads ended on the wrong line")

@@ -1,14 +1,12 @@
 """Copying within a device, to it, and from it."""
 
-import time
-
 import numpy as np
 
 from benchfleet.kernels.bandwidth.cases import array_bytes
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.gpu import maps
 from benchfleet.kernels.gpu.device import Device, in_batches
-from benchfleet.kernels.harness import Sampler, Wrong
+from benchfleet.kernels.harness import Sampler, Wrong, wall_clock
 
 _ONE = 0x3F800000  # Counting up from these bits gives normal floats, no two alike.
 
@@ -26,15 +24,9 @@ def prepare(case: Case, device: Device) -> Sampler:
             device.write(buffer, sent)
             device.run()
 
-        def transfers(count: int) -> float:
-            start = time.perf_counter()
-            for _ in range(count):
-                upload() if case.op == "upload" else download()
-            return time.perf_counter() - start
-
         upload()
         download()
-        sample = in_batches(transfers)
+        sample = in_batches(wall_clock(upload if case.op == "upload" else download))
     if not np.array_equal(sent, received):
         raise Wrong(f"word {(sent != received).argmax()} did not arrive")
     return sample

@@ -22,10 +22,10 @@ from benchfleet.kernels.vector.target import Unsupported
 Buffer = Any
 
 _SHADERS = Path(__file__).with_name("shaders")
-_USE = wgpu.BufferUsage
+_STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _PADDING = 16  # Bytes: the most that one invocation reads at once.
 _SOFTWARE_ROUNDS = 65_535  # After so many, in all of a shader's loops, it silently ends them.
-_BATCH_SECONDS, _MOST_IN_A_BATCH = 0.01, 2000
+_BATCH_SECONDS, _MAX_BATCH = 0.01, 2000  # A batch grows until it reaches either.
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,17 @@ class Launch:
 
 class Device:
     def __init__(self, adapter: names.Adapter, handle: Any) -> None:
-        self.adapter, most = adapter, adapter.limits
-        self.handle = handle.request_device_sync(required_limits=most)
-        self.limits = Limits(groups=most["max-compute-workgroups-per-dimension"])
-        self._largest = min(
-            most["max-buffer-size"], most["max-storage-buffer-binding-size"], 1 << 32
-        )
+        self.adapter, limits = adapter, adapter.limits
+        self.handle = handle.request_device_sync(required_limits=limits)
+        self.limits = Limits(groups=limits["max-compute-workgroups-per-dimension"])
+        allowed = min(limits["max-buffer-size"], limits["max-storage-buffer-binding-size"])
+        self._largest = min(allowed, 1 << 32)  # Shaders index with 32 bits.
 
     def require_rounds(self, count: int) -> None:
         if self.adapter.kind == names.SOFTWARE and count >= _SOFTWARE_ROUNDS:
             raise Unsupported(f"the software adapter ends loops after {_SOFTWARE_ROUNDS} rounds")
 
-    def allocate(
-        self, size: int, usage: int = _USE.STORAGE | _USE.COPY_SRC | _USE.COPY_DST
-    ) -> Buffer:
+    def allocate(self, size: int, usage: int = _STORAGE) -> Buffer:
         wanted = f"it needs a buffer of {format_bytes(size)}"
         if size > self._largest:
             raise Unsupported(f"{wanted}; {self.adapter.name} allows {format_bytes(self._largest)}")
@@ -66,12 +63,11 @@ class Device:
     def write(self, buffer: Buffer, array: Array) -> None:
         """It takes effect with the next submission."""
         data = array.reshape(-1).view(np.uint8)
-        self.handle.queue.write_buffer(
-            buffer, 0, np.pad(data, (0, -data.size % 4)) if data.size % 4 else data
-        )
+        padded = np.pad(data, (0, -data.size % 4)) if data.size % 4 else data  # To whole words.
+        self.handle.queue.write_buffer(buffer, 0, padded)
 
     def reader(self, buffer: Buffer, into: Array) -> Callable[[], None]:
-        staging = self.allocate(buffer.size, _USE.MAP_READ | _USE.COPY_DST)
+        staging = self.allocate(buffer.size, wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST)
         data = into.reshape(-1).view(np.uint8)
 
         def read() -> None:
@@ -92,9 +88,8 @@ class Device:
         pipeline = self.handle.create_compute_pipeline(layout="auto", compute=stage)
         entries = [{"binding": at, "resource": {"buffer": it}} for at, it in enumerate(buffers)]
         layout = pipeline.get_bind_group_layout(0)
-        return Launch(
-            pipeline, self.handle.create_bind_group(layout=layout, entries=entries), dispatch
-        )
+        bindings = self.handle.create_bind_group(layout=layout, entries=entries)
+        return Launch(pipeline, bindings, dispatch)
 
     def encode(self, launch: Launch, count: int = 1) -> Any:
         encoder = self.handle.create_command_encoder()
@@ -122,17 +117,16 @@ class Device:
 
 def in_batches(sample: Sampler) -> Sampler:
     """Submitting and waiting take a fraction of a millisecond, which a long batch makes small."""
-    least = 1
+    min_count = 1
 
     def batched(repeats: int) -> float:
-        nonlocal least
-        while (
-            took := sample(count := max(least, min(repeats, _MOST_IN_A_BATCH)))
-        ) < _BATCH_SECONDS / 2:
-            if count >= _MOST_IN_A_BATCH:
-                break
-            least = min(_MOST_IN_A_BATCH, math.ceil(count * _BATCH_SECONDS / took))
-        return took * repeats / count
+        nonlocal min_count
+        while True:
+            count = max(min_count, min(repeats, _MAX_BATCH))
+            seconds = sample(count)
+            if seconds >= _BATCH_SECONDS / 2 or count >= _MAX_BATCH:
+                return seconds * repeats / count
+            min_count = min(_MAX_BATCH, math.ceil(count * _BATCH_SECONDS / seconds))
 
     return batched
 

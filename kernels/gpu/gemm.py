@@ -1,10 +1,8 @@
 """The f32 matrix product on one device."""
 
-import time
-
 from benchfleet.kernels.gpu import geometry
 from benchfleet.kernels.gpu.device import Buffer, Device, Launch
-from benchfleet.kernels.harness import Sampler
+from benchfleet.kernels.harness import Sampler, wall_clock
 from benchfleet.kernels.matmul.operands import Operands
 
 TILE, _DEPTH, _INVOCATIONS = 128, 8, 256  # As in shaders/gemm.wgsl.
@@ -30,13 +28,10 @@ def with_transfers(device: Device, operands: Operands) -> Sampler:
     launch, (a, b, c) = _load(device, operands)
     fetch = device.reader(c, operands.c)
 
-    def sample(repeats: int) -> float:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            device.write(a, operands.a)
-            device.write(b, operands.b)
-            device.handle.queue.submit([device.encode(launch)])
-            fetch()
-        return time.perf_counter() - start
+    def multiply() -> None:
+        device.write(a, operands.a)
+        device.write(b, operands.b)
+        device.handle.queue.submit([device.encode(launch)])
+        fetch()
 
-    return sample
+    return wall_clock(multiply)

@@ -14,8 +14,8 @@ from benchfleet.kernels.quantize import prepare_quantize as quantize
 from benchfleet.kernels.quantize.cases import BYTES
 from benchfleet.kernels.suite import element_types
 from benchfleet.kernels.unary import references
-from benchfleet.kernels.unary.prepare_unary import lowest_input
 from benchfleet.kernels.unary.cases import SLOPE
+from benchfleet.kernels.unary.prepare_unary import lowest_input
 from benchfleet.kernels.unary.references import EPS
 
 FORMULAS = {

@@ -51,13 +51,10 @@ def gpu_names(count: int) -> list[str]:
 def sets_of(count: int) -> list[str]:
     """Of so many GPUs, each without the CPU and with it."""
     gpus = gpu_names(count)
-    chosen = [
-        "+".join(some)
-        for size in range(1, len(gpus) + 1)
-        for some in (
-            combinations(gpus, size) if size == 1 or count <= _ALL_SUBSETS else [gpus[:size]]
-        )
-    ]
+    chosen: list[str] = []
+    for size in range(1, len(gpus) + 1):
+        every_subset = size == 1 or count <= _ALL_SUBSETS
+        chosen += map("+".join, combinations(gpus, size) if every_subset else [gpus[:size]])
     return [*chosen, *(f"{CPU}+{it}" for it in chosen)]
 
 

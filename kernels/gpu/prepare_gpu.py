@@ -11,9 +11,9 @@ from benchfleet.kernels.gpu import bandwidth, gemm, maps, pytorch, split, tensor
 from benchfleet.kernels.gpu.device import open_device
 from benchfleet.kernels.gpu.names import CPU
 from benchfleet.kernels.harness import Placement, Team, Workload, allow_cpus
-from benchfleet.kernels.matmul.prepare_matmul import multiplier
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
+from benchfleet.kernels.matmul.prepare_matmul import multiplier
 from benchfleet.kernels.vector.dtypes import F32
 from benchfleet.kernels.vector.target import Target
 

@@ -1,13 +1,12 @@
 """One product shared among a set of devices, by their speeds with all of them at work."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import accumulate, pairwise
 
 from benchfleet.kernels.gpu.gemm import TILE
 from benchfleet.kernels.gpu.names import SHARE_OF
-from benchfleet.kernels.harness import Sampler, Workload
+from benchfleet.kernels.harness import Sampler, Workload, wall_clock
 from benchfleet.kernels.matmul.operands import Operands
 
 Member = Callable[[Operands], Sampler]
@@ -58,14 +57,7 @@ def prepare(operands: Operands, members: Mapping[str, Member], feeders: Executor
             (it.stop - it.start) / (took or 1) for it, took in zip(parts, seconds, strict=True)
         ]
     _, best = min(tried, key=lambda it: it[0], default=(0, [slice(0, rows)]))
-    chosen = start(best)
-
-    def sample(repeats: int) -> float:
-        began = time.perf_counter()
-        for _ in range(repeats):
-            chosen()
-        return time.perf_counter() - began
-
+    sample = wall_clock(start(best))
     operands.c.fill(12345)
     sample(1)
     operands.check()

@@ -30,9 +30,8 @@ def broadcast(device: Device, op: str, a: Array, b: Array) -> tuple[Array, Sampl
 
     buffers = device.holding(a), device.holding(b), device.allocate(c.nbytes)
     text = {"operator": _OPERATORS[op], "in_a": index(a.shape), "in_b": index(b.shape)}
-    launch = device.launch(
-        "broadcast", geometry.elementwise(c.shape, device.limits), *buffers, **text
-    )
+    dispatch = geometry.elementwise(c.shape, device.limits)
+    launch = device.launch("broadcast", dispatch, *buffers, **text)
     return c, device.compute(launch, buffers[-1], c)
 
 
@@ -50,11 +49,10 @@ def prepare(case: Case, device: Device) -> Sampler:
     x, other = np.empty(case.shape, np.float32), np.empty((outer, 1, inner), np.float32)
     fill_uniform(x)
     fill_uniform(other, seed=1)
-    got, sample = (
-        broadcast(device, case.op, x, other)
-        if case.op in _OPERATORS
-        else along(device, case.op, x, 1)
-    )
+    if case.op in _OPERATORS:
+        got, sample = broadcast(device, case.op, x, other)
+    else:
+        got, sample = along(device, case.op, x, 1)
     for part in chunks(outer, max(1, (1 << 16) // x[0].size)):
         want, size = _exact(case.op, x[part].astype(np.float64), other[part])
         error = np.abs(got[part] - want)

@@ -5,7 +5,7 @@ from math import prod
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.suite import Cost, Suite
 
-_SHAPES = [(4096, 4096, 1), (64, 512, 512)]
+_SHAPES = [(4096, 4096, 1), (64, 512, 512)]  # Along the last axis, and along a middle one.
 
 
 def _cost(case: Case, threads: int) -> Cost:
@@ -20,10 +20,8 @@ SUITE = Suite(
     "tensor",
     cases=[],
     on_gpu=[
-        Case("tensor", op, "f32", shape)
-        for op in ("add", "mul", "sum", "softmax")
-        for shape in _SHAPES
-        if op in ("sum", "softmax") or shape[-1] > 1
+        *(Case("tensor", op, "f32", _SHAPES[1]) for op in ("add", "mul")),
+        *(Case("tensor", op, "f32", shape) for op in ("sum", "softmax") for shape in _SHAPES),
     ],
     quick=[],
     threads=lambda _: (1,),

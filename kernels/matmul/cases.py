@@ -8,14 +8,8 @@ LIBRARIES = ("blas", "onnxruntime", "torch")
 PEAK_PRODUCTS = 240 * 4096  # Multiply-adds in one call; every target's step divides it.
 
 _SQUARES = [(side, side, side) for side in (64, 128, 256, 512, 1024, 2048)]
-_SHAPES = [
-    *_SQUARES,
-    (512, 512, 1),
-    (16, 1024, 1024),
-    (1024, 1024, 16),
-    (1024, 16, 1024),
-    (333, 555, 777),
-]
+_SKINNY = [(512, 512, 1), (16, 1024, 1024), (1024, 1024, 16), (1024, 16, 1024)]
+_SHAPES = [*_SQUARES, *_SKINNY, (333, 555, 777)]  # The last leaves partial tiles at the edges.
 _BATCHED = Case("matmul", "batched", "f32", (16, 1024, 1024, 1024))
 _ON_GPU = [(side, side, side) for side in (1024, 2048, 4096)]
 _MAX_S8_DEPTH = 131_071  # Beyond it, a sum of products of −128 overflows s32.

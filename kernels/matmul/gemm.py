@@ -1,6 +1,5 @@
 """One thread's gemm: cuts the matrices into blocks that fit its caches, and packs them."""
 
-from dataclasses import dataclass
 from functools import cache
 
 from numba.extending import register_jitable
@@ -59,14 +58,13 @@ def gemm_kernel(layout: Layout) -> Kernel:
     return Kernel(f"gemm_{layout}", register_jitable(gemm))
 
 
-@dataclass(frozen=True)
-class Call:
-    arguments: Arguments
-    scratch: list[Array]
+def plan_call(
+    layout: Layout, a: Array, b: Array, c: Array, l2_bytes: int
+) -> tuple[Arguments, list[Array]]:
+    """Return the kernel's arguments, and the scratch arrays that they point into.
 
-
-def plan_call(layout: Layout, a: Array, b: Array, c: Array, l2_bytes: int) -> Call:
-    """The kernel's arguments. B and C may be the same columns of wider matrices."""
+    B and C may be the same columns of wider matrices.
+    """
     (m, k), n = a.shape, b.shape[1]
     operand, across = layout.product.operand, layout.tile_columns
     kc = _even_blocks(k, _DEPTH_BYTES // operand.size, layout.turn)
@@ -80,25 +78,14 @@ def plan_call(layout: Layout, a: Array, b: Array, c: Array, l2_bytes: int) -> Ca
     a_stride = _round_up(kc, LINE) + LINE // operand.size
     panel_stride = (kc + layout.product.depth) * across + LINE // operand.size
     packed_a, packed_b, wide_c = scratch = allocate(
-        (operand, mc * a_stride * pack_a),
-        (operand, nc // across * panel_stride * pack_b),
-        (F32, m * n * (layout.dtype == F16)),
+        (operand, mc * a_stride if pack_a else 0),
+        (operand, nc // across * panel_stride if pack_b else 0),
+        (F32, m * n if layout.dtype == F16 else 0),
     )
-    return Call(
-        (
-            (m, n, k),
-            (mc, nc, kc),
-            (address(a), address(b), address(c), c.strides[0] // c.itemsize),
-            (
-                address(packed_a) * pack_a,
-                a_stride,
-                address(packed_b) * pack_b,
-                panel_stride,
-                address(wide_c),
-            ),
-        ),
-        scratch,
-    )
+    matrices = address(a), address(b), address(c), c.strides[0] // c.itemsize
+    for_a = address(packed_a) if pack_a else 0, a_stride  # Address 0 turns packing off.
+    for_b = address(packed_b) if pack_b else 0, panel_stride
+    return ((m, n, k), (mc, nc, kc), matrices, (*for_a, *for_b, address(wide_c))), scratch
 
 
 def _round_up(count: int, multiple: int) -> int:

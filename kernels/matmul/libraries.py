@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
@@ -13,11 +13,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Team, Workload
+from benchfleet.kernels.harness import Sampler, Team, Workload, wall_clock
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.vector.target import Unsupported
-
-Calls = Callable[[int], object]  # Computes the product so many times.
 
 _ONNX_INT8, _ONNX_INT32 = 3, 6
 
@@ -28,17 +26,11 @@ def prepare(case: Case, team: Team) -> Workload:
     if case.settings.isa:
         raise Unsupported(f"{case.op} picks its own instructions")
     operands = Operands.of(case, team)
-    calls = {"blas": _blas, "onnxruntime": _onnxruntime, "torch": _torch}[case.op](operands, team)
+    sample = {"blas": _blas, "onnxruntime": _onnxruntime, "torch": _torch}[case.op](operands, team)
     pin_library_threads(team)  # Those that it starts later inherit the caller's single CPU,
-    calls(1)
+    sample(1)
     pin_library_threads(team)  # so they are spread too.
     operands.check()
-
-    def sample(repeats: int) -> float:
-        start = time.perf_counter()
-        calls(repeats)
-        return time.perf_counter() - start
-
     return Workload(sample)
 
 
@@ -51,27 +43,29 @@ def pin_library_threads(team: Team) -> None:
             os.sched_setaffinity(thread, {cpu})
 
 
-def _blas(operands: Operands, team: Team) -> Calls:
-    def calls(repeats: int) -> None:
+def _blas(operands: Operands, team: Team) -> Sampler:
+    def sample(repeats: int) -> float:
+        start = time.perf_counter()
         # A stack of one matrix many times over keeps the repeat loop inside NumPy.
         a, c = (
-            as_strided(it, (repeats, *it.shape), (0, *it.strides))
-            for it in (operands.a, operands.c)
+            as_strided(matrix, (repeats, *matrix.shape), (0, *matrix.strides))
+            for matrix in (operands.a, operands.c)
         )
         np.matmul(a, operands.b, out=c)
+        return time.perf_counter() - start
 
-    return calls
+    return sample
 
 
-def _torch(operands: Operands, team: Team) -> Calls:
+def _torch(operands: Operands, team: Team) -> Sampler:
     import torch
 
     torch.set_num_threads(team.size)
     a, b, c = map(torch.from_numpy, (operands.a, operands.b, operands.c))
-    return lambda repeats: [torch._int_mm(a, b, out=c) for _ in range(repeats)]
+    return wall_clock(partial(torch._int_mm, a, b, out=c))
 
 
-def _onnxruntime(operands: Operands, team: Team) -> Calls:
+def _onnxruntime(operands: Operands, team: Team) -> Sampler:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or it reports to Microsoft as it loads.
     import onnxruntime
 
@@ -82,7 +76,7 @@ def _onnxruntime(operands: Operands, team: Team) -> Calls:
     binding.bind_cpu_input("a", operands.a)
     binding.bind_cpu_input("b", operands.b)
     binding.bind_output("c", "cpu", 0, c.dtype, c.shape, c.ctypes.data)
-    return lambda repeats: [session.run_with_iobinding(binding) for _ in range(repeats)]
+    return wall_clock(partial(session.run_with_iobinding, binding))
 
 
 def _matmul_model() -> bytes:

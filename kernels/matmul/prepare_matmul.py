@@ -1,13 +1,19 @@
 """Prepares and checks the matmul cases."""
 
-from functools import cache
-
-from benchfleet.kernels.buffers import address, allocate
+from benchfleet.kernels.buffers import Array, address, allocate
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Kernel, Sampler, Team, Workload, Wrong, even_part
+from benchfleet.kernels.harness import (
+    Arguments,
+    Sampler,
+    Team,
+    Workload,
+    Wrong,
+    even_part,
+    kernel_for,
+)
 from benchfleet.kernels.matmul import libraries
 from benchfleet.kernels.matmul.cases import LIBRARIES, PEAK_PRODUCTS
-from benchfleet.kernels.matmul.gemm import Call, gemm_kernel, plan_call
+from benchfleet.kernels.matmul.gemm import gemm_kernel, plan_call
 from benchfleet.kernels.matmul.gemv import gemv_routine
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
@@ -38,16 +44,17 @@ def multiplier(layout: Layout, operands: Operands, team: Team) -> Sampler:
     if n == 1:
         parts = [team.share(m, thread, 16) for thread in range(team.size)]
         arguments = [(*a[it].shape, address(a[it]), address(b), address(c[it])) for it in parts]
-        return team.sampler(_gemv_kernel(layout), arguments, lockstep=True, keep=operands)
+        kernel = kernel_for(gemv_routine, layout.dtype)
+        return team.sampler(kernel, arguments, lockstep=True, keep=operands)
     down, across = _grid(layout, m, n, team.size)
 
-    def plan(thread: int) -> Call:
+    def plan(thread: int) -> tuple[Arguments, list[Array]]:
         rows = even_part(m, thread // across, down, 2)
         columns = even_part(n, thread % across, across, layout.tile_columns)
         return plan_call(layout, a[rows], b[:, columns], c[rows, columns], team.placement.l2_bytes)
 
     calls = team.each(plan)
-    planned = [call.arguments for call in calls]
+    planned = [thread_arguments for thread_arguments, _ in calls]
     return team.sampler(gemm_kernel(layout), planned, lockstep=True, keep=(operands, calls))
 
 
@@ -63,20 +70,10 @@ def _grid(layout: Layout, m: int, n: int, threads: int) -> tuple[int, int]:
     return threads // across, across
 
 
-@cache
-def _gemv_kernel(layout: Layout) -> Kernel:
-    return Kernel(f"gemv_{layout.dtype}", gemv_routine(layout.dtype))
-
-
-@cache
-def _peak_kernel(layout: Layout) -> Kernel:
-    return Kernel(f"peak_{layout.dtype}", peak_routine(layout))
-
-
 def _prepare_peak(layout: Layout, team: Team) -> Workload:
     totals = team.each(lambda _: allocate((layout.product.total, _PEAK_TOTALS))[0])
     arguments = [(address(own),) for own in totals]
-    sample = team.sampler(_peak_kernel(layout), arguments, lockstep=False, keep=totals)
+    sample = team.sampler(kernel_for(peak_routine, layout), arguments, lockstep=False, keep=totals)
     sample(1)
     for own in totals:  # Every product is 1·1.
         if own.sum() != PEAK_PRODUCTS:

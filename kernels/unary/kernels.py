@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from benchfleet.kernels.elementwise import Map
 from benchfleet.kernels.unary import coefficients as fit
@@ -123,14 +123,6 @@ def _through_f32(formula: Formula) -> Formula:
     return lambda x: to_half(formula(widen(x, F32)))
 
 
-def _as_halves(formula: Formula) -> Formula:
-    return lambda x: on_halves(formula, x)
-
-
-def _clamp_bytes(dtype: str) -> Formula:
-    return lambda q: clamp(q, *BYTE_CLAMP[dtype])
-
-
 # Operators that are as exact in f16 arithmetic as the f16 bounds ask.
 _SIMPLE: dict[str, Formula] = {
     "sqr": lambda x: x * x,
@@ -155,7 +147,7 @@ FORMULAS: dict[tuple[str, str], Formula] = {
     ("gelu", "f32"): gelu,
     ("log", "f32"): log,
     ("relu", "f32"): lambda x: at_least(x, 0),
-    **{(op, "f16"): _as_halves(formula) for op, formula in _SIMPLE.items()},
+    **{(op, "f16"): partial(on_halves, formula) for op, formula in _SIMPLE.items()},
     ("abs", "f16"): lambda x: (x.view(U16) & ~_HALF_SIGN).view(F16),
     ("neg", "f16"): lambda x: (x.view(U16) ^ _HALF_SIGN).view(F16),
     ("sqrt", "f16"): _through_f32(rough_sqrt),
@@ -164,7 +156,8 @@ FORMULAS: dict[tuple[str, str], Formula] = {
     ("tanh", "f16"): _through_f32(rough_tanh),
     ("elu", "f16"): _through_f32(lambda x: elu(x, fit.EXP2_3)),
     ("clamp", "f16"): clamp_half,
-    **{("clamp", dtype): _clamp_bytes(dtype) for dtype in BYTE_CLAMP},
+    ("clamp", "s8"): lambda q: clamp(q, *BYTE_CLAMP["s8"]),
+    ("clamp", "u8"): lambda q: clamp(q, *BYTE_CLAMP["u8"]),
     **{("lrelu", q8): requantized(q8, SLOPE) for q8 in QUANTIZED_OUT},
     **{("convert", f"{q8}-{q8}"): requantized(q8, 1) for q8 in QUANTIZED_OUT},
     **{("convert", f"{q8}-f32"): from_quantized(q8) for q8 in QUANTIZED_OUT},
