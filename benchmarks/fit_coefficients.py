@@ -9,15 +9,17 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval, polyvander
 from scipy.special import log_ndtr, ndtr
 
+# Each fit covers magnitudes up to its limit, and the kernel clamps its argument there.
 TANH_LIMIT, ROUGH_TANH_LIMIT, GELU_LIMIT = 9.0, 4.0, 6.0
 
 
 def grid(low, high):
-    """Points that crowd toward both ends, and include neither."""
+    """Return 4,000 Chebyshev points, which are densest near the ends and include neither."""
     return low + (high - low) * (1 - np.cos(np.linspace(0, np.pi, 4002)[1:-1])) / 2
 
 
 def minimax(basis, values, weight, denominator=lambda solution: 1.0):
+    """Return the solution with the least maximum weighted error, and that error."""
     emphasis, scale = np.ones(len(values)), weight
     for _ in range(2000):
         rows = scale * np.sqrt(emphasis)
@@ -25,12 +27,12 @@ def minimax(basis, values, weight, denominator=lambda solution: 1.0):
         scale = weight / denominator(solution)
         error = np.abs(basis @ solution - values) * scale
         emphasis *= error
-        emphasis = np.maximum(emphasis / emphasis.max(), 1e-12)
+        emphasis = np.maximum(emphasis / emphasis.max(), 1e-12)  # A zero could never grow again.
     return solution, error.max()
 
 
 def exp2(degree):
-    """1 + f + f·(f − 1)·q(f): exact at both ends, so the pieces of 2^t join without a jump."""
+    """Fit 2^f as 1 + f + f·(f − 1)·q(f), exact at both ends, so that pieces join without a jump."""
     f = grid(0, 1)
     basis = polyvander(f, degree - 2) * (f * (f - 1))[:, None]
     q, error = minimax(basis, 2**f - 1 - f, 2**-f)
@@ -40,25 +42,27 @@ def exp2(degree):
 
 
 def tanh(top, bottom, limit):
-    """x·P(x²) ÷ Q(x²), with P(0) = Q(0) = 1."""
+    """Fit tanh x as x·P(x²) ÷ Q(x²), with P(0) = Q(0) = 1."""
     x = grid(0, limit)
     ratio, square = np.tanh(x) / x, (x / limit) ** 2
     powers = polyvander(square, max(top, bottom))
     basis = np.hstack([powers[:, 1 : top + 1], -ratio[:, None] * powers[:, 1 : bottom + 1]])
-    found, error = minimax(basis, ratio - 1, 1 / ratio, lambda it: polyval(square, [1, *it[top:]]))
+    found, error = minimax(
+        basis, ratio - 1, 1 / ratio, lambda fit: polyval(square, [1, *fit[top:]])
+    )
     p, q = (np.array([1, *part]) for part in (found[:top], found[top:]))
-    return [it / limit ** (2 * np.arange(len(it))) for it in (p, q)], error
+    return [terms / limit ** (2 * np.arange(len(terms))) for terms in (p, q)], error
 
 
 def log1p(degree):
-    """f·P(f), with P(0) = 1."""
+    """Fit log(1 + f) as f·P(f), with P(0) = 1."""
     f = grid(-0.25, 0.5)
     found, error = minimax(polyvander(f, degree)[:, 2:], np.log1p(f) - f, np.ones_like(f))
     return [1, *found], error
 
 
 def log2_tail(degree):
-    """log₂ Φ(−a), weighted by its effect on gelu."""
+    """Fit log₂ Φ(−a), weighting each error by its effect on gelu."""
     a = grid(0, GELU_LIMIT)
     weight = np.maximum(a * ndtr(-a) * np.log(2), 1e-7)
     found, error = minimax(polyvander(a, degree)[:, 1:], log_ndtr(-a) / np.log(2) + 1, weight)
@@ -67,8 +71,8 @@ def log2_tail(degree):
 
 def show(name, coefficients, comment):
     print(f"\n# {comment}\n{name} = (")
-    for one in coefficients:
-        print(f"    {float(f'{one:.9g}')!r},")
+    for coefficient in coefficients:
+        print(f"    {float(f'{coefficient:.9g}')!r},")
     print(")")
 
 

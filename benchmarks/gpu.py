@@ -1,4 +1,4 @@
-"""Our GPU kernels beside PyTorch's, taking turns; and each set of devices beside its members.
+"""Time our GPU kernels against PyTorch's, interleaved, and each set of devices against its members.
 
     python benchmarks/gpu.py [PATTERN...]
 
@@ -20,12 +20,12 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog, entry
 from benchfleet.kernels.bandwidth.cases import array_bytes
 from benchfleet.kernels.gpu import pytorch
-from benchfleet.kernels.unary.prepare_unary import lowest_input
 from benchfleet.kernels.unary.cases import SLOPE
+from benchfleet.kernels.unary.prepare_unary import lowest_input
 
-_TURNS = 15
-_TARGETS = {"bandwidth": 0.9, "unary": 0.9, "matmul": 0.6}
-_SPELLINGS = {
+_TURNS = 15  # Samples on each side, taken alternately after one warmup.
+_TARGETS = {"bandwidth": 0.9, "unary": 0.9, "matmul": 0.6}  # Of PyTorch's speed; see docs/gpus.md.
+_TORCH_FUNCTIONS = {
     "sqr": torch.square,
     "hswish": functional.hardswish,
     "elu": functional.elu,
@@ -42,25 +42,25 @@ def torch_call(case, device):
     if case.op == "gemm":
         torch.set_float32_matmul_precision("highest")
         return partial(
-            torch.mm, *(torch.rand(case.shape[at : at + 2], device=device) for at in (0, 1))
+            torch.mm, *(torch.rand(case.shape[i : i + 2], device=device) for i in (0, 1))
         )
     dtype = {"f32": torch.float32, "f16": torch.float16}[case.dtype]
     x = torch.empty(case.shape, dtype=dtype, device=device).uniform_(lowest_input(case.op), 10)
-    return partial(_SPELLINGS.get(case.op) or getattr(torch, case.op), x)
+    return partial(_TORCH_FUNCTIONS.get(case.op) or getattr(torch, case.op), x)
 
 
-def beside_pytorch(cases, device):
+def compare_with_pytorch(cases, device):
     print("| case | ours ms | PyTorch ms | ratio | target |")
     for case in cases:
         theirs = pytorch.sampler(device, torch_call(case, device))
         with entry.prepared(str(case), {"cpus": allowed_cpus()}) as ours:
             _, *turns = ((ours.sample(1), theirs(1)) for _ in range(1 + _TURNS))
         times = (f"{1e3 * median(side):.3f}" for side in zip(*turns, strict=True))
-        ratio = median(other / own for own, other in turns)
+        ratio = median(peer / mine for mine, peer in turns)
         print("|", " | ".join([str(case), *times, f"{ratio:.2f}", str(_TARGETS[case.suite])]), "|")
 
 
-def sets(batched, devices, node, machine):
+def compare_device_sets(batched, devices, node, machine):
     print("| devices | GFLOP/s | of its best member (target 0.95) | of their sum | shares |")
     rates = {}
     with Bench(node, machine) as bench:
@@ -70,7 +70,7 @@ def sets(batched, devices, node, machine):
             assert outcome.samples, outcome.reason
             rate = rates[device] = outcome.work["flop/s"] / median(outcome.samples) / 1e9
             alone = [rates[member] for member in device.split("+")]
-            parts = " ".join(f"{it:.0%}" for it in outcome.counters.values())
+            parts = " ".join(f"{share:.0%}" for share in outcome.counters.values())
             ratios = f"{rate / max(alone):.2f} | {rate / sum(alone):.2f}"
             print(f"| {device} | {rate:.1f} | {ratios} | {parts} |")
 
@@ -81,17 +81,20 @@ if __name__ == "__main__":
     parser.add_argument("--rehearse", action="store_true")
     options, settings = parser.parse_args(), NodeSettings()
     here, member = describe(settings), "software" if options.rehearse else "gpu"
-    chosen = catalog.select([f"{it}/device={member}" for it in options.patterns], 1)
+    chosen = catalog.select([f"{pattern}/device={member}" for pattern in options.patterns], 1)
     every = catalog.select(["matmul/batched/device=all"], 1, gpus=len(here.gpus))
     if options.rehearse:
         small = (
-            replace(it, shape=(256, 256, 256) if it.shape[1:] else (1 << 16,)) for it in chosen
+            replace(case, shape=(256, 256, 256) if case.shape[1:] else (1 << 16,))
+            for case in chosen
         )
-        beside_pytorch(dict.fromkeys(small), torch.device("cpu"))
-        sets(replace(every[0], shape=(4, 256, 256, 256)), [member, f"cpu+{member}"], settings, here)
+        compare_with_pytorch(dict.fromkeys(small), torch.device("cpu"))
+        compare_device_sets(
+            replace(every[0], shape=(4, 256, 256, 256)), [member, f"cpu+{member}"], settings, here
+        )
     elif not here.gpus:
         parser.error(here.no_adapters or "this machine has no GPU")
     else:
         print(here.gpus[0])
-        beside_pytorch(chosen, pytorch.device_of(member))
-        sets(every[0], [it.settings.device for it in every], settings, here)
+        compare_with_pytorch(chosen, pytorch.device_of(member))
+        compare_device_sets(every[0], [case.settings.device for case in every], settings, here)

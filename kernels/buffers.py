@@ -1,4 +1,4 @@
-"""Arrays placed on purpose."""
+"""Allocates arrays with a controlled alignment, and fills them."""
 
 import mmap
 from contextlib import suppress
@@ -12,14 +12,14 @@ from benchfleet.kernels.vector.dtypes import DType
 
 Array = NDArray[Any]
 
-_PAGE, _HUGE_PAGE = 4096, 2 << 20
+_PAGE, _HUGE_PAGE = 4096, 2 << 20  # Bytes, as on x86_64.
 # Each array starts this much earlier in its page than the one before. A load waits for an earlier
 # store to the same place in any page; so with inputs listed first, loads never catch up with one.
 _STAGGER = 256
 
 
 def allocate(*specs: tuple[DType, int | tuple[int, ...]]) -> list[Array]:
-    """Arrays of (type, shape), back to back, aligned to cache lines, and not yet touched.
+    """Return an untouched array for each (type, shape), back to back and aligned to cache lines.
 
     They lie on huge pages where Linux allows. On small pages, which lines compete for a cache
     set differs from one process to the next, and with it the speed.
@@ -45,7 +45,7 @@ def address(array: Array) -> int:
 
 
 def fill_uniform(array: Array, low: float = -10, high: float = 10, seed: int = 0) -> None:
-    """Seeded values: floats between the bounds, integers over their whole type."""
+    """Fill with seeded values: floats between the bounds, integers over their whole type."""
     generator, flat = np.random.default_rng(seed), array.reshape(-1)
     for part in chunks(flat.size):
         count = part.stop - part.start
@@ -56,5 +56,5 @@ def fill_uniform(array: Array, low: float = -10, high: float = 10, seed: int = 0
 
 
 def chunks(count: int, size: int = 1 << 16) -> list[slice]:
-    """Slices that keep a reference's temporary arrays small, and in cache."""
+    """Return slices that keep a reference's temporary arrays small, and in cache."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

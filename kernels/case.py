@@ -1,26 +1,26 @@
-"""Case names, taken apart and put together."""
+"""Parses and formats the names of cases."""
 
 import re
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
-from benchfleet.kernels.gpu.names import CPU, normal_form
+from benchfleet.kernels.gpu.names import CPU, normalize_devices
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 
 Threads = int | Literal["all"]
 
 CORE_ROLES = ("performance", "balanced", "efficiency")
-MAX_THREADS = 4096
+MAX_THREADS = 4096  # The largest count that a name may ask for.
 _UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 
 
 class BadCase(ValueError):
-    """A name or setting that no case can have."""
+    """Raised for a name or setting that no case can have."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How a case is run. Those that differ from the default are appended to its name."""
+    """Settings say how a case runs. Those that are not the default are appended to its name."""
 
     threads: Threads = 1
     isa: str | None = None
@@ -32,7 +32,7 @@ class Settings:
         if key == "threads":
             return replace(self, threads=parse_threads(text))
         if key == "device":
-            if not (device := normal_form(text)):
+            if not (device := normalize_devices(text)):
                 raise BadCase(
                     f'unknown device "{text}": use gpu, gpu2, software, all, or a set like cpu+gpu'
                 )
@@ -45,8 +45,8 @@ class Settings:
         return replace(self, **{key: text})  # type: ignore[arg-type]
 
     def __str__(self) -> str:
-        values = ((field, getattr(self, field.name)) for field in fields(self))
-        return "".join(f"/{field.name}={it}" for field, it in values if it != field.default)
+        pairs = ((field, getattr(self, field.name)) for field in fields(self))
+        return "".join(f"/{field.name}={value}" for field, value in pairs if value != field.default)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Case:
 
     @property
     def params(self) -> dict[str, str | int]:
-        """The parts of the name, for filtering."""
+        """Return the parts of the name, for filtering."""
         params: dict[str, str | int] = {"op": self.op}
         if self.dtype:
             params["dtype"] = self.dtype
@@ -77,7 +77,7 @@ class Case:
             params |= zip(("outer", "axis", "inner"), self.shape, strict=True)
         elif self.shape:
             params |= zip(("batch", "m", "k", "n")[-len(self.shape) :], self.shape, strict=True)
-        settings = {key: it for key, it in vars(self.settings).items() if it is not None}
+        settings = {key: value for key, value in vars(self.settings).items() if value is not None}
         return params | settings
 
     @property
@@ -110,7 +110,7 @@ def parse_bytes(text: str) -> int:
 
 
 def format_bytes(count: int) -> str:
-    """In the largest unit that needs no fraction but a half."""
+    """Format a size in the largest unit that makes it a multiple of a half, as in 1.5MiB."""
     for unit, factor in _UNITS.items():
         if count >= factor and 2 * count % factor == 0:
             return f"{count / factor:.12g}{unit}"

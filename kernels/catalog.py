@@ -1,4 +1,4 @@
-"""Every built-in case, and the choice of some by name, pattern or profile."""
+"""Lists the built-in cases, and selects among them by name, pattern or profile."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from benchfleet.kernels.bandwidth.cases import SUITE as BANDWIDTH
 from benchfleet.kernels.case import BadCase, Case, Settings, Threads, parse_bytes, parse_shape
-from benchfleet.kernels.gpu.names import CPU, EVERY, gpu_names, sets_of
+from benchfleet.kernels.gpu.names import ALL_DEVICES, CPU, device_sets, gpu_names
 from benchfleet.kernels.gpu.tensor_cases import SUITE as TENSOR
 from benchfleet.kernels.matmul.cases import SUITE as MATMUL
 from benchfleet.kernels.quantize.cases import SUITE as QUANTIZE
@@ -20,14 +20,14 @@ SUITES = {suite.name: suite for suite in (BANDWIDTH, UNARY, QUANTIZE, MATMUL, TE
 
 @cache
 def _families(on_device: bool) -> dict[str, Case]:
-    """A listed case for each name that lacks only its size."""
+    """Map each name without its size, such as `unary/abs/f32`, to a listed case of that name."""
     listed = _listed(on_device).values()
-    return {"/".join(filter(None, (it.suite, it.op, it.dtype))): it for it in listed}
+    return {"/".join(filter(None, (case.suite, case.op, case.dtype))): case for case in listed}
 
 
 @lru_cache(maxsize=1 << 14)
 def parse(name: str) -> Case:
-    """The case of that name. Its size need not be a listed one."""
+    """Return the case with this name. Its size need not be a listed one."""
     stem, settings = _split_settings(name)
     family, _, size = stem.rpartition("/")
     families = _families(settings.device != CPU)
@@ -44,9 +44,8 @@ def parse(name: str) -> Case:
     case = replace(case, settings=settings)
     if settings.memory == "remote" and case.suite != BANDWIDTH.name:
         raise BadCase(f'"{name}": only bandwidth cases take memory=remote')
-    if case.on_device and (
-        settings != Settings(device=settings.device) or settings.device == EVERY
-    ):
+    plain = settings == Settings(device=settings.device)
+    if case.on_device and (not plain or settings.device == ALL_DEVICES):
         raise BadCase(f'"{name}": a case on a device names that device, and has no other setting')
     if "+" in settings.device and case.op != "batched":
         raise BadCase(f'"{name}": only matmul/batched runs on several devices')
@@ -54,33 +53,33 @@ def parse(name: str) -> Case:
 
 
 def _hint(stem: str, on_device: bool) -> str:
-    if any(matches(stem, it) or matches(it, stem) for it in _families(not on_device)):
+    if any(matches(stem, name) or matches(name, stem) for name in _families(not on_device)):
         return "it runs only on the CPU" if on_device else "it runs only on a GPU: add /device=gpu"
     close = get_close_matches(stem, [*SUITES, *_families(on_device)], n=1)
-    return "".join(f"did you mean {it}? " for it in close) + "see: benchfleet cases"
+    return "".join(f"did you mean {name}? " for name in close) + "see: benchfleet cases"
 
 
 def names() -> list[str]:
-    """Of the listed cases, without settings."""
+    """Return the names of the listed cases, without settings."""
     return [*_listed(False), *_listed(True)]
 
 
 def cost(case: Case, threads: int) -> Cost:
     if not case.on_device:
         return SUITES[case.suite].cost(case, threads)
-    own = SUITES[case.suite].cost(case, 1)
-    return replace(own, memory=own.memory + 2 * own.footprint)  # A device's may be the host's.
+    host = SUITES[case.suite].cost(case, 1)  # A device's memory may be the host's, so count both.
+    return replace(host, memory=host.memory + 2 * host.footprint)
 
 
 def matches(pattern: str, name: str) -> bool:
-    """A pattern is a name, a prefix of whole segments, or a glob; then any of our settings."""
+    """Return whether `name` fits a name, a prefix of segments or a glob, then any settings."""
     prefix = pattern.rstrip("/") + "/"
     if name == pattern or name.startswith(prefix) or fnmatchcase(name, pattern):
         return True
     stem, _, last = pattern.rpartition("/")
     if "=" not in last or last.partition("=")[0] not in vars(Settings()):
         return False
-    wanted = f"/{last}/".replace(f"/device={EVERY}/", "/device=")
+    wanted = f"/{last}/".replace(f"/device={ALL_DEVICES}/", "/device=")
     return wanted in f"{name}/" and (not stem or matches(stem, name))
 
 
@@ -91,7 +90,7 @@ def select(
     isa: str | None = None,
     gpus: int = 0,
 ) -> list[Case]:
-    """The cases that patterns ask for, on a machine with so many cores and GPUs.
+    """Return the cases that the patterns ask for, on a machine with this many cores and GPUs.
 
     A full name means that case alone. A prefix or glob takes in the suite's thread counts.
     Settings at the end of a pattern apply to all that the rest matches; `threads` and `isa`
@@ -114,23 +113,27 @@ def select(
 
 
 def _on_devices(stem: str, settings: Settings, gpus: int) -> list[Case]:
-    """`all` is each GPU; for the batched product, each set of devices."""
+    """Return the matching device cases. `all` is each GPU, or for `batched` each set of devices."""
     listed = [case for name, case in _listed(True).items() if matches(stem or "*", name)]
     if "+" in settings.device:
         listed = [case for case in listed if case.op == "batched"] or listed
     chosen = []
-    for case in listed or [parse(f"{stem}/device={settings.device.replace(EVERY, 'gpu')}")]:
-        every = sets_of(gpus) if case.op == "batched" else gpu_names(gpus)
-        for device in every if settings.device == EVERY else [settings.device]:
+    for case in listed or [parse(f"{stem}/device={settings.device.replace(ALL_DEVICES, 'gpu')}")]:
+        every = device_sets(gpus) if case.op == "batched" else gpu_names(gpus)
+        for device in every if settings.device == ALL_DEVICES else [settings.device]:
             chosen.append(parse(str(replace(case, settings=replace(settings, device=device)))))
     return chosen
 
 
 def profile_patterns(profile: str, gpus: int = 0) -> list[str]:
     if profile == "full":
-        return [*(it.name for it in SUITES.values() if it.cases), *[f"device={EVERY}"] * bool(gpus)]
-    on_gpus = [f"{name}/device={EVERY}" for it in SUITES.values() for name in it.quick_on_gpu]
-    return [*(name for suite in SUITES.values() for name in suite.quick), *on_gpus * bool(gpus)]
+        on_cpu = [suite.name for suite in SUITES.values() if suite.cases]
+        on_gpus = [f"device={ALL_DEVICES}"]
+    else:
+        on_cpu = [name for suite in SUITES.values() for name in suite.quick]
+        quick = (name for suite in SUITES.values() for name in suite.quick_on_gpu)
+        on_gpus = [f"{name}/device={ALL_DEVICES}" for name in quick]
+    return on_cpu + on_gpus if gpus else on_cpu
 
 
 @cache

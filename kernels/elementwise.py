@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchfleet.kernels.buffers import Array, address, allocate, chunks
-from benchfleet.kernels.harness import Team, Workload, Wrong, fastest, forms_for, kernel_for
+from benchfleet.kernels.harness import Team, Workload, WrongResult, fastest, kernel_for
 from benchfleet.kernels.vector.control import Int, loop, repeat, when
 from benchfleet.kernels.vector.dtypes import DType
 from benchfleet.kernels.vector.memory import LINE, Pointer, drain
@@ -14,9 +14,9 @@ from benchfleet.kernels.vector.routine import Routine
 from benchfleet.kernels.vector.trace import lanes_of, target
 from benchfleet.kernels.vector.vec import Vec
 
-_UNROLL = 4  # Registers of the wider type in one turn of the loop.
-_AHEAD = 1024  # Bytes by which a prefetch leads.
-_CUT = 256  # Threads' parts are multiples of this many elements: whole lines, aligned.
+_UNROLL = 4  # Registers of the wider type in one iteration of the loop.
+_PREFETCH_BYTES = 1024  # How far a prefetch runs ahead of the loads.
+_PART_MULTIPLE = 256  # Elements. It makes each thread's part whole, aligned cache lines.
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Map:
 
 @dataclass(frozen=True)
 class Reference:
-    """What a map must give. It shares no code with the kernel."""
+    """A reference gives a map's exact result and the error allowed, sharing no code with it."""
 
     exact: Callable[[Array], Array]  # Floats in float64; integers rounded and saturated.
     absolute: float = 0
     relative: float = 0
-    off_by_one: float = 0  # The share of integer results that may be.
+    off_by_one: float = 0  # The fraction of integer results that may be off by one.
 
     def check(self, inputs: Array, outputs: Array) -> None:
         near_misses = 0
@@ -51,14 +51,14 @@ class Reference:
                     allowed[:] = 1
                 wrong &= ~((error <= allowed) & np.isfinite(want) | np.isnan(want) & np.isnan(got))
             if wrong.any():
-                at = int(wrong.argmax())
-                raise Wrong(f"input {inputs[part][at]} gave {got[at]}, not {want[at]}")
+                i = int(wrong.argmax())
+                raise WrongResult(f"input {inputs[part][i]} gave {got[i]}, not {want[i]}")
         if near_misses > max(1, self.off_by_one * inputs.size):
-            raise Wrong(f"{near_misses} of {inputs.size} results are off by one")
+            raise WrongResult(f"{near_misses} of {inputs.size} results are off by one")
 
 
-def map_routine(spec: Map, form: str = "plain") -> Routine:
-    """`harness.forms_for` has the forms."""
+def map_routine(spec: Map, variant: str = "plain") -> Routine:
+    """Return the loop that applies a map, in one of `Team.variants`."""
 
     def body(repeats: Int, source: Int, result: Int, count: Int) -> None:
         x, y = Pointer.at(source, spec.source), Pointer.at(result, spec.result)
@@ -70,33 +70,33 @@ def map_routine(spec: Map, form: str = "plain") -> Routine:
         unrolled, whole = count.round_down(step), count.round_down(lanes)
         for _ in repeat(repeats):
             for i in loop(0, unrolled, step):
-                if form in ("prefetching", "streaming"):
+                if variant in ("prefetching", "streaming"):
                     _prefetch(x + i, step)
-                if form == "prefetching":
+                if variant == "prefetching":
                     _prefetch(y + i, step)
-                write = Pointer.stream if form == "streaming" else Pointer.store
-                for at in range(0, step, group):
-                    write(y + i + at, spec.formula((x + i + at).load(group)))
+                write = Pointer.stream if variant == "streaming" else Pointer.store
+                for offset in range(0, step, group):
+                    write(y + i + offset, spec.formula((x + i + offset).load(group)))
             for i in loop(unrolled, whole, lanes):
                 (y + i).store(spec.formula((x + i).load(lanes)))
             with when(whole < count):
                 rest = count - whole
                 (y + whole).store(spec.formula((x + whole).load(lanes, rest)), rest)
-        if form == "streaming":
+        if variant == "streaming":
             drain()
 
-    return Routine(f"{spec.name}_{form}", body, narrow=form == "narrow")
+    return Routine(f"{spec.name}_{variant}", body, narrow=variant == "narrow")
 
 
 def _prefetch(start: Pointer, count: int) -> None:
-    for at in range(_AHEAD, _AHEAD + count * start.dtype.size, LINE):
-        (start + at // start.dtype.size).prefetch()
+    for offset in range(_PREFETCH_BYTES, _PREFETCH_BYTES + count * start.dtype.size, LINE):
+        (start + offset // start.dtype.size).prefetch()
 
 
 def apply(spec: Map, inputs: Array) -> Array:
     """Run a map once over a contiguous array."""
     outputs = np.empty(inputs.shape, spec.result.numpy)
-    kernel_for(map_routine, spec, "plain").once(address(inputs), address(outputs), inputs.size)
+    kernel_for(map_routine, spec, "plain").run_once(address(inputs), address(outputs), inputs.size)
     return outputs
 
 
@@ -105,12 +105,13 @@ def prepare_map(
 ) -> Workload:
     """Split one array among the team, and check the result."""
     inputs, outputs = allocate((spec.source, count), (spec.result, count))
-    parts = [team.share(count, thread, _CUT) for thread in range(team.size)]
-    team.each(lambda thread: fill(inputs[parts[thread]]))
-    team.each(lambda thread: outputs[parts[thread]].fill(0))
-    arguments = [(address(inputs[it]), address(outputs[it]), it.stop - it.start) for it in parts]
-    forms = forms_for((inputs.nbytes + outputs.nbytes) // team.size, team.placement)
-    kernels = [kernel_for(map_routine, spec, form) for form in forms]
+    cuts = (team.part(count, thread, _PART_MULTIPLE) for thread in range(team.size))
+    parts = [(inputs[cut], outputs[cut]) for cut in cuts]
+    team.map(lambda thread: fill(parts[thread][0]))
+    team.map(lambda thread: parts[thread][1].fill(0))
+    arguments = [(address(x), address(y), x.size) for x, y in parts]
+    variants = team.variants((inputs.nbytes + outputs.nbytes) // team.size)
+    kernels = [kernel_for(map_routine, spec, variant) for variant in variants]
     keep = inputs, outputs
     samplers = [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
     sample = fastest(samplers)

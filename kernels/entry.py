@@ -1,4 +1,4 @@
-"""The built-in suites, as a worker sees them."""
+"""The interface through which a worker runs the built-in suites."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 
 def adapters() -> list[dict[str, Any]]:
-    """It needs wgpu."""
-    from benchfleet.kernels.gpu.adapters import found
+    """Describe this machine's GPU adapters, which needs wgpu."""
+    from benchfleet.kernels.gpu.adapters import list_adapters
 
-    return [vars(adapter) for adapter, _ in found()]
+    return [vars(adapter) for adapter, _ in list_adapters()]
 
 
 @contextmanager

@@ -23,17 +23,17 @@ from benchfleet.kernels.vector.threads import meet, nanoseconds
 
 T = TypeVar("T")
 Arguments = tuple[int | tuple[int, ...], ...]
-Sampler = Callable[[int], float]  # Makes so many calls, and returns the seconds that they took.
+Sampler = Callable[[int], float]  # Makes that many calls, and returns the seconds that they took.
 
 # macOS's monotonic clock ticks in microseconds; its uptime clock is finer.
 _CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
-_QOS_INTERACTIVE, _QOS_BACKGROUND = 0x21, 0x09
+_QOS_INTERACTIVE, _QOS_BACKGROUND = 0x21, 0x09  # macOS's quality-of-service classes.
 _TRIAL_SECONDS = 0.001  # How long each variant of a kernel runs in one trial.
 _MAX_TRIALS, _TUNING_SECONDS = 5, 0.1  # Trials stop at whichever comes first.
-_SMALLEST_L1 = 32 << 10
+_SMALLEST_L1 = 32 << 10  # Bytes. Data that fits any CPU's L1 needs only the plain variant.
 
 
-class Wrong(Exception):
+class WrongResult(Exception):
     """A kernel's output differs from its reference."""
 
     status = "wrong"
@@ -41,7 +41,7 @@ class Wrong(Exception):
 
 @dataclass(frozen=True)
 class Workload:
-    """A case whose output was checked, ready to be timed."""
+    """A workload is a case whose output was checked, and which is ready to be timed."""
 
     sample: Sampler
     counters: Mapping[str, float] = field(default_factory=dict)  # Stored with its result.
@@ -49,8 +49,6 @@ class Workload:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a case runs."""
-
     cpus: Sequence[int]  # A logical CPU for each thread.
     l2_bytes: int = 512 << 10  # One core's share.
     memory_cpus: Sequence[int] = field(default=())  # If set, these touch the buffers first.
@@ -61,19 +59,19 @@ body: Any  # Each copy of `_timed` has its own kernel under this name.
 
 
 def _timed(
-    counter: int, threads: int, clock: int, repeats: int, burst: int, arguments: Arguments
+    counter: int, threads: int, clock: int, repeats: int, per_barrier: int, arguments: Arguments
 ) -> tuple[int, int]:
     meet(counter, threads)
     start = nanoseconds(clock)
-    for done in range(0, repeats, burst):
+    for done in range(0, repeats, per_barrier):
         if done:
             meet(counter, threads)
-        body(burst, *arguments)  # noqa: F821
+        body(per_barrier, *arguments)  # noqa: F821
     return start, nanoseconds(clock)
 
 
 class Kernel:
-    """`function(repeats, *integers)`, a routine or a Numba function, inside the timing loop."""
+    """A kernel is a routine or Numba `function(repeats, *integers)` inside the timing loop."""
 
     def __init__(self, name: str, function: Callable[..., object]) -> None:
         # A copy with its own name and globals, not a closure: Numba's cache tells closures
@@ -82,8 +80,8 @@ class Kernel:
         copy.__qualname__ = name
         self.timed = numba.njit(copy, nogil=True, cache=True)
 
-    def once(self, *arguments: int | tuple[int, ...]) -> None:
-        """One call, on this thread."""
+    def run_once(self, *arguments: int | tuple[int, ...]) -> None:
+        """Call the kernel once, on this thread."""
         counter = ctypes.c_int64()
         self.timed(ctypes.addressof(counter), 1, _CLOCK, 1, 1, arguments)
 
@@ -96,47 +94,57 @@ def kernel_for(make_routine: Callable[..., Routine], *arguments: Hashable) -> Ke
 
 
 class Team:
-    """Threads that outlive the samples, each pinned to its CPU. The first is the caller's."""
+    """A team is a pool of pinned threads that outlives the samples. The first is the caller's."""
 
     def __init__(self, placement: Placement) -> None:
         self.placement, self.size = placement, len(placement.cpus)
-        self._helpers = [ThreadPoolExecutor(1) for _ in placement.cpus[1:]]
+        self._pools = [ThreadPoolExecutor(1) for _ in placement.cpus[1:]]
         (self._counter,) = allocate((S64, 1))
         self.pin(placement.cpus)
 
     def close(self) -> None:
-        for helper in self._helpers:
-            helper.shutdown()
+        for pool in self._pools:
+            pool.shutdown()
 
-    def each(self, work: Callable[[int], T]) -> list[T]:
+    def map(self, work: Callable[[int], T]) -> list[T]:
         """Call `work(thread)` on every thread at once."""
-        others = [pool.submit(work, index) for index, pool in enumerate(self._helpers, 1)]
+        others = [pool.submit(work, index) for index, pool in enumerate(self._pools, 1)]
         return [work(0), *(other.result() for other in others)]
 
     def pin(self, cpus: Sequence[int]) -> None:
         if sys.platform == "darwin":
             quality = _QOS_BACKGROUND if self.placement.efficiency else _QOS_INTERACTIVE
-            self.each(lambda _: ctypes.CDLL(None).pthread_set_qos_class_self_np(quality, 0))
+            self.map(lambda _: ctypes.CDLL(None).pthread_set_qos_class_self_np(quality, 0))
         else:
-            self.each(lambda thread: allow_cpus([cpus[thread]]))
+            self.map(lambda thread: allow_cpus([cpus[thread]]))
 
-    def share(self, count: int, thread: int, multiple: int) -> slice:
-        """One thread's part of `count` items, cut at multiples of `multiple`."""
+    def part(self, count: int, thread: int, multiple: int) -> slice:
+        """Return one thread's part of `count` items, cut at multiples of `multiple`."""
         return even_part(count, thread, self.size, multiple)
+
+    def variants(self, footprint: int) -> list[str]:
+        """Return the variants of a streaming kernel that may be fastest for one thread's bytes."""
+        if footprint <= _SMALLEST_L1:
+            return ["plain"]
+        if footprint > self.placement.l2_bytes:
+            return ["plain", "prefetching", "streaming"]
+        # Some CPUs clock higher, L2 and all, without 512-bit work.
+        narrow = ["narrow"] if Target.of_process().x86_bits == 512 else []
+        return ["plain", "prefetching", *narrow]
 
     def sampler(
         self, kernel: Kernel, arguments: Sequence[Arguments], *, lockstep: bool, keep: object
     ) -> Sampler:
-        """Time a kernel from the barrier to the last thread's end.
+        """Return a sampler that times a kernel from the barrier to the last thread's end.
 
         In `lockstep` the threads share one job, and wait for each other after every call.
         `keep` holds the arrays whose addresses are among the arguments.
         """
 
         def sample(repeats: int, _keep: object = keep) -> float:
-            burst = 1 if lockstep and self.size > 1 else repeats
-            fixed = (address(self._counter), self.size, _CLOCK, repeats, burst)
-            spans = self.each(lambda thread: kernel.timed(*fixed, arguments[thread]))
+            per_barrier = 1 if lockstep and self.size > 1 else repeats
+            fixed = (address(self._counter), self.size, _CLOCK, repeats, per_barrier)
+            spans = self.map(lambda thread: kernel.timed(*fixed, arguments[thread]))
             return float(max(end for _, end in spans) - min(start for start, _ in spans)) * 1e-9
 
         return sample
@@ -155,25 +163,15 @@ def wall_clock(call: Callable[[], object]) -> Sampler:
 
 
 def allow_cpus(cpus: Sequence[int]) -> None:
-    """For this thread, and those that it starts. macOS has no such setting."""
+    """Set the CPU affinity of this thread and those that it starts. macOS has no such setting."""
     if sys.platform != "darwin":
         os.sched_setaffinity(0, cpus)
 
 
 def even_part(count: int, part: int, parts: int, multiple: int) -> slice:
     units = -(-count // multiple)
-    start, stop = (min(count, units * at // parts * multiple) for at in (part, part + 1))
+    start, stop = (min(count, units * edge // parts * multiple) for edge in (part, part + 1))
     return slice(start, stop)
-
-
-def forms_for(footprint: int, placement: Placement) -> list[str]:
-    """The forms of a streaming kernel that may be the fastest, for one thread's bytes."""
-    if footprint <= _SMALLEST_L1:
-        return ["plain"]
-    if footprint > placement.l2_bytes:
-        return ["plain", "prefetching", "streaming"]
-    # Some CPUs clock higher, L2 and all, without 512-bit work.
-    return ["plain", "prefetching", *["narrow"] * (Target.of_process().x86_bits == 512)]
 
 
 def fastest(samplers: Sequence[Sampler]) -> Sampler:

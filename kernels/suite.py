@@ -18,7 +18,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Suite:
-    """The module `benchfleet.kernels.<name>.prepare_<name>` has the suite's `prepare`."""
+    """A suite lists its cases and their costs. `<name>/prepare_<name>.py` prepares them."""
 
     name: str
     cases: Sequence[Case]  # The standard list, with default settings.
@@ -31,7 +31,7 @@ class Suite:
 
 
 def element_types(case: Case) -> tuple[DType, DType]:
-    """The input's type and the output's."""
+    """Return the element types of a case's input and output."""
     names = str(case.dtype).split("-")
     return DTYPES[names[0]], DTYPES[names[-1]]
 

@@ -1,4 +1,4 @@
-"""gemm against OpenBLAS, and in s8 against ONNX Runtime and PyTorch. Each has its own worker."""
+"""Times gemm against OpenBLAS, and in s8 against ONNX Runtime and PyTorch, a worker for each."""
 
 import time
 from contextlib import ExitStack
@@ -7,14 +7,14 @@ from statistics import median
 from benchfleet.agent.measure.bench import Bench
 from benchfleet.agent.measure.process import Refused
 from benchfleet.kernels import catalog
-from peers.table import head, row
+from peers.table import print_head, print_row
 
-TURNS = 15
+TURNS = 15  # How many times each side is timed, alternately.
 SPIN_DOWN = 0.1  # Seconds for which OpenBLAS's idle threads keep their cores.
 
 
 def compare(node, machine, wanted):
-    head("case", "peer", "ours G/s", "peer G/s", "median ratio", "ratio of bests")
+    print_head("case", "peer", "ours G/s", "peer G/s", "median ratio", "ratio of bests")
     names = [
         f"matmul/gemm/{dtype}/{side}x{side}x{side}{threads}"
         for dtype in ("f32", "f64", "s8")
@@ -22,10 +22,10 @@ def compare(node, machine, wanted):
         for side in (64, 256, 512, 1024, 2048)[: 4 if dtype == "s8" else 5]
     ]
     for name in filter(wanted, names):
-        beside(name, ["onnxruntime", "torch"] if "/s8/" in name else ["blas"], node, machine)
+        compare_case(name, ["onnxruntime", "torch"] if "/s8/" in name else ["blas"], node, machine)
 
 
-def beside(name, libraries, node, machine):
+def compare_case(name, libraries, node, machine):
     with ExitStack() as stack:
         benches = {}
         for op in ("gemm", *libraries):
@@ -42,12 +42,12 @@ def beside(name, libraries, node, machine):
         for _ in range(TURNS):
             for op, bench in benches.items():
                 times[op].append(min(bench.sample(count=5)))
-                time.sleep(SPIN_DOWN * ("threads" in name))
+                time.sleep(SPIN_DOWN if "threads" in name else 0)
     ours = times.pop("gemm")
     peer = min(times, key=lambda op: median(times[op]))
     work = max(catalog.cost(catalog.parse(name), 1).work.values()) / 1e9
     ratio = median(theirs / mine for mine, theirs in zip(ours, times[peer], strict=True))
-    row(
+    print_row(
         name,
         peer,
         work / median(ours),

@@ -1,4 +1,4 @@
-"""A kernel beside likwid-bench. That reports the mean over a run, so the kernel's is taken too."""
+"""Times a kernel against likwid-bench. That reports the mean over a run, so ours does too."""
 
 import math
 import os
@@ -10,24 +10,27 @@ from statistics import median
 
 from benchfleet.agent.measure.placement import place
 from benchfleet.kernels import catalog, entry
-from peers.table import head, row
+from peers.table import print_head, print_row
 
-TURNS, WINDOW = 9, 0.05  # Seconds.
+TURNS, WINDOW = 9, 0.05  # The sides alternate this many times, running this many seconds each.
 
 
-def heading():
-    head("case", "likwid kernel", "ours GB/s", "likwid GB/s", "ratio of medians", "ratio of bests")
+def print_header():
+    print_head(
+        "case", "likwid kernel", "ours GB/s", "likwid GB/s", "ratio of medians", "ratio of bests"
+    )
 
 
 def candidates(job, machine):
-    """likwid's kernels for a job at the widest vectors, with and without streaming stores."""
+    """Return likwid's widest kernels for a job, with and without streaming stores."""
     listing = subprocess.run(["likwid-bench", "-a"], capture_output=True, text=True, check=True)
     known = re.findall(r"^(\w+) - ", listing.stdout, re.MULTILINE)
     features = machine.cpu.features
-    widths = ["_avx512"] * ("avx512f" in features) + ["_avx"] * ("avx" in features) or ["_neon", ""]
+    suffixes = {"avx512f": "_avx512", "avx": "_avx"}
+    widths = [suffix for feature, suffix in suffixes.items() if feature in features]
     names = [
         f"{job}{mem}{width}{fma}"
-        for width in widths
+        for width in widths or ["_neon", ""]
         for mem in ("", "_mem")
         for fma in ("", "_fma")
     ]
@@ -40,13 +43,12 @@ def run(kernel, size, threads, repeats):
     return float(re.search(r"MByte/s:\s+([\d.]+)", output)[1]) * 1e6
 
 
-def beside(name, job, machine):
+def compare_case(name, job, machine):
     case = catalog.parse(name)
     placement = place(machine, case.settings)
     threads = len(placement.cpus)
-    placement = replace(
-        placement, cpus=[core.cpus[0] for core in machine.cores[:threads]]
-    )  # As likwid.
+    first_cores = [core.cpus[0] for core in machine.cores[:threads]]  # Those that likwid uses.
+    placement = replace(placement, cpus=first_cores)
     cost = catalog.cost(case, threads)
     with entry.prepared(name, asdict(placement)) as workload:
         repeats = 1
@@ -60,14 +62,14 @@ def beside(name, job, machine):
 
         # A streaming store never wins inside L2.
         in_cache = cost.footprint <= placement.l2_bytes * threads
-        names = [it for it in candidates(job, machine) if not (in_cache and "_mem" in it)]
+        names = [peer for peer in candidates(job, machine) if not (in_cache and "_mem" in peer)]
         best = max(names, key=lambda kernel: max(theirs(kernel) for _ in range(2)))
         turns = [
             (theirs(best), cost.footprint * repeats / workload.sample(repeats))
             for _ in range(TURNS)
         ]
     peer, ours = zip(*turns, strict=True)
-    row(
+    print_row(
         name,
         best,
         median(ours) / 1e9,
@@ -79,7 +81,7 @@ def beside(name, job, machine):
 
 @contextmanager
 def every_cpu(machine):
-    """A child inherits this thread's pinning."""
+    """Unpin this thread for a while, since a child process would inherit its pinning."""
     pinned = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [cpu for core in machine.cores for cpu in core.cpus])
     yield

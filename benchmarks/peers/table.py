@@ -1,15 +1,11 @@
-"""Markdown, printed a row at a time."""
+"""Prints a Markdown table, a row at a time."""
 
 
-def row(*cells):
-    print(
-        "|",
-        " | ".join(f"{it:.2f}" if isinstance(it, float) else str(it) for it in cells),
-        "|",
-        flush=True,
-    )
+def print_row(*cells):
+    texts = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
 
 
-def head(*titles):
-    row(*titles)
-    row(*["---"] * len(titles))
+def print_head(*titles):
+    print_row(*titles)
+    print_row(*["---"] * len(titles))

@@ -1,4 +1,4 @@
-"""Each unary pair against the fastest of XNNPACK, ONNX Runtime, PyTorch and NumPy.
+"""Times each unary pair against the fastest of XNNPACK, ONNX Runtime, PyTorch and NumPy.
 
 A peer's cost of being called is taken off: in each turn it is also timed on one element, and
 that time is subtracted. Nothing is taken off ours.
@@ -19,9 +19,9 @@ from benchfleet.kernels.suite import element_types
 from benchfleet.kernels.unary.prepare_unary import lowest_input
 from benchfleet.kernels.unary.references import reference
 from peers import unary_libraries, xnnpack
-from peers.table import head, row
+from peers.table import print_head, print_row
 
-TURNS, SAMPLE = 101, 0.0003  # Seconds.
+TURNS, SAMPLE = 101, 0.0003  # The sides alternate this many times, for this many seconds each.
 PEERS = {"XNNPACK": xnnpack.prepare, **unary_libraries.PEERS}
 
 
@@ -37,18 +37,18 @@ def plain_numba(op, dtypes, x, y):
 
 
 def compare(node, machine, wanted):
-    head("case", "fastest peer", "ours Gelem/s", "peer Gelem/s", "ratio")
+    print_head("case", "fastest peer", "ours Gelem/s", "peer Gelem/s", "ratio")
     cases = [case for case in catalog.SUITES["unary"].cases if wanted(str(case))]
-    ratios = [beside(case, PEERS, machine) for case in cases]
+    ratios = [compare_case(case, PEERS, machine) for case in cases]
     if wanted("unary/sigmoid/f32/3840"):
-        beside(
+        compare_case(
             catalog.parse("unary/sigmoid/f32/3840"), {"a plain @njit loop": plain_numba}, machine
         )
     print(f"\n{len(ratios)} cases: geomean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
 
 
 def timer(calls):
-    """A function that gives the seconds per call, over about SAMPLE seconds."""
+    """Return a function that gives the seconds per call, over about SAMPLE seconds."""
 
     def timed(repeats):
         start = time.perf_counter()
@@ -60,6 +60,7 @@ def timer(calls):
 
 
 def net_timer(prepare, case):
+    """Return a peer's timer less its call overhead, or None if it lacks the operator."""
     source, result = element_types(case)
     x, y = allocate((source, case.shape[0]), (result, case.shape[0]))
     fill_uniform(x, low=lowest_input(case.op))
@@ -75,16 +76,18 @@ def net_timer(prepare, case):
     return lambda: whole() - overhead()
 
 
-def beside(case, peers, machine):
+def compare_case(case, peers, machine):
     with entry.prepared(str(case), asdict(place(machine, case.settings))) as workload:
         repeats = math.ceil(SAMPLE * 100 / workload.sample(100))
-        timers = {name: found for name, it in peers.items() if (found := net_timer(it, case))}
+        timers = {name: found for name, peer in peers.items() if (found := net_timer(peer, case))}
         timers["ours"] = lambda: workload.sample(repeats) / repeats
-        turns = [{name: one() for name, one in timers.items()} for _ in range(TURNS)]
+        turns = [{name: measure() for name, measure in timers.items()} for _ in range(TURNS)]
     ratios = {
-        name: median(it[name] / it["ours"] for it in turns) for name in timers if name != "ours"
+        name: median(turn[name] / turn["ours"] for turn in turns)
+        for name in timers
+        if name != "ours"
     }
     best = min(ratios, key=ratios.get)
-    rates = (case.shape[0] / median(it[name] for it in turns) / 1e9 for name in ("ours", best))
-    row(case, best, *rates, ratios[best])
+    rates = (case.shape[0] / median(turn[name] for turn in turns) / 1e9 for name in ("ours", best))
+    print_row(case, best, *rates, ratios[best])
     return ratios[best]

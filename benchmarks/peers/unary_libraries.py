@@ -1,4 +1,4 @@
-"""The unary operators in NumPy, PyTorch and ONNX Runtime. Each gives None where it has no form."""
+"""The unary operators in NumPy, PyTorch and ONNX Runtime. Each gives None for one it lacks."""
 
 import os
 import warnings
@@ -69,22 +69,15 @@ def with_torch(op, dtypes, x, y):
 
 
 def onnx_steps(op, dtypes, x, y):
-    """Each step is an operator, its constant inputs, and its attributes."""
+    """Return a model's steps, each as an operator, its constant inputs and its attributes."""
     source, result = dtypes.split("-")[0], dtypes.split("-")[-1]
     real = np.float16 if "f16" in dtypes else np.float32
+    limits = BYTE_CLAMP.get(dtypes, (-1, 1)) if op == "clamp" else ()
     steps = {
         "sqr": [("Mul", ["x"], {})],
         "rsqrt": [("Sqrt", [], {}), ("Reciprocal", [], {})],
         "hswish": [("HardSwish", [], {})],
-        "clamp": [
-            (
-                "Clip",
-                [x.dtype.type(it) for it in BYTE_CLAMP.get(dtypes, (-1, 1))]
-                if op == "clamp"
-                else [],
-                {},
-            )
-        ],
+        "clamp": [("Clip", [x.dtype.type(limit) for limit in limits], {})],
         "lrelu": [("LeakyRelu", [], {"alpha": SLOPE})],
         "convert": [],
     }.get(op, [(op.title(), [], {})])
@@ -105,17 +98,17 @@ def with_onnxruntime(op, dtypes, x, y):
     if op == "trunc":
         return None
     steps, nodes, constants = onnx_steps(op, dtypes, x, y), [], []
-    names = ["x", *(f"t{at}" for at in range(len(steps) - 1)), "y"]
-    for at, (operator, extras, attributes) in enumerate(steps):
-        inputs = [names[at]]
+    names = ["x", *(f"t{i}" for i in range(len(steps) - 1)), "y"]
+    for i, (operator, extras, attributes) in enumerate(steps):
+        inputs = [names[i]]
         for extra in extras:
             inputs.append(extra if isinstance(extra, str) else f"c{len(constants)}")
             if not isinstance(extra, str):
                 constants.append(numpy_helper.from_array(np.array(extra), inputs[-1]))
-        nodes.append(helper.make_node(operator, inputs, [names[at + 1]], **attributes))
+        nodes.append(helper.make_node(operator, inputs, [names[i + 1]], **attributes))
     ends = [
-        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(it.dtype), it.shape)]
-        for name, it in (("x", x), ("y", y))
+        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(end.dtype), end.shape)]
+        for name, end in (("x", x), ("y", y))
     ]
     graph = helper.make_graph(nodes, op, *ends, constants)
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])

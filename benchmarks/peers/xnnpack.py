@@ -37,12 +37,10 @@ def parameters(op, dtypes):
     limits = (byte(-128), byte(127)) if byte is c_int8 else (byte(0), byte(255))
     zero_in, scale_in = QUANTIZED_IN.get(source, (0, 0))
     zero, scale = QUANTIZED_OUT.get(result, (0, 0))
+    if op == "convert" and scale:
+        return c_float(scale), byte(zero), *limits
     if op == "convert":
-        return (
-            (c_float(scale), byte(zero), *limits)
-            if scale
-            else (c_float(scale_in), byte(zero_in)) * bool(scale_in)
-        )
+        return (c_float(scale_in), byte(zero_in)) if scale_in else ()
     if op == "lrelu" and scale:
         return c_float(SLOPE), byte(zero_in), c_float(scale_in), byte(zero), c_float(scale), *limits
     if dtypes in BYTE_CLAMP:

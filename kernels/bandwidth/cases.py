@@ -4,14 +4,14 @@ from benchfleet.kernels.case import BadCase, Case, Threads
 from benchfleet.kernels.suite import Cost, Suite
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-LINE = 64
-ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3, "latency": 1}
+LINE = 64  # Bytes in a cache line.
+ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3, "latency": 1}  # For each thread.
 _TRANSFERS = ("upload", "download")  # To a device and from it: one array.
 SIZES = (*(base << power for power in range(18) for base in (1024, 1536)), 256 * MIB, GIB)
 
 
 def array_bytes(case: Case) -> int:
-    """The length of each of a thread's arrays: whole cache lines."""
+    """Return the size of each of a thread's arrays, rounded down to whole cache lines."""
     return case.shape[0] // ARRAYS.get(case.op, 1) // LINE * LINE
 
 

@@ -10,10 +10,10 @@ from benchfleet.kernels.vector.routine import Routine
 from benchfleet.kernels.vector.trace import lanes_of
 from benchfleet.kernels.vector.vec import Vec, opaque
 
-SCALAR = 3.0
-_READ_UNROLL, _STORE_UNROLL = 16, 8  # Vectors in one turn of the loop.
-_SUMS = 4
-_AHEAD = 2048 // F64.size  # Elements by which a prefetch leads.
+SCALAR = 3.0  # What `write` stores, and the triad multiplies by.
+_READ_UNROLL, _STORE_UNROLL = 16, 8  # Vectors in one iteration of the loop.
+_SUMS = 4  # Partial checksums, so that one load's XOR does not wait for the last.
+_PREFETCH_WORDS = 2048 // F64.size  # How far a prefetch runs ahead of the loads.
 
 # What is stored, given the number of lanes and a vector of each input.
 FORMULAS: dict[str, tuple[int, Callable[..., Vec]]] = {
@@ -26,60 +26,60 @@ FORMULAS: dict[str, tuple[int, Callable[..., Vec]]] = {
 def _sweep(
     arrays: list[Pointer], prefetched: int, count: Int, lanes: int, unroll: int
 ) -> Iterator[list[list[Pointer]]]:
-    """An unrolled loop, then one for the rest. Each yields its vectors' places in every array."""
+    """Yield each vector's address in every array, in an unrolled loop and then in its tail."""
     cursors, unrolled = [Cursor(array) for array in arrays], count.round_down(unroll * lanes)
     for start, stop, step in ((Int.of(0), unrolled, unroll * lanes), (unrolled, count, lanes)):
         for _ in loop(start, stop, step):
             for cursor in cursors[:prefetched]:
-                for at in range(0, step, LINE // F64.size):
-                    (cursor.here + _AHEAD + at).prefetch()
-            yield [[cursor.here + at for cursor in cursors] for at in range(0, step, lanes)]
+                for offset in range(0, step, LINE // F64.size):
+                    (cursor.here + _PREFETCH_WORDS + offset).prefetch()
+            yield [[cursor.here + i for cursor in cursors] for i in range(0, step, lanes)]
             for cursor in cursors:
                 cursor.advance(step)
 
 
-def read_routine(form: str) -> Routine:
-    """Folds every word into a checksum, which shows that each was read."""
+def read_routine(variant: str) -> Routine:
+    """Return a sweep that folds every word into a checksum, which shows that each was read."""
 
     def body(repeats: Int, count: Int, source: Int, checksum: Int) -> None:
         words, lanes = Pointer.at(source, U64), lanes_of(F64)
         sums = [Var(Vec.full(0, U64, lanes)) for _ in range(_SUMS)]
         for _ in repeat(repeats):
-            for places in _sweep([words], form == "prefetching", count, lanes, _READ_UNROLL):
+            for places in _sweep([words], variant == "prefetching", count, lanes, _READ_UNROLL):
                 for pair in range(0, len(places), 2):  # AVX-512 folds in two at once.
                     total = sums[pair // 2 % _SUMS]
                     for (place,) in places[pair : pair + 2]:
                         total.value ^= place.load(lanes)
                     total.value = opaque(total.value)
-        for at, total in enumerate(sums):
-            (Pointer.at(checksum, U64) + at * lanes).store(total.value)
+        for i, total in enumerate(sums):
+            (Pointer.at(checksum, U64) + i * lanes).store(total.value)
 
-    return Routine(f"read_{form}", body, narrow=form == "narrow")
+    return Routine(f"read_{variant}", body, narrow=variant == "narrow")
 
 
-def store_routine(op: str, form: str) -> Routine:
-    """`harness.forms_for` has the forms."""
+def store_routine(op: str, variant: str) -> Routine:
+    """Return the sweep for write, copy or triad, in one of `Team.variants`."""
     inputs, formula = FORMULAS[op]
-    write = Pointer.stream if form == "streaming" else Pointer.store
-    prefetched = {"prefetching": inputs + 1, "streaming": inputs}.get(form, 0)
+    write = Pointer.stream if variant == "streaming" else Pointer.store
+    prefetched = {"prefetching": inputs + 1, "streaming": inputs}.get(variant, 0)
 
     def body(repeats: Int, count: Int, result: Int, first: Int, second: Int) -> None:
-        arrays = [Pointer.at(one, F64) for one in (*(first, second)[:inputs], result)]
+        arrays = [Pointer.at(start, F64) for start in (*(first, second)[:inputs], result)]
         lanes = lanes_of(F64)
         for _ in repeat(repeats):
             for places in _sweep(arrays, prefetched, count, lanes, _STORE_UNROLL):
                 for group in (places[:4], places[4:]):
-                    values = [formula(lanes, *(it.load(lanes) for it in one[:-1])) for one in group]
-                    for one, value in zip(group, values, strict=True):
-                        write(one[-1], value)
-        if form == "streaming":
+                    values = [formula(lanes, *(x.load(lanes) for x in xs)) for *xs, _ in group]
+                    for (*_, y), value in zip(group, values, strict=True):
+                        write(y, value)
+        if variant == "streaming":
             drain()
 
-    return Routine(f"{op}_{form}", body, narrow=form == "narrow")
+    return Routine(f"{op}_{variant}", body, narrow=variant == "narrow")
 
 
 def latency_routine() -> Routine:
-    """Each call is one load, whose address the load before it gave."""
+    """Return a pointer chase: each call is one load, whose address the load before it gave."""
 
     def body(repeats: Int, position: Int) -> None:
         cell = Pointer.at(position, U64)

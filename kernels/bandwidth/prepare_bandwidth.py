@@ -10,7 +10,7 @@ from benchfleet.kernels.bandwidth import kernels
 from benchfleet.kernels.bandwidth.cases import ARRAYS, LINE, array_bytes
 from benchfleet.kernels.buffers import Array, address, allocate, chunks
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Team, Workload, Wrong, fastest, forms_for, kernel_for
+from benchfleet.kernels.harness import Team, Workload, WrongResult, fastest, kernel_for
 from benchfleet.kernels.vector.dtypes import F64, U64
 
 T = TypeVar("T")
@@ -28,32 +28,33 @@ def prepare(case: Case, team: Team) -> Workload:
     op, words = case.op, array_bytes(case) // F64.size
     if op == "latency":
         return _prepare_latency(words, team)
-    forms = forms_for(case.shape[0], team.placement)
+    variants = team.variants(case.shape[0])
     buffers = _first_touch(team, partial(_make_arrays, op, words))
     if op == "read":
-        chosen = [kernel_for(kernels.read_routine, form) for form in forms if form != "streaming"]
+        variants = [name for name in variants if name != "streaming"]  # It stores nothing.
+        chosen = [kernel_for(kernels.read_routine, name) for name in variants]
         arguments = [(words, *map(address, arrays)) for arrays in buffers]
     else:  # The routine always takes two inputs, and ignores those that its formula lacks.
-        chosen = [kernel_for(kernels.store_routine, op, form) for form in forms]
+        chosen = [kernel_for(kernels.store_routine, op, name) for name in variants]
         arguments = [(words, *map(address, [arrays[-1], *(arrays * 2)[:2]])) for arrays in buffers]
     samplers = [team.sampler(kernel, arguments, lockstep=False, keep=buffers) for kernel in chosen]
     sample = fastest(samplers)
-    team.each(lambda thread: buffers[thread][-1].fill(0))
+    team.map(lambda thread: buffers[thread][-1].fill(0))
     sample(1)
-    team.each(lambda thread: _check(op, *buffers[thread]))
+    team.map(lambda thread: _check(op, *buffers[thread]))
     return Workload(sample)
 
 
 def _first_touch(team: Team, make: Callable[[int], T]) -> list[T]:
-    """Memory lands on the NUMA node of the thread that first writes it."""
+    """Call `make` on the CPUs whose NUMA node is to hold the memory, as the first write decides."""
     team.pin(team.placement.memory_cpus or team.placement.cpus)
-    made = team.each(make)
+    made = team.map(make)
     team.pin(team.placement.cpus)
     return made
 
 
 def _fill(array: Array, seed: int) -> None:
-    """Whole numbers, which the triad keeps exact. Faster than drawing each one."""
+    """Fill with whole numbers, which the triad keeps exact. One block is drawn, to save time."""
     parts = chunks(array.size)
     block = np.random.default_rng(seed).integers(1, 1 << 40, parts[0].stop).astype(array.dtype)
     for part in parts:
@@ -76,11 +77,11 @@ def _check(op: str, *arrays: Array) -> None:
     *inputs, result = arrays
     if op == "read":
         if np.bitwise_xor.reduce(result) != np.bitwise_xor.reduce(inputs[0]):
-            raise Wrong("the checksum of what was read differs from the buffer's")
+            raise WrongResult("the checksum of what was read differs from the buffer's")
         return
     for part in chunks(result.size):
         if (result[part] != _REFERENCES[op](*(array[part] for array in inputs))).any():
-            raise Wrong(f"a word after number {part.start} differs from the reference")
+            raise WrongResult(f"a word after number {part.start} differs from the reference")
 
 
 def _prepare_latency(words: int, team: Team) -> Workload:
@@ -102,5 +103,5 @@ def _prepare_latency(words: int, team: Team) -> Workload:
     sample = team.sampler(kernel, arguments, lockstep=False, keep=buffers)
     sample(hops)
     if any(position[0] != expected for _, position, expected in buffers):
-        raise Wrong(f"{hops} loads ended on the wrong line")
+        raise WrongResult(f"{hops} loads ended on the wrong line")
     return Workload(sample)

@@ -20,25 +20,26 @@ _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": SOFTW
 
 
 @cache
-def found() -> list[tuple[Adapter, Any]]:
-    """Each with wgpu's own object for it."""
+def list_adapters() -> list[tuple[Adapter, Any]]:
+    """Return this machine's adapters, each with wgpu's handle for it."""
     set_instance_extras(backends=["Vulkan", "Metal"])  # OpenGL would look for a display.
-    return each_once(wgpu.gpu.enumerate_adapters_sync())
+    return deduplicate(wgpu.gpu.enumerate_adapters_sync())
 
 
-def each_once(handles: Sequence[Any]) -> list[tuple[Adapter, Any]]:
-    """Discrete ones first. One card is listed by each of its drivers; two alike, twice by each."""
+def deduplicate(handles: Sequence[Any]) -> list[tuple[Adapter, Any]]:
+    """Return each card once, the discrete first, though wgpu lists it for each of its drivers."""
     pairs = sorted(
-        ((_describe(it), it) for it in handles),
+        ((_describe(handle), handle) for handle in handles),
         key=lambda pair: (pair[0].kind, pair[0].model, pair[0].backend, pair[0].driver),
     )
-    chosen = {it.model: (it.backend, it.driver) for it, _ in reversed(pairs)}
-    return [(it, handle) for it, handle in pairs if chosen[it.model] == (it.backend, it.driver)]
+    # Identical cards share a model, so all the entries of a model's first driver are kept.
+    first = {card.model: (card.backend, card.driver) for card, _ in reversed(pairs)}
+    return [pair for pair in pairs if first[pair[0].model] == (pair[0].backend, pair[0].driver)]
 
 
 def _describe(handle: Any) -> Adapter:
     info = handle.info
-    kind = _KINDS.get(info["adapter_type"], "integrated")  # A virtual GPU, for one.
+    kind = _KINDS.get(info["adapter_type"], "integrated")  # Such as a virtual GPU.
     model = f"{info['vendor_id']:04x}:{info['device_id']:04x}"
     driver = " ".join(filter(None, (info["vendor"], info["description"])))
     limits = {name: handle.limits[name] for name in LIMITS}

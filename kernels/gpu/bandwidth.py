@@ -6,7 +6,7 @@ from benchfleet.kernels.bandwidth.cases import array_bytes
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.gpu import maps
 from benchfleet.kernels.gpu.device import Device, in_batches
-from benchfleet.kernels.harness import Sampler, Wrong, wall_clock
+from benchfleet.kernels.harness import Sampler, WrongResult, wall_clock
 
 _ONE = 0x3F800000  # Counting up from these bits gives normal floats, no two alike.
 
@@ -28,5 +28,5 @@ def prepare(case: Case, device: Device) -> Sampler:
         download()
         sample = in_batches(wall_clock(upload if case.op == "upload" else download))
     if not np.array_equal(sent, received):
-        raise Wrong(f"word {(sent != received).argmax()} did not arrive")
+        raise WrongResult(f"word {(sent != received).argmax()} did not arrive")
     return sample

@@ -24,7 +24,8 @@ Buffer = Any
 _SHADERS = Path(__file__).with_name("shaders")
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _PADDING = 16  # Bytes: the most that one invocation reads at once.
-_SOFTWARE_ROUNDS = 65_535  # After so many, in all of a shader's loops, it silently ends them.
+# The software adapter silently ends a shader's loops after this many iterations in all.
+_LOOP_LIMIT = 65_535
 _BATCH_SECONDS, _MAX_BATCH = 0.01, 2000  # A batch grows until it reaches either.
 
 
@@ -43,9 +44,9 @@ class Device:
         allowed = min(limits["max-buffer-size"], limits["max-storage-buffer-binding-size"])
         self._largest = min(allowed, 1 << 32)  # Shaders index with 32 bits.
 
-    def require_rounds(self, count: int) -> None:
-        if self.adapter.kind == names.SOFTWARE and count >= _SOFTWARE_ROUNDS:
-            raise Unsupported(f"the software adapter ends loops after {_SOFTWARE_ROUNDS} rounds")
+    def require_iterations(self, count: int) -> None:
+        if self.adapter.kind == names.SOFTWARE and count >= _LOOP_LIMIT:
+            raise Unsupported(f"the software adapter ends loops after {_LOOP_LIMIT} iterations")
 
     def allocate(self, size: int, usage: int = _STORAGE) -> Buffer:
         wanted = f"it needs a buffer of {format_bytes(size)}"
@@ -56,12 +57,12 @@ class Device:
         except wgpu.GPUOutOfMemoryError:
             raise Unsupported(f"{wanted}, and {self.adapter.name} is out of memory") from None
 
-    def holding(self, array: Array) -> Buffer:
+    def upload(self, array: Array) -> Buffer:
         self.write(buffer := self.allocate(array.nbytes), array)
         return buffer
 
     def write(self, buffer: Buffer, array: Array) -> None:
-        """It takes effect with the next submission."""
+        """Queue a copy of `array` into `buffer`, which takes effect with the next submission."""
         data = array.reshape(-1).view(np.uint8)
         padded = np.pad(data, (0, -data.size % 4)) if data.size % 4 else data  # To whole words.
         self.handle.queue.write_buffer(buffer, 0, padded)
@@ -81,12 +82,12 @@ class Device:
         return read
 
     def launch(self, shader: str, dispatch: Dispatch, *buffers: Buffer, **text: object) -> Launch:
-        """`text` fills the shader's $names. Sizes are constants, which the driver can fold."""
-        source = "".join((_SHADERS / f"{it}.wgsl").read_text() for it in ("dispatch", shader))
-        code = Template(source).substitute(vars(dispatch), across=dispatch.across, **text)
+        """Compile a shader with `text` for its $names, so that the driver can fold the sizes."""
+        source = "".join((_SHADERS / f"{name}.wgsl").read_text() for name in ("dispatch", shader))
+        code = Template(source).substitute(vars(dispatch), row_groups=dispatch.row_groups, **text)
         stage = {"module": self.handle.create_shader_module(code=code), "entry_point": "main"}
         pipeline = self.handle.create_compute_pipeline(layout="auto", compute=stage)
-        entries = [{"binding": at, "resource": {"buffer": it}} for at, it in enumerate(buffers)]
+        entries = [{"binding": i, "resource": {"buffer": data}} for i, data in enumerate(buffers)]
         layout = pipeline.get_bind_group_layout(0)
         bindings = self.handle.create_bind_group(layout=layout, entries=entries)
         return Launch(pipeline, bindings, dispatch)
@@ -102,21 +103,21 @@ class Device:
         return encoder.finish()
 
     def run(self, *commands: Any) -> float:
-        """Seconds by the wall clock, since Metal's timestamps are unreliable."""
+        """Run commands and return wall-clock seconds, since Metal's timestamps are unreliable."""
         start = time.perf_counter()
         self.handle.queue.submit(commands)
         self.handle.queue.on_submitted_work_done_sync()
         return time.perf_counter() - start
 
     def compute(self, launch: Launch, result: Buffer, into: Array) -> Sampler:
-        """Run it once, and fetch its result. The sampler runs it again."""
+        """Run a launch once, fetch its result, and return a sampler that runs it again."""
         self.run(self.encode(launch))
         self.reader(result, into)()
         return in_batches(lambda count: self.run(self.encode(launch, count)))
 
 
 def in_batches(sample: Sampler) -> Sampler:
-    """Submitting and waiting take a fraction of a millisecond, which a long batch makes small."""
+    """Return a sampler whose batches dwarf the fraction of a millisecond that submitting takes."""
     min_count = 1
 
     def batched(repeats: int) -> float:
@@ -133,5 +134,5 @@ def in_batches(sample: Sampler) -> Sampler:
 
 @cache
 def open_device(member: str) -> Device:
-    found = adapters.found()
-    return Device(*found[names.index_of(member, [adapter for adapter, _ in found])])
+    found = adapters.list_adapters()
+    return Device(*found[names.adapter_index(member, [adapter for adapter, _ in found])])

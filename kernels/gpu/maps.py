@@ -9,7 +9,7 @@ from benchfleet.kernels.case import Case
 from benchfleet.kernels.elementwise import Reference
 from benchfleet.kernels.gpu import geometry
 from benchfleet.kernels.gpu.device import Device
-from benchfleet.kernels.harness import Sampler, Wrong
+from benchfleet.kernels.harness import Sampler, WrongResult
 from benchfleet.kernels.quantize import prepare_quantize as quantize
 from benchfleet.kernels.quantize.cases import BYTES
 from benchfleet.kernels.suite import element_types
@@ -49,7 +49,7 @@ _PACKETS = {
     "u8-f32": (4, "u32", "vec4f", "f(from_bytes(packet))"),
 }
 # Absolute and relative error in f32, where WGSL promises less than the CPU's bound.
-LOOSER = {
+WGSL_BOUNDS = {
     "sqr": (0, EPS),  # A product may be rounded either way.
     "sqrt": (0, 4.5 * EPS),
     "tanh": (1e-5, 1e-5),
@@ -63,27 +63,27 @@ _PERIOD = 65_537  # The input repeats, so that the reference need not run on all
 def apply(device: Device, op: str, dtypes: str, inputs: Array, outputs: Array) -> Sampler:
     count, source, result, step = _PACKETS[dtypes]
     dispatch = geometry.elementwise([-(-inputs.size // count)], device.limits)
-    x, y = device.holding(inputs), device.allocate(outputs.nbytes)
+    x, y = device.upload(inputs), device.allocate(outputs.nbytes)
     text = {"source": source, "result": result, "step": step, "formula": FORMULAS[op]}
     return device.compute(device.launch("map", dispatch, x, y, **text), y, outputs)
 
 
 def _reference(case: Case) -> Reference:
-    """WGSL may flush a subnormal result to zero."""
+    """Return the CPU's reference with WGSL's bounds, which let a subnormal result flush to zero."""
     if case.suite == "quantize":
         plain = quantize.REFERENCES[case.op]
     else:
         plain = references.reference(case.op, str(case.dtype))
     if plain.off_by_one:
         return plain
-    absolute, relative = LOOSER.get(case.op, (0, 0))
+    absolute, relative = WGSL_BOUNDS.get(case.op, (0, 0))
     tiny = float(np.finfo(element_types(case)[1].numpy).tiny)
     absolute, relative = max(absolute, plain.absolute, tiny), max(relative, plain.relative)
     return replace(plain, absolute=absolute, relative=relative)
 
 
 def _defined(inputs: Array, reference: Reference) -> Array:
-    """WGSL leaves open what NaN, an infinity, an overflow or a subnormal input gives."""
+    """Drop the inputs whose result WGSL leaves open: NaN, infinite, subnormal or overflowing."""
     kind = np.finfo(inputs.dtype)
     with np.errstate(all="ignore"):
         normal = np.isfinite(inputs) & ((inputs == 0) | (np.abs(inputs) >= kind.tiny))
@@ -106,5 +106,5 @@ def prepare(case: Case, device: Device) -> Sampler:
     reference.check(inputs[:_PERIOD], outputs[:_PERIOD])
     bits = outputs.view(f"u{result.size}")
     if not np.array_equal(bits[_PERIOD:], bits[:-_PERIOD]):
-        raise Wrong("the same input gave different results at different places")
+        raise WrongResult("the same input gave different results at different places")
     return sample

@@ -8,11 +8,11 @@ from itertools import combinations
 
 from benchfleet.kernels.vector.target import Unsupported
 
-CPU, EVERY, SOFTWARE = "cpu", "all", "software"
+CPU, ALL_DEVICES, SOFTWARE = "cpu", "all", "software"
 SHARE_OF = "share of "  # Before a member's name, among a result's counters.
 
 _MEMBER = re.compile(r"cpu|(gpu|software)([2-9]|[1-9][0-9])?")
-_ALL_SUBSETS = 3  # With more GPUs than that, there are too many sets to time them all.
+_MAX_FOR_ALL_SETS = 3  # With more GPUs than this, there are too many sets to time them all.
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,20 @@ class Adapter:
 
     @property
     def key(self) -> str:
-        """Stored results hang on it. Mesa puts its own version in brackets after the name."""
+        """Return the id that results are stored under, without Mesa's version after the name."""
         identity = f"{self.name.partition(' (')[0]} {self.model}"
         return sha256(identity.encode()).hexdigest()[:12]
 
 
-def normal_form(text: str) -> str | None:
-    """With its members in order. None if it is no set of devices."""
+def normalize_devices(text: str) -> str | None:
+    """Return a set of devices with its members in order, or None if `text` is not one."""
     members = text.split("+")
     if len(set(members)) < len(members) or not all(map(_MEMBER.fullmatch, members)):
-        return text if text == EVERY else None
-    return "+".join(sorted(members, key=_kind_and_place))
+        return text if text == ALL_DEVICES else None
+    return "+".join(sorted(members, key=_kind_and_number))
 
 
-def _kind_and_place(member: str) -> tuple[str, int]:
+def _kind_and_number(member: str) -> tuple[str, int]:
     kind = member.rstrip("0123456789")
     return kind, int(member.removeprefix(kind) or 1) - 1
 
@@ -48,26 +48,26 @@ def gpu_names(count: int) -> list[str]:
     return ["gpu", *(f"gpu{number}" for number in range(2, count + 1))]
 
 
-def sets_of(count: int) -> list[str]:
-    """Of so many GPUs, each without the CPU and with it."""
+def device_sets(count: int) -> list[str]:
+    """Return the sets of `count` GPUs that are timed, each without the CPU and with it."""
     gpus = gpu_names(count)
     chosen: list[str] = []
     for size in range(1, len(gpus) + 1):
-        every_subset = size == 1 or count <= _ALL_SUBSETS
+        every_subset = size == 1 or count <= _MAX_FOR_ALL_SETS
         chosen += map("+".join, combinations(gpus, size) if every_subset else [gpus[:size]])
-    return [*chosen, *(f"{CPU}+{it}" for it in chosen)]
+    return [*chosen, *(f"{CPU}+{devices}" for devices in chosen)]
 
 
-def index_of(member: str, adapters: Sequence[Adapter]) -> int:
-    """`software2` and so on are more logical devices on the one software adapter."""
-    kind, place = _kind_and_place(member)
-    own = [at for at, it in enumerate(adapters) if (it.kind == SOFTWARE) == (kind == SOFTWARE)]
-    if not own:
+def adapter_index(member: str, adapters: Sequence[Adapter]) -> int:
+    """Return the index of a device's adapter. `software2` and so on share the software adapter."""
+    kind, number = _kind_and_number(member)
+    found = [i for i, card in enumerate(adapters) if (card.kind == SOFTWARE) == (kind == SOFTWARE)]
+    if not found:
         raise Unsupported(f"this node has no {'software adapter' if kind == SOFTWARE else 'GPU'}")
-    if kind != SOFTWARE and place >= len(own):
-        raise Unsupported(f"this node has no {member}: it has {'+'.join(gpu_names(len(own)))}")
-    return own[0 if kind == SOFTWARE else place]
+    if kind != SOFTWARE and number >= len(found):
+        raise Unsupported(f"this node has no {member}: it has {'+'.join(gpu_names(len(found)))}")
+    return found[0 if kind == SOFTWARE else number]
 
 
 def adapters_in(device: str, adapters: Sequence[Adapter]) -> list[Adapter]:
-    return [adapters[index_of(it, adapters)] for it in device.split("+") if it != CPU]
+    return [adapters[adapter_index(name, adapters)] for name in device.split("+") if name != CPU]

@@ -13,7 +13,7 @@ from benchfleet.kernels.gpu.names import CPU
 from benchfleet.kernels.harness import Placement, Team, Workload, allow_cpus
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
-from benchfleet.kernels.matmul.prepare_matmul import multiplier
+from benchfleet.kernels.matmul.prepare_matmul import gemm_sampler
 from benchfleet.kernels.vector.dtypes import F32
 from benchfleet.kernels.vector.target import Target
 
@@ -22,24 +22,24 @@ _SUITES = {"bandwidth": bandwidth, "unary": maps, "quantize": maps, "tensor": te
 
 @contextmanager
 def prepared(case: Case, placement: Placement) -> Iterator[Workload]:
-    """A driver's threads, and those that feed a device, may use any of the placement's CPUs."""
+    """Prepare and check a case. The threads that drive a device may use any placement CPU."""
     names, unpin = case.settings.device.split("+"), partial(allow_cpus, placement.cpus)
     unpin()
     devices = {name: open_device(name) for name in names if name != CPU}
     if case.suite in _SUITES:
         yield Workload(_SUITES[case.suite].prepare(case, *devices.values()))
         return
-    own = placement if CPU in names else replace(placement, cpus=placement.cpus[:1])
-    with closing(Team(own)) as team, ThreadPoolExecutor(len(names), initializer=unpin) as feeders:
+    host = placement if CPU in names else replace(placement, cpus=placement.cpus[:1])
+    with closing(Team(host)) as team, ThreadPoolExecutor(len(names), initializer=unpin) as pool:
         operands = Operands.of(case, team)
         members: dict[str, split.Member] = {}
         if CPU in names:
-            members[CPU] = partial(multiplier, Layout.best(Target.of_process(), F32), team=team)
+            members[CPU] = partial(gemm_sampler, Layout.best(Target.of_process(), F32), team=team)
         else:
             unpin()
         if case.op == "batched":
-            members |= {name: partial(gemm.with_transfers, it) for name, it in devices.items()}
-            yield split.prepare(operands, members, feeders)
+            members |= {name: partial(gemm.with_transfers, gpu) for name, gpu in devices.items()}
+            yield split.prepare(operands, members, pool)
             return
         if case.op == "torch":
             sample = pytorch.product(pytorch.device_of(*names), operands)

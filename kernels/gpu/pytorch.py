@@ -13,19 +13,19 @@ from benchfleet.kernels.vector.target import Unsupported
 
 
 def device_of(member: str) -> Any:
-    """Neither library says which of two cards alike is which, so they are taken in order."""
+    """Return PyTorch's device for one of ours. Identical cards can only be matched in order."""
     if find_spec("torch") is None:
         raise Unsupported("torch is not installed")
     import torch
 
-    known = [adapter for adapter, _ in adapters.found()]
-    own = known[at := names.index_of(member, known)]
-    if own.backend == "Metal" and torch.backends.mps.is_available():
+    known = [adapter for adapter, _ in adapters.list_adapters()]
+    ours = known[index := names.adapter_index(member, known)]
+    if ours.backend == "Metal" and torch.backends.mps.is_available():
         return torch.device("mps")
     cards = range(torch.cuda.device_count())
-    alike = [card for card in cards if torch.cuda.get_device_name(card) == own.name]
-    if (place := known[:at].count(own)) >= len(alike):
-        raise Unsupported(f"this PyTorch has neither CUDA nor MPS for {own.name}")
+    alike = [card for card in cards if torch.cuda.get_device_name(card) == ours.name]
+    if (place := known[:index].count(ours)) >= len(alike):
+        raise Unsupported(f"this PyTorch has neither CUDA nor MPS for {ours.name}")
     torch.cuda.set_device(alike[place])
     return torch.device("cuda", alike[place])
 
@@ -50,6 +50,6 @@ def product(device: Any, operands: Operands) -> Sampler:
     import torch
 
     torch.set_float32_matmul_precision("highest")  # No TF32.
-    a, b, c = (torch.from_numpy(it).to(device) for it in (operands.a, operands.b, operands.c))
+    a, b, c = (torch.from_numpy(host).to(device) for host in (operands.a, operands.b, operands.c))
     operands.c[:] = torch.mm(a, b, out=c).cpu().numpy()
     return sampler(device, lambda: torch.mm(a, b, out=c))

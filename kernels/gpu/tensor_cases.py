@@ -9,10 +9,10 @@ _SHAPES = [(4096, 4096, 1), (64, 512, 512)]  # Along the last axis, and along a 
 
 
 def _cost(case: Case, threads: int) -> Cost:
-    """`add` and `mul` take a second operand that lacks the axis, as `sum`'s result does."""
+    """Count the bytes moved. The second operand of `add` and `mul` lacks the axis, like a sum."""
     whole, reduced = prod(case.shape), case.shape[0] * case.shape[2]
     moved = 4 * {"sum": whole + reduced, "softmax": 2 * whole}.get(case.op, 2 * whole + reduced)
-    checking = 32 * whole // case.shape[0]
+    checking = 32 * whole // case.shape[0]  # Four f64 copies of one outer slice.
     return Cost({"elements/s": whole, "bytes/s": moved}, moved, moved + checking)
 
 

@@ -20,7 +20,7 @@ def result_type(dtype: DType) -> DType:
 
 
 def dimensions(case: Case) -> tuple[int, int, int]:
-    """(m, n, k). A batch against one right-hand matrix is one taller product."""
+    """Return (m, n, k). A batch against one right-hand matrix is one taller product."""
     batch, m, k, n = (1, *case.shape)[-4:]
     return batch * m, n, k
 
@@ -32,7 +32,8 @@ def _cost(case: Case, threads: int) -> Cost:
         return Cost({unit: 2 * PEAK_PRODUCTS * threads}, footprint=0, memory=0)
     m, n, k = dimensions(case)
     touched = (m * k + k * n) * dtype.size + m * n * result_type(dtype).size
-    return Cost({unit: 2 * m * n * k}, touched, memory=touched + 8 * k * n + 4 * m * n)
+    scratch = 8 * k * n + 4 * m * n  # B in f64 for the reference, and C in f32 for an f16 product.
+    return Cost({unit: 2 * m * n * k}, touched, memory=touched + scratch)
 
 
 def _check_shape(case: Case) -> None:

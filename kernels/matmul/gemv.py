@@ -10,7 +10,7 @@ from benchfleet.kernels.vector.routine import Routine
 from benchfleet.kernels.vector.trace import target
 from benchfleet.kernels.vector.vec import Vec
 
-_ROWS = 8  # At once: enough independent totals to hide the multiply-add's latency.
+_ROWS = 8  # Rows at once: enough independent totals to hide the multiply-add's latency.
 
 
 def _sum_lanes(x: Vec) -> Vec:
@@ -29,14 +29,14 @@ def gemv_routine(dtype: DType) -> Routine:
         def dots(i: Int, rows: int) -> None:
             totals = [Var(Vec.full(0, product.total)) for _ in range(rows)]
 
-            def step(at: Int, count: Int | None) -> None:
-                right = widen((b + at).load(product.lanes, count), product.operand)
+            def step(p: Int, count: Int | None) -> None:
+                right = widen((b + p).load(product.lanes, count), product.operand)
                 for row, total in enumerate(totals):
-                    left = (a + (i + row) * k + at).load(product.lanes, count)
+                    left = (a + (i + row) * k + p).load(product.lanes, count)
                     total.value = product.add(total.value, widen(left, product.operand), right)
 
-            for at in loop(0, whole, product.lanes):
-                step(at, None)
+            for p in loop(0, whole, product.lanes):
+                step(p, None)
             with when(whole < k):
                 step(whole, k - whole)
             for row, total in enumerate(totals):

@@ -6,12 +6,12 @@ from benchfleet.kernels.vector.dtypes import DType
 from benchfleet.kernels.vector.product import Product
 from benchfleet.kernels.vector.target import Target
 
-_STEPS = 4  # In one turn of the inner loop.
+_STEPS = 4  # Steps along k in one iteration of the inner loop, at least.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """C is cut into tiles that live in registers, and B into panels as wide as a tile.
+    """A layout cuts C into tiles that live in registers, and B into panels as wide as a tile.
 
     A packed panel holds, for each step along k, `width` right-hand operands. With a biased
     product, one more row follows: what each column's total starts from, to cancel the bias.
@@ -30,17 +30,17 @@ class Layout:
 
     @property
     def height(self) -> int:
-        """Left operands in a tile."""
+        """Return the number of left operands in a tile."""
         return self.product.tile(self.target)[0]
 
     @property
     def width(self) -> int:
-        """Right operands in a tile."""
+        """Return the number of right operands in a tile."""
         return self.product.tile(self.target)[1]
 
     @property
     def columns(self) -> int:
-        """The columns of C that one right operand feeds."""
+        """Return the number of columns of C that one right operand feeds."""
         return self.product.columns(self.target)
 
     @property
@@ -52,16 +52,15 @@ class Layout:
         return self.width * self.columns
 
     @property
-    def turn(self) -> int:
-        """The values of k in one turn of the inner loop. Packing pads k to a multiple."""
+    def k_unroll(self) -> int:
+        """Return how far one iteration of the inner loop advances k. Packing pads to a multiple."""
         return self.product.depth * max(_STEPS, self.product.steps_per_load(self.target))
 
     @property
-    def a_as_is(self) -> bool:
-        """Whether tiles can read A unpacked."""
+    def reads_a_unpacked(self) -> bool:
         product = self.product
         return product.operand == self.dtype and product.rows == 1 and not product.biased
 
     @property
-    def b_as_is(self) -> bool:
+    def reads_b_unpacked(self) -> bool:
         return self.product.operand == self.dtype and self.product.depth == 1

@@ -17,7 +17,7 @@ from benchfleet.kernels.harness import Sampler, Team, Workload, wall_clock
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.vector.target import Unsupported
 
-_ONNX_INT8, _ONNX_INT32 = 3, 6
+_ONNX_INT8, _ONNX_INT32 = 3, 6  # Values of ONNX's TensorProto.DataType.
 
 
 def prepare(case: Case, team: Team) -> Workload:
@@ -80,7 +80,7 @@ def _onnxruntime(operands: Operands, team: Team) -> Sampler:
 
 
 def _matmul_model() -> bytes:
-    """An ONNX model of one MatMulInteger node, encoded here so that `onnx` is not needed."""
+    """Return an ONNX model of one MatMulInteger node, encoded here so that `onnx` is not needed."""
 
     def field(number: int, value: bytes | int) -> bytes:  # Protobuf; every length is under 128.
         if isinstance(value, int):

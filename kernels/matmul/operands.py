@@ -6,13 +6,13 @@ import numpy as np
 
 from benchfleet.kernels.buffers import Array, allocate, chunks, fill_uniform
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Team, Wrong
+from benchfleet.kernels.harness import Team, WrongResult
 from benchfleet.kernels.matmul.cases import dimensions, result_type
 from benchfleet.kernels.vector.dtypes import DTYPES
 
 # The error allowed, as a share of the largest element of the reference.
 TOLERANCE = {"float32": 1e-5, "float64": 1e-13, "float16": 1e-3, "int32": 0}
-_REFERENCE_ELEMENTS = 1 << 20  # At a time.
+_REFERENCE_ELEMENTS = 1 << 20  # The reference is computed this many elements at a time.
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,15 @@ class Operands:
         a, b, c = allocate((dtype, (m, k)), (dtype, (k, n)), (result_type(dtype), (m, n)))
 
         def fill(thread: int) -> None:
-            fill_uniform(a[team.share(m, thread, 1)], -1, 1, seed=2 * thread)
-            fill_uniform(b[team.share(k, thread, 1)], -1, 1, seed=2 * thread + 1)
-            c[team.share(m, thread, 1)] = 12345  # A kernel must overwrite C, not add to it.
+            fill_uniform(a[team.part(m, thread, 1)], -1, 1, seed=2 * thread)
+            fill_uniform(b[team.part(k, thread, 1)], -1, 1, seed=2 * thread + 1)
+            c[team.part(m, thread, 1)] = 12345  # A kernel must overwrite C, not add to it.
 
-        team.each(fill)
+        team.map(fill)
         return cls(a, b, c)
 
     def check(self) -> None:
-        """Against BLAS in float64, which is exact for s8. One row is also checked without BLAS."""
+        """Check C against BLAS in float64, which is exact for s8, and one row without BLAS."""
         b = self.b.astype(np.float64)
         plain = np.einsum("k,kn->n", self.a[-1].astype(np.float64), b)
         errors, largest = [np.abs(self.c[-1] - plain).max()], 0.0
@@ -45,4 +45,4 @@ class Operands:
             errors.append(np.abs(self.c[rows] - expected).max())
         worst, allowed = np.max(errors), TOLERANCE[self.c.dtype.name] * largest
         if not worst <= allowed:
-            raise Wrong(f"an element is off by {worst:.3g}; {allowed:.3g} is allowed")
+            raise WrongResult(f"an element is off by {worst:.3g}; {allowed:.3g} is allowed")

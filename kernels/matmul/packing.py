@@ -10,19 +10,23 @@ from benchfleet.kernels.vector.trace import lanes_of
 from benchfleet.kernels.vector.vec import Vec, join
 
 _BIAS = -128  # As an unsigned byte, 128.
-_ROWS_AHEAD = 4
+_ROWS_AHEAD = 4  # How far the prefetch of B runs ahead of the packing.
 
 
 def _interleave(rows: list[Vec], run: int) -> Vec:
-    """`run` elements of each row in turn."""
+    """Interleave the rows, taking `run` elements of each in turn."""
     count = rows[0].lanes
     run = min(run, count)
-    starts = (row * count + at for at in range(0, count, run) for row in range(len(rows)))
+    starts = (row * count + i for i in range(0, count, run) for row in range(len(rows)))
     return join(rows).shuffle(start + offset for start in starts for offset in range(run))
 
 
+def _padded(layout: Layout, depth: Int) -> Int:
+    return (depth + (layout.k_unroll - 1)).round_down(layout.k_unroll)
+
+
 def pack_a_routine(layout: Layout) -> Routine:
-    """Convert rows of A, and pad them with zeros. `stride` is a packed row's length."""
+    """Return a routine that converts rows of A, padded with zeros, `stride` elements apart."""
     product = layout.product
 
     def body(rows: Int, depth: Int, source: Int, lda: Int, packed: Int, stride: Int) -> None:
@@ -42,44 +46,44 @@ def pack_a_routine(layout: Layout) -> Routine:
         for i in loop(0, rows, product.rows):
             for k in loop(0, whole, lanes):
                 copy(i, k, None)
-            for k in loop(whole, (depth + (layout.turn - 1)).round_down(layout.turn), lanes):
+            for k in loop(whole, _padded(layout, depth), lanes):
                 copy(i, k, depth - k)
 
     return Routine(f"pack_a_{layout}", body)
 
 
 def pack_b_routine(layout: Layout) -> Routine:
-    """Cut rows of B into panels, `stride` elements apart, padded with zeros."""
-    product, across = layout.product, layout.tile_columns
+    """Return a routine that cuts B into panels, `stride` elements apart, padded with zeros."""
+    product, nr = layout.product, layout.tile_columns
 
     def body(depth: Int, columns: Int, source: Int, ldb: Int, packed: Int, stride: Int) -> None:
         b, out = Pointer.at(source, layout.dtype), Pointer.at(packed, product.operand)
-        lanes = min(across, max(layout.columns, lanes_of(product.operand)))
-        padded = (depth + (layout.turn - 1)).round_down(layout.turn)
+        lanes = min(nr, max(layout.columns, lanes_of(product.operand)))
+        padded = _padded(layout, depth)
 
-        def copy(k: Int, panel: Int, at: Int | int, ragged: bool) -> None:
-            j, rows = panel * across + at, []
+        def copy(k: Int, panel: Int, offset: Int | int, ragged: bool) -> None:
+            j, rows = panel * nr + offset, []
             for row in range(product.depth):
                 # Past the last row, the count is not positive.
                 count = (columns - j).at_most((depth - k - row) * lanes) if ragged else None
                 rows.append(widen((b + (k + row) * ldb + j).load(lanes, count), product.operand))
-            place = out + panel * stride + k * across + Int.of(at) * product.depth
+            place = out + panel * stride + k * nr + Int.of(offset) * product.depth
             place.store(_interleave(rows, 1))
 
-        whole_panels, panels = columns // across, (columns + (across - 1)) // across
+        whole_panels, panels = columns // nr, (columns + (nr - 1)) // nr
         whole_depth = depth.round_down(product.depth)
         for k in loop(0, whole_depth, product.depth):
             for panel in loop(0, whole_panels):
                 for row in range(product.depth):
-                    ahead = b + (k + row + _ROWS_AHEAD) * ldb + panel * across
-                    for at in range(0, across, LINE // layout.dtype.size):
-                        (ahead + at).prefetch(2)
-                for at in range(0, across, lanes):
-                    copy(k, panel, at, ragged=False)
+                    ahead = b + (k + row + _ROWS_AHEAD) * ldb + panel * nr
+                    for offset in range(0, nr, LINE // layout.dtype.size):
+                        (ahead + offset).prefetch(2)
+                for offset in range(0, nr, lanes):
+                    copy(k, panel, offset, ragged=False)
         for panel in loop(0, panels):
             first_missing = whole_depth * (whole_panels - panel).at_most(1)
             for k in loop(first_missing, padded, product.depth):
-                for column in loop(0, across, lanes):
+                for column in loop(0, nr, lanes):
                     copy(k, panel, column, ragged=True)
             if product.biased:
                 _append_corrections(layout, out + panel * stride, padded)
@@ -92,16 +96,16 @@ def _append_corrections(layout: Layout, panel: Pointer, depth: Int) -> None:
     bias = Vec.full(_BIAS, product.operand, product.lanes)
     totals = [Var(Vec.full(0, product.total)) for _ in range(layout.width)]
     for k in loop(0, depth, product.depth):
-        for at, total in enumerate(totals):
-            right = (panel + k * layout.tile_columns + at * product.lanes).load(product.lanes)
+        for i, total in enumerate(totals):
+            right = (panel + k * layout.tile_columns + i * product.lanes).load(product.lanes)
             total.value = product.add(total.value, bias, right)
-    for at, total in enumerate(totals):
-        place = panel + depth * layout.tile_columns + at * product.lanes
+    for i, total in enumerate(totals):
+        place = panel + depth * layout.tile_columns + i * product.lanes
         place.view(product.total).store(0 - total.value)
 
 
 def narrow_routine() -> Routine:
-    """Round a contiguous f32 block into C."""
+    """Return a routine that rounds a contiguous f32 block into C."""
 
     def body(rows: Int, columns: Int, source: Int, result: Int, ldc: Int) -> None:
         lanes = lanes_of(F32)

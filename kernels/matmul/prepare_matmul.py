@@ -1,19 +1,11 @@
 """Prepares and checks the matmul cases."""
 
-from benchfleet.kernels.buffers import Array, address, allocate
+from benchfleet.kernels.buffers import address, allocate
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import (
-    Arguments,
-    Sampler,
-    Team,
-    Workload,
-    Wrong,
-    even_part,
-    kernel_for,
-)
+from benchfleet.kernels.harness import Sampler, Team, Workload, WrongResult, even_part, kernel_for
 from benchfleet.kernels.matmul import libraries
 from benchfleet.kernels.matmul.cases import LIBRARIES, PEAK_PRODUCTS
-from benchfleet.kernels.matmul.gemm import gemm_kernel, plan_call
+from benchfleet.kernels.matmul.gemm import Plan, gemm_kernel, plan_call
 from benchfleet.kernels.matmul.gemv import gemv_routine
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
@@ -31,51 +23,52 @@ def prepare(case: Case, team: Team) -> Workload:
     if case.op == "peak":
         return _prepare_peak(layout, team)
     operands = Operands.of(case, team)
-    sample = multiplier(layout, operands, team)
+    sample = gemm_sampler(layout, operands, team)
     sample(1)
     operands.check()
     return Workload(sample)
 
 
-def multiplier(layout: Layout, operands: Operands, team: Team) -> Sampler:
-    """Give each thread a rectangle of C. They share nothing that they write."""
+def gemm_sampler(layout: Layout, operands: Operands, team: Team) -> Sampler:
+    """Return a sampler in which each thread writes a rectangle of C of its own."""
     a, b, c = operands.a, operands.b, operands.c
     m, n = c.shape
     if n == 1:
-        parts = [team.share(m, thread, 16) for thread in range(team.size)]
-        arguments = [(*a[it].shape, address(a[it]), address(b), address(c[it])) for it in parts]
+        cuts = (team.part(m, thread, 16) for thread in range(team.size))  # 16: a cache line of f32.
+        parts = [(a[rows], c[rows]) for rows in cuts]
+        arguments = [(*left.shape, address(left), address(b), address(out)) for left, out in parts]
         kernel = kernel_for(gemv_routine, layout.dtype)
         return team.sampler(kernel, arguments, lockstep=True, keep=operands)
     down, across = _grid(layout, m, n, team.size)
 
-    def plan(thread: int) -> tuple[Arguments, list[Array]]:
-        rows = even_part(m, thread // across, down, 2)
+    def plan(thread: int) -> Plan:
+        rows = even_part(m, thread // across, down, 2)  # A left operand may hold two rows.
         columns = even_part(n, thread % across, across, layout.tile_columns)
         return plan_call(layout, a[rows], b[:, columns], c[rows, columns], team.placement.l2_bytes)
 
-    calls = team.each(plan)
+    calls = team.map(plan)
     planned = [thread_arguments for thread_arguments, _ in calls]
     return team.sampler(gemm_kernel(layout), planned, lockstep=True, keep=(operands, calls))
 
 
 def _grid(layout: Layout, m: int, n: int, threads: int) -> tuple[int, int]:
-    """Threads down and across C, such that the busiest has least to compute and pack."""
+    """Return the threads down and across C that leave the busiest least to compute and pack."""
 
     def cost(across: int) -> float:
         rows = -(-m // (threads // across))
         columns = -(-n // (across * layout.tile_columns)) * layout.tile_columns
         return rows * columns + 32 * columns + 16 * rows  # Packing, in multiply-adds' worth.
 
-    across = min((one for one in range(1, threads + 1) if threads % one == 0), key=cost)
+    across = min((count for count in range(1, threads + 1) if threads % count == 0), key=cost)
     return threads // across, across
 
 
 def _prepare_peak(layout: Layout, team: Team) -> Workload:
-    totals = team.each(lambda _: allocate((layout.product.total, _PEAK_TOTALS))[0])
-    arguments = [(address(own),) for own in totals]
+    totals = team.map(lambda _: allocate((layout.product.total, _PEAK_TOTALS))[0])
+    arguments = [(address(array),) for array in totals]
     sample = team.sampler(kernel_for(peak_routine, layout), arguments, lockstep=False, keep=totals)
     sample(1)
-    for own in totals:  # Every product is 1·1.
-        if own.sum() != PEAK_PRODUCTS:
-            raise Wrong(f"{own.sum():.0f} multiply-adds were done, not {PEAK_PRODUCTS}")
+    for array in totals:  # Every product is 1·1.
+        if array.sum() != PEAK_PRODUCTS:
+            raise WrongResult(f"{array.sum():.0f} multiply-adds were done, not {PEAK_PRODUCTS}")
     return Workload(sample)

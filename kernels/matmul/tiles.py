@@ -13,7 +13,7 @@ from benchfleet.kernels.vector.vec import Vec, opaque
 
 @dataclass(frozen=True)
 class _Block:
-    """What all tiles of a block share. Strides are in elements, for each row or value of k."""
+    """A block holds what its tiles share. Strides are in elements, for each row or value of k."""
 
     layout: Layout
     depth: Int
@@ -23,23 +23,22 @@ class _Block:
     accumulate: Int
 
     def multiply(self, height: int, width: int, a: Pointer, b: Pointer) -> list[list[Vec]]:
-        """A tile's totals, for each left operand and right operand."""
+        """Return a tile's totals, for each left operand and right operand."""
         product, layout = self.layout.product, self.layout
         zero = Vec.full(0, product.total)
         corrections = (b + self.depth * self.ldb).view(product.total)
         starts = [
-            (corrections + at * zero.lanes).load() if product.biased else zero
-            for at in range(width)
+            (corrections + j * zero.lanes).load() if product.biased else zero for j in range(width)
         ]
         totals = [[Var(start) for start in starts] for _ in range(height)]
         per_load = product.steps_per_load(layout.target)
         panel = Cursor(b)
         strips = [Cursor(a + self.lda * (row * product.rows)) for row in range(height)]
-        for _ in loop(0, self.depth, layout.turn):
+        for _ in loop(0, self.depth, layout.k_unroll):
             lefts: dict[int, list[Vec]] = {}
-            for step in range(layout.turn // product.depth):
+            for step in range(layout.k_unroll // product.depth):
                 here = panel.here
-                rights = [(here + at * product.lanes).load(product.lanes) for at in range(width)]
+                rights = [(here + j * product.lanes).load(product.lanes) for j in range(width)]
                 for row in range(height):
                     if step % per_load == 0:
                         offset = step * product.depth * product.rows
@@ -49,7 +48,7 @@ class _Block:
                         total.value = opaque(added)  # Reordered, these would run out of registers.
                 panel.advance(self.ldb * product.depth)
             for strip in strips:
-                strip.advance(layout.turn * product.rows)
+                strip.advance(layout.k_unroll * product.rows)
         return [[total.value for total in row] for row in totals]
 
     def tile(
@@ -64,16 +63,16 @@ class _Block:
         """Compute one tile of C. `rows` remain in C; `count` columns, if they may be too few."""
         product = self.layout.product
         for row in range(shape[0] * product.rows):
-            for at in range(0, shape[1] * self.layout.columns, LINE // product.total.size):
-                (c + self.ldc * row + at).prefetch(2)
+            for j in range(0, shape[1] * self.layout.columns, LINE // product.total.size):
+                (c + self.ldc * row + j).prefetch(2)
         results = product.as_rows(self.multiply(*shape, a, b))
         places = [
-            (row, c + self.ldc * row + at * vector.lanes, Var(vector))
+            (row, c + self.ldc * row + j * vector.lanes, Var(vector))
             for row, vectors in enumerate(results)
-            for at, vector in enumerate(vectors)
+            for j, vector in enumerate(vectors)
         ]
         # With two rows to an operand, the last row of the last tile may lie outside C.
-        sure = len(results) - product.rows + 1
+        inside = len(results) - product.rows + 1
 
         def write(chosen: list[tuple[int, Pointer, Var]]) -> None:
             with when(self.accumulate > 0):
@@ -82,15 +81,15 @@ class _Block:
             for _, place, result in chosen:
                 place.store(result.value, count)
 
-        write([one for one in places if one[0] < sure])
-        if sure < len(results):
-            with when(rows > sure):
-                write([one for one in places if one[0] >= sure])
+        write([entry for entry in places if entry[0] < inside])
+        if inside < len(results):
+            with when(rows > inside):
+                write([entry for entry in places if entry[0] >= inside])
 
 
 def block_routine(layout: Layout) -> Routine:
-    """C = A·B, or C += A·B, for a block of B that stays in L2. `depth` is a multiple of a turn."""
-    product, across = layout.product, layout.tile_columns
+    """Return C = A·B, or C += A·B, for a block of B in L2. `depth` is a multiple of `k_unroll`."""
+    product, nr = layout.product, layout.tile_columns
     heights = [layout.height, *(height for height in (4, 2, 1) if height < layout.height)]
     narrowest = product.rows  # Right operands that make one register of a row of C.
 
@@ -108,18 +107,18 @@ def block_routine(layout: Layout) -> Routine:
         accumulate: Int,
     ) -> None:
         block = _Block(layout, depth, lda, ldb, ldc, accumulate)
-        b, panels = Pointer.at(b_address, product.operand), n // across
-        edge, last = panels * across, b + panels * panel_stride
+        b, panels = Pointer.at(b_address, product.operand), n // nr
+        edge, last = panels * nr, b + panels * panel_stride
 
         def strip(height: int, i: Int) -> None:
             a = Pointer.at(a_address, product.operand) + i * lda
             c = Pointer.at(c_address, product.total) + i * ldc
             for panel in loop(0, panels):
                 full = (height, layout.width)
-                block.tile(full, a, b + panel * panel_stride, c + panel * across, m - i, None)
+                block.tile(full, a, b + panel * panel_stride, c + panel * nr, m - i, None)
             done = Int.of(0)
             if layout.width // 2 > narrowest:
-                done = (n - edge).round_down(across // 2)
+                done = (n - edge).round_down(nr // 2)
                 with when(done > 0):
                     block.tile((height, layout.width // 2), a, last, c + edge, m - i, None)
             for j in loop(done, n - edge, narrowest * layout.columns):
@@ -137,7 +136,7 @@ def block_routine(layout: Layout) -> Routine:
 
 
 def peak_routine(layout: Layout) -> Routine:
-    """A tile's multiply-adds with nothing to load. It stores the totals, to be checked."""
+    """Return a routine of multiply-adds with no loads. It stores the totals, to be checked."""
     product = layout.product
 
     def body(repeats: Int, result: Int) -> None:
@@ -151,7 +150,7 @@ def peak_routine(layout: Layout) -> Routine:
             for total in totals:
                 left.value = opaque(left.value)  # Or the product would be computed once.
                 total.value = product.add(total.value, left.value, right)
-        for at, total in enumerate(totals):
-            (Pointer.at(result, product.total) + at * lanes).store(total.value)
+        for j, total in enumerate(totals):
+            (Pointer.at(result, product.total) + j * lanes).store(total.value)
 
     return Routine(f"peak_{layout}", body)

@@ -11,7 +11,7 @@ SIZES = (32_768, 4_194_304)  # 160 KiB in all, which fits every L2; and 4 Mi ele
 
 @dataclass(frozen=True)
 class Range:
-    """Integers from `offset` up stand for reals from `min` up, `step` apart."""
+    """A range maps the integers from `offset` up to the reals from `min` up, `step` apart."""
 
     min: float
     step: float

@@ -14,21 +14,21 @@ from benchfleet.kernels.quantize.kernels import MAPS
 INPUTS = (-110, 110)  # Some saturate, at each end.
 
 
-def _real(q: Array, old: Range) -> Array:
+def _to_real(q: Array, old: Range) -> Array:
     return (q.astype(np.float64) - old.offset) * old.step + old.min
 
 
-def _steps(x: Array, new: Range) -> Array:
+def _to_steps(x: Array, new: Range) -> Array:
     steps: Array = np.clip((x.astype(np.float64) - new.min) / new.step + new.offset, 0, 255)
     return steps
 
 
 REFERENCES = {
-    "quantize": Reference(lambda x: np.trunc(_steps(x, BYTES)), off_by_one=0.01),
+    "quantize": Reference(lambda x: np.trunc(_to_steps(x, BYTES)), off_by_one=0.01),
     # Three f32 roundings, of values up to 200.
-    "dequantize": Reference(lambda q: _real(q, BYTES), absolute=200 * 2.0**-23),
+    "dequantize": Reference(lambda q: _to_real(q, BYTES), absolute=200 * 2.0**-23),
     "requantize": Reference(
-        lambda q: np.rint(_steps(_real(q, REQUANTIZE_IN), REQUANTIZE_OUT)), off_by_one=0.01
+        lambda q: np.rint(_to_steps(_to_real(q, REQUANTIZE_IN), REQUANTIZE_OUT)), off_by_one=0.01
     ),
 }
 

@@ -20,13 +20,14 @@ PAIRS = (
 # (zero point, scale) of a quantized input and of a quantized output.
 QUANTIZED_IN = {"qs8": (1, 0.5), "qu8": (129, 0.5), "s32": (1, 1.0)}
 QUANTIZED_OUT = {"qs8": (-1, 0.7), "qu8": (127, 0.7)}
-SLOPE = 0.5  # Of lrelu.
+SLOPE = 0.5  # lrelu's slope below zero.
 BYTE_CLAMP = {"s8": (-1, 1), "u8": (0, 1)}  # ±1, as far as the type reaches.
 
 
 def _sized(case: Case, cache_bytes: int) -> Case:
     per_element = sum(dtype.size for dtype in element_types(case))
-    return replace(case, shape=(cache_bytes // per_element // 960 * 960,))
+    count = cache_bytes // per_element // 960 * 960  # 15·64: whole cache lines in every type.
+    return replace(case, shape=(count,))
 
 
 SUITE = Suite(

@@ -33,7 +33,8 @@ from benchfleet.kernels.vector.vec import Vec, select
 Formula = Callable[[Vec], Vec]
 
 _LOG2_E = math.log2(math.e)
-_HALF_ONE, _HALF_INFINITY, _HALF_SIGN = 0x3C00, 0x7C00, 0x8000
+_MAX_EXPONENT = 125  # Within ± this, a power of two and its reciprocal are normal f32 numbers.
+_HALF_ONE, _HALF_INFINITY, _HALF_SIGN = 0x3C00, 0x7C00, 0x8000  # Bit patterns of f16.
 
 
 def hswish(x: Vec) -> Vec:
@@ -45,11 +46,11 @@ def lrelu(x: Vec) -> Vec:
 
 
 def sigmoid(x: Vec) -> Vec:
-    return divide(1, exp2(clamp(x * -_LOG2_E, -125, 125), fit.EXP2_4) + 1)
+    return divide(1, exp2(clamp(x * -_LOG2_E, -_MAX_EXPONENT, _MAX_EXPONENT), fit.EXP2_4) + 1)
 
 
 def rough_sigmoid(x: Vec) -> Vec:
-    return rough_divide(1, exp2(clamp(x * -_LOG2_E, -125, 125), fit.EXP2_2) + 1)
+    return rough_divide(1, exp2(clamp(x * -_LOG2_E, -_MAX_EXPONENT, _MAX_EXPONENT), fit.EXP2_2) + 1)
 
 
 def tanh(x: Vec) -> Vec:
@@ -59,17 +60,16 @@ def tanh(x: Vec) -> Vec:
 
 def rough_tanh(x: Vec) -> Vec:
     x = clamp(x, -fit.ROUGH_TANH_LIMIT, fit.ROUGH_TANH_LIMIT)
-    return rough_divide(
-        x * polynomial(x * x, fit.ROUGH_TANH_P), polynomial(x * x, fit.ROUGH_TANH_Q)
-    )
+    numerator = x * polynomial(x * x, fit.ROUGH_TANH_P)
+    return rough_divide(numerator, polynomial(x * x, fit.ROUGH_TANH_Q))
 
 
 def elu(x: Vec, coefficients: tuple[float, ...] = fit.EXP2_5) -> Vec:
-    return select(x < 0, exp2(at_least(x * _LOG2_E, -125), coefficients) - 1, x)
+    return select(x < 0, exp2(at_least(x * _LOG2_E, -_MAX_EXPONENT), coefficients) - 1, x)
 
 
 def gelu(x: Vec) -> Vec:
-    """x·Φ(x) = max(x, 0) − |x|·Φ(−|x|), and log Φ(−a) is close to a polynomial."""
+    """Return x·Φ(x) as max(x, 0) − |x|·Φ(−|x|), since log Φ(−a) is close to a polynomial."""
     a = at_most(abs(x), fit.GELU_LIMIT)
     return fma(-a, exp2(polynomial(a, fit.LOG2_TAIL), fit.EXP2_4), at_least(x, 0))
 
@@ -88,7 +88,7 @@ def clamp_half(x: Vec) -> Vec:
 
 
 def rough_sqrt(x: Vec) -> Vec:
-    """For values that were halves: 0 and ∞ are kept off the estimate, where they give NaN."""
+    """Return √x for a widened f16. The clamp keeps 0 and ∞ from giving 0·∞, which is NaN."""
     return x * clamp(rough_rsqrt(x), 2.0**-16, 2.0**16)
 
 
@@ -107,7 +107,7 @@ def requantized(dtype: str, slope: float) -> Formula:
     above, below = (round(256 * scale_in / scale_out * factor) for factor in (1, slope))
 
     def formula(q: Vec) -> Vec:
-        offset = (q.cast(S16) - zero_in) << 7
+        offset = (q.cast(S16) - zero_in) << 7  # So that Q15's shift by 15 leaves a shift by 8.
         multiplier = select(offset < 0, offset.like(below), above)
         return saturate(multiply_q15(offset, multiplier) + zero_out, q.dtype)
 

@@ -11,7 +11,7 @@ from benchfleet.kernels.unary.references import OPERATORS, domain_inputs, refere
 
 
 def lowest_input(op: str) -> float:
-    """Timed floats run from here to 10."""
+    """Return the lower bound of the floats that an operator is timed on. The upper is 10."""
     return 1e-3 if OPERATORS[op].domain_f32[0] > 0 else -10
 
 

@@ -11,7 +11,7 @@ from benchfleet.kernels.elementwise import Reference
 from benchfleet.kernels.unary.cases import BYTE_CLAMP, QUANTIZED_IN, QUANTIZED_OUT, SLOPE
 from benchfleet.kernels.vector.dtypes import DTYPES
 
-EPS = 2.0**-23
+EPS = 2.0**-23  # The machine epsilon of f32.
 Pair = tuple[float, float]
 _ALL: Pair = (-math.inf, math.inf)
 
@@ -33,8 +33,8 @@ def _gelu(x: Array) -> Array:
 
 _LOOSE: Pair = (5e-6, 1e-5)
 _HALF: Pair = (1e-4, 5e-3)
-_RISING = (math.nan, math.inf)  # At −∞ the formula is ∞·0.
-_POSITIVE = (math.nan, math.inf, 0.0, -1.0, -math.inf)
+_UPPER = (math.nan, math.inf)  # The specials without −∞, where the formula is ∞·0.
+_OUT_OF_DOMAIN = (math.nan, math.inf, 0.0, -1.0, -math.inf)  # For operators on positive numbers.
 
 OPERATORS = {
     "abs": Operator(np.abs),
@@ -49,17 +49,17 @@ OPERATORS = {
     "convert": Operator(lambda x: x),
     "lrelu": Operator(lambda x: np.where(x < 0, x * SLOPE, x), f16=(1e-4, 1e-3)),
     "hswish": Operator(
-        lambda x: x / 6 * np.clip(x + 3, 0, 6), _LOOSE, (1e-3, 1e-2), (-4, 4), (-4, 4), _RISING
+        lambda x: x / 6 * np.clip(x + 3, 0, 6), _LOOSE, (1e-3, 1e-2), (-4, 4), (-4, 4), _UPPER
     ),
     "elu": Operator(lambda x: np.where(x < 0, np.expm1(x), x), _LOOSE, _HALF, (-20, 20), (-9, 9)),
     "sigmoid": Operator(lambda x: 1 / (1 + np.exp(-x)), _LOOSE, _HALF, (-125, 125), (-25, 25)),
     "tanh": Operator(np.tanh, (0, 4 * EPS), _HALF, (-10, 10), (-5, 5)),
-    "sqrt": Operator(np.sqrt, (0, 2.5 * EPS), _HALF, (EPS, 1e6), (1e-3, 10), _POSITIVE),
+    "sqrt": Operator(np.sqrt, (0, 2.5 * EPS), _HALF, (EPS, 1e6), (1e-3, 10), _OUT_OF_DOMAIN),
     "rsqrt": Operator(
-        lambda x: 1 / np.sqrt(x), (0, 4 * EPS), _HALF, (EPS, 1e6), (1e-3, 10), _POSITIVE
+        lambda x: 1 / np.sqrt(x), (0, 4 * EPS), _HALF, (EPS, 1e6), (1e-3, 10), _OUT_OF_DOMAIN
     ),
-    "gelu": Operator(_gelu, (10 * EPS, 5 * EPS), domain_f32=(-10, 10), specials=_RISING),
-    "log": Operator(np.log, (2 * EPS, 6 * EPS), domain_f32=(EPS, 1000), specials=_POSITIVE),
+    "gelu": Operator(_gelu, (10 * EPS, 5 * EPS), domain_f32=(-10, 10), specials=_UPPER),
+    "log": Operator(np.log, (2 * EPS, 6 * EPS), domain_f32=(EPS, 1000), specials=_OUT_OF_DOMAIN),
 }
 
 
@@ -95,7 +95,7 @@ def _to_quantized(source: str, result: str, slope: float) -> Reference:
 
 
 def domain_inputs(op: str, dtypes: str, count: int = 1 << 14) -> Array:
-    """Every 8- or 16-bit value in the domain, or a seeded spread of 32-bit ones, and specials."""
+    """Return every 8- or 16-bit value in the domain, or a sample of 32-bit ones, and specials."""
     source, operator = DTYPES[dtypes.split("-")[0]], OPERATORS[op]
     generator = np.random.default_rng(0)
     if source.bits < 32:
@@ -105,10 +105,10 @@ def domain_inputs(op: str, dtypes: str, count: int = 1 << 14) -> Array:
     if source.kind != "f":
         return np.append(values, np.array([source.lowest, source.highest], source.numpy))
     low, high = operator.domain_f16 if source.bits == 16 else operator.domain_f32
-    ordinary = generator.uniform(max(low, -300), min(high, 300), count)
+    ordinary = generator.uniform(max(low, -300), min(high, 300), count)  # Past any byte's range.
     ties = np.arange(-300, 300) / 2
     values = np.concatenate([values, ordinary, ties], dtype=source.numpy)
     # NaN has no quantized value.
-    specials = [it for it in operator.specials if not ("q" in dtypes and math.isnan(it))]
+    specials = [x for x in operator.specials if not ("q" in dtypes and math.isnan(x))]
     inside = values[(values >= low) & (values <= high)]
     return np.concatenate([inside, specials], dtype=source.numpy)

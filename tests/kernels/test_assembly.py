@@ -61,12 +61,16 @@ def test_every_streaming_loop_is_vector_code_without_calls(machine):
     target, how = MACHINES[machine]
     routines = [
         *(map_routine(unary_map(*pair)) for pair in PAIRS),
-        *(map_routine(spec, form) for spec in MAPS.values() for form in ("plain", "streaming")),
+        *(
+            map_routine(spec, variant)
+            for spec in MAPS.values()
+            for variant in ("plain", "streaming")
+        ),
         read_routine("plain"),
         *(
-            store_routine(op, form)
+            store_routine(op, variant)
             for op in ("write", "copy", "triad")
-            for form in ("plain", "streaming")
+            for variant in ("plain", "streaming")
         ),
     ]
     for routine in routines:
@@ -98,7 +102,9 @@ def test_gemms_inner_loop_is_multiply_adds_and_does_not_spill(machine, dtype):
 
     assembly = block_routine(layout).assembly(target, **how)
     inner = max(loops(assembly), key=multiplies)
-    assert multiplies(inner) == layout.height * layout.width * layout.turn // layout.product.depth
+    assert (
+        multiplies(inner) == layout.height * layout.width * layout.k_unroll // layout.product.depth
+    )
     assert [line for line in inner if STACK.search(line)] == []
     assert not CALL.search(assembly)
     for routine in (

@@ -5,7 +5,7 @@ import pytest
 from benchfleet.kernels import catalog
 from benchfleet.kernels.bandwidth import prepare_bandwidth
 from benchfleet.kernels.buffers import address, allocate
-from benchfleet.kernels.harness import Wrong, even_part
+from benchfleet.kernels.harness import WrongResult, even_part
 from benchfleet.kernels.vector.dtypes import F32, U8
 
 
@@ -23,7 +23,7 @@ def test_a_sweep_that_stops_a_line_short_is_wrong(op, team, monkeypatch):
         return honest(kernel, [(words - 8, *rest) for words, *rest in arguments], **options)
 
     monkeypatch.setattr(team, "sampler", short)
-    with pytest.raises(Wrong):
+    with pytest.raises(WrongResult):
         prepare_bandwidth.prepare(catalog.parse(f"bandwidth/{op}/12KiB"), team)
 
 
@@ -43,8 +43,8 @@ def test_arrays_are_aligned_and_do_not_alias():
 def test_parts_cover_everything_once():
     for count, parts, multiple in itertools.product((0, 1, 100, 1000), (1, 3, 64), (1, 16)):
         covered = [
-            at
+            index
             for part in range(parts)
-            for at in range(count)[even_part(count, part, parts, multiple)]
+            for index in range(count)[even_part(count, part, parts, multiple)]
         ]
         assert covered == list(range(count))

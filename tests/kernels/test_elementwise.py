@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchfleet.kernels import catalog
 from benchfleet.kernels.buffers import address, fill_uniform
 from benchfleet.kernels.elementwise import Reference, apply, map_routine, prepare_map
-from benchfleet.kernels.harness import Kernel, Wrong
+from benchfleet.kernels.harness import Kernel, WrongResult
 from benchfleet.kernels.quantize import prepare_quantize as quantize
 from benchfleet.kernels.unary import prepare_unary as unary
 from benchfleet.kernels.unary.cases import PAIRS
@@ -27,13 +27,13 @@ def test_each_check_catches_one_wrong_element(op, dtypes):
     inputs = domain_inputs(op, dtypes)
     inputs[0] = 9
     outputs = apply(unary_map(op, dtypes), inputs)
-    at = np.flatnonzero((np.abs(outputs) < 100) & (outputs != 0))[-1]
-    outputs[at] = (
-        outputs[at] * 1.02 + np.sign(outputs[at]) * 0.01
+    index = np.flatnonzero((np.abs(outputs) < 100) & (outputs != 0))[-1]
+    outputs[index] = (
+        outputs[index] * 1.02 + np.sign(outputs[index]) * 0.01
         if outputs.dtype.kind == "f"
-        else outputs[at] + 2
+        else outputs[index] + 2
     )
-    with pytest.raises(Wrong, match="gave"):
+    with pytest.raises(WrongResult, match="gave"):
         reference(op, dtypes).check(inputs, outputs)
 
 
@@ -58,7 +58,7 @@ def test_any_length_is_computed_and_nothing_beyond_it_is_written(pair):
         inputs = np.empty(offset + count, spec.source.numpy)
         fill_uniform(inputs, seed=count)
         outputs = np.full(count + 140, 77, spec.result.numpy)
-        kernel.once(address(inputs) + offset * inputs.itemsize, address(outputs[70:]), count)
+        kernel.run_once(address(inputs) + offset * inputs.itemsize, address(outputs[70:]), count)
         reference(*pair).check(inputs[offset:], outputs[70:-70])
         assert (outputs[:70] == 77).all() and (outputs[-70:] == 77).all()
 
@@ -67,7 +67,7 @@ def test_any_length_is_computed_and_nothing_beyond_it_is_written(pair):
 
 def test_a_kernel_that_trades_accuracy_for_speed_gets_no_time(team):
     hasty = replace(unary_map("sigmoid", "f32"), name="hasty_sigmoid", formula=rough_sigmoid)
-    with pytest.raises(Wrong):
+    with pytest.raises(WrongResult):
         prepare_map(hasty, reference("sigmoid", "f32"), 3840, fill_uniform, team)
 
 
@@ -75,7 +75,7 @@ def test_too_many_results_off_by_one_are_wrong():
     values = np.arange(200, dtype=np.uint8)
     lenient = Reference(lambda x: x.astype(float), off_by_one=0.01)
     lenient.check(values, values + (values == 5))
-    with pytest.raises(Wrong, match="off by one"):
+    with pytest.raises(WrongResult, match="off by one"):
         lenient.check(values, values + (values < 5))
 
 

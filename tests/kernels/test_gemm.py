@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchfleet.kernels import catalog
-from benchfleet.kernels.harness import Wrong
+from benchfleet.kernels.harness import WrongResult
 from benchfleet.kernels.matmul import prepare_matmul
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
@@ -23,7 +23,7 @@ def multiplied(layout, shape, team, fill=None):
     )
     if fill is not None:
         operands.a[:], operands.b[:] = fill
-    prepare_matmul.multiplier(layout, operands, team)(2)
+    prepare_matmul.gemm_sampler(layout, operands, team)(2)
     return operands
 
 
@@ -64,7 +64,7 @@ def test_s8_does_not_saturate(fill, team):
 def test_one_wrong_element_fails_the_check(dtype, error, team):
     operands = multiplied(Layout.best(Target.of_process(), DTYPES[dtype]), (20, 30, 40), team)
     operands.c[3, 5] += error
-    with pytest.raises(Wrong, match="off by"):
+    with pytest.raises(WrongResult, match="off by"):
         operands.check()
 
 

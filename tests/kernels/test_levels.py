@@ -34,8 +34,8 @@ EVERY_KERNEL = [
     ),
     *map(str, catalog.SUITES["unary"].cases[::2]),
     *(
-        f"quantize/{it.op}/{it.dtype}/{size}"
-        for it in catalog.SUITES["quantize"].cases[::2]
+        f"quantize/{case.op}/{case.dtype}/{size}"
+        for case in catalog.SUITES["quantize"].cases[::2]
         for size in (1001, 1000001)
     ),
     *(f"matmul/gemm/{dtype}/{shape}" for dtype in ("f32", "f64", "f16", "s8") for shape in SHAPES),
@@ -65,7 +65,7 @@ def setup(request, tmp_path):
 
 def each(setups):
     return pytest.mark.parametrize(
-        "setup", setups, indirect=True, ids=lambda it: f"{it[0] or 'host'}-{it[1]}"
+        "setup", setups, indirect=True, ids=lambda pair: f"{pair[0] or 'host'}-{pair[1]}"
     )
 
 
@@ -74,7 +74,7 @@ def measure(setup, names):
     with Bench(node, machine) as bench:
         cases = [catalog.parse(name).with_settings(isa=target.level.name) for name in names]
         outcomes = [bench.measure(case, timeout=900) for case in cases]
-    assert [(it.case, it.reason) for it in outcomes if it.status != Status.OK] == []
+    assert [(done.case, done.reason) for done in outcomes if done.status != Status.OK] == []
 
 
 @each([*HOST, *EMULATED[:1], *exhaustive([*EMULATED[1:], *MORE_EMULATED])])

@@ -3,7 +3,7 @@ const ROWS = ${rows}u;
 const COLUMNS = ${columns}u;
 const WIDTH = ${width}u;
 const LANES = ${lanes}u;
-const ACROSS = ${across}u;
+const ROW_GROUPS = ${row_groups}u;
 
 struct Invocation {
     @builtin(workgroup_id) group: vec3u,
@@ -15,8 +15,8 @@ struct Place { row: u32, column: u32, inside: bool }
 
 fn place_of(own: Invocation) -> Place {
     let group = own.group.x + own.grid.x * (own.group.y + own.grid.y * own.group.z);
-    let row = group / ACROSS;
-    let column = group % ACROSS * WIDTH + own.local.x;
+    let row = group / ROW_GROUPS;
+    let column = group % ROW_GROUPS * WIDTH + own.local.x;
     return Place(row, column, row < ROWS && column < COLUMNS);
 }
 

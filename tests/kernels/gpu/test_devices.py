@@ -32,38 +32,40 @@ def listed(name, kind, number, driver="one"):
 
 
 def with_cards(*cards):
-    return replace(machine(), adapters=tuple(it for it, _ in adapters.each_once(cards)))
+    return replace(machine(), adapters=tuple(card for card, _ in adapters.deduplicate(cards)))
 
 
 def test_each_card_is_listed_once_and_the_discrete_come_first():
     twins = [listed("Big", "DiscreteGPU", 7, driver) for driver in ("one", "two", "one", "two")]
     made = with_cards(listed("soft", "CPU", 0), listed("Small", "IntegratedGPU", 3), *twins)
-    assert [it.name for it in made.gpus] == ["Big", "Big", "Small"]
+    assert [card.name for card in made.gpus] == ["Big", "Big", "Small"]
     used = names.adapters_in("cpu+gpu3+software2", made.adapters)
-    assert [it.name for it in used] == ["Small", "soft"]
+    assert [card.name for card in used] == ["Small", "soft"]
 
 
 def test_selectors_know_gpus_and_a_software_adapter_is_none():
     real, soft = listed("Example RTX 9", "DiscreteGPU", 1), listed("soft", "CPU", 0)
     known = [NodeRecord.of("a", with_cards(real, soft)), NodeRecord.of("b", with_cards(soft))]
     for text, name in (("gpu", "a"), ("!gpu", "b"), ("gpu=*rtx*", "a")):
-        assert [it.name for it in selector.choose(text, known)] == [name]
+        assert [node.name for node in selector.choose(text, known)] == [name]
 
 
 def test_all_means_each_gpu_and_for_the_batched_product_each_set():
     def devices(pattern):
-        return [it.settings.device for it in catalog.select([f"{pattern}/device=all"], 4, gpus=2)]
+        return [
+            case.settings.device for case in catalog.select([f"{pattern}/device=all"], 4, gpus=2)
+        ]
 
     assert devices(COPY) == ["gpu", "gpu2"]
     assert devices(BATCHED) == ["gpu", "gpu2", "gpu+gpu2", "cpu+gpu", "cpu+gpu2", "cpu+gpu+gpu2"]
-    assert len(names.sets_of(8)) == 30
+    assert len(names.device_sets(8)) == 30
     assert str(catalog.parse(f"{BATCHED}/device=gpu2+cpu")).endswith("=cpu+gpu2")
 
 
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_a_profile_takes_in_the_gpus_that_a_node_has(gpus):
     plan = planning.plan(Request(), 1, {"performance": 4, "efficiency": 4}, 1, gpus)
-    assert sum("device=" in it for it in plan.cases) == 3 * gpus
+    assert sum("device=" in name for name in plan.cases) == 3 * gpus
 
 
 @pytest.mark.parametrize(
@@ -83,14 +85,14 @@ def test_a_name_that_cannot_run_says_why(pattern, message):
 
 def test_another_card_starts_a_series_and_another_driver_does_not(database):
     cards = [("Old (driver 1)", 1, "1"), ("Old (driver 2)", 1, "2"), ("New", 2, "2")]
-    present = [SimulatedNode(with_cards(listed(it[0], "DiscreteGPU", *it[1:]))) for it in cards]
+    present = [SimulatedNode(with_cards(listed(name, "DiscreteGPU", *ids))) for name, *ids in cards]
     lacking = SimulatedNode(statuses={f"{COPY}/device=gpu": Status.SKIPPED})
     for node in (lacking, present[0], lacking, *present[1:]):
         coordinator = Coordinator(database, SimulatedCluster(a=node))
         steps(coordinator, 2)
         finish(database, coordinator, submit(database, Request((COPY, f"{COPY}/device=gpu"))))
     found = read(database, results.find)
-    assert sorted(str(it.device) for it in found) == ["New", "None", "Old (driver 1)"]
+    assert sorted(str(result.device) for result in found) == ["New", "None", "Old (driver 1)"]
     assert len(read(database, results.find, ["bandwidth/device=gpu", "device=all"])) == 2
     assert read(database, nodes.get, "a").gpus == ("New",)
 
@@ -118,7 +120,7 @@ def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
 
 @pytest.mark.full
 def test_they_are_ordinary_cases_to_the_commands(device):
-    assert [it["kind"] for it in as_json("probe")["adapters"]][-1] == "software"
+    assert [card["kind"] for card in as_json("probe")["adapters"]][-1] == "software"
     shared = "matmul/batched/f32/2x32x32x32/device=cpu+software"
     in_process.benchfleet("run", "--built-in", shared, f"{COPY}/device=gpu9")
     skipped, timed = as_json("results")

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from benchfleet.kernels.gpu import geometry
 from benchfleet.kernels.gpu.geometry import Limits
 
-shapes = st.lists(st.integers(1, 9), min_size=1, max_size=6).filter(lambda it: prod(it) < 4000)
+shapes = st.lists(st.integers(1, 9), min_size=1, max_size=6).filter(
+    lambda shape: prod(shape) < 4000
+)
 limits = st.builds(Limits, st.integers(1, 12), st.integers(16, 40))
 
 
@@ -17,7 +19,7 @@ def covered(dispatch):
     """What dispatch.wgsl computes."""
     width, height, _ = dispatch.grid
     for x, y, z, local in product(*map(range, (*dispatch.grid, dispatch.width))):
-        row, part = divmod(x + width * (y + height * z), dispatch.across)
+        row, part = divmod(x + width * (y + height * z), dispatch.row_groups)
         if row < dispatch.rows and (column := part * dispatch.width + local) < dispatch.columns:
             yield row * dispatch.columns + column
 
@@ -41,23 +43,23 @@ def test_a_reduction_covers_each_result_once(shape, most, data):
 def test_past_a_real_devices_limits_few_workgroups_are_idle(count):
     dispatch = geometry.elementwise([count], Limits())
     assert max(dispatch.grid) <= 65_535
-    assert dispatch.across <= prod(dispatch.grid) <= 1.0001 * dispatch.across + 2
+    assert dispatch.row_groups <= prod(dispatch.grid) <= 1.0001 * dispatch.row_groups + 2
 
 
 @given(shapes)
 def test_strides_are_numpys(shape):
     strides = geometry.natural_strides(shape)
-    stretched = np.broadcast_to(np.empty(shape, "u1"), [it if it > 1 else 2 for it in shape])
+    stretched = np.broadcast_to(np.empty(shape, "u1"), [max(size, 2) for size in shape])
     assert geometry.broadcast_strides(shape, strides) == stretched.strides
 
 
 def test_shapes_fold():
-    assert [geometry.grid_of(it) for it in ([5], [4, 5], [2, 3, 4, 5])] == [
+    assert [geometry.grid_of(shape) for shape in ([5], [4, 5], [2, 3, 4, 5])] == [
         (5, 1, 1),
         (5, 4, 1),
         (5, 4, 6),
     ]
-    assert geometry.around([2, 3, 4, 5], 2) == (6, 4, 5)
+    assert geometry.fold_around([2, 3, 4, 5], 2) == (6, 4, 5)
     assert geometry.split_at([2, 3, 4, 5], 2) == (6, 20)
 
 
@@ -67,7 +69,7 @@ def test_shapes_fold():
         (geometry.grid_of, ([],), "empty"),
         (geometry.elementwise, ([3, 0], Limits()), "empty"),
         (geometry.elementwise, ([9], Limits(1, 2)), "do not fit"),
-        (geometry.around, ([3], 1), "no axis 1"),
+        (geometry.fold_around, ([3], 1), "no axis 1"),
         (geometry.broadcast_strides, ([2, 3], [1]), "1 strides"),
     ],
 )

@@ -14,7 +14,7 @@ from benchfleet.agent.machine.probe import allowed_cpus
 from benchfleet.kernels import catalog, entry
 from benchfleet.kernels.gpu import gemm, maps, split, tensor
 from benchfleet.kernels.gpu.geometry import Limits
-from benchfleet.kernels.harness import Wrong, allow_cpus
+from benchfleet.kernels.harness import WrongResult, allow_cpus
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.vector.target import Unsupported
 
@@ -68,7 +68,7 @@ def test_each_case_matches_at_its_listed_size(device, case):
 def test_a_wrong_shader_is_caught(device, monkeypatch, name):
     op = name.split("/")[1]
     monkeypatch.setitem(maps.FORMULAS, op, f"0.98 * ({maps.FORMULAS[op]})")
-    with pytest.raises(Wrong):
+    with pytest.raises(WrongResult):
         checked(f"{name}/device=software")
 
 
@@ -76,7 +76,7 @@ def test_a_wrong_shader_is_caught(device, monkeypatch, name):
 @given(mutually_broadcastable_shapes(num_shapes=2, min_dims=1, max_dims=5, max_side=4))
 def test_any_broadcast_past_the_devices_limits(cramped, shapes):
     rank = len(shapes.result_shape)
-    a, b = (floats(*[1] * (rank - len(it)), *it) for it in shapes.input_shapes)
+    a, b = (floats(*[1] * (rank - len(shape)), *shape) for shape in shapes.input_shapes)
     np.testing.assert_array_equal(tensor.broadcast(cramped, "mul", a, b)[0], a * b)
 
 
@@ -85,9 +85,11 @@ def test_any_broadcast_past_the_devices_limits(cramped, shapes):
 def test_any_axis_past_the_devices_limits(cramped, shape, data):
     x, axis = floats(*shape), data.draw(st.integers(0, len(shape) - 1))
     sums, powers = x.sum(axis, keepdims=True), np.exp(x)
-    np.testing.assert_allclose(tensor.along(cramped, "sum", x, axis)[0], sums, atol=1e-5)
+    np.testing.assert_allclose(tensor.reduce_axis(cramped, "sum", x, axis)[0], sums, atol=1e-5)
     shares = powers / powers.sum(axis, keepdims=True)
-    np.testing.assert_allclose(tensor.along(cramped, "softmax", 99 + x, axis)[0], shares, rtol=1e-4)
+    np.testing.assert_allclose(
+        tensor.reduce_axis(cramped, "softmax", 99 + x, axis)[0], shares, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (128, 8, 128), (1600, 9, 3), (2, 500, 1500)])
@@ -127,8 +129,8 @@ def test_the_split_follows_the_members_speeds_and_they_work_at_once():
         return load
 
     operands = Operands(floats(4096, 2), floats(2, 2), floats(4096, 2))
-    with ThreadPoolExecutor() as feeders:
-        workload = split.prepare(operands, {"cpu": member(3), "gpu": member(1)}, feeders)
+    with ThreadPoolExecutor() as pool:
+        workload = split.prepare(operands, {"cpu": member(3), "gpu": member(1)}, pool)
     assert workload.counters == {"share of cpu": 0.25, "share of gpu": 0.75}
 
 
@@ -138,5 +140,5 @@ def test_the_split_follows_the_members_speeds_and_they_work_at_once():
     st.integers(1, 128),
 )
 def test_shares_part_the_rows(rows, speeds, multiple):
-    parts = split.shares(rows, speeds, multiple)
-    assert [row for it in parts for row in range(it.start, it.stop)] == list(range(rows))
+    parts = split.split_rows(rows, speeds, multiple)
+    assert [row for part in parts for row in range(part.start, part.stop)] == list(range(rows))
