@@ -12,84 +12,85 @@ import numpy as np
 from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, SHORTEST, Floats, middle
 from benchfleet.orchestrator.analysis.summary import MAD_TO_SIGMA
 
-# Log likelihood ratios to reach. Outliers come in bursts, so a short episode needs more.
+# The log likelihood ratios that a step needs, and an episode (two steps in a row). Outliers come
+# in bursts, so an episode needs _BURST ÷ its length more.
 _STEP, _EPISODE, _BURST = 12.0, 14.0, 20.0
-_DISSENT = 3.0  # The log likelihood ratio at which one point speaks against a step.
-_BANDWIDTH = 0.5
-_PLAUSIBLE = 0.05  # Of the likeliest place's probability.
+_CONTRADICTION = 3.0  # The log likelihood ratio at which one point speaks against a step.
+_BANDWIDTH = 0.5  # The width of the kernel that smooths the residuals, in standard deviations.
+_PLAUSIBLE = 0.05  # An index is plausible from this share of the likeliest one's probability.
 
 
 @dataclass(frozen=True)
 class Step:
-    """Indexes of the first point after it: the likeliest, and the plausible range."""
+    """A Step gives the index of the first point after it: the likeliest, and a plausible range."""
 
     index: int
     earliest: int
     latest: int
 
 
-def confirm(values: Floats, proposed: list[int]) -> list[Step]:
-    places = proposed
+def confirm_steps(values: Floats, places: list[int]) -> list[Step]:
     while places:
         likelihood = _cumulative_likelihoods(values, places)
-        steps = _placed(likelihood, places)
-        margin, weakest = min(_removals(likelihood, [step.index for step in steps]))
+        steps = _locate_steps(likelihood, places)
+        margin, weakest = min(_margins(likelihood, [step.index for step in steps]))
         if margin > 0:
             return steps
-        places = [step.index for at, step in enumerate(steps) if at not in weakest]
+        places = [step.index for number, step in enumerate(steps) if number not in weakest]
     return []
 
 
-def _student(z: Floats) -> Floats:
-    """With three degrees of freedom, up to a constant."""
+def _t_density(z: Floats) -> Floats:
+    """Return the density of Student's t with three degrees of freedom, up to a constant."""
     base = 1 + z * z / 3
     return 1 / (base * base)
 
 
 def _cumulative_likelihoods(values: Floats, places: list[int]) -> Floats:
-    """For each segment's level, the log likelihood of the first so many points."""
+    """Return the log likelihood of each prefix of the series, at each segment's level."""
     edges = [0, *places, len(values)]
     levels = np.array([middle(values[start:stop]) for start, stop in pairwise(edges)])
     residuals = values - np.repeat(levels, np.diff(edges))
     scale = max(MAD_TO_SIGMA * middle(np.abs(residuals)), LEAST_NOISE)
     z = (values - levels[:, None]) / scale
-    own = _student((z[:, :, None] - residuals / scale) / _BANDWIDTH).mean(axis=2) / _BANDWIDTH
-    return np.concatenate([np.zeros((len(levels), 1)), np.log(own + _student(z)).cumsum(axis=1)], 1)
+    own = _t_density((z[:, :, None] - residuals / scale) / _BANDWIDTH).mean(axis=2) / _BANDWIDTH
+    cumulative = np.log(own + _t_density(z)).cumsum(axis=1)
+    return np.concatenate([np.zeros((len(levels), 1)), cumulative], axis=1)
 
 
-def _placed(likelihood: Floats, places: list[int]) -> list[Step]:
+def _locate_steps(likelihood: Floats, places: list[int]) -> list[Step]:
     steps: list[Step] = []
-    for at, following in enumerate([*places[1:], likelihood.shape[1] - 1]):
+    for step, following in enumerate([*places[1:], likelihood.shape[1] - 1]):
         first = (steps[-1].index if steps else 0) + SHORTEST
-        scores = (likelihood[at] - likelihood[at + 1])[first : following - SHORTEST + 1]
+        scores = (likelihood[step] - likelihood[step + 1])[first : following - SHORTEST + 1]
         chance = np.exp(scores - scores.max())
-        best = int(scores.argmax())
-        plausible = np.flatnonzero(chance >= _PLAUSIBLE).tolist()
-        steps.append(Step(first + best, first + min(plausible), first + max(plausible)))
+        plausible = (first + np.flatnonzero(chance >= _PLAUSIBLE)).tolist()
+        steps.append(Step(first + int(scores.argmax()), min(plausible), max(plausible)))
     return steps
 
 
-def _removals(likelihood: Floats, places: list[int]) -> list[tuple[float, list[int]]]:
-    """By how much each step, and each two in a row, clear their bar."""
+def _margins(likelihood: Floats, places: list[int]) -> list[tuple[float, list[int]]]:
+    """Return by how much each step, and each two in a row, pass their threshold."""
     edges = [0, *places, likelihood.shape[1] - 1]
     fits = np.diff(likelihood[:, edges]).tolist()  # By level and segment.
 
     def loss(first: int, last: int) -> float:
-        """If these segments all took the level of one at their ends."""
+        """Return the log likelihood lost if these segments all took the level of an outer one."""
         merged = max(sum(fits[level][first : last + 1]) for level in (first, last))
-        return float(sum(fits[at][at] for at in range(first, last + 1)) - merged)
+        return float(sum(fits[level][level] for level in range(first, last + 1)) - merged)
 
-    def support(at: int) -> int:
-        """The points, on its weaker side, that do not speak against a step."""
-        favour = np.diff(likelihood[at + 1] - likelihood[at])
-        before, after = -favour[edges[at] : edges[at + 1]], favour[edges[at + 1] : edges[at + 2]]
-        return int(min((before > -_DISSENT).sum(), (after > -_DISSENT).sum()))
+    def support(step: int) -> int:
+        """Count the points that do not contradict a step, on the side that has fewer."""
+        favour = np.diff(likelihood[step + 1] - likelihood[step])
+        start, split, stop = edges[step : step + 3]
+        before, after = -favour[start:split], favour[split:stop]
+        return int(min((before > -_CONTRADICTION).sum(), (after > -_CONTRADICTION).sum()))
 
     singles = [
-        (loss(at, at + 1) - _STEP if support(at) >= SHORTEST else -np.inf, [at])
-        for at in range(len(places))
+        (loss(step, step + 1) - _STEP if support(step) >= SHORTEST else -np.inf, [step])
+        for step in range(len(places))
     ]
     return singles + [
-        (loss(at, at + 2) - _EPISODE - _BURST / (stop - start), [at, at + 1])
-        for at, (start, stop) in enumerate(pairwise(places))
+        (loss(step, step + 2) - _EPISODE - _BURST / (stop - start), [step, step + 1])
+        for step, (start, stop) in enumerate(pairwise(places))
     ]

@@ -1,20 +1,20 @@
-"""Proposes the steps that a series' own wandering does not explain.
+"""Proposes the steps that a series' own slow noise does not explain.
 
 The noise is taken as white plus one of several slow processes, each weighed by how well it fits.
-A step has to make the series much more probable over all of those, so a series that wanders needs
-a sharper step than one that does not.
+A step has to make the series much more probable over all of those, so a series with slow noise
+needs a sharper step than one without.
 """
 
 from functools import lru_cache
 
 import numpy as np
 
-from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, SHORTEST, Floats, clipped
+from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, SHORTEST, Floats, winsorized
 
-_EVIDENCE = 4.5  # The log of the Bayes factor for a step at one place: about one in a hundred.
-_USUAL_STEP = 4.0  # In standard deviations: the prior's scale.
+_EVIDENCE = 4.5  # The log Bayes factor that a step needs at one place: about a hundred to one.
+_PRIOR_STEP = 4.0  # The scale of the prior on a step's size, in standard deviations.
 # Each slow process: its lag-1 correlation, its variance over the white noise's, and its prior.
-_WANDERS = (
+_NOISE_MODELS = (
     (0.0, 0.0, 4),
     *((0.5, share, 1) for share in (0.3, 1.0, 4.0)),
     *((0.85, share, 1) for share in (0.15, 0.5, 2.0)),
@@ -22,9 +22,9 @@ _WANDERS = (
 )
 
 
-def propose(values: Floats) -> list[int]:
-    """The index of the first point after each step. Time grows with the square of the length."""
-    fit, chosen = _Fit(clipped(values)), list[int]()
+def propose_steps(values: Floats) -> list[int]:
+    """Return the index of the first point after each step, in time quadratic in the length."""
+    fit, chosen = _Fit(winsorized(values)), list[int]()
     while True:
         evidence = fit.evidence(chosen)
         if evidence.max() > _EVIDENCE:
@@ -35,47 +35,49 @@ def propose(values: Floats) -> list[int]:
             break
     for _ in range(len(chosen) if len(chosen) > 1 else 0):
         # Place each anew given the others, and drop those that they have made needless.
-        evidence = fit.evidence(chosen[1:])
-        chosen = chosen[1:] + [int(evidence.argmax())] * bool(evidence.max() > _EVIDENCE)
-    return sorted(at + 1 for at in chosen)
+        del chosen[0]
+        if (evidence := fit.evidence(chosen)).max() > _EVIDENCE:
+            chosen.append(int(evidence.argmax()))
+    return sorted(index + 1 for index in chosen)
 
 
 class _Fit:
-    """Among a series' differences a step is one free term, so fitting it is a rank-one update."""
+    """A fit works on a series' differences, where a step is one free term: a rank-one update."""
 
     def __init__(self, values: Floats) -> None:
-        self._values, gaps = values, np.diff(values)
+        self._values, differences = values, np.diff(values)
         self._precision, self._diagonal, self._weight = _models(len(values))
-        self._scores = self._precision @ gaps
-        self._misfit = self._scores @ gaps
+        self._scores = self._precision @ differences
+        self._misfit = self._scores @ differences
 
     def evidence(self, fixed: list[int]) -> Floats:
-        """The log Bayes factor for one more step, at each difference."""
+        """Return the log Bayes factor for one more step, at each difference."""
         scores, diagonal, misfit, weight = self._scores, self._diagonal, self._misfit, self._weight
         count, rows = len(self._values) - 1, list[Floats]()
-        barred = np.zeros(count, bool)
-        barred[: SHORTEST - 1] = barred[1 - SHORTEST :] = True
-        for at in fixed:
-            root = np.sqrt(diagonal[:, at, None])
-            row = (self._precision[:, at] - sum(it[:, at, None] * it for it in rows)) / root
-            fitted = scores[:, at, None] / root
-            weight = weight - np.log1p(_USUAL_STEP**2 * diagonal[:, at]) / 2
+        excluded = np.zeros(count, bool)
+        excluded[: SHORTEST - 1] = excluded[1 - SHORTEST :] = True
+        for index in fixed:
+            root = np.sqrt(diagonal[:, index, None])
+            explained = sum(earlier[:, index, None] * earlier for earlier in rows)
+            row = (self._precision[:, index] - explained) / root
+            fitted = scores[:, index, None] / root
+            weight = weight - np.log1p(_PRIOR_STEP**2 * diagonal[:, index]) / 2
             scores, diagonal = scores - fitted * row, diagonal - row * row
             misfit = misfit - fitted[:, 0] ** 2
             rows.append(row)
-            barred[max(0, at - SHORTEST + 1) : at + SHORTEST] = True
+            excluded[max(0, index - SHORTEST + 1) : index + SHORTEST] = True
         diagonal, floor = np.maximum(diagonal, 1e-9), count * LEAST_NOISE**2
         left = np.maximum(misfit[:, None] - scores * scores / diagonal, 0) + floor
         power = (count - len(fixed) - 1) / 2  # The noise's scale is integrated out.
         without = weight - power * np.log(np.maximum(misfit, 0) + floor)
-        with_step = weight[:, None] - np.log1p(_USUAL_STEP**2 * diagonal) / 2 - power * np.log(left)
+        with_step = weight[:, None] - np.log1p(_PRIOR_STEP**2 * diagonal) / 2 - power * np.log(left)
         top = with_step.max(axis=0)
         total = np.log(np.exp(with_step - top).sum(axis=0)) + top
-        return np.where(barred, -np.inf, total - np.logaddexp.reduce(without))
+        return np.where(excluded, -np.inf, total - np.logaddexp.reduce(without))
 
     def episode(self, fixed: list[int], alone: Floats) -> list[int]:
-        """A rise and its fall, which hide each other from a search for one step."""
-        parts = np.split(self._values, sorted(at + 1 for at in fixed))
+        """Find a rise and its fall, which hide each other from a search for one step."""
+        parts = np.split(self._values, sorted(index + 1 for index in fixed))
         sums = np.cumsum(np.concatenate([part - part.mean() for part in parts]))[:-1]
         strength = np.abs(np.subtract.outer(sums, sums)) * _episode_scale(len(self._values))
         rise = int(strength.argmax()) // len(sums)
@@ -88,18 +90,18 @@ class _Fit:
 
 @lru_cache(maxsize=32)
 def _models(count: int) -> tuple[Floats, Floats, Floats]:
-    """For each wander: the precision of a series' differences, its diagonal, and a log weight."""
+    """Return each noise model's precision of the differences, its diagonal, and a log weight."""
     lags = np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
-    levels = np.array([np.eye(count) + share * rho**lags for rho, share, _ in _WANDERS])
+    levels = np.array([np.eye(count) + share * rho**lags for rho, share, _ in _NOISE_MODELS])
     covariance = np.diff(np.diff(levels, axis=1), axis=2)
-    weight = np.log([prior for *_, prior in _WANDERS]) - np.linalg.slogdet(covariance)[1] / 2
+    weight = np.log([prior for *_, prior in _NOISE_MODELS]) - np.linalg.slogdet(covariance)[1] / 2
     precision = np.linalg.inv(covariance)
     return precision, np.diagonal(precision, axis1=1, axis2=2).copy(), weight
 
 
 @lru_cache(maxsize=32)
 def _episode_scale(count: int) -> Floats:
-    """One over the standard deviation of a sum of residuals, between two places."""
+    """Return 1 ÷ the standard deviation of the sum of residuals between each two indexes."""
     places = np.arange(count - 1)
     length = np.subtract.outer(places, places).T
     inside = (places >= SHORTEST - 1) & (places < count - SHORTEST)
