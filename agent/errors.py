@@ -8,7 +8,7 @@ class BenchfleetError(Exception):
 
 
 class BadInput(BenchfleetError):
-    """Bad usage or input."""
+    """The command was used wrongly, or its input is not valid."""
 
     exit_status = 2
 

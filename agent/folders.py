@@ -7,18 +7,16 @@ import platformdirs
 
 
 def data_folder() -> Path:
-    return _made(
-        Path(os.environ.get("BENCHFLEET_HOME") or platformdirs.user_data_dir("benchfleet"))
-    )
+    return _created(os.environ.get("BENCHFLEET_HOME") or platformdirs.user_data_dir("benchfleet"))
 
 
 def cache_folder() -> Path:
-    """For what can be made again: compiled kernels, builds and clones."""
-    moved = os.environ.get("BENCHFLEET_HOME")
-    return _made(Path(moved, "cache") if moved else platformdirs.user_cache_path("benchfleet"))
+    """Return the folder for what can be made again: compiled kernels, builds and clones."""
+    home = os.environ.get("BENCHFLEET_HOME")
+    return _created(Path(home, "cache") if home else platformdirs.user_cache_path("benchfleet"))
 
 
-def _made(folder: Path) -> Path:
-    folder = folder.expanduser().absolute()
+def _created(path: str | Path) -> Path:
+    folder = Path(path).expanduser().absolute()
     folder.mkdir(parents=True, exist_ok=True)
     return folder

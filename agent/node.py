@@ -15,7 +15,7 @@ _VARIABLE = "BENCHFLEET_NODE"
 
 @dataclass(frozen=True)
 class NodeSettings:
-    """The defaults describe the calling process, before Ray changes its HOME and affinity."""
+    """A node's settings default to the caller's, before Ray changes its HOME and affinity."""
 
     name: str = field(default_factory=host_name)
     labels: dict[str, str] = field(default_factory=dict)

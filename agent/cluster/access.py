@@ -15,7 +15,7 @@ _TLS_FILES = {
     "RAY_TLS_SERVER_CERT": "node.crt",
     "RAY_TLS_SERVER_KEY": "node.key",
 }
-_SETTINGS = {
+_RAY_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -25,7 +25,7 @@ _SETTINGS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_grpc_enable_http_proxy": "0",
-    "RAY_worker_niceness": "0",
+    "RAY_worker_niceness": "0",  # By default, Ray's workers run at nice 15.
 }
 
 
@@ -35,7 +35,7 @@ class Access:
     tls_folder: Path | None = None
 
     def write_token(self, token: str | None = None) -> None:
-        """For its owner's eyes only."""
+        """Create the token file, which only its owner can read. The default token is random."""
         try:
             self.token_file.parent.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.token_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -56,8 +56,8 @@ class Access:
                 raise BadInput(f"cannot read {path}: {error.strerror}") from None
 
     def environment(self) -> dict[str, str]:
-        """Ray reads some of these as it is imported."""
-        variables = _SETTINGS | {"RAY_AUTH_TOKEN_PATH": str(self.token_file.absolute())}
+        """Return Ray's variables. Set them before importing Ray, which reads some then."""
+        variables = _RAY_SETTINGS | {"RAY_AUTH_TOKEN_PATH": str(self.token_file.absolute())}
         if self.tls_folder:
             folder = self.tls_folder.absolute()
             variables |= {name: str(folder / file) for name, file in _TLS_FILES.items()}

@@ -6,7 +6,7 @@ import socket
 from benchfleet.agent.errors import BadInput, BenchfleetError
 
 LOOPBACK = "127.0.0.1"
-DEFAULT_PORT = 6390
+DEFAULT_PORT = 6390  # The head's port, where the user names none.
 
 
 def split(address: str) -> tuple[str, int]:
@@ -17,7 +17,7 @@ def split(address: str) -> tuple[str, int]:
 
 
 def route_to(head: str) -> tuple[str, str]:
-    """The head's numeric address, and this machine's address as the head sees it."""
+    """Return the head's numeric address, and this machine's address as the head sees it."""
     try:
         with socket.socket() as connection:
             connection.settimeout(5)
@@ -30,7 +30,7 @@ def route_to(head: str) -> tuple[str, str]:
 
 
 def listenable(host: str, port: int) -> str:
-    """The numeric form of an address of this machine, on which that port is free."""
+    """Return the host's numeric address, after checking that the head can listen there."""
     try:
         with socket.create_server((host, port)) as server:
             address: str = server.getsockname()[0]

@@ -16,14 +16,14 @@ from benchfleet.agent import VERSION
 from benchfleet.agent.cluster.access import NAME_LABEL, VERSION_LABEL
 from benchfleet.agent.errors import BadInput, BenchfleetError
 
-_FORGETTING = 30  # Seconds, in which the head notices that a node is gone.
+_NAME_WAIT_SECONDS = 30  # The head takes about 15 s to notice that a node is gone.
 
 
 def check_admission(head: str, name: str | None) -> Any:
-    """Returns a client of the head. BadInput is final; any other error may pass."""
+    """Return a client of the head, or raise: BadInput is final, other errors may be temporary."""
     try:
         client = GcsClient(address=head)
-        theirs = get_cluster_metadata(client)
+        metadata = get_cluster_metadata(client)
     except AuthenticationError:
         raise BadInput(
             f"the head at {head} refused this token: copy the head's token file"
@@ -33,16 +33,13 @@ def check_admission(head: str, name: str | None) -> Any:
             f"{head} does not answer as a Ray head: check the port, and that both ends or "
             "neither use --tls"
         ) from None
-    pairs = [
-        ("Ray", theirs["ray_version"], ray.__version__),
-        ("Python", _minor(theirs["python_version"]), _minor(platform.python_version())),
+    labels = [node.labels for node in _live_nodes(client)] if name else []
+    versions = [
+        *(("benchfleet", own[VERSION_LABEL], VERSION) for own in labels if VERSION_LABEL in own),
+        ("Ray", metadata["ray_version"], ray.__version__),
+        ("Python", _minor(metadata["python_version"]), _minor(platform.python_version())),
     ]
-    if name:
-        versions = {
-            node.labels[VERSION_LABEL] for node in _alive(client) if VERSION_LABEL in node.labels
-        }
-        pairs[:0] = [("benchfleet", it, VERSION) for it in versions]
-    for what, there, here in pairs:
+    for what, there, here in versions:
         if there != here:
             raise BadInput(
                 f"the head at {head} has {what} {there}, and this machine has {here}: "
@@ -53,15 +50,15 @@ def check_admission(head: str, name: str | None) -> Any:
     return client
 
 
-def check_first(client: Any, name: str, own_id: str) -> None:
-    """Two nodes of one name can pass the first check together; then the later one leaves."""
-    holders = (it for it in _alive(client) if it.labels.get(NAME_LABEL) == name)
-    first = min(holders, key=lambda it: (it.start_time_ms, it.node_id), default=None)
+def check_first_with_name(client: Any, name: str, own_id: str) -> None:
+    """Raise if an earlier node has this name: two can pass `check_admission` at the same time."""
+    holders = _nodes_named(client, name)
+    first = min(holders, key=lambda node: (node.start_time_ms, node.node_id), default=None)
     if first and first.node_id.hex() != own_id:
-        raise _taken(name, first)
+        raise _name_taken(name, first)
 
 
-def _taken(name: str, holder: Any) -> BadInput:
+def _name_taken(name: str, holder: Any) -> BadInput:
     return BadInput(
         f'a node named "{name}" has already joined, from {holder.node_manager_address}: '
         "give this one another with --name"
@@ -69,19 +66,23 @@ def _taken(name: str, holder: Any) -> BadInput:
 
 
 def _wait_for_name(client: Any, name: str) -> None:
-    """The node of that name may be this one, from before a crash."""
-    deadline = time.monotonic() + _FORGETTING
-    while holder := next((it for it in _alive(client) if it.labels.get(NAME_LABEL) == name), None):
-        if _answers(holder) or time.monotonic() > deadline:
-            raise _taken(name, holder)
+    """Wait until the name is free. Its holder may be this node, from before a crash."""
+    deadline = time.monotonic() + _NAME_WAIT_SECONDS
+    while holders := _nodes_named(client, name):
+        if _is_reachable(holders[0]) or time.monotonic() > deadline:
+            raise _name_taken(name, holders[0])
         time.sleep(0.5)
 
 
-def _alive(client: Any) -> list[Any]:
+def _nodes_named(client: Any, name: str) -> list[Any]:
+    return [node for node in _live_nodes(client) if node.labels.get(NAME_LABEL) == name]
+
+
+def _live_nodes(client: Any) -> list[Any]:
     return list(client.get_all_node_info(timeout=10, state_filter=GcsNodeInfo.ALIVE).values())
 
 
-def _answers(node: Any) -> bool:
+def _is_reachable(node: Any) -> bool:
     address = node.node_manager_address, node.node_manager_port
     with suppress(OSError), socket.create_connection(address, timeout=2):
         return True

@@ -17,10 +17,12 @@ from benchfleet.agent.cluster.access import NAME_LABEL, Access
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.node import NodeSettings
 
+_LAUNCHER = "benchfleet.agent.cluster.launcher"
+
 
 @dataclass(frozen=True)
 class Launch:
-    """What the launcher process is told."""
+    """A Launch holds the settings that are passed to the launcher process."""
 
     folder: str
     host: str  # This machine's address.
@@ -30,37 +32,31 @@ class Launch:
 
 
 def private_folder() -> Path:
-    """Under /tmp whatever TMPDIR says: Ray's socket paths leave 39 bytes for it."""
+    """Create a folder for Ray, in /tmp whatever TMPDIR says: socket paths leave it 39 bytes."""
     return Path(tempfile.mkdtemp(prefix="bf-", dir="/tmp"))
 
 
 class Daemons:
-    """Ray's daemons, under a launcher process that ends them when this process goes.
+    """Ray's daemons run under a launcher process, which ends them when this process exits.
 
     Starting returns at once, so that the caller can load while Ray does.
     """
 
     def __init__(self, launch: Launch, access: Access, node: NodeSettings | None) -> None:
-        """Without `node`, this machine takes no measurements."""
+        """Start the daemons. Without `node`, this machine takes no measurements."""
         self.folder, self.host = Path(launch.folder), launch.host
         # A Ray head probes cloud metadata addresses unless its HOME has this file.
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
-        inherited = {name: it for name, it in os.environ.items() if not _withheld(name)}
+        inherited = {name: value for name, value in os.environ.items() if not _is_withheld(name)}
         environment = inherited | access.environment() | {"HOME": launch.folder}
         environment["RAY_py_gcs_connect_timeout_s"] = "10"
-        order = asdict(launch)
+        settings = asdict(launch)
         if node:
             environment |= node.environment()
-            order["labels"][NAME_LABEL] = node.name
+            settings["labels"][NAME_LABEL] = node.name
         with (self.folder / "launcher.log").open("w") as log:
             self._launcher = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "benchfleet.agent.cluster.launcher",
-                    json.dumps(order),
-                ],
+                [sys.executable, "-P", "-m", _LAUNCHER, json.dumps(settings)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -84,17 +80,16 @@ class Daemons:
 
     def address(self) -> str:
         """Wait until the daemons are up, and return the head's address."""
-        reply = self._reply
-        if "error" in reply:
-            raise (BadInput if reply.get("final") else BenchfleetError)(reply["error"])
-        return str(reply["address"])
+        if "error" in self._reply:
+            raise (BadInput if self._reply.get("final") else BenchfleetError)(self._reply["error"])
+        return self._reply["address"]
 
     @property
     def running(self) -> bool:
         return self._launcher.poll() is None
 
     def wait(self) -> None:
-        """Until a daemon dies."""
+        """Wait until a daemon dies."""
         self._launcher.wait()
 
     def stop(self) -> None:
@@ -107,6 +102,6 @@ class Daemons:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _withheld(name: str) -> bool:
-    """Another cluster's settings, and the database's password."""
+def _is_withheld(name: str) -> bool:
+    """Return whether a variable may hold another cluster's settings or a database password."""
     return name.startswith(("RAY_", "PGPASS")) or name == "BENCHFLEET_DB"

@@ -19,7 +19,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from benchfleet.agent.cluster.access import NAME_LABEL
-from benchfleet.agent.cluster.admission import check_admission, check_first
+from benchfleet.agent.cluster.admission import check_admission, check_first_with_name
 from benchfleet.agent.cluster.daemons import Launch
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.workers.keeper import adopt_orphans
@@ -44,7 +44,7 @@ _CLUSTER_CONFIG = {
 
 class QuietNode(Node):  # type: ignore[misc]
     def start_api_server(self, **_: object) -> None:
-        """Not started: without a dashboard, its only job is usage statistics."""
+        """Start no API server: without a dashboard, its only job is usage statistics."""
 
 
 def _start(launch: Launch) -> Any:
@@ -57,7 +57,7 @@ def _start(launch: Launch) -> Any:
         num_cpus=1 if NAME_LABEL in launch.labels else 0,
         num_gpus=0,
         resources={"TPU": 0},  # Skips accelerator detection, which looks up cloud metadata.
-        object_store_memory=80 << 20,
+        object_store_memory=80 << 20,  # Just above the 75 MiB that Ray requires.
         include_dashboard=False,
         include_log_monitor=False,
         no_monitor=True,
@@ -67,8 +67,8 @@ def _start(launch: Launch) -> Any:
     return QuietNode(parameters, head=not launch.join, shutdown_at_exit=False)
 
 
-def _keep_to_one_cpu() -> None:
-    """The first, which measurements reach last. Ray's later workers inherit it."""
+def _pin_to_first_cpu() -> None:
+    """Pin Ray, and so its later workers, to the first CPU, which measurements use last."""
     if sys.platform == "linux":
         spare, me = {min(os.sched_getaffinity(0))}, psutil.Process()
         for process in (me, *me.children(recursive=True)):
@@ -77,7 +77,7 @@ def _keep_to_one_cpu() -> None:
                     os.sched_setaffinity(thread.id, spare)
 
 
-def _reap_adopted(node: Any) -> None:
+def _reap_orphans(node: Any) -> None:
     """Collect ended orphans, which would otherwise stay as zombies."""
     own = {info.process.pid for infos in node.all_processes.values() for info in infos}
     with suppress(AttributeError, ChildProcessError):  # macOS adopts none, and may lack waitid.
@@ -87,8 +87,7 @@ def _reap_adopted(node: Any) -> None:
 
 
 def _stop(folder: str) -> None:
-    descendants = psutil.Process().children(recursive=True)
-    for process in descendants:
+    for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             process.kill()
     shutil.rmtree(folder, ignore_errors=True)
@@ -112,12 +111,12 @@ def main() -> None:
         head = launch.join and check_admission(launch.join, name)
         node = _start(launch)
         if head and name:
-            check_first(head, name, node.node_id)
+            check_first_with_name(head, name, node.node_id)
         print(json.dumps({"address": node.gcs_address}), file=replies)
-        _keep_to_one_cpu()
+        _pin_to_first_cpu()
         while not node.dead_processes():
             time.sleep(0.5)
-            _reap_adopted(node)
+            _reap_orphans(node)
     except BenchfleetError as error:
         print(json.dumps({"error": str(error), "final": isinstance(error, BadInput)}), file=replies)
     except Exception as error:

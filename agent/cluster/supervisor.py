@@ -12,27 +12,28 @@ from benchfleet.agent.measure.bench import describe
 from benchfleet.agent.node import NodeSettings
 
 _log = logging.getLogger(__name__)
-_RETRY_EVERY = 2  # Seconds.
+_RETRY_SECONDS = 2  # The pause after a failed attempt to join.
 
 
 def supervise(head: str, access: Access, node: NodeSettings) -> NoReturn:
-    """Returns never; raises BadInput for a refusal that trying again cannot cure."""
+    """Join the head, and rejoin for ever. Raise BadInput if trying again cannot help."""
     split(head)
     access.check()
-    cpu, complaint = describe(node).cpu, None
+    cpu, last_error = describe(node).cpu, None
     while True:
         try:
-            address, own = route_to(head)
-            with Daemons(Launch(str(private_folder()), own, join=address), access, node) as daemons:
+            address, host = route_to(head)
+            launch = Launch(str(private_folder()), host, join=address)
+            with Daemons(launch, access, node) as daemons:
                 daemons.address()
                 _log.info("joined %s as %s (%s)", head, node.name, cpu.name)
-                complaint = None
+                last_error = None
                 daemons.wait()
             _log.info("lost the head; joining again")
         except BadInput:
             raise
         except (BenchfleetError, OSError) as error:  # The latter for a full disk.
-            if str(error) != complaint:
-                _log.info("%s. Trying again every %d s.", error, _RETRY_EVERY)
-            complaint = str(error)
-            time.sleep(_RETRY_EVERY)
+            if str(error) != last_error:
+                _log.info("%s. Trying again every %d s.", error, _RETRY_SECONDS)
+            last_error = str(error)
+            time.sleep(_RETRY_SECONDS)
