@@ -1,1 +1,1 @@
-"""Who this machine is: its cpu, its cores and its environment."""
+"""Describes this machine: its cpu, its cores and its environment."""

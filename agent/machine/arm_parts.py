@@ -38,6 +38,6 @@ def core_name(implementer: int, part: int) -> str:
     return _PARTS.get(implementer, {}).get(part, f"ARM {implementer:#04x}:{part:#05x}")
 
 
-def strength(name: str) -> int:
-    """Orders the core types of one chip."""
+def core_rank(name: str) -> int:
+    """Return a rank that orders the core types of one chip, from 0 for a little core."""
     return 0 if name.removeprefix("Cortex-") in _LITTLE else 2 if "Cortex-X" in name else 1

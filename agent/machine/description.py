@@ -12,33 +12,35 @@ from benchfleet.agent.machine.model import CoreType, Cpu
 Fields = Mapping[str, str]
 
 _SIZE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_FLAG_PREFIX = "hw.optional."
+_MAX_LEVELS = 8  # How many of a Mac's performance levels are looked for.
 _SYSCTL_LINE = re.compile(r"^[ \t]*((?:hw|machdep)\.[\w.]+)[ \t]*[:=](.*)$", re.MULTILINE)
 
 
 def parse_description(text: str) -> Cpu:
     if blocks := processors(text):
         return _arm_cpu(blocks) if "cpu part" in blocks[0] else _x86_cpu(blocks)
-    if keys := sysctl_keys(text):
+    if keys := {key: value.strip() for key, value in _SYSCTL_LINE.findall(text)}:
         return _apple_cpu(keys)
     raise BadInput('it has no "processor" line of /proc/cpuinfo, and no hw.* key of `sysctl -a`')
 
 
 def parse_size(size: str | int) -> int:
-    """Bytes, from a number or from text such as "32K", "256 KiB" or "1.5 MiB"."""
+    """Return the bytes in a number, or in text such as "32K", "256 KiB" or "1.5 MiB"."""
     match = re.match(r"\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([kmg]?)", str(size).lower())
     if not match:
         raise BadInput(f'"{size}" is not a size')
     return round(float(match[1]) * _SIZE_UNITS[match[2]])
 
 
-def roles(strengths: Sequence[int]) -> list[str]:
-    """What each core type of a chip is for, given how strong it is."""
-    names = {min(strengths): "efficiency", max(strengths): "performance"}
-    return [names.get(strength, "balanced") for strength in strengths]
+def roles(ranks: Sequence[int]) -> list[str]:
+    """Return the role of each core type of a chip, given ranks that rise with speed."""
+    names = {min(ranks): "efficiency", max(ranks): "performance"}
+    return [names.get(rank, "balanced") for rank in ranks]
 
 
 def processors(text: str) -> list[dict[str, str]]:
-    """/proc/cpuinfo's fields, in lower case, for each logical CPU."""
+    """Return /proc/cpuinfo's fields for each logical CPU, with their keys in lower case."""
     blocks: list[dict[str, str]] = []
     for line in text.splitlines():
         key, _, value = (part.strip() for part in line.partition(":"))
@@ -49,12 +51,12 @@ def processors(text: str) -> list[dict[str, str]]:
     return blocks
 
 
-def sysctl_keys(text: str) -> dict[str, str]:
-    return {key: value.strip() for key, value in _SYSCTL_LINE.findall(text)}
-
-
 def arm_core_name(block: Fields) -> str:
-    return arm_parts.core_name(_number(block, "cpu implementer"), _number(block, "cpu part"))
+    return arm_parts.core_name(*_arm_part(block))
+
+
+def _arm_part(block: Fields) -> tuple[int, int]:
+    return _number(block, "cpu implementer"), _number(block, "cpu part")
 
 
 def _number(fields: Fields, key: str, default: int | None = None) -> int:
@@ -71,20 +73,20 @@ def _x86_cpu(blocks: Sequence[Fields]) -> Cpu:
     if "flags" not in first or "model name" not in first:
         raise BadInput('it has neither x86\'s "model name" and "flags" nor ARM\'s "CPU part"')
     name, flags = " ".join(first["model name"].split()), first["flags"].split()
-    whole = len(blocks) >= _number(first, "siblings", 1)
-    cores = {(it.get("physical id"), it.get("core id", it["processor"])) for it in blocks}
+    complete = len(blocks) >= _number(first, "siblings", 1)
+    cores = {(cpu.get("physical id"), cpu.get("core id", cpu["processor"])) for cpu in blocks}
     model = "-".join(first.get(key, "") for key in ("vendor_id", "cpu family", "model"))
-    core_type = CoreType(name, len(cores) if whole else None)
-    logical = len(blocks) if whole else None
+    core_type = CoreType(name, len(cores) if complete else None)
+    logical = len(blocks) if complete else None
     return Cpu("x86_64", name, (core_type,), features_of(flags), logical, model, flags=tuple(flags))
 
 
 def _arm_cpu(blocks: Sequence[Fields]) -> Cpu:
     counts = Counter(arm_core_name(block) for block in blocks)
-    chip = arm_parts.apple_chip(*(_number(blocks[0], it) for it in ("cpu implementer", "cpu part")))
+    chip = arm_parts.apple_chip(*_arm_part(blocks[0]))
     name = f"Apple {chip}" if chip else " + ".join(sorted(counts, reverse=True))
-    ranked = roles([arm_parts.strength(core) for core in counts])
-    types = tuple(CoreType(*it, role) for it, role in zip(counts.items(), ranked, strict=True))
+    type_roles = roles([arm_parts.core_rank(core) for core in counts])
+    types = tuple(map(CoreType, counts, counts.values(), type_roles))
     flags = tuple(blocks[0].get("features", "").split())
     return Cpu("aarch64", name, types, features_of(flags), len(blocks), flags=flags)
 
@@ -93,10 +95,8 @@ def _apple_cpu(keys: Fields) -> Cpu:
     if keys.get("hw.optional.arm64") != "1":
         raise BadInput("hw.optional.arm64 is not 1: of Macs, only Apple Silicon is supported")
     name = keys.get("machdep.cpu.brand_string", "Apple processor")
-    prefix = "hw.optional."
-    flags = tuple(
-        it.removeprefix(prefix) for it in keys if it.startswith(prefix) and keys[it] != "0"
-    )
+    enabled = (key for key, value in keys.items() if value != "0")
+    flags = tuple(key.removeprefix(_FLAG_PREFIX) for key in enabled if key.startswith(_FLAG_PREFIX))
     logical = _number(keys, "hw.logicalcpu", _number(keys, "machdep.cpu.thread_count", 0))
     types = _apple_levels(keys) or [
         CoreType(name, logical or None, caches=_apple_caches(keys, "hw."))
@@ -110,7 +110,7 @@ def _apple_levels(keys: Fields) -> list[CoreType]:
     macOS cannot pin a thread. It can only keep one to the level named Efficiency, so all other
     levels, such as the Super and Performance levels of an M5 Pro, are measured together.
     """
-    levels = [level for level in range(8) if f"hw.perflevel{level}.physicalcpu" in keys]
+    levels = [level for level in range(_MAX_LEVELS) if f"hw.perflevel{level}.physicalcpu" in keys]
     ranks = roles([-level for level in levels] or [0])
     types = []
     for level, rank in zip(levels, ranks, strict=False):

@@ -34,7 +34,7 @@ _HWCAP2 = {1: "sve2", 13: "i8mm", 14: "bf16", 23: "sme"}
 
 
 def features_of(flags: Collection[str]) -> tuple[str, ...]:
-    return tuple(name for name, spellings in _FLAGS.items() if any(it in flags for it in spellings))
+    return tuple(name for name, spellings in _FLAGS.items() if set(spellings) & set(flags))
 
 
 def flags_of_hwcaps(first: int, second: int) -> list[str]:

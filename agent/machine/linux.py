@@ -20,7 +20,7 @@ _CPUS = "sys/devices/system/cpu"
 
 
 def cpu_list(text: str) -> list[int]:
-    """The kernel's "0-3,8"."""
+    """Return the CPUs in one of the kernel's lists, such as "0-3,8"."""
     ranges = (part.split("-") for part in text.split(",") if part)
     return [cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)]
 
@@ -34,21 +34,20 @@ class Linux:
     root: Path = Path("/")
 
     def read(self, path: str | Path) -> str:
-        """A file's text; empty where this kernel or container has no such file."""
+        """Return a file's text, or "" if this kernel or container has no such file."""
         try:
             return (self.root / path).read_text(errors="replace").strip()
         except OSError:
             return ""
 
     def cpu_and_cores(self, allowed: Collection[int]) -> tuple[Cpu, tuple[Core, ...]]:
-        """Return the whole cpu, and those of its cores that `allowed` reaches."""
+        """Return the whole cpu, and those of its cores that have a CPU in `allowed`."""
         text = self.read("proc/cpuinfo")
         cpu, blocks = parse_description(text), processors(text)
         if cpu.arch == "aarch64":
             names = {int(block["processor"]): arm_core_name(block) for block in blocks}
             by_type = self._cores_by_type(names)
-            strengths = [self._strength(name, cores[0][0]) for name, cores in by_type.items()]
-            type_roles = roles(strengths)
+            type_roles = roles([self._rank(name, cores[0][0]) for name, cores in by_type.items()])
         else:
             by_type = self._cores_by_type(self._x86_types(cpu, blocks))
             type_roles = [x86_cores.ROLES.get(name, "performance") for name in by_type]
@@ -57,8 +56,8 @@ class Linux:
         for (name, cores), role in zip(by_type.items(), type_roles, strict=True):
             types.append(self._with_caches(CoreType(name, len(cores), role), cores[0]))
             for siblings in cores:
-                if mine := tuple(number for number in siblings if number in allowed):
-                    usable.append(Core(mine, role, self._numa_node(mine[0])))
+                if own := tuple(number for number in siblings if number in allowed):
+                    usable.append(Core(own, role, self._numa_node(own[0])))
         return replace(cpu, core_types=tuple(types), logical_cpus=len(blocks)), tuple(usable)
 
     def _cores_by_type(self, names: Mapping[int, str]) -> dict[str, list[tuple[int, ...]]]:
@@ -79,10 +78,10 @@ class Linux:
             types = x86_cores.intel_types(self._l3_sizes(numbers), atoms, low_power)
         elif blocks[0].get("vendor_id") == "AuthenticAMD" and _are_numbers(family, model):
             # Unlike cpuinfo_max_freq, amd-pstate's own figure stays the same when boost is off.
-            clocks = self._figures(
+            clocks = self._per_cpu(
                 numbers, "cpufreq/amd_pstate_max_freq", "cpufreq/cpuinfo_max_freq"
             )
-            rankings = self._figures(
+            rankings = self._per_cpu(
                 numbers, "acpi_cppc/highest_perf", "cpufreq/amd_pstate_prefcore_ranking"
             )
             l3_sizes = self._l3_sizes(numbers)
@@ -105,7 +104,7 @@ class Linux:
         """Return the CPUs of a performance counter unit. Intel has a unit for each core type."""
         return cpu_list(self.read(f"sys/devices/{counter_unit}/cpus"))
 
-    def _figures(self, cpus: Sequence[int], *files: str) -> dict[int, int]:
+    def _per_cpu(self, cpus: Sequence[int], *files: str) -> dict[int, int]:
         """Return each CPU's number from the first of these files that all have, or nothing."""
         for file in files:
             texts = {cpu: self.read(f"{_CPUS}/cpu{cpu}/{file}") for cpu in cpus}
@@ -122,9 +121,9 @@ class Linux:
                     sizes[cpu] = parse_size(self.read(index / "size") or 0)
         return sizes
 
-    def _strength(self, name: str, cpu: int) -> int:
+    def _rank(self, name: str, cpu: int) -> int:
         capacity = self.read(f"{_CPUS}/cpu{cpu}/cpu_capacity")
-        return 10 * int(capacity or 0) + arm_parts.strength(name)
+        return 10 * int(capacity or 0) + arm_parts.core_rank(name)  # The name only breaks ties.
 
     def _with_caches(self, core_type: CoreType, siblings: tuple[int, ...]) -> CoreType:
         caches, sharers = {}, 1
@@ -133,9 +132,8 @@ class Linux:
             if size and self.read(index / "type") != "Instruction":
                 caches["l1d" if level == "1" else f"l{level}"] = parse_size(size)
             if level == "2":
-                sharers = max(
-                    1, len(cpu_list(self.read(index / "shared_cpu_list"))) // len(siblings)
-                )
+                sharing_cpus = cpu_list(self.read(index / "shared_cpu_list"))
+                sharers = max(1, len(sharing_cpus) // len(siblings))
         return replace(core_type, caches=caches, l2_sharers=sharers)
 
     def _numa_node(self, cpu: int) -> int:
@@ -143,18 +141,18 @@ class Linux:
         return next((int(link.name.removeprefix("node")) for link in links), 0)
 
     def _cgroups(self, controller: str) -> Iterator[Path]:
-        """This process's control group and those above it, in either version."""
+        """Yield this process's control group and those above it, in cgroup v1 or v2."""
         for line in self.read("proc/self/cgroup").splitlines():
             _, controllers, group = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                own = Path(group.lstrip("/"))
-                yield from (Path("sys/fs/cgroup", controllers, it) for it in (own, *own.parents))
+                own, mount = Path(group.lstrip("/")), Path("sys/fs/cgroup", controllers)
+                yield from (mount / path for path in (own, *own.parents))
 
     def cpu_quota(self) -> int | None:
         quotas = []
         for group in self._cgroups("cpu"):
-            old = (self.read(group / f"cpu.cfs_{part}_us") for part in ("quota", "period"))
-            quota, period = self.read(group / "cpu.max").split() or old
+            version_1 = (self.read(group / f"cpu.cfs_{part}_us") for part in ("quota", "period"))
+            quota, period = self.read(group / "cpu.max").split() or version_1
             if quota.isdecimal():
                 quotas.append(max(1, int(quota) // int(period)))
         return min(quotas, default=None)
@@ -172,11 +170,11 @@ class Linux:
         return int(kilohertz) / 1000 if kilohertz.isdecimal() else None
 
     def environment(self) -> dict[str, str]:
-        release = dict(
-            line.partition("=")[::2] for line in self.read("etc/os-release").splitlines()
-        )
+        release_lines = self.read("etc/os-release").splitlines()
+        release = dict(line.partition("=")[::2] for line in release_lines)
         supplies = (self.root / "sys/class/power_supply").glob("*")
-        mains = [self.read(it / "online") for it in supplies if self.read(it / "type") == "Mains"]
+        chargers = [supply for supply in supplies if self.read(supply / "type") == "Mains"]
+        mains = [self.read(charger / "online") for charger in chargers]
         switch = {"1": "on", "0": "off"}
         no_turbo = {"0": "on", "1": "off"}.get(self.read(f"{_CPUS}/intel_pstate/no_turbo"), "")
         huge_pages = self.read("sys/kernel/mm/transparent_hugepage/enabled")

@@ -18,10 +18,10 @@ class MacOS:
     run: Callable[..., str] = _output
 
     def cpu_and_cores(self) -> tuple[Cpu, tuple[Core, ...]]:
-        """The cores' numbers only count them: macOS cannot pin a thread."""
+        """Return the cpu and its cores, whose numbers only count them: macOS cannot pin threads."""
         cpu = parse_description(self.run("/usr/sbin/sysctl", "hw", "machdep.cpu"))
-        ranked = [one.role for one in cpu.core_types for _ in range(one.count or 1)]
-        return cpu, tuple(Core((number,), role) for number, role in enumerate(ranked))
+        roles = [kind.role for kind in cpu.core_types for _ in range(kind.count or 1)]
+        return cpu, tuple(Core((number,), role) for number, role in enumerate(roles))
 
     def environment(self) -> dict[str, str]:
         # A Mac that has High Power Mode calls the setting powermode: 1 is low, and 2 is high.
@@ -36,5 +36,5 @@ class MacOS:
         }
 
     def name(self) -> str:
-        """Unlike the host name, it does not change with the network."""
+        """Return the Mac's local name, which unlike its host name is the same on any network."""
         return self.run("/usr/sbin/scutil", "--get", "LocalHostName")

@@ -41,12 +41,12 @@ class Cpu:
 
     @property
     def cores(self) -> int:
-        return sum(one.count or 0 for one in self.core_types)
+        return sum(core_type.count or 0 for core_type in self.core_types)
 
 
 @dataclass(frozen=True)
 class Core:
-    """A physical core that benchfleet may use."""
+    """A Core is a physical core that benchfleet may use."""
 
     cpus: tuple[int, ...]  # Its logical CPUs.
     role: str = "performance"
@@ -66,4 +66,4 @@ class Machine:
 
     @property
     def gpus(self) -> list[Adapter]:
-        return [it for it in self.adapters if it.kind != SOFTWARE]
+        return [adapter for adapter in self.adapters if adapter.kind != SOFTWARE]

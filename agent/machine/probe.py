@@ -33,7 +33,7 @@ def allowed_cpus() -> list[int]:
 
 
 def probe(interpreter: Mapping[str, Any], allowed: Collection[int]) -> Machine:
-    """`interpreter` is a worker's answer to "probe": it is the worker that runs the kernels."""
+    """Describe this machine as a worker sees it. `interpreter` is the worker's "probe" reply."""
     if sys.platform == "darwin":
         (cpu, cores), facts, quota = MacOS().cpu_and_cores(), MacOS().environment(), None
     else:
@@ -57,17 +57,14 @@ def probe(interpreter: Mapping[str, Any], allowed: Collection[int]) -> Machine:
 
 
 def _emulated(interpreter: Mapping[str, Any], cores: int) -> Cpu:
-    """Under qemu, /proc/cpuinfo shows the host; only the auxiliary vector is the guest's."""
-    flags, name = (
-        tuple(flags_of_hwcaps(*interpreter["hwcaps"])),
-        f"emulated {interpreter['machine']}",
-    )
-    types = (CoreType(name, cores),)
-    return Cpu(interpreter["machine"], name, types, features_of(flags), cores, flags=flags)
+    """Return the cpu that qemu emulates, from the auxiliary vector: /proc/cpuinfo is the host's."""
+    arch, flags = interpreter["machine"], tuple(flags_of_hwcaps(*interpreter["hwcaps"]))
+    name = f"emulated {arch}"
+    return Cpu(arch, name, (CoreType(name, cores),), features_of(flags), cores, flags=flags)
 
 
 def _with_caches(cpu: Cpu) -> Cpu:
-    """Some sandboxes hide the caches from /sys; py-cpuinfo can ask the CPU itself."""
+    """Fill in caches that a sandbox hides from /sys. py-cpuinfo can ask the CPU itself."""
     if len(cpu.core_types) > 1 or cpu.core_types[0].caches:
         return cpu
     info = _py_cpuinfo()
@@ -77,7 +74,7 @@ def _with_caches(cpu: Cpu) -> Cpu:
 
 
 def _py_cpuinfo() -> dict[str, Any]:
-    """It takes over a second, so its answer is kept until the next boot."""
+    """Return py-cpuinfo's report, which takes over a second and so is cached until a reboot."""
     import cpuinfo
 
     saved = cache_folder() / f"cpuinfo-{host_name()}-{psutil.boot_time():.0f}.json"

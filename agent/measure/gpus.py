@@ -1,4 +1,4 @@
-"""A node's GPUs. Listing them takes a second, so a list serves for a few minutes."""
+"""Lists a node's GPUs. That takes a second, so the list is cached for a few minutes."""
 
 import hashlib
 import json
@@ -14,29 +14,31 @@ from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter
 
-_DRIVER_SECONDS, _KEPT_SECONDS = 30, 600
+_DRIVER_SECONDS = 30  # A driver that takes longer counts as hung.
+_CACHE_SECONDS = 600
 
 
 def with_adapters(machine: Machine, node: NodeSettings, worker: Worker, *, fresh: bool) -> Machine:
-    """A driver that crashes or hangs must not keep the CPU from being measured."""
+    """Add the machine's GPUs, or the reason for none: a bad driver must not stop CPU cases."""
     if "wgpu" not in machine.environment:
         return replace(machine, no_adapters="wgpu is not installed: install benchfleet[gpu]")
-    asker = hashlib.sha256(repr((node.name, node.python, machine.environment)).encode())
-    reply = _listed(worker, Path(node.cache, f"gpus-{asker.hexdigest()[:12]}.json"), fresh=fresh)
+    key = hashlib.sha256(repr((node.name, node.python, machine.environment)).encode())
+    saved = Path(node.cache, f"gpus-{key.hexdigest()[:12]}.json")
+    reply = _list_adapters(worker, saved, fresh=fresh)
     if "error" in reply:
         return replace(machine, no_adapters=f"the GPUs cannot be listed: {reply['error']}")
-    found = tuple(Adapter(**it) for it in reply["adapters"])
-    drivers = {
-        name: ", ".join(dict.fromkeys(it.driver for it in found if (it.kind == SOFTWARE) == soft))
-        for name, soft in (("gpu driver", False), ("software adapter", True))
-    }
-    known = {name: it for name, it in drivers.items() if it}
-    return replace(machine, adapters=found, environment=machine.environment | known)
+    adapters = tuple(Adapter(**fields) for fields in reply["adapters"])
+    environment = dict(machine.environment)
+    for name, software in (("gpu driver", False), ("software adapter", True)):
+        drivers = (adapter.driver for adapter in adapters if (adapter.kind == SOFTWARE) == software)
+        if text := ", ".join(dict.fromkeys(drivers)):
+            environment[name] = text
+    return replace(machine, adapters=adapters, environment=environment)
 
 
-def _listed(worker: Worker, saved: Path, *, fresh: bool) -> dict[str, Any]:
+def _list_adapters(worker: Worker, saved: Path, *, fresh: bool) -> dict[str, Any]:
     with suppress(OSError):
-        if not fresh and 0 <= time.time() - saved.stat().st_mtime < _KEPT_SECONDS:
+        if not fresh and 0 <= time.time() - saved.stat().st_mtime < _CACHE_SECONDS:
             return dict(json.loads(saved.read_text()))
     try:
         reply = worker.ask("adapters", _DRIVER_SECONDS)

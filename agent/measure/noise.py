@@ -14,7 +14,7 @@ _LOAD_CPUS = 8  # On a larger machine, two busy CPUs are as much a disturbance a
 
 
 def _own_seconds() -> float:
-    """The CPU time of this process, and of those below it that have ended."""
+    """Return the CPU time of this process, and of its descendants that have ended."""
     return sum(os.times()[:4])
 
 
@@ -22,23 +22,16 @@ class NoiseWatch:
     def __init__(self, cpus: Sequence[int]) -> None:
         self._cpus = cpus
         self._megahertz: list[float] = []
-        self._start, self._own_start, self._times = (
-            time.monotonic(),
-            _own_seconds(),
-            self._read(),
-        )
+        self._start, self._own_start = time.monotonic(), _own_seconds()
+        self._times = self._read()
 
     def _read(self) -> tuple[float, float]:
-        """Busy and stolen seconds. psutil lists only the CPUs that are online."""
-        online = Linux().online_cpus()
+        """Return the busy and the stolen seconds of the watched CPUs."""
         times = psutil.cpu_times(percpu=True)
-        mine = [
-            one
-            for cpu, one in zip(online or range(len(times)), times, strict=False)
-            if cpu in self._cpus
-        ]
-        busy = sum(one.user + one.nice + one.system for one in mine)
-        return busy, sum(getattr(one, "steal", 0) for one in mine)
+        online = Linux().online_cpus() or range(len(times))  # psutil lists only these.
+        watched = [spent for cpu, spent in zip(online, times, strict=False) if cpu in self._cpus]
+        busy = sum(spent.user + spent.nice + spent.system for spent in watched)
+        return busy, sum(getattr(spent, "steal", 0) for spent in watched)
 
     def note_clock(self, cpu: int) -> None:
         if megahertz := Linux().megahertz(cpu):
@@ -49,10 +42,10 @@ class NoiseWatch:
         capacity = max(time.monotonic() - self._start, 1) * len(self._cpus)
         busy, stolen = (now - then for now, then in zip(self._read(), self._times, strict=True))
         others = busy - (_own_seconds() - self._own_start)
-        quartiles = [statistics.quantiles(one) for one in samples if len(one) >= 4]
+        quartiles = [statistics.quantiles(values) for values in samples if len(values) >= 4]
         jitter = statistics.median([(high - low) / mid for low, mid, high in quartiles] or [0])
         clock = sorted(self._megahertz)
-        edge = len(clock) // 10
+        edge = len(clock) // 10  # The drop is from the 90th percentile to the 10th.
         return Noise(
             load=max(0, others) / capacity * max(1, len(self._cpus) / _LOAD_CPUS),
             steal=stolen / capacity,

@@ -1,19 +1,19 @@
 """Which CPUs a case's threads run on."""
 
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle, islice, zip_longest
 
 from benchfleet.agent.machine.model import Core, Machine
 from benchfleet.kernels.case import Case, Settings
 from benchfleet.kernels.gpu.names import CPU
 from benchfleet.kernels.vector.target import Unsupported
 
-_USUAL_L2 = 512 << 10
+_DEFAULT_L2 = 512 << 10  # Bytes, assumed where the probe finds no L2 size.
 
 
 @dataclass(frozen=True)
 class Placement:
-    """The fields of the workers' own `Placement`, which cannot be imported without Numba."""
+    """A Placement mirrors the workers' own class, which cannot be imported without Numba."""
 
     cpus: list[int]
     l2_bytes: int
@@ -22,13 +22,13 @@ class Placement:
 
 
 def cores_in_order(machine: Machine, role: str) -> list[Core]:
-    """One NUMA node after another. Within one the highest come first, since CPU 0 is busiest."""
+    """Return a role's cores by NUMA node, the highest first in each, since CPU 0 is busiest."""
     cores = [core for core in machine.cores if core.role == role]
     return sorted(cores, key=lambda core: (core.numa_node, -core.cpus[0]))
 
 
 def usable_cores(machine: Machine, role: str = "performance") -> int:
-    """What `threads=all` means."""
+    """Return the number of threads that `threads=all` means."""
     return len(cores_in_order(machine, role)[: machine.cpu_quota])
 
 
@@ -38,13 +38,11 @@ def place(machine: Machine, settings: Settings) -> Placement:
         raise Unsupported(f"this node has no {settings.core} cores to use")
     asked = settings.threads if settings.device == CPU else "all"  # For a driver's own threads.
     threads = usable_cores(machine, settings.core) if asked == "all" else asked
-    most_siblings = max(len(core.cpus) for core in cores)
-    order = [
-        cpu for rank in range(most_siblings) for it in cores for cpu in it.cpus[rank : rank + 1]
-    ]
-    cpus = list(islice(cycle(order), threads))
+    # Each core's first CPU comes before any core's SMT sibling.
+    order = [cpu for rank in zip_longest(*(core.cpus for core in cores)) for cpu in rank]
+    cpus = list(islice(cycle(cpu for cpu in order if cpu is not None), threads))
     l2_bytes = _l2_share(machine, settings.core, threads)
-    memory_cpus = _remote(machine, cpus) if settings.memory == "remote" else []
+    memory_cpus = _remote_cpus(machine, cpus) if settings.memory == "remote" else []
     return Placement(cpus, l2_bytes, memory_cpus, settings.core == "efficiency")
 
 
@@ -53,15 +51,15 @@ def _l2_share(machine: Machine, role: str, threads: int) -> int:
     types = [core_type for core_type in machine.cpu.core_types if core_type.role == role]
     if threads <= (types[0].count or threads):
         types = types[:1]
-    return min(core_type.caches.get("l2", _USUAL_L2) // core_type.l2_sharers for core_type in types)
+    return min(kind.caches.get("l2", _DEFAULT_L2) // kind.l2_sharers for kind in types)
 
 
 def threads_of(machine: Machine, case: Case) -> int | None:
     return None if case.on_device else len(place(machine, case.settings).cpus)
 
 
-def _remote(machine: Machine, cpus: list[int]) -> list[int]:
-    """For each CPU, one on the next NUMA node."""
+def _remote_cpus(machine: Machine, cpus: list[int]) -> list[int]:
+    """Return a CPU on the next NUMA node for each of `cpus`."""
     node_of = {cpu: core.numa_node for core in machine.cores for cpu in core.cpus}
     nodes = sorted(set(node_of.values()))
     if len(nodes) < 2:

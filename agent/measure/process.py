@@ -20,7 +20,7 @@ from benchfleet.agent.workers.keeper import SIGNALLED
 
 
 class Refused(Exception):
-    """A request did not succeed."""
+    """A worker failed a request, crashed or timed out."""
 
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
@@ -36,9 +36,10 @@ class Worker:
         cpus: Sequence[int],
         folder: Path | None = None,
     ) -> None:
-        """`program` is a module of agent/workers, and its arguments."""
-        its_end, self._lifeline = os.pipe()
-        command = [start.__file__, program[0], str(its_end), ",".join(map(str, cpus)), *program[1:]]
+        """Start a worker. `program` is a module of agent/workers, then its arguments."""
+        read_end, self._lifeline = os.pipe()
+        kind, *arguments = program
+        command = [start.__file__, kind, str(read_end), ",".join(map(str, cpus)), *arguments]
         try:
             self._keeper = subprocess.Popen(
                 [python, *command],
@@ -48,25 +49,25 @@ class Worker:
                 env=environment,
                 cwd=folder,
                 bufsize=0,
-                pass_fds=[its_end],
+                pass_fds=[read_end],
                 start_new_session=True,
             )
         except OSError as error:
             os.close(self._lifeline)
             raise Refused(Status.FAILED, f"cannot run {python}: {error.strerror}") from None
         finally:
-            os.close(its_end)
+            os.close(read_end)
         assert self._keeper.stdin and self._keeper.stdout
         self._requests, self._replies = self._keeper.stdin, self._keeper.stdout
         self.closed = False
         self.log = ""  # The end of its output, once it is closed.
 
     def family(self) -> list[psutil.Process]:
-        """The worker, and then all that it has started."""
+        """Return the worker's process, and then all that it has started."""
         return psutil.Process(self._keeper.pid).children(recursive=True)
 
     def ask(self, do: str, timeout: float, **arguments: object) -> dict[str, Any]:
-        """The reply. After a crash or a timeout the worker is closed."""
+        """Send a request and return its reply. A crash or a timeout closes the worker."""
         with suppress(BrokenPipeError):
             self._requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
         reply: dict[str, Any] = json.loads(self._read_line(timeout))
@@ -82,16 +83,16 @@ class Worker:
                 if not selector.select(deadline - time.monotonic()):
                     self.close()
                     raise Refused(Status.TIMEOUT, f"no answer in {timeout:.0f} s")
-                if not (piece := self._replies.read(1 << 16)):
-                    raise Refused(Status.FAILED, self._how_it_died())
-                line += piece
+                if not (chunk := self._replies.read(1 << 16)):
+                    raise Refused(Status.FAILED, self._exit_reason())
+                line += chunk
         return line
 
-    def _how_it_died(self) -> str:
+    def _exit_reason(self) -> str:
         with suppress(psutil.Error):  # Python closes its files just before it exits.
             deadline = time.monotonic() + 2
             while time.monotonic() < deadline and any(
-                it.status() != psutil.STATUS_ZOMBIE for it in self.family()[:1]
+                worker.status() != psutil.STATUS_ZOMBIE for worker in self.family()[:1]
             ):
                 time.sleep(0.005)
         self.close()
@@ -109,9 +110,7 @@ class Worker:
         os.close(self._lifeline)
         try:
             output = self._keeper.communicate(timeout=10)[1]
-        except (
-            subprocess.TimeoutExpired
-        ) as error:  # The interpreter never got as far as the keeper.
+        except subprocess.TimeoutExpired as error:  # The interpreter never started the keeper.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._keeper.pid, signal.SIGKILL)
             self._keeper.wait()

@@ -40,7 +40,7 @@ machdep.cpu.brand_string: Apple Example
 
 
 def x86_text(cores, flags="sse4_2 avx avx2", megahertz=3000, microcode="0x1"):
-    """`cores` gives each logical CPU's core."""
+    """Return a /proc/cpuinfo in which `cores` gives each logical CPU's core."""
     return "".join(
         f"processor\t: {cpu}\nvendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 1\n"
         f"model name\t: Example CPU\nmicrocode\t: {microcode}\ncpu MHz\t\t: {megahertz}\n"
@@ -62,7 +62,7 @@ def linux(root, cores, numa=lambda core: 0, **more):
             [(1, "Data", "48K"), (1, "Instruction", "32K"), (2, "Unified", "2048K")]
         ):
             cache = {"level": level, "type": kind, "size": size, "shared_cpu_list": siblings}
-            files |= {f"{base}/cache/index{index}/{name}": it for name, it in cache.items()}
+            files |= {f"{base}/cache/index{index}/{name}": text for name, text in cache.items()}
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(f"{text}\n")
@@ -78,9 +78,8 @@ def test_every_recorded_machine_gives_its_known_facts():
     for name, facts in json.loads((folder / "expected.json").read_text()).items():
         cpu = as_json("probe", "--from", folder / name)
         assert (cpu["arch"], cpu["logical_cpus"]) == (facts["arch"], facts["logical_cpus"]), name
-        assert [{key: it[key] for key in ("name", "count")} for it in cpu["core_types"]] == facts[
-            "core_types"
-        ]
+        types = [{key: kind[key] for key in ("name", "count")} for kind in cpu["core_types"]]
+        assert types == facts["core_types"]
         assert set(facts["has"]) <= set(cpu["features"]) and not set(facts["lacks"]) & set(
             cpu["features"]
         )
@@ -124,9 +123,9 @@ def test_a_description_pasted_with_a_prompt_and_windows_line_ends_reads_the_same
 def test_an_arm_chip_is_named_from_its_parts():
     block = "processor: {}\nFeatures: fp asimd asimddp\nCPU implementer: 0x41\nCPU part: {}\n\n"
     cpu = parse_description(
-        "".join(block.format(*it) for it in enumerate(["0xd05", "0xd05", "0xd41", "0xd44"]))
+        "".join(block.format(*core) for core in enumerate(["0xd05", "0xd05", "0xd41", "0xd44"]))
     )
-    assert [(it.name, it.count, it.role) for it in cpu.core_types] == [
+    assert [(kind.name, kind.count, kind.role) for kind in cpu.core_types] == [
         ("Cortex-A55", 2, "efficiency"),
         ("Cortex-A78", 1, "balanced"),
         ("Cortex-X1", 1, "performance"),
@@ -151,8 +150,9 @@ def test_py_cpuinfo_fills_in_caches_that_sysfs_hides(monkeypatch):
 @given(st.data())
 def test_a_damaged_description_gives_a_cpu_or_a_clear_error(data):
     lines = data.draw(st.sampled_from([x86_text([0, 1]), SYSCTL])).splitlines()
-    for at in data.draw(st.lists(st.integers(0, len(lines) - 1), max_size=4)):
-        lines[at] = lines[at][: data.draw(st.integers(0, 40))] + data.draw(st.text(max_size=4))
+    for index in data.draw(st.lists(st.integers(0, len(lines) - 1), max_size=4)):
+        kept = lines[index][: data.draw(st.integers(0, 40))]
+        lines[index] = kept + data.draw(st.text(max_size=4))
     try:
         assert parse_description("\n".join(lines)).key
     except BadInput as error:
@@ -165,8 +165,8 @@ def test_a_mac_has_each_core_types_own_caches():
     assert cpu.features == ("neon", "dotprod", "sme")
     assert mac.environment()["power"] == "battery"
     fast, slow = (
-        place(as_machine(cpu, cores), Settings("all", core=it))
-        for it in ("performance", "efficiency")
+        place(as_machine(cpu, cores), Settings("all", core=role))
+        for role in ("performance", "efficiency")
     )
     assert (len(fast.cpus), fast.l2_bytes, fast.efficiency) == (4, 4 << 20, False)
     assert (len(slow.cpus), slow.efficiency) == (6, True)
@@ -199,7 +199,8 @@ def test_the_affinity_mask_limits_the_cores_but_not_the_key(tmp_path):
 def test_a_hybrid_intel_chip_is_measured_by_core_type(tmp_path):
     system = linux(tmp_path, [0, 0, 1, 1, 2, 3, 4], **{"sys/devices/cpu_atom/cpus": "4-6"})
     hybrid = as_machine(*system.cpu_and_cores(range(7)))
-    assert [(it.name, it.count) for it in hybrid.cpu.core_types] == [("P-core", 2), ("E-core", 3)]
+    counts = [(kind.name, kind.count) for kind in hybrid.cpu.core_types]
+    assert counts == [("P-core", 2), ("E-core", 3)]
     assert place(hybrid, Settings("all")).cpus == [2, 0]
     assert place(hybrid, Settings("all", core="efficiency")).cpus == [6, 5, 4]
 
