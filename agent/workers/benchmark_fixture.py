@@ -11,14 +11,14 @@ from typing import Any
 
 from .calls import Calls
 from .channel import Channel, Refusal
-from .python_code import OwnCode
+from .python_code import ImportCheck
 
 
 class Benchmark:
     enabled, disabled, skipped, has_error, stats = True, False, False, False, None
 
-    def __init__(self, channel: Channel, own: OwnCode, item: Any) -> None:
-        self._channel, self._own = channel, own
+    def __init__(self, channel: Channel, imports: ImportCheck, item: Any) -> None:
+        self._channel, self._imports = channel, imports
         self.name, self.fullname = item.name, item.nodeid
         call_spec = getattr(item, "callspec", None)
         self.param = call_spec.id if call_spec else None
@@ -63,18 +63,18 @@ class Benchmark:
             raise Refusal("the benchmark fixture can be used only once in a test")
         one_round = rounds == 1 or (rounds is None and not setup)
         only_once = one_round and iterations == 1 and not warmup_rounds
-        calls = Calls(first := set_up(), only_once=only_once, keep=True)
+        calls = Calls(first := set_up(), only_once=only_once, keep_result=True)
         self.used = True
         tear_down(first)
-        self._own.check()
-        seen = calls.observations()
-        seen["warning"] = seen["warning"] or self._own.shadowing
+        self._imports.check()
+        observations = calls.observations()
+        observations["warning"] = observations["warning"] or self._imports.shadowing
         if only_once:
-            self._channel.time(lambda _: calls.first_seconds, singly=True, **seen)
+            self._channel.time(lambda _: calls.first_seconds, singly=True, **observations)
         elif setup or teardown:
-            self._channel.time(time_with_set_up, singly=True, **seen)
+            self._channel.time(time_with_set_up, singly=True, **observations)
         else:
-            self._channel.time(calls.sampler(first), **seen)
+            self._channel.time(calls.sampler(first), **observations)
         if inspect.iscoroutine(calls.result):  # The test may or may not await it.
             self.cleanup.callback(calls.result.close)
         return calls.result

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from .channel import Channel, Message
 
-_AT_HWCAP, _AT_HWCAP2 = 16, 26
+_AT_HWCAP, _AT_HWCAP2 = 16, 26  # The keys of the CPU's feature bits in Linux's auxiliary vector.
 LIBRARIES = ("numpy", "numba", "llvmlite", "onnxruntime", "torch", "wgpu")
 
 

@@ -20,19 +20,21 @@ from .channel import Message, Sampler
 
 _STARTED = time.perf_counter()
 _IDLE_SECONDS = 0.003  # How long other threads are watched after a call has returned.
-_LAZY = "it returns something lazy or unfinished, and what that does later is not timed"
+_LAZY_WARNING = "it returns something lazy or unfinished, and what that does later is not timed"
 
 
 class Calls:
-    """The calls of one case in one process. Creating it makes the first call."""
+    """This times the calls of one case in one process. Creating it makes the first call."""
 
-    def __init__(self, call: Callable[[], Any], *, only_once: bool = False, keep: bool = False):
-        """With `keep`, the caller will use `result`, so the items in it are left as they are."""
+    def __init__(
+        self, call: Callable[[], Any], *, only_once: bool = False, keep_result: bool = False
+    ):
+        """Make the first call. With `keep_result`, the items in `result` are left to the caller."""
         self._only_once = only_once
         self._warning: str | None = None
         if only_once:
             gc.collect()  # Otherwise set-up's garbage decides whether a collection falls in it.
-        with _one_off_costs(keep=only_once) as excluded:
+        with _one_off_costs(exclude=not only_once) as excluded:
             start = time.perf_counter()
             first = call()
             self.first_seconds = time.perf_counter() - start
@@ -41,26 +43,26 @@ class Calls:
                 deferred.event_loop()
             self.first_seconds -= sum(excluded)
             excluded.clear()
-            self.result = self._finish_first(first, keep=keep)
+            self.result = self._finish_first(first, keep_result=keep_result)
             self.first_seconds -= sum(excluded)
         self._since_start = time.perf_counter() - _STARTED
         self._warning = self._warning or _busy_threads()
 
-    def _finish_first(self, first: Any, *, keep: bool) -> Any:
+    def _finish_first(self, first: Any, *, keep_result: bool) -> Any:
         """Finish the first call's result, and return one that a test can use in its place."""
         if not self._finish and deferred.holds_unfinished(first) and not self._only_once:
             self._finish = deferred.finish_items
-            if keep:
+            if keep_result:
                 return first
         if not self._finish:
-            self._warning = _LAZY if deferred.is_lazy(first) else None
+            self._warning = _LAZY_WARNING if deferred.is_lazy(first) else None
             return first
         start = time.perf_counter()
         consuming = self._finish is deferred.consume
         value, ended = deferred.take_all(first) if consuming else (self._finish(first), True)
         if ended:
             self.first_seconds += time.perf_counter() - start
-            self._warning = _LAZY if deferred.is_lazy(value) else None
+            self._warning = _LAZY_WARNING if deferred.is_lazy(value) else None
         else:
             self._finish = None
             self._warning = "it returns an iterator that seems endless, so no item is timed"
@@ -68,7 +70,7 @@ class Calls:
             return deferred.replay(value, first)
         if isinstance(first, AsyncIterator):
             return _yielding(value)
-        return _returning(value) if inspect.iscoroutine(first) and keep else first
+        return _returning(value) if inspect.iscoroutine(first) and keep_result else first
 
     def observations(self) -> Message:
         """Return what the runner should know beside the samples."""
@@ -83,20 +85,20 @@ class Calls:
         """Return a function that times a number of calls."""
         finish = self._finish
         if finish is deferred.wait_for and not hasattr(self.result, "get_loop"):
-            return lambda repeats: float(deferred.wait_for(_time_awaiting(call, repeats)))
-        whole: Callable[[], Any] = (lambda: finish(call())) if finish else call
+            return lambda loops: float(deferred.wait_for(_time_awaiting(call, loops)))
+        finished_call: Callable[[], Any] = (lambda: finish(call())) if finish else call
 
-        def sample(repeats: int) -> float:
-            calls, start = repeat(None, repeats), time.perf_counter()
+        def sample(loops: int) -> float:
+            calls, start = repeat(None, loops), time.perf_counter()
             for _ in calls:
-                whole()
+                finished_call()
             return time.perf_counter() - start
 
         return sample
 
 
-async def _time_awaiting(call: Callable[[], Awaitable[Any]], repeats: int) -> float:
-    calls, start = repeat(None, repeats), time.perf_counter()
+async def _time_awaiting(call: Callable[[], Awaitable[Any]], loops: int) -> float:
+    calls, start = repeat(None, loops), time.perf_counter()
     for _ in calls:
         await deferred.awaited(call())
     return time.perf_counter() - start
@@ -112,7 +114,7 @@ async def _yielding(items: list[Any]) -> AsyncIterator[Any]:
 
 
 @contextmanager
-def _one_off_costs(*, keep: bool) -> Iterator[list[float]]:
+def _one_off_costs(*, exclude: bool) -> Iterator[list[float]]:
     """Hold off garbage collection, and yield a list that gathers the seconds of each import.
 
     A harmless change can move either into the first call.
@@ -127,7 +129,7 @@ def _one_off_costs(*, keep: bool) -> Iterator[list[float]]:
         finally:
             seconds[outer:] = [time.perf_counter() - start]  # It includes the nested imports.
 
-    if not keep:
+    if exclude:
         builtins.__import__ = timed_import
         gc.disable()
     try:
@@ -145,6 +147,6 @@ def _busy_threads() -> str | None:
         return None
     start = time.process_time()
     time.sleep(_IDLE_SECONDS)
-    if time.process_time() - start < _IDLE_SECONDS / 10:
+    if time.process_time() - start < _IDLE_SECONDS / 10:  # Under 10% of a CPU counts as idle.
         return None
     return "another thread works on after the call returns, and that work is not timed"

@@ -10,11 +10,15 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 Message = dict[str, Any]
-Sampler = Callable[[int], float]  # Makes so many calls, and returns the seconds that they took.
+Sampler = Callable[
+    [int], float
+]  # Makes that many calls, and returns the seconds that they elapsed.
+
+_MAX_REASON = 2000  # Characters kept of an exception's message.
 
 
 class Refusal(Exception):
-    """A failure that needs no traceback."""
+    """A request failed for a reason that needs no traceback."""
 
     def __init__(self, reason: str, status: str = "failed") -> None:
         super().__init__(reason)
@@ -22,14 +26,14 @@ class Refusal(Exception):
 
 
 class Channel:
-    """On descriptors of its own, out of reach of whatever a case prints or reads."""
+    """A Channel carries messages on private descriptors, so a case can print and read freely."""
 
     def __init__(self, replies: int) -> None:
         self._requests, self._replies = os.fdopen(os.dup(0)), os.fdopen(replies, "w", buffering=1)
-        self._pid, nothing = os.getpid(), os.open(os.devnull, os.O_RDWR)
-        os.dup2(nothing, 0)
+        self._pid, devnull = os.getpid(), os.open(os.devnull, os.O_RDWR)
+        os.dup2(devnull, 0)
         # A forked copy must not hold the replies open, or a crash would look like a hang.
-        os.register_at_fork(after_in_child=lambda: os.dup2(nothing, replies, inheritable=False))
+        os.register_at_fork(after_in_child=lambda: os.dup2(devnull, replies, inheritable=False))
 
     def _send(self, reply: Message) -> None:
         if os.getpid() != self._pid:  # A case forked, and the copy came back.
@@ -45,7 +49,7 @@ class Channel:
         return dict(json.loads(line))
 
     def serve(self, handlers: object) -> NoReturn:
-        """Each request calls the method that it names."""
+        """Answer requests for ever, each by calling the method of `handlers` that it names."""
         while True:
             request = self._receive()
             try:
@@ -57,15 +61,15 @@ class Channel:
     def time(self, sample: Sampler, *, singly: bool = False, **more: object) -> None:
         """Answer `prepare`, then each `sample`. The handler's own end answers `release`."""
         self._send({"status": "ok", **more})
-        repeats = int(singly)
+        loops = 1 if singly else 0  # 0 until it is calibrated.
         while (request := self._receive())["do"] == "sample":
             times = []
-            if not repeats:
-                repeats, took = _calibrate(sample, request["seconds"])
-                times = [took] if took > request["budget"] else []
+            if not loops:
+                loops, elapsed = _calibrate(sample, request["seconds"])
+                times = [elapsed] if elapsed > request["budget"] else []
             while len(times) < request["count"] and sum(times) < request["budget"]:
-                times.append(sample(repeats))
-            self._send({"status": "ok", "samples": [time / repeats for time in times]})
+                times.append(sample(loops))
+            self._send({"status": "ok", "samples": [time / loops for time in times]})
 
 
 def failure(error: BaseException) -> Message:
@@ -74,14 +78,14 @@ def failure(error: BaseException) -> Message:
     import traceback
 
     traceback.print_exception(type(error), error, error.__traceback__)
-    return {"status": "failed", "reason": f"{type(error).__name__}: {error}"[:2000]}
+    return {"status": "failed", "reason": f"{type(error).__name__}: {error}"[:_MAX_REASON]}
 
 
 def _calibrate(sample: Sampler, seconds: float) -> tuple[int, float]:
-    """The repeat count for a sample of so many seconds. Finding it warms up too."""
-    repeats = 1
-    while (took := sample(repeats)) < seconds * 0.8:
-        repeats = math.ceil(repeats * seconds / max(took, seconds / 100))
-        if repeats > 1 << 50:
+    """Return the loops that fill a sample of about `seconds`, and their time. It warms up too."""
+    loops = 1
+    while (elapsed := sample(loops)) < seconds * 0.8:  # Up to 20% short will do.
+        loops = math.ceil(loops * seconds / max(elapsed, seconds / 100))  # Up to 100-fold.
+        if loops > 1 << 50:  # At a nanosecond a call, that would take 13 days.
             raise RuntimeError("the time does not grow with the repeat count")
-    return repeats, took
+    return loops, elapsed

@@ -1,4 +1,4 @@
-"""Finishes work that a call puts off by returning a coroutine, iterator, future or thread."""
+"""Finishes work that a call defers by returning a coroutine, iterator, future or thread."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from .channel import Refusal
 
 Finisher = Callable[[Any], Any]
 
-_ENDLESS_ITEMS = 5_000_000  # An iterator with as many is taken for endless.
+_ENDLESS_ITEMS = 5_000_000  # An iterator with this many items is treated as endless.
 _RETURNS = {"RETURN_VALUE", "RETURN_CONST"}  # A generator's code that has neither never ends.
-_INSPECTED = 100  # Items of a list, among which something unfinished is looked for.
+_ITEMS_CHECKED = 100  # How many of a collection's items are checked for unfinished work.
 
 
 def finisher_of(result: Any) -> Finisher | None:
@@ -45,7 +45,7 @@ def finish_items(results: Any) -> None:
 
 
 def holds_unfinished(result: object) -> bool:
-    return any(map(finisher_of, islice(_items(result), _INSPECTED)))
+    return any(map(finisher_of, islice(_items(result), _ITEMS_CHECKED)))
 
 
 def is_lazy(result: object) -> bool:
@@ -101,7 +101,7 @@ def _items(result: object) -> Iterable[Any]:
 
 
 def _has_methods(iterator: object) -> bool:
-    """Return whether an iterator is more than that, as a file or a database's cursor is."""
+    """Return whether an iterator has public methods, as a file or a database's cursor has."""
     kind = type(iterator)
     names = (name for name in dir(kind) if name[0] != "_" and name != "from_iterable")
     return any(callable(getattr(kind, name, None)) for name in names)

@@ -12,12 +12,12 @@ from .calls import Calls
 from .channel import Channel, Message, Refusal
 from .deferred import wait_for
 from .keeper import adopt_orphans
-from .python_code import OwnCode, add_to_path, leftovers, scatter_heap
+from .python_code import ImportCheck, add_to_path, leftovers, scatter_heap
 
 
 class Functions:
     def __init__(self, channel: Channel, checkout: str) -> None:
-        self._channel, self._own, self._heap = channel, OwnCode(checkout), scatter_heap()
+        self._channel, self._imports, self._heap = channel, ImportCheck(checkout), scatter_heap()
         self._modules: dict[str, ModuleType] = {}
 
     def _load(self, file: str) -> ModuleType:
@@ -28,13 +28,13 @@ class Functions:
             assert spec and spec.loader
             module = sys.modules[path.stem] = util.module_from_spec(spec)
             spec.loader.exec_module(module)
-            self._own.check()
+            self._imports.check()
             self._modules[file] = module
         return self._modules[file]
 
     def list(self, file: str) -> Message:
-        names = vars(self._load(file)).items()
-        return {"cases": [name for name, it in names if name.startswith("bench_") and callable(it)]}
+        functions = (name for name, value in vars(self._load(file)).items() if callable(value))
+        return {"cases": [name for name in functions if name.startswith("bench_")]}
 
     def prepare(self, case: str) -> Message:
         file, _, function = case.rpartition("::")
@@ -45,7 +45,7 @@ class Functions:
         if not callable(call):
             raise Refusal(f"{function} returned {type(call).__name__}, not the callable to time")
         calls = Calls(call)
-        self._own.check()
+        self._imports.check()
         sampler, calls.result = calls.sampler(call), None  # The result may be large.
         self._channel.time(sampler, **calls.observations())
         return leftovers()

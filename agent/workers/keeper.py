@@ -11,39 +11,39 @@ from contextlib import suppress
 from typing import NoReturn
 
 SIGNALLED = 128  # Added to a signal's number in the keeper's exit status, as a shell does.
+TAIL_BYTES = 4096  # How much of the end of the output is kept.
 
-_KEPT_BYTES = 4096
-_SET_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER = 36  # From linux/prctl.h: orphaned descendants become its children.
 
 
 def fork_worker(lifeline: int) -> int:
-    """Returns only in the worker, with the descriptor for its replies."""
+    """Fork, and return the descriptor for replies in the worker. The parent never returns."""
     adopt_orphans()
-    output, its_end = os.pipe()
+    output, write_end = os.pipe()
     if worker := os.fork():
-        for descriptor in (0, 1, its_end):
+        for descriptor in (0, 1, write_end):
             os.close(descriptor)
         with suppress(OSError):  # Both do it, since either may run first.
             os.setpgid(worker, worker)
-        _keep(worker, lifeline, output)
+        _supervise(worker, lifeline, output)
     os.setpgid(0, 0)
     replies = os.dup(1)
-    os.dup2(its_end, 1)
-    os.dup2(its_end, 2)
-    for descriptor in (lifeline, output, its_end):
+    os.dup2(write_end, 1)
+    os.dup2(write_end, 2)
+    for descriptor in (lifeline, output, write_end):
         os.close(descriptor)
     return replies
 
 
 def adopt_orphans() -> None:
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def end_children() -> None:
-    """Even those that left the process group. Only Linux lists them."""
-    while left := children():
-        for child in left:
+    """Kill all children, even those that left the process group. Only Linux lists them."""
+    while remaining := children():
+        for child in remaining:
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
 
@@ -54,12 +54,12 @@ def children() -> list[int]:
     return []
 
 
-def _keep(worker: int, lifeline: int, output: int) -> NoReturn:
+def _supervise(worker: int, lifeline: int, output: int) -> NoReturn:
     tail, watched = b"", [lifeline, output]
     while lifeline not in select.select(watched, [], [])[0]:
-        piece = os.read(output, 1 << 16)
-        tail = (tail + piece)[-_KEPT_BYTES:]
-        watched = watched if piece else [lifeline]
+        chunk = os.read(output, 1 << 16)
+        tail = (tail + chunk)[-TAIL_BYTES:]
+        watched = watched if chunk else [lifeline]
     with suppress(ProcessLookupError, PermissionError):  # The latter is macOS, for a zombie.
         os.killpg(worker, signal.SIGKILL)
     with suppress(ProcessLookupError):
@@ -67,7 +67,7 @@ def _keep(worker: int, lifeline: int, output: int) -> NoReturn:
     code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
     end_children()
     if select.select([output], [], [], 0)[0]:
-        tail = (tail + os.read(output, 1 << 20))[-_KEPT_BYTES:]
+        tail = (tail + os.read(output, 1 << 20))[-TAIL_BYTES:]
     with suppress(OSError):  # Its reader may be gone.
         os.write(2, tail)
     os._exit(code if code >= 0 else SIGNALLED - code)

@@ -13,14 +13,14 @@ import pytest
 
 from .benchmark_fixture import Benchmark
 from .channel import Channel, Message, Refusal
-from .keeper import adopt_orphans
-from .python_code import OwnCode, leftovers, scatter_heap
+from .keeper import TAIL_BYTES, adopt_orphans
+from .python_code import ImportCheck, leftovers, scatter_heap
 
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # As in the repr of most objects.
 
 
 class Files:
-    """A plugin that notes each Python file that pytest looks at. It needs pytest 7."""
+    """This plugin notes each Python file that pytest looks at. It needs pytest 7."""
 
     def __init__(self) -> None:
         self.seen: list[str] = []
@@ -31,10 +31,10 @@ class Files:
 
 
 class Tests:
-    """A plugin that serves requests in place of pytest's own loop over the tests."""
+    """This plugin serves requests in place of pytest's own loop over the tests."""
 
     def __init__(self, channel: Channel, checkout: str, files: Files) -> None:
-        self._channel, self._own, self._heap = channel, OwnCode(checkout), scatter_heap()
+        self._channel, self._imports, self._heap = channel, ImportCheck(checkout), scatter_heap()
         self._files = files
         self._items: dict[str, Any] = {}
         self._only_marked: list[str] = []
@@ -52,7 +52,7 @@ class Tests:
 
     @pytest.fixture
     def benchmark(self, request: Any) -> Any:
-        self._fixture = Benchmark(self._channel, self._own, request.node)
+        self._fixture = Benchmark(self._channel, self._imports, request.node)
         with self._fixture.cleanup:
             yield self._fixture
 
@@ -70,7 +70,7 @@ class Tests:
                     "file": report.nodeid,
                     "status": "failed" if report.failed else "skipped",
                     "reason": _last_line(report),
-                    "output": report.longreprtext[-4096:] if report.failed else "",
+                    "output": report.longreprtext[-TAIL_BYTES:] if report.failed else "",
                 }
             )
 
@@ -90,7 +90,7 @@ class Tests:
         self._channel.serve(self)
 
     def list(self) -> Message:
-        self._own.check()
+        self._imports.check()
         cases = [
             [_MEMORY_ADDRESS.sub("", item.nodeid), address, *_definition(item)]
             for address, item in self._items.items()
@@ -124,9 +124,9 @@ class Tests:
                 raise Refusal(reason, "failed" if "async def function" in reason else "skipped")
             if report.failed:
                 print(report.longreprtext)
-                wrong = used and "assert" in _last_line(report).lower()
-                reason = _last_line(report).rpartition("channel.Refusal: ")[2]
-                raise Refusal(reason, "wrong" if wrong else "failed")
+                line = _last_line(report)
+                status = "wrong" if used and "assert" in line.lower() else "failed"
+                raise Refusal(line.rpartition("channel.Refusal: ")[2], status)
         if not self._fixture:
             raise Refusal("its `benchmark` is another fixture than pytest-benchmark's")
         if not used:
@@ -134,7 +134,7 @@ class Tests:
 
 
 def _takes_benchmark(item: Any) -> bool:
-    """Whether a test names the fixture as an argument, or in `request.getfixturevalue`."""
+    """Return whether a test names the fixture as an argument, or in `request.getfixturevalue`."""
     if "benchmark" in getattr(getattr(item, "callspec", None), "params", ()):
         return False  # It is a parameter of that name.
     if "benchmark" in getattr(item, "fixturenames", ()):

@@ -8,17 +8,18 @@ from pathlib import Path
 
 from .channel import Message, Refusal
 
+# Packages in a top folder whose name starts like this are not counted as the project's own.
 _NOT_OWN = ("third", "vendor", "extern", "test", "doc", "example", "bench", "tool", "script", ".")
 
 
 def scatter_heap() -> list[bytes]:
-    """Keep the result. Where objects fall then differs by process, and not by revision."""
+    """Return random padding to hold on to, so that heap layout varies by process, not revision."""
     counts = os.urandom(64)
     return [bytes(size * 16) for size, count in enumerate(counts) for _ in range(count)]
 
 
 def leftovers() -> Message:
-    """Whether a case left a thread running, or started a process."""
+    """Return whether a case left a thread running or started a process, as a reply."""
     threads = sys.modules["threading"].active_count() if "threading" in sys.modules else 1
     try:
         os.waitpid(-1, os.WNOHANG)
@@ -36,19 +37,19 @@ def add_to_path(folder: str) -> None:
         sys.path.insert(max(places, default=0), folder)
 
 
-class OwnCode:
-    """Refuses a module that the revision has, but that came from an installed copy."""
+class ImportCheck:
+    """This check refuses a module that the revision has, but that came from an installed copy."""
 
     def __init__(self, checkout: str) -> None:
         self._tree, self._checkout = Path.cwd(), checkout + os.sep
         self._checked = set(sys.modules)
         self.shadowing: str | None = None  # A warning, if a module hides one of the project's.
-        places = (*self._tree.glob("*/__init__.py"), *self._tree.glob("*/*/__init__.py"))
+        inits = (*self._tree.glob("*/__init__.py"), *self._tree.glob("*/*/__init__.py"))
         self._packages = {
-            it.parent.name
-            for it in places
-            if not (it.parent.parent / "__init__.py").exists()
-            and not it.relative_to(self._tree).parts[0].lower().startswith(_NOT_OWN)
+            init.parent.name
+            for init in inits
+            if not (init.parent.parent / "__init__.py").exists()
+            and not init.relative_to(self._tree).parts[0].lower().startswith(_NOT_OWN)
         }
 
     def check(self) -> None:
@@ -65,9 +66,8 @@ class OwnCode:
 
     def _hidden_by(self, name: str, file: Path) -> str | None:
         """Return the project's module of that name, if another in the tree came in its place."""
-        if "." in name or name == "conftest" or not file.is_relative_to(self._tree):
-            return None
-        if "-packages" in str(file):
+        in_tree = file.is_relative_to(self._tree) and "-packages" not in str(file)
+        if "." in name or name == "conftest" or not in_tree:
             return None
         forms = (f"{name}.py", f"{name}/__init__.py")
         places = [self._tree / folder / form for folder in ("src", "") for form in forms]
