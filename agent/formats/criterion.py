@@ -31,7 +31,7 @@ class Sample(BaseModel):
 
 
 def benchmark_folders(root: Path) -> list[Path]:
-    """`new` is the last run; `base` and named baselines are earlier ones."""
+    """Return the folders of the last run, named `new`. `base` and named baselines are older."""
     return sorted(path.parent for path in root.rglob("sample.json") if path.parent.name == "new")
 
 
@@ -41,15 +41,15 @@ def read_benchmark(benchmark: Benchmark, sample: Sample, written: datetime) -> E
     samples = [time / count * 1e-9 for time, count in zip(sample.times, sample.iters, strict=True)]
     value, amounts = median(samples), (benchmark.throughput or {}).items()
     rates = {
-        _THROUGHPUTS[kind]: it / value
-        for kind, it in amounts
-        if kind in _THROUGHPUTS and isinstance(it, int) and value
+        _THROUGHPUTS[kind]: amount / value
+        for kind, amount in amounts
+        if kind in _THROUGHPUTS and isinstance(amount, int) and value
     }
     return Entry(benchmark.full_id, Origin(time=written), value, samples=samples, rates=rates)
 
 
 def read_text(lines: Iterable[str]) -> list[Entry]:
-    """The middle of each `time: [low estimate high]`. A long name has a line to itself."""
+    """Read the estimate of each `time: [low estimate high]`. A long name is on the line above."""
     entries, before = list[Entry](), ""
     for number, raw in enumerate(lines, 1):
         line = _COLOUR.sub("", raw).strip()

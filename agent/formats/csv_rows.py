@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -15,7 +16,8 @@ OPTIONAL = ("time", "revision", "node", "better", "branch", "project", "status",
 _SYNONYMS = {"date": "time", "timestamp": "time", "measured_at": "time", "commit": "revision"}
 _SEPARATORS = ",;\t|"
 _END = "\ue000"  # A line after the last. Only a quote that is left open takes it into a cell.
-_TITLE_LINES = 50  # That may stand above the header.
+_TITLE_LINES = 50  # How far down the header is looked for, since a title may come first.
+_HEADER_LENGTH = 100_000  # Characters read of each such line; `csv` refuses a cell over 131,072.
 _NUMBER = re.compile(r"[\s\"]*[-+−]?[0-9.][0-9.,eE+\s'’-]*[\s\"]*")
 
 
@@ -29,6 +31,10 @@ class Header:
     def written_by_benchfleet(self) -> bool:
         return "cpu_name" in self.names and "in_history" in self.names
 
+    @cached_property
+    def width(self) -> int:
+        return max(column for column, name in enumerate(self.names, 1) if name)
+
 
 def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", newline="")
@@ -39,7 +45,7 @@ def find_header(path: Path) -> Header | None:
     with open_text(path) as file:
         for number, line in enumerate(islice(file, _TITLE_LINES), 1):
             for separator in _SEPARATORS:
-                cells = next(csv.reader([line[:100_000]], delimiter=separator), [])
+                cells = next(csv.reader([line[:_HEADER_LENGTH]], delimiter=separator), [])
                 if names := _column_names(cells):
                     return Header(number, separator, names)
                 nearest = max(nearest, set(REQUIRED) & set(map(_column_name, cells)), key=len)
@@ -51,11 +57,8 @@ def find_header(path: Path) -> Header | None:
 def _column_name(cell: str) -> str:
     """Return a cell as a column's name. In `counters.Hits`, the counter keeps its spelling."""
     group, dot, rest = cell.strip("\ufeff").strip().strip('"').strip().partition(".")
-    return (
-        re.sub(r"[ -]", "_", group.lower())
-        + dot
-        + (rest if group.lower() == "counters" else rest.lower())
-    )
+    group = re.sub(r"[ -]", "_", group.lower())
+    return group + dot + (rest if group == "counters" else rest.lower())
 
 
 def _column_names(cells: Sequence[str]) -> list[str] | None:
@@ -77,7 +80,7 @@ def rows(path: Path, header: Header) -> Iterator[tuple[int, Header, dict[str, st
 
     Files get joined, headers and all, so a later header replaces the first.
     """
-    skipped, next_line, width = header.line, header.line + 1, _width(header)
+    skipped, next_line = header.line, header.line + 1
     with open_text(path) as file:
         lines = chain(islice(file, skipped, None), ["\n", _END])
         reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
@@ -89,9 +92,9 @@ def rows(path: Path, header: Header) -> Iterator[tuple[int, Header, dict[str, st
                 if next_line > line + 1:
                     _check_quotes(cells, header, line)
                 if "value" in "".join(cells).lower() and (new := _header(cells, header, line)):
-                    header, width = new, _width(new)
+                    header = new
                     continue
-                if any(map(str.strip, cells[width:])):
+                if any(map(str.strip, cells[header.width :])):
                     raise BadInput(
                         f"line {line} has more cells than the header: quote those with a "
                         f"{header.separator!r}"
@@ -104,10 +107,6 @@ def rows(path: Path, header: Header) -> Iterator[tuple[int, Header, dict[str, st
                     yield line, header, row
         except csv.Error as error:
             raise BadInput(f"line {next_line}: {error}; is a quote left open?") from None
-
-
-def _width(header: Header) -> int:
-    return max(place for place, name in enumerate(header.names, 1) if name)
 
 
 def _header(cells: Sequence[str], current: Header, line: int) -> Header | None:

@@ -59,7 +59,7 @@ class _Row(BaseModel):
     error_message: str | None = None
 
     def identity(self) -> tuple[str, str | None]:
-        """Its case, and which aggregate it is."""
+        """Return the row's case, and which aggregate it is, if any."""
         if not self.run_type and (old := _OLD_AGGREGATE.fullmatch(self.name)):
             return old[1], old[2]
         return self.run_name or self.name, self.aggregate_name
@@ -113,18 +113,15 @@ def _entry(
         if row.skipped or row.error_occurred:
             reason = row.skip_message or row.error_message or ""
             # Before skipping existed, a missing instruction set was reported as an error.
-            skipped = row.skipped or _UNSUPPORTED.search(reason)
-            return Entry(
-                case, origin, status=Status.SKIPPED if skipped else Status.FAILED, reason=reason
-            )
+            status = Status.SKIPPED if row.skipped or _UNSUPPORTED.search(reason) else Status.FAILED
+            return Entry(case, origin, status=status, reason=reason)
     if any(row.time_unit is None for row in rows):
         raise BadInput(f'"{case}" has no time_unit')
     readings = ((getattr(row, clock), seconds_in(str(row.time_unit)) or 1) for row in rows)
     times = [reading * unit for reading, unit in readings if reading is not None]
     if not times or not all(0 <= time < math.inf for time in times):
-        return Entry(
-            case, origin, status=Status.FAILED, reason=f"its {clock} is missing or not a time"
-        )
+        reason = f"its {clock} is missing or not a time"
+        return Entry(case, origin, status=Status.FAILED, reason=reason)
     values = defaultdict(list)
     for row in rows:
         for name, value in (row.model_extra or {}).items():
@@ -153,11 +150,10 @@ def _origin(context: _Context, spelling: Spelling) -> Origin:
 
 
 def _cpu(context: _Context) -> KnownCpu | None:
-    """The file names no model, but its caches tell one kind of processor from another."""
-    caches = [
-        f"L{it.level} {format_bytes(it.size)}" for it in context.caches if it.type != "Instruction"
-    ]
+    """Identify the cpu by its caches, since the file names no model."""
+    caches = [cache for cache in context.caches if cache.type != "Instruction"]
     if not caches:
         return None
-    name = f"{context.num_cpus} CPUs with {', '.join(caches)}"
+    sizes = ", ".join(f"L{cache.level} {format_bytes(cache.size)}" for cache in caches)
+    name = f"{context.num_cpus} CPUs with {sizes}"
     return KnownCpu(Cpu("unknown", name, (CoreType(name, None),), ()).key, "unknown", name)

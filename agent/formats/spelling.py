@@ -1,6 +1,6 @@
 """Numbers and dates in a CSV column, whose spelling depends on who saved it.
 
-A column is looked over first, since one clear cell (1.234,5 or 25/12/2026) settles the rest.
+A whole column is scanned first, since one clear cell (1.234,5 or 25/12/2026) settles the rest.
 """
 
 import math
@@ -15,8 +15,8 @@ from dateutil import parser
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import in_utc
 
-_SPACERS = re.compile(r"[\s'’]")
-_EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # A fraction, or thousands.
+_GROUP_SPACES = re.compile(r"[\s'’]")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # A fraction, or thousands.
 _NUMBERS = {
     mark: re.compile(
         rf"[-+]?([1-9][0-9]{{0,2}}([{group}][0-9]{{2,3}})*[{group}][0-9]{{3}}|[0-9]*)([{mark}][0-9]*)?([eE][-+]?[0-9]+)?"
@@ -34,13 +34,13 @@ _ZONES = {
     **{"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
     **{"SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
 }
-_OLD_YEARS = 5  # See `Dates.look`.
+_OLD_YEARS = 5  # A date that is this much older with its year last may have its year first.
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """What the user says of a file that does not show it."""
+    """A Spelling is what the user says about number and date formats that a file leaves open."""
 
     decimal: str | None = None
     dates: str | None = None  # "dmy", "mdy" or "ymd".
@@ -52,14 +52,14 @@ class Numbers:
         self.form, self._separator = mark, separator
 
     def look(self, text: str) -> None:
-        if not self.form and not _EITHER.fullmatch(text := _SPACERS.sub("", text)):
+        if not self.form and not _AMBIGUOUS.fullmatch(text := _GROUP_SPACES.sub("", text)):
             fitting = [mark for mark, form in _NUMBERS.items() if form.fullmatch(text)]
             self.form = fitting[0] if len(fitting) == 1 else None
 
     def read(self, cell: str) -> float:
-        text = _SPACERS.sub("", cell).replace("−", "-")
+        text = _GROUP_SPACES.sub("", cell).replace("−", "-")
         # Where commas part the columns, a point is a decimal point.
-        if not self.form and _EITHER.fullmatch(text) and ("," in text or self._separator == ";"):
+        if not self.form and _AMBIGUOUS.fullmatch(text) and ("," in text or self._separator == ";"):
             raise BadInput(
                 f'"{cell}" may be a fraction or thousands: give --decimal . or --decimal ,'
             )
@@ -104,7 +104,7 @@ class Dates:
 
     @property
     def remark(self) -> str | None:
-        """What was assumed, where the year could also have come first."""
+        """Return a note of what was assumed, if the year could also have come first."""
         if not self._year_first_fits:
             return None
         return "its dates were read with the year last; if it is first, give --dates ymd"

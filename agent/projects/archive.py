@@ -11,11 +11,11 @@ from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 
-MAX_BYTES, MAX_UNPACKED_BYTES = 256 << 20, 4 << 30
+MAX_BYTES, MAX_UNPACKED_BYTES = 256 << 20, 4 << 30  # A snapshot is stored in the database.
 
 
 def pack(files: Mapping[str, Path]) -> bytes:
-    """`files` gives where each name's content lies."""
+    """Return an archive of `files`, which maps each name in it to the path of its content."""
     sizes = {name: path.lstat().st_size for name, path in files.items()}
 
     def too_large(limit: str) -> BadInput:
@@ -51,7 +51,7 @@ def key_of(data: bytes) -> str:
 
 
 def unpack(data: bytes, folder: Path) -> None:
-    """Into an empty folder, and nowhere else. Links come last, so none is written through."""
+    """Unpack into an empty folder, and nowhere else. Links come last, so none is followed."""
     try:
         links, total = [], 0
         with tarfile.open(fileobj=io.BytesIO(data), mode="r|gz") as archive:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-_ALWAYS = "pytestmark"  # The name under which stands what applies to every test of a file.
+_EVERY_TEST = "pytestmark"  # The key of the statements that apply to every test of a file.
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
 class Definition:
-    """A function at the top of a file, or a method of a class there."""
+    """A Definition is a function at the top of a file, or a method of a class there."""
 
     name: str
     owner: str | None  # Its class.
@@ -24,7 +24,7 @@ class Definition:
 
 
 class Module:
-    """One file. It is empty if it has syntax that this interpreter does not know."""
+    """A Module is one parsed file. It is empty if this interpreter cannot parse its syntax."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.text = path, path.read_bytes()
@@ -57,7 +57,7 @@ class Module:
 
     @cached_property
     def statements(self) -> dict[str, list[ast.AST]]:
-        """The statements at the top of the file, under each name that they may set."""
+        """Return the statements at the top of the file, under each name that they may set."""
         found: dict[str, list[ast.AST]] = defaultdict(list)
         for statement in self.body:
             if isinstance(statement, ast.ImportFrom):  # Each name apart: adding one is no edit.
@@ -65,7 +65,7 @@ class Module:
                     single = ast.ImportFrom(statement.module, [alias], statement.level)
                     found[alias.asname or alias.name].append(single)
             elif isinstance(statement, _Function) and "autouse=True" in _decorators(statement):
-                found[_ALWAYS].append(statement)
+                found[_EVERY_TEST].append(statement)
             else:
                 for name in _names_set(statement):
                     found[name].append(statement)
@@ -73,39 +73,33 @@ class Module:
 
 
 class SuiteSources:
-    """The Python files of one suite in one tree. `folder` holds its helpers and data."""
+    """This reads one suite's Python files in one tree. `folder` holds its helpers and data."""
 
     def __init__(self, tree: Path, folder: Path) -> None:
         self._tree, self._folder = tree, folder
-        self._modules: dict[Path, Module] = {}
-        self._fingerprints: dict[tuple[str, str], dict[str, str]] = {}
+        self._module_at = cache(Module)
+        self.fingerprints = cache(self._fingerprints)
         self._digest_of = cache(lambda path: digest(path.read_bytes()))
 
     def module(self, file: str | Path) -> Module:
-        path = self._tree / file
-        if path not in self._modules:
-            self._modules[path] = Module(path)
-        return self._modules[path]
+        return self._module_at(self._tree / file)
 
-    def fingerprints(self, file: str, function: str) -> dict[str, str]:
+    def _fingerprints(self, file: str, function: str) -> dict[str, str]:
         """Return, by file, a hash of a benchmark's own code, and of its helpers and data.
 
         Comments, docstrings, layout and the file's other benchmarks leave it alone.
         """
-        if (file, function) not in self._fingerprints:
-            path = self._tree / file
-            own = self._fingerprint(self.module(path), function) if path.is_file() else {}
-            self._fingerprints[file, function] = own
-        return self._fingerprints[file, function]
-
-    def _fingerprint(self, start: Module, function: str) -> dict[str, str]:
-        owners = [one.owner for one in start.definitions() if one.name == function and one.owner]
+        if not (self._tree / file).is_file():
+            return {}
+        start = self.module(file)
+        namesakes = (found for found in start.definitions() if found.name == function)
+        owners = [method.owner for method in namesakes if method.owner]
         if not (owners or function in start.statements):  # It is made at run time.
             return {self._label(start.path): digest(start.text)}
         conftests = (folder / "conftest.py" for folder in start.path.parents)
-        modules = [start, *(self.module(path) for path in conftests if self._has(path))]
+        modules = [start, *(self.module(path) for path in conftests if self._is_in_tree(path))]
         used: dict[Path, dict[int, ast.AST]] = defaultdict(dict)
-        names, data, size = {function, _ALWAYS, *owners}, set[Path](), None
+        names, data, size = {function, _EVERY_TEST, *owners}, set[Path](), None
         while size != (size := (len(names), len(modules))):
             for module in list(modules):
                 for name in names & module.statements.keys():
@@ -118,15 +112,14 @@ class SuiteSources:
                         modules += [helper for helper in helpers if helper not in modules]
                         data.update(self._data(statement))
         code = {path: sorted(map(_code_of, own.values())) for path, own in used.items()}
-        contents = {path: "\n".join(parts).encode() for path, parts in code.items()}
-        found = {self._label(path): digest(content) for path, content in contents.items()}
+        found = {self._label(path): digest("\n".join(code[path]).encode()) for path in code}
         return found | {self._label(path): self._digest_of(path) for path in data}
 
-    def _has(self, path: Path) -> bool:
+    def _is_in_tree(self, path: Path) -> bool:
         return path.is_relative_to(self._tree) and path.is_file()
 
     def _label(self, path: Path) -> str:
-        return str(path.relative_to(self._tree) if self._has(path) else path.name)
+        return str(path.relative_to(self._tree) if self._is_in_tree(path) else path.name)
 
     def _helpers(self, statement: ast.AST, module: Module) -> Iterator[Path]:
         """Yield the files beside a module that a statement imports, unless they are the project."""
@@ -140,9 +133,8 @@ class SuiteSources:
                     parts = name.split(".")  # It may begin with the suite's own package.
                     for start in range(len(parts)):
                         base = module.path.parent.joinpath(*parts[start:])
-                        yield from filter(
-                            self._has, (base.with_suffix(".py"), base / "__init__.py")
-                        )
+                        candidates = base.with_suffix(".py"), base / "__init__.py"
+                        yield from filter(self._is_in_tree, candidates)
 
     def _data(self, statement: ast.AST) -> Iterator[Path]:
         """Yield the suite's data files that a statement names, or whose folder it names."""
