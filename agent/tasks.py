@@ -1,15 +1,16 @@
 """What the coordinator runs on a node, each as one Ray task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from benchfleet.agent import VERSION
 from benchfleet.agent.machine.model import Machine
-from benchfleet.agent.measure.bench import describe
-from benchfleet.agent.measure.messages import RoundReport, RoundRequest
-from benchfleet.agent.measure.round import run_round
+from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.projects.messages import Listing, ProjectRound, Timings
-from benchfleet.agent.projects.round import build_and_list, time_round
+
+RoundFunction = Callable[[NodeSettings, Any], RoundReport[Any]]
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,5 @@ def introduce() -> Introduction:
     return Introduction(describe(node), node.labels, node.allow_projects)
 
 
-def measure(request: RoundRequest) -> RoundReport:
-    return run_round(NodeSettings.inherited(), request)
-
-
-def build(request: ProjectRound) -> Listing:
-    return build_and_list(NodeSettings.inherited(), request)
-
-
-def measure_project(request: ProjectRound) -> Timings:
-    return time_round(NodeSettings.inherited(), request)
+def do_round(function: RoundFunction, request: object) -> RoundReport[Any]:
+    return function(NodeSettings.inherited(), request)

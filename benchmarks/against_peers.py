@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
 
-from benchfleet.agent.measure.bench import describe
+from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.measure.host_lock import host_lock
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import Target

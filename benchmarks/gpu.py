@@ -15,7 +15,7 @@ import torch
 from torch.nn import functional
 
 from benchfleet.agent.machine.probe import allowed_cpus
-from benchfleet.agent.measure.bench import Bench, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog, entry
 from benchfleet.kernels.bandwidth.cases import array_bytes
@@ -63,7 +63,7 @@ def compare_with_pytorch(cases, device):
 def compare_device_sets(batched, devices, node, machine):
     print("| devices | GFLOP/s | of its best member (target 0.95) | of their sum | shares |")
     rates = {}
-    with Bench(node, machine) as bench:
+    with KernelRunner(node, machine) as bench:
         for device in ("cpu", *devices):
             case = batched.with_settings(device=device, threads="all" if device == "cpu" else 1)
             outcome = bench.measure(case, 600)

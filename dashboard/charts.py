@@ -1,7 +1,7 @@
 """Charts of speeds, and what all charts share."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import altair as alt
@@ -9,9 +9,10 @@ import pandas as pd
 import streamlit as st
 
 from benchfleet.dashboard.colours import BETTER, GREY, PALETTE
-from benchfleet.orchestrator.analysis.caches import CacheLevel
-from benchfleet.orchestrator.reports.sheet import Row
-from benchfleet.orchestrator.reports.units import main_rate, quantity, times
+from benchfleet.kernels.gpu.names import SHARE_OF
+from benchfleet.orchestrator.model.results import CacheLevel, Result
+from benchfleet.orchestrator.model.speeds import Roofline, Speed
+from benchfleet.orchestrator.model.wording import main_rate, quantity, times
 
 _SIZE_LABEL = (
     "datum.value >= pow(2, 30) ? datum.value / pow(2, 30) + ' GiB' : "
@@ -20,8 +21,8 @@ _SIZE_LABEL = (
 _BELOW = alt.Legend(title=None, orient="bottom", labelLimit=320)
 
 
-def of(points: Iterable[Row]) -> Any:
-    """A chart of plain rows. Altair would check each against its schema, if they were inline."""
+def of(points: Iterable[Mapping[str, object]]) -> Any:
+    """Return a chart of plain rows. Inline, Altair would check each against its schema."""
     return alt.Chart(pd.DataFrame(list(points)))
 
 
@@ -30,7 +31,7 @@ def show(chart: Any, **options: Any) -> Any:
 
 
 def _round_values(low: float, high: float) -> list[float]:
-    """Ticks for a logarithmic axis."""
+    """Return ticks for a logarithmic axis."""
     steps = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 500 else (1,)
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     return [step * 10.0**power for power in powers for step in steps]
@@ -43,21 +44,21 @@ def _log_axis(channel: Any, values: Sequence[float], title: str) -> Any:
 
 
 def size_curves(
-    rows: Sequence[Row],
+    rows: Sequence[Result],
     levels: Sequence[CacheLevel] = (),
     *,
     latency: bool = False,
     nodes: Any = None,
 ) -> Any:
-    """Bandwidth or latency against size: a line for each operator and setting, or each node."""
-    points = [
+    """Chart bandwidth or latency against size: a line for each operator, or for each node."""
+    points: list[dict[str, Any]] = [
         {
-            "case": row["case"],
-            "node": row["node"],
-            "bytes": row["params"]["bytes"],
-            "y": row["value"] * 1e9 if latency else row["rates"]["bytes/s"] / 1e9,
-            "result": quantity(row["value"], "s") if latency else main_rate(row["rates"]),
-            "line": " ".join(row["case"].split("/")[1:2] + row["case"].split("/")[3:]),
+            "case": row.case,
+            "node": row.node,
+            "bytes": row.params["bytes"],
+            "y": (row.value or 0) * 1e9 if latency else row.rates["bytes/s"] / 1e9,
+            "result": quantity(row.value, "s") if latency else main_rate(row.rates),
+            "line": " ".join(row.case.split("/")[1:2] + row.case.split("/")[3:]),
         }
         for row in rows
     ]
@@ -86,122 +87,107 @@ def size_curves(
     return chart.properties(height=340)
 
 
-def ratios(rows: Sequence[Row], by: str, title: str, nodes: Any = None) -> Any:
-    """A dot and an interval for each row's `value`, `low` and `high`, on a line for each `by`."""
-    points = [
-        {name: row.get(name) for name in (by, "node", "value", "low", "high")}
-        | {"speed": times(row["value"])}
-        for row in rows
-    ]
-    ends = [row[name] or 1 for row in rows for name in ("value", "low", "high")]
+def ratios(rows: Sequence[Speed], title: str, nodes: Any = None) -> Any:
+    """Chart a dot and an interval for each speed, on a line for each name."""
+    points = [vars(row) | {"node": row.of, "speed": times(row.value)} for row in rows]
+    ends = [end or 1 for row in rows for end in (row.value, row.low, row.high)]
     low, high = min(1 / 1.06, min(ends) / 1.06), max(1.06, max(ends) * 1.06)
     ticks = _round_values(low, high) if high / low > 2.5 else alt.Undefined
     axis = alt.Axis(
         values=ticks, labelExpr="format(datum.value, '~g') + '×'", tickCount=6, grid=True
     )
-    lines = list(dict.fromkeys(row[by] for row in rows))
+    lines = list(dict.fromkeys(row.name for row in rows))
     axis.orient = "top" if len(lines) > 12 else "bottom"  # Or it would be out of view.
     scale = alt.Scale(
         type="log" if high / low > 2.5 else "linear", domain=[low, high], nice=False, zero=False
     )
     across = alt.X("value:Q", title=f"{title} (higher is faster)", scale=scale, axis=axis)
     parted = alt.Axis(labelLimit=330, grid=True, tickBand="extent")
-    down = alt.Y(f"{by}:N", title=None, sort=lines, axis=parted)
-    base = of(points).encode(down, tooltip=[f"{by}:N", *["node:N"] * bool(nodes), "speed:N"])
-    crowd = len({row.get("node") for row in rows})
+    down = alt.Y("name:N", title=None, sort=lines, axis=parted)
+    base = of(points).encode(down, tooltip=["name:N", "of:N", "speed:N"])
+    lanes = len({row.of for row in rows})
     if nodes:
-        base = base.encode(nodes[0], *[alt.YOffset("node:N")] * (crowd > 1))
+        base = base.encode(nodes[0], *([alt.YOffset("node:N")] if lanes > 1 else []))
     spans = base.transform_filter("isValid(datum.low)").mark_rule(strokeWidth=2, color=BETTER)
     dots = base.mark_point(size=70, filled=True, opacity=1, color=BETTER)
-    one = of([{"value": 1}]).mark_rule(color=GREY).encode(across)
+    parity = of([{"value": 1}]).mark_rule(color=GREY).encode(across)
     chart = (
-        one
+        parity
         + spans.encode(alt.X("low:Q"), alt.X2("high:Q"))
         + dots.encode(across, *nodes[1:] if nodes else ())
     )
-    return chart.properties(height=len(lines) * min(70, 16 + 11 * crowd) + (140 if nodes else 70))
+    return chart.properties(height=len(lines) * min(70, 16 + 11 * lanes) + (140 if nodes else 70))
 
 
-def levels(rows: Sequence[Row]) -> Any:
-    order = list(dict.fromkeys(row["level"] for row in rows))
-    cases = list(dict.fromkeys(row["case"] for row in rows))
-    return (
-        of({**row, "speed": times(row["value"])} for row in rows)
-        .mark_bar()
-        .encode(
-            alt.X("value:Q", title="speed against the lowest level (higher is faster)").axis(
-                tickCount=8
-            ),
-            alt.Y("case:N", title=None, sort=cases, axis=alt.Axis(labelLimit=330)),
-            alt.YOffset("level:N", sort=order),
-            alt.Color("level:N", sort=order, legend=_BELOW).scale(range=PALETTE),
-            tooltip=["case:N", "level:N", "speed:N"],
-        )
-        .properties(height=20 * len(rows) + 120)
+def levels(rows: Sequence[Speed]) -> Any:
+    order, cases = (
+        list(dict.fromkeys(names))
+        for names in ((row.of for row in rows), (row.name for row in rows))
     )
+    title = "speed against the lowest level (higher is faster)"
+    bars = of(vars(row) | {"speed": times(row.value)} for row in rows).mark_bar()
+    return bars.encode(
+        alt.X("value:Q", title=title).axis(tickCount=8),
+        alt.Y("name:N", title=None, sort=cases, axis=alt.Axis(labelLimit=330)),
+        alt.YOffset("of:N", sort=order),
+        alt.Color("of:N", sort=order, legend=_BELOW).scale(range=PALETTE),
+        tooltip=["name:N", "of:N", "speed:N"],
+    ).properties(height=20 * len(rows) + 120)
 
 
-def roofline(roofs: Sequence[Row], kernels: Sequence[Row]) -> Any:
-    span = [
-        0.25,
-        4.0,
-        *(it["intensity"] for it in kernels),
-        *(it["peak"] / it["slope"] for it in roofs),
-    ]
+def roofline(roofs: Roofline) -> Any:
+    span = [0.25, 4.0, *(intensity for _, intensity in roofs.kernels)]
+    span += [roofs.peak / slope for slope in roofs.slopes.values()]
     left, right = min(span) / 2, max(span) * 2
-    corners = [
-        {"name": f"{it['roof']} roof", "x": x, "y": min(it["peak"], it["slope"] * x) / 1e9}
-        for it in roofs
-        for x in (left, it["peak"] / it["slope"], right)
+    corners: list[dict[str, Any]] = [
+        {"name": f"{name} roof", "x": x, "y": min(roofs.peak, slope * x) / 1e9}
+        for name, slope in roofs.slopes.items()
+        for x in (left, roofs.peak / slope, right)
     ]
     dots = [
-        {
-            "name": it["op"],
-            "case": it["case"],
-            "x": it["intensity"],
-            "y": it["rate"] / 1e9,
-            "rate": quantity(it["rate"], "flop/s"),
-        }
-        for it in kernels
+        {"name": result.params["op"], "case": result.case, "rate": main_rate(result.rates)}
+        | {"x": intensity, "y": result.rates["flop/s"] / 1e9}
+        for result, intensity in roofs.kernels
     ]
-    names = list(dict.fromkeys(it["name"] for it in (*corners, *dots)))
+    names, heights = ([point[key] for point in (*corners, *dots)] for key in ("name", "y"))
     axes = (
         _log_axis(alt.X("x:Q"), [left, right], "FLOP per byte touched"),
-        _log_axis(
-            alt.Y("y:Q"), [it["y"] for it in (*corners, *dots)], "f32 GFLOP/s (higher is better)"
-        ),
-        alt.Color("name:N", legend=_BELOW).scale(domain=names, range=PALETTE),
+        _log_axis(alt.Y("y:Q"), heights, "f32 GFLOP/s (higher is better)"),
+        alt.Color("name:N", legend=_BELOW).scale(domain=list(dict.fromkeys(names)), range=PALETTE),
     )
-    chart = of(corners).mark_line().encode(*axes)
+    chart, tips = of(corners).mark_line().encode(*axes), ["case:N", "rate:N"]
     if dots:
-        chart += (
-            of(dots).mark_circle(size=70, opacity=0.9).encode(*axes, tooltip=["case:N", "rate:N"])
-        )
+        chart += of(dots).mark_circle(size=70, opacity=0.9).encode(*axes, tooltip=tips)
     return chart.properties(height=340)
 
 
-def scaling(rows: Sequence[Row]) -> Any:
-    most = max(row["threads"] for row in rows)
-    across = alt.X("threads:Q", axis=alt.Axis(tickMinStep=1, format="d")).scale(
-        domain=[1, most], nice=False
+def scaling(speedups: Mapping[str, Mapping[int, float]]) -> Any:
+    most = max(map(max, speedups.values()))
+    points = (
+        {"case": case, "threads": threads, "speedup": speedup}
+        for case, own in speedups.items()
+        for threads, speedup in own.items()
     )
+    across = alt.X("threads:Q").axis(tickMinStep=1, format="d").scale(domain=[1, most], nice=False)
     up = alt.Y("speedup:Q", title="speed-up (higher is better)")
-    ideal = of({"threads": it, "speedup": it} for it in (1, most)).mark_line(
-        color=GREY, strokeDash=[3, 3]
-    )
-    colour = alt.Color(
-        "case:N", legend=alt.Legend(title=None, orient="bottom", columns=2, labelLimit=260)
-    )
+    ideal = of({"threads": count, "speedup": count} for count in (1, most)).encode(across, up)
+    colour = alt.Color("case:N").legend(title=None, orient="bottom", columns=2, labelLimit=260)
     tips = ["case:N", "threads:Q", alt.Tooltip("speedup:Q", format=".2f")]
-    lines = (
-        of(rows).mark_line(point=True).encode(across, up, colour.scale(range=PALETTE), tooltip=tips)
+    lines = of(points).encode(across, up, colour.scale(range=PALETTE), tooltip=tips)
+    chart = ideal.mark_line(color=GREY, strokeDash=[3, 3]) + lines.mark_line(point=True)
+    return chart.properties(height=340)
+
+
+def shares(rows: Sequence[Result]) -> Any:
+    """Chart the share of its limit that each result reaches."""
+    bars = (
+        {"name": row.case.removesuffix("/threads=all"), "share": row.limit.share}
+        | {"detail": f"{main_rate(row.rates)}; limit: {row.limit.source}"}
+        for row in rows
+        if row.limit
     )
-    return (ideal.encode(across, up) + lines).properties(height=340)
-
-
-def shares(rows: Sequence[Row], title: str) -> Any:
-    """A bar for each row's `name` and `share`, with a `detail` for its tooltip."""
-    base = of(rows).encode(
+    title = "of this machine's own limit (higher is better)"
+    base = of(bars).encode(
         alt.X("share:Q", title=title, axis=alt.Axis(format="%", tickCount=6)),
         alt.Y("name:N", title=None, sort=None, axis=alt.Axis(labelLimit=360)),
         tooltip=["name:N", alt.Tooltip("share:Q", format=".0%"), "detail:N"],
@@ -210,16 +196,18 @@ def shares(rows: Sequence[Row], title: str) -> Any:
     return (base.mark_bar(color=BETTER) + whole).properties(height=22 * len(rows) + 70)
 
 
-def device_shares(rows: Sequence[Row]) -> Any:
-    points = [{**row, "x": row["rate"] / 1e9} for row in rows]
-    return (
-        of(points)
-        .mark_bar()
-        .encode(
-            alt.X("x:Q", title="GFLOP/s, transfers included (higher is better)").axis(tickCount=8),
-            alt.Y("set:N", title=None, sort=None, axis=alt.Axis(labelLimit=400)),
-            alt.Color("device:N", legend=_BELOW).scale(range=PALETTE),
-            tooltip=["set:N", "device:N", alt.Tooltip("share:Q", format=".0%")],
-        )
-        .properties(height=30 * len({row["set"] for row in rows}) + 130)
+def device_shares(rows: Sequence[Result]) -> Any:
+    """Chart each device's part of each batched product, the fastest set of devices first."""
+    parts = (
+        {"set": f"{row.params['device']}, {row.case.split('/')[3]}", "share": share}
+        | {"device": name.removeprefix(SHARE_OF), "x": row.rates["flop/s"] * share / 1e9}
+        for row in sorted(rows, key=lambda row: -row.rates["flop/s"])
+        for name, share in (row.counters or {}).items()
     )
+    bars = of(parts).encode(
+        alt.X("x:Q", title="GFLOP/s, transfers included (higher is better)").axis(tickCount=8),
+        alt.Y("set:N", title=None, sort=None, axis=alt.Axis(labelLimit=400)),
+        alt.Color("device:N", legend=_BELOW).scale(range=PALETTE),
+        tooltip=["set:N", "device:N", alt.Tooltip("share:Q", format=".0%")],
+    )
+    return bars.mark_bar().properties(height=30 * len(rows) + 130)

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from benchfleet.orchestrator.model.links import READ_ONLY
 from benchfleet.orchestrator.reports.markdown import escape
-from benchfleet.orchestrator.store.database import Database
-from benchfleet.orchestrator.views.links import READ_ONLY
+from benchfleet.orchestrator.services import Lab
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def _bound(name: str, value: object) -> dict[str, Any]:
 
 def _asked(name: str, options: Sequence[T], default: T | None) -> T:
     given = st.query_params.get(name)
-    found = next((it for it in options if str(it) == given), None)
+    found = next((option for option in options if str(option) == given), None)
     if given and found is None:
         st.warning(
             escape(f'The address asks for {name} "{given}", which is not among the choices.')
@@ -52,7 +52,7 @@ def one_of(
 
 
 def switch(label: str, name: str, options: Sequence[T], default: T | None = None) -> T:
-    """For a few choices of our own wording."""
+    """Offer a few choices as buttons. They are drawn as Markdown, so none may be a user's text."""
     value = _asked(name, options, default)
     st.segmented_control(label, options, required=True, **_bound(name, value))
     return value
@@ -62,7 +62,7 @@ def some_of(
     label: str, name: str, options: Sequence[str], default: Sequence[str] = (), empty: str = "Any"
 ) -> list[str]:
     given = st.query_params.get_all(name) if name in st.query_params else default
-    value = [it for it in dict.fromkeys(given) if it in options]
+    value = [option for option in dict.fromkeys(given) if option in options]
     st.multiselect(label, options, placeholder=empty, **_bound(name, value))
     return value
 
@@ -74,16 +74,15 @@ def text(label: str, name: str, placeholder: str) -> str:
 
 
 def number_in_url(name: str) -> int | None:
-    return as_number(st.query_params.get(name, ""))
-
-
-def as_number(text: str) -> int | None:
+    text = st.query_params.get(name, "")
     return int(text) if text.isdecimal() and len(text) < 19 else None
 
 
-def why_read_only(database: Database, table: str) -> str | None:
+def why_read_only(lab: Lab, table: str) -> str | None:
     if os.environ.get(READ_ONLY):
         return (
             "This dashboard is read-only, since others can reach it. `--allow-writes` changes that."
         )
-    return None if database.may_write(table) else "This dashboard's database role is read-only."
+    return (
+        None if lab.maintenance.may_write(table) else "This dashboard's database role is read-only."
+    )

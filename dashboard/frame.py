@@ -8,9 +8,9 @@ import streamlit as st
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.reports import html
 from benchfleet.orchestrator.reports.markdown import escape
-from benchfleet.orchestrator.store.database import Database
+from benchfleet.orchestrator.services import Lab
 
-# Each is a module of screens/, with a function `page(database)`.
+# Each is a module of screens/, with a function `page(lab)`.
 PAGES = ("fleet", "compare", "machine", "history", "regressions", "runs")
 
 _STYLE = """
@@ -23,14 +23,14 @@ a.onward { color: inherit; text-decoration: underline #8888; text-underline-offs
 
 
 @st.cache_resource(show_spinner=False)
-def _database(url: str | None) -> Database:
-    return Database(url)
+def _lab(url: str | None) -> Lab:
+    return Lab(url)
 
 
 def draw(name: str) -> None:
     st.html(f"<style>{html.STYLE}{_STYLE}</style>")
     try:
-        database = _database(os.environ.get("BENCHFLEET_DB"))
-        import_module(f"benchfleet.dashboard.screens.{name}").page(database)
+        lab = _lab(os.environ.get("BENCHFLEET_DB"))
+        import_module(f"benchfleet.dashboard.screens.{name}").page(lab)
     except BenchfleetError as error:
         st.error(escape(str(error)))

@@ -7,12 +7,14 @@ import altair as alt
 import pandas as pd
 import streamlit as st
 
+from benchfleet.agent.metrics import Metric
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard.charts import of
 from benchfleet.dashboard.colours import BETTER, GREY, WORSE
-from benchfleet.orchestrator.reports.sheet import Row
-from benchfleet.orchestrator.reports.units import moment, percent, quantity, scale_for
+from benchfleet.orchestrator.model.alerts import TimelinePoint
+from benchfleet.orchestrator.model.wording import joined, moment, percent, quantity, scale_for
 
+_TIPS = ("node", "hardware", "value", "when", "revision", "note")
 PICKED = "picked"  # The selection that a click on a point makes.
 _ACROSS_TIME = {
     "field": "x",
@@ -24,24 +26,28 @@ _ACROSS_TIME = {
 
 
 def show_history(
-    rows: Sequence[Row], nodes: Any, better: str, *, by_revision: bool, **options: Any
+    rows: Sequence[TimelinePoint], nodes: Any, *, by_revision: bool, **options: Any
 ) -> None:
-    """From the rows of `history_sheet`. It is plain Vega-Lite: Altair would take 0.4 s for it."""
-    factor, unit = scale_for(max(row["value"] for row in rows), rows[0]["unit"])
-    ordered = sorted(rows, key=lambda row: ((by_revision and row["position"]) or 0, row["time"]))
-    places = {name: at for at, name in enumerate(dict.fromkeys(row["revision"] for row in ordered))}
-    points = pd.DataFrame(
-        _point(row, factor)
-        | {"x": places[row["revision"]] if by_revision else row["time"].isoformat()}
-        for row in ordered
+    """Draw series of one metric. This is plain Vega-Lite, since Altair would take 0.4 s for it."""
+    metric = rows[0].series.metric
+    factor, unit = scale_for(max(row.point.value for row in rows), metric.unit)
+    rows = sorted(
+        rows, key=lambda row: (by_revision and (row.point.position or 0), row.point.measured_at)
     )
+    revisions = dict.fromkeys(row.point.revision for row in rows)
+    places = {name: place for place, name in enumerate(revisions)}
+    points = pd.DataFrame(_point(row, factor) for row in rows)
+    points["x"] = [
+        places[row.point.revision] if by_revision else row.point.measured_at.isoformat()
+        for row in rows
+    ]
     wide = bool(0 < 5 * points.y.min() < points.y.max())
     scale = {"type": "log" if wide else "linear", "zero": False, "nice": not wide, "padding": 18}
-    up = _field("y", title=f"{unit} ({better} is better)", scale=scale)
+    up = _field("y", title=f"{unit} ({metric.better} is better)", scale=scale)
     chart = {
         "params": [{"name": "revisions", "value": [short_revision(name, 7) for name in places]}],
         "encoding": {"x": _across_revisions(len(places)) if by_revision else _ACROSS_TIME},
-        "layer": _layers(up, *(it.to_dict() for it in nodes), crowded=len(points) > 150),
+        "layer": _layers(up, *(channel.to_dict() for channel in nodes), crowded=len(points) > 150),
     }
     st.vega_lite_chart(points, chart, width="stretch", height=400, **options)
 
@@ -57,9 +63,7 @@ def _across_revisions(count: int) -> dict[str, object]:
 
 
 def _layers(up: object, colour: object, shape: object, *, crowded: bool) -> list[object]:
-    tips = [
-        _field(it, "nominal") for it in ("node", "hardware", "value", "when", "revision", "note")
-    ]
+    tips = [_field(name, "nominal") for name in _TIPS]
     by_series = {"color": colour, "detail": _field("series", "nominal")}
     shade = {"condition": {"test": "datum.kind == 'regression'", "value": WORSE}, "value": BETTER}
     stepped = {"filter": "datum.step != ''"}
@@ -95,30 +99,32 @@ def _layers(up: object, colour: object, shape: object, *, crowded: bool) -> list
     return [band, environments, line, rings, labels, dots]
 
 
-def _point(row: Row, factor: float) -> dict[str, Any]:
-    value, spread = row["value"] / factor, min(row["spread"] or 0, 0.9)
-    notes = (row["environment"], row["doubt"] and f"doubtful: {row['doubt']}")
+def _point(row: TimelinePoint, factor: float) -> dict[str, Any]:
+    point, series = row.point, row.series
+    value, spread = point.value / factor, min(point.spread or 0, 0.9)  # A band stays above 0.
     return {
-        **{name: row[name] for name in ("result", "series", "node")},
-        "hardware": row["hardware"] or "unknown",
+        "result": point.result,
+        "series": series.series,
+        "node": series.node,
+        "hardware": series.device or series.cpu_name or "unknown",
         "y": value,
         "low": value * (1 - spread),
         "high": value * (1 + spread),
-        "value": quantity(row["value"], row["unit"]),
-        "when": moment(row["time"]),
-        "revision": short_revision(row["revision"]) or "none",
-        "step": percent(row["step"], "{:+.0%}"),
-        "kind": row["kind"] or "",
-        "moved": bool(row["environment"]),
-        "note": "; ".join(filter(None, notes)) or "none",
+        "value": quantity(point.value, series.metric.unit),
+        "when": moment(point.measured_at),
+        "revision": short_revision(point.revision) or "none",
+        "step": percent(row.step.size, "{:+.0%}") if row.step else "",
+        "kind": row.step.kind if row.step else "",
+        "moved": bool(row.environment_change),
+        "note": joined(row.environment_change, point.warning and f"doubtful: {point.warning}")
+        or "none",
     }
 
 
-def samples(rounds: Sequence[Sequence[float]], unit: str, better: str) -> Any:
-    factor, shown = scale_for(max(map(max, rounds)), unit)
-    points = (
-        {"process": at, "x": it / factor} for at, own in enumerate(rounds, 1) for it in own[:2000]
-    )
+def samples(rounds: Sequence[Sequence[float]], metric: Metric) -> Any:
+    factor, shown = scale_for(max(map(max, rounds)), metric.unit)
+    numbered, better = enumerate(rounds, 1), metric.better
+    points = ({"process": number, "x": x / factor} for number, own in numbered for x in own[:2000])
     across = alt.X("x:Q", title=f"{shown} ({better} is better)", scale=alt.Scale(zero=False))
     chart = of(points).mark_tick(color=BETTER, thickness=2).encode(across, alt.Y("process:O"))
     return chart.properties(height=26 * len(rounds) + 70)

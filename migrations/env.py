@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from benchfleet.orchestrator.store.models import Base
+from benchfleet.orchestrator.store.tables import Base
 
 context.configure(
     connection=context.config.attributes["connection"],

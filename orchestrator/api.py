@@ -1,7 +1,6 @@
 """The Python API. docs/api.md has an example."""
 
 import math
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, Self
 
@@ -10,12 +9,13 @@ import pandas as pd
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator import api_arguments as arguments
 from benchfleet.orchestrator.api_arguments import checked_call
-from benchfleet.orchestrator.fleet import client
-from benchfleet.orchestrator.records import RunRecord
+from benchfleet.orchestrator.model.options import Place, Selection
+from benchfleet.orchestrator.model.runs import Run as RunRecord
 from benchfleet.orchestrator.reports.csv import flatten
-from benchfleet.orchestrator.reports.sheet import Row
-from benchfleet.orchestrator.store.database import Database
-from benchfleet.orchestrator.views import fleet, results
+from benchfleet.orchestrator.reports.nodes import node_table
+from benchfleet.orchestrator.reports.results import result_table
+from benchfleet.orchestrator.reports.table import Table
+from benchfleet.orchestrator.services import Lab
 
 __all__ = ["BadInput", "BenchfleetError", "Client", "RunRecord"]
 
@@ -28,23 +28,24 @@ class Client:
         """Open the database at a URL. Default: BENCHFLEET_DB, else SQLite in the data folder."""
         if not isinstance(db, str | None):  # The value is not shown: it may hold a password.
             raise BadInput("db must be a string: sqlite:///FILE or postgresql://USER@HOST/NAME")
-        self._database = Database(db)
+        self._lab = Lab(db)
+        self._lab.maintenance.open()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._database.close()
+        self._lab.__exit__()
 
     def submit(self, *patterns: str, **options: Any) -> int:
         """Queue a run on the fleet, and return its id. The options are those of `run`."""
-        return client.submit(self._database, arguments.request(patterns, options))
+        return self._lab.runs.submit(arguments.run_options(patterns, options))[0].id
 
     @checked_call
     def wait(self, run: int, timeout: float | str | timedelta | None = None) -> RunRecord:
         """Return the run once it has ended, in whatever state. TimeoutError leaves it running."""
         limit = math.inf if timeout is None else arguments.seconds("timeout", timeout)
-        return client.follow(self._database, arguments.run_id(run), _ignore, limit)
+        return self._lab.runs.follow(arguments.run_id(run), _ignore, limit)
 
     def run(self, *patterns: str, local: bool = False, **options: Any) -> RunRecord:
         """Submit and wait; with no fleet, or with `local`, measure this machine.
@@ -53,36 +54,41 @@ class Client:
         takes what the command line takes, such as threads="1,4,all" or timeout="3m". Threads
         may also be a number or a list, and a time may be a number of seconds or a timedelta.
         """
-        request, here = arguments.request(patterns, options), arguments.flag("local", local)
-        return client.carry_out(self._database, request, _ignore, local=here)
+        asked, here = arguments.run_options(patterns, options), arguments.flag("local", local)
+        return self._lab.runs.measure(asked, Place(here), _ignore)[0]
 
     @checked_call
     def cancel(self, run: int) -> bool:
         """Stop a run. Return False if it had already ended."""
-        return client.cancel(self._database, arguments.run_id(run))
+        return self._lab.runs.cancel(arguments.run_id(run))
 
     @checked_call
     def results(
-        self, *patterns: str, on: str = "", run: int | None = None, all: bool = False
+        self,
+        *patterns: str,
+        on: str = "",
+        run: int | None = None,
+        all: bool = False,
+        metric: str | None = None,
     ) -> pd.DataFrame:
         """Return a row for each result, with the columns of `benchfleet results --format csv`."""
+        metrics = (name,) if (name := arguments.text("metric", metric)) else ()
         cases, selector = arguments.patterns(patterns), arguments.text("on", on)
+        asked = Selection(patterns=cases, metrics=metrics, selector=selector)
         run_id = None if run is None else arguments.run_id(run)
-        every = arguments.flag("all", all)
-        with self._database.reading() as transaction:
-            found = results.look_up(transaction, cases, selector, run_id, every=every)
-            return _frame(results.result_rows(transaction, found), results.MAIN_FIELDS)
+        found = self._lab.results.find(asked, run_id, every=arguments.flag("all", all))
+        return _frame(result_table(found.rows))
 
     @checked_call
     def nodes(self) -> pd.DataFrame:
         """Return a row for each node, with the columns of `benchfleet nodes --format csv`."""
-        with self._database.reading() as transaction:
-            return _frame(fleet.node_sheet(transaction).rows, ("name", "state", "cpu"))
+        return _frame(node_table(self._lab.nodes.status().nodes))
 
 
 def _ignore(run: RunRecord) -> None:
     pass
 
 
-def _frame(rows: Sequence[Row], always: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame([flatten(row) for row in rows], columns=None if rows else list(always))
+def _frame(table: Table[Any]) -> pd.DataFrame:
+    empty = list(table.public.model_fields) if table.public and not table.rows else None
+    return pd.DataFrame(list(map(flatten, table.records())), columns=empty)

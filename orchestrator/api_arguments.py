@@ -13,7 +13,8 @@ import numpy as np
 from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
 from benchfleet.kernels.case import BadCase, Threads, parse_threads
-from benchfleet.orchestrator.records import Profile, Request, RunRecord
+from benchfleet.orchestrator.model.options import Profile, RunOptions
+from benchfleet.orchestrator.model.runs import Run
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -66,7 +67,7 @@ def seconds(name: str, value: object) -> float:
 
 def run_id(value: object) -> int:
     """Return the id in a whole number, its digits or a RunRecord."""
-    if isinstance(value, RunRecord):
+    if isinstance(value, Run):
         return value.id
     if isinstance(value, Integral) and not isinstance(value, bool):
         return int(value)
@@ -85,8 +86,8 @@ def patterns(values: Sequence[object]) -> tuple[str, ...]:
     return tuple(text("a pattern", value) for value in values)
 
 
-def request(case_patterns: Sequence[object], options: Mapping[str, object]) -> Request:
-    """Return the request for `submit` or `run`. An option that is None keeps its default."""
+def run_options(case_patterns: Sequence[object], options: Mapping[str, object]) -> RunOptions:
+    """Return the options of `submit` or `run`. An option that is None keeps its default."""
     fields: dict[str, Any] = {}
     for name, value in options.items():
         if name not in _OPTIONS:
@@ -94,7 +95,7 @@ def request(case_patterns: Sequence[object], options: Mapping[str, object]) -> R
         field, read = _OPTIONS[name]
         if value is not None:
             fields[field] = read(name, value)
-    return Request(patterns(case_patterns), **fields)
+    return RunOptions(patterns=patterns(case_patterns), **fields)
 
 
 def _profile(name: str, value: object) -> Profile:
@@ -121,7 +122,7 @@ def _finite_seconds(name: str, value: object) -> float:
     return result
 
 
-# For each option, the field of Request that it sets and the function that reads its value.
+# For each option, the field of RunOptions that it sets and the function that reads its value.
 _OPTIONS: dict[str, tuple[str, Callable[[str, object], object]]] = {
     "on": ("selector", text),
     "profile": ("profile", _profile),

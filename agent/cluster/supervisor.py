@@ -8,7 +8,7 @@ from benchfleet.agent.cluster.access import Access
 from benchfleet.agent.cluster.addresses import route_to, split
 from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.measure.bench import describe
+from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 
 _log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""One result, as a file gives it."""
+"""One result on its way into the store, from a file or from a round."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +8,11 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from pydantic import AfterValidator, FailFast, Field
 
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import TIME, Metric
 
 
 def in_utc(moment: datetime) -> datetime:
-    """A time without a zone is taken as UTC, so that it is the same wherever it is imported."""
+    """Return a time in UTC. One without a zone is UTC, so that it is the same everywhere."""
     if not 1900 < moment.year < 9000:
         raise ValueError(f"the year {moment.year} is out of range")
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -41,6 +42,7 @@ class KnownDevice:
 
     name: str
     key: str | None = None
+    kind: str = "unknown"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +64,9 @@ class Origin:
 @dataclass(slots=True)
 class Entry:
     case: str
-    origin: Origin
+    origin: Origin = Origin()
     value: float | None = None
-    unit: str = "s"
-    better: str = "lower"
+    metric: Metric = TIME
     status: Status = Status.OK
     reason: str | None = None
     samples: Sequence[float] = ()
@@ -75,7 +76,10 @@ class Entry:
     counters: Mapping[str, float] | None = None
     suite: str | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
-    doubt: str | None = None
+    warning: str | None = None  # Why its value is doubtful.
+    attachments: Mapping[str, bytes] | None = None
+    round_values: Sequence[float] = ()  # One for each process, where benchfleet measured it.
+    warned_rounds: int = 0
 
     @property
     def work(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry, Items, KnownCpu, KnownDevice, Moment, Origin
 from benchfleet.agent.formats.spelling import Spelling
-from benchfleet.agent.formats.units import normal_form
+from benchfleet.agent.formats.units import metric_for
 from benchfleet.agent.measure.messages import Status
 
 _YEAR_9000 = 221_845_392_000  # In Unix time.
@@ -18,6 +18,7 @@ class Row(BaseModel):
     case: str
     value: FiniteFloat | None
     unit: str
+    metric: str | None = None
     better: Literal["lower", "higher"] | None = None
     status: Status = Status.OK
     reason: str | None = None
@@ -66,17 +67,7 @@ def entry_of(row: Row) -> Entry:
         cpu=cpu or None,
         device=KnownDevice(row.device, row.device_key) if row.device else None,
     )
-    unit, scale, better = normal_form(row.unit, row.better or "")
+    metric, scale = metric_for(row.unit, row.better or "", row.metric)
     value = row.value * scale if row.value is not None and row.status == Status.OK else None
-    same = {
-        "status",
-        "reason",
-        "doubt",
-        "suite",
-        "params",
-        "rates",
-        "counters",
-        "spread",
-        "threads",
-    }
-    return Entry(row.case, origin, value, unit, better, **row.model_dump(include=same))
+    same = {"status", "reason", "suite", "params", "rates", "counters", "spread", "threads"}
+    return Entry(row.case, origin, value, metric, warning=row.doubt, **row.model_dump(include=same))

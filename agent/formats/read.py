@@ -36,11 +36,11 @@ _KNOWN = (
 
 
 def digest(path: Path) -> str:
-    """A hash of what would be read. It refuses what is too large before reading any."""
+    """Return a hash of what would be read. It refuses what is too large before reading any."""
     total = hashlib.sha256()
     with explained(path):
         folders = criterion.benchmark_folders(path) if path.is_dir() else []
-        files = [it / name for it in folders for name in ("benchmark.json", "sample.json")]
+        files = [folder / name for folder in folders for name in ("benchmark.json", "sample.json")]
         for file in files if path.is_dir() else [path]:
             if file.stat().st_size > MAX_BYTES:
                 raise BadInput(f"it is over the limit of {MAX_BYTES >> 20} MiB: split it")
@@ -73,7 +73,7 @@ def _checked(entry: Entry) -> Entry:
     """Refuse a result that could not be stored, or that would break what reads it later."""
     origin, cpu, device = entry.origin, entry.origin.cpu, entry.origin.device
     _check_names("the case's name", entry.case)
-    _check_names("the unit", entry.unit)
+    _check_names("the unit", entry.metric.unit, entry.metric.name)
     where = (origin.node, origin.revision, origin.project, origin.branch, entry.suite)
     _check_names("a name", *(name or None for name in where))
     if cpu:
@@ -85,10 +85,10 @@ def _checked(entry: Entry) -> Entry:
     for number in (entry.value, *entry.rates.values()):
         if number and not 1 / LARGEST < abs(number) < LARGEST:
             raise BadInput(f'{number:g} is out of range, in case "{entry.case}"')
-    if entry.value and entry.value < 0 and entry.unit == "s":
+    if entry.value and entry.value < 0 and entry.metric.unit == "s":
         raise BadInput(f'the time of case "{entry.case}" is negative')
     entry.reason = entry.reason and storable(entry.reason)
-    entry.doubt = entry.doubt and storable(entry.doubt)
+    entry.warning = entry.warning and storable(entry.warning)
     return entry
 
 
@@ -134,12 +134,12 @@ def _json(path: Path) -> Any:
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turns whatever is wrong with a file into its name, the place and the cause."""
+    """Turn whatever is wrong with a file into its name, the place and the cause."""
     try:
         yield
     except ValidationError as error:
         first = error.errors()[0]
-        place = "".join(f"[{it}]" if isinstance(it, int) else f".{it}" for it in first["loc"])
+        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
         raise BadInput(
             f"{path}: at {place.lstrip('.') or 'the top'}: {first['msg'].lower()}"
         ) from None

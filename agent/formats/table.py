@@ -12,7 +12,7 @@ from benchfleet.agent.formats import csv_rows, own
 from benchfleet.agent.formats.csv_rows import OPTIONAL, REQUIRED, Header
 from benchfleet.agent.formats.entry import Entry, KnownDevice, Origin, Remark, Remarks
 from benchfleet.agent.formats.spelling import Dates, Numbers, Spelling, share_spelling
-from benchfleet.agent.formats.units import normal_form
+from benchfleet.agent.formats.units import metric_for
 from benchfleet.agent.measure.messages import Status
 
 # A spreadsheet would take such a cell for a formula, or trim it. An apostrophe stops that.
@@ -95,7 +95,7 @@ def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> En
         raise BadInput(f'the status "{status}" is none of {", ".join(Status)}')
     if "unit" not in row:
         raise BadInput("the unit is missing")
-    unit, scale, better = normal_form(row["unit"], row.get("better", ""))
+    metric, scale = metric_for(row["unit"], row.get("better", ""))
     origin = Origin(
         row.get("project"),
         row.get("node"),
@@ -106,7 +106,7 @@ def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> En
         device=KnownDevice(row["device"]) if "device" in row else None,
     )
     value = numbers.read(row["value"]) * scale if status == Status.OK else None
-    return Entry(row["case"], origin, value, unit, better, _STATUSES[status])
+    return Entry(row["case"], origin, value, metric, _STATUSES[status])
 
 
 def _flag(row: Cells, name: str) -> bool | None:
@@ -132,8 +132,8 @@ def _with_own_columns(entry: Entry, row: Cells, header: Header, numbers: Numbers
             fields[name] = text
     fields |= {
         "value": entry.value,
-        "unit": entry.unit,
-        "better": entry.better,
+        "unit": entry.metric.unit,
+        "better": entry.metric.better,
         "status": entry.status,
         "measured_at": entry.origin.time,
         "in_history": not entry.origin.dirty,

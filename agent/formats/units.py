@@ -5,6 +5,7 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.metrics import Metric, metric_named
 
 _SECONDS = {
     **{
@@ -27,7 +28,7 @@ _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def seconds_in(unit: str) -> float | None:
-    """None unless it is a time, or a time per call."""
+    """Return the seconds in a unit of time, or of time per call; None for any other."""
     return _SECONDS.get(_PER_CALL.sub("", normalize("NFKC", unit).strip(" .").casefold()))
 
 
@@ -38,8 +39,8 @@ def is_rate(unit: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def normal_form(unit: str, better: str) -> tuple[str, float, str]:
-    """Return the unit to store, the factor into it, and the better direction.
+def metric_for(unit: str, better: str, name: str | None = None) -> tuple[Metric, float]:
+    """Return the metric of a file's result, and the factor into its unit.
 
     Times become seconds. Unless `better` says otherwise, only a rate is better when higher.
     """
@@ -47,13 +48,15 @@ def normal_form(unit: str, better: str) -> tuple[str, float, str]:
     direction = better.lower().removesuffix(" is better") or usual
     if direction not in ("lower", "higher"):
         raise BadInput(f'better is "{better}": use lower or higher')
-    scale = seconds_in(unit)
-    return "s" if scale else unit, scale or 1, direction
+    if scale := seconds_in(unit):
+        return metric_named(name or "time", "s", direction), scale
+    fitting = "throughput" if is_rate(unit) else "size" if conversion(unit, "B") else "value"
+    return metric_named(name or fitting, unit, direction), 1
 
 
 @lru_cache(maxsize=256)
 def conversion(unit: str, into: str) -> float | None:
-    """The factor from one unit to another, if they measure the same thing: GB/s to MB/s."""
+    """Return the factor from one unit to another that measures the same, as GB/s to MB/s."""
     (kind, size), (other_kind, other_size) = _measure(unit), _measure(into)
     return size / other_size if kind == other_kind else None
 

@@ -1,10 +1,14 @@
 """What the coordinator asks of a node, and what it gets back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Generic, TypeVar
 
 from benchfleet.agent.machine.model import Machine
+from benchfleet.agent.metrics.metric import Metric
+
+T = TypeVar("T")
 
 
 class Status(StrEnum):
@@ -20,22 +24,42 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class RoundRequest:
+class KernelRound:
     cases: tuple[str, ...]
     timeout: float = 180  # Seconds for one case, on top of what its size explains.
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One case in one round."""
+class Reading:
+    """The samples of one metric in one process, by turn. In a gate, the two sides take turns."""
 
-    case: str
-    status: Status
+    metric: Metric
+    turns: Sequence[Sequence[float]] = ()
+
+    @property
+    def samples(self) -> list[float]:
+        return [sample for turn in self.turns for sample in turn]
+
+    @property
+    def value(self) -> float:
+        return self.metric.summarise(self.samples)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What one process yields for one case. Unless it is ok, its readings have no samples."""
+
+    case: str = ""
+    readings: Sequence[Reading] = ()
+    status: Status = Status.OK
     reason: str | None = None  # Why it is not ok; or what a reader of its result should know.
-    samples: tuple[float, ...] = ()  # Seconds per call.
     work: Mapping[str, float] = field(default_factory=dict)  # Rate unit → amount in one call.
     threads: int | None = None
     counters: Mapping[str, float] = field(default_factory=dict)
+    attachments: Mapping[str, bytes] = field(default_factory=dict)  # By file name.
+    first_call: float | None = None  # Seconds.
+    until_first_call: float | None = None  # Seconds of imports, set-up and that call together.
+    real_time: float | None = None  # Seconds per call, where the samples are CPU time.
 
 
 @dataclass(frozen=True)
@@ -50,9 +74,11 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class RoundReport:
+class RoundReport(Generic[T]):
+    """A node's answer to any round. Only the job that asked knows what its `content` is."""
+
+    content: T
     machine: Machine
-    outcomes: tuple[Outcome, ...]
     noise: Noise | None  # None for a build.
     seconds: float
     started: float  # Unix time on the node, once it had the host lock.

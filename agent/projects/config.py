@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+from collections import Counter
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -20,6 +21,7 @@ from pydantic import (
 
 from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.metrics import METRICS
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Threads, parse_threads
 
@@ -61,6 +63,16 @@ def _arguments(given: object) -> object:
     return [given] if re.fullmatch(r"-[km]( +[^\s'\"-][^\s'\"]*)+", given) else shlex.split(given)
 
 
+def _known_metrics(names: list[str]) -> list[str]:
+    if not set(names) <= set(METRICS):
+        raise ValueError(f"expected some of {', '.join(METRICS)}")
+    return names
+
+
+def _one_or_more(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
 def _built_in(pattern: str) -> str:
     catalog.select([pattern], cores=1)  # So does this one.
     return pattern
@@ -70,7 +82,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pat
 Name = Annotated[Text, StringConstraints(max_length=100)]
 Seconds = Annotated[float, _read_by(spans.seconds), Field(gt=0)]
 Share = Annotated[float, _read_by(spans.share)]
-Texts = Annotated[list[Text], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
+Texts = Annotated[list[Text], BeforeValidator(_one_or_more)]
 Variables = dict[
     Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")],
     Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")],
@@ -89,6 +101,7 @@ class _Suite(_Table):
     env: Variables = {}
     timeout: Seconds | None = None
     threads: ThreadCount = 1
+    metrics: Annotated[Texts, AfterValidator(_known_metrics)] = []
 
 
 class GoogleBenchmarkSuite(_Suite):
@@ -143,7 +156,7 @@ class Config(_Table):
     branch: Name | None = None
     # By selector. A plain command is for every node.
     build: Annotated[
-        dict[str, Text], BeforeValidator(lambda it: {"": it} if isinstance(it, str) else it)
+        dict[str, Text], BeforeValidator(lambda text: {"": text} if isinstance(text, str) else text)
     ] = {}
     build_timeout: Seconds = 1800
     env: Variables = {}
@@ -165,18 +178,17 @@ def parse(text: str, where: str = FILE) -> Config:
     try:
         config = Config.model_validate(tomllib.loads(text))
     except ValidationError as error:
-        raise BadInput(
-            "\n".join(f"{where}: {_explain(it)}" for it in error.errors()[:10])
-        ) from None
+        faults = (f"{where}: {_explain(fault)}" for fault in error.errors()[:10])
+        raise BadInput("\n".join(faults)) from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{where} is not valid TOML: {error}") from None
     names = [suite.name for suite in config.suite]
-    if twice := next((name for at, name in enumerate(names) if names.index(name) < at), None):
+    if twice := next((name for name, count in Counter(names).items() if count > 1), None):
         raise BadInput(f'{where}: suite.name: two suites are named "{twice}"')
     return config
 
 
-_KINDS = {it.model_fields["kind"].annotation.__args__[0]: it for it in Suite.__args__}
+_KINDS = {kind.model_fields["kind"].annotation.__args__[0]: kind for kind in Suite.__args__}
 _EXPECTED = {
     "list_type": "expected a list; a suite is written [[suite]]",
     "model_type": "expected a table",
@@ -202,5 +214,5 @@ def _explain(error: Any) -> str:
         expected = f"unknown key; {expected}"
     else:
         expected = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-    key = "".join(f"[{it + 1}]" if isinstance(it, int) else f".{it}" * bool(it) for it in path)
+    key = "".join(f"[{key + 1}]" if isinstance(key, int) else key and f".{key}" for key in path)
     return f"{key.lstrip('.')}: {expected}"

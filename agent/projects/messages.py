@@ -1,10 +1,11 @@
 """What the coordinator asks of a node for a project, and what it gets back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from benchfleet.agent.measure.messages import RoundReport, Status
+from benchfleet.agent.measure.messages import Measurement, Status
+from benchfleet.agent.metrics import ALL, FIRST, TIME, Metric
 
 if TYPE_CHECKING:
     from benchfleet.agent.projects.config import Suite
@@ -27,78 +28,66 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Listed:
+class SuiteCase:
     """A case that a revision has; or, if it is not ok, a part of a suite that is not timed."""
 
     name: str
     suite: str
     address: str = ""  # By which its runner finds it.
-    unit: str = "s"
-    better: str = "lower"
+    metrics: tuple[Metric, ...] = (TIME,)  # All that its runner can measure.
+    configured: tuple[str, ...] = ()  # The metrics that its suite asks for, beside the first.
     status: Status = Status.OK
     reason: str | None = None
     output: str = ""
     sources: Mapping[str, str] = field(default_factory=dict)  # What defines it → a hash of that.
 
+    def choose_metrics(self, asked: Sequence[str]) -> dict[str, Metric | None]:
+        """Return the metrics asked for, or else the suite's, with None for any that it lacks."""
+        own = {metric.name: metric for metric in self.metrics}
+        groups = {ALL: list(own), FIRST: [self.metrics[0].name]}
+        names = asked or (FIRST, *self.configured)
+        return {name: own.get(name) for word in names for name in groups.get(word, [word])}
+
 
 @dataclass(frozen=True)
 class Listing:
-    round: RoundReport
-    sides: tuple[tuple[Listed, ...], ...] = ()
+    sides: tuple[tuple[SuiteCase, ...], ...] = ()
     failure: str | None = None  # Of a build.
 
 
 @dataclass(frozen=True)
-class Wanted:
-    sides: tuple[Listed | None, ...]  # As each recipe has the case. Head is the last.
+class CaseRequest:
+    sides: tuple[SuiteCase | None, ...]  # As each recipe has the case. Head is the last.
+    metrics: tuple[Metric, ...] = (TIME,)  # Every side reports in these units.
     passes: int = 1
     alone: bool = False  # No other case may run in its process before it.
 
     @property
-    def case(self) -> Listed:
+    def case(self) -> SuiteCase:
         return next(side for side in reversed(self.sides) if side)
 
 
 @dataclass(frozen=True)
 class ProjectRound:
     recipes: tuple[Recipe, ...]
-    cases: tuple[Wanted, ...] = ()
+    cases: tuple[CaseRequest, ...] = ()
     seconds: float = 1e9  # After which it starts no more of them.
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Failure:
     side: int
     status: Status
     reason: str
     output: str = ""
-    unmeasured: bool = False  # Both sides ran, and their values cannot be compared.
-
-
-@dataclass(frozen=True)
-class Observations:
-    """What one process showed of a case, beside its samples."""
-
-    first_call: float | None = None  # Seconds.
-    until_first_call: float | None = None  # Seconds of imports, set-up and that call together.
-    real_time: float | None = None  # Seconds per call, where the samples are CPU time.
-    warning: str | None = None
-    work: Mapping[str, float] = field(default_factory=dict)  # Rate unit → amount in one call.
-    counters: Mapping[str, float] = field(default_factory=dict)
+    unmeasured: bool = False  # Nothing is broken, yet the case must not pass.
 
 
 @dataclass
-class Timing:
-    """One case in one round."""
+class CaseTiming:
+    """The answer to one CaseRequest."""
 
-    # For each pass, each side's turns, each with its samples.
-    passes: list[list[list[list[float]]]] = field(default_factory=list)
+    request: CaseRequest
+    passes: list[list[Measurement]] = field(default_factory=list)  # For each pass, each side's.
     seconds: float = 0
-    trouble: Trouble | None = None
-    observations: list[list[Observations]] = field(default_factory=list)  # By pass, then side.
-
-
-@dataclass(frozen=True)
-class Timings:
-    round: RoundReport
-    cases: Mapping[str, Timing]
+    failure: Failure | None = None

@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.measure.bench import describe, without_worker_facts
 from benchfleet.agent.measure.host_lock import host_lock
+from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
 from benchfleet.agent.measure.messages import Noise, RoundReport
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.measure.process import Refused
@@ -17,12 +17,14 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.config import FILE
 from benchfleet.agent.projects.kinds import RUNNERS
 from benchfleet.agent.projects.kinds.runner import Runner
-from benchfleet.agent.projects.messages import Listed, Listing, ProjectRound, Timings
+from benchfleet.agent.projects.messages import CaseTiming, Listing, ProjectRound, SuiteCase
 from benchfleet.agent.projects.passes import time_cases
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.projects.tree import BuildFailed, Tree
 
-_SLACK = 120  # Seconds.
+_SLACK = 120  # Seconds that any round may take to start.
+_HANGS = 5  # Cases that may hang in one round, before the round itself counts as stuck.
+T = TypeVar("T")
 
 
 class _Round:
@@ -39,10 +41,15 @@ class _Round:
         for tree in reversed(self._trees):  # Head is the likelier to fail.
             self._log += tree.build()
 
-    def report(self, noise: Noise | None = None) -> RoundReport:
+    def close(self) -> None:
+        for side in self.runners:
+            for runner in side.values():
+                runner.close()
+
+    def report(self, content: T, noise: Noise | None = None) -> RoundReport[T]:
         seconds = time.monotonic() - self._clock
         facts = without_worker_facts(self._machine.environment) | self._trees[-1].tool_versions()
-        return RoundReport(self._machine, (), noise, seconds, self._started, self._log, facts)
+        return RoundReport(content, self._machine, noise, seconds, self._started, self._log, facts)
 
 
 @contextmanager
@@ -54,24 +61,22 @@ def _round(node: NodeSettings, request: ProjectRound) -> Iterator[_Round]:
         try:
             yield current
         finally:
-            for side in current.runners:
-                for runner in side.values():
-                    runner.close()
+            current.close()
 
 
-def build_and_list(node: NodeSettings, request: ProjectRound) -> Listing:
+def build_and_list(node: NodeSettings, request: ProjectRound) -> RoundReport[Listing]:
     with _round(node, request) as current:
         try:
             current.build()
         except BuildFailed as error:
-            return Listing(current.report(), failure=str(error))
+            return current.report(Listing(failure=str(error)))
         sides = tuple(_list_side(side.values()) for side in current.runners)
-        return Listing(current.report(), sides)
+        return current.report(Listing(sides))
 
 
-def _list_side(runners: Iterable[Runner[Any]]) -> tuple[Listed, ...]:
+def _list_side(runners: Iterable[Runner[Any]]) -> tuple[SuiteCase, ...]:
     """Return one revision's cases, each under a name of its own."""
-    cases, built_in = [], dict[str, Listed]()
+    cases, built_in = [], dict[str, SuiteCase]()
     for runner in runners:
         if runner.suite.kind == "built-in":  # Its names mean the same in every suite.
             built_in |= {case.name: case for case in _list_suite(runner)}
@@ -82,7 +87,7 @@ def _list_side(runners: Iterable[Runner[Any]]) -> tuple[Listed, ...]:
     return tuple(replace(case, name=name) for case, name in zip(cases, names, strict=True))
 
 
-def _list_suite(runner: Runner[Any]) -> list[Listed]:
+def _list_suite(runner: Runner[Any]) -> list[SuiteCase]:
     try:
         found = runner.cases() or [runner.skipped("", "the suite has no case on this node")]
     except Refused as error:
@@ -90,26 +95,25 @@ def _list_suite(runner: Runner[Any]) -> list[Listed]:
     runner.close()
     settings = runner.suite.model_dump(include={"kind", "command", "env", "threads", "python"})
     own = {f"its suite in {FILE}": digest(repr(settings).encode())}
-    return [replace(case, sources={**case.sources, **own}) for case in found]
+    asked = tuple(runner.suite.metrics)
+    return [replace(case, configured=asked, sources={**case.sources, **own}) for case in found]
 
 
-def time_round(node: NodeSettings, request: ProjectRound) -> Timings:
+def time_round(node: NodeSettings, request: ProjectRound) -> RoundReport[list[CaseTiming]]:
     with _round(node, request) as current:
         current.build()
         watch = NoiseWatch(node.cpus)
         timings = time_cases(current.runners, request.cases, request.seconds)
-        for side in current.runners:  # Only an ended process's time counts as ours.
-            for runner in side.values():
-                runner.close()
-        return Timings(current.report(watch.result()), timings)
+        current.close()  # Only an ended process's time counts as ours.
+        return current.report(timings, watch.result())
 
 
 def longest_round(request: ProjectRound) -> float:
-    """Seconds after which a round is taken for stuck."""
+    """Return the seconds after which a round is taken for stuck."""
     recipes = request.recipes
     builds = sum(recipe.build_timeout for recipe in recipes if recipe.archive)
     waits = [suite.timeout or recipe.case_timeout for recipe in recipes for suite in recipe.suites]
-    hangs = (
-        min(len(request.cases), 5) * 3 * max(waits, default=0) if request.cases else 5 * sum(waits)
-    )
+    # A case that hangs on base is tried on head alone too, so it can take three timeouts.
+    timing = min(len(request.cases), _HANGS) * 3 * max(waits, default=0)
+    hangs = timing if request.cases else _HANGS * sum(waits)
     return _SLACK + builds + hangs + min(request.seconds, 10 * len(request.cases))

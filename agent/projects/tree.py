@@ -34,7 +34,7 @@ class BuildFailed(BenchfleetError):
 
 
 class Tree:
-    """All trees have paths of one length, since a path's length moves a process's memory."""
+    """A revision's folder. All have paths of one length, since that moves a process's memory."""
 
     def __init__(self, node: NodeSettings, machine: Machine, recipe: Recipe) -> None:
         self.node, self.machine, self.recipe = node, machine, recipe
@@ -42,11 +42,11 @@ class Tree:
         self.folder, self.scratch = self._home / "tree", self._home / "scratch"
 
     def _key(self) -> str:
-        """With the toolchain in it, or an old build of base would meet a new compiler's head."""
+        """Return a hash of the sources and the toolchain, so both sides share a compiler."""
         inherited, recipe = self.node.variables, self.recipe
         found = (shutil.which(tool, path=inherited.get("PATH")) for tool in _TOOLS)
-        tools = [(it, Path(it).stat().st_mtime) for it in found if it]
-        flags = sorted(it for it in inherited.items() if _BUILD_VARIABLES.fullmatch(it[0]))
+        tools = [(tool, Path(tool).stat().st_mtime) for tool in found if tool]
+        flags = sorted(pair for pair in inherited.items() if _BUILD_VARIABLES.fullmatch(pair[0]))
         what = (recipe.snapshot, recipe.build, sorted(recipe.env.items()))
         how = (self.machine.cpu.key, self.node.project_python, tools, flags)
         return hashlib.sha256(repr((what, how)).encode()).hexdigest()[:16]
@@ -74,11 +74,11 @@ class Tree:
         )
 
     def build(self) -> str:
-        """Unless it is built. Returns a line for the log. The host lock must be held."""
+        """Build it unless that is done, and return a line for the log. It needs the host lock."""
         recipe, done, started = self.recipe, self._home / "built", time.monotonic()
         if done.exists():
             os.utime(self._home)
-            return f"{recipe.title} is built already\n" * bool(recipe.archive)
+            return f"{recipe.title} is built already\n" if recipe.archive else ""
         if recipe.archive is None:
             raise BenchfleetError(f"the build of {recipe.title} is gone")
         drop([self._home, *old_builds(Path(self.node.cache), _KEPT_SECONDS, _KEPT_BUILDS)])
@@ -135,12 +135,12 @@ def run(
 
 
 def old_builds(cache: Path, older_than: float, but: int = 0) -> list[Path]:
-    """Those unused for so many seconds, but the newest few."""
-    builds = sorted((it.stat().st_mtime, it) for it in (cache / "builds").glob("*"))[::-1]
+    """Return the builds that were unused for so many seconds, but for the newest few."""
+    builds = sorted((path.stat().st_mtime, path) for path in (cache / "builds").glob("*"))[::-1]
     return [folder for used, folder in builds[but:] if used < time.time() - older_than]
 
 
 def drop(builds: Sequence[Path]) -> None:
-    """The host lock must be held."""
+    """Delete builds. It needs the host lock."""
     for folder in builds:
         shutil.rmtree(folder, ignore_errors=True)

@@ -11,12 +11,15 @@ import time
 from .channel import Channel, Message, Refusal
 from .keeper import adopt_orphans, children, end_children
 
+# Linux counts a process's peak memory from that of its parent, which here is a whole Python.
+# So a small shell forks the command, and exits. The command starts once it is our child.
+_FROM_A_SHELL = 'exec 3<&0 4>&1; { read -r _ <&3; exec "$@" >&2 3<&- 4>&-; } >&2 & echo $! >&4'
+
 
 class Commands:
     def run(self, command: list[str], cpus: list[int], stdout: str | None, padding: int) -> Message:
-        """`padding` moves the program's stack, which would otherwise favour one side for good."""
-        if sys.platform == "linux":
-            os.sched_setaffinity(0, cpus)
+        """Time a command. `padding` moves its stack, which would otherwise favour one side."""
+        _pin(cpus)
         os.environ["BENCHFLEET_PADDING"] = "x" * padding
         sink = os.open(stdout, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) if stdout else os.dup(1)
         try:
@@ -27,15 +30,38 @@ class Commands:
             raise Refusal(f"cannot run {command[0]}: {error.strerror}") from None
         finally:
             os.close(sink)
-            left_behind = bool(children())
-            end_children()
-        if code:
-            raise Refusal(
-                f"it exited with status {code}"
-                if code > 0
-                else f"it died: {signal.strsignal(-code)}"
-            )
-        return {"seconds": seconds, "left_behind": left_behind}
+        return {"seconds": seconds, **_finish(code)}
+
+    def usage(self, command: list[str], cpus: list[int]) -> Message:
+        """Run a command, and return what the system counted of its use of resources."""
+        _pin(cpus)
+        if sys.platform == "linux":
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            with subprocess.Popen(["sh", "-c", _FROM_A_SHELL, "sh", *command], **pipes) as shell:  # type: ignore[call-overload]
+                process = int(shell.stdout.readline())
+                shell.wait()
+        else:
+            process = os.posix_spawnp(command[0], command, os.environ)
+        _, status, usage = os.wait4(process, 0)
+        counted = {name: getattr(usage, name) for name in dir(usage) if name.startswith("ru_")}
+        peak = usage.ru_maxrss * (1024 if sys.platform == "linux" else 1)  # macOS gives bytes.
+        return {"peak_bytes": peak, "usage": counted, **_finish(os.waitstatus_to_exitcode(status))}
+
+
+def _pin(cpus: list[int]) -> None:
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, cpus)
+
+
+def _finish(code: int) -> Message:
+    """End whatever a command left running, and refuse one that failed."""
+    left_behind = bool(children())
+    end_children()
+    if code > 0:
+        raise Refusal(f"it exited with status {code}")
+    if code:
+        raise Refusal(f"it died: {signal.strsignal(-code)}")
+    return {"left_behind": left_behind}
 
 
 def main(channel: Channel) -> None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from benchfleet.agent.measure.bench import describe
+from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.messages import Listed, ProjectRound, Wanted
 from benchfleet.agent.projects.round import build_and_list, time_round

@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack
 from statistics import median
 
-from benchfleet.agent.measure.bench import Bench
+from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.measure.process import Refused
 from benchfleet.kernels import catalog
 from peers.table import print_head, print_row
@@ -29,7 +29,7 @@ def compare_case(name, libraries, node, machine):
     with ExitStack() as stack:
         benches = {}
         for op in ("gemm", *libraries):
-            bench = stack.enter_context(Bench(node, machine))
+            bench = stack.enter_context(KernelRunner(node, machine))
             try:
                 bench.prepare(catalog.parse(name.replace("gemm", op)))
                 benches[op] = bench

@@ -2,193 +2,183 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import charts, colours, controls, tables
-from benchfleet.orchestrator.history import comparison
-from benchfleet.orchestrator.records import BUILT_IN, CaseRecord, GateTerms, Latest, NodeRecord
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import (
+    BUILT_IN,
+    GateOptions,
+)
+from benchfleet.orchestrator.model.results import Result, Series
+from benchfleet.orchestrator.model.speeds import Scope, Speed
+from benchfleet.orchestrator.model.wording import (
+    natural_order,
+)
+from benchfleet.orchestrator.reports.comparison import comparison_table
 from benchfleet.orchestrator.reports.markdown import escape
-from benchfleet.orchestrator.reports.sheet import Sheet
-from benchfleet.orchestrator.reports.units import natural_order
-from benchfleet.orchestrator.store import latest, nodes, results, timeline
-from benchfleet.orchestrator.store.database import Database, Transaction
-from benchfleet.orchestrator.views import standings
-from benchfleet.orchestrator.views.comparison import comparison_sheet, speed_sheet
-from benchfleet.orchestrator.views.standings import Scope
+from benchfleet.orchestrator.reports.speeds import differences_table, speed_table
+from benchfleet.orchestrator.reports.table import Table
+from benchfleet.orchestrator.services import Lab
 
-_CHOICES, _CHARTED, _AT_ONCE, _ALL = 200, 60, 150, "all"
+_CHOICES, _CHARTED, _AT_ONCE = 200, 60, 150  # More than these would slow the page.
+_ALL = "all"
 _NEEDS_TWO = "benchfleet serve  # and `benchfleet agent` on another machine; or `benchfleet import`"
+_USUAL_FAMILIES = ("matmul/gemm/f32", "bandwidth/read", "unary/sigmoid/f32")
+
+Known = Mapping[str, Node]
 
 
-def page(database: Database) -> None:
+def page(lab: Lab) -> None:
     st.title("Compare")
-    views: dict[str, Callable[[Transaction, Sequence[NodeRecord]], None]] = {
+    views: dict[str, Callable[[Lab, Known], None]] = {
         "machines": _machines,
         "a feature": _feature,
         "instruction sets": _levels,
         "revisions": partial(_stored, "revisions"),
         "runs": partial(_stored, "runs"),
     }
-    with database.reading() as transaction:
-        if not (known := nodes.list_nodes(transaction)):
-            tables.nothing_yet("Nothing is measured yet.", "benchfleet run")
-            return
-        what = controls.switch(
-            "What to compare", "what", list(views), "machines" if known[1:] else "runs"
-        )
-        try:
-            views[what](transaction, known)
-        except NothingToCompare as error:
-            st.info(escape(f"Nothing to compare: {error}."))
+    if not (known := {node.name: node for node in lab.nodes.every()}):
+        tables.nothing_yet("Nothing is measured yet.", "benchfleet run")
+        return
+    usual = "machines" if len(known) > 1 else "runs"
+    try:
+        views[controls.switch("What to compare", "what", list(views), usual)](lab, known)
+    except NothingToCompare as error:
+        st.info(escape(f"Nothing to compare: {error}."))
 
 
-def _machines(transaction: Transaction, known: Sequence[NodeRecord]) -> None:
-    names = [node.name for node in known]
-    if len(names) < 2:
+def _machines(lab: Lab, known: Known) -> None:
+    if len(known) < 2:
         tables.nothing_yet("There is only one machine so far.", _NEEDS_TWO)
         return
     left, right = st.columns([1, 3])
     with left:
-        baseline = controls.one_of("Baseline", "baseline", names)
+        baseline = controls.one_of("Baseline", "baseline", list(known))
     with right:
-        own = next(it.cpu for it in known if it.name == baseline)
-        rest = sorted((it for it in known if it.name != baseline), key=lambda it: it.cpu == own)
-        unlike = list({it.cpu: it.name for it in reversed(rest)}.values())[::-1][:2]
-        others = controls.some_of(
-            "Machines", "node", [it.name for it in rest], unlike, "Choose some"
-        )
-    if not others:
-        return
-    chosen = [node for name in (baseline, *others) for node in known if node.name == name]
-    found = latest.latest(transaction, [baseline, *others])
-    summary, facts = (
-        standings.against_baseline(found, baseline),
-        standings.differences(chosen, found),
+        rest = [name for name in known if name != baseline]
+        rest.sort(key=lambda name: known[name].cpu == known[baseline].cpu)
+        unlike = list({known[name].cpu: name for name in reversed(rest)}.values())[::-1][:2]
+        if not (others := controls.some_of("Machines", "node", rest, unlike, "Choose some")):
+            return
+    latest, against = lab.machines.latest([baseline, *others]), f"against {baseline}"
+    note = "Geometric means over the cases that are ok on all these machines."
+    summary = speed_table(
+        lab.machines.against(latest, baseline), f"Speed {against}", ("work", "node"), note
     )
-    palette = colours.by_node(known, others)
     if not summary.rows:
         raise NothingToCompare("these machines have no case in common")
-    _by_scope(summary, f"speed against {baseline}", palette)
+    _by_scope(summary, f"speed {against}", palette := colours.by_node(known.values(), others))
     with st.expander("As a table"):
-        tables.table(summary, "speeds")
+        tables.show(summary, "speeds")
+    facts = differences_table([known[name] for name in (baseline, *others)], latest)
+    _why(facts, latest, colours.by_node(known.values(), [baseline, *others]))
+    st.subheader("Case by case")
+    family, verdicts = _family(lab, [own for own in latest if own.node == baseline]), list[Any]()
+    for node in others:
+        try:
+            asked = GateOptions(patterns=(family,))
+            verdicts += lab.comparisons.compare("nodes", (baseline, node), asked).cases
+        except NothingToCompare as error:
+            st.caption(escape(str(error)))
+    cases = speed_table(
+        lab.comparisons.as_speeds(verdicts), f"{family} {against}", ("case", "node")
+    )
+    if cases.rows:
+        charted = cases.rows[: _CHARTED * len(others)]
+        charts.show(charts.ratios(charted, f"speed {against}", palette))
+        with st.expander("As a table"):
+            tables.show(cases, "cases")
+    tables.offer_html(f"{', '.join(others)} {against}", [summary, facts, cases])
+
+
+def _why(facts: Table[str], latest: Sequence[Result], palette: object) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         st.subheader("Why: what differs")
-        tables.table(facts, "differences")
+        tables.show(facts, "differences")
     with right:
         st.subheader("Read bandwidth, one core")
-        curves = results.find(
-            transaction, ["bandwidth/read"], nodes=[baseline, *others], project=BUILT_IN
+        reads = (
+            own
+            for own in latest
+            if own.project == BUILT_IN and own.case.startswith("bandwidth/read/")
         )
-        present = {(node.name, node.cpu) for node in chosen}
-        if plain := [
-            vars(it)
-            for it in curves
-            if it.rates and "=" not in it.case and (it.node, it.cpu) in present
-        ]:
-            charts.show(
-                charts.size_curves(plain, nodes=colours.by_node(known, [baseline, *others]))
-            )
+        if plain := [result for result in reads if result.rates and "=" not in result.case]:
+            charts.show(charts.size_curves(plain, nodes=palette))
         else:
             tables.nothing_yet("They have no bandwidth curves.", "benchfleet run bandwidth/read")
-    st.subheader("Case by case")
-    family = _family([one for one in found if one.node == baseline])
-    compared = []
-    for node in others:
-        try:
-            compared.append(
-                comparison.compare(
-                    transaction, "nodes", (baseline, node), [family], GateTerms.threshold
-                )
-            )
-        except NothingToCompare as error:
-            st.caption(escape(str(error)))
-    cases = speed_sheet(
-        [case for one in compared for case in one.cases], f"{family} against {baseline}"
-    )
-    if cases.rows:
-        charts.show(
-            charts.ratios(
-                cases.rows[: _CHARTED * len(others)], "case", f"speed against {baseline}", palette
-            )
-        )
-        with st.expander("As a table"):
-            tables.table(cases, "cases")
-    tables.offer_html(f"{', '.join(others)} against {baseline}", [summary, facts, cases])
 
 
-def _by_scope(sheet: Sheet, title: str, palette: object = None) -> None:
+def _by_scope(table: Table[Speed], title: str, palette: object = None) -> None:
     for column, scope in zip(st.columns(2, gap="large"), Scope, strict=True):
         with column:
             st.subheader(scope.capitalize())
-            if rows := [row for row in sheet.rows if row["scope"] == scope]:
-                charts.show(charts.ratios(rows, "work", title, palette))
-    st.caption(escape(f"{sheet.notes[0]} Lines are 95% intervals."))
+            if rows := [row for row in table.rows if row.scope == scope]:
+                charts.show(charts.ratios(rows, title, palette))
+    st.caption(escape(f"{table.notes[0]} Lines are 95% intervals."))
 
 
-def _family_of(case: CaseRecord) -> str:
-    """The cases that differ only in size and settings; or a project's suite."""
-    depth = (3 if "dtype" in case.params else 2) if case.project == BUILT_IN else 1
-    return "/".join(case.name.split("/")[:depth])
+def _family_of(series: Series) -> str:
+    """Return the prefix of cases that differ only in size and settings; or a project's suite."""
+    depth = (3 if "dtype" in series.params else 2) if series.project == BUILT_IN else 1
+    return "/".join(series.case.split("/")[:depth])
 
 
-def _family(found: Sequence[Latest]) -> str:
-    sizes = Counter(_family_of(one.case) for one in found)
+def _family(lab: Lab, latest: Sequence[Result]) -> str:
     work = st.query_params.get("work", "matmul")
-    fitting = {_family_of(one.case) for one in found if standings.work_of(one.case) == work}
-    usual = (
-        it for it in ("matmul/gemm/f32", "bandwidth/read", "unary/sigmoid/f32") if it in fitting
+    fitting = {_family_of(result) for result in latest if lab.machines.work_of(result) == work}
+    default = next(
+        (name for name in _USUAL_FAMILIES if name in fitting), min(fitting, default=None)
     )
-    default = next(usual, min(fitting, default=None))
+    families = sorted(set(map(_family_of, latest)), key=natural_order)
     with st.columns(3)[0]:
-        return controls.one_of("Cases", "cases", sorted(sizes, key=natural_order), default)
+        return controls.one_of("Cases", "cases", families, default)
 
 
-def _feature(transaction: Transaction, known: Sequence[NodeRecord]) -> None:
-    probed = [node for node in known if node.features]
+def _feature(lab: Lab, known: Known) -> None:
+    probed = [node for node in known.values() if node.features]
     counts = Counter(feature for node in probed for feature in node.features)
-    if not (parting := sorted(it for it, count in counts.items() if count < len(probed))):
+    if not (parting := sorted(name for name, count in counts.items() if count < len(probed))):
         tables.nothing_yet("All machines so far have the same features.", _NEEDS_TWO)
         return
     with st.columns(3)[0]:
         feature = controls.one_of("Feature", "feature", parting, "avx512f")
-    sheet = standings.by_feature(
-        probed, latest.latest(transaction, [it.name for it in probed]), feature
-    )
-    if not sheet.rows:
+    title = f"Nodes with {feature} against those without"
+    note = f"These machines differ in more than {feature}: to see its own worth, compare "
+    note += "instruction sets on one."
+    table = speed_table(lab.machines.by_feature(probed, feature), title, ("work", "feature"), note)
+    if not table.rows:
         raise NothingToCompare(f"nodes with {feature} and without have no case in common")
-    _by_scope(sheet, f"speed with {feature}")
-    tables.table(replace(sheet, notes=()), "feature")
-    tables.offer_html(str(sheet.title), [sheet])
+    _by_scope(table, f"speed with {feature}")
+    tables.show(replace(table, notes=()), "feature")
+    tables.offer_html(title, [table])
 
 
-def _levels(transaction: Transaction, known: Sequence[NodeRecord]) -> None:
+def _levels(lab: Lab, known: Known) -> None:
     with st.columns(3)[0]:
-        name = controls.one_of("Machine", "on", [node.name for node in known])
-    node = next(it for it in known if it.name == name)
-    sheet = standings.by_level(node, latest.latest(transaction, [name]))
-    if not sheet.rows:
-        where = f" --on {shlex.quote(f'node={name}')}" * node.in_fleet
+        node = known[controls.one_of("Machine", "on", list(known))]
+    title = f"Instruction sets on {node.name}"
+    if not (table := speed_table(lab.machines.by_level(node), title, ("case", "level"))).rows:
+        where = f" --on {shlex.quote(f'node={node.name}')}" if node.in_fleet else ""
         command = f"benchfleet run unary/sigmoid/f32/3840{where}"
-        tables.nothing_yet(
-            "No case has run at two levels here.", f"{command}\n{command} --isa scalar"
-        )
+        both = f"{command}\n{command} --isa scalar"
+        tables.nothing_yet("No case has run at two levels here.", both)
         return
-    charts.show(charts.levels(sheet.rows[:_CHARTED]))
-    tables.table(sheet, "levels")
-    tables.offer_html(str(sheet.title), [sheet])
+    charts.show(charts.levels(table.rows[:_CHARTED]))
+    tables.show(table, "levels")
+    tables.offer_html(title, [table])
 
 
-def _stored(what: str, transaction: Transaction, known: Sequence[NodeRecord]) -> None:
-    lister = timeline.measured_runs if what == "runs" else timeline.measured_revisions
-    newest = [str(it) for it in lister(transaction, _CHOICES)]
-    if len(newest) < 2:
+def _stored(what: str, lab: Lab, known: Known) -> None:
+    if len(newest := lab.comparisons.choices(what, _CHOICES)) < 2:
         command = "benchfleet run" if what == "runs" else "benchfleet run --revision HEAD~5..HEAD"
         tables.nothing_yet(f"It takes two {what} with results.", command)
         return
@@ -199,27 +189,19 @@ def _stored(what: str, transaction: Transaction, known: Sequence[NodeRecord]) ->
         first = controls.one_of("From", old, choices, newest[1], short_revision)
     with columns[1]:
         second = controls.one_of("To", new, choices, newest[0], short_revision)
-    run = controls.as_number(second) if what == "runs" else None
-    if not (measured := timeline.cases_measured(transaction, run=run, revision=second)):
-        raise NothingToCompare(f"{what[:-1]} {second} has no results")
+    measured = lab.comparisons.results_of(what, second)
     with columns[2]:
-        name = controls.one_of("Machine", "on", sorted(measured))
+        node = controls.one_of("Machine", "on", sorted({result.node for result in measured}))
     with columns[3]:
-        cases = {case.id: case for case in latest.list_cases(transaction)}
-        families = sorted({_family_of(cases[it]) for it in measured[name]}, key=natural_order)
-        default = _ALL if len(measured[name]) <= _AT_ONCE else families[0]
+        own = [result for result in measured if result.node == node]
+        families = sorted(set(map(_family_of, own)), key=natural_order)
+        default = _ALL if len(own) <= _AT_ONCE else families[0]
         family = controls.one_of("Cases", "only", [_ALL, *families], default)
-    patterns = [] if family == _ALL else [family]
-    compared = comparison.compare(
-        transaction, what, (first, second), patterns, GateTerms.threshold, [name]
-    )
-    sides = f"{short_revision(second)} against {short_revision(first)}"
-    title = f"{what[:-1].capitalize()} {sides}, on {name}"
-    speeds, verdicts = speed_sheet(compared.cases, title), comparison_sheet(compared)
-    if speeds.rows:
-        worst = sorted(speeds.rows, key=lambda row: row["value"])[:_CHARTED]
-        charts.show(
-            charts.ratios(worst, "case", f"speed against {what[:-1]} {short_revision(first)}")
-        )
-    tables.table(verdicts, what)
+    asked = GateOptions(patterns=() if family == _ALL else (family,), only_nodes=(node,))
+    compared, against = lab.comparisons.compare(what, (first, second), asked), short_revision(first)
+    title = f"{what[:-1].capitalize()} {short_revision(second)} against {against}, on {node}"
+    speeds = speed_table(lab.comparisons.as_speeds(compared.cases), title, ("case", "node"))
+    if worst := sorted(speeds.rows, key=lambda row: row.value)[:_CHARTED]:
+        charts.show(charts.ratios(worst, f"speed against {what[:-1]} {against}"))
+    tables.show(verdicts := comparison_table(compared), what)
     tables.offer_html(title, [speeds, replace(verdicts, title="Verdicts")])

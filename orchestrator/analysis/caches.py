@@ -2,39 +2,32 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from itertools import accumulate, combinations, pairwise
 from statistics import median
 
-from benchfleet.orchestrator.records import BUILT_IN, ResultRecord
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import CacheLevel, Result
 
 _MOST_LEVELS = 4  # Three caches and memory.
 _LEAST_DROP = math.log(1.25)  # From one level to the next.
 _LEAST_SPAN = 2  # A plateau's largest size over its smallest.
 _PENALTY = 0.035  # For each level: the mean error, in log bandwidth, that it has to remove.
-_LARGEST_L1, _BEYOND_CACHES = 192 << 10, 128 << 20
+_LARGEST_L1, _BEYOND_CACHES = 192 << 10, 128 << 20  # Bytes, by which levels get their names.
 
 
-@dataclass(frozen=True)
-class CacheLevel:
-    name: str  # "L1", "L2", "L1 and L2", "L3" or "memory"
-    size: int | None  # The largest size measured that still fits; None for memory.
-    bandwidth: float
-
-
-def read_curve(results: Iterable[ResultRecord], core: str = "performance") -> dict[int, float]:
-    """Bytes/s by size, on one thread, from one node's results."""
+def read_curve(results: Iterable[Result], core: str = "performance") -> dict[int, float]:
+    """Return bytes/s by size, on one thread, from one node's results."""
     default = {"op": "read", "threads": 1, "core": core, "memory": "local"}
     return {
-        one.params["bytes"]: one.rates["bytes/s"]
-        for one in results
-        if one.project == BUILT_IN and one.rates and "isa" not in one.params
-        if default.items() <= one.params.items()
+        result.params["bytes"]: result.rates["bytes/s"]
+        for result in results
+        if result.project == BUILT_IN and "bytes/s" in result.rates and "isa" not in result.params
+        if default.items() <= result.params.items()
     }
 
 
 def cache_levels(curve: Mapping[int, float]) -> list[CacheLevel]:
-    """The staircase that fits best. Empty unless the curve runs from L1 to memory."""
+    """Return the staircase that fits best; nothing unless the curve runs from L1 to memory."""
     sizes = sorted(curve)
     if len(sizes) < 8 or sizes[0] > 16 << 10 or sizes[-1] < _BEYOND_CACHES:
         return []
@@ -44,7 +37,7 @@ def cache_levels(curve: Mapping[int, float]) -> list[CacheLevel]:
     for start, stop in combinations(range(len(sizes) + 1), 2):
         if sizes[stop - 1] >= _LEAST_SPAN * sizes[start]:
             level = median(heights[start:stop])
-            fits[start, stop] = level, sum(abs(one - level) for one in heights[start:stop])
+            fits[start, stop] = level, sum(abs(height - level) for height in heights[start:stop])
 
     def cost(steps: list[tuple[int, int]]) -> float:
         if any(step not in fits for step in steps):

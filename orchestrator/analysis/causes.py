@@ -1,16 +1,24 @@
 """What the pattern of a change across nodes points to."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 
 from benchfleet.agent.machine.features import FEATURES
+from benchfleet.orchestrator.model.alerts import Cause, Change
+from benchfleet.orchestrator.model.results import History, Point
+from benchfleet.orchestrator.model.wording import counted, name_some
 
 Differences = Mapping[str, Sequence[str | None]]  # Fact → its old and new value.
 
+_SIDE = 5  # Results on each side of a change, that tell whether a node moved.
+
 
 @dataclass(frozen=True)
-class Witness:
-    """A node that measured the case on both sides of the change."""
+class NodeEvidence:
+    """What a node that measured the case on both sides of the change saw."""
 
     node: str
     affected: bool
@@ -19,15 +27,11 @@ class Witness:
     environment: Differences = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Cause:
-    kind: str  # code, feature, machine, environment, cpu or unknown
-    evidence: str
-
-
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, list[str | None]]:
     names = sorted(old.keys() | new.keys())
-    return {it: [old.get(it), new.get(it)] for it in names if old.get(it) != new.get(it)}
+    return {
+        name: [old.get(name), new.get(name)] for name in names if old.get(name) != new.get(name)
+    }
 
 
 def describe(changed: Differences) -> str:
@@ -38,18 +42,35 @@ def describe(changed: Differences) -> str:
     )
 
 
-def explain(witnesses: Sequence[Witness], *, new_revision: bool) -> Cause:
-    hit = [one for one in witnesses if one.affected]
-    spared = [one for one in witnesses if not one.affected]
-    names = ", ".join(one.node for one in hit[:5]) + (", …" if len(hit) > 5 else "")
+def around(history: History, change: Change) -> tuple[bool, Point, Point] | None:
+    """Return whether another history moved at a change, with its points on each side.
+
+    A node may be too noisy for a change of its own, which does not mean that it was spared.
+    """
+    places = list(map(history.place, range(len(history.points))))
+    before = history.points[: bisect_right(places, change.since)][-_SIDE:]
+    after = history.points[bisect_left(places, change.until) :][:_SIDE]
+    if not (before and after and change.size):
+        return None
+    old, new = (median(point.value for point in side) for side in (before, after))
+    return math.log(new / old) / math.log1p(change.size) > 0.5, before[-1], after[0]
+
+
+def explain(evidence: Sequence[NodeEvidence], *, new_revision: bool) -> Cause:
+    hit = [node for node in evidence if node.affected]
+    spared = [node for node in evidence if not node.affected]
     if not hit:
         return Cause("unknown", "the results behind it are gone")
+    names, facts = name_some([node.node for node in hit]), hit[0].environment.items()
     if shared := {
-        k: it for k, it in hit[0].environment.items() if all(k in w.environment for w in hit)
+        fact: both for fact, both in facts if all(fact in node.environment for node in hit)
     }:
         # Of several facts that changed, blame those that did not also change on the spared nodes.
-        telling = {k: it for k, it in shared.items() if not any(k in w.environment for w in spared)}
+        elsewhere = {fact for node in spared for fact in node.environment}
+        telling = {fact: both for fact, both in shared.items() if fact not in elsewhere}
         also = "; the code changed too" if new_revision else ""
+        if new_revision and shared.keys() == {"kernels"}:  # The project is benchfleet itself.
+            return Cause("code", f"on {names}: {describe(shared)}")
         if telling or not spared or "kernels" in shared:
             return Cause("environment", f"on {names}: {describe(telling or shared)}{also}")
     if not spared:
@@ -58,18 +79,15 @@ def explain(witnesses: Sequence[Witness], *, new_revision: bool) -> Cause:
         if new_revision:
             return Cause("code", f"it shows on all {len(hit)} nodes")
         return Cause("unknown", f"it shows on all {len(hit)} nodes, with no change on record")
-    if twins := [one for one in spared if one.cpu and one.cpu in {it.cpu for it in hit}]:
-        fine = f"{len(twins)} other{'s' * (len(twins) > 1)} with the same cpu did not change"
-        return Cause("machine", f"only on {names}; {fine}")
-    common = frozenset.intersection(*(one.features for one in hit))
-    telling_features = [
-        it for it in FEATURES if it in common and not any(it in w.features for w in spared)
-    ]
-    if telling_features and all(one.cpu for one in spared):
-        alone = ", which has no twin to rule out the machine" * (len(hit) == 1)
-        return Cause(
-            "feature", f"only on nodes with {', '.join(telling_features[:3])}: {names}{alone}"
-        )
+    if twins := sum(node.cpu in {node.cpu for node in hit} for node in spared if node.cpu):
+        others = f"{counted(twins, 'other')} with the same cpu did not change"
+        return Cause("machine", f"only on {names}; {others}")
+    own = frozenset.intersection(*(node.features for node in hit))
+    own = own.difference(*(node.features for node in spared))
+    if own and all(node.cpu for node in spared):
+        features = ", ".join([feature for feature in FEATURES if feature in own][:3])
+        alone = ", which has no twin to rule out the machine" if len(hit) == 1 else ""
+        return Cause("feature", f"only on nodes with {features}: {names}{alone}")
     return Cause(
         "unknown", f"on {names}, and not on {len(spared)} more; no feature sets them apart"
     )

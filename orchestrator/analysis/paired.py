@@ -7,29 +7,45 @@ from statistics import fmean, median
 
 from scipy.special import ndtri, stdtrit
 
-LEAST_PAIRS = 4
+from benchfleet.agent.measure.messages import Reading
+from benchfleet.orchestrator.model.verdicts import Verdict
+
+MIN_PAIRS = 4  # With fewer, an interval is too wide to clear a case.
 _TRIM = 0.3  # From each end: on a shared machine, about half the pairs are disturbed.
-_POWER = 0.95
+_POWER = 0.95  # The chance that the planned pairs settle a suspect.
 
 
-def pair_ratio(base: Sequence[Sequence[float]], head: Sequence[Sequence[float]]) -> float | None:
-    """From each side's turns. None where a value is not above zero.
+def change_of(log_ratio: float) -> float:
+    """Return new ÷ old − 1, short of the largest float."""
+    return math.expm1(min(log_ratio, 700))
 
-    Neighbouring turns met the same machine, so they are compared first. Interference only adds
-    time, so a turn counts by its least sample, out of equally many on each side.
+
+def judge(low: float, high: float, better: str, threshold: float) -> Verdict:
+    """Return the verdict that an interval of changes gives."""
+    least_harm, most_harm = (low, high) if better == "lower" else (-high, -low)
+    if least_harm > threshold:
+        return Verdict.REGRESSED
+    if most_harm < -threshold:
+        return Verdict.IMPROVED
+    return Verdict.UNCHANGED if most_harm <= threshold else Verdict.INCONCLUSIVE
+
+
+def pair_ratio(base: Reading, head: Reading) -> float | None:
+    """Return log(head ÷ base) for one process pair, or None if a value is not positive.
+
+    Neighbouring turns met the same machine, so they are compared first, on equally many samples.
     """
     ratios = []
-    for old, new in zip(base, head, strict=True):
-        count = min(len(old), len(new))
-        least = min(old[:count]), min(new[:count])
-        if min(least) <= 0:
+    for turns in zip(base.turns, head.turns, strict=True):
+        old, new = (base.metric.summarise(turn[: min(map(len, turns))]) for turn in turns)
+        if min(old, new) <= 0:
             return None
-        ratios.append(math.log(least[1]) - math.log(least[0]))
+        ratios.append(math.log(new) - math.log(old))
     return median(ratios)
 
 
-def _cut(count: int) -> int:
-    """A few pairs cannot spare as large a share."""
+def _trimmed(count: int) -> int:
+    """Return how many pairs to drop from each end. A few pairs cannot spare as large a share."""
     return int(_TRIM * (count - 3))
 
 
@@ -44,25 +60,25 @@ class Estimate:
     @classmethod
     def of(cls, ratios: Sequence[float]) -> "Estimate":
         """Estimate the mean log ratio from at least three pairs."""
-        count, cut = len(ratios), _cut(len(ratios))
+        count, cut = len(ratios), _trimmed(len(ratios))
         kept = sorted(ratios)[cut : count - cut]
-        pulled_in = [*[kept[0]] * cut, *kept, *[kept[-1]] * cut]
-        mean = fmean(pulled_in)
-        squares = sum((one - mean) ** 2 for one in pulled_in)
+        winsorized = [min(max(ratio, kept[0]), kept[-1]) for ratio in ratios]
+        mean = fmean(winsorized)
+        squares = sum((ratio - mean) ** 2 for ratio in winsorized)
         return cls(fmean(kept), math.sqrt(squares / (len(kept) * (len(kept) - 1))), count)
 
-    def reach(self, alpha: float) -> float:
-        """The truth lies further than this above the centre with that chance; and so below."""
-        freedom = self.pairs - 2 * _cut(self.pairs) - 1
+    def margin(self, alpha: float) -> float:
+        """Return the half-width of the confidence interval, with `alpha` in each tail."""
+        freedom = self.pairs - 2 * _trimmed(self.pairs) - 1
         return float(stdtrit(freedom, 1 - alpha)) * self.error
 
     def interval(self, alpha: float) -> tuple[float, float]:
-        """Of head ÷ base − 1."""
-        low, high = (self.centre + sign * self.reach(alpha) for sign in (-1, 1))
-        return math.expm1(min(low, 700)), math.expm1(min(high, 700))
+        """Return the confidence interval of head ÷ base − 1."""
+        margin = self.margin(alpha)
+        return change_of(self.centre - margin), change_of(self.centre + margin)
 
     def pairs_needed(self, distance: float, alpha: float) -> int:
-        """For new pairs to tell the truth from a value at that distance from it."""
+        """Return how many new pairs would tell the true mean from a value that far from it."""
         spread = self.error * math.sqrt(self.pairs) * (1 + 2 / math.sqrt(self.pairs))
         normal = float(ndtri(1 - alpha))
         # The second term is what Student's distribution asks beyond the normal one.

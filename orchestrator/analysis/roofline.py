@@ -2,52 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, format_bytes
-from benchfleet.orchestrator.records import BUILT_IN, ResultRecord
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import Limit, Result
 
 CEILING_PATTERNS = (
     *(f"bandwidth/{op}" for op in ("read", "write", "copy", "triad")),
     "matmul/peak",
 )
-_REACH = 8  # A bandwidth stands for footprints from its own size to this many times it.
+_SPAN = 8  # A bandwidth stands for footprints from its own size to this many times it.
 
 _Setup = tuple[str, str | None, str, int | None]  # Node, cpu, core type and threads.
 
 
-@dataclass(frozen=True)
-class Limit:
-    rate: float
-    unit: str
-    source: str  # "f32 peak", or "bandwidth at 16KiB"
-    share: float  # That the result reaches.
-
-
 class Rooflines:
-    def __init__(self, ceilings: Iterable[ResultRecord]) -> None:
-        """From the latest results that match CEILING_PATTERNS."""
+    def __init__(self, ceilings: Iterable[Result]) -> None:
+        """Learn the limits from the latest results that match CEILING_PATTERNS."""
         self._bandwidth: dict[_Setup, dict[int, float]] = defaultdict(dict)
         self._peak: dict[tuple[_Setup, str], float] = {}
         self._all_cores: dict[tuple[str, str | None, str], int] = {}
-        for one in ceilings:
-            if not one.rates or one.project != BUILT_IN or one.params.get("memory") != "local":
+        for result in ceilings:
+            local = result.params.get("memory") == "local"
+            if not (result.rates and result.project == BUILT_IN and local) or result.device:
                 continue
-            if one.device:
-                continue
-            setup, rate = _setup(one), max(one.rates.values())
-            if one.params["threads"] == "all" and one.threads:
-                self._all_cores[setup[:3]] = one.threads
-            if one.suite == "bandwidth":  # The fastest sweep of any kind, at any level.
-                size = one.params["bytes"]
+            setup, rate = _setup(result), max(result.rates.values())
+            if result.params["threads"] == "all" and result.threads:
+                self._all_cores[setup[:3]] = result.threads
+            if result.suite == "bandwidth":  # The fastest sweep of any kind, at any level.
+                size = result.params["bytes"]
                 self._bandwidth[setup][size] = max(rate, self._bandwidth[setup].get(size, 0))
             else:
-                key = setup, one.params["dtype"]
+                key = setup, result.params["dtype"]
                 self._peak[key] = max(rate, self._peak.get(key, 0))
 
-    def limit(self, result: ResultRecord) -> Limit | None:
-        """None for a ceiling itself, and where the node's ceilings have not been measured."""
+    def limit(self, result: Result) -> Limit | None:
+        """Return a result's limit; None for a ceiling, or if the node's are not measured."""
         if result.project != BUILT_IN or not result.value or not result.threads:
             return None
         try:
@@ -62,7 +53,7 @@ class Rooflines:
         unit = "bytes/s" if "bytes/s" in cost.work else next(iter(cost.work))
         least_seconds = {}
         curve, share = self._bandwidth[*where, threads], cost.footprint / threads
-        if sizes := [size for size in curve if share / _REACH <= size <= share]:
+        if sizes := [size for size in curve if share / _SPAN <= size <= share]:
             source = f"bandwidth at {format_bytes(max(sizes))}"
             least_seconds[source] = cost.footprint / curve[max(sizes)]
         if case.suite == "matmul":
@@ -76,5 +67,5 @@ class Rooflines:
         return Limit(cost.work[unit] / seconds, unit, source, seconds / result.value)
 
 
-def _setup(result: ResultRecord) -> _Setup:
+def _setup(result: Result) -> _Setup:
     return result.node, result.cpu, result.params.get("core", "performance"), result.threads

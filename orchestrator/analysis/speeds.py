@@ -1,39 +1,181 @@
-"""Turns results of one case into speeds that can be set against each other."""
+"""Sets machines, features and instruction sets against each other, by kind of work."""
 
-from collections.abc import Mapping
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from statistics import fmean, variance
+
+from scipy.special import stdtrit
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
-from benchfleet.orchestrator.records import Latest
+from benchfleet.kernels.gpu.names import CPU
+from benchfleet.orchestrator.analysis.standings import standing
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import Result, Series
+from benchfleet.orchestrator.model.speeds import Scope, Speed, Speeds, Standing
+from benchfleet.orchestrator.model.verdicts import CaseVerdict
+from benchfleet.orchestrator.model.wording import counted, joined, natural_order
+
+_Interval = tuple[float, float | None, float | None]  # A ratio, and the ends of its interval.
 
 
-def comparable_speeds(results: Mapping[str, Latest]) -> dict[str, float]:
+def work_of(series: Series) -> str:
+    """Return a case's kind of work: its suite, with its project or device where that matters."""
+    if series.project != BUILT_IN:
+        return joined(series.project, series.suite != series.project and series.suite, by=": ")
+    device = series.params.get("device", CPU)
+    return series.suite if device == CPU else f"{series.suite} on {device}"
+
+
+def in_scope(series: Series, scope: Scope) -> bool:
+    """Return whether a case has that scope's thread count, and no other setting."""
+    params = series.params
+    if "core" not in params or params.get("device", CPU) != CPU:
+        return True  # It has no thread count of ours.
+    usual = params["core"] == "performance" and params.get("memory") == "local"
+    threads = 1 if scope == Scope.CORE else "all"
+    return usual and "isa" not in params and params.get("threads") == threads
+
+
+def comparable_speeds(results: Mapping[str, Result]) -> dict[str, float]:
     """Return a speed for each result of one case, all on one scale on which higher is faster.
 
-    The scale is the rate if every result has one, and otherwise the value. Values cannot be
-    compared where the machines did different amounts of work, so there a result without a rate
-    gets no speed.
+    The scale is a rate if every result has one in the same unit, and otherwise the value. Values
+    cannot be compared where machines did different amounts of work, so there only rates count.
     """
-    rates = {name: result.rate for name, result in results.items() if result.rate}
-    if len(rates) == len(results):
-        return rates
-    case = next(iter(results.values())).case
-    thread_counts = {result.threads for result in results.values()}
+    units = Counter(
+        unit for own in results.values() for unit, rate in own.rates.items() if rate > 0
+    )
+    unit = max(units, key=units.__getitem__, default="")
+    rates = {name: rate for name, own in results.items() if (rate := own.rates.get(unit, 0)) > 0}
+    first, thread_counts = next(iter(results.values())), {own.threads for own in results.values()}
     same_threads = len(thread_counts) == 1 and None not in thread_counts
-    if not same_threads and work_depends_on_machine(case.name):
+    if len(rates) == len(results) or (not same_threads and work_depends_on_machine(first.case)):
         return rates
-    power = 1 if case.better == "higher" else -1
-    return {name: result.value**power for name, result in results.items()}
+    power = 1 if first.metric.better == "higher" else -1
+    return {name: result.value**power for name, result in results.items() if result.value}
 
 
 @lru_cache(maxsize=4096)
 def work_depends_on_machine(name: str) -> bool:
     """Return whether a call of this case does more work on a machine with more cores."""
-    if "/threads=all" not in name:
-        return False
     try:
-        case = catalog.parse(name)
-        return catalog.cost(case, 1).work != catalog.cost(case, 2).work
+        case = catalog.parse(name) if "/threads=all" in name else None
     except BadCase:
         return False
+    return bool(case and catalog.cost(case, 1).work != catalog.cost(case, 2).work)
+
+
+def _by_work(
+    results: Sequence[Result], scope: Scope
+) -> dict[str, dict[str, dict[Hashable, float]]]:
+    """Return speeds by kind of work, with the built-in suites first, then by node and case."""
+    by_case: dict[tuple[bool, str, str], dict[str, Result]] = defaultdict(dict)
+    for result in results:
+        if (result.value or 0) > 0 and in_scope(result, scope):
+            by_case[result.project != BUILT_IN, work_of(result), result.case][result.node] = result
+    speeds: dict[str, dict[str, dict[Hashable, float]]] = defaultdict(dict)
+    for (_, work, case), by_node in sorted(by_case.items()):
+        for node in by_node:
+            speeds[work].setdefault(node, {})  # One that gets no speed is then named as left out.
+        for node, speed in comparable_speeds(by_node).items():
+            speeds[work][node][case] = speed
+    return speeds
+
+
+def standings(results: Sequence[Result], scope: Scope) -> dict[str, Standing]:
+    return {work: standing(speeds) for work, speeds in _by_work(results, scope).items()}
+
+
+def against_baseline(results: Sequence[Result], baseline: str) -> Speeds:
+    rows, unranked = [], {}
+    for scope in Scope:
+        for work, speeds in _by_work(results, scope).items():
+            ranks = standing(speeds, baseline)
+            unranked[f"{work} {scope}"] = [node for node in ranks.unranked if node != baseline]
+            left_out = ranks.left_out and f"{ranks.left_out} left out"
+            basis = joined(counted(len(ranks.cases), "case"), left_out, by=", ")
+            for node in sorted(ranks.scores.keys() - {baseline}):
+                ratios = [speeds[node][case] / speeds[baseline][case] for case in ranks.cases]
+                rows.append(Speed(work, node, *_mean_ratio(ratios), scope, basis))
+    return Speeds(rows, unranked)
+
+
+def by_feature(results: Sequence[Result], feature: str, having: Collection[str]) -> Speeds:
+    """Set the nodes that have a feature against the others."""
+    rows, unranked = [], {}
+    for scope in Scope:
+        for work, ranks in standings(results, scope).items():
+            unranked[f"{work} {scope}"] = ranks.unranked
+            own = [score for node, score in ranks.scores.items() if node in having]
+            others = [score for node, score in ranks.scores.items() if node not in having]
+            if own and others:
+                nodes = f"{counted(len(own), 'node')} against {len(others)}"
+                basis = f"{counted(len(ranks.cases), 'case')}, {nodes}"
+                rows.append(Speed(work, feature, *_group_ratio(own, others), scope, basis))
+    return Speeds(rows, unranked)
+
+
+def by_level(results: Iterable[Result], levels: Sequence[str]) -> Speeds:
+    """Set each instruction-set level of one machine against the lowest one measured."""
+    seconds: dict[str, dict[str, float]] = defaultdict(dict)
+    for result in sorted(results, key=lambda result: "isa" in result.params):
+        if levels and result.value and result.project == BUILT_IN and "core" in result.params:
+            level = result.params.get("isa", levels[-1])
+            seconds[result.case.replace(f"/isa={level}", "")][level] = result.value
+    rows = []
+    for case in sorted(seconds, key=natural_order):
+        if len(own := [level for level in levels if level in seconds[case]]) > 1:
+            lowest, basis = seconds[case][own[0]], f"against {own[0]}"
+            rows += [
+                Speed(case, level, lowest / seconds[case][level], basis=basis) for level in own
+            ]
+    return Speeds(rows)
+
+
+def among_twins(results: Sequence[Result], scope: Scope) -> Speeds:
+    """Return the scores of nodes that have one cpu."""
+    by_work = standings([result for result in results if not result.device], scope)
+    rows = [
+        Speed(work, *score) for work, ranks in by_work.items() for score in ranks.scores.items()
+    ]
+    return Speeds(rows, {work: ranks.unranked for work, ranks in by_work.items()})
+
+
+def of_verdicts(cases: Iterable[CaseVerdict]) -> Speeds:
+    """Return each change as a ratio of speeds, so that higher is better whatever the unit."""
+    rows = []
+    for case in sorted(cases, key=lambda case: (natural_order(case.title), case.node)):
+        power = -1 if case.metric.better == "lower" else 1
+        value, *ends = (
+            None if change is None else max(1 + change, 1e-9) ** power
+            for change in (case.change, case.low, case.high)
+        )
+        if value:
+            low, high = ends[::power]
+            rows.append(Speed(case.title, case.node, value, low, high))
+    return Speeds(rows)
+
+
+def _mean_ratio(ratios: Sequence[float]) -> _Interval:
+    """Return a geometric mean. Its interval shows how far the cases agree."""
+    logs = list(map(math.log, ratios))
+    if len(logs) < 3:
+        return math.exp(fmean(logs)), None, None
+    return _interval(fmean(logs), variance(logs) / len(logs), len(logs) - 1)
+
+
+def _group_ratio(own: Sequence[float], others: Sequence[float]) -> _Interval:
+    """Return the ratio of two groups' geometric means, with an interval over their members."""
+    groups = [list(map(math.log, group)) for group in (own, others)]
+    shift, fewest = fmean(groups[0]) - fmean(groups[1]), min(map(len, groups))
+    if fewest < 2:
+        return math.exp(shift), None, None
+    return _interval(shift, sum(variance(group) / len(group) for group in groups), fewest - 1)
+
+
+def _interval(shift: float, square_error: float, freedom: int) -> _Interval:
+    margin = float(stdtrit(freedom, 0.975)) * math.sqrt(square_error)
+    return math.exp(shift), math.exp(shift - margin), math.exp(min(shift + margin, 700))

@@ -2,33 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean, median, variance
+from collections.abc import Hashable, Mapping
+from statistics import fmean, median
 
-from scipy.special import stdtrit
+from benchfleet.orchestrator.model.speeds import Standing
 
 Speeds = Mapping[Hashable, float]  # By case. Higher is better.
 
 _ENOUGH_CASES = 3  # Fewer give a mean no interval.
 _QUORUM = 2 / 3  # A case counts as the lab's when this share of the nodes has it.
-
-
-@dataclass(frozen=True)
-class Ratio:
-    """Of speeds: above 1 is faster. The interval is for 95%, where there is one."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
-
-
-@dataclass(frozen=True)
-class Standing:
-    scores: Mapping[str, float]  # Each node's geometric mean, over the median node's.
-    cases: frozenset[Hashable]  # Those that are ok on all of these nodes.
-    left_out: int  # The number of other cases.
-    unranked: tuple[str, ...] = ()  # The nodes that have too few of the cases for a score.
 
 
 def standing(speeds: Mapping[str, Speeds], baseline: str | None = None) -> Standing:
@@ -68,25 +50,3 @@ def _nodes_to_rank(speeds: Mapping[str, Speeds], baseline: str | None) -> list[s
         if len(ranked) > 1:
             return ranked
     return []
-
-
-def mean_ratio(ratios: Sequence[float]) -> Ratio:
-    """Their geometric mean. The interval shows how far the cases agree."""
-    logs = [math.log(ratio) for ratio in ratios]
-    if len(logs) < 3:
-        return Ratio(math.exp(fmean(logs)))
-    return _ratio(fmean(logs), variance(logs) / len(logs), len(logs) - 1)
-
-
-def group_ratio(having: Sequence[float], lacking: Sequence[float]) -> Ratio:
-    """Of two groups' geometric means, with an interval over their members."""
-    groups = [[math.log(speed) for speed in group] for group in (having, lacking)]
-    shift, fewest = fmean(groups[0]) - fmean(groups[1]), min(map(len, groups))
-    if fewest < 2:
-        return Ratio(math.exp(shift))
-    return _ratio(shift, sum(variance(group) / len(group) for group in groups), fewest - 1)
-
-
-def _ratio(shift: float, square_error: float, freedom: int) -> Ratio:
-    reach = float(stdtrit(freedom, 0.975)) * math.sqrt(square_error)
-    return Ratio(*(math.exp(min(it, 700)) for it in (shift, shift - reach, shift + reach)))

@@ -9,30 +9,26 @@ from ipaddress import ip_address
 from typing import Annotated
 from urllib.parse import urlsplit
 
-import typer
-
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.cli.options import Db, say
-from benchfleet.orchestrator.views.links import READ_ONLY, VARIABLE
+from benchfleet.orchestrator.cli.options import Url, option, switch
+from benchfleet.orchestrator.cli.output import say
+from benchfleet.orchestrator.model.links import READ_ONLY, VARIABLE
+
+Writes = Annotated[
+    bool, switch("--allow-writes", "Off loopback too, let visitors start runs and decide alerts.")
+]
+PublicUrl = Annotated[
+    str | None, option("URL", "The address that visitors use, behind a proxy.", envvar=VARIABLE)
+]
 
 
 def dashboard(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 8501,
-    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
-    allow_writes: Annotated[
-        bool,
-        typer.Option(
-            "--allow-writes", help="Off loopback too, let visitors start runs and decide alerts."
-        ),
-    ] = False,
-    public_url: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL", envvar=VARIABLE, help="The address that visitors use, behind a proxy."
-        ),
-    ] = None,
-    db: Db = None,
+    host: Annotated[str, option(None, "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, option(None, "The port.", min=1, max=65535)] = 8501,
+    browser: Annotated[bool, option(None, "Open a browser.")] = True,
+    allow_writes: Writes = False,
+    public_url: PublicUrl = None,
+    db: Url = None,
 ) -> None:
     """Browse the results."""
     try:

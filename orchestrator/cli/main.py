@@ -16,24 +16,19 @@ from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.cli import (
     alerts,
-    bisect,
-    compare,
-    dashboard,
+    commands,
     db,
-    doctor,
     gate,
     imports,
-    machine,
     nodes,
-    project,
-    results,
     run,
     runs,
     schedule,
-    services,
 )
-from benchfleet.orchestrator.cli.options import DB_WAS_GIVEN
-from benchfleet.orchestrator.reports.sheet import printable_lines
+from benchfleet.orchestrator.cli.dashboard import dashboard
+from benchfleet.orchestrator.cli.output import DB_WAS_GIVEN
+from benchfleet.orchestrator.cli.serving import agent, serve
+from benchfleet.orchestrator.model.wording import printable_lines
 
 app = typer.Typer(
     help="Measure every machine in a lab, keep the results, and see what got slower.",
@@ -42,21 +37,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(run.run)
-app.command()(results.results)
-app.command()(results.cases)
-app.command()(machine.probe)
-app.command()(dashboard.dashboard)
-app.command("import")(imports.import_files)
-app.command()(compare.compare)
-app.command()(alerts.detect)
-app.command()(project.init)
-app.command()(gate.gate)
-app.command()(bisect.bisect)
-app.command()(imports.rename)
-app.command()(services.serve)
-app.command()(services.agent)
-app.command()(doctor.doctor)
+commands.add(app, run.run, run.results, run.cases, nodes.probe, dashboard, imports.import_)
+commands.add(app, gate.compare, alerts.detect, run.init, gate.gate, gate.bisect, imports.rename)
+commands.add(app, serve, agent, nodes.doctor)
 app.add_typer(db.app, name="db")
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(nodes.app, name="nodes")
@@ -80,13 +63,13 @@ def _options(
 
 
 def _hide_password() -> None:
-    """Any user can read a process's arguments, so a `--db` with a password moves out of them."""
-    split = (it.split("=", 1) if it.startswith("--db=") else [it] for it in sys.orig_argv)
+    """Move a `--db` with a password out of the arguments, which any user can read."""
+    split = (word.split("=", 1) if word.startswith("--db=") else [word] for word in sys.orig_argv)
     words = list(chain.from_iterable(split))
-    for at, (option, url) in enumerate(pairwise(words)):
+    for index, (option, url) in enumerate(pairwise(words)):
         if option == "--db" and re.search(r"://[^/:]*:.*@|password=", url):
             moved = {"BENCHFLEET_DB": url, DB_WAS_GIVEN: "1"}
-            os.execve(sys.executable, [*words[:at], *words[at + 2 :]], os.environ | moved)
+            os.execve(sys.executable, [*words[:index], *words[index + 2 :]], os.environ | moved)
 
 
 class _PrintableFormatter(logging.Formatter):
@@ -102,7 +85,7 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.getLogger("benchfleet").addHandler(handler)
-    logging.getLogger("benchfleet.orchestrator.fleet.client").setLevel(logging.INFO)
+    logging.getLogger("benchfleet.orchestrator.fleet.queue").setLevel(logging.INFO)
     try:
         app()
     except BenchfleetError as error:

@@ -1,65 +1,69 @@
-"""`nodes`."""
+"""`nodes`, `probe` and `doctor`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.cli.options import Db, Selector, Style, group, say, show
-from benchfleet.orchestrator.records import Mode
-from benchfleet.orchestrator.reports.sheet import Format
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.cli import commands
+from benchfleet.orchestrator.cli.options import Db, Selector, Style, option, switch
+from benchfleet.orchestrator.cli.output import say, show
+from benchfleet.orchestrator.model.nodes import Level, NodeMode
+from benchfleet.orchestrator.reports.nodes import check_table, machine_table, node_table
+from benchfleet.orchestrator.reports.table import Format
+from benchfleet.orchestrator.services import Lab
 
 Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
+Saved = Annotated[Path | None, option("FILE", "A saved /proc/cpuinfo or `sysctl -a`.", "--from")]
+Strict = Annotated[bool, switch("--strict", "Fail on a warning too.")]
 
 
-def list_nodes(selector: Selector = "", db: Db = None, style: Style = Format.TABLE) -> None:
+def probe(source: Saved = None, style: Style = Format.TABLE) -> None:
+    """Describe this machine's cpu, GPUs and environment."""
+    if source:
+        show(machine_table(Lab().machines.saved_cpu(source)), style)
+    else:
+        machine = Lab().machines.this_machine()
+        show(machine_table(machine.cpu, machine), style)
+
+
+def doctor(lab: Db, strict: Strict = False, style: Style = Format.TABLE) -> None:
+    """Check the database, the fleet and this machine. It exits 3 if something has failed."""
+    show(check_table(checks := lab.doctor.examine()), style)
+    if any(check.level == Level.FAILED or (strict and check.level != Level.OK) for check in checks):
+        raise typer.Exit(BenchfleetError.exit_status)
+
+
+def list_(lab: Db, selector: Selector = "", style: Style = Format.TABLE) -> None:
     """List nodes, with their state, cpu, labels, noise and current job."""
-    from benchfleet.orchestrator.store import leases
-    from benchfleet.orchestrator.store.database import Database
-    from benchfleet.orchestrator.views.fleet import node_sheet
-
-    with Database(db) as database, database.reading() as transaction:
-        sheet = node_sheet(transaction, selector)
-        down = leases.coordinator_is_down(transaction)
-    show(sheet, style)
-    if down:
+    status = lab.nodes.status(selector)
+    nothing = (
+        "No nodes yet. Measure this one with `benchfleet run`, or join one with `benchfleet agent`."
+    )
+    show(node_table(status.nodes), style, nothing)
+    if status.coordinator_is_down:
         say("The coordinator is down, so no node is online. Start it with: benchfleet serve")
-    elif not sheet.rows:
-        say(
-            "No nodes yet. Measure this one with `benchfleet run`, or join one with "
-            "`benchfleet agent`."
-        )
 
 
-app = group("List, drain, resume and retire nodes.", list_nodes)
-
-
-@app.command()
-def drain(names: Names, db: Db = None) -> None:
+def drain(names: Names, lab: Db) -> None:
     """Let nodes finish the jobs that they have started, and give them no more."""
-    _set_mode(names, Mode.DRAINED, db)
+    _set_mode(lab, names, NodeMode.DRAINED)
 
 
-@app.command()
-def resume(names: Names, db: Db = None) -> None:
+def resume(names: Names, lab: Db) -> None:
     """Put drained or retired nodes back to work."""
-    _set_mode(names, Mode.ACTIVE, db)
+    _set_mode(lab, names, NodeMode.ACTIVE)
 
 
-@app.command()
-def retire(names: Names, db: Db = None) -> None:
+def retire(names: Names, lab: Db) -> None:
     """End nodes' jobs, and leave them out of every run. Their results stay."""
-    _set_mode(names, Mode.RETIRED, db)
+    _set_mode(lab, names, NodeMode.RETIRED)
 
 
-def _set_mode(names: list[str], mode: Mode, db: str | None) -> None:
-    from benchfleet.orchestrator.store import nodes
-    from benchfleet.orchestrator.store.database import Database
-
-    with Database(db) as database, database.writing() as transaction:
-        known = {node.name for node in nodes.list_nodes(transaction)}
-        for name in names:
-            if name not in known:
-                raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
-            nodes.set_mode(transaction, name, mode)
+def _set_mode(lab: Lab, names: list[str], mode: NodeMode) -> None:
+    lab.nodes.set_mode(names, mode)
     say(f"Now {mode}: {', '.join(names)}")
+
+
+app = commands.family("List, drain, resume and retire nodes.", list_, drain, resume, retire)

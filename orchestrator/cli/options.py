@@ -1,9 +1,6 @@
-"""Options that several commands share, and their output."""
+"""The options that several commands share."""
 
-import sys
-from collections.abc import Callable
-from inspect import Parameter, Signature, signature
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,110 +9,89 @@ from benchfleet.agent.spans import seconds
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, parse_threads
 from benchfleet.kernels.vector.target import LEVEL_NAMES
-from benchfleet.orchestrator.records import Profile, Request
-from benchfleet.orchestrator.reports import sheet
-from benchfleet.orchestrator.reports.sheet import Format, Sheet, printable_lines
+from benchfleet.orchestrator.cli.commands import Group
+from benchfleet.orchestrator.model.options import Place, Profile, RunOptions, Selection
+from benchfleet.orchestrator.reports.table import Format
+from benchfleet.orchestrator.services import Lab
 
-DB_WAS_GIVEN = "BENCHFLEET_DB_WAS_GIVEN"  # Set once a --db has moved into the environment.
 
-Db = Annotated[
-    str | None,
-    typer.Option(
-        "--db",
-        metavar="URL",
-        help="sqlite:///FILE or postgresql://USER@HOST/NAME. "
-        "Default: $BENCHFLEET_DB, else SQLite in your data folder.",
-    ),
-]
-Style = Annotated[Format, typer.Option("--format", help="How to print the data.")]
+def option(metavar: str | None, summary: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=summary, **more)
+
+
+def switch(flag: str, summary: str) -> Any:
+    return typer.Option(flag, help=summary)
 
 
 def _complete_case(incomplete: str) -> list[str]:
-    """Up to the end of the segment that is being typed."""
-    fitting = (it for it in catalog.names() if it.startswith(incomplete))
-    return sorted({incomplete + it[len(incomplete) :].partition("/")[0] for it in fitting})
+    """Complete a case's name up to the end of the segment that is being typed."""
+    fitting = (name for name in catalog.names() if name.startswith(incomplete))
+    return sorted({incomplete + name[len(incomplete) :].partition("/")[0] for name in fitting})
 
 
+_DB = "sqlite:///FILE or postgresql://USER@HOST/NAME. "
+_DB += "Default: $BENCHFLEET_DB, else SQLite in your data folder."
+_PATTERNS = "Case names, prefixes of whole segments, or globs."
+
+Url = Annotated[str | None, option("URL", _DB)]
+Style = Annotated[Format, option(None, "How to print the data.", "--format")]
 Patterns = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="[PATTERN]...",
-        help="Case names, prefixes of whole segments, or globs.",
-        autocompletion=_complete_case,
-    ),
+    typer.Argument(metavar="[PATTERN]...", help=_PATTERNS, autocompletion=_complete_case),
 ]
-Selector = Annotated[
-    str, typer.Option("--on", metavar="SELECTOR", help="Which nodes: arch=aarch64,dotprod,rack=a")
+Metrics = Annotated[
+    list[str] | None, option("NAME", "time, memory or all. It may be repeated.", "--metric")
 ]
-ProfileOption = Annotated[Profile, typer.Option(help="The cases to run when no pattern is given.")]
-ThreadCounts = Annotated[str, typer.Option(metavar="1,4,all", help="Thread counts.")]
-Isa = Annotated[
-    str | None,
-    typer.Option(metavar="LEVEL", help=f"{', '.join(LEVEL_NAMES)}. Default: each node's best."),
-]
-OnePerCpu = Annotated[bool, typer.Option("--one-per-cpu", help="One node of each kind of cpu.")]
-CaseTimeout = Annotated[str, typer.Option(metavar="TIME", help="After it, a case has hung.")]
-OfflineWait = Annotated[str, typer.Option(metavar="TIME", help="For a node that is offline.")]
-
-Local = Annotated[bool, typer.Option("--local", help="Measure here, even with a fleet.")]
+Selector = Annotated[str, option("SELECTOR", "Which nodes: arch=aarch64,dotprod,rack=a", "--on")]
+CaseTimeout = Annotated[str, option("TIME", "After it, a case has hung.")]
+OfflineWait = Annotated[str, option("TIME", "For a node that is offline.")]
+Local = Annotated[bool, switch("--local", "Measure here, even with a fleet.")]
 NodeName = Annotated[
-    str | None,
-    typer.Option(
-        "--node", metavar="NAME", help="This machine's name, such as a pool's. Default: the host's."
-    ),
+    str | None, option("NAME", "This machine's name, such as a pool's. Default: the host's.")
 ]
-BuiltIn = Annotated[
-    bool, typer.Option("--built-in", help="The built-in suites, even in a project's folder.")
-]
+BuiltIn = Annotated[bool, switch("--built-in", "The built-in suites, even in a project's folder.")]
+Wait = Annotated[bool, option(None, "Follow the run, or only queue it on the fleet.")]
 
 
-def show(data: Sheet, style: Format) -> None:
-    sheet.write(data, style, sys.stdout)
+def _lab(db: Url = None) -> Lab:
+    return Lab(db)
 
 
-def say(text: str) -> None:
-    """Everything but data goes to stderr."""
-    sys.stdout.flush()
-    print(printable_lines(text), file=sys.stderr, flush=True)
+def _place(local: Local = False, node: NodeName = None) -> Place:
+    return Place(local, node)
 
 
-def group(summary: str, lister: Callable[..., None]) -> typer.Typer:
-    """A command with subcommands. Without one it lists, as its subcommand `list` does."""
-    app = typer.Typer(help=summary, rich_markup_mode=None)
-    app.command("list")(lister)
-
-    parameters = signature(lister).parameters
-
-    def bare(context: typer.Context, **options: object) -> None:
-        if context.invoked_subcommand is None:
-            lister(**options)
-        else:  # Options that stand before the subcommand count for it.
-            defaults = {name: parameter.default for name, parameter in parameters.items()}
-            given = {name: value for name, value in options.items() if value != defaults[name]}
-            context.default_map = {context.invoked_subcommand: given}
-
-    context = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
-    setattr(bare, "__signature__", Signature([context, *parameters.values()]))  # noqa: B010
-    bare.__annotations__ = {"context": typer.Context, **lister.__annotations__}
-    app.callback(invoke_without_command=True)(bare)
-    return app
+def _cases(patterns: Patterns = None, metrics: Metrics = None) -> Selection:
+    names = (name.strip() for given in metrics or () for name in given.split(","))
+    return Selection(patterns=tuple(patterns or ()), metrics=tuple(names))
 
 
-def make_request(
-    patterns: list[str] | None,
-    selector: str,
-    profile: Profile,
-    threads: str,
-    isa: str | None,
-    one_per_cpu: bool,
-    timeout: str,
-    offline_wait: str,
-) -> Request:
+Db = Annotated[Lab, Group(_lab)]
+Where = Annotated[Place, Group(_place)]
+Cases = Annotated[Selection, Group(_cases)]
+
+
+def _run_options(
+    cases: Cases,
+    selector: Selector = "",
+    profile: Annotated[
+        Profile, option(None, "The cases to run when no pattern is given.")
+    ] = Profile.QUICK,
+    threads: Annotated[str, option("1,4,all", "Thread counts.")] = "",
+    isa: Annotated[
+        str | None, option("LEVEL", f"{', '.join(LEVEL_NAMES)}. Default: each node's best.")
+    ] = None,
+    one_per_cpu: Annotated[bool, switch("--one-per-cpu", "One node of each kind of cpu.")] = False,
+    timeout: CaseTimeout = "3m",
+    offline_wait: OfflineWait = "10m",
+) -> RunOptions:
     try:
-        counts = (
-            tuple(parse_threads(part.strip()) for part in threads.split(",")) if threads else ()
-        )
+        counts = tuple(parse_threads(part.strip()) for part in threads.split(",") if threads)
     except BadCase as error:
         raise BadInput(f"--threads: {error}") from None
-    what = tuple(patterns or ()), profile, counts, isa
-    return Request(*what, selector, one_per_cpu, (), seconds(timeout), seconds(offline_wait))
+    own: dict[str, Any] = {"selector": selector, "one_per_cpu": one_per_cpu}
+    own |= {"case_timeout": seconds(timeout), "offline_wait": seconds(offline_wait)}
+    return RunOptions(**vars(cases) | own, profile=profile, threads=counts, isa=isa)
+
+
+Measuring = Annotated[RunOptions, Group(_run_options)]

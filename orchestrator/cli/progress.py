@@ -1,18 +1,23 @@
-"""A run's progress on stderr: a bar for each node on a terminal, else a line for each change."""
+"""Runs' progress on stderr: a bar for each node on a terminal, else a line for each change."""
 
 from typing import Self
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
-from benchfleet.orchestrator.cli.options import say
-from benchfleet.orchestrator.records import RunRecord
-from benchfleet.orchestrator.reports.sheet import printable
-from benchfleet.orchestrator.views.fleet import job_status
+from benchfleet.orchestrator.cli.output import say
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.runs import Run
+from benchfleet.orchestrator.model.wording import printable
+
+INTERRUPTED = 130  # The exit status, as shells give it.
 
 
 class RunProgress:
-    def __init__(self) -> None:
+    """Watches one run after another. Unless it only follows them, Ctrl-C has cancelled the last."""
+
+    def __init__(self, *, following: bool = False) -> None:
         console = Console(stderr=True)
         self._bars = Progress(
             SpinnerColumn(),
@@ -26,36 +31,43 @@ class RunProgress:
             disable=not console.is_terminal,
             redirect_stdout=False,
         )
-        self._tasks: dict[int, TaskID] = {}
-        self._shown: dict[int, str] = {}
-        self.run: int | None = None
+        self._shown: dict[int, tuple[TaskID, str]] = {}
+        self._run: Run | None = None
+        self._following = following
 
     def __enter__(self) -> Self:
         if not self._bars.disable:
             self._bars.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         if not self._bars.disable:
             self._bars.stop()
+        if kind is KeyboardInterrupt:
+            if self._run and not self._following:
+                command = f"{'gate' if self._run.has_verdicts else 'results'} --run {self._run.id}"
+                say(f"Cancelled. Finished rounds are kept (see: benchfleet {command})")
+            raise typer.Exit(INTERRUPTED) from None
 
-    def __call__(self, run: RunRecord) -> None:
-        if self.run is None:
-            self.run = run.id
-            first = " Kernels are compiled on first use, which takes longer." * (
-                run.id == 1 and not run.request.sources
-            )
-            say(f"Run {run.id} is {run.state}{' on this machine' * run.local}.{first}")
+    def __call__(self, run: Run) -> None:
+        if not self._run or self._run.id != run.id:
+            self._run = run
+            while self._shown:
+                self._bars.remove_task(self._shown.popitem()[1][0])
+            first = run.id == 1 and run.project == BUILT_IN
+            slow = " Kernels are compiled on first use, which takes longer." if first else ""
+            say(f"Run {run.id} is {run.state}{' on this machine' if run.local else ''}.{slow}")
         for job in run.jobs:
-            status = printable(job_status(job))
-            if self._shown.get(job.id) == status:
-                continue
-            self._shown[job.id] = status
-            if job.id not in self._tasks:
-                self._tasks[job.id] = self._bars.add_task(
-                    printable(job.node), total=None, status=""
+            if job.id not in self._shown:
+                self._shown[job.id] = (
+                    self._bars.add_task(printable(job.node), total=None, status=""),
+                    "",
                 )
-            done, total = job.rounds_done, job.rounds_total
-            self._bars.update(self._tasks[job.id], completed=done, total=total, status=status)
-            if self._bars.disable:
-                say(f"{job.node}: {status}")
+            (task, before), status = self._shown[job.id], printable(job.progress)
+            if status != before:
+                self._shown[job.id] = task, status
+                self._bars.update(
+                    task, completed=job.rounds_done, total=job.rounds_total, status=status
+                )
+                if self._bars.disable:
+                    say(f"{job.node}: {status}")

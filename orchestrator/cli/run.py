@@ -1,178 +1,135 @@
-"""`run`."""
+"""`run`, `results`, `cases` and `init`."""
 
-import os
-import shlex
-import shutil
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
-from benchfleet.orchestrator.cli.alerts import mention_alerts
+from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.cli.options import (
-    DB_WAS_GIVEN,
     BuiltIn,
-    CaseTimeout,
+    Cases,
     Db,
-    Isa,
-    Local,
-    NodeName,
-    OfflineWait,
-    OnePerCpu,
+    Measuring,
     Patterns,
-    ProfileOption,
     Selector,
     Style,
-    ThreadCounts,
-    make_request,
+    Wait,
+    Where,
+    option,
+    switch,
+)
+from benchfleet.orchestrator.cli.output import (
+    command_line,
+    mention_alerts,
+    mention_if_new,
     say,
     show,
 )
-from benchfleet.orchestrator.records import Profile, Request, RunRecord, State
-from benchfleet.orchestrator.reports.sheet import Format, Sheet, field
-
-if TYPE_CHECKING:
-    from benchfleet.orchestrator.store.database import Database
-
-INTERRUPTED = 130
-
-Wait = Annotated[bool, typer.Option(help="Follow the run, or only queue it on the fleet.")]
+from benchfleet.orchestrator.cli.progress import RunProgress
+from benchfleet.orchestrator.model.options import (
+    RunOptions,
+)
+from benchfleet.orchestrator.model.runs import Run
+from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports.results import cache_notes, headline_table, result_table
+from benchfleet.orchestrator.reports.table import Format, Table, field
+from benchfleet.orchestrator.services import Lab
 
 
 def run(
-    patterns: Patterns = None,
-    selector: Selector = "",
-    profile: ProfileOption = Profile.QUICK,
-    threads: ThreadCounts = "",
-    isa: Isa = None,
-    one_per_cpu: OnePerCpu = False,
+    asked: Measuring,
+    place: Where,
+    lab: Db,
     revision: Annotated[
-        str | None,
-        typer.Option(
-            metavar="REV", help="A project's commit, or each of A..B. Default: the working tree."
-        ),
+        str | None, option("REV", "A project's commit, or each of A..B. Default: the working tree.")
     ] = None,
-    branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="That it is on, for a detached checkout.")
-    ] = None,
+    branch: Annotated[str | None, option("NAME", "That it is on, for a detached checkout.")] = None,
     built_in: BuiltIn = False,
-    local: Local = False,
-    node: NodeName = None,
     wait: Wait = True,
-    timeout: CaseTimeout = "3m",
-    offline_wait: OfflineWait = "10m",
-    db: Db = None,
     style: Style = Format.TABLE,
 ) -> None:
     """Measure on every matching node, or with no fleet on this machine, and store the results.
 
     In a folder with a benchfleet.toml, it measures that project.
     """
-    from benchfleet.orchestrator.projects.checkout import Checkout, means_project
-    from benchfleet.orchestrator.store.database import Database
-
-    request = make_request(
-        patterns, selector, profile, threads, isa, one_per_cpu, timeout, offline_wait
-    )
     if built_in and (revision or branch):
         raise BadInput("--revision and --branch are for a project, not for --built-in")
-    if built_in or not (revision or branch or means_project(Path.cwd(), request.patterns)):
-        start(lambda _: [request], db, style, local=local, wait=wait, node=node)
+    asked = replace(
+        asked, folder=None if built_in else Path.cwd(), revision=revision, branch=branch
+    )
+    with RunProgress() as progress:
+        runs = lab.runs.measure(asked, place, progress) if wait else lab.runs.submit(asked, place)
+    report(lab, runs, style)
+
+
+def report(lab: Lab, runs: Sequence[Run], style: Format) -> None:
+    """Print runs that are only queued; or ended runs' results, and fail if anything broke."""
+    if not (last := runs[-1]).state.ended:
+        show(Table(runs, [field("id", "run"), field("state")], public.QueuedRun), style)
+        say(f"Follow it with: {command_line(lab, f'runs follow {last.id}')}")
         return
-    checkout = Checkout(Path.cwd())
-    commits: Sequence[str | None] = checkout.commits(revision) if revision else [None]
-
-    def requests(database: Database) -> Iterator[Request]:
-        return (checkout.measuring(database, request, commit, branch) for commit in commits)
-
-    start(requests, db, style, local=local, wait=wait, node=node)
-
-
-def start(
-    requests: Callable[["Database"], Iterable[Request]],
-    db: str | None,
-    style: Format,
-    *,
-    local: bool,
-    wait: bool,
-    node: str | None = None,
-) -> None:
-    from benchfleet.orchestrator.fleet import client
-    from benchfleet.orchestrator.store.database import Database
-
-    if local and not wait:
-        raise BadInput("--no-wait needs a fleet: a local run ends with this command")
-    if node and not wait:
-        raise BadInput(f"--node names this machine: on a fleet, choose with --on node={node}")
-    with Database(db) as database:
-        if wait:
-            ended = [attend(database, it, local=local, node=node) for it in requests(database)]
-            report(database, ended, style, db)
-            return
-        queued = [
-            {"id": client.submit(database, it), "state": State.QUEUED} for it in requests(database)
-        ]
-    show(Sheet(queued, [field("id", "run"), field("state")]), style)
-    say("Follow it with: " + _command(db, f"runs follow {queued[-1]['id']}"))
-
-
-def attend(database: "Database", request: Request, *, local: bool, node: str | None) -> RunRecord:
-    """Carry out a run, showing its progress."""
-    from benchfleet.orchestrator.cli.progress import RunProgress
-    from benchfleet.orchestrator.fleet import client
-
-    try:
-        with RunProgress() as progress:
-            return client.carry_out(database, request, progress, local=local, node=node)
-    except KeyboardInterrupt:
-        if progress.run:
-            shown = "gate" if request.gate else "results"
-            say(
-                f"Cancelled. Finished rounds are kept (see: benchfleet {shown} --run "
-                f"{progress.run})"
-            )
-        raise typer.Exit(INTERRUPTED) from None
-
-
-def report(database: "Database", ended: Sequence[RunRecord], style: Format, db: str | None) -> None:
-    """Print the results of ended runs, and fail if anything in them broke."""
-    from benchfleet.orchestrator.store import jobs, results
-    from benchfleet.orchestrator.views import results as view
-
-    last = ended[-1]
-    with database.reading() as transaction:
-        found = [one for run in ended for one in results.find(transaction, run=run.id)]
-        rows = view.result_rows(transaction, found)
-        unmatched = jobs.unmatched_patterns(transaction, last)
-    show(view.result_sheet(rows), style)
+    found = (outcome := lab.runs.outcome(runs)).results
+    show(result_table(found.rows), style)
     if style == Format.TABLE:
-        for note in view.cache_notes(found):
+        for note in cache_notes(found):
             print(f"\n{note}")
-        if not last.request.patterns and (headlines := view.headline_sheet(rows)).rows:
+        if found.headlines and not last.request.get("patterns"):
             print()
-            show(headlines, style)
-        if found:
-            which = f"runs {ended[0].id} to {last.id}" if ended[1:] else f"run {last.id}"
-            say(f"\nStored as {which}. Next: {_command(db, 'dashboard')}")
-    if any(not one.in_history for one in found):
+            show(headline_table(found.headlines), style)
+        if found.rows:
+            which = f"runs {runs[0].id} to {last.id}" if runs[1:] else f"run {last.id}"
+            say(f"\nStored as {which}. Next: {command_line(lab, 'dashboard')}")
+    if outcome.other_metrics:
+        hint = command_line(lab, f"results --run {last.id} --metric all")
+        say(f"Also measured: {', '.join(outcome.other_metrics)} (see: {hint})")
+    if any(not result.in_history for result in found.rows):
         say("A dirty tree's or a side branch's results feed no history.")
-    mention_alerts(database)
-    if failed := [f"run {it.id} {it.state}: {it.reason}" for it in ended if it.state != State.DONE]:
-        raise BenchfleetError("\n".join(failed))
-    if broken := [one for one in found if one.status.broken]:
-        first = f"{broken[0].case} on {broken[0].node}: {broken[0].status}: {broken[0].reason}"
-        raise BenchfleetError(f"{len(broken)} of {len(found)} cases broke; the first is {first}")
-    if unmatched:
-        raise BadInput(f"no case matches {' '.join(unmatched)} (see: benchfleet cases)")
-    if not found:
-        raise NothingToCompare(f"no suite of {last.project} has a case for these nodes")
+    mention_alerts(lab)
+    if outcome.error:
+        raise outcome.error
 
 
-def _command(db: str | None, arguments: str) -> str:
-    """One for the user to type, spelt so that it works where they are."""
-    program = "benchfleet" if shutil.which("benchfleet") else os.path.relpath(sys.argv[0])
-    shown = shlex.quote(db) if db and db.startswith("sqlite") else "URL"
-    return f"{program} {arguments}" + f" --db {shown}" * bool(db or DB_WAS_GIVEN in os.environ)
+def results(
+    asked: Cases,
+    lab: Db,
+    selector: Selector = "",
+    run: Annotated[int | None, option("ID", "The results of one run.")] = None,
+    every: Annotated[bool, switch("--all", "Every result, not the latest.")] = False,
+    style: Style = Format.TABLE,
+) -> None:
+    """Show each series' latest result."""
+    found = lab.results.find(replace(asked, selector=selector), run, every=every)
+    narrowed = asked.patterns or asked.metrics or selector or run
+    nothing = "No results match." if narrowed else "No results yet. Measure with: benchfleet run"
+    mention_if_new(lab)
+    show(replace(result_table(found.rows), notes=cache_notes(found)), style, nothing)
+
+
+def cases(
+    patterns: Patterns = None,
+    revision: Annotated[
+        str | None, option("REV", "A project's commit. Default: the working tree.")
+    ] = None,
+    built_in: BuiltIn = False,
+    style: Style = Format.TABLE,
+) -> None:
+    """List the built-in cases; or, in a folder with a benchfleet.toml, build and list its own."""
+    folder = None if built_in else Path.cwd()
+    found = Lab().projects.cases(
+        RunOptions(patterns=tuple(patterns or ()), folder=folder, revision=revision)
+    )
+    show(Table(found.cases, [field("case")], public.Case), style)
+    for case, reason in found.skipped.items():
+        say(f"Not timed: {case}: {reason}")
+    if found.error:
+        raise found.error
+
+
+def init() -> None:
+    """Write a benchfleet.toml that fits the benchmarks in this git repository."""
+    kinds, branch = Lab().projects.init(Path.cwd())
+    found = f"with suites of kind {', '.join(kinds)}"
+    found = found if kinds else "but found no benchmarks: it says how to add one"
+    say(f"Wrote benchfleet.toml, {found}.")
+    say(f"Next: benchfleet cases, and then benchfleet gate --base {branch}")

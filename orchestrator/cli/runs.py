@@ -5,112 +5,60 @@ from typing import Annotated
 import typer
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.cli import gate
-from benchfleet.orchestrator.cli import run as run_command
-from benchfleet.orchestrator.cli.options import Db, Style, group, say, show
-from benchfleet.orchestrator.reports.sheet import Format, GateFormat
+from benchfleet.orchestrator.cli import commands, gate
+from benchfleet.orchestrator.cli.options import Db, Style, Wait, option
+from benchfleet.orchestrator.cli.output import say, show
+from benchfleet.orchestrator.cli.progress import RunProgress
+from benchfleet.orchestrator.cli.run import report
+from benchfleet.orchestrator.reports.runs import job_table, run_table
+from benchfleet.orchestrator.reports.table import Format
 
 RunId = Annotated[int, typer.Argument(metavar="ID")]
+Limit = Annotated[int, option(None, "How many of the newest.", min=1, max=10**6)]
 
 
-def list_runs(
-    limit: Annotated[int, typer.Option(min=1, max=10**6, help="How many of the newest.")] = 50,
-    db: Db = None,
-    style: Style = Format.TABLE,
-) -> None:
+def list_(lab: Db, limit: Limit = 50, style: Style = Format.TABLE) -> None:
     """List runs, newest first."""
-    from benchfleet.orchestrator.fleet.client import end_abandoned
-    from benchfleet.orchestrator.store import runs
-    from benchfleet.orchestrator.store.database import Database
-    from benchfleet.orchestrator.views.fleet import run_sheet
-
-    with Database(db) as database:
-        end_abandoned(database)
-        with database.reading() as transaction:
-            found = runs.list_runs(transaction, limit)
-    show(run_sheet(found), style)
-    if not found:
-        say("No runs yet. Start one with: benchfleet run")
+    show(run_table(lab.runs.recent(limit)), style, "No runs yet. Start one with: benchfleet run")
 
 
-app = group("List, show, follow, cancel, retry and delete runs.", list_runs)
-
-
-@app.command("show")
-def show_run(run: RunId, db: Db = None, style: Style = Format.TABLE) -> None:
+def show_(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
     """Show a run's jobs, each with its log."""
-    from benchfleet.orchestrator.store import runs
-    from benchfleet.orchestrator.store.database import Database
-    from benchfleet.orchestrator.views.fleet import job_sheet
-
-    with Database(db) as database, database.reading() as transaction:
-        show(job_sheet(transaction, runs.get(transaction, run)), style)
+    show(job_table(lab.runs.get(run, with_logs=True)), style)
 
 
-@app.command()
-def follow(run: RunId, db: Db = None, style: Style = Format.TABLE) -> None:
+def follow(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
     """Show a run's progress, then its results. Ctrl-C leaves it running."""
-    from benchfleet.orchestrator.cli.progress import RunProgress
-    from benchfleet.orchestrator.fleet import client
-    from benchfleet.orchestrator.gate.verdicts import judge_gate
-    from benchfleet.orchestrator.store.database import Database
-
-    with Database(db) as database:
-        with RunProgress() as progress:
-            record = client.follow(database, run, progress)
-        if record.request.gate:
-            with database.reading() as transaction:
-                found = judge_gate(transaction, record)
-            raise typer.Exit(gate.report(record, found, GateFormat(style)))
-        run_command.report(database, [record], style, db)
+    with RunProgress(following=True) as progress:
+        ended = lab.runs.follow(run, progress)
+    if ended.has_verdicts:
+        gate.report(lab.gates.judge(run), style, {})
+    else:
+        report(lab, [ended], style)
 
 
-@app.command()
-def cancel(run: RunId, db: Db = None) -> None:
+def cancel(run: RunId, lab: Db) -> None:
     """Stop a run. Its finished rounds are kept."""
-    from benchfleet.orchestrator.fleet import client
-    from benchfleet.orchestrator.store.database import Database
-
-    with Database(db) as database:
-        if not client.cancel(database, run):
-            raise BadInput(f"run {run} has already ended")
+    if not lab.runs.cancel(run):
+        raise BadInput(f"run {run} has already ended")
     say(f"Run {run} is cancelled.")
 
 
-@app.command()
-def delete(runs: Annotated[list[int], typer.Argument(metavar="ID...")], db: Db = None) -> None:
+def delete(runs: Annotated[list[int], typer.Argument(metavar="ID...")], lab: Db) -> None:
     """Delete ended runs with their results, for good. Alerts that rest on them are withdrawn."""
-    from benchfleet.orchestrator.history import detection
-    from benchfleet.orchestrator.store import alerts, deletion
-    from benchfleet.orchestrator.store.database import Database
-
-    def standing(database: Database) -> set[int]:
-        with database.reading() as transaction:
-            return {change.alert for change in alerts.list_changes(transaction)}
-
-    with Database(db, create=False) as database:
-        before = standing(database)
-        with database.writing() as transaction:
-            deleted = {run: deletion.delete_run(transaction, run) for run in dict.fromkeys(runs)}
-        detection.detect(database, sorted({one for run in deleted.values() for one in run.series}))
-        withdrawn = sorted(before - standing(database))
-    for run, gone in deleted.items():
-        say(f"Deleted run {run}, with {gone.results:,} results.")
+    deleted, withdrawn = lab.imports.delete_runs(runs)
+    for run, results in deleted.items():
+        say(f"Deleted run {run}, with {results:,} results.")
     if withdrawn:
         say(f"Withdrawn alerts: {', '.join(map(str, withdrawn))}.")
 
 
-@app.command()
-def retry(
-    run: RunId, wait: run_command.Wait = True, db: Db = None, style: Style = Format.TABLE
-) -> None:
+def retry(run: RunId, lab: Db, wait: Wait = True, style: Style = Format.TABLE) -> None:
     """Start a new run like it, on the nodes that did not finish; if all did, on all."""
-    from benchfleet.orchestrator.fleet.client import request_to_retry
-    from benchfleet.orchestrator.store import runs
-    from benchfleet.orchestrator.store.database import Database
+    with RunProgress() as progress:
+        new = lab.runs.retry(run, progress if wait else None)
+    report(lab, [new], style)
 
-    with Database(db) as database, database.reading() as transaction:
-        record = runs.get(transaction, run)
-    run_command.start(
-        lambda _: [request_to_retry(record)], db, style, local=record.local, wait=wait
-    )
+
+_SUMMARY = "List, show, follow, cancel, retry and delete runs."
+app = commands.family(_SUMMARY, list_, show_, follow, cancel, delete, retry)

@@ -16,13 +16,13 @@ class Lost:
 
 class Cluster(Protocol):
     def members(self) -> dict[str, str]:
-        """The name of each live node, by an id that is new each time it joins."""
+        """Return the name of each live node, by an id that is new each time it joins."""
 
     def start(self, member: str, task: Callable[..., object], *arguments: object) -> Ticket:
         """Run a task on that member and no other, once."""
 
     def collect(self, timeout: float) -> dict[Ticket, object]:
-        """The tasks that have ended, each with its answer or a `Lost`. Waits for the first."""
+        """Wait for a task to end, and return those that have, each with its answer or a `Lost`."""
 
     def cancel(self, ticket: Ticket) -> None:
         """End a task, and forget it."""

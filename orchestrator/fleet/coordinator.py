@@ -1,121 +1,144 @@
-"""Carries out queued runs, a round at a time on each node.
+"""Carries out queued runs, a round at a time on each node, whatever their kind.
 
 All that matters is in the database, so a new coordinator goes on where a dead one stopped.
-In memory there are only the rounds in flight, and a lost one is simply run again.
+In memory there are only the rounds that are running, and a lost one is simply run again.
 """
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent import tasks
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.orchestrator.analysis import noise
-from benchfleet.orchestrator.fleet import planning, work
 from benchfleet.orchestrator.fleet.cluster import Cluster, Lost, Ticket
-from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
-from benchfleet.orchestrator.fleet.roster import Roster
-from benchfleet.orchestrator.records import NodeRecord, OpenJob, RunRecord, State
-from benchfleet.orchestrator.store import jobs, nodes, rounds, runs
+from benchfleet.orchestrator.fleet.decisions import decide, postponed_until, priority_delay
+from benchfleet.orchestrator.fleet.membership import Membership
+from benchfleet.orchestrator.fleet.request import Loader, Request
+from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, Run, RunState
+from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.store import jobs, nodes, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction, now
 
 _log = logging.getLogger(__name__)
+_FAILURES_SHOWN = 3  # In a run's reason; its jobs have them all.
 
 
 @dataclass(frozen=True)
-class Flight:
-    node: str
+class RunningRound:
+    job: ActiveJob
+    request: Request
     member: str
-    assignment: work.Assignment
     deadline: float
+    may_postpone: bool
 
 
 class Coordinator:
     def __init__(
-        self, database: Database, cluster: Cluster, only_run: int | None = None, grace: float = 0
+        self,
+        database: Database,
+        cluster: Cluster,
+        load: Loader,
+        only_run: int | None = None,
+        grace: float = 0,
     ) -> None:
         """With `only_run`, it serves that local run and leaves the fleet's alone.
 
         For `grace` seconds it takes no absent node for gone, since it may be joining again.
         """
-        self._settled_at = time.monotonic() + grace
-        self._database, self._cluster, self._only_run = database, cluster, only_run
-        self.roster = Roster(database, cluster, fleet=only_run is None)
-        self._flights: dict[Ticket, Flight] = {}
+        self._database, self._cluster, self._load = database, cluster, load
+        self._only_run, self._settled_at = only_run, time.monotonic() + grace
+        self.membership = Membership(database, cluster, fleet=only_run is None)
+        self._running: dict[Ticket, RunningRound] = {}
         self._answers: dict[Ticket, object] = {}  # Kept while the database is away.
 
     def step(self, wait: float = 0.1) -> list[int]:
         """Do all that can be done now, and return the runs that ended. If it raises, call again."""
         self._answers |= self._cluster.collect(0 if self._answers else wait)
-        self.roster.look(now=any(isinstance(one, Lost) for one in self._answers.values()))
+        self.membership.update(
+            now=any(isinstance(answer, Lost) for answer in self._answers.values())
+        )
         for ticket, answer in list(self._answers.items()):
-            if self.roster.expects(ticket):
-                self.roster.hear(ticket, answer)
-            elif ticket in self._flights:
-                with self._costing_only(self._flights[ticket].assignment.job):
-                    self._land(self._flights[ticket], answer)
-                del self._flights[ticket]
+            if self.membership.expects(ticket):
+                self.membership.admit(ticket, answer)
+            elif ticket in self._running:
+                self._store(self._running[ticket], answer)
+                del self._running[ticket]
             del self._answers[ticket]
         with self._database.reading() as transaction:
-            if not (self._flights or runs.any_open(transaction, self._only_run)):
-                return []  # An idle fleet costs one query a step.
-        self._admit()
-        self._dispatch()
+            open_runs = runs.list_open(transaction, runs.in_scope(self._only_run), with_jobs=False)
+        if not (self._running or open_runs):
+            return []  # An idle fleet costs one query a step.
+        requests: dict[int, tuple[Run, Request]] = {}
+        for run in open_runs:
+            with self._failing_alone(partial(_fail_run, run.id)):
+                requests[run.id] = run, self._load(run.request)
+        self._add_jobs(requests)
+        self._dispatch(requests)
         with self._database.reading() as transaction:
             finished = runs.finished(transaction, self._only_run)
         for run in finished:
-            with self._database.writing() as transaction:
-                runs.conclude(transaction, run)
-            _log.info("run %d has ended", run.id)
+            self._conclude(run)
         return [run.id for run in finished]
 
-    def _admit(self) -> None:
-        """Give each new run its jobs."""
+    @contextmanager
+    def _failing_alone(self, fail: Callable[[Transaction, str], None]) -> Iterator[None]:
+        """Fail a run or a job that cannot be handled, so that it stops no other."""
+        try:
+            yield
+        except DatabaseUnavailable:
+            raise
+        except Exception as error:
+            expected = isinstance(error, BenchfleetError)
+            _log.info("a run or a job fails: %s", error, exc_info=not expected)
+            with self._database.writing() as transaction:
+                fail(transaction, str(error) if expected else f"{type(error).__name__}: {error}")
+
+    def _add_jobs(self, requests: dict[int, tuple[Run, Request]]) -> None:
         with self._database.reading() as transaction:
-            new = runs.awaiting_jobs(transaction, self._only_run)
-            waiting = [run for run in new if not run.request.unfetched]
-            known = nodes.list_nodes(transaction) if waiting else []
-            load = Counter(job.node for job in jobs.open_jobs(transaction, None)) if waiting else {}
+            new = [
+                run for run in runs.awaiting_jobs(transaction, self._only_run) if run.id in requests
+            ]
+            known = nodes.list_nodes(transaction) if new else []
+            load = Counter(job.node for job in jobs.open_jobs(transaction, None)) if new else {}
         known.sort(key=lambda node: load.get(node.name, 0))
-        absent = any(node.state == "offline" for node in known)
-        for run in waiting:
-            if (
-                (run.request.one_per_cpu or run.request.gate)
-                and absent
-                and time.monotonic() < self._settled_at
-            ):
+        rejoining = time.monotonic() < self._settled_at and any(
+            node.state == "offline" for node in known
+        )
+        for run, request in (requests[run.id] for run in new):
+            # Those that choose among nodes would choose badly while some are still joining.
+            if not request.ready or (rejoining and (request.one_per_cpu or request.attended)):
                 continue
-            try:
-                with self._database.writing() as transaction:
-                    if chosen := self._targets(run, known):
-                        runs.add_jobs(transaction, run.id, chosen)
-                        _log.info("run %d starts on %d nodes", run.id, len(chosen))
-            except DatabaseUnavailable:
-                raise
-            except Exception as error:  # One run that cannot be handled stops no other.
-                with self._database.writing() as transaction:
-                    runs.end(transaction, run.id, State.FAILED, _cause(error))
+            with (
+                self._failing_alone(partial(_fail_run, run.id)),
+                self._database.writing() as transaction,
+            ):
+                request.check()
+                here = [node for node in known if node.name in self.membership.online]
+                if (
+                    chosen := here
+                    if run.local
+                    else request.targets([node for node in known if node.in_fleet])
+                ):
+                    runs.add_jobs(transaction, run.id, chosen)
+                    _log.info("run %d starts on %d nodes", run.id, len(chosen))
 
-    def _targets(self, run: RunRecord, known: list[NodeRecord]) -> list[NodeRecord]:
-        if run.unreadable:
-            raise BadInput(run.unreadable)
-        planning.check(run.request)
-        if run.local:
-            return [node for node in known if node.name in self.roster.online]
-        return planning.targets(run.request, [node for node in known if node.in_fleet])
-
-    def _dispatch(self) -> None:
+    def _dispatch(self, requests: dict[int, tuple[Run, Request]]) -> None:
         with self._database.reading() as transaction:
-            open_jobs = jobs.open_jobs(transaction, self._only_run)
-            resting = nodes.resting(transaction) if self._only_run is None else {}
+            found = jobs.open_jobs(transaction, self._only_run)
+            inactive = nodes.inactive(transaction) if self._only_run is None else {}
             moment = now(transaction)
+        open_jobs = [_with_terms(job, *requests[job.run]) for job in found if job.run in requests]
         self._recall({job.id for job in open_jobs})
-        busy = {flight.node for flight in self._flights.values()}
-        decisions = decide(open_jobs, self.roster.online, busy, resting, moment)
+        busy = {running.job.node for running in self._running.values()}
+        decisions = decide(open_jobs, self.membership.online, busy, inactive, moment)
         if time.monotonic() < self._settled_at:
-            decisions.give_up = [it for it in decisions.give_up if it[0].node in resting]
+            decisions.give_up = [pair for pair in decisions.give_up if pair[0].node in inactive]
         if decisions.wait or decisions.stop_waiting or decisions.give_up:
             with self._database.writing() as transaction:
                 for job, reason in decisions.wait:
@@ -125,65 +148,74 @@ class Coordinator:
                 for job, reason in decisions.give_up:
                     jobs.fail(transaction, job.id, reason)
         for job in decisions.start:
-            with self._costing_only(job.id):
-                self._start(job)
+            with self._failing_alone(partial(_fail_job, job.id)):
+                self._start(job.id, requests[job.run][1])
 
-    @contextmanager
-    def _costing_only(self, job: int) -> Iterator[None]:
-        """A job that cannot be handled, such as one planned by another version, stops no other."""
-        try:
-            yield
-        except DatabaseUnavailable:
-            raise
-        except Exception as error:
-            with self._database.writing() as transaction:
-                jobs.fail(transaction, job, _cause(error))
-
-    def _start(self, job: OpenJob) -> None:
+    def _start(self, number: int, request: Request) -> None:
         with self._database.writing() as transaction:
-            assignment = work.next_round(transaction, job.id)
-        if assignment:
-            deadline = time.monotonic() + assignment.longest
-            member = self.roster.online[job.node]
-            ticket = self._cluster.start(member, assignment.task, assignment.request)
-            self._flights[ticket] = Flight(job.node, member, assignment, deadline)
+            if not (job := jobs.begin_round(transaction, number)):
+                return
+            if not (due := request.next_round(transaction, job)):
+                jobs.finish(transaction, number)
+                return
+        member, deadline = self.membership.online[job.node], time.monotonic() + due.longest
+        ticket = self._cluster.start(member, tasks.do_round, due.function, due.request)
+        self._running[ticket] = RunningRound(job, request, member, deadline, due.may_postpone)
 
     def _recall(self, wanted: set[int]) -> None:
         """Stop the rounds of jobs that have ended, and those that will never answer."""
-        for ticket, flight in list(self._flights.items()):
-            if flight.assignment.job in wanted:
-                if self.roster.online.get(flight.node) != flight.member:
-                    self._land(flight, Lost("the node went offline"))
-                elif time.monotonic() > flight.deadline:
-                    self._land(flight, Lost("the node stopped answering"))
+        for ticket, running in list(self._running.items()):
+            if running.job.id in wanted:
+                if self.membership.online.get(running.job.node) != running.member:
+                    self._store(running, Lost("the node went offline"))
+                elif time.monotonic() > running.deadline:
+                    self._store(running, Lost("the node stopped answering"))
                 else:
                     continue
             self._cluster.cancel(ticket)
-            del self._flights[ticket]
+            del self._running[ticket]
 
-    def _land(self, flight: Flight, answer: object) -> None:
-        job, number = flight.assignment.job, flight.assignment.number
-        with self._database.writing() as transaction:
+    def _store(self, running: RunningRound, answer: object) -> None:
+        """Store a round, unless it is stored already, or was disturbed and can be tried later."""
+        number, node = running.job.id, running.job.node
+        with (
+            self._failing_alone(partial(_fail_job, number)),
+            self._database.writing() as transaction,
+        ):
             if isinstance(answer, Lost):
-                _log.info("%s lost a round: %s", flight.node, answer.cause)
-                jobs.lose_round(transaction, job, answer.cause)
+                _log.info("%s lost a round: %s", node, answer.cause)
+                jobs.lose_round(transaction, number, answer.cause)
                 return
-            past, seen = rounds.past_noise(transaction, flight.node), work.report_of(answer).noise
-            doubt = noise.doubt(seen, past) if seen and flight.assignment.may_put_off else None
-            by_habit = self._only_run is None and len(past) >= noise.ENOUGH_PAST
-            if not (doubt and by_habit and self._put_off(transaction, job, doubt)):
-                work.commit(transaction, job, number, answer, doubt)
+            assert isinstance(answer, RoundReport)
+            past, seen = jobs.past_noise(transaction, node, noise.PAST_ROUNDS), answer.noise
+            warning = noise.warning_for(seen, past) if seen and running.may_postpone else None
+            known = self._only_run is None and len(past) >= noise.ENOUGH_PAST
+            since = jobs.postponed_since(transaction, number)
+            if warning and known and (until := postponed_until(since, now(transaction))):
+                jobs.postpone(transaction, number, warning, until)
+            elif job := jobs.at_round(transaction, number, running.job.round):
+                running.request.store_round(transaction, job, answer, warning)
+                jobs.add_round(transaction, job, answer, warning)
 
-    def _put_off(self, transaction: Transaction, job: int, doubt: str) -> bool:
-        """Drop a disturbed round and try it later, unless the job has waited long enough."""
-        if until := put_off_until(jobs.put_off_since(transaction, job), now(transaction)):
-            jobs.put_off(transaction, job, doubt, until)
-        return until is not None
+    def _conclude(self, run: Run) -> None:
+        failures = [f"{job.node}: {job.reason}" for job in run.jobs if job.state != RunState.DONE]
+        rest = len(failures[_FAILURES_SHOWN:])
+        reason = joined(*failures[:_FAILURES_SHOWN], rest and f"and {rest} more")
+        with self._database.writing() as transaction:
+            runs.end(
+                transaction, run.id, RunState.FAILED if failures else RunState.DONE, reason or None
+            )
+        _log.info("run %d has ended", run.id)
 
 
-def _cause(error: Exception) -> str:
-    """Return the reason to store for an error. An unexpected one is logged with its traceback."""
-    if isinstance(error, BenchfleetError):
-        return str(error)
-    _log.error("an unexpected error", exc_info=error)
-    return f"{type(error).__name__}: {error}"
+def _with_terms(job: OpenJob, run: Run, request: Request) -> OpenJob:
+    delay = priority_delay(attended=request.attended, scheduled=bool(run.schedule))
+    return replace(job, priority_delay=delay, offline_wait=request.offline_wait)
+
+
+def _fail_run(run: int, transaction: Transaction, reason: str) -> None:
+    runs.end(transaction, run, RunState.FAILED, reason)
+
+
+def _fail_job(job: int, transaction: Transaction, reason: str) -> None:
+    jobs.fail(transaction, job, reason)

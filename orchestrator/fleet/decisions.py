@@ -4,10 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from benchfleet.orchestrator.records import Mode, OpenJob
+from benchfleet.orchestrator.model.nodes import NodeMode
+from benchfleet.orchestrator.model.runs import OpenJob
 
-PUT_OFF_AT_MOST = timedelta(minutes=10)
+LONGEST_POSTPONEMENT = timedelta(minutes=10)
 _FIRST_DELAY, _LONGEST_DELAY = timedelta(seconds=10), timedelta(minutes=2)
+_MANUAL_DELAY, _SCHEDULED_DELAY = 300, 900  # Seconds; each still gets a round at least that often.
 
 
 @dataclass
@@ -22,20 +24,20 @@ def decide(
     jobs: Sequence[OpenJob],
     online: Collection[str],
     busy: Collection[str],
-    resting: Mapping[str, Mode],
+    inactive: Mapping[str, NodeMode],
     now: datetime,
 ) -> Decisions:
-    """Each free node gets a round of its most urgent job.
+    """Give each free node a round of its most urgent job.
 
-    Urgency is the time since a job's last round, less its handicap. So a gate goes ahead of
+    Urgency is the time since a job's last round, less its priority delay. So a gate goes ahead of
     scheduled work between two of its rounds, equals take turns, and nothing starves.
     """
     decisions, best = Decisions(), dict[str, OpenJob]()
     for job in jobs:
-        mode = resting.get(job.node)
-        if mode == Mode.RETIRED:
+        mode = inactive.get(job.node)
+        if mode == NodeMode.RETIRED:
             decisions.give_up.append((job, "the node was retired"))
-        elif job.node not in online or (mode == Mode.DRAINED and not job.started):
+        elif job.node not in online or (mode == NodeMode.DRAINED and not job.started):
             state, limit = mode or "offline", f"{job.offline_wait:.0f} s"
             if job.waiting_since is None:
                 decisions.wait.append((job, f"the node is {state}; waiting up to {limit}"))
@@ -50,13 +52,19 @@ def decide(
     return decisions
 
 
+def priority_delay(*, attended: bool, scheduled: bool) -> float:
+    return 0 if attended else _SCHEDULED_DELAY if scheduled else _MANUAL_DELAY
+
+
 def _turn(job: OpenJob) -> tuple[datetime, int]:
-    return job.served_at + timedelta(seconds=job.handicap), job.id
+    return job.served_at + timedelta(seconds=job.priority_delay), job.id
 
 
-def put_off_until(since: datetime | None, now: datetime) -> datetime | None:
-    """When to try a disturbed node again; None once its job has been put off long enough."""
+def postponed_until(since: datetime | None, now: datetime) -> datetime | None:
+    """Return when to try a disturbed node again; None once its job has waited long enough."""
     first = since or now
-    if now >= first + PUT_OFF_AT_MOST:
+    if now >= first + LONGEST_POSTPONEMENT:
         return None
-    return min(now + min(max(now - first, _FIRST_DELAY), _LONGEST_DELAY), first + PUT_OFF_AT_MOST)
+    return min(
+        now + min(max(now - first, _FIRST_DELAY), _LONGEST_DELAY), first + LONGEST_POSTPONEMENT
+    )

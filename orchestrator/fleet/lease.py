@@ -10,12 +10,11 @@ from typing import Self
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
 
-SECONDS = 15
-_RENEW_EVERY = 3
+SECONDS, _RENEW_EVERY = 15, 3  # Several renewals can fail before it runs out.
 
 
 class Lease:
-    """While it is entered, a thread renews it, however long the coordinator's steps take."""
+    """A lease that a thread renews while it is entered, however long its holder's steps take."""
 
     def __init__(self, database: Database, name: str, seconds: float = SECONDS) -> None:
         self._database, self._name, self._seconds = database, name, seconds

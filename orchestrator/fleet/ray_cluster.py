@@ -37,7 +37,9 @@ class RayCluster:
             raise BenchfleetError("Ray's daemons on this machine have died")
         alive = (node for node in self._ray.nodes() if node["Alive"])
         return {
-            it["NodeID"]: it["Labels"][NAME_LABEL] for it in alive if NAME_LABEL in it["Labels"]
+            node["NodeID"]: node["Labels"][NAME_LABEL]
+            for node in alive
+            if NAME_LABEL in node["Labels"]
         }
 
     def start(self, member: str, task: Callable[..., object], *arguments: object) -> Ticket:

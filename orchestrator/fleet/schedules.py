@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.names import check_name
-from benchfleet.orchestrator.records import Request, ScheduleRecord, State
+from benchfleet.orchestrator.fleet.request import Loader
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.runs import MEASURE, RunState, Submission
 from benchfleet.orchestrator.store import runs, schedules
-from benchfleet.orchestrator.store.database import Database, Transaction, now
+from benchfleet.orchestrator.store.database import Database, now
 
 _log = logging.getLogger(__name__)
 _NICKNAMES = {
@@ -23,7 +24,7 @@ _NICKNAMES = {
 
 
 def next_slot(cron: str, timezone: str, after: datetime) -> datetime:
-    """As in Debian's cron: a time that clocks skip fires just after, and a repeated one once."""
+    """Return the next time. As in cron, a skipped hour fires late, and a repeated one once."""
     expression = _NICKNAMES.get(cron.strip(), cron)
     if len(expression.split()) != 5:
         raise BadInput(
@@ -48,48 +49,26 @@ def _zone(name: str) -> ZoneInfo:
         raise BadInput(f'unknown time zone "{name}": use a name like {close[0]}') from None
 
 
-def add(
-    transaction: Transaction, name: str, cron: str, timezone: str, request: Request
-) -> ScheduleRecord:
-    check_name(name, "a schedule's name")
-    schedule = ScheduleRecord(
-        name, cron, timezone, request, next_slot(cron, timezone, now(transaction))
-    )
-    schedules.add(transaction, schedule)
-    return schedule
-
-
-def set_paused(transaction: Transaction, name: str, *, paused: bool) -> None:
-    found = schedules.get(transaction, name)
-    following = found.next_at or next_slot(found.cron, found.timezone, now(transaction))
-    schedules.set_next(transaction, name, None if paused else following)
-
-
-def fire_due(database: Database, moment: datetime | None = None) -> None:
+def fire_due(database: Database, load: Loader, moment: datetime | None = None) -> None:
     """Queue one run for each schedule that is due, however many slots it missed."""
     with database.writing() as transaction:
         moment = moment or now(transaction)
         due = schedules.due(transaction, moment)
         unfinished = {run.schedule for run in runs.list_open(transaction)} if due else set()
         for schedule in due:
+            following = None
             try:
-                if schedule.unreadable:
-                    raise BadInput(schedule.unreadable)
+                asked = load(schedule.request).submission()
                 following = next_slot(schedule.cron, schedule.timezone, moment)
-            except BadInput as error:
-                _pause_broken(transaction, schedule, str(error))
-                continue
-            if schedule.name in unfinished:
-                _log.info("schedule %s skips a slot: its last run has not ended", schedule.name)
+            except BadInput as error:  # Leave a failed run, where people will see it.
+                reason = f"the schedule is paused, since {error}: remove it, and add it again"
+                run = runs.submit(
+                    transaction, Submission(MEASURE, BUILT_IN, {}), schedule=schedule.name
+                )
+                runs.end(transaction, run, RunState.FAILED, reason)
             else:
-                runs.submit(transaction, schedule.request, schedule=schedule.name)
+                if schedule.name in unfinished:
+                    _log.info("schedule %s skips a slot: its last run has not ended", schedule.name)
+                else:
+                    runs.submit(transaction, asked, schedule=schedule.name)
             schedules.set_next(transaction, schedule.name, following)
-
-
-def _pause_broken(transaction: Transaction, schedule: ScheduleRecord, cause: str) -> None:
-    """Pause a schedule that cannot fire, and leave a failed run where people will see it."""
-    reason = f"the schedule is paused, since {cause}: remove it, and add it again"
-    _log.warning("%s: %s", schedule.name, reason)
-    run = runs.submit(transaction, schedule.request, schedule=schedule.name)
-    runs.end(transaction, run, State.FAILED, reason)
-    schedules.set_next(transaction, schedule.name, None)

@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.machine.features import FEATURES
-from benchfleet.orchestrator.records import NodeRecord
+from benchfleet.orchestrator.model.nodes import Node, NodeMode
+from benchfleet.orchestrator.model.options import Selection
 
 BUILT_IN_KEYS = ("node", "cpu", "gpu", "arch", "os", "cores", "memory")
 
@@ -35,10 +36,10 @@ class Term:
     value: str
     negated: bool
 
-    def holds(self, node: NodeRecord) -> bool:
+    def holds(self, node: Node) -> bool:
         return self._stated(node) != self.negated
 
-    def _stated(self, node: NodeRecord) -> bool:
+    def _stated(self, node: Node) -> bool:
         if self.comparison is None:
             return bool(node.gpus) if self.key == "gpu" else self.key in node.features
         if self.key in ("cores", "memory") or self.comparison != "=":
@@ -63,20 +64,45 @@ def parse(selector: str) -> list[Term]:
     return [_term(text.strip()) for text in selector.split(",") if text.strip()]
 
 
-def choose(selector: str, nodes: Sequence[NodeRecord]) -> list[NodeRecord]:
-    """The nodes that match. If none does, the error says which term ruled out the last."""
+def fits(selector: str, node: Node) -> bool:
+    return all(term.holds(node) for term in parse(selector))
+
+
+def targets(asked: Selection, nodes: Sequence[Node], *, for_project: bool = False) -> list[Node]:
+    """Return the nodes that get a job. Those that are offline get one too, and are waited for."""
+    if not (serving := [node for node in nodes if node.mode != NodeMode.RETIRED]):
+        raise BadInput("the fleet has no nodes: join one with `benchfleet agent`")
+    matching = choose(asked.selector, serving)
+    names = ", ".join(asked.only_nodes or [node.name for node in matching[:10]])
+    if for_project and not (matching := [node for node in matching if node.allow_projects]):
+        raise BadInput(f"no matching agent was started with --allow-projects: {names}")
+    named = (node for node in matching if node.name in (asked.only_nodes or [node.name]))
+    if not (chosen := [node for node in named if node.mode == NodeMode.ACTIVE]):
+        raise BadInput(
+            f"every matching node is drained or retired: {names} (see: benchfleet nodes)"
+        )
+    if not asked.one_per_cpu:
+        return chosen
+    # The same node each time, so that its history goes on; another only if that one is offline.
+    preferred = sorted(chosen, key=lambda node: (not node.online, node.name), reverse=True)
+    return sorted({node.cpu: node for node in preferred}.values(), key=lambda node: node.name)
+
+
+def choose(selector: str, nodes: Sequence[Node]) -> list[Node]:
+    """Return the nodes that match. If none does, the error says which term ruled out the last."""
     terms = parse(selector)
     labels = sorted({key for node in nodes for key in node.labels})
     for term in terms:
         if term.comparison and term.key not in (*BUILT_IN_KEYS, *labels):
             raise _unknown("key or label", term.key, (*BUILT_IN_KEYS, *labels))
     remaining = list(nodes)
-    for at, term in enumerate(terms):
+    for place, term in enumerate(terms):
         if not (kept := [node for node in remaining if term.holds(node)]):
-            count, before = len(remaining), ",".join(one.text for one in terms[:at])
+            count, before = len(remaining), ",".join(earlier.text for earlier in terms[:place])
             cause = f"none of the {count} nodes has" if count != 1 else "the only node lacks"
             if before:
-                cause = f"{count} match{'es' * (count == 1)} {before}, but none of those matches"
+                verb = "matches" if count == 1 else "match"
+                cause = f"{count} {verb} {before}, but none of those matches"
             raise BadInput(
                 f'no node matches "{selector}": {cause} {term.text} (see: benchfleet nodes)'
             )
@@ -93,7 +119,9 @@ def _term(text: str) -> Term:
         key = key.lower()
     if comparison is None:
         if key not in (*FEATURES, "gpu"):
-            arches = [f"{name}={it}" for name, choices in _CHOICES.items() for it in choices]
+            arches = [
+                f"{name}={choice}" for name, choices in _CHOICES.items() for choice in choices
+            ]
             raise _unknown("feature", key, (*FEATURES, "gpu", *arches))
         return Term(text, key, None, "", negated)
     comparison = "=" if comparison in ("!=", "==") else comparison
@@ -119,7 +147,7 @@ def _globs(pattern: str, name: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def _quantity(node: NodeRecord, key: str) -> float | None:
+def _quantity(node: Node, key: str) -> float | None:
     if key == "cores":
         return node.cores
     if key == "memory":
@@ -129,6 +157,6 @@ def _quantity(node: NodeRecord, key: str) -> float | None:
 
 
 def _installed_gib(usable_bytes: int) -> float:
-    """The OS keeps a few percent for itself, yet a 16 GiB machine should match memory>=16GiB."""
+    """Return the installed memory. The OS keeps a few percent, yet 16 GiB should match 16GiB."""
     usable = usable_bytes / 2**30
     return next((size for size in (1, *_MEMORY_SIZES) if usable <= size <= usable * 1.08), usable)

@@ -1,1 +1,1 @@
-"""Data as a table, JSON, CSV, Markdown, HTML or JUnit XML."""
+"""The model's values as tables for people and as records for programs, in each format."""

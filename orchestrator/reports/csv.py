@@ -4,14 +4,14 @@ import csv
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TextIO
+from typing import Any, TextIO
 
 from benchfleet.agent.formats.table import NEEDS_APOSTROPHE
-from benchfleet.orchestrator.reports.sheet import Row, Sheet
+from benchfleet.orchestrator.reports.table import Table
 
 
-def write(sheet: Sheet, stream: TextIO) -> None:
-    rows = [flatten(row) for row in sheet.rows]
+def write(table: Table[Any], stream: TextIO) -> None:
+    rows = [flatten(row) for row in table.records()]
     if names := list(dict.fromkeys(name for row in rows for name in row)):
         # The writer quotes a cell that has a part of its line ending, so that needs both.
         writer = csv.writer(_LineFeeds(stream), lineterminator="\r\n")
@@ -29,7 +29,7 @@ class _LineFeeds:
         self._stream.write(row.removesuffix("\r\n") + "\n")
 
 
-def flatten(row: Row, prefix: str = "") -> dict[str, object]:
+def flatten(row: Mapping[str, object], prefix: str = "") -> dict[str, object]:
     flat: dict[str, object] = {}
     for name, value in row.items():
         if isinstance(value, Mapping):
@@ -43,5 +43,5 @@ def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, list | tuple):
-        value = " ".join(it if isinstance(it, str) else json.dumps(it) for it in value)
+        value = " ".join(part if isinstance(part, str) else json.dumps(part) for part in value)
     return f"'{value}" if isinstance(value, str) and NEEDS_APOSTROPHE.match(value) else value

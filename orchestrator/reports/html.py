@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from html import escape
+from typing import Any
 
-from benchfleet.orchestrator.reports.sheet import Column, Row, Sheet, printable
-from benchfleet.orchestrator.reports.speed_column import SpeedColumn
+from benchfleet.orchestrator.model.speeds import Speed
+from benchfleet.orchestrator.model.wording import printable
+from benchfleet.orchestrator.reports.table import Column, Table
 
 # Greys and tints are translucent, so that they suit a light page and a dark one.
 STYLE = """
@@ -22,47 +24,45 @@ _PAGE = "body { font-family: system-ui, sans-serif; max-width: 1100px; margin: a
 _BAR_WIDTH = 200
 
 
-def table(sheet: Sheet, *, bars: bool = False) -> str:
-    """Return a sheet as a table. With `bars`, a sheet of speed ratios gets a picture of each."""
-    columns, cells = sheet.cells()
-    head = "".join(f"<th{_classes(it)}>{escape(it.title)}</th>" for it in columns)
-    drawn = bars and any(isinstance(column, SpeedColumn) for column in columns)
-    ratios = [ratio for row in sheet.rows for ratio in _ratio(row)] if drawn else []
-    reach = max((abs(math.log(it)) for it in ratios), default=0)
-    if reach:  # The heading's middle stands over the line at 1×.
+def fragment(table: Table[Any], *, bars: bool = False) -> str:
+    """Return a table's HTML. With `bars`, each ratio of speeds is drawn too."""
+    columns, cells = table.cells()
+    head = "".join(f"<th{_classes(column)}>{escape(column.title)}</th>" for column in columns)
+    widest = max(
+        (abs(math.log(ratio)) for row in table.rows for ratio in _ratios(row) if bars), default=0
+    )
+    if widest:  # The heading's middle stands over the line at 1×.
         head += f'<th style="width:{_BAR_WIDTH}px;text-align:center">← slower · faster →</th>'
-    lines = (
+    lines = [head] + [
         "".join(_cell(column, row, text) for column, text in zip(columns, texts, strict=True))
-        + (_bar(_ratio(row), reach) if reach else "")
-        for row, texts in zip(sheet.rows, cells, strict=True)
-    )
-    return (
-        f'<table class="sheet"><tr>{head}</tr>{"".join(f"<tr>{it}</tr>" for it in lines)}</table>'
-    )
+        + (_bar(_ratios(row), widest) if widest else "")
+        for row, texts in zip(table.rows, cells, strict=True)
+    ]
+    return f'<table class="sheet">{"".join(f"<tr>{line}</tr>" for line in lines)}</table>'
 
 
-def _classes(column: Column) -> str:
+def _classes(column: Column[Any]) -> str:
     return ' class="right"' if column.right else ' class="wraps"' if column.wraps else ""
 
 
-def _cell(column: Column, row: Row, text: str) -> str:
+def _cell(column: Column[Any], row: object, text: str) -> str:
     address, tint = column.link and column.link(row), column.tint and column.tint(row)
     content = f'<a href="{escape(address)}">{escape(text)}</a>' if address else escape(text)
     style = f' style="background:{escape(tint)}"' if tint else ""
     return f"<td{_classes(column)}{style}>{content}</td>"
 
 
-def _ratio(row: Row) -> list[float]:
-    """Return a row's ratio, followed by the ends of its interval; nothing if it has no ratio."""
-    names = [name for name in ("value", "low", "high") if 0 < (row.get(name) or 0) < math.inf]
-    return [row[name] for name in names] if "value" in names else []
+def _ratios(row: object) -> list[float]:
+    """Return a speed's ratio and the ends of its interval; for any other row, nothing."""
+    ratios = (row.value, row.low, row.high) if isinstance(row, Speed) and row.value else ()
+    return [ratio for ratio in ratios if ratio and ratio < math.inf]
 
 
-def _bar(ratios: Sequence[float], reach: float) -> str:
+def _bar(ratios: Sequence[float], widest: float) -> str:
     if not ratios:
         return "<td></td>"
     half = _BAR_WIDTH / 2
-    places = [half + (half - 6) * math.log(ratio) / reach for ratio in ratios]
+    places = [half + (half - 6) * math.log(ratio) / widest for ratio in ratios]
     return (
         f'<td><svg width="{_BAR_WIDTH}" height="16" stroke="#0072B2" fill="#0072B2">'
         f'<path d="M{half} 0v16" stroke="#888"/><path d="M{min(places):.1f} 8H{max(places):.1f}"/>'
@@ -70,13 +70,13 @@ def _bar(ratios: Sequence[float], reach: float) -> str:
     )
 
 
-def document(title: str, sheets: Sequence[Sheet]) -> str:
+def document(title: str, tables: Sequence[Table[Any]]) -> str:
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="color-scheme" content="light dark">',
         f"<title>{escape(title)}</title><style>{_PAGE}{STYLE}</style><h1>{escape(title)}</h1>",
     ]
-    for sheet in sheets:
-        parts += [f"<h2>{escape(sheet.title or '')}</h2>", table(sheet, bars=True)]
-        parts += [f"<p>{escape(printable(note))}</p>" for note in sheet.notes]
+    for table in tables:
+        parts += [f"<h2>{escape(table.title or '')}</h2>", fragment(table, bars=True)]
+        parts += [f"<p>{escape(printable(note))}</p>" for note in table.notes]
     return "\n".join([*parts, "</html>\n"])

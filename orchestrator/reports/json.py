@@ -2,12 +2,12 @@
 
 import json
 from datetime import datetime
-from typing import TextIO
+from typing import Any, TextIO
 
-from benchfleet.orchestrator.reports.sheet import Sheet
+from benchfleet.orchestrator.reports.table import Table
 
 
-def write(sheet: Sheet, stream: TextIO) -> None:
-    document = sheet.rows if sheet.document is None else sheet.document
+def write(table: Table[Any], stream: TextIO) -> None:
+    document = table.document.model_dump() if table.document else table.records()
     json.dump(document, stream, indent=2, allow_nan=False, default=datetime.isoformat)
     stream.write("\n")

@@ -1,45 +1,76 @@
-"""Aligned columns, for a terminal. Names are never cut short, so that they can be copied."""
+"""What a command or a page has to show, before it is given a format."""
 
-import shutil
-import textwrap
-from typing import TextIO
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from importlib import import_module
+from operator import attrgetter
+from typing import Any, Generic, Self, TextIO, TypeVar
 
-from rich.cells import cell_len
+from pydantic import BaseModel
 
-from benchfleet.orchestrator.reports.sheet import Sheet, printable
+from benchfleet.orchestrator.model.wording import printable
 
-_LEAST_ROOM = 30  # For a last column to wrap in place; with less, it goes under its row.
-
-
-def write(sheet: Sheet, stream: TextIO) -> None:
-    columns, rows = sheet.cells()
-    lines = [[column.title for column in columns], *rows] if rows else []
-    widths = [max(cell_len(line[at]) for line in lines) for at in range(len(columns))]
-    screen = shutil.get_terminal_size().columns if stream.isatty() else None
-    if sheet.title:
-        print(printable(sheet.title), file=stream)
-    for number, line in enumerate(lines):
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [
-            gap + cell if column.right else cell + gap
-            for column, cell, gap in zip(columns, line, gaps, strict=True)
-        ]
-        text = "  ".join(cells).rstrip()
-        if screen and columns[-1].wraps and cell_len(text) > screen:
-            text = _wrapped("  ".join(cells[:-1]) + "  ", line[-1], screen)
-        print(f"\x1b[1m{text}\x1b[0m" if screen and number == 0 else text, file=stream)
-    for heading, output in sheet.outputs:
-        print(f"\n{printable(heading)}:", file=stream)
-        print(*(f"    {printable(line)}" for line in output.splitlines()), sep="\n", file=stream)
-    if sheet.notes:
-        print(*[""] * bool(lines), *map(printable, sheet.notes), sep="\n", file=stream)
-    if sheet.link:
-        print(printable(sheet.link), file=stream)
+Row = TypeVar("Row")
 
 
-def _wrapped(start: str, last: str, screen: int) -> str:
-    if screen - cell_len(start) >= _LEAST_ROOM:
-        return start + f"\n{' ' * cell_len(start)}".join(
-            textwrap.wrap(last, screen - cell_len(start))
-        )
-    return "\n    ".join([start.rstrip(), *textwrap.wrap(last, screen - 4)])
+class Format(StrEnum):
+    """Each is a module of this package, with a function `write(table, stream)`."""
+
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
+@dataclass(frozen=True)
+class Column(Generic[Row]):
+    """A column for people. One that is empty in every row is left out."""
+
+    title: str
+    text: Callable[[Row], object]
+    right: bool = False
+    wraps: bool = False
+    link: Callable[[Row], str | None] | None = None  # These two show only in HTML.
+    tint: Callable[[Row], str | None] | None = None
+
+
+@dataclass(frozen=True)
+class Table(Generic[Row]):
+    rows: Sequence[Row]
+    columns: Sequence[Column[Row]]
+    public: type[BaseModel] | None = None  # A row's fields for programs, unrounded.
+    notes: Sequence[str] = ()  # Lines under the table.
+    title: str | None = None
+    document: BaseModel | None = None  # The JSON, where that is not the list of rows.
+    routine: int = 0  # So many of the last rows hold no news, and may be folded away.
+    brief: bool = False  # It is for a pull request, so a long table may be cut short.
+    outputs: Sequence[tuple[str, str]] = ()  # What programs printed, each under a heading.
+    link: str | None = None  # To the same in the dashboard.
+
+    def cells(self) -> tuple[list[Column[Row]], list[list[str]]]:
+        """Return the columns that have any text, and each row's text in them."""
+        texts = [[printable(column.text(row)) for column in self.columns] for row in self.rows]
+        used = [index for index in range(len(self.columns)) if any(line[index] for line in texts)]
+        return [self.columns[i] for i in used], [[line[i] for i in used] for line in texts]
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return the rows for programs: their public fields, or else their cells."""
+        if self.public:
+            return [self.public.model_validate(row).model_dump() for row in self.rows]
+        return [{column.title: column.text(row) for column in self.columns} for row in self.rows]
+
+    def linked(self, title: str, link: Callable[[Row], str]) -> Self:
+        """Return the table with links in the column of that title."""
+        columns = [replace(own, link=link) if own.title == title else own for own in self.columns]
+        return replace(self, columns=columns)
+
+
+def field(name: str, title: str | None = None, **style: Any) -> Column[Any]:
+    """Return a column that shows an attribute as it is."""
+    return Column(name if title is None else title, attrgetter(name), **style)
+
+
+def write(table: Table[Any], style: str, stream: TextIO) -> None:
+    module = "terminal" if style == Format.TABLE else style
+    import_module(f"{__package__}.{module}").write(table, stream)

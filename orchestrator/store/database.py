@@ -9,25 +9,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    Table,
-    create_engine,
-    event,
-    exc,
-    func,
-    make_url,
-    select,
-)
+import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.folders import data_folder
-from benchfleet.orchestrator.store.models import Base
 from benchfleet.orchestrator.store.schema import ensure_schema, version_of
+from benchfleet.orchestrator.store.tables import Base
 
 Transaction = Session
 
@@ -72,7 +61,7 @@ class Database:
         self._engine.dispose()
 
     def __str__(self) -> str:
-        """Without its password, wherever in the URL that is."""
+        """Return the URL without its password, wherever in it that is."""
         shown = self.url.set(drivername=self.url.get_backend_name())
         secrets = [name for name in shown.query if name.endswith("password")]
         return shown.difference_update_query(secrets).render_as_string()
@@ -92,17 +81,17 @@ class Database:
     def may_write(self, table: str) -> bool:
         if self.on_sqlite:
             return os.access(str(self.url.database), os.W_OK)
-        writable = func.current_setting("transaction_read_only") == "off"
+        writable = sa.func.current_setting("transaction_read_only") == "off"
         with self.reading() as transaction:
             return bool(
                 transaction.scalar(
-                    select(writable & func.has_any_column_privilege(table, "UPDATE"))
+                    sa.select(writable & sa.func.has_any_column_privilege(table, "UPDATE"))
                 )
             )
 
     @contextmanager
     def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
-        """With `snapshot`, all its queries see one moment, as they always do on SQLite."""
+        """Open a transaction. With `snapshot`, all its queries see one moment, as on SQLite."""
         engine = self._engine
         if snapshot and not self.on_sqlite:
             engine = engine.execution_options(isolation_level="REPEATABLE READ")
@@ -111,7 +100,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
-        """Commits at the end of the block, or not at all."""
+        """Open a transaction that commits at the end of the block, or not at all."""
         engine = self._engine.execution_options(writing=True)
         with self._explained(), Session(engine) as session, session.begin():
             yield session
@@ -120,24 +109,24 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except exc.DBAPIError as error:
-            passing = isinstance(error, exc.OperationalError) or error.connection_invalidated
+        except sa.exc.DBAPIError as error:
+            passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
             cause = str(error.orig).strip().splitlines()[0]
             kind = DatabaseUnavailable if passing else BenchfleetError
             raise kind(f"cannot use the database {self}: {cause}") from error
 
 
 def sqlite_url(file: Path) -> str:
-    return URL.create("sqlite", database=str(file.absolute())).render_as_string()
+    return sa.URL.create("sqlite", database=str(file.absolute())).render_as_string()
 
 
-def _resolve(text: str | None) -> URL:
+def _resolve(text: str | None) -> sa.URL:
     if not text:
-        return URL.create("sqlite", database=str(data_folder() / "benchfleet.db"))
+        return sa.URL.create("sqlite", database=str(data_folder() / "benchfleet.db"))
     forms = "use sqlite:///FILE or postgresql://USER@HOST/NAME"
     try:
-        url = make_url(text)
-    except (exc.ArgumentError, ValueError):
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
         raise BadInput(f"the database is not given as a URL: {forms}") from None
     if "@" in f"{url.host}{url.database if url.host else ''}":
         raise BadInput("the database's URL has a second @: in a password, write it as %40")
@@ -148,23 +137,23 @@ def _resolve(text: str | None) -> URL:
     return url
 
 
-def _engine(url: URL) -> Engine:
+def _engine(url: sa.URL) -> sa.Engine:
     if url.get_backend_name() == "postgresql":
         patience = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15}
-        defaults = {name: it for name, it in patience.items() if name not in url.query}
-        return create_engine(url, pool_pre_ping=True, connect_args=defaults)
+        defaults = {name: value for name, value in patience.items() if name not in url.query}
+        return sa.create_engine(url, pool_pre_ping=True, connect_args=defaults)
     settings = {"timeout": _SQLITE_PATIENCE, "isolation_level": None}
-    engine = create_engine(url, connect_args=settings, json_deserializer=_json_or_text)
+    engine = sa.create_engine(url, connect_args=settings, json_deserializer=_json_or_text)
 
-    @event.listens_for(engine, "connect")
+    @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
         # With a write-ahead log, readers and the writer do not block each other.
         with suppress(sqlite3.OperationalError):  # It is read-only, or another is setting it.
             connection.execute("PRAGMA journal_mode = WAL")
 
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
+    @sa.event.listens_for(engine, "begin")
+    def begin(connection: sa.Connection) -> None:
         # A transaction that reads and then writes cannot wait for another writer; it fails.
         options = connection.get_execution_options()
         if not options.get("outside_transaction"):
@@ -174,7 +163,7 @@ def _engine(url: URL) -> Engine:
 
 
 def _json_or_text(text: str) -> object:
-    """SQLite lets any text into a JSON column, and one such row must not stop a whole query."""
+    """Read a JSON column. SQLite lets any text in, and one such row must not stop a whole query."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -182,10 +171,10 @@ def _json_or_text(text: str) -> object:
 
 
 def now(transaction: Transaction) -> datetime:
-    """The database's clock: the one that every machine of a fleet agrees on."""
+    """Return the database's time, which is the one that every machine of a fleet agrees on."""
     if transaction.get_bind().dialect.name == "sqlite":
         return datetime.now(UTC)
-    moment: datetime = transaction.scalars(select(func.clock_timestamp())).one()
+    moment: datetime = transaction.scalars(sa.select(sa.func.clock_timestamp())).one()
     return moment.astimezone(UTC)
 
 
@@ -195,11 +184,11 @@ def lock_histories(transaction: Transaction) -> None:
     Each decides by what is stored, so two at once would both add a result. SQLite has one writer.
     """
     if transaction.get_bind().dialect.name == "postgresql":
-        transaction.execute(select(func.pg_advisory_xact_lock(_HISTORIES_LOCK)))
+        transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(_HISTORIES_LOCK)))
 
 
 def insert_missing(
-    transaction: Transaction, table: type[Base] | Table, rows: Sequence[Mapping[str, Any]]
+    transaction: Transaction, table: type[Base] | sa.Table, rows: Sequence[Mapping[str, Any]]
 ) -> None:
     """Insert the rows that break no unique key, even as others insert the same."""
     dialect: Any = sqlite if transaction.get_bind().dialect.name == "sqlite" else postgresql
@@ -210,12 +199,21 @@ def insert_missing(
 
 
 def id_of(transaction: Transaction, table: Any, key: Mapping[str, Any], **rest: Any) -> int:
-    """The id of the row with that unique key, which is made if it is new."""
-    query = select(table.id).filter_by(**key)
+    """Return the id of the row with that unique key, which is made if it is new."""
+    query = sa.select(table.id).filter_by(**key)
     if (found := transaction.scalar(query)) is None:
         insert_missing(transaction, table, [{**key, **rest}])
         found = transaction.scalars(query).one()
     return int(found)
+
+
+def in_batches(
+    transaction: Transaction, query: sa.Select[*tuple[Any, ...]], column: Any, values: Sequence[Any]
+) -> Iterator[Any]:
+    """Yield a query's rows whose column has one of the values, however many those are."""
+    transaction.flush()
+    for batch in batches(values):
+        yield from transaction.connection().execute(query.where(column.in_(batch))).all()
 
 
 def batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:

@@ -1,64 +1,43 @@
 """Takes results out again, and with them whatever rested on them alone."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import delete, exists, func, select
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.model.alerts import CPU
 from benchfleet.orchestrator.store import alerts, runs
-from benchfleet.orchestrator.store.database import Transaction, batches, lock_histories
-from benchfleet.orchestrator.store.models import (
-    Case,
-    Change,
-    FormerName,
-    Job,
-    Node,
-    Result,
-    Revision,
-    Round,
-    Run,
-    Samples,
-    Series,
-    Trial,
-)
-from benchfleet.orchestrator.store.series import refresh_latest
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.cases import refresh_latest
+from benchfleet.orchestrator.store.database import Transaction, batches, in_batches, lock_histories
 
 _ENDS = ("before_id", "result_id", "after_id")
 _SAME_TIME = timedelta(minutes=1)  # A revision's time is a little off its first result's.
 
 
-@dataclass(frozen=True)
-class Deleted:
-    results: int
-    series: Sequence[int]  # Those that had them. Detection should look at them again.
-
-
-def delete_run(transaction: Transaction, run: int) -> Deleted:
+def delete_run(transaction: Transaction, run: int) -> tuple[int, list[int]]:
+    """Delete a run, and return the number of its results, and the series that had them."""
     lock_histories(transaction)
     if not (record := runs.get(transaction, run)).state.ended:
         raise BadInput(f"run {run} is still {record.state}: cancel it first")
-    results = transaction.scalars(select(Result.id).filter_by(run_id=run)).all()
+    results = transaction.scalars(select(db.Result.id).filter_by(run_id=run)).all()
     series = delete_results(transaction, results)
-    jobs = select(Job.id).filter_by(run_id=run)
-    for table in (Trial, Round):
+    jobs = select(db.Job.id).filter_by(run_id=run)
+    for table in (db.Trial, db.Round):
         _delete(transaction, table, table.job_id.in_(jobs))
-    _delete(transaction, Job, Job.run_id == run)
-    _delete(transaction, Run, Run.id == run)
-    return Deleted(len(results), series)
+    _delete(transaction, db.Job, db.Job.run_id == run)
+    _delete(transaction, db.Run, db.Run.id == run)
+    return len(results), series
 
 
 def delete_results(transaction: Transaction, results: Sequence[int]) -> list[int]:
     """Delete results, withdraw the changes that rest on them, and return their series."""
-    series, revisions = set[int](), set[int]()
-    for batch in batches(results):
-        query = select(Result.series_id, Result.revision_id).where(Result.id.in_(batch))
-        for row in transaction.execute(query.distinct()):
-            series.add(row.series_id)
-            revisions.update([row.revision_id] if row.revision_id else [])
-    alerts.lock_detection(transaction)
+    query = select(db.Result.series_id, db.Result.revision_id).distinct()
+    rows = list(in_batches(transaction, query, db.Result.id, results))
+    series, revisions = {row[0] for row in rows}, {row[1] for row in rows if row[1]}
+    alerts.lock(transaction)
     _withdraw_changes(transaction, set(results))
     discard(transaction, results)
     refresh_latest(transaction, sorted(series))
@@ -70,37 +49,41 @@ def delete_results(transaction: Transaction, results: Sequence[int]) -> list[int
 def discard(transaction: Transaction, results: Sequence[int]) -> None:
     """Delete results on which nothing rests."""
     for batch in batches(results):
-        _delete(transaction, Samples, Samples.result_id.in_(batch))
-        _delete(transaction, Result, Result.id.in_(batch))
+        for table in (db.Samples, db.Attachment):
+            _delete(transaction, table, table.result_id.in_(batch))
+        _delete(transaction, db.Result, db.Result.id.in_(batch))
 
 
 def drop_empty_series(transaction: Transaction, series: Sequence[int]) -> None:
-    """Delete those without results, and a case or an imported node that then has no series.
+    """Delete those without results, and any metric, case or imported node that then has none.
 
-    A case that is gone can be imported again in another unit.
+    A metric that is gone can be imported again in another unit.
     """
     for batch in batches(series):
-        empty = Series.id.in_(batch) & ~exists().where(Result.series_id == Series.id)
-        rows = transaction.execute(select(Series.case_id, Series.node_id).where(empty)).all()
-        _delete(transaction, Series, empty)
-        unused = ~exists().where(Series.case_id == Case.id)
-        unused &= ~exists().where(FormerName.case_id == Case.id)
-        _delete(transaction, Case, Case.id.in_({row.case_id for row in rows}) & unused)
-        unused = ~exists().where(Series.node_id == Node.id) & Node.seen_at.is_(None)
-        _delete(transaction, Node, Node.id.in_({row.node_id for row in rows}) & unused)
+        empty = db.Series.id.in_(batch) & ~exists().where(db.Result.series_id == db.Series.id)
+        rows = transaction.execute(select(db.Series.case_id, db.Series.node_id).where(empty)).all()
+        _delete(transaction, db.Series, empty)
+        cases = {row.case_id for row in rows}
+        unused = ~exists().where(db.Series.metric_id == db.Metric.id)
+        _delete(transaction, db.Metric, db.Metric.case_id.in_(cases) & unused)
+        unused = ~exists().where(db.Metric.case_id == db.Case.id)
+        unused &= ~exists().where(db.FormerName.case_id == db.Case.id)
+        _delete(transaction, db.Case, db.Case.id.in_(cases) & unused)
+        unused = ~exists().where(db.Series.node_id == db.Node.id) & db.Node.seen_at.is_(None)
+        _delete(transaction, db.Node, db.Node.id.in_({row.node_id for row in rows}) & unused)
 
 
 def _withdraw_changes(transaction: Transaction, gone: Collection[int]) -> None:
     """Move each such change to the nearest results, so a decision holds if it is found again."""
-    for change in transaction.scalars(select(Change)).all():
+    for change in transaction.scalars(select(db.Change)).all():
         ends = [name for name in _ENDS if getattr(change, name) in gone]
         if not ends:
             continue
-        own = select(Result.id).filter_by(series_id=change.series_id)
-        order = transaction.scalars(own.order_by(Result.measured_at, Result.id)).all()
+        own = select(db.Result.id).filter_by(series_id=change.series_id)
+        order = transaction.scalars(own.order_by(db.Result.measured_at, db.Result.id)).all()
         places = {result: place for place, result in enumerate(order)}
         left = [result for result in order if result not in gone]
-        if change.kind == alerts.CPU or not left:
+        if change.kind == CPU or not left:
             transaction.delete(change)
             continue
         change.withdrawn = True
@@ -111,13 +94,15 @@ def _withdraw_changes(transaction: Transaction, gone: Collection[int]) -> None:
 
 
 def _date_revisions_again(transaction: Transaction, revisions: Sequence[int]) -> None:
-    """A revision is ordered by its first result, or by the commit time that a file gave it."""
-    first = select(func.min(Result.measured_at)).where(Result.revision_id == Revision.id)
+    """Date each revision by its first result that is left, and delete one that has no use."""
+    first = select(func.min(db.Result.measured_at)).where(db.Result.revision_id == db.Revision.id)
     in_a_run = exists().where(
-        (Run.revision_id == Revision.id) | (Run.base_revision_id == Revision.id)
+        (db.Run.revision_id == db.Revision.id) | (db.Run.base_revision_id == db.Revision.id)
     )
     for batch in batches(revisions):
-        query = select(Revision, first.scalar_subquery(), in_a_run).where(Revision.id.in_(batch))
+        query = select(db.Revision, first.scalar_subquery(), in_a_run).where(
+            db.Revision.id.in_(batch)
+        )
         for revision, time, wanted in transaction.execute(query).all():
             if time is None and not wanted:
                 transaction.delete(revision)

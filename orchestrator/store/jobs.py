@@ -1,178 +1,160 @@
-"""Jobs, as the coordinator moves them along."""
+"""Jobs and their rounds, as the coordinator moves them along."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import func, select, update
 
-from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.measure.messages import Status
-from benchfleet.orchestrator.records import Kind, OpenJob, Request, RunRecord, State
+from benchfleet.agent.measure.messages import Noise, RoundReport
+from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, RunState
+from benchfleet.orchestrator.store import nodes, runs
+from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, now
-from benchfleet.orchestrator.store.models import Case, FormerName, Job, Node, Result, Run, Series
-from benchfleet.orchestrator.store.runs import OPEN, in_scope, read_request
+from benchfleet.orchestrator.store.runs import OPEN
 
 MAX_LOSSES = 5  # Of one round, before its job fails.
-_LOG_CHARACTERS = 200_000
-_MANUAL_HANDICAP, _SCHEDULED_HANDICAP = 300, 900  # Seconds.
-
-
-@dataclass(frozen=True)
-class Work:
-    """An open job, at its next round."""
-
-    job: int
-    run: int
-    node: str
-    request: Request
-    number: int
-    losses: int
-    plan: Mapping[str, Any] | None
+_LOG_CHARACTERS = 200_000  # Of a job's log, only this much of the end is kept.
 
 
 def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
-    runs = select(Run).where(Run.state.in_(OPEN), in_scope(only_run))
-    terms = {
-        run.id: (_handicap(run), read_request(run.request)[0].offline_wait)
-        for run in transaction.scalars(runs)
-    }
-    columns = (
-        Job.id,
-        Job.run_id,
-        Node.name,
-        Job.state,
-        Job.served_at,
-        Job.waiting_since,
-        Job.not_before,
+    own = (
+        db.Job.id,
+        db.Job.run_id,
+        db.Node.name,
+        db.Job.state == RunState.RUNNING,
+        db.Job.served_at,
     )
-    rows = transaction.execute(select(*columns).join(Node).where(Job.state.in_(OPEN)))
-    return [
-        OpenJob(job, node, state == State.RUNNING, terms[run][0], served, terms[run][1], *times)
-        for job, run, node, state, served, *times in rows
-        if run in terms
-    ]
+    query = select(*own, db.Job.waiting_since, db.Job.not_before).select_from(db.Job).join(db.Node)
+    query = query.join(db.Run).where(db.Job.state.in_(OPEN), runs.in_scope(only_run))
+    return [OpenJob(*row) for row in transaction.execute(query)]
 
 
-def _handicap(run: Run) -> float:
-    if run.kind == Kind.GATE:
-        return 0
-    return _SCHEDULED_HANDICAP if run.schedule else _MANUAL_HANDICAP
+def _locked(transaction: Transaction, job: int) -> db.Job | None:
+    """Lock a job's run, and return the job if it is still open."""
+    if run := transaction.scalar(select(db.Job.run_id).filter_by(id=job)):  # It may be deleted.
+        runs.lock(transaction, run)
+    row = transaction.get(db.Job, job, populate_existing=True)
+    return row if row and row.state in OPEN else None
 
 
-def locked(transaction: Transaction, job: int) -> tuple[Job, Run] | None:
-    """A job and its run, if the job is still open. The run is locked first, as everywhere."""
-    run_id = select(Job.run_id).filter_by(id=job).scalar_subquery()
-    run = transaction.scalars(
-        select(Run).filter_by(id=run_id).with_for_update(key_share=True)
-    ).one()
-    row = transaction.get_one(Job, job, populate_existing=True)
-    return (row, run) if row.state in OPEN else None
+def _active(transaction: Transaction, row: db.Job) -> ActiveJob:
+    node = transaction.get_one(db.Node, row.node_id).name
+    return ActiveJob(row.id, row.run_id, node, row.rounds_done, row.losses, row.plan or {})
 
 
-def _work(transaction: Transaction, row: Job, run: Run) -> Work:
-    request, unreadable = read_request(run.request)
-    if unreadable:
-        raise BenchfleetError(unreadable)
-    node = transaction.get_one(Node, row.node_id)
-    return Work(row.id, run.id, node.name, request, row.rounds_done, row.losses, row.plan)
-
-
-def begin_round(transaction: Transaction, job: int) -> Work | None:
-    if not (found := locked(transaction, job)):
+def begin_round(transaction: Transaction, job: int) -> ActiveJob | None:
+    if not (row := _locked(transaction, job)):
         return None
-    row, run = found
-    run.state = row.state = State.RUNNING
+    transaction.get_one(db.Run, row.run_id).state = row.state = RunState.RUNNING
     row.reason = row.waiting_since = row.not_before = None
-    return _work(transaction, row, run)
+    return _active(transaction, row)
 
 
-def at_round(transaction: Transaction, job: int, number: int) -> Work | None:
-    """The job, locked, if that is the round that it waits for."""
-    found = locked(transaction, job)
-    return _work(transaction, *found) if found and found[0].rounds_done == number else None
+def at_round(transaction: Transaction, job: int, number: int) -> ActiveJob | None:
+    """Return a job, locked, if that is the round that it waits for."""
+    row = _locked(transaction, job)
+    return _active(transaction, row) if row and row.rounds_done == number else None
 
 
-def set_plan(transaction: Transaction, work: Work, plan: Mapping[str, Any]) -> Work:
-    """A plan without `rounds` is a gate's, whose end cannot be known beforehand."""
-    row = transaction.get_one(Job, work.job)
-    row.plan = dict(plan)
+def add_round(
+    transaction: Transaction, job: ActiveJob, report: RoundReport[Any], warning: str | None
+) -> None:
+    """Store that a round is done, and what its node was like meanwhile."""
+    row, moment = transaction.get_one(db.Job, job.id), now(transaction)
+    row.cpu_id, row.environment_id = nodes.register(transaction, job.node, report.machine)
+    done = db.Round(job_id=job.id, number=job.round, node_id=row.node_id, stored_at=moment)
+    done.started_at, done.seconds = datetime.fromtimestamp(report.started, UTC), report.seconds
+    done.noise, done.warning = asdict(report.noise) if report.noise else None, warning
+    transaction.add(done)
+    row.rounds_done, row.losses, row.served_at = job.round + 1, 0, moment
+    if row.rounds_done == row.rounds_total and row.state in OPEN:
+        row.state = RunState.DONE
+    doubtful = f"doubtful: {warning}\n" if warning else ""
+    log(
+        transaction,
+        job.id,
+        f"round {job.round + 1}: {report.seconds:.1f} s\n{doubtful}{report.log}",
+    )
+
+
+def past_noise(transaction: Transaction, node: str, limit: int) -> list[Noise]:
+    """Return the noise of a node's last rounds, newest first."""
+    query = select(db.Round.noise).where(db.Round.node_id == nodes.id_by_name(node))
+    query = query.order_by(db.Round.stored_at.desc()).limit(limit)
+    return [Noise(**noise) for noise in transaction.scalars(query) if noise]
+
+
+def seconds_spent(transaction: Transaction, job: int) -> float:
+    """Return the time of a job's rounds after the first, which builds."""
+    query = select(func.sum(db.Round.seconds)).where(db.Round.job_id == job, db.Round.number > 0)
+    return transaction.scalar(query) or 0
+
+
+def set_plan(transaction: Transaction, job: ActiveJob, plan: Mapping[str, Any]) -> ActiveJob:
+    """Add to a job's plan. If that lists its `rounds`, the job ends after the last of them."""
+    row = transaction.get_one(db.Job, job.id)
+    row.plan = {**job.plan, **plan}
     if "rounds" in plan:
         row.rounds_total = len(plan["rounds"])
-        note(transaction, row, f"{len(plan['cases'])} cases in {row.rounds_total} rounds")
-    return replace(work, plan=plan)
+        log(transaction, job.id, f"{len(plan['cases'])} cases in {row.rounds_total} rounds")
+    return replace(job, plan=row.plan)
+
+
+def plans(transaction: Transaction, run: int) -> list[Mapping[str, Any]]:
+    return [plan or {} for plan in transaction.scalars(select(db.Job.plan).filter_by(run_id=run))]
+
+
+def cpus(transaction: Transaction, run: int) -> dict[int, tuple[str, str]]:
+    """Return the key and the name of the cpu on which each job of a run measured."""
+    query = select(db.Job.id, db.Cpu.key, db.Cpu.name).join(db.Cpu).where(db.Job.run_id == run)
+    return {job: (key, name) for job, key, name in transaction.execute(query)}
 
 
 def finish(transaction: Transaction, job: int) -> None:
-    row = transaction.get_one(Job, job)
-    row.state, row.rounds_total = State.DONE, row.rounds_done
-
-
-def ruled_out(transaction: Transaction, work: Work) -> set[str]:
-    query = select(Case.name).select_from(Result).join(Series, Result.series_id == Series.id)
-    query = query.join(Case).join(Node, Series.node_id == Node.id).where(Node.name == work.node)
-    query = query.where(Result.run_id == work.run, Result.status != Status.OK)
-    former = query.join(FormerName).with_only_columns(FormerName.name)  # As a plan may have it.
-    return {*transaction.scalars(query), *transaction.scalars(former)}
-
-
-def count_of_run(transaction: Transaction, run: int) -> int:
-    return transaction.scalars(select(func.count()).where(Job.run_id == run)).one()
-
-
-def unmatched_patterns(transaction: Transaction, run: RunRecord) -> list[str]:
-    """Those of a project's run that took in no case on any node."""
-    plans = transaction.scalars(select(Job.plan).filter_by(run_id=run.id))
-    matched = {pattern for plan in plans if plan for pattern in plan.get("matched", ())}
-    return [it for it in run.request.patterns if run.request.sources and it not in matched]
+    row = transaction.get_one(db.Job, job)
+    row.state, row.rounds_total = RunState.DONE, row.rounds_done
 
 
 def wait_for_node(transaction: Transaction, job: int, reason: str) -> None:
-    if found := locked(transaction, job):
-        found[0].reason, found[0].waiting_since = reason, now(transaction)
-        note(transaction, found[0], reason)
+    if row := _locked(transaction, job):
+        row.reason, row.waiting_since = reason, now(transaction)
+        log(transaction, job, reason)
 
 
 def stop_waiting(transaction: Transaction, job: int) -> None:
-    still_open = update(Job).where(Job.id == job, Job.state.in_(OPEN))
+    still_open = update(db.Job).where(db.Job.id == job, db.Job.state.in_(OPEN))
     transaction.execute(still_open.values(reason=None, waiting_since=None))
 
 
-def put_off_since(transaction: Transaction, job: int) -> datetime | None:
-    return transaction.scalar(select(Job.put_off_since).filter_by(id=job))
+def postponed_since(transaction: Transaction, job: int) -> datetime | None:
+    return transaction.scalar(select(db.Job.postponed_since).filter_by(id=job))
 
 
-def put_off(transaction: Transaction, job: int, reason: str, until: datetime) -> None:
-    if found := locked(transaction, job):
-        row = found[0]
-        row.reason, row.not_before = f"put off: {reason}", until
-        row.put_off_since = row.put_off_since or now(transaction)
-        note(transaction, row, row.reason)
+def postpone(transaction: Transaction, job: int, reason: str, until: datetime) -> None:
+    if row := _locked(transaction, job):
+        row.reason, row.not_before = f"postponed: {reason}", until
+        row.postponed_since = row.postponed_since or now(transaction)
+        log(transaction, job, row.reason)
 
 
 def lose_round(transaction: Transaction, job: int, cause: str) -> None:
-    """The round will be run again, unless that has happened too often."""
-    if found := locked(transaction, job):
-        row = found[0]
+    """Note that a round was lost. It will be run again, unless that has happened too often."""
+    if row := _locked(transaction, job):
         row.losses += 1
-        note(transaction, row, f"round {row.rounds_done + 1} was lost: {cause}")
+        log(transaction, job, f"round {row.rounds_done + 1} was lost: {cause}")
         if row.losses >= MAX_LOSSES:
-            transaction.flush()
             fail(transaction, job, f"a round was lost {row.losses} times: {cause}")
 
 
 def fail(transaction: Transaction, job: int, reason: str) -> None:
-    if found := locked(transaction, job):
-        found[0].state, found[0].reason = State.FAILED, reason
-        note(transaction, found[0], reason)
-
-
-def note(transaction: Transaction, job: Job, text: str) -> None:
-    """Add to a job's log, of which the end is kept."""
-    line = f"{now(transaction):%Y-%m-%d %H:%M:%S}Z {text.rstrip()}\n"
-    job.log = (job.log + line)[-_LOG_CHARACTERS:]
+    transaction.flush()
+    if row := _locked(transaction, job):
+        row.state, row.reason = RunState.FAILED, reason
+        log(transaction, job, reason)
 
 
 def log(transaction: Transaction, job: int, text: str) -> None:
-    note(transaction, transaction.get_one(Job, job), text)
+    row, line = transaction.get_one(db.Job, job), f"{now(transaction):%Y-%m-%d %H:%M:%S}Z {text}"
+    row.log = f"{row.log}{line.rstrip()}\n"[-_LOG_CHARACTERS:]

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select, update
 
 from benchfleet.orchestrator.store.database import Transaction, insert_missing, now
-from benchfleet.orchestrator.store.models import Lease
+from benchfleet.orchestrator.store.tables import Lease
 
 FLEET = "fleet"  # Its row outlives its holders, and marks the database as a fleet's.
 
@@ -41,7 +41,7 @@ def holder(transaction: Transaction, name: str) -> str | None:
 
 
 def any_of_a_run(transaction: Transaction) -> bool:
-    """Its run ends if it is not renewed, as when a long write keeps SQLite locked."""
+    """Return whether a run holds a lease, which a long write to SQLite would make it lose."""
     alive = select(Lease.name).where(Lease.name != FLEET, Lease.expires_at > now(transaction))
     return transaction.scalar(alive) is not None
 
@@ -59,7 +59,7 @@ def is_fleet(transaction: Transaction) -> bool:
 
 
 def forget_fleet(transaction: Transaction) -> None:
-    """Unless a coordinator is alive."""
+    """Stop the database being a fleet's, unless a coordinator is alive."""
     transaction.execute(
         delete(Lease).where(Lease.name == FLEET, Lease.expires_at <= now(transaction))
     )

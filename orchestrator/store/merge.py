@@ -7,29 +7,24 @@ from typing import Any
 from sqlalchemy import Table, delete, exists, func, insert, select, text
 
 from benchfleet.agent.names import storable
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.cases import refresh_latest, rename, require_alike
 from benchfleet.orchestrator.store.database import Transaction, insert_missing, lock_histories
-from benchfleet.orchestrator.store.models import (
-    Alert,
-    Base,
-    Case,
-    Change,
-    FormerName,
-    Project,
-    Series,
-)
 from benchfleet.orchestrator.store.runs import OPEN
-from benchfleet.orchestrator.store.series import join_histories, refresh_latest, require_alike
 
 Row = dict[str, Any]
 Identity = tuple[Any, ...]
 
-_TABLES = [it for it in Base.metadata.sorted_tables if it.name != "leases"]  # Parents first.
+_TABLES = [
+    table for table in db.Base.metadata.sorted_tables if table.name != "leases"
+]  # Parents first.
 # Two rows are the same thing if they agree in all the columns of one of these.
 _IDENTITIES = {
     **dict.fromkeys(("projects", "nodes"), (("name",),)),
     **dict.fromkeys(("cpus", "devices", "environments"), (("key",),)),
     **dict.fromkeys(("revisions", "cases"), (("project_id", "name"),)),
-    "series": (("case_id", "node_id", "cpu_id", "device_id"),),
+    "series": (("metric_id", "node_id", "cpu_id", "device_id"),),
+    "metrics": (("case_id", "name"),),
     "runs": (("project_id", "kind", "created_at"), ("file_hash",)),
     "results": (("series_id", "measured_at", "revision_id", "value"),),
     "changes": (("result_id", "kind"),),
@@ -50,22 +45,22 @@ class Merged:
 
 
 def merge(source: Transaction, target: Transaction) -> Merged:
-    """Into an empty database, every row goes as it is, with its id."""
+    """Add the source to the target. Into an empty one, every row goes as it is, with its id."""
     on_postgresql = target.get_bind().dialect.name == "postgresql"
     lock_histories(target)
     if on_postgresql:
-        target.execute(text(f"LOCK {', '.join(it.name for it in _TABLES)} IN EXCLUSIVE MODE"))
+        target.execute(text(f"LOCK {', '.join(table.name for table in _TABLES)} IN EXCLUSIVE MODE"))
     renamed = _follow_renames(source, target)
     copier = _Copier(source, target)
     added = Counter({table.name: copier.copy(table) for table in _TABLES})
     if copier.joining:  # An alert whose changes were all here already.
-        empty = ~exists().where(Change.alert_id == Alert.id)
-        target.execute(delete(Alert).where(Alert.id > copier.offsets["alerts"], empty))
-    new = target.scalars(select(Series.id).where(Series.id > copier.offsets["series"]))
+        empty = ~exists().where(db.Change.alert_id == db.Alert.id)
+        target.execute(delete(db.Alert).where(db.Alert.id > copier.offsets["alerts"], empty))
+    new = target.scalars(select(db.Series.id).where(db.Series.id > copier.offsets["series"]))
     joined = sorted({*copier.known["series"].values(), *renamed})
     refresh_latest(target, [*new, *joined])
     if on_postgresql:
-        for table in (it for it in _TABLES if "id" in it.c):
+        for table in (table for table in _TABLES if "id" in table.c):
             sequence = func.pg_get_serial_sequence(table.name, "id")
             target.execute(select(func.setval(sequence, func.max(table.c.id))))
         target.execute(text("ANALYZE"))
@@ -77,24 +72,30 @@ def _follow_renames(source: Transaction, target: Transaction) -> list[int]:
 
     Otherwise the two names would each get a part of one history.
     """
-    former = select(Project.name, FormerName.name, Case.name).select_from(FormerName).join(Case)
-    former, cases = former.join(Project), select(Project.name, Case.name).join(Case)
+    former = (
+        select(db.Project.name, db.FormerName.name, db.Case.name)
+        .select_from(db.FormerName)
+        .join(db.Case)
+    )
+    former, cases = former.join(db.Project), select(db.Project.name, db.Case.name).join(db.Case)
     renamed_here = {(project, old) for project, old, _ in target.execute(former)}
     present, joined = set(map(tuple, target.execute(cases))), []
     for project, old, new in source.execute(former).all():
         if old != new and (project, old) in present and (project, new) not in renamed_here:
-            joined += join_histories(target, old, new, project)
+            joined += rename(target, old, new, project)
             target.flush()
     return joined
 
 
 class _Copier:
-    """A new row's id is moved past the target's last; a known row's becomes the target's own."""
+    """Copies rows. A new one's id moves past the target's last; a known one takes the target's."""
 
     def __init__(self, source: Transaction, target: Transaction) -> None:
         self._source, self._target = source, target
-        numbered = (it for it in _TABLES if "id" in it.c)
-        self.offsets = {it.name: target.scalar(select(func.max(it.c.id))) or 0 for it in numbered}
+        numbered = (table for table in _TABLES if "id" in table.c)
+        self.offsets = {
+            table.name: target.scalar(select(func.max(table.c.id))) or 0 for table in numbered
+        }
         self.joining = any(self.offsets.values())
         self.known: dict[str, dict[int, int]] = defaultdict(dict)
         self._left_out: dict[str, set[int]] = defaultdict(set)
@@ -103,8 +104,9 @@ class _Copier:
         step = 1 if table.name == "snapshots" else _ROWS_AT_A_TIME  # Each may be hundreds of MiB.
         query = select(table).order_by(*table.primary_key).execution_options(yield_per=step)
         present, count = None, 0
-        for batch in self._source.execute(query).mappings().partitions():
-            rows = [row for row in map(dict, batch) if self._translate(table, row)]
+        for batch in self._source.execute(query).partitions():
+            named = (dict(zip(table.c.keys(), row, strict=True)) for row in batch)
+            rows = [row for row in named if self._translate(table, row)]
             if present is None or table.name == "results":
                 present = self._present(table, rows)
             new = [row for row in rows if self._is_new(table, row, present)]
@@ -117,26 +119,27 @@ class _Copier:
         return count
 
     def _translate(self, table: Table, row: Row) -> bool:
-        """False for a row that hangs on one that is left out."""
+        """Give a row the target's ids, and return False if it hangs on one that is left out."""
         for key in table.foreign_keys:
             parent, old = key.column.table.name, row[key.parent.name]
             if old in self._left_out[parent]:
                 return self._leave_out(table, row)
             if old is not None:
                 row[key.parent.name] = self.known[parent].get(old, old + self.offsets[parent])
-        if table.name in ("cases", "cpus"):  # Version 0.1.0 let a NUL into SQLite.
+        if table.name in ("cases", "metrics", "cpus"):  # Version 0.1.0 let a NUL into SQLite.
             row |= {name: storable(cell) for name, cell in row.items() if isinstance(cell, str)}
         row |= _AS_A_GUEST.get(table.name, {}) if self.joining else {}
         return True
 
     def _is_new(self, table: Table, row: Row, present: dict[Identity, Row]) -> bool:
         if same := next(filter(None, map(present.get, _identities(table, row))), None):
-            if table.name == "cases":
-                require_alike(*((it["name"], it["unit"], it["better"]) for it in (row, same)))
+            if table.name == "metrics":
+                case = self._target.get_one(db.Case, row["case_id"]).name
+                require_alike(*((case, side["unit"], side["better"]) for side in (row, same)))
             self.known[table.name][row["id"]] = same["id"]
             return False
         if table.name == "former_names":  # The target may have renamed that case back.
-            return self._target.get_one(Case, row["case_id"]).name != str(row["name"])
+            return self._target.get_one(db.Case, row["case_id"]).name != str(row["name"])
         # A run is added once, and whole: one that has not ended comes with a later export.
         unfinished = self.joining and table.name == "runs" and row["state"] in OPEN
         if unfinished or ("run_id" in row and row["run_id"] <= self.offsets["runs"]):
@@ -149,7 +152,7 @@ class _Copier:
         return False
 
     def _present(self, table: Table, rows: list[Row]) -> dict[Identity, Row]:
-        """The target's own rows, by identity. Of its results, those that may be among `rows`."""
+        """Return the target's rows by identity; of its results, those that may be among `rows`."""
         if not (self.joining and table.name in _IDENTITIES):
             return {}
         query: Any = select(table).where(table.c.id <= self.offsets[table.name])
@@ -158,14 +161,15 @@ class _Copier:
                 return {}
             among = table.c.series_id.in_({row["series_id"] for row in rows})
             query = query.where(among, table.c.measured_at.between(min(times), max(times)))
-        own = [dict(it) for it in self._target.execute(query).mappings()]
+        own = [dict(row) for row in self._target.execute(query).mappings()]
         if table.name == "cases":
             by_id = {row["id"]: row for row in own}
-            former = self._target.execute(select(FormerName.case_id, FormerName.name))
+            former = self._target.execute(select(db.FormerName.case_id, db.FormerName.name))
             own[:0] = [by_id[case] | {"name": name} for case, name in former]
         return {identity: row for row in own for identity in _identities(table, row)}
 
 
 def _identities(table: Table, row: Row) -> list[Identity]:
+    row = row | {"name": ""} if row.get("is_first") else row  # A first metric, by whatever name.
     found = (tuple(row[name] for name in names) for names in _IDENTITIES.get(table.name, ()))
-    return [it for it in found if it != (None,)]
+    return [identity for identity in found if identity != (None,)]

@@ -1,184 +1,146 @@
-"""Nodes, with their cpus and environments."""
+"""Nodes, with their cpus, devices and environments."""
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from datetime import datetime
+from itertools import groupby
 
-from sqlalchemy import select, update
+from sqlalchemy import ScalarSelect, select, update
 
 from benchfleet.agent.formats.entry import KnownCpu, KnownDevice
-from benchfleet.agent.machine import model
+from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.names import MAX_NAME
-from benchfleet.kernels.gpu.names import adapters_in
-from benchfleet.kernels.vector.target import Unsupported
-from benchfleet.orchestrator.records import Mode, NodeRecord
+from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.store import leases
-from benchfleet.orchestrator.store.database import (
-    Transaction,
-    batches,
-    id_of,
-    insert_missing,
-    now,
-)
-from benchfleet.orchestrator.store.models import Cpu, CpuFeature, Device, Environment, Node
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.database import Transaction, batches, id_of, insert_missing, now
+
+_AS_STORED = ("usable_cores", "numa_nodes", "os", "memory_bytes", "labels", "in_fleet", "seen_at")
 
 
-@dataclass(frozen=True)
-class MachineIds:
-    node: int
-    cpu: int | None
-    environment: int | None
+def id_by_name(name: str) -> ScalarSelect[int]:
+    return select(db.Node.id).filter_by(name=name).scalar_subquery()
 
 
-def cpu_id(transaction: Transaction, cpu: model.Cpu | KnownCpu) -> int:
-    found = id_of(
-        transaction, Cpu, {"key": cpu.key}, arch=cpu.arch, name=cpu.name, core_types=[], flags=[]
-    )
-    if isinstance(
-        cpu, model.Cpu
-    ):  # A probe knows more than an imported file, which may have come first.
-        transaction.execute(
-            update(Cpu)
-            .filter_by(id=found)
-            .values(
-                microarchitecture=cpu.microarchitecture,
-                cores=cpu.cores or None,
-                core_types=[asdict(one) for one in cpu.core_types],
-                flags=list(cpu.flags),
-            )
-        )
+def _cpu_id(transaction: Transaction, cpu: Cpu | KnownCpu) -> int:
+    facts = {"arch": cpu.arch, "name": cpu.name, "core_types": [], "flags": []}
+    found = id_of(transaction, db.Cpu, {"key": cpu.key}, **facts)
     rows = [{"cpu_id": found, "feature": feature} for feature in cpu.features]
-    insert_missing(transaction, CpuFeature, rows)
+    insert_missing(transaction, db.CpuFeature, rows)
     return found
 
 
-def device_id(transaction: Transaction, machine: model.Machine, setting: str) -> int | None:
-    """Of the adapters that a case's `device` names. None for the CPU, or if one is lacking."""
-    try:
-        used = adapters_in(setting, machine.adapters)
-    except Unsupported:
-        return None
-    if not used:
-        return None
-    key, name, kind = (
-        "+".join(getattr(it, part) for it in used) for part in ("key", "name", "kind")
-    )
-    return id_of(transaction, Device, {"key": key}, name=name, kind=kind)
+def imported_cpu_id(transaction: Transaction, node: int, cpu: KnownCpu) -> int:
+    """Return the id of a result's cpu, which becomes its node's unless that has been probed."""
+    found = _cpu_id(transaction, cpu)
+    transaction.execute(update(db.Node).filter_by(id=node, seen_at=None).values(cpu_id=found))
+    return found
 
 
-def known_device_id(transaction: Transaction, device: KnownDevice) -> int:
-    """Return the id of a device that a file names: by its key, or else by its name."""
-    by_name = select(Device.key).filter_by(name=device.name).order_by(Device.id)
+def device_id(transaction: Transaction, device: KnownDevice) -> int:
+    """Return the id of a device, found by its key, or else by its name."""
+    by_name = select(db.Device.key).filter_by(name=device.name).order_by(db.Device.id)
     key = device.key or transaction.scalar(by_name) or f"named {device.name}"[:MAX_NAME]
-    return id_of(transaction, Device, {"key": key}, name=device.name, kind="unknown")
+    return id_of(transaction, db.Device, {"key": key}, name=device.name, kind=device.kind)
 
 
 def environment_id(transaction: Transaction, facts: Mapping[str, str]) -> int:
     key = hashlib.sha256(json.dumps(dict(facts), sort_keys=True).encode()).hexdigest()[:16]
-    return id_of(transaction, Environment, {"key": key}, facts=dict(facts))
+    return id_of(transaction, db.Environment, {"key": key}, facts=dict(facts))
 
 
 def environment(transaction: Transaction, number: int | None) -> Mapping[str, str]:
-    return transaction.get_one(Environment, number).facts if number else {}
+    return transaction.get_one(db.Environment, number).facts if number else {}
 
 
-def register(transaction: Transaction, name: str, machine: model.Machine) -> MachineIds:
-    """Note what a node is now."""
-    ids = MachineIds(
-        id_of(transaction, Node, {"name": name}),
-        cpu_id(transaction, machine.cpu),
-        environment_id(transaction, machine.environment),
+def environments(transaction: Transaction, node: str) -> list[tuple[datetime, Mapping[str, str]]]:
+    """Return each environment that a node's jobs met, with the time from which, oldest first."""
+    query = select(db.Job.served_at, db.Job.environment_id).where(
+        db.Job.node_id == id_by_name(node)
     )
+    query = query.where(db.Job.environment_id.is_not(None)).order_by(db.Job.served_at)
+    spans = groupby(transaction.execute(query).all(), lambda row: row.environment_id)
+    return [(next(rows).served_at, environment(transaction, number)) for number, rows in spans]
+
+
+def register(transaction: Transaction, name: str, machine: Machine) -> tuple[int, int]:
+    """Note what a node is now, and return the ids of its cpu and its environment."""
+    node, cpu = id_of(transaction, db.Node, {"name": name}), machine.cpu
+    ids = _cpu_id(transaction, cpu), environment_id(transaction, machine.environment)
+    probed = update(db.Cpu).filter_by(id=ids[0])  # An imported file may have come first.
+    probed = probed.values(microarchitecture=cpu.microarchitecture, cores=cpu.cores or None)
     transaction.execute(
-        update(Node)
-        .filter_by(id=ids.node)
-        .values(
-            cpu_id=ids.cpu,
-            environment_id=ids.environment,
-            os=machine.os,
-            memory_bytes=machine.memory_bytes,
-            usable_cores={it: usable_cores(machine, it) for it in {c.role for c in machine.cores}},
-            numa_nodes=len({core.numa_node for core in machine.cores}),
-            gpus=[it.name for it in machine.gpus],
-            seen_at=now(transaction),
-        )
+        probed.values(core_types=list(map(asdict, cpu.core_types)), flags=list(cpu.flags))
     )
+    facts = {
+        "cpu_id": ids[0],
+        "environment_id": ids[1],
+        "os": machine.os,
+        "memory_bytes": machine.memory_bytes,
+        "usable_cores": {
+            role: usable_cores(machine, role) for role in {core.role for core in machine.cores}
+        },
+        "numa_nodes": len({core.numa_node for core in machine.cores}),
+        "gpus": [gpu.name for gpu in machine.gpus],
+        "seen_at": now(transaction),
+    }
+    transaction.execute(update(db.Node).filter_by(id=node).values(facts))
     return ids
 
 
 def join_fleet(
     transaction: Transaction, name: str, labels: Mapping[str, str], allow_projects: bool
 ) -> None:
-    changes = {
-        "in_fleet": True,
-        "online": True,
-        "labels": dict(labels),
-        "allow_projects": allow_projects,
-    }
-    transaction.execute(update(Node).filter_by(name=name).values(changes))
+    joined = update(db.Node).filter_by(name=name).values(in_fleet=True, online=True)
+    transaction.execute(joined.values(labels=dict(labels), allow_projects=allow_projects))
 
 
 def mark_offline(transaction: Transaction, names: Sequence[str] | None = None) -> None:
-    """Those nodes, or all."""
-    going = update(Node).filter_by(online=True).values(online=False, seen_at=now(transaction))
+    """Note that those nodes, or all, are offline."""
+    going = update(db.Node).filter_by(online=True).values(online=False, seen_at=now(transaction))
     if names is None:
         transaction.execute(going)
     for batch in batches(names or ()):
-        transaction.execute(going.where(Node.name.in_(batch)))
+        transaction.execute(going.where(db.Node.name.in_(batch)))
 
 
-def set_mode(transaction: Transaction, name: str, mode: Mode) -> None:
-    transaction.execute(update(Node).filter_by(name=name).values(mode=mode))
+def set_mode(transaction: Transaction, name: str, mode: NodeMode) -> None:
+    transaction.execute(update(db.Node).filter_by(name=name).values(mode=mode))
 
 
-def resting(transaction: Transaction) -> dict[str, Mode]:
-    rows = transaction.execute(select(Node.name, Node.mode).where(Node.mode != Mode.ACTIVE))
-    return {name: Mode(mode) for name, mode in rows}
+def inactive(transaction: Transaction) -> dict[str, NodeMode]:
+    query = select(db.Node.name, db.Node.mode).where(db.Node.mode != NodeMode.ACTIVE)
+    return {name: NodeMode(mode) for name, mode in transaction.execute(query)}
 
 
-def cpu_features(transaction: Transaction) -> dict[str, frozenset[str]]:
-    """By the cpu's key."""
+def cpu_features(transaction: Transaction) -> dict[str | None, frozenset[str]]:
+    """Return each cpu's features, by its key. A cpu that is not known has none."""
     features = defaultdict(set)
-    for key, feature in transaction.execute(select(Cpu.key, CpuFeature.feature).join(CpuFeature)):
+    for key, feature in transaction.execute(
+        select(db.Cpu.key, db.CpuFeature.feature).join(db.CpuFeature)
+    ):
         features[key].add(feature)
-    return {key: frozenset(found) for key, found in features.items()}
+    return defaultdict(frozenset, {key: frozenset(own) for key, own in features.items()})
 
 
-def get(transaction: Transaction, name: str) -> NodeRecord:
+def get(transaction: Transaction, name: str) -> Node:
     return list_nodes(transaction, name)[0]
 
 
-def list_nodes(transaction: Transaction, only: str | None = None) -> list[NodeRecord]:
+def list_nodes(transaction: Transaction, only: str | None = None) -> list[Node]:
     features, watched = cpu_features(transaction), leases.holder(transaction, leases.FLEET)
-    query = (
-        select(Node, Cpu, Environment.facts).select_from(Node).outerjoin(Cpu).outerjoin(Environment)
-    )
-    query = query if only is None else query.where(Node.name == only)
-    return [
-        NodeRecord(
-            id=node.id,
-            name=node.name,
-            cpu=cpu.key if cpu else None,
-            cpu_name=cpu.name if cpu else None,
-            arch=cpu.arch if cpu else None,
-            features=features.get(cpu.key if cpu else "", frozenset()),
-            core_types=tuple(cpu.core_types) if cpu else (),
-            cores=cpu.cores if cpu else None,
-            usable_cores=node.usable_cores,
-            numa_nodes=node.numa_nodes,
-            os=node.os,
-            memory_bytes=node.memory_bytes,
-            labels=node.labels,
-            environment=facts or {},
-            in_fleet=node.in_fleet,
-            online=node.online and watched is not None,
-            mode=Mode(node.mode),
-            seen_at=node.seen_at,
-            allow_projects=node.allow_projects,
-            gpus=tuple(node.gpus),
-        )
-        for node, cpu, facts in transaction.execute(query.order_by(Node.name))
-    ]
+    query = select(db.Node, db.Cpu, db.Environment.facts).select_from(db.Node)
+    query = query.outerjoin(db.Cpu).outerjoin(db.Environment).order_by(db.Node.name)
+    query, found = query if only is None else query.where(db.Node.name == only), []
+    for node, cpu, facts in transaction.execute(query):
+        kinds = tuple(CoreType(**kind) for kind in cpu.core_types) if cpu else ()
+        of_cpu = (cpu.key, cpu.name, cpu.arch, features[cpu.key], kinds, cpu.cores) if cpu else ()
+        own = {name: getattr(node, name) for name in (*_AS_STORED, "allow_projects")}
+        own |= {"online": node.online and watched is not None, "mode": NodeMode(node.mode)}
+        own |= {"environment": facts or {}, "gpus": tuple(node.gpus)}
+        found.append(Node(node.id, node.name, *of_cpu, **own))
+    return found

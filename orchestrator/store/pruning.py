@@ -5,18 +5,18 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, exists, func, select, update
+from sqlalchemy import Text, cast, delete, exists, func, select, update
 
 from benchfleet.orchestrator.store import leases, runs
+from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction, now
-from benchfleet.orchestrator.store.models import Job, Result, Run, Samples, Series, Snapshot
 
 _RESULTS_AT_A_TIME = 50_000  # So that no other writer waits long.
 _IN_TRANSIT = timedelta(hours=1)  # A snapshot is stored a little before its run.
 
 
 def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Counter[str]:
-    """The numbers of rows. A series' latest result keeps its samples, however old."""
+    """Drop what is older, and count it. A series' latest result keeps its samples, however old."""
     counts = Counter[str]()
 
     def drop(name: str, transaction: Transaction, statement: Any) -> None:
@@ -27,16 +27,20 @@ def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Count
 
     with database.writing() as transaction:
         moment = now(transaction)
-        ended = select(Run.id).where(Run.state.not_in(runs.OPEN), Run.created_at < moment - age)
-        logs = update(Job).where(Job.run_id.in_(ended), Job.log != "").values(log="")
+        ended = select(db.Run.id).where(
+            db.Run.state.not_in(runs.OPEN), db.Run.created_at < moment - age
+        )
+        logs = update(db.Job).where(db.Job.run_id.in_(ended), db.Job.log != "").values(log="")
         drop("logs", transaction, logs)
-        wanted = [it.snapshot for run in runs.list_open(transaction) for it in run.request.sources]
-        unused = Snapshot.used_at < moment - max(age, _IN_TRANSIT)
-        drop("snapshots", transaction, delete(Snapshot).where(unused, Snapshot.key.not_in(wanted)))
-        last = transaction.scalar(select(func.max(Samples.result_id))) or 0
+        # A snapshot's key is a hash, so a request that holds that text needs the snapshot.
+        needs = cast(db.Run.request, Text).contains(db.Snapshot.key) & db.Run.state.in_(runs.OPEN)
+        unused = db.Snapshot.used_at < moment - max(age, _IN_TRANSIT)
+        drop("snapshots", transaction, delete(db.Snapshot).where(unused, ~exists().where(needs)))
+        last = transaction.scalar(select(func.max(db.Samples.result_id))) or 0
     for start in range(0, last + 1, _RESULTS_AT_A_TIME):
         with database.writing() as transaction:
-            drop("samples", transaction, _old_samples(start, moment - age))
+            for name, table in (("samples", db.Samples), ("attachments", db.Attachment)):
+                drop(name, transaction, _of_old_results(table, start, moment - age))
     with database.reading() as transaction:
         undisturbed = not leases.any_of_a_run(transaction)
     if undisturbed and not dry_run and counts.total():
@@ -45,13 +49,11 @@ def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Count
     return counts
 
 
-def _old_samples(start: int, before: datetime) -> Any:
+def _of_old_results(table: Any, start: int, before: datetime) -> Any:
     old = exists().where(
-        Result.id == Samples.result_id,
-        Result.measured_at < before,
-        Series.id == Result.series_id,
-        Series.latest_result_id != Result.id,
+        db.Result.id == table.result_id,
+        db.Result.measured_at < before,
+        db.Series.id == db.Result.series_id,
+        db.Series.latest_result_id != db.Result.id,
     )
-    return delete(Samples).where(
-        Samples.result_id.between(start, start + _RESULTS_AT_A_TIME - 1), old
-    )
+    return delete(table).where(table.result_id.between(start, start + _RESULTS_AT_A_TIME - 1), old)

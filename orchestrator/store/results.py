@@ -1,95 +1,38 @@
 """Reading results."""
 
 import math
-import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, or_, select, true
+from sqlalchemy import select
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
-from benchfleet.kernels.catalog import matches
-from benchfleet.orchestrator.records import ResultRecord
+from benchfleet.orchestrator.model.options import is_wanted
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction
-from benchfleet.orchestrator.store.models import (
-    RATE_COLUMNS,
-    Case,
-    Cpu,
-    Device,
-    Node,
-    Project,
-    Result,
-    Revision,
-    Samples,
-    Series,
+from benchfleet.orchestrator.store.series import may_match, select_series, split
+
+_COLUMNS = (  # In the order of Result's own fields.
+    *(
+        db.Result.id,
+        db.Result.run_id,
+        db.Revision.name,
+        db.Revision.position,
+        db.Result.measured_at,
+    ),
+    *(db.Result.status, db.Result.reason, db.Result.value, db.Result.spread, db.Result.threads),
+    *(db.Result.warning, db.Result.in_history, db.Result.environment_id, db.Result.counters),
+    db.Result.round_values,
 )
-
-_COLUMNS = {
-    "id": Result.id,
-    "series": Series.id,
-    "project": Project.name,
-    "case": Case.name,
-    "suite": Case.suite,
-    "params": Case.params,
-    "unit": Case.unit,
-    "better": Case.better,
-    "node": Node.name,
-    "cpu": Cpu.key,
-    "cpu_name": Cpu.name,
-    "arch": Cpu.arch,
-    "device": Device.name,
-    "device_key": Device.key,
-    "position": Revision.position,
-    "run": Result.run_id,
-    "revision": Revision.name,
-    "measured_at": Result.measured_at,
-    "status": Result.status,
-    "reason": Result.reason,
-    "value": Result.value,
-    "spread": Result.spread,
-    "threads": Result.threads,
-    "doubt": Result.doubt,
-    "in_history": Result.in_history,
-    "counters": Result.counters,
-    "rounds": Result.round_values,
-    "environment_id": Result.environment_id,
-}
-
-
-def joined(*columns: Any) -> Select[Any]:
-    """Columns of series, with their case, project, node, cpu and device."""
-    return (
-        select(*columns)
-        .select_from(Series)
-        .join(Case)
-        .join(Project)
-        .join(Node, Series.node_id == Node.id)
-        .outerjoin(Cpu, Series.cpu_id == Cpu.id)
-        .outerjoin(Device, Series.device_id == Device.id)
-    )
-
-
-def may_match(patterns: Sequence[str]) -> ColumnElement[bool]:
-    """Narrows by the patterns' literal beginnings; `wanted` has the last word."""
-    beginnings = {re.split(r"[*?\[]|\w+=", pattern)[0].rstrip("/") for pattern in patterns}
-    if not 0 < len(beginnings) < 200:  # SQLite limits an expression's depth.
-        return true()
-    return or_(*(Case.name.startswith(one, autoescape=True) for one in beginnings))
-
-
-def wanted(patterns: Sequence[str], case: str) -> bool:
-    return not patterns or any(matches(pattern, case) for pattern in patterns)
-
-
-def unmatched(patterns: Sequence[str], cases: Sequence[str]) -> list[str]:
-    """Return the patterns that take in none of these cases."""
-    return [pattern for pattern in patterns if not any(matches(pattern, case) for case in cases)]
 
 
 def find(
     transaction: Transaction,
     patterns: Sequence[str] = (),
+    metrics: Sequence[str] = (),
     *,
     nodes: Collection[str] | None = None,
     project: str | None = None,
@@ -97,50 +40,86 @@ def find(
     revision: str | None = None,
     every: bool = False,
     most: int | None = None,
-) -> list[ResultRecord]:
-    """Each series' latest result; or those of a run, those of a revision, or `every` one."""
-    rates = [getattr(Result, column) for column in RATE_COLUMNS.values()]
+) -> list[Result]:
+    """Return each series' latest result; or a run's, a revision's or `every` one. Oldest first."""
     latest = not (every or run is not None or revision is not None)
-    link = Result.id == Series.latest_result_id if latest else Result.series_id == Series.id
-    query = joined(*_COLUMNS.values(), *rates).join(Result, link).where(may_match(patterns))
-    query = query.outerjoin(Revision, Result.revision_id == Revision.id)
-    for column, value in ((Result.run_id, run), (Project.name, project), (Revision.name, revision)):
-        if value is not None:
-            query = query.where(column == value)
-    if nodes is not None:
-        query = query.where(Node.name.in_(nodes))
-    found = []
-    for row in transaction.execute(query.order_by(Result.measured_at, Result.id).limit(most)):
-        fields = dict(zip(_COLUMNS, row, strict=False))
-        if wanted(patterns, fields["case"]):
-            pairs = zip(RATE_COLUMNS, row[len(_COLUMNS) :], strict=True)
-            fields["rates"] = {
-                unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)
-            }
-            fields["status"] = Status(fields["status"])
-            fields["rounds"] = len(fields["rounds"] or ())
-            if not math.isfinite(fields["value"] or 0):  # Version 0.1.0 could store one.
-                fields |= {
-                    "status": Status.FAILED,
-                    "reason": "its value is infinite",
-                    "value": None,
-                }
-            found.append(ResultRecord(**fields))
+    link = (
+        db.Result.id == db.Series.latest_result_id
+        if latest
+        else db.Result.series_id == db.Series.id
+    )
+    query = select_series(
+        *_COLUMNS, *(getattr(db.Result, name) for name in db.RATE_COLUMNS.values())
+    )
+    query = query.join(db.Result, link).outerjoin(
+        db.Revision, db.Result.revision_id == db.Revision.id
+    )
+    filters = ((db.Result.run_id, run), (db.Project.name, project), (db.Revision.name, revision))
+    query = query.where(*(column == value for column, value in filters if value is not None))
+    query = query if nodes is None else query.where(db.Node.name.in_(nodes))
+    query = query.where(may_match(patterns, metrics)).order_by(db.Result.measured_at, db.Result.id)
+    found = map(_result, transaction.connection().execute(query.limit(most)))
+    return [result for result in found if is_wanted(patterns, result.case)]
+
+
+def _result(row: Sequence[Any]) -> Result:
+    series, own = split(row)
+    status, reason, value, *details, round_values = own[5 : len(_COLUMNS)]
+    if not math.isfinite(value or 0):  # Version 0.1.0 could store one.
+        status, reason, value = Status.FAILED, "its value is infinite", None
+    pairs = zip(db.RATE_COLUMNS, own[len(_COLUMNS) :], strict=True)
+    rates = {unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)}
+    fields: list[Any] = [*series, *own[:5], Status(status), reason, value, *details]
+    fields += [len(round_values or ()), rates]
+    return Result(*fields)
+
+
+def statuses(transaction: Transaction, run: int, node: str) -> dict[str, list[str]]:
+    """Return the status of each metric that a run has measured on a node, by case."""
+    query = (
+        select(db.Case.name, db.Result.status).select_from(db.Result).join(db.Series).join(db.Case)
+    )
+    query, found = (
+        query.join(db.Node).where(db.Result.run_id == run, db.Node.name == node),
+        defaultdict(list),
+    )
+    for case, status in transaction.execute(query):
+        found[case].append(status)
     return found
 
 
 def samples(transaction: Transaction, result: int) -> list[list[float]]:
-    """A result's raw samples, by round."""
-    query = select(Samples.values).filter_by(result_id=result).order_by(Samples.round)
+    """Return a result's raw samples, by round."""
+    query = select(db.Samples.values).filter_by(result_id=result).order_by(db.Samples.round)
     return list(transaction.scalars(query))
 
 
+def attachments(transaction: Transaction, result: int) -> dict[str, bytes]:
+    rows = transaction.scalars(select(db.Attachment).filter_by(result_id=result))
+    return {row.name: row.content for row in rows}
+
+
 def full_revision(transaction: Transaction, name: str) -> str:
-    """A revision's stored name, given that or the beginning of it."""
-    query = select(Revision.name).where(Revision.name.startswith(name, autoescape=True))
-    names = transaction.scalars(query.distinct().order_by(Revision.name).limit(3)).all()
+    """Return a revision's stored name, given that or the beginning of it."""
+    query = select(db.Revision.name).where(db.Revision.name.startswith(name, autoescape=True))
+    names = transaction.scalars(query.distinct().order_by(db.Revision.name).limit(3)).all()
     if name in names or len(names) == 1:
         return name if name in names else names[0]
     if names:
         raise BadInput(f'"{name}" begins several revisions: {", ".join(names)}')
     raise NothingToCompare(f'no result has the revision "{name}"')
+
+
+def measured_runs(transaction: Transaction, most: int) -> list[int]:
+    """Return the runs that have results, newest first."""
+    stored = select(db.Result.id).where(db.Result.run_id == db.Run.id).limit(1).scalar_subquery()
+    query = select(db.Run.id).where(stored.is_not(None)).order_by(db.Run.id.desc())
+    return list(transaction.scalars(query.limit(most)))
+
+
+def measured_revisions(transaction: Transaction, most: int) -> list[str]:
+    """Return the revisions that have results, newest first."""
+    stored = select(db.Result.id).where(db.Result.revision_id == db.Revision.id).limit(1)
+    order = (db.Revision.position.desc().nulls_last(), db.Revision.first_measured_at.desc())
+    query = select(db.Revision.name).where(stored.scalar_subquery().is_not(None)).order_by(*order)
+    return list(dict.fromkeys(transaction.scalars(query.limit(most))))

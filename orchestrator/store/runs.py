@@ -2,86 +2,56 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from datetime import datetime
 
-from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import ColumnElement, exists, insert, select, update
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.records import (
-    JobRecord,
-    Kind,
-    NodeRecord,
-    Request,
-    RunRecord,
-    Source,
-    State,
-)
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.runs import MEASURE, Job, Run, RunState, Source, Submission
 from benchfleet.orchestrator.store import leases
-from benchfleet.orchestrator.store.database import Transaction, batches, id_of, now
-from benchfleet.orchestrator.store.models import Job, Node, Project, Revision, Run
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.database import Transaction, id_of, in_batches, now
 
-OPEN = (State.QUEUED, State.RUNNING)
-REQUEST = TypeAdapter(Request)
+OPEN = (RunState.QUEUED, RunState.RUNNING)
 
 
 def project_id(transaction: Transaction, name: str) -> int:
-    return id_of(transaction, Project, {"name": name})
+    return id_of(transaction, db.Project, {"name": name})
 
 
-def stored_form(request: Request) -> Any:
-    """Return a request as JSON. It is checked here, so that it can be read back."""
-    try:
-        return REQUEST.dump_python(REQUEST.validate_python(vars(request)), mode="json")
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise BadInput(f"{first['loc'][0]}: {first['msg'].lower()}") from None
-
-
-def read_request(stored: object) -> tuple[Request, str | None]:
-    """Return a stored request; or a blank one and its fault, so that one bad row stops no other."""
-    try:
-        request = REQUEST.validate_python(stored)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "at the top"
-        return Request(), f"its stored request cannot be read: {place}: {first['msg'].lower()}"
-    if len(request.sources) not in ((2,) if request.gate else (0, 1)):
-        return Request(), f"its stored request has {len(request.sources)} revisions"
-    return request, None
+def web_address(transaction: Transaction, project: str) -> str | None:
+    return transaction.scalar(select(db.Project.web_address).filter_by(name=project))
 
 
 def submit(
-    transaction: Transaction,
-    request: Request,
-    *,
-    local: bool = False,
-    schedule: str | None = None,
+    transaction: Transaction, asked: Submission, *, local: bool = False, schedule: str | None = None
 ) -> int:
-    run = Run(
-        kind=request.kind,
-        state=State.QUEUED,
-        local=local,
-        schedule=schedule,
-        created_at=now(transaction),
-    )
-    _describe(transaction, run, request)
+    run = db.Run(state=RunState.QUEUED, local=local, schedule=schedule, created_at=now(transaction))
+    _describe(transaction, run, asked)
     transaction.add(run)
     transaction.flush()
     return run.id
 
 
-def set_request(transaction: Transaction, run: int, request: Request) -> None:
-    _describe(transaction, _lock(transaction, run), request)
+def add_import(transaction: Transaction, asked: Submission, file_hash: str) -> Run:
+    run = lock(transaction, submit(transaction, asked))
+    run.state, run.finished_at, run.file_hash = RunState.DONE, run.created_at, file_hash
+    return get(transaction, run.id)
 
 
-def _describe(transaction: Transaction, run: Run, request: Request) -> None:
-    stored, project = stored_form(request), project_id(transaction, request.project)
-    ids = [_revision_id(transaction, project, source) for source in request.sources]
-    if request.web_address and not request.gate:
-        chosen = update(Project).filter_by(id=project)
-        transaction.execute(chosen.values(web_address=request.web_address))
-    run.request, run.project_id = stored, project
+def set_request(transaction: Transaction, run: int, asked: Submission) -> None:
+    _describe(transaction, lock(transaction, run), asked)
+
+
+def _describe(transaction: Transaction, run: db.Run, asked: Submission) -> None:
+    project = project_id(transaction, asked.project)
+    ids = [_revision_id(transaction, project, source) for source in asked.sources]
+    if asked.web_address:
+        transaction.execute(
+            update(db.Project).filter_by(id=project).values(web_address=asked.web_address)
+        )
+    run.kind, run.request, run.project_id = asked.kind, dict(asked.request), project
     run.base_revision_id, run.revision_id = (None, None, *ids)[-2:]
 
 
@@ -89,142 +59,119 @@ def _revision_id(transaction: Transaction, project: int, source: Source) -> int 
     if not source.revision:
         return None
     key = {"project_id": project, "name": source.revision}
-    found = id_of(transaction, Revision, key, first_measured_at=now(transaction))
+    found = id_of(transaction, db.Revision, key, first_measured_at=now(transaction))
     if source.feeds_history:  # An import, or a gate, may have brought it without these.
         known = {"position": source.position, "branch": source.branch}
-        transaction.execute(update(Revision).filter_by(id=found).values(known))
+        transaction.execute(update(db.Revision).filter_by(id=found).values(known))
     return found
 
 
 def in_scope(only_run: int | None) -> ColumnElement[bool]:
-    """The runs of one coordinator: a local run's own, or the fleet's."""
-    return ~Run.local if only_run is None else Run.id == only_run
+    """Choose the open runs of one coordinator: a local run's own, or the fleet's."""
+    return db.Run.state.in_(OPEN) & (~db.Run.local if only_run is None else db.Run.id == only_run)
 
 
-def any_open(transaction: Transaction, only_run: int | None) -> bool:
-    return bool(transaction.scalar(select(exists().where(Run.state.in_(OPEN), in_scope(only_run)))))
+def awaiting_jobs(transaction: Transaction, only_run: int | None) -> list[Run]:
+    jobless = ~exists().where(db.Job.run_id == db.Run.id)
+    return _read(transaction, db.Run.state == RunState.QUEUED, in_scope(only_run), jobless)[::-1]
 
 
-def awaiting_jobs(transaction: Transaction, only_run: int | None) -> list[RunRecord]:
-    jobless = ~exists().where(Job.run_id == Run.id)
-    return _read(transaction, Run.state == State.QUEUED, in_scope(only_run), jobless)[::-1]
+def add_jobs(transaction: Transaction, run: int, nodes: Sequence[Node]) -> None:
+    if lock(transaction, run).state == RunState.QUEUED:
+        common = {"run_id": run, "state": RunState.QUEUED, "served_at": now(transaction)}
+        transaction.execute(insert(db.Job), [common | {"node_id": node.id} for node in nodes])
 
 
-def add_jobs(transaction: Transaction, run: int, nodes: Sequence[NodeRecord]) -> None:
-    if _lock(transaction, run).state == State.QUEUED:
-        common = {"run_id": run, "state": State.QUEUED, "served_at": now(transaction)}
-        transaction.execute(insert(Job), [common | {"node_id": node.id} for node in nodes])
-
-
-def end(transaction: Transaction, run: int, state: State, reason: str | None = None) -> bool:
-    """End a run and its open jobs, unless it has ended already. Finished rounds stay."""
-    row = _lock(transaction, run)
-    if row.state not in OPEN:
+def end(transaction: Transaction, run: int, state: RunState, reason: str | None = None) -> bool:
+    """End a run and its open jobs, and return whether it was still open. Finished rounds stay."""
+    if (row := lock(transaction, run)).state not in OPEN:
         return False
     row.state, row.reason, row.finished_at = state, reason, now(transaction)
-    unfinished = update(Job).where(Job.run_id == run, Job.state.in_(OPEN))
+    unfinished = update(db.Job).where(db.Job.run_id == run, db.Job.state.in_(OPEN))
     transaction.execute(unfinished.values(state=state, reason=reason))
     return True
 
 
-def finished(transaction: Transaction, only_run: int | None) -> list[RunRecord]:
-    """The open runs that have no open job left."""
-    jobs = exists().where(Job.run_id == Run.id)
-    over = (Run.state.in_(OPEN), in_scope(only_run), jobs, ~jobs.where(Job.state.in_(OPEN)))
-    return _read(transaction, *over)
-
-
-def conclude(transaction: Transaction, run: RunRecord) -> None:
-    failures = [f"{job.node}: {job.reason}" for job in run.jobs if job.state != State.DONE]
-    more = f"; and {len(failures) - 3} more" if len(failures) > 3 else ""
-    reason = "; ".join(failures[:3]) + more or None
-    end(transaction, run.id, State.FAILED if failures else State.DONE, reason)
+def finished(transaction: Transaction, only_run: int | None) -> list[Run]:
+    """Return the open runs that have no open job left."""
+    jobs = exists().where(db.Job.run_id == db.Run.id)
+    return _read(transaction, in_scope(only_run), jobs, ~jobs.where(db.Job.state.in_(OPEN)))
 
 
 def abandoned(transaction: Transaction, *, local_only: bool = False) -> list[int]:
-    """Local runs, and gates, whose command was killed."""
-    attended = Run.local if local_only else Run.local | (Run.kind != Kind.MEASURE)
-    unfinished = transaction.scalars(select(Run.id).where(attended, Run.state.in_(OPEN))).all()
+    """Return the local runs, and the gates, whose command was killed."""
+    attended = db.Run.local if local_only else db.Run.local | (db.Run.kind != MEASURE)
+    unfinished = transaction.scalars(
+        select(db.Run.id).where(attended, db.Run.state.in_(OPEN))
+    ).all()
     return [run for run in unfinished if not leases.holder(transaction, leases.of_run(run))]
 
 
 def end_abandoned(transaction: Transaction, *, local_only: bool = False) -> None:
     for run in abandoned(transaction, local_only=local_only):
-        state = State.FAILED if _lock(transaction, run).kind == Kind.MEASURE else State.CANCELLED
+        state = RunState.FAILED if lock(transaction, run).kind == MEASURE else RunState.CANCELLED
         end(transaction, run, state, "the command that was running it was killed")
         leases.release(transaction, leases.of_run(run), "")
 
 
-def get(transaction: Transaction, run: int) -> RunRecord:
-    found = _read(transaction, Run.id == run) if 0 < run < 1 << 31 else []
+def get(transaction: Transaction, run: int, *, with_logs: bool = False) -> Run:
+    found = _read(transaction, db.Run.id == run, with_logs=with_logs) if 0 < run < db.MAX_ID else []
     if not found:
         raise BadInput(f"there is no run {run} (see: benchfleet runs list)")
     return found[0]
 
 
-def list_runs(transaction: Transaction, limit: int | None = None) -> list[RunRecord]:
-    """Newest first."""
+def list_runs(transaction: Transaction, limit: int | None = None) -> list[Run]:
+    """Return runs, newest first."""
     return _read(transaction, limit=limit)
 
 
-def list_open(transaction: Transaction) -> list[RunRecord]:
-    return _read(transaction, Run.state.in_(OPEN))
+def list_open(
+    transaction: Transaction, *conditions: ColumnElement[bool], with_jobs: bool = True
+) -> list[Run]:
+    return _read(transaction, db.Run.state.in_(OPEN), *conditions, with_jobs=with_jobs)
 
 
-def job_logs(transaction: Transaction, run: int) -> dict[int, str]:
-    rows = transaction.execute(select(Job.id, Job.log).filter_by(run_id=run))
-    return {job: log for job, log in rows}  # noqa: C416 (a result is no mapping)
+def start_times(transaction: Transaction, runs: Sequence[int]) -> dict[int, datetime]:
+    return dict(
+        map(tuple, in_batches(transaction, select(db.Run.id, db.Run.created_at), db.Run.id, runs))
+    )
 
 
-def _lock(transaction: Transaction, run: int) -> Run:
-    """Whoever changes a run and its jobs locks the run first."""
+def lock(transaction: Transaction, run: int) -> db.Run:
+    """Lock a run. Whoever changes a run or its jobs does that first."""
     return transaction.get_one(
-        Run, run, with_for_update={"key_share": True}, populate_existing=True
+        db.Run, run, with_for_update={"key_share": True}, populate_existing=True
     )
 
 
 def _read(
-    transaction: Transaction, *conditions: ColumnElement[bool], limit: int | None = None
-) -> list[RunRecord]:
-    query = select(Run, Project.name).join(Project).where(*conditions)
-    rows = transaction.execute(query.order_by(Run.id.desc()).limit(limit)).all()
-    jobs = defaultdict(list)
-    columns = (
-        Job.id,
-        Job.run_id,
-        Node.name,
-        Job.state,
-        Job.reason,
-        Job.rounds_done,
-        Job.rounds_total,
+    transaction: Transaction,
+    *conditions: ColumnElement[bool],
+    limit: int | None = None,
+    with_jobs: bool = True,
+    with_logs: bool = False,
+) -> list[Run]:
+    query = select(db.Run, db.Project.name).join(db.Project).where(*conditions)
+    rows = transaction.execute(query.order_by(db.Run.id.desc()).limit(limit)).all()
+    own = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state, db.Job.reason).join(db.Node)
+    own = own.add_columns(
+        db.Job.rounds_done, db.Job.rounds_total, *([db.Job.log] if with_logs else [])
     )
-    for batch in batches([run.id for run, _ in rows]):
-        found = select(*columns).join(Node).where(Job.run_id.in_(batch)).order_by(Node.name)
-        for job, run_id, node, state, reason, done, total in transaction.execute(found):
-            jobs[run_id].append(JobRecord(job, run_id, node, _state(state), reason, done, total))
-    return [_record(run, project, jobs[run.id]) for run, project in rows]
+    jobs, ids = defaultdict(list), [run.id for run, _ in rows if with_jobs]
+    for job, run, node, state, *rest in in_batches(
+        transaction, own.order_by(db.Node.name), db.Job.run_id, ids
+    ):
+        jobs[run].append(Job(job, run, node, _state(state), *rest))
+    return [
+        Run(
+            *(run.id, run.kind, _state(run.state), run.reason, project, run.request, run.local),
+            *(run.schedule, run.created_at, run.finished_at, tuple(jobs[run.id])),
+        )
+        for run, project in rows
+    ]
 
 
-def _record(run: Run, project: str, jobs: Sequence[JobRecord]) -> RunRecord:
-    request, unreadable = read_request(run.request)
-    if run.kind not in tuple(Kind):
-        unreadable = f'its stored kind "{run.kind}" is unknown'
-    return RunRecord(
-        id=run.id,
-        kind=Kind(run.kind) if run.kind in tuple(Kind) else Kind.MEASURE,
-        state=_state(run.state),
-        reason=run.reason or unreadable,
-        project=project,
-        request=request,
-        local=run.local,
-        schedule=run.schedule,
-        created_at=run.created_at,
-        finished_at=run.finished_at,
-        jobs=tuple(jobs),
-        unreadable=unreadable,
-    )
-
-
-def _state(stored: str) -> State:
-    """No coordinator takes up a state that it does not know, so such a row has ended."""
-    return State(stored) if stored in tuple(State) else State.FAILED
+def _state(stored: str) -> RunState:
+    """Read a state. No coordinator takes up one that it does not know, so such a row has ended."""
+    return RunState(stored) if stored in tuple(RunState) else RunState.FAILED

@@ -5,46 +5,44 @@ from datetime import datetime
 from sqlalchemy import Select, delete, select, update
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.records import ScheduleRecord
+from benchfleet.orchestrator.model.runs import Schedule
+from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction
-from benchfleet.orchestrator.store.models import Schedule
-from benchfleet.orchestrator.store.runs import read_request, stored_form
+
+_FIELDS = ("name", "cron", "timezone", "request", "next_at")
 
 
-def add(transaction: Transaction, schedule: ScheduleRecord) -> None:
-    if transaction.get(Schedule, schedule.name):
+def add(transaction: Transaction, schedule: Schedule) -> None:
+    if transaction.get(db.Schedule, schedule.name):
         raise BadInput(f'there is already a schedule "{schedule.name}": remove it first')
-    request = stored_form(schedule.request)
-    when = {"cron": schedule.cron, "timezone": schedule.timezone, "next_at": schedule.next_at}
-    transaction.add(Schedule(name=schedule.name, request=request, **when))
+    transaction.add(db.Schedule(**{name: getattr(schedule, name) for name in _FIELDS}))
 
 
-def get(transaction: Transaction, name: str) -> ScheduleRecord:
-    if not (found := _read(transaction, select(Schedule).filter_by(name=name))):
+def get(transaction: Transaction, name: str) -> Schedule:
+    if not (found := _read(transaction, select(db.Schedule).filter_by(name=name))):
         raise BadInput(f'there is no schedule "{name}" (see: benchfleet schedule list)')
     return found[0]
 
 
-def list_schedules(transaction: Transaction) -> list[ScheduleRecord]:
-    return _read(transaction, select(Schedule))
+def list_schedules(transaction: Transaction) -> list[Schedule]:
+    return _read(transaction, select(db.Schedule))
 
 
-def due(transaction: Transaction, moment: datetime) -> list[ScheduleRecord]:
-    return _read(transaction, select(Schedule).where(Schedule.next_at <= moment).with_for_update())
+def due(transaction: Transaction, time: datetime) -> list[Schedule]:
+    return _read(
+        transaction, select(db.Schedule).where(db.Schedule.next_at <= time).with_for_update()
+    )
 
 
-def set_next(transaction: Transaction, name: str, moment: datetime | None) -> None:
-    """None pauses it."""
-    transaction.execute(update(Schedule).filter_by(name=name).values(next_at=moment))
+def set_next(transaction: Transaction, name: str, time: datetime | None) -> None:
+    """Set when a schedule fires next. None pauses it."""
+    transaction.execute(update(db.Schedule).filter_by(name=name).values(next_at=time))
 
 
 def remove(transaction: Transaction, name: str) -> None:
-    transaction.execute(delete(Schedule).filter_by(name=name))
+    transaction.execute(delete(db.Schedule).filter_by(name=get(transaction, name).name))
 
 
-def _read(transaction: Transaction, query: Select[Schedule]) -> list[ScheduleRecord]:
-    found = []
-    for row in transaction.scalars(query.order_by(Schedule.name)):
-        request, fault = read_request(row.request)
-        found.append(ScheduleRecord(row.name, row.cron, row.timezone, request, row.next_at, fault))
-    return found
+def _read(transaction: Transaction, query: Select[db.Schedule]) -> list[Schedule]:
+    rows = transaction.scalars(query.order_by(db.Schedule.name))
+    return [Schedule(*(getattr(row, name) for name in _FIELDS)) for row in rows]

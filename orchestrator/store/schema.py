@@ -11,19 +11,19 @@ from filelock import FileLock
 from sqlalchemy import Connection, Engine, inspect, select, text
 
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.orchestrator.store.models import Lease
+from benchfleet.orchestrator.store.tables import Lease
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0001"  # The newest migration. Knowing it saves loading Alembic for every command.
+HEAD = "0002"  # The newest migration. Knowing it saves loading Alembic for every command.
 _MIGRATION_LOCK = 0x62656E6368  # A PostgreSQL advisory lock's number.
 
 _log = logging.getLogger(__name__)
 
 
 def ensure_schema(engine: Engine, *, upgrade: bool) -> None:
-    """An empty database is set up. An older one on PostgreSQL waits for `upgrade`."""
+    """Set up an empty database, or migrate an older one. PostgreSQL waits for `upgrade`."""
     with engine.connect() as connection:
         version = version_of(connection)
     if version == HEAD:
@@ -62,7 +62,7 @@ def version_of(connection: Connection) -> str | None:
 
 
 def _migrate_sqlite(engine: Engine) -> None:
-    """Several commands may find it empty or old; one migrates it, and the rest wait."""
+    """Migrate a file. If several commands find it empty or old, one does so while the rest wait."""
     with FileLock(f"{engine.url.database}.lock"), engine.connect() as connection:
         driver = connection.connection.driver_connection
         assert driver

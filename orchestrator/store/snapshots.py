@@ -5,7 +5,7 @@ from sqlalchemy import select, update
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.projects.archive import key_of
 from benchfleet.orchestrator.store.database import Transaction, insert_missing, now
-from benchfleet.orchestrator.store.models import Snapshot
+from benchfleet.orchestrator.store.tables import Snapshot
 
 
 def add(transaction: Transaction, archive: bytes) -> str:

@@ -12,7 +12,7 @@ from benchfleet.orchestrator.store.merge import Merged, merge
 
 
 def export(database: Database, file: Path) -> Merged:
-    """The file appears only once it is whole."""
+    """Write the whole database to a file, which appears only once it is whole."""
     if file.exists():
         raise BadInput(f"{file} exists already")
     try:
@@ -28,7 +28,7 @@ def export(database: Database, file: Path) -> Merged:
 
 
 def restore(database: Database, file: Path) -> Merged:
-    """All of it or nothing. An older one is upgraded in a copy, so the file stays as it is."""
+    """Add all of an export, or nothing. An older one is upgraded in a copy."""
     if not file.is_file():
         raise BadInput(f"there is no file {file}")
     if database.on_sqlite and _attended(database):

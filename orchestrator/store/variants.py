@@ -13,16 +13,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select, update
 
+from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.metrics import metric_named
 from benchfleet.agent.names import MAX_NAME
-from benchfleet.orchestrator.store.database import Transaction, batches
-from benchfleet.orchestrator.store.models import Case, Environment, Result, Series
-from benchfleet.orchestrator.store.series import (
-    CaseSpec,
-    new_names,
-    refresh_latest,
-    series_ids,
-    stored_cases,
-)
+from benchfleet.orchestrator.store import cases
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.database import Transaction, batches, in_batches
+from benchfleet.orchestrator.store.series import new_names
 
 _ONE_PIPELINE = timedelta(hours=6)  # Two results of a revision this close are no upgrade.
 _TURNS = 4  # A, B, A is an upgrade that was taken back; A, B, A, B is not.
@@ -41,7 +38,7 @@ def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
     """Move each variant that is in use beside another to a series of its own, and return those."""
     variants = {
         number: variant
-        for number, facts in transaction.execute(select(Environment.id, Environment.facts))
+        for number, facts in transaction.execute(select(db.Environment.id, db.Environment.facts))
         if (variant := _variant(facts))
     }
     if len(set(variants.values())) < 2:
@@ -49,18 +46,18 @@ def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
     made: list[int] = []
     for number in _mixed(transaction, series, variants):
         own: tuple[Any, ...] = (
-            Result.id,
-            Result.environment_id,
-            Result.revision_id,
-            Result.measured_at,
+            db.Result.id,
+            db.Result.environment_id,
+            db.Result.revision_id,
+            db.Result.measured_at,
         )
-        own += (Result.in_history, Result.value)
+        own += (db.Result.in_history, db.Result.value)
         rows = transaction.execute(
-            select(*own).filter_by(series_id=number).order_by(Result.measured_at, Result.id)
+            select(*own).filter_by(series_id=number).order_by(db.Result.measured_at, db.Result.id)
         )
         points = [_Point(row.id, variants.get(row.environment_id, ""), *row[2:]) for row in rows]
-        if moved := _separate_one(transaction, transaction.get_one(Series, number), points):
-            refresh_latest(transaction, [number, *moved])
+        if moved := _separate_one(transaction, transaction.get_one(db.Series, number), points):
+            cases.refresh_latest(transaction, [number, *moved])
             made += moved
     return made
 
@@ -78,34 +75,45 @@ def _mixed(
     transaction: Transaction, series: Sequence[int], variants: Mapping[int, str]
 ) -> list[int]:
     """Return the series that have results of more than one variant."""
-    found = defaultdict(set)
-    pairs = select(Result.series_id, Result.environment_id).distinct()
-    pairs = pairs.join(Series, Result.series_id == Series.id).join(Case).where(Case.op.is_(None))
-    for batch in batches(series):
-        for number, environment in transaction.execute(pairs.where(Series.id.in_(batch))):
-            if environment and environment in variants:
-                found[number].add(variants[environment])
+    found = defaultdict[int, set[str]](set)
+    pairs = select(db.Result.series_id, db.Result.environment_id).distinct()
+    pairs = (
+        pairs.join(db.Series, db.Result.series_id == db.Series.id)
+        .join(db.Case)
+        .where(db.Case.op.is_(None))
+    )
+    for number, environment in in_batches(transaction, pairs, db.Series.id, series):
+        found[number].update([variants[environment]] if environment in variants else [])
     return [number for number, own in found.items() if len(own) > 1]
 
 
-def _separate_one(transaction: Transaction, series: Series, points: Sequence[_Point]) -> list[int]:
-    case, kept, made = transaction.get_one(Case, series.case_id), list[str](), []
+def _separate_one(
+    transaction: Transaction, series: db.Series, points: Sequence[_Point]
+) -> list[int]:
+    case, kept, made = transaction.get_one(db.Case, series.case_id), list[str](), []
     where = series.node_id, series.cpu_id, series.device_id
-    renamed = new_names(transaction, case.project_id)
+    project, own = (
+        transaction.get_one(db.Project, case.project_id),
+        transaction.get_one(db.Metric, series.metric_id),
+    )
+    metric, renamed = (
+        metric_named(own.name, own.unit, own.better),
+        new_names(transaction, project.name),
+    )
     for variant in _by_claim(points):
         name = f"{case.name[: MAX_NAME - len(variant) - 1]}/{variant}"
         name = renamed.get(name, name)
-        existing = select(Series.id).join(Case).where(Series.node_id == series.node_id)
-        existing = existing.where(Case.project_id == case.project_id, Case.name == name)
+        existing = select(db.Series.id).join(db.Case).where(db.Series.node_id == series.node_id)
+        existing = existing.where(db.Case.project_id == case.project_id, db.Case.name == name)
         beside = any(_side_by_side(points, variant, other) for other in kept)
         if name == case.name or not (kept and (beside or transaction.scalar(existing))):
             kept.append(variant)
             continue
-        spec = CaseSpec(name, case.suite, case.params, case.unit, case.better)
-        own_case = stored_cases(transaction, case.project_id, [spec])[name].id
-        made.append(series_ids(transaction, [own_case], *where)[own_case])
+        entry = Entry(name, metric=metric, suite=case.suite, params=case.params)
+        stored = cases.stored_metrics(transaction, project, [entry])[cases.key_of(entry)]
+        made.append(cases.series_ids(transaction, [stored], where)[stored.id])
         for batch in batches([point.result for point in points if point.variant == variant]):
-            moved = update(Result).where(Result.id.in_(batch)).values(series_id=made[-1])
+            moved = update(db.Result).where(db.Result.id.in_(batch)).values(series_id=made[-1])
             transaction.execute(moved.execution_options(synchronize_session=False))
     return made
 

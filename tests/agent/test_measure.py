@@ -7,7 +7,7 @@ from itertools import pairwise
 import psutil
 import pytest
 
-from benchfleet.agent.measure.bench import Bench, _note, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, _note, describe
 from benchfleet.agent.measure.messages import RoundRequest, Status
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
@@ -106,7 +106,7 @@ def test_results_note_an_unused_matrix_unit_and_too_many_threads():
 @pytest.mark.parametrize("op", ["gemm", "blas"])
 def test_each_measuring_thread_has_a_cpu_of_its_own(op):
     node = NodeSettings()
-    with Bench(node, describe(node)) as bench:
+    with KernelRunner(node, describe(node)) as bench:
         placement = bench.prepare(catalog.parse(f"matmul/{op}/f32/256x256x256/threads=all"))
         threads = bench.workers[-1].family()[0].threads()
         masks = [psutil.Process(thread.id).cpu_affinity() for thread in threads]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchfleet.agent.measure.bench import Bench, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
@@ -71,7 +71,7 @@ def each(setups):
 
 def measure(setup, names):
     node, machine, target = setup
-    with Bench(node, machine) as bench:
+    with KernelRunner(node, machine) as bench:
         cases = [catalog.parse(name).with_settings(isa=target.level.name) for name in names]
         outcomes = [bench.measure(case, timeout=900) for case in cases]
     assert [(done.case, done.reason) for done in outcomes if done.status != Status.OK] == []

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from benchfleet.agent.measure.bench import describe
+from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
 from benchfleet.agent.projects.kinds.google_benchmark import GoogleBenchmark

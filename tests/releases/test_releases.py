@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.store.database import Database
 from support import in_process
-from support.simulation import SimulatedCluster, SimulatedNode, finish, steps
+from support.simulation import SimulatedCluster, SimulatedNode, coordinator_of, finish, steps
 
 RELEASES = sorted(Path(__file__).parent.glob("*.db"))
 
@@ -33,7 +32,7 @@ def assert_whole(file, url):
         assert_within(old, json.loads(new))
     with Database(url) as database:
         steps(
-            coordinator := Coordinator(
+            coordinator := coordinator_of(
                 database, SimulatedCluster(a=SimulatedNode(labels={"rack": "a"}))
             ),
             2,

@@ -11,11 +11,13 @@ from hashlib import sha1
 
 from sqlalchemy import insert, text, update
 
+from benchfleet.agent.formats.entry import Entry
 from benchfleet.kernels import catalog
-from benchfleet.orchestrator.history import detection
-from benchfleet.orchestrator.records import BUILT_IN, Request
-from benchfleet.orchestrator.store import histories, leases, models, nodes, runs, series
-from support.simulation import AVX2, AVX512, NEON, machine
+from benchfleet.orchestrator.jobs import KernelRun
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.store import leases, nodes, runs, series, tables
+from benchfleet.orchestrator.store.cases import refresh_latest, series_ids, stored_metrics
+from support.simulation import AVX2, AVX512, NEON, lab_of, machine
 
 SLOWED, WORN = "unary/sigmoid/f32/3840", "bandwidth/read/256MiB"
 AWKWARD = ["<b>x</b>", "*x*", "a|b", "=1+1", ":red[é] $x$ & 100%"]
@@ -80,20 +82,20 @@ def make_fleet(database, count=50, days=365, cases=12, a_day=1):
     ]
     with database.writing() as transaction:
         project, times = _add_runs(transaction, total, a_day)
-        specs = [series.CaseSpec(str(it), it.suite, it.params) for it in parsed]
-        stored = series.stored_cases(transaction, project, specs)
+        entries = [Entry(str(case), suite=case.suite, params=case.params) for case in parsed]
+        metrics = stored_metrics(transaction, transaction.get_one(tables.Project, project), entries)
+        stored = {key[0]: metric for key, metric in metrics.items()}
         levels = []
         for at, name in enumerate(names):
             kind, worn = KINDS[at % len(KINDS)], at == 1
-            old, new = (
+            (_, old), (cpu, new) = (
                 nodes.register(transaction, name, machine(*kind[:3], microcode=version))
                 for version in ("0x1", "0x2" if worn else "0x1")
             )
             nodes.join_fleet(transaction, name, {"rack": "abc"[at % 3]}, allow_projects=True)
-            _add_jobs(transaction, times, old, new)
-            ids = series.series_ids(
-                transaction, [it.id for it in stored.values()], new.node, new.cpu
-            )
+            node = nodes.get(transaction, name).id
+            _add_jobs(transaction, times, node, old, new)
+            ids = series_ids(transaction, list(stored.values()), (node, cpu, None))
             for case in parsed:
                 threads = kind[2] if case.settings.threads == "all" else case.settings.threads
                 work, own = catalog.cost(case, threads).work, ids[stored[str(case)].id]
@@ -104,43 +106,43 @@ def make_fleet(database, count=50, days=365, cases=12, a_day=1):
                     else (0, 1)
                 )
                 step = (2 * total // 3, 1.15) if str(case) == SLOWED else step
-                row = (own, 1000 + 37 * own, threads, old.environment, new.environment, step[0])
+                row = (own, 1000 + 37 * own, threads, old, new, step[0])
                 row += (edge * _seconds(case, kind, threads), step[1])
                 rates = map(work.get, ("bytes/s", "elements/s", "flop/s"))
                 levels.append(dict(zip(_LEVELS, (*row, *rates), strict=True)))
         _add_results(transaction, levels, total)
         nodes.mark_offline(transaction, names[-1:])
         leases.take(transaction, leases.FLEET, "made up", 86_400)
-        planted = [it.id for it in histories.list_series(transaction, [SLOWED, WORN])]
-    detection.detect(database, planted)
+        planted = [own.series for own in series.find(transaction, [SLOWED, WORN])]
+    lab_of(database).detection.in_series(planted)
     return names
 
 
 def _add_runs(transaction, total, a_day):
     project, now = runs.project_id(transaction, BUILT_IN), datetime.now(UTC)
-    transaction.execute(update(models.Project).values(web_address="https://example.invalid/lab"))
+    transaction.execute(update(tables.Project).values(web_address="https://example.invalid/lab"))
     times = [now - timedelta(days=(total - at) / a_day) for at in range(total)]
     revisions = [
         {"name": sha1(b"%d" % at).hexdigest(), "position": at + 1, "first_measured_at": time}
         for at, time in enumerate(times)
     ]
-    transaction.execute(insert(models.Revision).values(project_id=project), revisions)
-    common = {"kind": "measure", "state": "done", "request": runs.stored_form(Request())}
+    transaction.execute(insert(tables.Revision).values(project_id=project), revisions)
+    common = {"kind": "measure", "state": "done", "request": KernelRun().submission().request}
     transaction.execute(
-        insert(models.Run).values(project_id=project, schedule="nightly", **common),
+        insert(tables.Run).values(project_id=project, schedule="nightly", **common),
         [{"created_at": time, "revision_id": at} for at, time in enumerate(times, 1)],
     )
     return project, times
 
 
-def _add_jobs(transaction, times, old, new):
-    common = {"node_id": new.node, "state": "done", "rounds_done": 1, "rounds_total": 1}
+def _add_jobs(transaction, times, node, old, new):
+    common = {"node_id": node, "state": "done", "rounds_done": 1, "rounds_total": 1}
     jobs = [
         {"run_id": at, "served_at": time, "log": "round 1: made up\n", **common}
-        | {"environment_id": (new if at > len(times) // 2 else old).environment}
+        | {"environment_id": new if at > len(times) // 2 else old}
         for at, time in enumerate(times, 1)
     ]
-    transaction.execute(insert(models.Job.__table__), jobs)
+    transaction.execute(insert(tables.Job.__table__), jobs)
 
 
 def _add_results(transaction, levels, total):
@@ -150,7 +152,7 @@ def _add_results(transaction, levels, total):
     transaction.execute(text(_RESULTS), {"half": total // 2})
     transaction.execute(text("DROP TABLE levels"))
     transaction.execute(text("ANALYZE"))
-    series.refresh_latest(transaction, [it["series"] for it in levels])
+    refresh_latest(transaction, [it["series"] for it in levels])
     noise = """'{"load": 0.01, "steal": 0, "jitter": 0.012}'"""
     transaction.execute(
         text(

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from benchfleet.agent.formats.entry import Entry, KnownCpu, Origin
-from benchfleet.orchestrator.records import Request
-from benchfleet.orchestrator.store import imports
+from benchfleet.orchestrator.jobs.file_import import FileImport
+from benchfleet.orchestrator.model.options import ImportOptions
+from benchfleet.orchestrator.store import imports, runs
 from support.simulation import AVX2, AVX512
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -38,5 +39,10 @@ def entries(case, node, values, first=0, cpu=PLAIN, environment=lambda day: {}, 
 
 def store(database, *groups):
     with database.writing() as transaction:
-        every, request = itertools.chain(*groups), Request(file="made up")
-        return imports.store(transaction, every, str(next(_numbers)), request)
+        importing = imports.Import(transaction, str(next(_numbers)), ImportOptions())
+        done = importing.store(itertools.chain(*groups), may_replace=False)
+        if done.run:
+            runs.set_request(
+                transaction, done.run, FileImport(file="made up", project="demo").submission()
+            )
+        return done

@@ -10,7 +10,6 @@ from unittest import mock
 
 from benchfleet.orchestrator.cli.main import main
 from benchfleet.orchestrator.fleet import embedded
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from support.simulation import SimulatedCluster
 
 
@@ -28,12 +27,12 @@ class RealNode:
 
 
 def benchfleet(*arguments, status=0):
-    def start(database, run, node, cleanup):
-        return Coordinator(database, SimulatedCluster(**{node.name: RealNode(node)}), only_run=run)
+    def start(node, cleanup):
+        return SimulatedCluster(**{node.name: RealNode(node)})
 
     out, errors = io.StringIO(), io.StringIO()
     with (
-        mock.patch.object(embedded, "_start", start),
+        mock.patch.object(embedded, "start_cluster", start),
         mock.patch.object(sys, "argv", ["benchfleet", *map(str, arguments)]),
         mock.patch("signal.signal"),
         mock.patch("logging.Logger.addHandler"),

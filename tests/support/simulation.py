@@ -7,9 +7,13 @@ from dataclasses import dataclass, field
 
 from benchfleet.agent import tasks
 from benchfleet.agent.machine.model import Core, CoreType, Cpu, Machine
-from benchfleet.agent.measure.messages import Noise, Outcome, RoundReport, Status
+from benchfleet.agent.measure.messages import Measurement, Noise, Reading, RoundReport, Status
+from benchfleet.agent.metrics import TIME
 from benchfleet.kernels import catalog
+from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet.cluster import Lost
+from benchfleet.orchestrator.fleet.coordinator import Coordinator
+from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.store import runs
 
 AVX2 = ("sse4.2", "avx", "avx2", "fma", "f16c")
@@ -38,16 +42,19 @@ class SimulatedNode:
     def answer(self, task, *arguments):
         if task is tasks.introduce:
             return tasks.Introduction(self.machine, self.labels)
-        self.asked.append(arguments[0].cases)
-        outcomes = tuple(map(self._outcome, arguments[0].cases))
-        return RoundReport(self.machine, outcomes, self.noise, 0.1, time.time())
+        _, request = arguments
+        self.asked.append(request.cases)
+        measured = tuple(map(self._measurement, request.cases))
+        return RoundReport(measured, self.machine, self.noise, 0.1, time.time())
 
-    def _outcome(self, name):
+    def _measurement(self, name):
         if name in self.statuses:
-            return Outcome(name, self.statuses[name], "so it goes")
+            return Measurement(name, [Reading(TIME)], self.statuses[name], "so it goes")
         seconds = self.seconds * (1 + self.scatter * random.Random(len(self.asked)).gauss(0, 1))
         work = catalog.cost(catalog.parse(name), 1).work
-        return Outcome(name, Status.OK, None, (seconds * 1.5, seconds), work, 1)
+        return Measurement(
+            name, [Reading(TIME, [(seconds * 1.5, seconds)])], Status.OK, None, work, 1
+        )
 
 
 class SimulatedCluster:
@@ -62,7 +69,7 @@ class SimulatedCluster:
         self._members[f"member {next(self._numbers)}"] = name
 
     def leave(self, name):
-        self._members = {member: it for member, it in self._members.items() if it != name}
+        self._members = {member: own for member, own in self._members.items() if own != name}
 
     def members(self):
         return dict(self._members)
@@ -76,7 +83,7 @@ class SimulatedCluster:
         ended = {}
         for ticket, (member, task, arguments) in list(self._running.items()):
             node = self.nodes.get(self._members.get(member))
-            if not (node and node.held and task is tasks.measure):
+            if not (node and node.held and task is tasks.do_round):
                 ended[ticket] = node.answer(task, *arguments) if node else Lost("it left")
                 del self._running[ticket]
         return ended
@@ -85,9 +92,20 @@ class SimulatedCluster:
         self.cancelled.append(self._running.pop(ticket, None))
 
 
+def coordinator_of(database, cluster, **options):
+    return Coordinator(database, cluster, jobs.load, **options)
+
+
+def lab_of(database):
+    """Return the services on a database that is open already."""
+    lab = Lab()
+    lab._database = database
+    return lab
+
+
 def submit(database, request, **options):
     with database.writing() as transaction:
-        return runs.submit(transaction, request, **options)
+        return runs.submit(transaction, request.submission(), **options)
 
 
 def read(database, query, *arguments, **options):
@@ -97,7 +115,7 @@ def read(database, query, *arguments, **options):
 
 def steps(coordinator, count):
     for _ in range(count):
-        coordinator.roster.look(now=True)
+        coordinator.membership.update(now=True)
         coordinator.step()
 
 

@@ -8,7 +8,7 @@ from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import PythonSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
 from benchfleet.agent.projects.kinds.runner import Found
-from benchfleet.agent.projects.messages import Listed
+from benchfleet.agent.projects.messages import SuiteCase
 
 _ALIKE = re.compile(r"bench|time_")  # As other tools name their benchmarks.
 
@@ -17,7 +17,7 @@ class Functions(Interpreted[PythonSuite]):
     def program(self) -> list[str]:
         return ["functions", self.tree.recipe.checkout]
 
-    def cases(self) -> list[Listed]:
+    def cases(self) -> list[SuiteCase]:
         top = self.tree.folder / self.suite.path
         every = [top] if top.is_file() else sorted(top.rglob("*.py"))
         every = [file for file in every if "site-packages" not in file.relative_to(top).parts]
@@ -47,7 +47,7 @@ class Functions(Interpreted[PythonSuite]):
                 unlisted += self._passed_over(file, stem(file), timed)
         return [*self.named(found), *unlisted]
 
-    def _passed_over(self, file: Path, stem: str, timed: set[str]) -> list[Listed]:
+    def _passed_over(self, file: Path, stem: str, timed: set[str]) -> list[SuiteCase]:
         """Return the functions of a file that look like benchmarks, and are not timed."""
         found, among_benchmarks = [], "bench" in str(file.relative_to(self.tree.folder)).lower()
         for function in self.sources.module(file).definitions():

@@ -12,14 +12,16 @@ from pathlib import Path
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import google_benchmark, read
 from benchfleet.agent.formats.entry import Entry
-from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import Metric
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
 from benchfleet.agent.projects.kinds.runner import Found, Runner
-from benchfleet.agent.projects.messages import Listed, Observations
+from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import NativeSources
 from benchfleet.agent.projects.tree import Tree, run
 
+# Short processes were less noisy than long ones for the same total time.
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
 _REAL_TIME = re.compile(r"/(real_time|manual_time|process_time|threads:(?!1$)\d+)(/|$)")
 # A filter is a POSIX extended expression, where a backslash before ] or } is an error.
@@ -40,7 +42,7 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
     def _sources(self) -> NativeSources:
         return NativeSources(self.tree.folder)
 
-    def cases(self) -> list[Listed]:
+    def cases(self) -> list[SuiteCase]:
         folder, found, unlisted = self.tree.folder, [], []
         matched = [Path(self._glob)] if self._glob.startswith("/") else folder.glob(self._glob)
         binaries = sorted(file for file in matched if file.is_file() and os.access(file, os.X_OK))
@@ -90,15 +92,15 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
         with self._output.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
             return [line for line in file.read(_MAX_LIST_BYTES).split("\n") if line]
 
-    def prepare(self, case: Listed) -> None:
+    def prepare(self, case: SuiteCase) -> None:
         if case.name not in self._repetitions:
             fit = _PROCESS_SECONDS / max(min(self._run(case, 1)), _SECONDS)
             self._repetitions[case.name] = max(1, min(int(fit), _REPETITIONS))
 
-    def sample(self, case: Listed) -> list[float]:
+    def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         return self._run(case, self._repetitions[case.name])
 
-    def _run(self, case: Listed, repetitions: int) -> list[float]:
+    def _run(self, case: SuiteCase, repetitions: int) -> list[float]:
         path, name, *place = json.loads(case.address)
         real = bool(_REAL_TIME.search(name))
         options = {
@@ -115,7 +117,7 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
         by_real_time = self._result("real_time", name, *place)
         timed = by_real_time if real else self._result("cpu_time", name, *place)
         samples = _samples(timed)
-        self.observations = Observations(
+        self.observed = Measurement(
             first_call=samples[0],
             until_first_call=samples[0],
             real_time=None if real else min(_samples(by_real_time)),

@@ -7,7 +7,7 @@ from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import PytestSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
 from benchfleet.agent.projects.kinds.runner import Found
-from benchfleet.agent.projects.messages import Listed
+from benchfleet.agent.projects.messages import SuiteCase
 
 
 class PytestTests(Interpreted[PytestSuite]):
@@ -16,7 +16,7 @@ class PytestTests(Interpreted[PytestSuite]):
         targets = files or [self.suite.path]
         return ["pytest_tests", self.tree.recipe.checkout, *self.suite.args, "--", *targets]
 
-    def cases(self) -> list[Listed]:
+    def cases(self) -> list[SuiteCase]:
         reply = self.worker.ask("list", self.timeout)
         found = [
             Found("", name, address, self.sources.fingerprints(file, function))
@@ -37,7 +37,7 @@ class PytestTests(Interpreted[PytestSuite]):
             raise Refused(Status.FAILED, f'no test in "{self.suite.path}" takes `benchmark`{hints}')
         return [*self.named(found), *broken, *only_marked, *passed_over]
 
-    def _passed_over(self, reply: dict[str, Any]) -> list[Listed]:
+    def _passed_over(self, reply: dict[str, Any]) -> list[SuiteCase]:
         """Return the tests in the source that take `benchmark`, and that pytest did not collect."""
         collected = set(map(tuple, reply["collected"]))
         uncollected = {part["file"]: part for part in reply["uncollected"]}

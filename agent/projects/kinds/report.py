@@ -10,13 +10,14 @@ from benchfleet.agent.formats import read
 from benchfleet.agent.formats.entry import Entry, Origin, Remark
 from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.formats.units import conversion
-from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import Metric
 from benchfleet.agent.names import told_apart
 from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import ReportSuite
 from benchfleet.agent.projects.kinds.runner import Runner
-from benchfleet.agent.projects.messages import Listed, Observations
+from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.tree import run
 
 
@@ -55,28 +56,27 @@ class Report(Runner[ReportSuite]):
         ]
         return dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
 
-    def cases(self) -> list[Listed]:
+    def cases(self) -> list[SuiteCase]:
         suite, sources = self.suite.name, benchmark_files(self.tree, self.suite.command)
         return [
             self.skipped(name, entry.reason or entry.status)
             if entry.status == Status.SKIPPED
-            else Listed(f"{suite}/{name}", suite, name, entry.unit, entry.better, sources=sources)
+            else SuiteCase(f"{suite}/{name}", suite, name, (entry.metric,), sources=sources)
             for name, entry in self._entries().items()
         ]
 
-    def begin_pass(self, cases: Sequence[Listed], seed: int) -> None:
+    def begin_pass(self, cases: Sequence[SuiteCase], seed: int) -> None:
         self._last = None
 
-    def sample(self, case: Listed) -> list[float]:
+    def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         entry = self._entries().get(case.address)
         if entry is None:
             raise Refused(Status.FAILED, "the report no longer has it")
         if entry.value is None:
             raise Refused(entry.status, entry.reason or entry.status)
-        if (factor := conversion(entry.unit, case.unit)) is None:
-            raise Refused(
-                Status.FAILED, f"it is in {entry.unit} here, and in {case.unit} elsewhere"
-            )
+        if (factor := conversion(entry.metric.unit, metric.unit)) is None:
+            units = f"{entry.metric.unit} here, and in {metric.unit} elsewhere"
+            raise Refused(Status.FAILED, f"it is in {units}")
         converted = replace(entry, value=entry.value * factor)
-        self.observations = Observations(work=converted.work, counters=entry.counters or {})
+        self.observed = Measurement(work=converted.work, counters=entry.counters or {})
         return [entry.value * factor]

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.placement import place
 from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.metrics import TIME, Metric
 from benchfleet.agent.projects.config import Suite
-from benchfleet.agent.projects.messages import Listed, Observations
+from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.tree import Tree
 from benchfleet.kernels.case import Settings
 
@@ -26,9 +27,10 @@ class Found(NamedTuple):
 
 
 class Runner(ABC, Generic[S]):
-    """One suite of one revision. Its methods raise `Refused`."""
+    """Lists and samples one suite of one revision. Its methods raise `Refused`."""
 
     turns = 1  # How often two sides can alternate within one pair of processes.
+    metrics: tuple[Metric, ...] = (TIME,)  # Those that it can measure.
     together = False  # One process measures all its cases.
 
     def __init__(self, tree: Tree, suite: S) -> None:
@@ -36,20 +38,20 @@ class Runner(ABC, Generic[S]):
         self.timeout = suite.timeout or tree.recipe.case_timeout
         pinned = suite.threads != "all"
         self.cpus = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
-        self.observations = Observations()  # Of the case that was sampled last.
+        self.observed = Measurement()  # All but the samples, of the case that was sampled last.
         self._worker: Worker | None = None
 
     @abstractmethod
-    def cases(self) -> list[Listed]: ...
+    def cases(self) -> list[SuiteCase]: ...
 
     @abstractmethod
-    def sample(self, case: Listed) -> list[float]:
-        """One turn's samples."""
+    def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
+        """Return one turn's samples of a metric."""
 
-    def begin_pass(self, cases: Sequence[Listed], seed: int) -> None:
-        """What is sampled from here on must come from a fresh process."""
+    def begin_pass(self, cases: Sequence[SuiteCase], seed: int) -> None:
+        """Make sure that what is sampled from here on comes from a fresh process."""
 
-    def prepare(self, case: Listed) -> None:
+    def prepare(self, case: SuiteCase) -> None:
         pass
 
     def release(self) -> None:
@@ -71,24 +73,27 @@ class Runner(ABC, Generic[S]):
             worker.close()
         return worker.log if worker else ""
 
-    def unlisted(self, part: str, error: Refused, output: str = "") -> Listed:
+    def unlisted(self, part: str, error: Refused, output: str = "") -> SuiteCase:
         """Return a part of the suite that could not be listed. Its worker is closed."""
         output = output or self.close()
         name, suite = self._full_name(part), self.suite.name
-        return Listed(name, suite, status=error.status, reason=str(error), output=output)
+        return SuiteCase(name, suite, status=error.status, reason=str(error), output=output)
 
-    def skipped(self, part: str, reason: str) -> Listed:
+    def skipped(self, part: str, reason: str) -> SuiteCase:
         """Return a part of the suite that looks like a benchmark, and is not timed."""
-        return Listed(self._full_name(part), self.suite.name, status=Status.SKIPPED, reason=reason)
+        return SuiteCase(
+            self._full_name(part), self.suite.name, status=Status.SKIPPED, reason=reason
+        )
 
-    def named(self, found: Sequence[Found]) -> list[Listed]:
+    def named(self, found: Sequence[Found]) -> list[SuiteCase]:
         """Give cases their full names. A file is part of one only where two files share a name."""
         files = Counter(name for _, name in {(case.file, case.name) for case in found})
         return [
-            Listed(
+            SuiteCase(
                 self._full_name(f"{case.file}/{case.name}" if files[case.name] > 1 else case.name),
                 self.suite.name,
                 case.address,
+                self.metrics,
                 sources=case.sources,
             )
             for case in found

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchfleet.agent.measure.bench import Bench, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
@@ -99,19 +99,19 @@ def test_another_card_starts_a_series_and_another_driver_does_not(database):
 
 def test_without_the_extra_a_case_is_skipped_with_the_reason():
     lacking = replace(describe(NodeSettings()), adapters=(), no_adapters="wgpu is not installed")
-    with Bench(NodeSettings(), lacking) as bench:
+    with KernelRunner(NodeSettings(), lacking) as bench:
         outcome = bench.measure(catalog.parse(f"{COPY}/device=gpu"), 60)
     assert (outcome.status, outcome.reason) == ("skipped", "wgpu is not installed")
 
 
 def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
     case = catalog.parse(f"{COPY}/device=software")
-    with Bench(NodeSettings(), describe(NodeSettings())) as bench:
+    with KernelRunner(NodeSettings(), describe(NodeSettings())) as bench:
         with monkeypatch.context() as patch:
 
             def dying(timeout):
                 os.kill(bench.workers[-1].family()[0].pid, signal.SIGABRT)
-                return Bench.sample(bench, timeout)
+                return KernelRunner.sample(bench, timeout)
 
             patch.setattr(bench, "sample", dying)
             assert bench.measure(case, 60).status == "failed"

@@ -1,0 +1,194 @@
+"""Times built-in cases on one node, starting workers as the cases need them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.machine.linux import Linux
+from benchfleet.agent.machine.model import Cpu, Machine
+from benchfleet.agent.machine.probe import probe
+from benchfleet.agent.measure.gpus import with_adapters
+from benchfleet.agent.measure.messages import KernelRound, Measurement, Reading, Status
+from benchfleet.agent.measure.placement import Placement, place, threads_of, usable_cores
+from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.metrics import TIME
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.workers import built_in
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import Case, format_bytes
+from benchfleet.kernels.gpu.names import adapters_in
+from benchfleet.kernels.matmul.cases import LIBRARIES
+from benchfleet.kernels.vector.target import Target, Unsupported
+
+# Many short samples: some will have met no interference. docs/measuring.md has the method.
+SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 25, 0.001, 0.06
+_MEMORY_RESERVE = 512 << 20  # Left free for Ray and the system.
+# Generous limits, which only a hung worker reaches: seconds to probe, and to compile a case.
+_PROBE_SECONDS, _SLOW_CASE, _HANGS_IN_A_ROUND = 120, 10, 5
+_SLOWEST_RATE = 2e7  # Bytes or operations a second; a worker slower than this has hung.
+_THREAD_VARIABLES = (
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+)
+# All else is withheld: secrets, and Ray's own settings such as OMP_NUM_THREADS.
+_INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_")
+_INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "MESA_", "XDG_RUNTIME_DIR")
+
+
+def start_worker(
+    node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
+) -> Worker:
+    kept = (*_INHERITED, *_INHERITED_BY_DRIVERS)
+    inherited = {name: value for name, value in os.environ.items() if name.startswith(kept)}
+    environment = {**inherited, "HOME": node.home, **(variables or {})}
+    return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
+
+
+def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the facts that matter to results in which benchfleet's own kernels had no part."""
+    ours = ("python", "kernels", "software adapter", *built_in.LIBRARIES)
+    return {name: fact for name, fact in environment.items() if name not in ours}
+
+
+def describe(node: NodeSettings, *, fresh_gpus: bool = False) -> Machine:
+    try:
+        with closing(start_worker(node)) as worker:
+            machine = probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
+            return with_adapters(machine, node, worker, fresh=fresh_gpus)
+    except (Refused, OSError) as error:
+        raise BenchfleetError(f"cannot start a worker with {node.python}: {error}") from None
+
+
+@dataclass(frozen=True, order=True)
+class WorkerSettings:
+    """What is set for a whole worker process. A case with other settings needs another worker."""
+
+    isa: str
+    library_threads: str  # Libraries' idle threads spin, so they stay out of other cases' way.
+    library: str
+    device: str = ""
+
+    @classmethod
+    def of(cls, case: Case) -> "WorkerSettings":
+        if case.on_device:
+            return cls("", "", case.op if case.op in LIBRARIES else "", case.settings.device)
+        settings, shared = case.settings, case.op == "blas" and case.settings.threads == 1
+        if case.op not in LIBRARIES or shared:
+            return cls(settings.isa or "", "", "")
+        return cls(settings.isa or "", f"{settings.threads} {settings.core}", case.op)
+
+
+class KernelRunner:
+    def __init__(self, node: NodeSettings, machine: Machine) -> None:
+        self._node, self._machine = node, machine
+        self._settings: WorkerSettings | None = None
+        self._prepared = False
+        self._counters: Mapping[str, float] = {}
+        self.workers: list[Worker] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.retire()
+
+    def retire(self) -> str:
+        """End the present worker, and return the end of its output."""
+        self._settings, self._prepared = None, False
+        if not self.workers:
+            return ""
+        self.workers[-1].close()
+        return self.workers[-1].log
+
+    def release(self, timeout: float = 180) -> None:
+        if self._prepared:
+            self._prepared = False
+            self.workers[-1].ask("release", timeout)
+
+    def measure(self, case: Case, timeout: float) -> Measurement:
+        try:
+            self.prepare(case, timeout)
+            samples = self.sample(_allowance(case, timeout))
+            self.release(timeout)
+        except Unsupported as error:
+            return Measurement(str(case), [Reading(TIME)], Status.SKIPPED, str(error))
+        except Refused as error:
+            if error.status.broken:
+                self.retire()  # Nothing that it measures afterwards could be trusted.
+            return Measurement(str(case), [Reading(TIME)], error.status, str(error))
+        return replace(self.observe(case), readings=[Reading(TIME, [samples])])
+
+    def observe(self, case: Case) -> Measurement:
+        """Return all that is known of the case last prepared, apart from its samples."""
+        threads = threads_of(self._machine, case)
+        note = _note(case, self._machine, threads) if threads else None
+        work = catalog.cost(case, threads or 1).work
+        return Measurement(str(case), (), Status.OK, note, work, threads, self._counters)
+
+    def prepare(self, case: Case, timeout: float = 180) -> Placement:
+        self.release(timeout)
+        if case.on_device and self._machine.no_adapters:
+            raise Unsupported(self._machine.no_adapters)
+        adapters_in(case.settings.device, self._machine.adapters)  # Refuses one that it lacks.
+        cpu = self._machine.cpu
+        target = Target.choose(cpu.arch, cpu.features, case.settings.isa)
+        placement = place(self._machine, case.settings)
+        threads = len(placement.cpus)
+        _require_memory(catalog.cost(case, threads).memory)
+        if (settings := WorkerSettings.of(case)) != self._settings:
+            self.retire()
+            compiled = Path(self._node.cache, "kernels", self._machine.environment["kernels"])
+            variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
+            variables |= dict.fromkeys(_THREAD_VARIABLES, str(threads if settings.library else 1))
+            self.workers.append(start_worker(self._node, variables, placement.cpus))
+            self._settings = settings
+        allowance = _allowance(case, timeout)
+        reply = self.workers[-1].ask(
+            "prepare", allowance, case=str(case), placement=asdict(placement)
+        )
+        self._prepared, self._counters = True, reply["counters"]
+        return placement
+
+    def sample(self, timeout: float = 180, count: int = SAMPLES) -> tuple[float, ...]:
+        """Return samples of the case last prepared, in seconds per call."""
+        how = {"count": count, "seconds": SAMPLE_SECONDS, "budget": CASE_SECONDS}
+        return tuple(self.workers[-1].ask("sample", timeout, **how)["samples"])
+
+
+def longest_round(request: KernelRound) -> float:
+    """Return the seconds after which a round is stuck: enough for several cases to hang."""
+    allowances = sorted(_allowance(catalog.parse(name), request.timeout) for name in request.cases)
+    return _PROBE_SECONDS + sum(allowances[-_HANGS_IN_A_ROUND:]) + len(allowances) * _SLOW_CASE
+
+
+def _allowance(case: Case, timeout: float) -> float:
+    return timeout + max(catalog.cost(case, 1).work.values()) / _SLOWEST_RATE
+
+
+def _require_memory(needed: int) -> None:
+    free = min(psutil.virtual_memory().available, Linux().memory_limit() or 1 << 62)
+    if needed > max(free - _MEMORY_RESERVE, free // 4):
+        wanted, spare = (format_bytes(count >> 20 << 20) for count in (needed, free))
+        raise Unsupported(f"it needs {wanted} of memory, and {spare} is free")
+
+
+def _note(case: Case, machine: Machine, threads: int) -> str | None:
+    notes = []
+    if threads > (cores := usable_cores(machine, case.settings.core)):
+        notes.append(f"{threads} threads on {cores} {'cores' if cores > 1 else 'core'}")
+    if case.suite == "matmul" and case.op not in LIBRARIES and (unit := _matrix_unit(machine.cpu)):
+        notes.append(f"this kernel does not use the CPU's matrix unit ({unit})")
+    return "; ".join(notes) or None
+
+
+def _matrix_unit(cpu: Cpu) -> str | None:
+    named = [feature.upper() for feature in ("amx", "sme") if feature in cpu.features]
+    return named[0] if named else "Apple AMX" if cpu.name.startswith("Apple") else None

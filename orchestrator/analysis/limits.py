@@ -1,0 +1,98 @@
+"""Picks out what one machine's built-in results show: its headlines, roofs and thread scaling."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import BadCase
+from benchfleet.kernels.gpu.names import CPU
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import (
+    MEMORY_READ,
+    MEMORY_READ_ALL,
+    Headline,
+    Limit,
+    Result,
+)
+from benchfleet.orchestrator.model.speeds import Roofline
+
+_HEADLINES = {
+    "unary/sigmoid/f32/3840": "f32 sigmoid in L1",
+    "quantize/quantize/f32-u8/4194304": "quantize 4 Mi to u8",
+    "matmul/gemm/f32/1024x1024x1024": "f32 gemm, one core",
+    "matmul/gemm/f32/1024x1024x1024/threads=all": "f32 gemm, all cores",
+}
+_MEMORY_BYTES = 32 << 20  # From here on, a bandwidth is taken for memory's.
+_SCALED = ("read", "triad", "sigmoid", "quantize", "gemm", "peak")  # As many as fit in one chart.
+
+
+def usual(results: Sequence[Result]) -> list[Result]:
+    """Return the built-in results on the CPU that have no setting but a thread count."""
+    plain = {"core": "performance", "memory": "local"}.items()
+    return [
+        result
+        for result in results
+        if result.project == BUILT_IN and result.rates and "isa" not in result.params
+        if plain <= result.params.items() and result.params.get("device", CPU) == CPU
+    ]
+
+
+def headlines(results: Sequence[Result]) -> list[Headline]:
+    """Return a few named figures for each node, each with its limit."""
+    known, found = {(result.node, result.case): result for result in usual(results)}, []
+    for node in sorted({node for node, _ in known}):
+        if (single := known.get((node, MEMORY_READ))) and (
+            every := known.get((node, MEMORY_READ_ALL))
+        ):
+            rate, most = (result.rates.get("bytes/s", 0) for result in (single, every))
+            limit = Limit(most, "bytes/s", "all cores", rate / most) if rate and most else None
+            found.append(("memory read, one core", replace(single, limit=limit)))
+        found += [
+            (name, known[node, case]) for case, name in _HEADLINES.items() if (node, case) in known
+        ]
+    return [Headline(name, own.node, own.rates, own.limit) for name, own in found if own.limit]
+
+
+def roofline(results: Sequence[Result]) -> Roofline | None:
+    """Return the f32 roofs, and the f32 products under them, from results of one thread count."""
+    floats = [
+        result
+        for result in results
+        if result.params.get("dtype") == "f32" and "flop/s" in result.rates
+    ]
+    peak = next(
+        (result.rates["flop/s"] for result in floats if result.params["op"] == "peak"), None
+    )
+    sweeps = (
+        result for result in results if result.params["op"] == "read" and "bytes/s" in result.rates
+    )
+    reads = {result.params["bytes"]: result.rates["bytes/s"] for result in sweeps}
+    if not (peak and reads):
+        return None
+    slopes, kernels = {"cache": max(reads.values())}, []
+    if max(reads) >= _MEMORY_BYTES:
+        slopes["memory"] = reads[max(reads)]
+    for result in floats:
+        with suppress(BadCase):
+            cost = catalog.cost(catalog.parse(result.case), result.threads or 1)
+            kernels += [(result, cost.work["flop/s"] / cost.footprint)] if cost.footprint else []
+    return Roofline(peak, slopes, kernels)
+
+
+def speedups(results: Sequence[Result]) -> dict[str, dict[int, float]]:
+    """Return the speed-up by thread count, for each operator's largest case that has several."""
+    single = {result.case: result for result in usual(results) if result.threads == 1}
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for result in usual(results):
+        if result.threads and (base := single.get(result.case.partition("/threads=")[0])):
+            unit, rate = next(iter(base.rates.items()))
+            if rate and unit in result.rates:
+                found[base.case][result.threads] = result.rates[unit] / rate
+    by_size = sorted(single.values(), key=lambda result: result.value or 0)
+    largest = {
+        result.params["op"]: result.case for result in by_size if len(found[result.case]) > 1
+    }
+    chosen = [case for op, case in largest.items() if op in _SCALED]
+    return {case: found[case] for case in chosen or list(largest.values())[: len(_SCALED)]}

@@ -1,0 +1,81 @@
+"""From each case's verdict to the verdict on the whole. Whether a gate passes is decided here."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from benchfleet.agent.errors import BenchfleetError, NothingToCompare
+from benchfleet.orchestrator.model.options import no_match
+from benchfleet.orchestrator.model.runs import Run, RunState
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, SuiteMean, Verdict
+from benchfleet.orchestrator.model.wording import joined
+
+# Some inconclusive cases are to be expected; they decide only if nothing else was judged.
+_DECIDING = ("broken", "regressed", "unmeasured", "improved", "unchanged")
+_ALL_GONE = -1 + 1e-12  # The lowest change that has a logarithm.
+
+
+def conclude(
+    cases: Sequence[CaseVerdict],
+    run: Run | None = None,
+    unmatched: Sequence[str] = (),
+    *,
+    strict: bool = False,
+) -> Comparison:
+    """Return a comparison of these cases. One that did not measure all it was asked to fails."""
+    cases = sorted(cases, key=_rank)
+    found = {Verdict.UNCHANGED if case.allowed else case.verdict for case in cases}
+    error = unfinished(run) if run else None
+    if error or unmatched:
+        found.add(Verdict.BROKEN if run and run.state == RunState.FAILED else Verdict.UNMEASURED)
+    verdict = next((Verdict(name) for name in _DECIDING if name in found), Verdict.INCONCLUSIVE)
+    error = error or (no_match(unmatched) if unmatched else None)
+    worst = next((case for case in cases if case.verdict == verdict), None)
+    if not (error or worst) and verdict == Verdict.INCONCLUSIVE:
+        error = NothingToCompare("no case has a baseline, so the gate does not pass")
+    judged = verdict in (Verdict.IMPROVED, Verdict.UNCHANGED)
+    if judged and strict and Verdict.INCONCLUSIVE in found:
+        error = NothingToCompare("a case is inconclusive, which --strict does not let pass")
+    problem = str(error) if error else None
+    if not error and worst and verdict == Verdict.BROKEN:
+        what = f"{worst.title} is broken on {worst.node}: {worst.reason}"
+        error = BenchfleetError(joined(what, worst.output.rstrip(), by="\n"))
+    elif not error and worst and verdict in (Verdict.UNMEASURED, Verdict.INCONCLUSIVE):
+        error = NothingToCompare(
+            f"the gate does not pass: {worst.title} is {verdict}: {worst.reason}"
+        )
+        problem = "no case could be judged" if verdict == Verdict.INCONCLUSIVE else None
+    return Comparison(cases, verdict, suite_means(cases), error, problem)
+
+
+def unfinished(run: Run) -> BenchfleetError | None:
+    """Return the error for a run that did not get to its end."""
+    if run.state == RunState.FAILED:
+        return BenchfleetError(f"run {run.id} failed: {run.reason}")
+    if run.state != RunState.DONE:
+        return NothingToCompare(f"run {run.id} is {run.state}, so not all of it is measured")
+    return None
+
+
+def _rank(case: CaseVerdict) -> tuple[int, bool, bool, float]:
+    routine = case.verdict == Verdict.UNCHANGED and not case.reason  # Reports fold these away.
+    return list(Verdict).index(case.verdict), case.allowed, routine, -abs(case.change or 0)
+
+
+def suite_means(cases: Sequence[CaseVerdict]) -> list[SuiteMean]:
+    """Return each suite's mean, over the first metric of the cases that are alike on both sides."""
+    suites = defaultdict(list)
+    for case in cases:
+        if case.metric.is_first:
+            suites[case.suite].append(case)
+    means = []
+    for suite, own in sorted(suites.items()):
+        logs = [
+            math.log1p(max(case.change, _ALL_GONE)) * (1 if case.metric.better == "lower" else -1)
+            for case in own
+            if case.change is not None and not case.edited and case.basis == "samples"
+        ]
+        mean = math.expm1(fmean(logs)) if logs else None
+        means.append(SuiteMean(suite, mean, len(logs), len(own) - len(logs)))
+    return means

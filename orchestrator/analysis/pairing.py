@@ -1,0 +1,99 @@
+"""Pairs the cases of base with those of head."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from benchfleet.agent.formats.units import conversion
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import FIRST, METRICS, Metric
+from benchfleet.agent.names import without_number
+from benchfleet.agent.projects.messages import Failure, SuiteCase
+from benchfleet.orchestrator.model.options import Selection, is_wanted
+from benchfleet.orchestrator.model.verdicts import BASE, HEAD, Trial
+
+Side = Mapping[str, SuiteCase]
+
+
+def open_trials(
+    sides: Sequence[Sequence[SuiteCase]], asked: Selection, shard: tuple[int, int]
+) -> list[Trial]:
+    """Return a trial for each metric of each case that the patterns and the shard take in."""
+    base, head = ({case.name: case for case in side} for side in sides)
+    former_names = _former_names(base, head)
+    for name, former in former_names.items():
+        base[name] = replace(base.pop(former), name=name)
+    broken = [{case.suite: case for case in side if case.status.broken} for side in sides]
+    namesakes = [Counter(map(without_number, side)) for side in (base, head)]
+    cases, unlisted = [], []
+    for name, case in sorted((base | head).items()):
+        wanted = any(is_wanted(asked.patterns, own) for own in (name, former_names.get(name, name)))
+        if case.status.broken and name in head:  # Whatever it hides may be wanted.
+            unlisted.append(_trial(None, case, broken))
+        elif wanted and (case.status == Status.OK or name in head):
+            trial = _trial(base.get(name), head.get(name), broken)
+            old, new = (counts[without_number(name)] for counts in namesakes)
+            if name not in base and new > old > 0:
+                reason = f"base has {old} of this name, and head has {new}: rename the new one"
+                trial = _unmeasured(trial, reason)
+            cases.append(trial)
+    number, count = shard
+    own = cases[number - 1 :: count]
+    return [*unlisted, *(trial for case in own for trial in _by_metric(case, asked.metrics))]
+
+
+def _former_names(base: Side, head: Side) -> dict[str, str]:
+    """Return base's name for each case whose name changed only because another file shares it."""
+    gone, new = (
+        {(case.suite, case.address): name for name, case in own.items() if name not in other}
+        for own, other in ((base, head), (head, base))
+    )
+    renamed = {new[key]: gone[key] for key in new.keys() & gone.keys() if key[1]}
+    numbered = {name for name in (*renamed, *renamed.values()) if name != without_number(name)}
+    return {name: old for name, old in renamed.items() if not {name, old} & numbered}
+
+
+def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side]) -> Trial:
+    base = base if base and base.status == Status.OK else None
+    case, lacking = base or head, BASE if head else HEAD
+    assert case
+    # The unit and the direction are base's, so that a change cannot redefine "better".
+    trial = Trial(case.name, base, head, case.metrics[0])
+    if head and head.status != Status.OK:
+        failure = Failure(HEAD, head.status, head.reason or "", head.output)
+        return (
+            _unmeasured(trial, f"on head, {head.reason}")
+            if base
+            else replace(trial, failure=failure)
+        )
+    if base and head:
+        old, new = base.metrics[0], head.metrics[0]
+        if conversion(new.unit, old.unit) is None:
+            return _unmeasured(trial, f"it is in {old.unit} on base, and in {new.unit} on head")
+        flipped = f"head says that {new.better} is better, and base's direction counts"
+        return replace(trial, warning=flipped if new.better != old.better else None)
+    if cause := broken[lacking].get(case.suite):  # It is not known to be new, or removed.
+        reason = f"{cause.name} fails: {cause.reason}"
+        return replace(trial, failure=Failure(lacking, Status.SKIPPED, reason, cause.output))
+    return trial
+
+
+def _by_metric(trial: Trial, asked: Sequence[str]) -> list[Trial]:
+    """Return a case's trial for each metric. Head can add to the metrics of base, and drop none."""
+    sides = [side for side in (trial.base, trial.head) if side]
+    if trial.failure:
+        return [trial]
+    names = asked or [FIRST, *(name for side in sides for name in side.configured)]
+    return [
+        replace(trial, metric=metric)
+        if metric and all(side.choose_metrics([name])[name] or metric.is_first for side in sides)
+        else _unmeasured(
+            replace(trial, metric=METRICS.get(name, Metric(name, ""))),
+            f"this kind of suite cannot measure {name}",
+        )
+        for name, metric in sides[0].choose_metrics(names).items()
+    ]
+
+
+def _unmeasured(trial: Trial, reason: str) -> Trial:
+    return replace(trial, failure=Failure(HEAD, Status.SKIPPED, reason, unmeasured=True))

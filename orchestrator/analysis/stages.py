@@ -1,0 +1,185 @@
+"""What a gate measures next on one node: it screens every case, then confirms the suspects.
+
+A glaring slowdown is confirmed at once, on a few pairs, since each of them may be costly.
+docs/gate.md has the method, and docs/performance.md the error rates that these constants give.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, Estimate, judge
+from benchfleet.orchestrator.model.verdicts import GateSettings, Trial, TrialKey, Verdict
+
+SCREENING_ALPHA = 0.025  # In each tail.
+MIN_CONFIRMING = 6  # Pairs.
+_FALSE_ALARMS = 0.01  # For a whole gate, were every case exactly at its threshold.
+_TRUSTED, _MOST_SCREENING, _MOST_CONFIRMING = 8, 64, 300  # Pairs.
+_SCREENING_LOOKS = 5  # Screening judges a case at 4, 8, 16, 32 and 64 pairs.
+_SCREENING_SECONDS, _CONFIRMING_SECONDS = 12, 20  # That even a quick suite may take.
+_SUSPECT_SECONDS = 4  # Noise comes in bursts, so a slow case's pairs span at least this long.
+_FIRST_CALLS = 6  # Pairs that judge a first call.
+# Shares of the budget, by whose end the first pairs stop, and all screening stops.
+_FIRST_SHARE, _SCREENING_SHARE = 0.85, 0.6
+_GLARING = math.log(3)  # Each screening pair of a glaring case is this far past its threshold.
+_GLARING_PAIRS = 3  # The fewest that confirm one.
+_GLARING_SHARE = 0.1  # Of the error rate, for the glaring cases that are confirmed together.
+
+
+def is_confirmed(trial: Trial) -> bool:
+    """Return whether a case has enough confirming pairs for a verdict."""
+    return len(trial.confirming) >= (trial.glaring_pairs or MIN_CONFIRMING)
+
+
+def alpha_without_confirming(cases: int) -> float:
+    """Return the error rate at which screening pairs alone may fail one of so many cases."""
+    return _FALSE_ALARMS / _SCREENING_LOOKS / max(1, cases)
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Plans one node's next pairs, after so many seconds of measuring."""
+
+    settings: GateSettings
+    spent: float
+    nodes: int = 1  # Of the whole gate, which share its error rate.
+
+    @property
+    def _error_rate(self) -> float:
+        return _FALSE_ALARMS / (self.nodes * self.settings.shard[1])
+
+    def advance_glaring(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Return the trials that start an early confirmation, or go back to screening after one."""
+        live = [trial for trial in trials if not trial.failure]
+        left = self.settings.budget - self.spent
+        refuted = [
+            replace(trial, alpha=None, glaring_pairs=0, confirming=())
+            for trial in live
+            if trial.glaring_pairs and is_confirmed(trial)
+            if self._verdict(trial, trial.confirming, trial.alpha) != Verdict.REGRESSED
+        ]
+        busy = any(trial.glaring_pairs and not is_confirmed(trial) for trial in live)
+        if busy or (left <= 0 and any(trial.glaring_pairs is not None for trial in live)):
+            return refuted
+        untried = (trial for trial in live if trial.screening and trial.glaring_pairs is None)
+        glaring = [trial for trial in untried if self._least_excess(trial) > _GLARING]
+        chosen, seconds = list[Trial](), 0.0
+        for trial in sorted(glaring, key=self._least_excess, reverse=True):
+            plenty = min(int(_SUSPECT_SECONDS / trial.pair_seconds), 2 * MIN_CONFIRMING)
+            seconds += (pairs := max(_GLARING_PAIRS, plenty)) * trial.pair_seconds
+            if chosen and seconds > min(_CONFIRMING_SECONDS, left):
+                break
+            chosen.append(replace(trial, glaring_pairs=pairs))
+        alpha = _GLARING_SHARE * self._error_rate / max(1, len(chosen))
+        return [*refuted, *(replace(trial, alpha=alpha) for trial in chosen)]
+
+    def glaring_pairs(self, trials: Sequence[Trial]) -> dict[TrialKey, int]:
+        """Return the pairs that early confirmations still need, the clearest case first.
+
+        The gate's first one is finished even past the budget: a verdict is worth those few pairs.
+        """
+        begun = [trial for trial in trials if trial.glaring_pairs is not None and not trial.failure]
+        left = {
+            trial.key: trial.glaring_pairs - len(trial.confirming)
+            for trial in sorted(begun, key=self._least_excess, reverse=True)
+            if trial.glaring_pairs and not is_confirmed(trial)
+        }
+        if self.spent < self.settings.budget:
+            return left
+        return dict(list(left.items())[:1]) if len(left) == len(begun) else {}
+
+    def screening_pairs(self, trials: Sequence[Trial]) -> dict[TrialKey, int]:
+        """Return the pairs wanted of each case, the most urgent first; none once that is over."""
+        live = [trial for trial in trials if not (trial.failure or trial.glaring_pairs)]
+        if first := {trial.key: pairs for trial in live if (pairs := _first_pairs(trial)) > 0}:
+            return first if self.spent < _FIRST_SHARE * self.settings.budget else {}
+        paired = [trial for trial in live if trial.screening]
+        enough = max(_SCREENING_SECONDS, 2 * _TRUSTED * sum(trial.pair_seconds for trial in paired))
+        if self.spent > min(enough, _SCREENING_SHARE * self.settings.budget):
+            return {}
+        return {
+            trial.key: pairs
+            for trial in sorted(paired, key=self._surety, reverse=True)
+            if (pairs := len(trial.screening)) < _MOST_SCREENING
+            if pairs < _TRUSTED or self._verdict(trial, trial.screening) == Verdict.INCONCLUSIVE
+        }
+
+    def confirming_pairs(self, trials: Sequence[Trial]) -> tuple[dict[TrialKey, int], float]:
+        """Return each suspect's number of new pairs, worst first, and each one's error rate.
+
+        Both are fixed before any of those pairs is run, so the screening cannot bias the verdict.
+        """
+        live = (trial for trial in trials if not (trial.failure or trial.glaring_pairs))
+        paired = [trial for trial in live if len(trial.screening) >= MIN_PAIRS]
+        suspects = [
+            trial
+            for trial in sorted(paired, key=self._surety, reverse=True)
+            if self._verdict(trial, trial.screening) != Verdict.UNCHANGED
+            or -_harm(trial) > trial.threshold(self.settings)
+        ]
+        left, chosen = self.settings.budget - self.spent, dict[TrialKey, int]()
+        needed = {trial.key: self._pairs_needed(trial, len(suspects)) for trial in suspects}
+
+        def grant(trial: Trial, at_least: int, seconds: float) -> float:
+            """Raise a case's pairs as far as those seconds allow, and return what that costs."""
+            had = chosen.get(trial.key, 0)
+            pairs = min(max(needed[trial.key], at_least), _MOST_CONFIRMING)
+            pairs = min(pairs, had + int(seconds / trial.pair_seconds))
+            if pairs >= max(had, MIN_CONFIRMING):
+                chosen[trial.key] = pairs
+            return (chosen.get(trial.key, 0) - had) * trial.pair_seconds
+
+        slow = list(filter(self._looks_slow, suspects))
+        for trial in slow:  # First each gets what it needs, so that no clear one goes without.
+            left -= grant(trial, MIN_CONFIRMING, left)
+        for trial in slow:
+            plenty = int(_SUSPECT_SECONDS / trial.pair_seconds)
+            left -= grant(trial, max(plenty, 2 * MIN_CONFIRMING), left)
+        # A case that only looks noisy, or faster, is not worth the whole budget.
+        spare = min(left, max(_CONFIRMING_SECONDS, self.spent))
+        for trial in suspects:
+            if not self._looks_slow(trial):
+                spare -= grant(trial, 2 * MIN_CONFIRMING, spare)
+        return chosen, self._error_rate / max(1, len(chosen))
+
+    def _pairs_needed(self, trial: Trial, suspects: int) -> int:
+        threshold, estimate = self._log_threshold(trial), Estimate.of(trial.screening)
+        gap = abs(abs(_harm(trial)) - threshold) - estimate.error
+        # No number of pairs settles a case right at its threshold, so none is planned for that.
+        return estimate.pairs_needed(max(gap, 0.75 * threshold, 0.005), self._error_rate / suspects)
+
+    def _verdict(self, trial: Trial, pairs: Sequence[float], alpha: float | None = None) -> Verdict:
+        low, high = Estimate.of(pairs).interval(alpha or SCREENING_ALPHA)
+        return judge(low, high, trial.metric.better, trial.threshold(self.settings))
+
+    def _log_threshold(self, trial: Trial) -> float:
+        return math.log1p(trial.threshold(self.settings))
+
+    def _least_excess(self, trial: Trial) -> float:
+        """Return how far past the threshold a case's mildest screening pair lies."""
+        lower = trial.metric.better == "lower"
+        return (min(trial.screening) if lower else -max(trial.screening)) - self._log_threshold(
+            trial
+        )
+
+    def _looks_slow(self, trial: Trial) -> bool:
+        return _harm(trial) + Estimate.of(trial.screening).error > self._log_threshold(trial)
+
+    def _surety(self, trial: Trial) -> float:
+        """Return by how many standard errors a case seems to lie past its threshold."""
+        beyond = _harm(trial) - self._log_threshold(trial)
+        return beyond / max(Estimate.of(trial.screening).error, 1e-3)
+
+
+def _first_pairs(trial: Trial) -> int:
+    """Return how many pairs a case lacks before anything can be said of it."""
+    if not trial.head:
+        return 0
+    if not trial.base:  # A new case runs once, to show that it works.
+        return 1 - len(trial.head_values)
+    first_calls = _FIRST_CALLS - len(trial.first_calls) if trial.alone else 0
+    return max(MIN_PAIRS - len(trial.screening), first_calls)
+
+
+def _harm(trial: Trial) -> float:
+    return Estimate.of(trial.screening).centre * (1 if trial.metric.better == "lower" else -1)

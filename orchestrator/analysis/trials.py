@@ -1,0 +1,160 @@
+"""Adds process pairs to a gate's trials, and judges them."""
+
+import math
+from dataclasses import replace
+from statistics import median
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.projects.messages import CaseTiming, Failure
+from benchfleet.orchestrator.analysis import stages
+from benchfleet.orchestrator.analysis.hidden_costs import has_slow_first_call, hidden_costs
+from benchfleet.orchestrator.analysis.paired import (
+    MIN_PAIRS,
+    Estimate,
+    change_of,
+    judge,
+    pair_ratio,
+)
+from benchfleet.orchestrator.model.options import is_wanted
+from benchfleet.orchestrator.model.verdicts import (
+    HEAD,
+    CaseVerdict,
+    GateSettings,
+    Pairs,
+    Trial,
+    Verdict,
+)
+from benchfleet.orchestrator.model.wording import joined
+
+_PAID_BACK = (
+    0.25  # A slower first call is a cache if the later calls lost this share of their time.
+)
+_DOUBLED = math.log(2)  # A case that seems this far past its threshold never passes in doubt.
+
+
+def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
+    """Return a trial with the passes of one more round."""
+    readings = [[side.readings[0] for side in sides] for sides in timing.passes]
+    values = [[reading.value for reading in pair] for pair in readings]
+    trial = replace(trial, failure=timing.failure, seconds=trial.seconds + timing.seconds)
+    trial = replace(trial, head_values=(*trial.head_values, *(pair[-1] for pair in values)))
+    if not trial.base:
+        return trial
+    ratios = [ratio for pair in readings if (ratio := pair_ratio(*pair)) is not None]
+    if len(ratios) < len(values):  # A case with a zero still does not pass if it got worse.
+        base, head = min(values, key=min)
+        reason = f"it went from {base:g} to {head:g} {trial.metric.unit}, which gives no ratio"
+        worse = head > base if trial.metric.better == "lower" else head < base
+        return replace(trial, failure=Failure(HEAD, Status.SKIPPED, reason, unmeasured=worse))
+    trial = replace(trial, base_values=(*trial.base_values, *(pair[0] for pair in values)))
+    trial = _with_other_readings(trial, timing)
+    if trial.alpha:
+        return replace(trial, confirming=(*trial.confirming, *ratios))
+    return replace(trial, screening=(*trial.screening, *ratios))
+
+
+def _with_other_readings(trial: Trial, timing: CaseTiming) -> Trial:
+    def on_both_sides(name: str) -> Pairs:
+        pairs = ([getattr(side, name) or 0 for side in sides] for sides in timing.passes)
+        return tuple((base, head) for base, head in pairs if min(base, head) > 0)
+
+    warnings = (side.reason for sides in timing.passes for side in reversed(sides))
+    trial = replace(
+        trial,
+        first_calls=trial.first_calls + on_both_sides("first_call"),
+        until_first_calls=trial.until_first_calls + on_both_sides("until_first_call"),
+        real_times=trial.real_times + on_both_sides("real_time"),
+        warning=trial.warning or next(filter(None, warnings), None),
+    )
+    if not (trial.alone or trial.alpha) and has_slow_first_call(trial):
+        # Whichever case came first in a process paid for the others, so start again.
+        return replace(trial, alone=True, first_calls=(), until_first_calls=())
+    return trial
+
+
+def judge_trial(
+    trial: Trial, settings: GateSettings, screening_alpha: float | None = None
+) -> CaseVerdict:
+    """Judge one trial. With `screening_alpha`, screening alone can show a regression."""
+    case = CaseVerdict(trial.case, trial.listed.suite, trial.metric, Verdict.INCONCLUSIVE)
+    case = replace(case, threshold=trial.threshold(settings))
+    if failure := trial.failure:
+        reason, on_head = f"{failure.status}: {failure.reason}", failure.side == HEAD
+        if failure.unmeasured:
+            return replace(case, verdict=Verdict.UNMEASURED, reason=failure.reason)
+        if on_head and failure.status.broken:
+            return replace(case, verdict=Verdict.BROKEN, reason=reason, output=failure.output)
+        if on_head:
+            return replace(case, reason=f"on head, {reason}")
+        return replace(case, reason=f"on base, {reason}", output=failure.output)
+    if not trial.head:
+        return replace(case, verdict=Verdict.REMOVED, reason="only base has it")
+    if not trial.base:
+        return replace(case, verdict=Verdict.NEW, reason="only head has it")
+    if len(trial.screening) < MIN_PAIRS and not stages.is_confirmed(trial):
+        reason = "the budget ran out before it was screened"
+        return replace(case, verdict=Verdict.UNMEASURED, reason=reason)
+    case = replace(case, base=median(trial.base_values), head=median(trial.head_values))
+    case = _with_hidden_costs(_from_pairs(case, trial, screening_alpha), trial)
+    old, new = trial.base.sources, trial.head.sources
+    edited = sorted(part for part in {*old, *new} if old.get(part) != new.get(part))
+    allowed = bool(settings.allow) and is_wanted(settings.allow, trial.case)
+    allowed = allowed and case.verdict == Verdict.REGRESSED
+    edit = edited and f"the benchmark was edited: the sides differ in {', '.join(edited[:3])}"
+    reason = joined(case.reason, edit, trial.warning, allowed and "allowed")
+    return replace(case, reason=reason or None, edited=bool(edited), allowed=allowed)
+
+
+def _from_pairs(case: CaseVerdict, trial: Trial, screening_alpha: float | None) -> CaseVerdict:
+    confirmed, threshold, better = (
+        stages.is_confirmed(trial),
+        case.threshold or 0,
+        case.metric.better,
+    )
+    alpha = trial.alpha if confirmed and trial.alpha else stages.SCREENING_ALPHA
+    estimate = Estimate.of(trial.confirming if confirmed else trial.screening)
+    verdict, reason = judge(*estimate.interval(alpha), better, threshold), None
+    harm = estimate.centre if better == "lower" else -estimate.centre
+    if verdict == Verdict.REGRESSED and not confirmed:
+        if (
+            screening_alpha
+            and judge(*estimate.interval(screening_alpha), better, threshold) == verdict
+        ):
+            alpha, reason = screening_alpha, "judged on its screening pairs"
+        else:
+            cause = "this gate took no pairs" if screening_alpha else "the budget ran out"
+            verdict, reason = Verdict.UNMEASURED, f"it looks worse, and {cause} to confirm it"
+    elif verdict == Verdict.IMPROVED and not confirmed:
+        reason = "seen in screening, and not confirmed on new pairs"
+    elif verdict == Verdict.INCONCLUSIVE and harm > math.log1p(threshold) + _DOUBLED:
+        verdict, reason = Verdict.UNMEASURED, "it looks far worse, but its pairs disagree"
+    elif verdict == Verdict.INCONCLUSIVE:
+        smallest = change_of(math.log1p(threshold) + estimate.margin(alpha))
+        reason = f"{estimate.pairs} pairs show only changes over {smallest:.1%}"
+        if harm > estimate.margin(alpha):
+            reason = f"worse, but too near the threshold of {threshold:.1%} to tell on which side"
+    return _with_estimate(replace(case, verdict=verdict, reason=reason), estimate, alpha)
+
+
+def _with_estimate(case: CaseVerdict, estimate: Estimate, alpha: float) -> CaseVerdict:
+    (low, high), change = estimate.interval(alpha), change_of(estimate.centre)
+    return replace(case, change=change, low=low, high=high, pairs=estimate.pairs)
+
+
+def _with_hidden_costs(case: CaseVerdict, trial: Trial) -> CaseVerdict:
+    """Add a warning for each hidden cost. One that has clearly grown decides the verdict."""
+    if trial.alone and len(trial.first_calls) < MIN_PAIRS:
+        unchecked = "a first call looked slower, and the budget ran out to check it"
+        case = replace(case, reason=joined(case.reason, unchecked))
+    for cost in hidden_costs(trial, case.threshold or 0):
+        clear = cost.estimate.interval(cost.alpha)[0] > cost.threshold
+        grown = clear or cost.estimate.centre - math.log1p(cost.threshold) > _DOUBLED
+        paid_back = cost.name == "first call" and (case.high or 0) < -_PAID_BACK
+        if grown and cost.counts and not paid_back and case.verdict != Verdict.REGRESSED:
+            reason = f"these figures are its {cost.name}; its samples show {case.change:+z.1%}"
+            verdict = Verdict.REGRESSED if clear else Verdict.UNMEASURED
+            case = replace(case, verdict=verdict, reason=reason, basis=cost.name)
+            case = replace(case, base=cost.base, head=cost.head, threshold=cost.threshold)
+            case = _with_estimate(case, cost.estimate, cost.alpha)
+        case = replace(case, reason=joined(case.reason, cost.warning))
+    return case

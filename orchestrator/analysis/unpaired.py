@@ -1,0 +1,187 @@
+"""Verdicts on results that were not measured in pairs, from the noise in their histories."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from statistics import median
+
+from scipy.special import stdtrit
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.orchestrator.analysis.baselines import ENOUGH_HISTORY, Baseline, Outliers
+from benchfleet.orchestrator.analysis.paired import change_of, judge
+from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
+from benchfleet.orchestrator.model.results import History, Result, Series
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
+
+Side = Sequence[Result]  # Oldest first.
+Histories = Mapping[int, History]
+
+_LEAST_RUN_NOISE = 0.01  # No machine repeats a whole run more closely.
+_BETWEEN_RUNS = 2  # Runs differ by more than the processes of one run do.
+_MEDIAN_ERROR = 1.25  # A median's standard error, over a mean's.
+
+
+def compare_sides(
+    old: Side, new: Side, histories: Histories, threshold: float, *, across_cpus: bool
+) -> list[CaseVerdict]:
+    """Judge each case of the new side against the old."""
+
+    def place(result: Result) -> Hashable:
+        return result.project, result.case, result.metric.name, None if across_cpus else result.node
+
+    key: Callable[[Result], Hashable] = place if across_cpus else lambda result: result.series
+    olds, news = grouped(old, key), grouped(new, key)
+    only_old = {place(result): result for result in old if key(result) not in news}
+    cases = []
+    for name, after in news.items():
+        if name in olds:
+            cases.append(_compare(olds[name], after, histories, threshold, across_cpus))
+        elif other := only_old.pop(place(after[0]), None):
+            cases.append(verdict_on(after[0], Verdict.UNMEASURED, other_hardware(other, after[0])))
+        else:
+            cases.append(verdict_on(after[0], Verdict.NEW))
+    return [*cases, *(verdict_on(result, Verdict.REMOVED) for result in only_old.values())]
+
+
+def judge_run(sides: Sequence[Side], histories: Histories, threshold: float) -> list[CaseVerdict]:
+    """Judge each series' results in one run against what came before. Others get `new`."""
+    pasts = [_earlier(histories[side[0].series].trusted(), side) for side in sides]
+    baselines = list(map(Baseline.of, pasts))
+    outliers, cases = Outliers.of(list(filter(None, baselines))), []
+    for side, past, baseline in zip(sides, pasts, baselines, strict=True):
+        if not (past or side[-1].status.broken):
+            cases.append(verdict_on(side[-1], Verdict.NEW, "no history on this node"))
+        elif problem := _unusable(side, was_positive=True):
+            cases.append(problem)
+        elif baseline:
+            cases.append(judge_against(baseline, side, threshold, outliers))
+        else:
+            case = verdict_on(side[-1], Verdict.INCONCLUSIVE, _too_little(len(past)))
+            cases.append(replace(case, change=change_of(_level(side) - math.log(median(past)))))
+    return cases
+
+
+def judge_against(
+    baseline: Baseline, side: Side, threshold: float, outliers: Outliers
+) -> CaseVerdict:
+    """Judge results against a baseline. A lone one regresses only beyond the usual outliers."""
+    count, shift = len(_values(side)), _level(side) - baseline.level
+    error = math.hypot(_median_error(count), _median_error(baseline.level_points))
+    threshold = side[-1].metric.threshold_at(math.exp(baseline.level), threshold)
+    case = _estimated(side[-1], shift, baseline.sigma * error, baseline.freedom, threshold)
+    margin = outliers.margin(baseline, count) * error
+    clear = case.verdict != Verdict.INCONCLUSIVE and abs(shift) > margin
+    if clear or case.verdict == Verdict.UNCHANGED:
+        return case
+    reason = (
+        f"one run of this series shows only changes over {max(change_of(margin), threshold):.0%}"
+    )
+    return replace(case, verdict=Verdict.INCONCLUSIVE, reason=reason)
+
+
+def verdict_on(result: Series, verdict: Verdict, reason: str | None = None) -> CaseVerdict:
+    where = result.node, result.cpu, result.cpu_name
+    return CaseVerdict(result.case, result.suite, result.metric, verdict, reason, *where)
+
+
+def grouped(side: Side, key: Callable[[Result], Hashable]) -> dict[Hashable, list[Result]]:
+    groups = defaultdict(list)
+    for result in side:
+        groups[key(result)].append(result)
+    return groups
+
+
+def other_hardware(old: Series, new: Series) -> str:
+    """Say why two series of one case and node are not compared."""
+    names = (side.cpu_name if old.cpu != new.cpu else side.device for side in (old, new))
+    return "not compared: measured on " + ", then on ".join(
+        name or "unknown hardware" for name in names
+    )
+
+
+def _compare(
+    old: Side, new: Side, histories: Histories, threshold: float, across_cpus: bool
+) -> CaseVerdict:
+    if problem := _unusable(new, was_positive=bool(_values(old))):
+        return problem
+    if problem := _unusable(old):
+        return verdict_on(new[-1], Verdict.INCONCLUSIVE, f"on the first side, {problem.reason}")
+    before, after, shift = old[-1], new[-1], _level(new) - _level(old)
+    grows = work_depends_on_machine(after.case)
+    if across_cpus and (before.threads != after.threads or (grows and not after.threads)):
+        units = [
+            unit for unit, rate in before.rates.items() if min(rate, after.rates.get(unit, 0)) > 0
+        ]
+        if units:
+            shift = math.log(before.rates[units[0]] / after.rates[units[0]])
+        elif grows:
+            reason = "its work grows with the cores, and one side has no rate"
+            return verdict_on(after, Verdict.INCONCLUSIVE, reason)
+    pasts = [histories[side[-1].series].trusted() for side in (old, new)]
+    base, head = median(_values(old)), median(_values(new))
+    if (first := _noise(old, pasts[0])) and (second := _noise(new, pasts[1])):
+        sigma, freedom = math.hypot(first[0], second[0]), min(first[1], second[1])
+        case = _estimated(after, shift, sigma, freedom, after.metric.threshold_at(base, threshold))
+        return replace(case, base=base, head=head, reason=first[2] or second[2])
+    case = verdict_on(
+        after, Verdict.INCONCLUSIVE, _too_little(min(len(past.points) for past in pasts))
+    )
+    return replace(case, base=base, head=head, change=change_of(shift))
+
+
+def _estimated(
+    result: Result, shift: float, sigma: float, freedom: int, threshold: float
+) -> CaseVerdict:
+    """Return the verdict that a shift's 95% interval gives."""
+    margin = float(stdtrit(freedom, 0.975)) * sigma
+    low, high = change_of(shift - margin), change_of(shift + margin)
+    case = verdict_on(result, judge(low, high, result.metric.better, threshold))
+    return replace(case, change=change_of(shift), low=low, high=high)
+
+
+def _noise(side: Side, history: History) -> tuple[float, int, str | None] | None:
+    """Return the standard error of a side's median, its degrees of freedom, and a caveat."""
+    if baseline := Baseline.of([point.value for point in history.points]):
+        return baseline.sigma * _median_error(len(_values(side))), baseline.freedom, None
+    if (last := side[-1]).rounds >= 3 and last.spread is not None:
+        sigma = max(_BETWEEN_RUNS * last.spread * _median_error(last.rounds), _LEAST_RUN_NOISE)
+        return sigma, last.rounds - 1, "little history: noise taken from the run's own rounds"
+    return None
+
+
+def _earlier(history: History, side: Side) -> list[float]:
+    """Return what came before a run: in the history's own order if it is in it, else by time."""
+    runs = [point.run for point in history.points]
+    if side[0].run in runs:
+        return [point.value for point in history.points[: runs.index(side[0].run)]]
+    return [point.value for point in history.points if point.measured_at <= side[0].measured_at]
+
+
+def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:
+    """Return why a side cannot be judged, if it cannot. A rate that fell to 0 does not pass."""
+    if (last := side[-1]).status != Status.OK:
+        verdict = Verdict.BROKEN if last.status.broken else Verdict.INCONCLUSIVE
+        return verdict_on(last, verdict, f"{last.status}: {last.reason}")
+    if not _values(side):
+        worse = was_positive and last.metric.better == "higher"
+        verdict = Verdict.UNMEASURED if worse else Verdict.INCONCLUSIVE
+        return verdict_on(last, verdict, f"a value of {last.value:g} gives no ratio")
+    return None
+
+
+def _values(side: Side) -> list[float]:
+    return [result.value for result in side if result.value and result.value > 0]
+
+
+def _level(side: Side) -> float:
+    return math.log(median(_values(side)))
+
+
+def _too_little(count: int) -> str:
+    return f"too little history to judge: {count} of {ENOUGH_HISTORY} results"
+
+
+def _median_error(count: int) -> float:
+    return min(1, _MEDIAN_ERROR / math.sqrt(count))

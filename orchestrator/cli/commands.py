@@ -1,0 +1,79 @@
+"""Turns functions into commands, whose options come in groups that several of them share."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from inspect import Parameter, Signature, signature
+from typing import Any
+
+import typer
+
+from benchfleet.orchestrator.services import Lab
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Group:
+    """In an annotation, it stands for a function's options, and gives what that returns."""
+
+    function: Function
+
+
+def _group(parameter: Parameter) -> Function | None:
+    marks = getattr(parameter.annotation, "__metadata__", ())
+    return next((mark.function for mark in marks if isinstance(mark, Group)), None)
+
+
+def _options(function: Function) -> dict[str, Parameter]:
+    found: dict[str, Parameter] = {}
+    for name, own in signature(function).parameters.items():
+        inner = _group(own)
+        found |= _options(inner) if inner else {name: own.replace(kind=own.KEYWORD_ONLY)}
+    return found
+
+
+def _call(function: Function, given: dict[str, Any], cleanup: ExitStack) -> Any:
+    arguments = {
+        name: _call(inner, given, cleanup) if (inner := _group(own)) else given[name]
+        for name, own in signature(function).parameters.items()
+    }
+    value = function(**arguments)
+    return cleanup.enter_context(value) if isinstance(value, Lab) else value
+
+
+def _with_options(function: Function, options: dict[str, Parameter]) -> Function:
+    setattr(function, "__signature__", Signature(list(options.values())))  # noqa: B010
+    function.__annotations__ = {name: option.annotation for name, option in options.items()}
+    return function
+
+
+def add(app: typer.Typer, *functions: Function) -> typer.Typer:
+    """Add a command for each function. A name's last underscore avoids a keyword or a built-in."""
+    for function in functions:
+        app.command(function.__name__.removesuffix("_"), help=function.__doc__)(_command(function))
+    return app
+
+
+def _command(function: Function) -> Function:
+    def command(**given: Any) -> None:
+        with ExitStack() as cleanup:
+            _call(function, given, cleanup)
+
+    return _with_options(command, _options(function))
+
+
+def family(summary: str, lister: Function, *others: Function) -> typer.Typer:
+    """Return a command with subcommands. Without one it lists, as its subcommand `list` does."""
+    app, options = typer.Typer(help=summary, rich_markup_mode=None), _options(lister)
+
+    def bare(context: typer.Context, **given: object) -> None:
+        if context.invoked_subcommand is None:
+            _command(lister)(**given)
+        else:  # Options that stand before the subcommand count for it.
+            own = {name: value for name, value in given.items() if value != options[name].default}
+            context.default_map = {context.invoked_subcommand: own}
+
+    context = Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    app.callback(invoke_without_command=True)(_with_options(bare, {"context": context, **options}))
+    return add(app, lister, *others)

@@ -1,0 +1,91 @@
+"""What the coordinator needs of any kind of job. orchestrator/jobs has the kinds."""
+
+from abc import ABC
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.tasks import RoundFunction
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import BUILT_IN, Selection
+from benchfleet.orchestrator.model.runs import MEASURE, ActiveJob, Submission
+from benchfleet.orchestrator.store.database import Transaction
+
+Loader = Callable[[Any], "Request"]  # Reads a stored request, or raises BadInput.
+_adapter = cache(TypeAdapter[Any])
+
+
+@dataclass(frozen=True)
+class Round:
+    """A function that a node runs, with its argument."""
+
+    function: RoundFunction
+    request: Any
+    longest: float  # Seconds, after which it is taken for stuck.
+    may_postpone: bool = True  # If the node turns out to have been busy.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Selection, ABC):
+    """A run of one kind: what is asked, and how each node's job goes from round to round."""
+
+    type: ClassVar[str]  # By which a stored request is read again.
+    kind: ClassVar[str] = MEASURE  # As `runs list` shows it.
+    attended: ClassVar[bool] = False  # Someone waits for it: it goes first, and ends with them.
+    ready: ClassVar[bool] = True  # If not, something else has to replace the request first.
+
+    project: str = BUILT_IN
+
+    def describe(self) -> str:
+        """Say in a few words what it measures."""
+        raise NotImplementedError
+
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
+        """Return a job's first round that is not stored; None if the job is done."""
+        raise BadInput(f"a run of kind {self.kind} has no rounds")
+
+    def store_round(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        report: RoundReport[Any],
+        warning: str | None,
+    ) -> None:
+        """Store what a round yielded. `warning` says why its node seemed disturbed."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Refuse a request that no node could carry out."""
+        selector.parse(self.selector)
+        if not (self.case_timeout > 0 and self.offline_wait >= 0):
+            raise BadInput("the timeout must be above 0, and the wait must not be negative")
+
+    def targets(self, nodes: Sequence[Node]) -> list[Node]:
+        """Return the nodes that get a job, given the fleet's with the least busy first."""
+        return selector.targets(self, nodes)
+
+    def submission(self) -> Submission:
+        stored = self.read(vars(self))  # It is checked now, so that it can be read back.
+        as_json = _adapter(type(self)).dump_python(stored, mode="json")
+        return Submission(self.kind, self.project, {"type": self.type, **as_json})
+
+    @classmethod
+    def read(cls, stored: object) -> Self:
+        try:
+            request: Self = _adapter(cls).validate_python(stored)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise BadInput(f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}") from None
+        return request
+
+    @classmethod
+    def of(cls, asked: Selection, **more: Any) -> Self:
+        """Make a request from the fields that it shares with options, or with another request."""
+        shared = (field.name for field in fields(cls) if hasattr(asked, field.name))
+        return cls(**{name: getattr(asked, name) for name in shared} | more)

@@ -1,1 +1,0 @@
-"""The paired gate and bisection. docs/gate.md has the method."""

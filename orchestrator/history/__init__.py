@@ -1,1 +1,0 @@
-"""Histories: bringing results in, finding what changed, and comparing."""

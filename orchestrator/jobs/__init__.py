@@ -1,0 +1,31 @@
+"""The kinds of job. A new kind is a subclass of Request in a file here, and an entry in KINDS."""
+
+from typing import Any
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.jobs.branch_run import BranchRun
+from benchfleet.orchestrator.jobs.file_import import FileImport
+from benchfleet.orchestrator.jobs.gate import BisectionStep, Gate
+from benchfleet.orchestrator.jobs.kernel_run import KernelRun
+from benchfleet.orchestrator.jobs.project_run import ProjectRun
+
+__all__ = ["BranchRun", "Gate", "KernelRun", "ProjectRun", "load"]
+
+KINDS = (KernelRun, ProjectRun, BranchRun, Gate, BisectionStep, FileImport)
+# A request of version 0.1.0 names no type. The first of these fields that it has set tells it.
+_TOLD_BY = {"file": "import", "gate": "gate", "sources": "project", "repository": "branch"}
+
+
+def load(stored: Any) -> Request:
+    """Read a stored request of this version or an earlier one."""
+    try:
+        if not isinstance(stored, dict):
+            raise BadInput("it is no JSON object")
+        told = next((kind for field, kind in _TOLD_BY.items() if stored.get(field)), "kernels")
+        name = stored.get("type", told)
+        if not (kind := next((kind for kind in KINDS if kind.type == name), None)):
+            raise BadInput(f"its type {name!r} is unknown")
+        return kind.read(stored)
+    except BadInput as error:
+        raise BadInput(f"its stored request cannot be read: {error}") from None

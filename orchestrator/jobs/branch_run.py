@@ -1,0 +1,40 @@
+"""A run of a git URL. Once `serve` has fetched the branch, a ProjectRun takes its place."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.wording import joined
+
+
+@dataclass(frozen=True, kw_only=True)
+class BranchRun(Request):
+    type, ready = "branch", False
+
+    repository: str
+    branch: str | None = None
+
+    def describe(self) -> str:
+        return joined(self.repository, self.branch, by=" ")
+
+    def check(self) -> None:
+        super().check()
+        url, branch = self.repository, self.branch or ""
+        if re.search(r"^https?://[^/]*@|://[^/]*:[^/]*@", url):  # Whoever reads runs reads the URL.
+            raise BadInput(
+                "the repository's URL holds a user name or password: give the coordinator's user "
+                "an SSH key or a git credential helper instead"
+            )
+        if (
+            url.startswith("-")
+            or "::" in url.partition("/")[0]
+            or re.search(r"^[-+]|[:\s]", branch)
+        ):
+            raise BadInput(f'"{url}" is not a git URL, or "{branch}" is not a branch')
+
+    def targets(self, nodes: Sequence[Node]) -> list[Node]:
+        return selector.targets(self, nodes, for_project=True)

@@ -1,0 +1,122 @@
+"""A run of the built-in suites."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats.entry import Origin
+from benchfleet.agent.measure.kernel_runner import CASE_SECONDS, longest_round
+from benchfleet.agent.measure.messages import KernelRound, Measurement, RoundReport
+from benchfleet.agent.measure.round import run_round
+from benchfleet.agent.metrics import ALL, FIRST, TIME
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case, Settings
+from benchfleet.orchestrator.fleet.request import Request, Round
+from benchfleet.orchestrator.jobs import measuring
+from benchfleet.orchestrator.model.options import KernelSettings, Profile
+from benchfleet.orchestrator.model.runs import ActiveJob
+from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.store import jobs, nodes
+from benchfleet.orchestrator.store.database import Transaction
+
+_LONG_PASSES, _LONG_CASE = 3, 0.36  # One of so many seconds averages over more by itself.
+_ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
+# Cautious speeds, for sizing rounds only.
+_PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelRun(KernelSettings, Request):
+    type = "kernels"
+
+    def describe(self) -> str:
+        threads = self.threads and f"threads={','.join(map(str, self.threads))}"
+        profile = not self.patterns and f"{self.profile} profile"
+        return joined(profile, threads, self.isa and f"isa={self.isa}", by=", ")
+
+    def check(self) -> None:
+        super().check()
+        self.cases({"performance": MAX_THREADS}, numa_nodes=1)
+        if others := set(self.metrics) - {TIME.name, ALL, FIRST}:
+            raise BadInput(f"the built-in suites measure only time, and not {', '.join(others)}")
+
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
+        if not job.plan:
+            node = nodes.get(transaction, job.node)
+            hardware = tuple(sorted(node.usable_cores.items())), node.numa_nodes, len(node.gpus)
+            job = jobs.set_plan(transaction, job, plan(self, job.run, *hardware))
+        cases = measuring.due_cases(transaction, job, self.project)
+        request = KernelRound(tuple(cases), self.case_timeout)
+        return Round(run_round, request, longest_round(request))
+
+    def store_round(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        report: RoundReport[Any],
+        warning: str | None,
+    ) -> None:
+        measured = list(map(described, report.content))
+        measuring.store(transaction, job, report, Origin(self.project), measured, warning)
+
+    def cases(self, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0) -> list[Case]:
+        """Return a machine's cases. A hybrid CPU gets each on each core type that has a name."""
+        patterns = list(self.patterns or catalog.profile_patterns(self.profile, gpus))
+        if not self.patterns and self.threads:
+            patterns = [pattern.partition("/threads=")[0] for pattern in patterns]
+        if not self.patterns and self.profile == Profile.FULL and numa_nodes > 1:
+            patterns += [
+                f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "copy", "latency")
+            ]
+        named = {role: cores for role, cores in usable_cores.items() if role in CORE_ROLES}
+        cases: list[Case] = []
+        try:
+            if self.isa:
+                Settings().with_text("isa", self.isa)
+            for pattern in patterns:
+                # Without any such core, each case is skipped, with the reason.
+                for role, cores in sorted((named or {"performance": 1}).items()):
+                    for case in catalog.select([pattern], cores, self.threads, self.isa, gpus):
+                        fixed = "/core=" in pattern or case.on_device
+                        cases.append(case if fixed else case.with_settings(core=role))
+        except BadCase as error:
+            raise BadInput(str(error)) from None
+        return list(dict.fromkeys(cases))
+
+
+def described(measurement: Measurement) -> measuring.Described:
+    case = catalog.parse(measurement.case)
+    return measurement, case.suite, case.params
+
+
+@lru_cache(maxsize=32)  # A fleet has many nodes of few kinds.
+def plan(
+    request: KernelRun, seed: int, cores: tuple[tuple[str, int], ...], numa_nodes: int, gpus: int
+) -> dict[str, Any]:
+    """Return the cases, and the rounds as indexes into them. Each pass has an order of its own."""
+    usable = dict(cores)
+    cases = request.cases(usable, numa_nodes, gpus)
+    seconds = [_seconds(case, usable.get(case.settings.core, 1)) for case in cases]
+    shuffler, rounds = random.Random(seed), list[list[int]]()
+    for done in range(measuring.PASSES):
+        due = [
+            index for index, own in enumerate(seconds) if done < _LONG_PASSES or own < _LONG_CASE
+        ]
+        current: list[int] = []
+        for index in shuffler.sample(due, len(due)):
+            taken = sum(seconds[member] for member in (*current, index))
+            if not current or taken > _ROUND_SECONDS or len(current) == measuring.ROUND_CASES:
+                rounds.append(current := [])
+            current.append(index)
+    return {"cases": list(map(str, cases)), "rounds": rounds}
+
+
+def _seconds(case: Case, cores: int) -> float:
+    threads = cores if case.settings.threads == "all" else case.settings.threads
+    cost = catalog.cost(case, threads)
+    arithmetic = cost.work.get("flop/s") or cost.work.get("op/s", 0)
+    preparing = cost.memory / threads / _PREPARED_BYTES_PER_SECOND
+    return CASE_SECONDS + preparing + arithmetic / _OPERATIONS_PER_SECOND

@@ -1,0 +1,83 @@
+"""What the jobs that store results share: turning a round's measurements into results."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice, Origin
+from benchfleet.agent.machine.model import Machine
+from benchfleet.agent.measure.messages import Measurement, RoundReport, Status
+from benchfleet.kernels.gpu.names import CPU, adapters_in
+from benchfleet.kernels.vector.target import Unsupported
+from benchfleet.orchestrator.analysis.summary import add_round
+from benchfleet.orchestrator.model.runs import ActiveJob
+from benchfleet.orchestrator.store import jobs, results, series
+from benchfleet.orchestrator.store.database import Transaction, now
+from benchfleet.orchestrator.store.writer import Writer
+
+PASSES = 5  # Each case is timed in this many processes, whose median shrugs off two odd ones.
+ROUND_CASES = 60  # At most, so that a lost round costs little.
+
+Described = tuple[Measurement, str, Mapping[str, Any]]  # With its case's suite and parameters.
+
+
+def due_cases(transaction: Transaction, job: ActiveJob, project: str) -> list[str]:
+    """Return the cases of a job's next round, but those that an earlier round could not measure."""
+    names = [job.plan["cases"][index] for index in job.plan["rounds"][job.round]]
+    stored = results.statuses(transaction, job.run, job.node)
+    renamed = series.new_names(transaction, project)
+    return [name for name in names if Status.OK in stored.get(renamed.get(name, name), [Status.OK])]
+
+
+def store(
+    transaction: Transaction,
+    job: ActiveJob,
+    report: RoundReport[Any],
+    origin: Origin,
+    measured: Sequence[Described],
+    warning: str | None,
+) -> None:
+    """Add a round's measurements to the job's results: one for each metric of each case."""
+    machine, cpu, entries = report.machine, report.machine.cpu, []
+    origin = replace(origin, node=job.node, time=now(transaction))
+    origin = replace(origin, cpu=KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features))
+    origin = replace(origin, environment=report.environment or machine.environment)
+    for measurement, suite, params in measured:
+        where = replace(origin, device=_device(machine, params.get("device", CPU)))
+        for reading in measurement.readings:
+            entry = Entry(
+                measurement.case,
+                where,
+                None,
+                reading.metric,
+                measurement.status,
+                measurement.reason,
+            )
+            entry.suite, entry.params, entry.threads = suite, params, measurement.threads
+            if measurement.status == Status.OK:
+                entry.value, entry.samples, entry.warning = reading.value, reading.samples, warning
+                entry.attachments = measurement.attachments
+            if entry.value and reading.metric.is_first:
+                entry.rates = {unit: work / entry.value for unit, work in measurement.work.items()}
+                entry.counters = measurement.counters
+            entries.append(entry)
+        if measurement.status.broken:
+            jobs.log(
+                transaction,
+                job.id,
+                f"{measurement.case}: {measurement.status}: {measurement.reason}",
+            )
+    if entries:
+        Writer(transaction, job.run).add_round(entries, job.round, add_round)
+
+
+def _device(machine: Machine, setting: str) -> KnownDevice | None:
+    """Return the adapters that a case's `device` names; None for the CPU, or if one is lacking."""
+    with suppress(Unsupported):
+        if used := adapters_in(setting, machine.adapters):
+            parts = ("name", "key", "kind")
+            return KnownDevice(
+                *("+".join(getattr(adapter, part) for adapter in used) for part in parts)
+            )
+    return None

@@ -1,0 +1,97 @@
+"""What the jobs on a user's project share: the first round builds and lists, and the rest time."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.projects import config
+from benchfleet.agent.projects.messages import CaseRequest, Listing, ProjectRound, Recipe
+from benchfleet.agent.projects.round import build_and_list, longest_round, time_round
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.fleet.request import Request, Round
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import unmatched
+from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
+from benchfleet.orchestrator.store import jobs, nodes, snapshots
+from benchfleet.orchestrator.store.database import Transaction
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectRequest(Request):
+    sources: tuple[Source, ...]  # Head is the last.
+    checkout: str = ""  # The folder that they came from.
+    web_address: str | None = None  # Of its repository.
+
+    def describe(self) -> str:
+        return (
+            f"{self.project} at {' against '.join(source.title for source in self.sources[::-1])}"
+        )
+
+    def targets(self, nodes: Sequence[Node]) -> list[Node]:
+        return selector.targets(self, nodes, for_project=True)
+
+    def submission(self) -> Submission:
+        return replace(super().submission(), sources=self.sources)
+
+    def recipe(self, source: Source, node: Node) -> Recipe:
+        """Return what a revision's benchfleet.toml comes to on one node."""
+        found = config.parse(source.config)
+        build = next((text for on, text in found.build.items() if selector.fits(on, node)), None)
+        if found.build and not build:
+            raise BadInput(
+                f"in {config.FILE} of {source.title}, no selector of build fits {node.name}"
+            )
+        suites = tuple(suite for suite in self.suites(source) if selector.fits(suite.on, node))
+        what = (found.project, source.title, source.snapshot, build, found.build_timeout, found.env)
+        return Recipe(*what, suites, self.case_timeout, self.checkout)
+
+    def suites(self, source: Source) -> list[config.Suite]:
+        """Return the suites that the patterns may match. Listing one can take as long as a run."""
+        prefixes = [re.split(r"[*?\[]", pattern)[0] for pattern in self.patterns] or [""]
+        return [
+            suite
+            for suite in config.parse(source.config).suite
+            if suite.kind == "built-in"
+            or any(
+                f"{suite.name}/".startswith(text) or text.startswith(f"{suite.name}/")
+                for text in prefixes
+            )
+        ]
+
+    def round_of(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        cases: Sequence[CaseRequest] = (),
+        **more: float,
+    ) -> Round:
+        """Return the round that times these cases; or, if it is the first, the one that builds."""
+        node = nodes.get(transaction, job.node)
+        recipes = [self.recipe(source, node) for source in self.sources]
+        if job.round == 0 or job.losses:  # A lost round may have found its build gone.
+            recipes = [
+                replace(own, archive=snapshots.get(transaction, own.snapshot)) for own in recipes
+            ]
+        request = ProjectRound(tuple(recipes), tuple(cases), **more)
+        return Round(time_round if job.round else build_and_list, request, longest_round(request))
+
+    def store_listing(
+        self, transaction: Transaction, job: ActiveJob, report: RoundReport[Any]
+    ) -> ActiveJob | None:
+        """Note which patterns the first round found cases for. If the build failed, return None."""
+        listing: Listing = report.content
+        if listing.failure:
+            jobs.fail(transaction, job.id, listing.failure)
+            return None
+        lacking = unmatched(self.patterns, [case.name for side in listing.sides for case in side])
+        return jobs.set_plan(transaction, job, {"matched": sorted({*self.patterns} - {*lacking})})
+
+    def unmatched_patterns(self, transaction: Transaction, run: int) -> list[str]:
+        """Return the patterns that took in no case on any node."""
+        matched = {
+            pattern for plan in jobs.plans(transaction, run) for pattern in plan.get("matched", ())
+        }
+        return [pattern for pattern in self.patterns if pattern not in matched]

@@ -1,0 +1,127 @@
+"""A run that measures one revision of a project."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from benchfleet.agent.formats.entry import Origin
+from benchfleet.agent.measure.messages import Measurement, Reading, RoundReport, Status
+from benchfleet.agent.metrics import METRICS, Metric
+from benchfleet.agent.projects import config
+from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, SuiteCase
+from benchfleet.orchestrator.analysis.hidden_costs import warnings_for
+from benchfleet.orchestrator.fleet.request import Round
+from benchfleet.orchestrator.jobs import kernel_run, measuring
+from benchfleet.orchestrator.jobs.project import ProjectRequest
+from benchfleet.orchestrator.model.options import is_wanted
+from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
+from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.store import jobs
+from benchfleet.orchestrator.store.database import Transaction
+
+_CASE = TypeAdapter(SuiteCase)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectRun(ProjectRequest):
+    type = "project"
+
+    sources: tuple[Source]
+    repository: str | None = None  # The git URL and the branch that it was fetched from, if it was.
+    branch: str | None = None
+
+    def submission(self) -> Submission:
+        return replace(super().submission(), web_address=self.web_address)
+
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
+        names = measuring.due_cases(transaction, job, self.project) if job.round else []
+        cases = (_CASE.validate_python(job.plan["listed"][name]) for name in names)
+        return self.round_of(
+            transaction, job, [CaseRequest((case,), self._metrics(case)) for case in cases]
+        )
+
+    def store_round(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        report: RoundReport[Any],
+        warning: str | None,
+    ) -> None:
+        if job.round:
+            found = [(timing.request.case, _measurement(timing)) for timing in report.content]
+        elif planned := self.store_listing(transaction, job, report):
+            # A part that cannot be listed may hide a case that is wanted.
+            listed = [
+                case
+                for case in report.content.sides[0]
+                if case.status.broken or is_wanted(self.patterns, case.name)
+            ]
+            jobs.set_plan(transaction, planned, self._plan(listed, job.run))
+            found = [(case, self._unmeasured(case)) for case in listed]
+        else:
+            return
+        (source,), kinds = self.sources, self._kinds()
+        described = [
+            kernel_run.described(own)
+            if kinds[case.suite] == "built-in" and case.status == Status.OK
+            else (own, case.suite, {})
+            for case, own in found
+        ]
+        origin = Origin(self.project, revision=source.revision, dirty=not source.feeds_history)
+        measuring.store(transaction, job, report, origin, described, warning)
+
+    def _kinds(self) -> dict[str, str]:
+        return {suite.name: suite.kind for suite in config.parse(self.sources[0].config).suite}
+
+    def _metrics(self, case: SuiteCase) -> tuple[Metric, ...]:
+        return tuple(filter(None, case.choose_metrics(self.metrics).values()))
+
+    def _unmeasured(self, case: SuiteCase) -> Measurement:
+        """Return what no round will measure of a case: all of it, some metrics, or nothing."""
+        if case.status != Status.OK:
+            reason = joined(case.reason, case.output.strip(), by="\n")
+            return Measurement(case.name, [Reading(case.metrics[0])], case.status, reason)
+        lacking = [name for name, metric in case.choose_metrics(self.metrics).items() if not metric]
+        readings = [
+            Reading(METRICS[name])
+            for name in lacking
+            if name in METRICS and not METRICS[name].is_first
+        ]
+        return Measurement(
+            case.name, readings, Status.SKIPPED, "this kind of suite cannot measure it"
+        )
+
+    def _plan(self, listed: Sequence[SuiteCase], seed: int) -> dict[str, Any]:
+        """Put each case into one round of each pass. A report's cases all come from one process."""
+        cases, kinds = (
+            [case for case in listed if case.status == Status.OK and self._metrics(case)],
+            self._kinds(),
+        )
+        groups = defaultdict(list)
+        for index, case in enumerate(cases):
+            groups[case.suite if kinds[case.suite] == "report" else ""].append(index)
+        shuffler, rounds = random.Random(seed), list[list[int]]([[]])
+        for _ in range(measuring.PASSES):
+            for report, group in groups.items():
+                order, size = (
+                    shuffler.sample(group, len(group)),
+                    len(group) if report else measuring.ROUND_CASES,
+                )
+                rounds += [order[start : start + size] for start in range(0, len(order), size)]
+        stored = {case.name: _CASE.dump_python(case, mode="json") for case in cases}
+        return {"cases": list(stored), "rounds": rounds, "listed": stored}
+
+
+def _measurement(timing: CaseTiming) -> Measurement:
+    if failure := timing.failure:
+        reason = joined(failure.reason, failure.status.broken and failure.output.strip(), by="\n")
+        readings = list(map(Reading, timing.request.metrics))
+        return Measurement(timing.request.case.name, readings, failure.status, reason)
+    ((measurement,),) = timing.passes
+    return replace(
+        measurement, reason=joined(measurement.reason, *warnings_for(measurement)) or None
+    )

@@ -1,0 +1,112 @@
+"""Nodes, and how they are doing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from benchfleet.agent.machine.model import CoreType, Machine
+from benchfleet.agent.measure.messages import Noise
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.runs import Job
+
+
+class NodeMode(StrEnum):
+    ACTIVE = "active"
+    DRAINED = "drained"
+    RETIRED = "retired"
+
+
+@dataclass(frozen=True)
+class Node:
+    id: int
+    name: str
+    cpu: str | None = None  # Its key.
+    cpu_name: str | None = None
+    arch: str | None = None
+    features: frozenset[str] = frozenset()
+    core_types: tuple[CoreType, ...] = ()
+    cores: int | None = None
+    usable_cores: Mapping[str, int] = field(default_factory=dict)  # By role.
+    numa_nodes: int = 1
+    os: str | None = None
+    memory_bytes: int | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    in_fleet: bool = False
+    online: bool = False
+    mode: NodeMode = NodeMode.ACTIVE
+    seen_at: datetime | None = None
+    allow_projects: bool = False
+    gpus: tuple[str, ...] = ()  # Their names.
+
+    @classmethod
+    def of(cls, name: str, machine: Machine) -> "Node":
+        """Describe a machine as far as a selector needs, without a database."""
+        cpu = machine.cpu
+        what = cpu.key, cpu.name, cpu.arch, frozenset(cpu.features)
+        gpus, memory = tuple(gpu.name for gpu in machine.gpus), machine.memory_bytes
+        return cls(0, name, *what, (), cpu.cores, os=machine.os, memory_bytes=memory, gpus=gpus)
+
+    @property
+    def state(self) -> str:
+        if self.mode != NodeMode.ACTIVE:
+            return self.mode
+        return "standalone" if not self.in_fleet else "online" if self.online else "offline"
+
+    @property
+    def core_counts(self) -> str:
+        """The count of each type of core: by role, or by name where roles would repeat."""
+        if len(self.core_types) < 2:
+            return str(self.cores or "")
+        repeat = len({kind.role for kind in self.core_types}) < len(self.core_types)
+        counts = (f"{kind.count} {kind.name if repeat else kind.role}" for kind in self.core_types)
+        return " + ".join(counts)
+
+
+@dataclass(frozen=True)
+class Lag:
+    """How far a node is behind others with the same cpu, in its worst suite."""
+
+    suite: str
+    slowdown: float  # The median over the lagging cases: 0.1 takes 10% longer.
+    cases: int
+    of_cases: int
+
+    def __str__(self) -> str:
+        where = f"{self.cases} of {self.of_cases} {self.suite} cases"
+        return f"{self.slowdown:.0%} slower than others with its cpu on {where}"
+
+
+@dataclass(frozen=True)
+class NodeStatus(Node):
+    noise: Noise | None = None  # The median of its recent rounds.
+    job: Job | None = None
+    slower_than_twins: Lag | None = None
+    last_run: int | None = None
+    last_run_at: datetime | None = None
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"  # Work cannot be done until it is mended.
+
+
+@dataclass(frozen=True)
+class Check:
+    """Something that was looked at, with what to do if it needs attention."""
+
+    check: str
+    level: Level
+    found: str
+    advice: str | None = None
+    page: str | None = None  # Of the dashboard.
+
+
+@dataclass(frozen=True)
+class FleetStatus:
+    nodes: Sequence[NodeStatus]
+    problems: Sequence[Check]  # The gravest first.
+    coordinator_is_down: bool
+    latest: Sequence[Result]  # Of every node.

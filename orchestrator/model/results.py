@@ -1,0 +1,188 @@
+"""Series, their results and their histories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import Metric
+from benchfleet.orchestrator.model.runs import Run
+from benchfleet.orchestrator.model.wording import joined
+
+MEMORY_READ, MEMORY_READ_ALL = "bandwidth/read/256MiB", "bandwidth/read/64MiB/threads=all"
+
+
+@dataclass(frozen=True)
+class Series:
+    """One metric of one case, on one node, cpu and device."""
+
+    series: int
+    project: str
+    case: str
+    suite: str
+    params: Mapping[str, Any]
+    node: str
+    cpu: str | None
+    cpu_name: str | None
+    arch: str | None
+    device: str | None  # Its name, unless it is the CPU alone.
+    device_key: str | None
+    metric: Metric
+
+    @property
+    def title(self) -> str:
+        return case_title(self.case, self.metric)
+
+
+def case_title(case: str, metric: Metric) -> str:
+    """Return a case's name for people, with its metric unless that is its first."""
+    return case if metric.is_first else f"{case} ({metric.name})"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The most that a machine's bandwidth or arithmetic allows a case."""
+
+    rate: float
+    unit: str
+    source: str  # "f32 peak", or "bandwidth at 16KiB"
+    share: float  # That the result reaches.
+
+
+@dataclass(frozen=True)
+class Result(Series):
+    id: int
+    run: int
+    revision: str | None
+    position: int | None  # Of its revision, in commit order.
+    measured_at: datetime
+    status: Status
+    reason: str | None
+    value: float | None
+    spread: float | None  # Between rounds, as a share of the value.
+    threads: int | None
+    warning: str | None  # Why its value is doubtful.
+    in_history: bool
+    environment: int | None
+    counters: Mapping[str, float] | None
+    rounds: int  # Independent processes behind the value.
+    rates: Mapping[str, float]
+    limit: Limit | None = None  # These two are added for display.
+    features: Sequence[str] = ()
+
+
+class Point(NamedTuple):
+    """A result in a history. It is a tuple because detection reads millions."""
+
+    series: int
+    result: int
+    run: int
+    value: float
+    spread: float | None
+    warning: str | None
+    environment: int | None
+    revision: str | None
+    position: int | None
+    measured_at: datetime
+    when: datetime  # The same for one revision, or one run, on every node.
+
+
+@dataclass(frozen=True)
+class History:
+    points: list[Point] = field(default_factory=list)
+    axis: str = "time"  # Or "position", where every point has its place in commit order.
+
+    @classmethod
+    def of(cls, points: list[Point]) -> "History":
+        """Put points, which are given in order of measuring, in commit order if that is known."""
+        if any(point.position is None for point in points):
+            return cls(points)
+        return cls(sorted(points, key=lambda point: point.position or 0), "position")
+
+    def trusted(self) -> "History":
+        """Return the points that statistics can use: positive, and not unusually disturbed."""
+        positive = [point for point in self.points if point.value > 0]
+        calm = [point for point in positive if not point.warning]
+        # On a node that is always noisy, that is normal.
+        return History.of(calm if 2 * len(calm) > len(positive) else positive)
+
+    def place(self, index: int) -> float:
+        point = self.points[index]
+        return float(point.position or 0) if self.axis == "position" else point.when.timestamp()
+
+
+@dataclass(frozen=True)
+class ListedCase:
+    case: str
+    suite: str
+    params: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class CaseList:
+    cases: Sequence[ListedCase]
+    skipped: Mapping[str, str | None] = field(default_factory=dict)  # With the reason for each.
+    error: BenchfleetError | None = None  # Why a part could not be listed.
+
+
+@dataclass(frozen=True)
+class CacheLevel:
+    name: str  # "L1", "L2", "L1 and L2", "L3" or "memory"
+    size: int | None  # The largest size measured that still fits; None for memory.
+    bandwidth: float
+
+
+@dataclass(frozen=True)
+class Headline:
+    """One of a few figures that say most about a machine."""
+
+    name: str
+    node: str
+    rates: Mapping[str, float]
+    limit: Limit
+
+
+@dataclass(frozen=True)
+class ResultSet:
+    """Results, with what follows from them about each machine."""
+
+    rows: Sequence[Result]
+    caches: Mapping[tuple[str, str], Sequence[CacheLevel]]  # By node and type of core.
+    headlines: Sequence[Headline]
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    runs: Sequence[Run]
+    results: ResultSet
+    other_metrics: Sequence[str]  # Those that were stored too, and are not among the results.
+    error: BenchfleetError | None  # What makes the runs a failure.
+
+
+@dataclass(frozen=True)
+class Imported:
+    run: int | None  # The earlier one, for the very same file; None if another had it all.
+    results: int = 0
+    known: int = 0  # Results that it had, and that were left out.
+    outside_history: int = 0  # Those of a dirty tree or a side branch.
+    series: Sequence[int] = ()
+    corrected: int = 0  # Stored results that were replaced, or moved into or out of history.
+    separated: int = 0  # Series that got results of another Python or program.
+    remarks: Sequence[str] = ()
+    file: str = ""
+
+    @property
+    def note(self) -> str | None:
+        counts = {
+            "were stored already": self.known,
+            "stored results were corrected": self.corrected,
+            "feed no history: a dirty tree or a side branch": self.outside_history,
+            "cases go under a name with /python= or /program=, as two are in use": self.separated,
+        }
+        notes = (f"{count} {what}" for what, count in counts.items() if count)
+        return (
+            joined(not (self.results or self.corrected) and "nothing new", *notes, *self.remarks)
+            or None
+        )

@@ -1,0 +1,138 @@
+"""Runs, their jobs and schedules."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.model.wording import joined
+
+MEASURE, IMPORT = "measure", "import"  # The kinds of run that store results.
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (RunState.QUEUED, RunState.RUNNING)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One revision of a project."""
+
+    snapshot: str
+    config: str  # The text of its benchfleet.toml.
+    revision: str | None = None
+    dirty: bool = False
+    branch: str | None = None
+    position: int | None = None  # In commit order.
+    feeds_history: bool = False
+
+    @property
+    def title(self) -> str:
+        clean = self.revision and not self.dirty
+        return short_revision(self.revision) if clean else "the working tree"
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What the store keeps of a request, whatever its kind."""
+
+    kind: str
+    project: str
+    request: Mapping[str, Any]  # As JSON, which only its kind of job can read.
+    sources: tuple[Source, ...] = ()
+    web_address: str | None = None  # Of the project's repository.
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    run: int
+    node: str
+    state: RunState
+    reason: str | None  # Why it failed, or why it waits.
+    rounds_done: int
+    rounds_total: int | None  # Known once it is planned.
+    log: str | None = None  # It is read only on request.
+
+    @property
+    def progress(self) -> str:
+        if self.state != RunState.RUNNING:
+            return joined(self.state, self.reason, by=": ").partition("\n")[0]
+        if not (self.rounds_done or self.rounds_total):
+            return self.reason or "building"
+        return self.reason or joined(f"round {self.rounds_done + 1}", self.rounds_total, by=" of ")
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    kind: str
+    state: RunState
+    reason: str | None
+    project: str
+    request: Any  # As it is stored.
+    local: bool
+    schedule: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    jobs: tuple[Job, ...]
+    what: str = ""  # Its request in words, once a service has read that.
+
+    @property
+    def has_verdicts(self) -> bool:
+        return self.kind not in (MEASURE, IMPORT)
+
+
+Watch = Callable[[Run], None]  # Is shown a run again and again, until that has ended.
+Tell = Callable[[str], None]  # Passes a line on to the user.
+
+
+@dataclass(frozen=True)
+class Schedule:
+    name: str
+    cron: str
+    timezone: str
+    request: Any  # As it is stored.
+    next_at: datetime | None  # None while it is paused.
+    what: str = ""
+
+    @property
+    def paused(self) -> bool:
+        return self.next_at is None
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    """All that the coordinator's decisions know of a job."""
+
+    id: int
+    run: int
+    node: str
+    started: bool
+    served_at: datetime  # When it last got a round; at first, when it was queued.
+    waiting_since: datetime | None = None  # For its node to come back.
+    not_before: datetime | None = None  # It is postponed until then.
+    priority_delay: float = 0  # Seconds for which it lets more urgent work go first.
+    offline_wait: float = 0
+
+
+@dataclass(frozen=True)
+class ActiveJob:
+    """An open job, at its next round."""
+
+    id: int
+    run: int
+    node: str
+    round: int
+    losses: int  # Of this round.
+    plan: Mapping[str, Any]  # Empty until its kind of job has made one.

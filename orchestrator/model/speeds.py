@@ -1,0 +1,59 @@
+"""How machines stand to each other, and to their own limits."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from benchfleet.orchestrator.model.results import Result, ResultSet
+
+
+class Scope(StrEnum):
+    CORE = "per core"
+    MACHINE = "per machine"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The nodes' scores in one kind of work."""
+
+    scores: Mapping[str, float]  # Each node's geometric mean, over the median node's.
+    cases: frozenset[Hashable]  # Those that are ok on all of these nodes.
+    left_out: int  # The number of other cases.
+    unranked: tuple[str, ...] = ()  # The nodes that have too few of the cases for a score.
+
+
+@dataclass(frozen=True)
+class Speed:
+    """A ratio of speeds, where above 1 is faster, with its 95% interval if it has one."""
+
+    name: str  # A case, or a kind of work.
+    of: str  # A node, a feature or an instruction-set level.
+    value: float
+    low: float | None = None
+    high: float | None = None
+    scope: Scope | None = None
+    basis: str = ""  # What it is a mean over, or is set against.
+
+
+@dataclass(frozen=True)
+class Speeds:
+    rows: Sequence[Speed]
+    unranked: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Nodes, by kind of work.
+
+
+@dataclass(frozen=True)
+class Roofline:
+    peak: float  # f32 operations a second.
+    slopes: Mapping[str, float]  # The bandwidth of "cache" and of "memory".
+    kernels: Sequence[tuple[Result, float]]  # Each product, with its operations per byte.
+
+
+@dataclass(frozen=True)
+class MachineLimits:
+    """One machine's built-in results, arranged for its page."""
+
+    latest: ResultSet
+    usual: Sequence[Result]  # Those of one scope, with no other setting.
+    roofline: Roofline | None
+    speedups: Mapping[str, Mapping[int, float]]  # By case, then by thread count.
+    twins: Speeds

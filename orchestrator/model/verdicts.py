@@ -1,0 +1,176 @@
+"""A gate's pairs, and the verdicts of any comparison."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from statistics import median
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.metrics import TIME, Metric
+from benchfleet.agent.projects.messages import Failure, SuiteCase
+from benchfleet.kernels.catalog import matches
+from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD
+from benchfleet.orchestrator.model.results import case_title
+
+BASE, HEAD = 0, 1
+Pairs = tuple[tuple[float, float], ...]  # Seconds on base and on head, for each process pair.
+TrialKey = tuple[str, str]  # A case, and the name of a metric.
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    threshold: float = DEFAULT_THRESHOLD
+    thresholds: tuple[tuple[str, float], ...] = ()  # By pattern.
+    on: tuple[str, ...] = ()  # One node for each selector.
+    allow: tuple[str, ...] = ()
+    budget: float = 600  # Seconds of measuring on each node.
+    shard: tuple[int, int] = (1, 1)
+    bisecting: bool = False
+    strict: bool = False  # An inconclusive case fails the gate.
+
+    def threshold_of(self, case: str) -> float:
+        """Return the threshold of the longest pattern that matches a case, or the usual one."""
+        fitting = (pair for pair in self.thresholds if matches(pair[0], case))
+        return max(fitting, key=lambda pair: len(pair[0]), default=("", self.threshold))[1]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One metric of one case in a gate, on one node. Each pair gives log(head ÷ base)."""
+
+    case: str
+    base: SuiteCase | None
+    head: SuiteCase | None
+    metric: Metric = TIME
+    failure: Failure | None = None
+    screening: tuple[float, ...] = ()
+    confirming: tuple[float, ...] = ()
+    alpha: float | None = None  # Its share of the error rate, once it is a suspect.
+    base_values: tuple[float, ...] = ()  # One for each process.
+    head_values: tuple[float, ...] = ()
+    seconds: float = 0
+    glaring_pairs: int | None = None  # Planned for an early confirmation; 0 once that has failed.
+    first_calls: Pairs = ()
+    until_first_calls: Pairs = ()
+    alone: bool = False  # Its first calls differ, so no other case shares its processes.
+    real_times: Pairs = ()
+    warning: str | None = None
+
+    @property
+    def key(self) -> TrialKey:
+        return self.case, self.metric.name
+
+    @property
+    def listed(self) -> SuiteCase:
+        return self.head or self.base or SuiteCase(self.case, "")
+
+    @property
+    def pair_seconds(self) -> float:
+        """The time that one pair takes. It is never zero, so that it can divide."""
+        return max(self.seconds / max(1, len(self.head_values)), 1e-6)
+
+    def threshold(self, settings: GateSettings) -> float:
+        level = median(self.base_values) if self.base_values else 0
+        return self.metric.threshold_at(level, settings.threshold_of(self.case))
+
+
+class Verdict(StrEnum):
+    """The verdicts, in order from the worst."""
+
+    BROKEN = "broken"
+    REGRESSED = "regressed"
+    UNMEASURED = "unmeasured"
+    INCONCLUSIVE = "inconclusive"
+    IMPROVED = "improved"
+    NEW = "new"
+    REMOVED = "removed"
+    UNCHANGED = "unchanged"
+
+
+@dataclass(frozen=True)
+class CaseVerdict:
+    case: str
+    suite: str
+    metric: Metric
+    verdict: Verdict
+    reason: str | None = None
+    node: str = ""
+    cpu: str | None = None
+    cpu_name: str | None = None
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    base: float | None = None  # Each side's value.
+    head: float | None = None
+    # The rest are a paired gate's.
+    threshold: float | None = None
+    pairs: int | None = None
+    allowed: bool = False
+    basis: str = "samples"  # What its figures are of; or "first call", or "real time".
+    edited: bool = False  # The benchmark itself differs between the sides.
+    output: str = ""  # The end of what a broken case printed.
+
+    @property
+    def title(self) -> str:
+        return case_title(self.case, self.metric)
+
+
+@dataclass(frozen=True)
+class SuiteMean:
+    """The geometric mean of a suite's changes, as cost: a rate that fell counts as a rise."""
+
+    suite: str
+    change: float | None
+    cases: int
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    cases: Sequence[CaseVerdict]  # Worst first.
+    verdict: Verdict
+    suites: Sequence[SuiteMean]
+    error: BenchfleetError | None  # Why a gate with these verdicts fails, unless by a regression.
+    problem: str | None  # What fails it as a whole, apart from any one case.
+    differences: Sequence[str] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)  # Suite or case → the reason.
+    title: str | None = None
+    run: int | None = None  # A gate's.
+
+    @property
+    def passed(self) -> bool:
+        return not self.error and self.verdict != Verdict.REGRESSED
+
+    @property
+    def left_out_cases(self) -> list[dict[str, str]]:
+        return [{"name": name, "reason": reason} for name, reason in self.left_out.items()]
+
+
+@dataclass(frozen=True)
+class Commit:
+    revision: str
+    subject: str
+    note: str | None  # Why it was stepped over.
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """What a bisection found."""
+
+    commits: Sequence[Commit]  # Oldest first. More than one if no test could tell them apart.
+    before: str  # The last commit that was found to be without the change.
+    step: CaseVerdict  # From there to the last of the commits.
+    whole: CaseVerdict  # From one end to the other.
+    skipped: Mapping[str, str]
+
+    @property
+    def candidates(self) -> list[str]:
+        return [commit.revision for commit in self.commits]
+
+    @property
+    def revision(self) -> str | None:
+        return None if self.commits[1:] else self.commits[0].revision
+
+    @property
+    def range(self) -> str:
+        return f"{self.before}..{self.commits[-1].revision}"

@@ -1,1 +1,0 @@
-"""From a git repository to a project's runs."""

@@ -1,0 +1,53 @@
+"""Tables of changes and alerts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Change
+from benchfleet.orchestrator.model.wording import joined, moment, percent
+from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports.table import Column, Table, field
+
+
+def change_table(changes: Sequence[Change]) -> Table[Change]:
+    columns: list[Column[Change]] = [
+        Column("case", lambda change: change.changed_case and change.title),
+        field("node"),
+        Column(
+            "from",
+            lambda change: (
+                short_revision(change.first.revision) or moment(change.first.measured_at)
+            ),
+        ),
+        Column("change", lambda change: percent(change.size, "{:+.1%}"), right=True),
+        *(field("kind"), field("alert", right=True), Column("note", _note, wraps=True)),
+    ]
+    return Table(changes, columns, public.Change)
+
+
+def _note(change: Change) -> str:
+    if change.kind == CPU:
+        return f"now {change.cpu_name}"
+    later = "since undone" if change.kind == IMPROVEMENT else "since fixed"
+    return joined(change.drift and "a slow drift", change.undone and later, by=", ")
+
+
+def alert_table(alerts: Sequence[Alert]) -> Table[Alert]:
+    def why(alert: Alert) -> str:
+        return joined(alert.cause, *(f"note: {note['text']}" for note in alert.notes[-1:]))
+
+    what = field("id", right=True), field("state"), field("kind"), field("summary", "what")
+    return Table(
+        alerts, [*what, field("range"), Column("points to", why, wraps=True)], public.Alert
+    )
+
+
+def alert_details(alert: Alert) -> Table[Change]:
+    notes = [f"Range: {alert.range}", f"Points to {alert.cause}"]
+    notes += ["Note of {time}: {text}".format(**note) for note in alert.notes]
+    title, document = (
+        f"Alert {alert.id}, {alert.state}: {alert.summary}",
+        public.AlertWithChanges.model_validate(alert),
+    )
+    return replace(change_table(alert.changes), notes=notes, title=title, document=document)

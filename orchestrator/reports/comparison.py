@@ -1,0 +1,104 @@
+"""Tables of a comparison, worst first, and of what a bisection found."""
+
+from collections import Counter
+
+from benchfleet.orchestrator.model import links
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Commit, Comparison, Culprit, Verdict
+from benchfleet.orchestrator.model.wording import percent, quantity
+from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports.table import Column, Table, field
+
+_MOST_LEFT_OUT, _MOST_OUTPUTS = 20, 5  # So that a report fits in a pull request's comment.
+_HEADLINES = {
+    Verdict.BROKEN: "Broken",
+    Verdict.REGRESSED: "Slower",
+    Verdict.UNMEASURED: "Not all measured",
+    Verdict.INCONCLUSIVE: "Inconclusive",
+    Verdict.IMPROVED: "Faster",
+    Verdict.UNCHANGED: "Passed",
+}
+_NOT_OF_SPEED = {Verdict.REGRESSED: "Regressed", Verdict.IMPROVED: "Improved"}
+
+
+def _headline(found: Comparison) -> str:
+    deciding = [case for case in found.cases if case.verdict == found.verdict]
+    if found.verdict in (Verdict.IMPROVED, Verdict.UNCHANGED) and not found.passed:
+        return _HEADLINES[Verdict.INCONCLUSIVE]
+    if found.verdict == Verdict.IMPROVED and all(case.edited for case in deciding):
+        return _HEADLINES[Verdict.UNCHANGED]
+    of_speed = any(case.metric.is_first for case in deciding)
+    return (_HEADLINES if of_speed else _HEADLINES | _NOT_OF_SPEED)[found.verdict]
+
+
+def _interval(case: CaseVerdict) -> str:
+    return "" if case.low is None else f"{case.low:+z.1%} to {case.high:+z.1%}"
+
+
+def comparison_table(found: Comparison) -> Table[CaseVerdict]:
+    cases, paired = found.cases, any(case.threshold is not None for case in found.cases)
+    base: Column[CaseVerdict] = Column(
+        "base", lambda case: quantity(case.base, case.metric.unit), right=True
+    )
+    columns: list[Column[CaseVerdict]] = [
+        *(
+            field("title", "case"),
+            field("node"),
+            *([field("cpu_name", "cpu"), base] if paired else []),
+        ),
+        Column("change", lambda case: percent(case.change, "{:+z.1%}"), right=True),
+        Column("interval" if paired else "95% interval", _interval, right=True),
+        *(field("verdict"), field("reason", "note", wraps=True)),
+    ]
+    # Cases that fail for one cause share its output, which is shown once.
+    headings = {case.output: f"Output of {case.title} on {case.node}" for case in reversed(cases)}
+    distinct = dict.fromkeys(case.output for case in cases if case.output.strip())
+    outputs = [found.problem.partition("\n")[::2]] if found.problem else []
+    outputs += [(headings[output], output) for output in distinct]
+    return Table(
+        cases,
+        columns,
+        public.CaseVerdict,
+        _notes(found),
+        found.title and f"{_headline(found)}: {found.title}",
+        public.Comparison.model_validate(found),
+        routine=sum(case.verdict == Verdict.UNCHANGED and not case.reason for case in cases),
+        brief=found.run is not None,
+        outputs=outputs[:_MOST_OUTPUTS],
+        link=links.to("runs", run=found.run) if found.run else None,
+    )
+
+
+def _notes(found: Comparison) -> list[str]:
+    notes = [
+        f"Geometric mean of {mean.suite}: {mean.change:+z.1%} in cost, "
+        f"over {mean.cases} of its cases"
+        + (f" ({mean.left_out} left out)" if mean.left_out else "")
+        for mean in found.suites
+        if mean.cases
+    ]
+    notes += [f"Differs in {line}" for line in found.differences]
+    notes += [f"Left out: {name}: {why}" for name, why in found.left_out.items()][:_MOST_LEFT_OUT]
+    if (more := len(found.left_out) - _MOST_LEFT_OUT) > 0:
+        notes.append(f"And {more} more, which --format json lists.")
+    counts = Counter(case.verdict for case in found.cases)
+    unsure = found.verdict == Verdict.UNCHANGED and counts[Verdict.INCONCLUSIVE]
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "no cases"
+    return [*notes, f"Verdict: {'no regression shown' if unsure else found.verdict} ({tally})"]
+
+
+def culprit_table(found: Culprit) -> Table[Commit]:
+    step, whole = found.step, found.whole
+    where = (
+        "in this commit"
+        if found.revision
+        else f"somewhere in {found.before[:12]}..{found.candidates[-1][:12]}"
+    )
+    size = f"{step.change:+.1%} ({_interval(step)})"
+    title = f"{step.title} {step.verdict} by {size} on {step.node}, {where}:"
+    notes = [f"From end to end it is {whole.change:+.1%} ({_interval(whole)})."]
+    notes += [f"Note: {step.reason}."] if step.reason else []
+    columns: list[Column[Commit]] = [Column("revision", lambda commit: commit.revision[:12])]
+    columns += [field("subject"), field("note", wraps=True)]
+    return Table(
+        found.commits, columns, public.Commit, notes, title, public.Culprit.model_validate(found)
+    )

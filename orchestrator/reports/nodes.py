@@ -1,0 +1,71 @@
+"""Tables of nodes, and of what one machine is made of."""
+
+from collections.abc import Sequence
+
+from benchfleet.agent.machine.model import CoreType, Cpu, Machine
+from benchfleet.kernels.case import format_bytes
+from benchfleet.kernels.gpu.names import SOFTWARE, Adapter, gpu_names
+from benchfleet.kernels.vector.target import levels_of
+from benchfleet.orchestrator.model.nodes import Check, NodeStatus
+from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports.table import Column, Table, field
+
+
+def node_table(nodes: Sequence[NodeStatus]) -> Table[NodeStatus]:
+    columns: list[Column[NodeStatus]] = [
+        *(field("name"), field("state"), field("cpu_name", "cpu"), field("cores", right=True)),
+        Column("gpus", lambda node: ", ".join(node.gpus)),
+        Column("labels", lambda node: ",".join(map("=".join, node.labels.items()))),
+        Column(
+            "noise",
+            lambda node: (
+                node.noise and f"jitter {node.noise.jitter:.1%}, load {node.noise.load:.0%}"
+            ),
+        ),
+        Column("job", lambda node: node.job and f"run {node.job.run}: {node.job.progress}"),
+        field("slower_than_twins", "note", wraps=True),
+    ]
+    return Table(nodes, columns, public.Node)
+
+
+def check_table(checks: Sequence[Check]) -> Table[Check]:
+    texts = field("found", wraps=True), field("advice", "what to do", wraps=True)
+    return Table(checks, [field("check"), field("level"), *texts], public.Check)
+
+
+def machine_table(cpu: Cpu, machine: Machine | None = None) -> Table[tuple[str, object]]:
+    """Return a cpu's facts, and its machine's unless it is from a saved description."""
+    environment, adapters, gpus = (
+        (machine.environment, machine.adapters, machine.gpus) if machine else ({}, (), [])
+    )
+    levels = [level.name for level in levels_of(cpu.arch, cpu.features)]
+    facts = [
+        *((name, getattr(cpu, name)) for name in ("name", "arch", "microarchitecture", "key")),
+        ("logical cpus", cpu.logical_cpus or "unknown"),
+        *((f"{kind.role} cores", _cores(kind)) for kind in cpu.core_types),
+        ("features", " ".join(cpu.features)),
+        ("isa levels", " ".join(levels)),
+        *zip(gpu_names(len(gpus)), map(_adapter, gpus), strict=False),
+        ("gpu", machine and not gpus and (machine.no_adapters or "none")),
+        *((f"device={SOFTWARE}", _adapter(own)) for own in adapters if own.kind == SOFTWARE),
+        *environment.items(),
+    ]
+    document = public.Machine.model_validate(cpu)
+    document.isa_levels, document.environment = levels, dict(environment)
+    document.adapters = list(map(public.Adapter.model_validate, adapters))
+    columns: list[Column[tuple[str, object]]]
+    columns = [
+        Column("fact", lambda fact: fact[0]),
+        Column("value", lambda fact: fact[1], wraps=True),
+    ]
+    return Table([fact for fact in facts if fact[1]], columns, document=document)
+
+
+def _adapter(adapter: Adapter) -> str:
+    limits = ", ".join(f"{name} {most}" for name, most in adapter.limits.items())
+    return f"{adapter.name}: {adapter.kind}, on {adapter.backend}, {adapter.driver}; {limits}"
+
+
+def _cores(kind: CoreType) -> str:
+    caches = (f"{level.capitalize()} {format_bytes(size)}" for level, size in kind.caches.items())
+    return ", ".join([f"{kind.count or '?'} × {kind.name}", *caches])

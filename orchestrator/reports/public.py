@@ -1,0 +1,351 @@
+"""The JSON and the CSV that programs read. A field here is promised to every later release."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, AliasPath, BaseModel, ConfigDict, Field
+
+SortedNames = Annotated[list[str], AfterValidator(sorted)]
+
+
+def _from(*attributes: str) -> Any:
+    """Take a field from another attribute of the model's value than the one of its name."""
+    return Field(None, validation_alias=AliasPath(*attributes))
+
+
+class Public(BaseModel):
+    model_config = ConfigDict(from_attributes=True, defer_build=True)
+
+
+class Case(Public):
+    case: str
+    suite: str
+    params: dict[str, Any]
+
+
+class Limit(Public):
+    rate: float
+    unit: str
+    source: str
+    share: float
+
+
+class Result(Public):
+    case: str
+    suite: str
+    node: str
+    cpu: str | None
+    revision: str | None
+    run: int
+    status: str
+    reason: str | None
+    value: float | None
+    unit: str = _from("metric", "unit")
+    project: str
+    params: dict[str, Any]
+    better: str = _from("metric", "better")
+    cpu_name: str | None
+    arch: str | None
+    measured_at: datetime
+    spread: float | None
+    threads: int | None
+    doubt: str | None = _from("warning")
+    rates: dict[str, float]
+    counters: dict[str, float] | None
+    rounds: int
+    in_history: bool
+    device: str | None
+    device_key: str | None
+    position: int | None
+    limit: Limit | None
+    features: list[str]
+    metric: str = _from("metric", "name")
+
+
+class CaseVerdict(Public):
+    case: str
+    suite: str
+    node: str
+    better: str = _from("metric", "better")
+    verdict: str
+    change: float | None
+    low: float | None
+    high: float | None
+    reason: str | None
+    cpu: str | None
+    cpu_name: str | None
+    unit: str = _from("metric", "unit")
+    base: float | None
+    head: float | None
+    threshold: float | None
+    pairs: int | None
+    allowed: bool
+    basis: str
+    edited: bool
+    output: str
+    metric: str = _from("metric", "name")
+
+
+class SuiteMean(Public):
+    suite: str
+    change: float | None
+    cases: int
+    left_out: int
+
+
+class LeftOut(Public):
+    name: str
+    reason: str
+
+
+class Comparison(Public):
+    verdict: str
+    cases: list[CaseVerdict]
+    suites: list[SuiteMean]
+    differences: list[str]
+    run: int | None
+    passed: bool
+    left_out: list[LeftOut] = _from("left_out_cases")
+    problem: str | None
+
+
+class Commit(Public):
+    revision: str
+    subject: str
+    note: str | None
+
+
+class Culprit(Public):
+    revision: str | None
+    change: float = _from("step", "change")
+    low: float = _from("step", "low")
+    high: float = _from("step", "high")
+    case: str = _from("step", "case")
+    metric: str = _from("step", "metric", "name")
+    node: str = _from("step", "node")
+    cpu: str | None = _from("step", "cpu")
+    reason: str | None = _from("step", "reason")
+    range: str
+    candidates: list[str]
+    skipped: dict[str, str]
+    whole_change: float = _from("whole", "change")
+
+
+class Change(Public):
+    case: str | None = _from("changed_case")
+    node: str
+    revision: str | None = _from("first", "revision")
+    run: int = _from("first", "run")
+    time: datetime = _from("first", "measured_at")
+    change: float | None = _from("size")
+    kind: str
+    drift: bool
+    undone: bool
+    project: str
+    cpu_name: str | None
+    alert: int
+    metric: str = _from("metric", "name")
+
+
+class Alert(Public):
+    id: int
+    state: str
+    kind: str
+    summary: str
+    range: str
+    notes: list[dict[str, str]]
+    project: str | None = _from("worst", "project")
+    time: datetime | None = _from("worst", "first", "measured_at")
+    change: float | None = _from("worst", "size")
+    good: str | None = _from("ends", "before", "revision")
+    bad: str | None = _from("ends", "after", "revision")
+    cases: list[str]
+    nodes: list[str]
+    cause: str | None = _from("cause", "kind")
+    evidence: str | None = _from("cause", "evidence")
+    metric: str | None = _from("worst", "metric", "name")
+
+
+class AlertWithChanges(Alert):
+    changes: list[Change]
+
+
+class TimelinePoint(Public):
+    time: datetime = _from("point", "measured_at")
+    node: str = _from("series", "node")
+    revision: str | None = _from("point", "revision")
+    run: int = _from("point", "run")
+    metric: str = _from("series", "metric", "name")
+    value: float = _from("point", "value")
+    unit: str = _from("series", "metric", "unit")
+    spread: float | None = _from("point", "spread")
+    doubt: str | None = _from("point", "warning")
+    environment: str | None = _from("environment_change")
+    step: float | None = _from("step", "size")
+
+
+class Speed(Public):
+    name: str
+    of: str
+    scope: str | None
+    value: float
+    low: float | None
+    high: float | None
+    basis: str
+
+
+class Request(Public):
+    """Every kind's stored fields. Those that a kind lacks show their defaults."""
+
+    patterns: list[str] = []
+    profile: str = "quick"
+    threads: list[int | str] = []
+    isa: str | None = None
+    selector: str = ""
+    one_per_cpu: bool = False
+    only_nodes: list[str] = []
+    case_timeout: float = 180
+    offline_wait: float = 600
+    file: str | None = None
+    project: str = "benchfleet"
+    sources: list[dict[str, Any]] = []
+    gate: dict[str, Any] | None = None
+    checkout: str = ""
+    web_address: str | None = None
+    repository: str | None = None
+    branch: str | None = None
+    metrics: list[str] = []
+
+
+class Job(Public):
+    id: int
+    run: int
+    node: str
+    state: str
+    reason: str | None
+    rounds_done: int
+    rounds_total: int | None
+
+
+class JobWithLog(Job):
+    log: str
+
+
+class QueuedRun(Public):
+    id: int
+    state: str
+
+
+class Run(QueuedRun):
+    kind: str
+    reason: str | None
+    project: str
+    request: Request
+    local: bool
+    schedule: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    jobs: list[Job]
+    what: str
+
+
+class RunWithLogs(Run):
+    jobs: list[JobWithLog]  # type: ignore[assignment]
+
+
+class Schedule(Public):
+    name: str
+    cron: str
+    timezone: str
+    request: Request
+    next_at: datetime | None
+    paused: bool
+    what: str
+
+
+class Noise(Public):
+    jitter: float
+    load: float
+    steal: float
+
+
+class Lag(Public):
+    suite: str
+    slowdown: float
+    cases: int
+    of_cases: int
+
+
+class Node(Public):
+    name: str
+    state: str
+    cpu: str | None
+    cpu_name: str | None
+    arch: str | None
+    cores: int | None
+    os: str | None
+    memory_bytes: int | None
+    labels: dict[str, str]
+    seen_at: datetime | None
+    allow_projects: bool
+    core_types: str = _from("core_counts")
+    features: SortedNames
+    gpus: list[str]
+    environment: dict[str, str]
+    noise: Noise | None
+    job: Job | None
+    slower_than_twins: Lag | None
+    last_run: int | None
+    last_run_at: datetime | None
+
+
+class CoreType(Public):
+    name: str
+    count: int | None
+    role: str
+    caches: dict[str, int]
+    l2_sharers: int
+
+
+class Adapter(Public):
+    name: str
+    kind: str
+    backend: str
+    driver: str
+    model: str
+    limits: dict[str, int]
+    key: str
+
+
+class Machine(Public):
+    arch: str
+    name: str
+    core_types: list[CoreType]
+    features: list[str]
+    logical_cpus: int | None
+    model: str
+    microarchitecture: str | None
+    flags: list[str]
+    key: str
+    isa_levels: list[str] = []
+    environment: dict[str, str] = {}
+    adapters: list[Adapter] = []
+
+
+class Check(Public):
+    check: str
+    level: str
+    found: str
+    advice: str | None
+
+
+class Imported(Public):
+    file: str
+    run: int | None
+    results: int
+    note: str | None
+
+
+class Pruned(Public):
+    what: str
+    count: int

@@ -1,0 +1,93 @@
+"""Tables of results, each beside its machine's limit, and of histories."""
+
+from collections.abc import Sequence
+
+from benchfleet.agent.names import short_revision
+from benchfleet.kernels.case import format_bytes
+from benchfleet.orchestrator.model import links
+from benchfleet.orchestrator.model.alerts import TimelinePoint
+from benchfleet.orchestrator.model.results import Headline, Result, ResultSet
+from benchfleet.orchestrator.model.wording import joined, main_rate, moment, percent, quantity
+from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports.table import Column, Table, field
+
+
+def result_table(rows: Sequence[Result]) -> Table[Result]:
+    # Two results of one case on one node need telling apart.
+    repeated = len({(row.project, row.title, row.node) for row in rows}) < len(rows)
+    when: Column[Result] = Column("when (UTC)", lambda row: moment(row.measured_at))
+    columns: list[Column[Result]] = [
+        *([field("project")] if len({row.project for row in rows}) > 1 else []),
+        field("title", "case"),
+        *([field("node")] if len({row.node for row in rows}) > 1 else []),
+        field("device"),
+        *([field("run", right=True), when] if repeated else []),
+        Column("revision", lambda row: short_revision(row.revision)),
+        Column("value", lambda row: quantity(row.value, row.metric.unit) or row.status, right=True),
+        Column("rate", lambda row: main_rate(row.rates), right=True),
+        Column("spread", lambda row: percent(row.spread, "±{:.1%}"), right=True),
+        Column("of limit", lambda row: row.limit and percent(row.limit.share), right=True),
+        Column("note", _note, wraps=True),
+    ]
+    one_machine = len({(row.node, row.cpu) for row in rows}) == 1
+    title = joined(rows[0].node, rows[0].cpu_name, by=": ") if one_machine else None
+    return Table(rows, columns, public.Result, title=title)
+
+
+def _note(result: Result) -> str:
+    reason = (result.reason or "").partition("\n")[0]  # The rest is a broken case's output.
+    return joined(reason, result.warning and f"doubtful: {result.warning}")
+
+
+def headline_table(figures: Sequence[Headline]) -> Table[Headline]:
+    def limit(figure: Headline) -> str:
+        return main_rate({unit: rate / figure.limit.share for unit, rate in figure.rates.items()})
+
+    columns: list[Column[Headline]] = [
+        *([field("node")] if len({figure.node for figure in figures}) > 1 else []),
+        field("name", "headline"),
+        Column("rate", lambda figure: main_rate(figure.rates), right=True),
+        Column("limit", limit, right=True),
+        Column("share", lambda figure: percent(figure.limit.share), right=True),
+        field("limit.source", "limit set by"),
+    ]
+    return Table(figures, columns)
+
+
+def cache_notes(found: ResultSet) -> list[str]:
+    """Return a line for each node and type of core whose whole read curve is among the results."""
+    notes = []
+    for (node, core), levels in found.caches.items():
+        names = (
+            f"{level.name} to {format_bytes(level.size)}" if level.size else level.name
+            for level in levels
+        )
+        parts = (
+            f"{name} at {quantity(level.bandwidth, 'bytes/s')}"
+            for name, level in zip(names, levels, strict=True)
+        )
+        cores = "" if core == "performance" else f" ({core} cores)"
+        notes.append(f"Read curve of {node}{cores}: {', '.join(parts)}")
+    return notes
+
+
+def history_table(rows: Sequence[TimelinePoint]) -> Table[TimelinePoint]:
+    columns: list[Column[TimelinePoint]] = [
+        Column("when (UTC)", lambda row: moment(row.point.measured_at)),
+        field("series.node", "node"),
+        Column(
+            "revision",
+            lambda row: short_revision(row.point.revision),
+            link=lambda row: row.commit_page,
+        ),
+        Column("value", lambda row: quantity(row.point.value, row.series.metric.unit), right=True),
+        Column("spread", lambda row: percent(row.point.spread, "±{:.1%}"), right=True),
+        Column("step", lambda row: row.step and percent(row.step.size, "{:+.1%}"), right=True),
+        field(
+            "point.run", "run", right=True, link=lambda row: links.page("runs", run=row.point.run)
+        ),
+        field("environment_change", "environment changed", wraps=True),
+        field("point.warning", "doubtful", wraps=True),
+    ]
+    newest_first = sorted(rows, key=lambda row: row.point.measured_at, reverse=True)
+    return Table(newest_first, columns, public.TimelinePoint)

@@ -1,0 +1,74 @@
+"""Tables of machines against each other."""
+
+from collections.abc import Mapping, Sequence
+
+from benchfleet.kernels.case import format_bytes
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import MEMORY_READ, MEMORY_READ_ALL, Result
+from benchfleet.orchestrator.model.speeds import Speed, Speeds
+from benchfleet.orchestrator.model.wording import joined, name_some, quantity, times
+from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports.table import Column, Table, field
+
+_CEILINGS = {
+    "memory read, one core": (MEMORY_READ, "bytes/s"),
+    "memory read, all cores": (MEMORY_READ_ALL, "bytes/s"),
+    "f32 peak, one core": ("matmul/peak/f32", "flop/s"),
+    "f32 peak, all cores": ("matmul/peak/f32/threads=all", "flop/s"),
+}
+
+
+def left_out_note(unranked: Mapping[str, Sequence[str]]) -> str:
+    """Return a sentence that names the nodes which have results but no score, if any do."""
+    parts = joined(
+        *(f"{name_some(nodes)} from {work}" for work, nodes in unranked.items() if nodes)
+    )
+    return parts and f"Left out, with too few comparable cases: {parts}."
+
+
+def speed_table(
+    speeds: Speeds, title: str, headings: tuple[str, str], note: str = ""
+) -> Table[Speed]:
+    """Return ratios of speeds. The headings say what their `name` and their `of` are."""
+    columns: list[Column[Speed]] = [
+        *(field("name", headings[0]), field("scope"), field("of", headings[1])),
+        Column("speed", lambda row: times(row.value), right=True),
+        Column(
+            "95% interval",
+            lambda row: row.low and f"{times(row.low)} to {times(row.high)}",
+            right=True,
+        ),
+        field("basis"),
+    ]
+    notes = [joined(note, "Above 1× is faster.", left_out_note(speeds.unranked), by=" ")]
+    return Table(speeds.rows, columns, public.Speed, notes, title)
+
+
+def differences_table(nodes: Sequence[Node], latest: Sequence[Result]) -> Table[str]:
+    """Return what may explain a difference in speed, with a column for each node."""
+    rates = {
+        (result.node, result.case): result.rates for result in latest if result.project == BUILT_IN
+    }
+    shared = frozenset.intersection(*(node.features for node in nodes))
+
+    def facts(node: Node) -> dict[str, str | None]:
+        caches = next((kind.caches for kind in node.core_types if kind.role == "performance"), {})
+        return {
+            "cpu": node.cpu_name,
+            "gpus": ", ".join(node.gpus),
+            "architecture": node.arch,
+            "cores": node.core_counts,
+            "caches": ", ".join(
+                f"{level.upper()} {format_bytes(size)}" for level, size in caches.items()
+            ),
+            "features that not all have": " ".join(sorted(node.features - shared)),
+        } | {
+            name: quantity(rates.get((node.name, case), {}).get(unit), unit)
+            for name, (case, unit) in _CEILINGS.items()
+        }
+
+    known = {node.name: facts(node) for node in nodes}
+    told = [fact for fact in known[nodes[0].name] if any(own[fact] for own in known.values())]
+    columns: list[Column[str]] = [Column(name, own.get, wraps=True) for name, own in known.items()]
+    return Table(told, [Column("", str), *columns], title="What differs")

@@ -1,0 +1,85 @@
+"""Listing alerts, working out what each points to, and deciding on them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache, partial
+
+from benchfleet.orchestrator.analysis import causes
+from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Cause
+from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.store import alerts, history, nodes, series
+from benchfleet.orchestrator.store.database import Transaction
+
+_NEARBY = 30  # Results of another node, among which those around a change usually are.
+
+
+class Alerts(Service):
+    def find(self, *states: str) -> list[Alert]:
+        """Return the alerts in these states, without improvements; or else all. The worst first."""
+        with self._database.reading() as transaction:
+            found = alerts.list_alerts(transaction, active=states == ("open",))
+        wanted = (
+            alert for alert in found if alert.changes and alert.state in (states or [alert.state])
+        )
+        return worst_first(
+            alert for alert in wanted if not states or alert.needs_attention or alert.decision
+        )
+
+    def get(self, number: int) -> Alert:
+        with self._database.reading() as transaction:
+            return alerts.get(transaction, number)
+
+    def with_cause(self, alert: Alert) -> Alert:
+        with self._database.reading() as transaction:
+            return replace(alert, cause=_cause(transaction, alert))
+
+    def update(self, number: int, state: str | None, note: str | None) -> None:
+        """Set an alert's state to open, acknowledged or dismissed, or add a note, or both."""
+        with self._database.writing() as transaction:
+            if state:
+                alerts.decide(transaction, number, None if state == "open" else state)
+            if note is not None:
+                alerts.annotate(transaction, number, note)
+
+
+def worst_first(found: Iterable[Alert]) -> list[Alert]:
+    def rank(alert: Alert) -> tuple[bool, bool, float]:
+        return (
+            not alert.needs_attention,
+            alert.kind == IMPROVEMENT,
+            -abs(alert.changes[0].size or 0),
+        )
+
+    return sorted(found, key=rank)
+
+
+def _cause(transaction: Transaction, alert: Alert) -> Cause:
+    if not alert.changes:
+        return causes.explain([], new_revision=False)
+    worst, hit = alert.changes[0], {change.node: change for change in reversed(alert.changes)}
+    if alert.kind == CPU:
+        (old,) = series.get(transaction, [worst.before.series])
+        return Cause("cpu", f"{worst.node} had {old.cpu_name}, and now has {worst.cpu_name}")
+    spared = [own for own in series.alike(transaction, worst.series) if own.node not in hit]
+    until = history.time_after(transaction, worst.series, worst.after.measured_at, _NEARBY // 3)
+    nearby = history.read(transaction, [own.series for own in spared], _NEARBY, until)
+    features, facts = (
+        nodes.cpu_features(transaction),
+        cache(partial(nodes.environment, transaction)),
+    )
+    evidence = {}
+    for own in (*spared, *hit.values()):
+        seen = (True, hit[own.node].before, hit[own.node].after) if own.node in hit else None
+        seen = seen or causes.around(nearby[own.series].trusted(), worst)
+        # A node may have measured those revisions at quite another time.
+        seen = seen or causes.around(
+            history.read(transaction, [own.series])[own.series].trusted(), worst
+        )
+        if seen:
+            changed = causes.differences(facts(seen[1].environment), facts(seen[2].environment))
+            kind = own.device or own.cpu  # For a GPU's case, its twins have that GPU.
+            evidence[own.node] = causes.NodeEvidence(
+                own.node, seen[0], kind, features[kind], changed
+            )
+    ordered = [evidence[name] for name in sorted(evidence)]
+    return causes.explain(ordered, new_revision=worst.before.revision != worst.after.revision)

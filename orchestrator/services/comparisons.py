@@ -1,0 +1,168 @@
+"""Compares stored results: of two nodes, revisions or runs, or of one run with its history."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import ALL
+from benchfleet.agent.names import is_hash
+from benchfleet.orchestrator.analysis import outcome, speeds, unpaired
+from benchfleet.orchestrator.analysis.baselines import RECENT
+from benchfleet.orchestrator.analysis.causes import describe, differences
+from benchfleet.orchestrator.analysis.unpaired import Histories, Side
+from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD, GateOptions, unmatched
+from benchfleet.orchestrator.model.runs import IMPORT, Run
+from benchfleet.orchestrator.model.speeds import Speeds
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
+from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.store import history, nodes, results, runs, series
+from benchfleet.orchestrator.store.database import Transaction
+
+
+class Comparisons(Service):
+    def compare(self, what: str, names: tuple[str, str], options: GateOptions) -> Comparison:
+        """Compare two "nodes", "revisions" or "runs". Only nodes are compared across CPUs."""
+        across = what == "nodes"
+        with self._database.reading() as transaction:
+            old, new = sides = [_side(transaction, what, name, options) for name in names]
+            pasts = history.read(
+                transaction, sorted({result.series for result in (*old, *new)}), RECENT
+            )
+            notes = _differences(transaction, old, new, across=across)
+        cases = unpaired.compare_sides(old, new, pasts, _threshold(options), across_cpus=across)
+        if all(case.verdict in (Verdict.NEW, Verdict.REMOVED) for case in cases):
+            hint = "" if across else " on one node; to compare machines, use `compare nodes`"
+            raise NothingToCompare(f"{what} {names[0]} and {names[1]} have no case in common{hint}")
+        for name, found in zip(names, (str(side[0].revision) for side in sides), strict=True):
+            if what == "revisions" and found != name and not is_hash(found):
+                notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
+        lacking = unmatched(options.patterns, [case.case for case in cases])
+        left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
+        return replace(outcome.conclude(cases), differences=notes, left_out=left_out)
+
+    def choices(self, what: str, most: int) -> list[str]:
+        """Return the newest "runs" or "revisions" that have results."""
+        lister = results.measured_runs if what == "runs" else results.measured_revisions
+        with self._database.reading() as transaction:
+            return list(map(str, lister(transaction, most)))
+
+    def results_of(self, what: str, name: str) -> Side:
+        with self._database.reading() as transaction:
+            return _side(transaction, what, name, GateOptions())
+
+    def as_speeds(self, cases: Sequence[CaseVerdict]) -> Speeds:
+        return speeds.of_verdicts(cases)
+
+    def with_history(self, run: Run, options: GateOptions) -> Comparison:
+        """Judge each result of a run against what came before it in its series."""
+        if not_done := outcome.unfinished(run):
+            raise NothingToCompare(str(not_done))
+        patterns, metrics = options.patterns, options.metrics or [ALL]
+        with self._database.reading() as transaction:
+            if not (found := results.find(transaction, patterns, metrics, run=run.id)):
+                error = BadInput if patterns else NothingToCompare
+                raise error(f"run {run.id} measured no case{' that matches' if patterns else ''}")
+            sides = list(unpaired.grouped(found, lambda result: result.series).values())
+            pasts = history.read(transaction, [side[0].series for side in sides])
+            cases, skipped = [], {}
+            for side, case in zip(
+                sides, unpaired.judge_run(sides, pasts, _threshold(options)), strict=True
+            ):
+                last, new = side[-1], case.verdict == Verdict.NEW
+                alike = series.alike(transaction, last.series) if new else []
+                earlier = [
+                    own for own in alike if own.node == last.node and own.series != last.series
+                ]
+                if new and last.status == Status.SKIPPED:
+                    skipped[f"{last.title} on {last.node}"] = f"skipped: {last.reason}"
+                elif earlier:
+                    reason = unpaired.other_hardware(earlier[0], last)
+                    cases.append(replace(case, verdict=Verdict.UNMEASURED, reason=reason))
+                else:
+                    cases.append(case)
+            if run.kind == IMPORT:  # A file is a whole suite; a run may have asked for part.
+                cases += _removed(transaction, found, pasts, patterns)
+        lacking = unmatched(patterns, [result.case for result in found])
+        return replace(
+            outcome.conclude(cases, run, lacking, strict=options.strict), left_out=skipped
+        )
+
+
+def _threshold(options: GateOptions) -> float:
+    return DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+
+
+def _side(transaction: Transaction, what: str, name: str, options: GateOptions) -> Side:
+    asked, on = (options.patterns, options.metrics), options.only_nodes or None
+    if what == "nodes":
+        if not nodes.list_nodes(transaction, name):
+            raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
+        found = results.find(transaction, *asked, nodes=[name])
+        # A cpu is gone once a case of its has run on another.
+        newest = {(result.project, result.title): result for result in found}
+        gone = {own.cpu for own in found if own.cpu != newest[own.project, own.title].cpu}
+        found = [own for own in newest.values() if own.cpu == found[-1].cpu or own.cpu not in gone]
+    elif what == "revisions":
+        found = results.find(
+            transaction, *asked, nodes=on, revision=results.full_revision(transaction, name)
+        )
+        clean = {result.series for result in found if result.in_history}
+        found = [result for result in found if result.in_history or result.series not in clean]
+    elif name.isdecimal() and len(name) < 12:
+        found = results.find(transaction, *asked, nodes=on, run=runs.get(transaction, int(name)).id)
+    else:
+        raise BadInput(f'"{name}" is not a run\'s number (see: benchfleet runs list)')
+    if not found:
+        raise NothingToCompare(
+            f"{what[:-1]} {name} has no results{' that match' if any(asked) else ''}"
+        )
+    return found
+
+
+def _removed(
+    transaction: Transaction, found: Side, pasts: Histories, patterns: Sequence[str]
+) -> list[CaseVerdict]:
+    """Return the cases that the file before this one had, on the same nodes, and this one lacks."""
+    earlier = (point.run for past in pasts.values() for point in past.points)
+    if (previous := max((run for run in earlier if run < found[0].run), default=None)) is None:
+        return []
+    before = results.find(
+        transaction, patterns, run=previous, nodes={result.node for result in found}
+    )
+    gone = {(result.node, result.case): result for result in before}
+    for result in found:
+        gone.pop((result.node, result.case), None)
+    return [unpaired.verdict_on(result, Verdict.REMOVED) for result in gone.values()]
+
+
+def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool) -> list[str]:
+    features, lines = nodes.cpu_features(transaction), []
+    before, after = (
+        {"" if across else result.node: result for result in side} for side in (old, new)
+    )
+    for node in sorted(before.keys() & after.keys()):
+        first, second, where = before[node], after[node], node and f" on {node}"
+        if across and first.revision != second.revision:
+            lines.append(f"revision: {first.revision or 'none'} → {second.revision or 'none'}")
+        if first.cpu != second.cpu:
+            lines.append(
+                f"cpu{where}: {first.cpu_name or 'unknown'} → {second.cpu_name or 'unknown'}"
+            )
+        cards = [
+            sorted({own.device for own in side if own.device and node in ("", own.node)})
+            for side in (old, new)
+        ]
+        if cards[0] != cards[1]:
+            lines.append(
+                f"gpu{where}: " + " → ".join(", ".join(names) or "none" for names in cards)
+            )
+        had, has = features[first.cpu], features[second.cpu]
+        if signed := [f"+{name}" for name in sorted(has - had)] + [
+            f"−{name}" for name in sorted(had - has)
+        ]:
+            lines.append(f"features{where}: {' '.join(signed)}")
+        facts = (nodes.environment(transaction, result.environment) for result in (first, second))
+        if changed := differences(*facts):
+            lines.append(f"environment{where}: {describe(changed)}")
+    return lines

@@ -1,0 +1,98 @@
+"""Looks for changes in series, and files them as alerts."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.analysis import detection
+from benchfleet.orchestrator.model.alerts import CPU, Change, DetectedChange, StoredChange
+from benchfleet.orchestrator.model.options import unmatched
+from benchfleet.orchestrator.model.runs import Tell
+from benchfleet.orchestrator.services import Service, webhook
+from benchfleet.orchestrator.store import alerts, cases, history, series, variants
+from benchfleet.orchestrator.store.database import Transaction, lock_histories
+
+
+class Detection(Service):
+    def detect(self, patterns: Sequence[str], tell: Tell) -> list[Change]:
+        """Look at every series that the patterns take in, and return their changes."""
+        with self._database.reading() as transaction:
+            found = series.find(transaction, patterns)
+        if lacking := " ".join(unmatched(patterns, [own.case for own in found])):
+            message = f"no stored case matches {lacking} (see: benchfleet results)"
+            if not found:
+                raise BadInput(message)
+            tell(f"Left out: {message}")
+        self.in_series(ids := self._tidy([own.series for own in found]))
+        with self._database.reading() as transaction:
+            changes = alerts.changes_in(transaction, ids)
+        tell(f"{len(changes)} changes in {len(ids)} series.")
+        return changes
+
+    def after_run(self, run: int) -> None:
+        with self._database.reading() as transaction:
+            touched = series.of_run(transaction, run)
+        self.in_series(self._tidy(touched) if touched else [])
+
+    def _tidy(self, ids: Sequence[int]) -> list[int]:
+        """Part series where two Pythons are in use, renew their latest results, and return all."""
+        with self._database.writing() as transaction:
+            lock_histories(transaction)
+            cases.refresh_latest(transaction, ids)
+            return sorted({*ids, *variants.separate(transaction, ids)})
+
+    def in_series(self, ids: Sequence[int]) -> None:
+        """File the changes in these series, and tell the webhook of new alerts."""
+        with self._database.reading() as transaction:
+            portions = history.in_portions(transaction, ids)
+        for portion in portions:
+            self._in_portion(portion)
+        with self._database.writing() as transaction:
+            alerts.lock(transaction)
+            _file_cpu_changes(transaction)
+        webhook.announce(self._database, self._lab.alerts)
+
+    def _in_portion(self, ids: Sequence[int]) -> None:
+        with self._database.reading() as transaction:
+            named, read = series.get(transaction, ids), history.read(transaction, ids)
+        pasts = {number: read[number].trusted() for number in ids}
+        named.sort(
+            key=lambda own: len(pasts[own.series].points)
+        )  # Equal lengths share their set-up.
+        found = {own.series: detection.detect(own, pasts[own.series]) for own in named}
+        with self._database.writing() as transaction:
+            alerts.lock(transaction)
+            stored, again = alerts.stored_changes(transaction, ids), dict[DetectedChange, int]()
+            for number, own in found.items():
+                again |= detection.same_changes(
+                    pasts[number], [change for _, change in own], stored[number]
+                )
+            old = {change.id for own in stored.values() for change in own if change.kind != CPU}
+            alerts.revise(transaction, again, sorted(old - {*again.values()}))
+            new = [pair for own in found.values() for pair in own if pair[1] not in again]
+            # The surest first, so that they set the ranges which vaguer ones then join.
+            for axis, change in sorted(new, key=lambda pair: pair[1].until - pair[1].since):
+                alerts.add_change(
+                    transaction, axis, change, partial(_may_join, transaction, change)
+                )
+
+
+def _may_join(
+    transaction: Transaction, change: DetectedChange, members: Sequence[StoredChange]
+) -> bool:
+    alike = [own.series for own in series.alike(transaction, change.series_id)]
+    return detection.may_join(change, alike, members)
+
+
+def _file_cpu_changes(transaction: Transaction) -> None:
+    """File each node's new cpus, once each, or a pool of mixed runners would never be quiet."""
+    for firsts in history.first_on_each_cpu(transaction):
+        stored = alerts.stored_changes(transaction, [point.series for point in firsts])
+        for old, new in pairwise(firsts):
+            # Two tools describe one cpu in two ways, but have no case in common.
+            shared = series.share_a_case(transaction, old.series, new.series)
+            if shared and not any(change.kind == CPU for change in stored[new.series]):
+                times = old.measured_at.timestamp(), new.measured_at.timestamp()
+                change = DetectedChange(new.series, CPU, new.result, old.result, new.result, *times)
+                alerts.add_change(transaction, "time", change, lambda _: False)

@@ -1,0 +1,110 @@
+"""What `doctor` finds: in the database, in the fleet and on this machine."""
+
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchfleet.agent import VERSION
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.folders import cache_folder
+from benchfleet.agent.machine.model import Machine
+from benchfleet.agent.measure.host_lock import HostBusy, host_lock
+from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.noise import NoiseWatch
+from benchfleet.agent.node import NodeSettings
+from benchfleet.kernels.fingerprint import fingerprint
+from benchfleet.orchestrator.model.nodes import Check, Level
+from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.store import schema
+from benchfleet.orchestrator.store.database import DatabaseUnavailable
+
+_LOW_DISK, _FULL_DISK = 2 << 30, 100 << 20  # A build may need the first, and any run the second.
+_BUSY, _WATCHED_SECONDS = 0.1, 1  # The share of the CPUs that others may take meanwhile.
+# A fact of the environment, its quiet values, and what to do about another.
+_QUIET = (
+    ("governor", ("performance",), "set it to performance; on a Mac, turn off Low Power Mode"),
+    ("boost", ("off",), "the clock follows the heat: turn it off for steadier results"),
+    ("smt", ("off",), "keep other work off the machine, or turn it off"),
+    ("power", ("mains",), "plug it in"),
+)
+
+
+class Doctor(Service):
+    def examine(self) -> list[Check]:
+        found: list[Check] = []
+        parts = {
+            "database": self._database_and_fleet(),
+            "disk": _disk(),
+            "versions": _this_machine(),
+        }
+        for name, checks in parts.items():
+            try:
+                found += checks
+            except (BenchfleetError, OSError) as error:
+                away = isinstance(error, DatabaseUnavailable)
+                advice = "check its URL, and that its server runs" if away else None
+                found.append(Check(name, Level.FAILED, str(error), advice))
+        return found
+
+    def _database_and_fleet(self) -> Iterator[Check]:
+        yield Check("database", Level.OK, f"{self._database}, schema {schema.HEAD}")
+        status, others = self._lab.nodes.status(), defaultdict(list)
+        online = [node for node in status.nodes if node.online]
+        summary = f"{len(online)} online" if online else "there is none"
+        yield from status.problems or [Check("fleet", Level.OK, summary)]
+        for node in online:
+            if (kernels := node.environment.get("kernels")) != fingerprint():
+                others[kernels].append(node.name)
+        for kernels, names in others.items():
+            found = f"the kernels of {', '.join(names)} are {kernels}"
+            found += f", and this machine's {fingerprint()}"
+            yield Check("versions", Level.WARNING, found, "install the same benchfleet everywhere")
+        if self._database.on_sqlite:
+            yield from _disk(Path(str(self._database.url.database)).absolute().parent)
+
+
+def _disk(folder: Path | None = None) -> Iterator[Check]:
+    free = shutil.disk_usage(folder := folder or cache_folder()).free
+    level = Level.FAILED if free < _FULL_DISK else Level.WARNING if free < _LOW_DISK else Level.OK
+    advice = None if level == Level.OK else "make room, or run `benchfleet db prune`"
+    yield Check("disk", level, f"{free / 2**30:.1f} GiB free for {folder}", advice)
+
+
+def _this_machine() -> Iterator[Check]:
+    try:
+        with host_lock(wait=False):
+            yield from _at_rest()
+    except HostBusy:
+        yield Check("noise", Level.OK, "this machine is being measured, so it is left alone")
+
+
+def _at_rest() -> Iterator[Check]:
+    machine = describe(node := NodeSettings(), fresh_gpus=True)
+    facts = machine.environment
+    versions = "".join(
+        f", {name} {facts[name]}" for name in ("python", "numba", "wgpu") if name in facts
+    )
+    yield Check("versions", Level.OK, f"benchfleet {VERSION}{versions}")
+    if "wgpu" in facts and machine.no_adapters:
+        yield Check("gpu", Level.WARNING, machine.no_adapters, "check the GPU's driver")
+    noisy = [Check("noise", Level.WARNING, *cause) for cause in _noise(machine, node)]
+    yield from noisy or [Check("noise", Level.OK, "nothing here is known to cause any")]
+
+
+def _noise(machine: Machine, node: NodeSettings) -> Iterator[tuple[str, str]]:
+    watch = NoiseWatch(node.cpus)
+    time.sleep(_WATCHED_SECONDS)
+    noise = watch.result()
+    if noise.load > _BUSY:
+        yield f"other processes take {noise.load:.0%} of the CPUs", "stop them while it measures"
+    if "hypervisor" in machine.cpu.flags or noise.steal:
+        stolen = f", whose host takes {noise.steal:.0%} of the CPUs" if noise.steal >= 0.01 else ""
+        found = f"it is a virtual machine{stolen}"
+        yield found, "prefer bare metal for histories; a gate copes"
+    if machine.cpu_quota and machine.cpu_quota < len(node.cpus):
+        yield f"a quota of {machine.cpu_quota} CPUs can pause it", "limit it by a cpuset instead"
+    for name, quiet, advice in _QUIET:
+        if (fact := machine.environment.get(name)) and fact not in quiet:
+            yield f"{name} is {fact}", advice

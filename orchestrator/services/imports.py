@@ -1,0 +1,180 @@
+"""Importing result files, and putting stored histories right."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats import read
+from benchfleet.agent.formats.entry import DETACHED, Entry, KnownCpu, Origin, Remark
+from benchfleet.agent.formats.spelling import Dates, Spelling
+from benchfleet.agent.machine.probe import host_name
+from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
+from benchfleet.agent.names import check_name
+from benchfleet.agent.node import NodeSettings
+from benchfleet.orchestrator.jobs.file_import import FileImport
+from benchfleet.orchestrator.model.options import ImportOptions, ImportOrigin
+from benchfleet.orchestrator.model.results import Imported
+from benchfleet.orchestrator.services import Service, webhook
+from benchfleet.orchestrator.store import alerts, cases, deletion, imports, runs
+from benchfleet.orchestrator.store.database import Transaction, lock_histories
+
+DEFAULT_PROJECT = "imported"
+_SKIPS_SHOWN = 5  # Of a file's skipped lines; the rest are counted.
+
+
+class Imports(Service):
+    def add(
+        self, files: Sequence[Path], origin: ImportOrigin, options: ImportOptions
+    ) -> tuple[list[Imported], list[str]]:
+        """Store each file whole or not at all, and return what went in and what was refused."""
+        webhook.configured()
+        names = vars(origin) | {"branch": options.branch, "main-branch": options.main_branch}
+        for option, name in names.items():
+            check_name(name or "-", f"--{option}")
+        time = Dates.read_one(origin.time, Spelling(dates=options.dates)) if origin.time else None
+        given, done, refusals = Origin(origin.project, origin.node, time, origin.revision), [], []
+        for path in files:
+            try:
+                with self._database.writing() as transaction, read.explained(path):
+                    done.append(replace(_import(transaction, path, given, options), file=str(path)))
+            except BadInput as error:
+                refusals.append(str(error))
+        if touched := sorted({series for imported in done for series in imported.series}):
+            self._lab.detection.in_series(touched)
+        return done, refusals
+
+    def rename(self, old: str, new: str, project: str | None) -> None:
+        check_name(new, "the new name")
+        with self._database.writing() as transaction:
+            lock_histories(transaction)
+            joined = cases.rename(transaction, old, new, project)
+        self._lab.detection.in_series(joined)
+
+    def delete_runs(self, numbers: Sequence[int]) -> tuple[dict[int, int], list[int]]:
+        """Delete ended runs, and return each one's number of results, and the alerts withdrawn."""
+
+        def standing() -> set[int]:
+            with self._database.reading() as transaction:
+                return {alert.id for alert in alerts.list_alerts(transaction) if alert.changes}
+
+        self._lab.maintenance.open(create=False)
+        before = standing()
+        with self._database.writing() as transaction:
+            deleted = {run: deletion.delete_run(transaction, run) for run in dict.fromkeys(numbers)}
+        self._lab.detection.in_series(
+            sorted({series for _, own in deleted.values() for series in own})
+        )
+        return {run: count for run, (count, _) in deleted.items()}, sorted(before - standing())
+
+
+@dataclass
+class _Remarks:
+    shown: list[str] = field(default_factory=list)
+    hidden: int = 0
+
+    def add(self, remark: Remark) -> None:
+        if len(self.shown) >= _SKIPS_SHOWN and remark.text.startswith("line "):
+            self.hidden += 1
+        elif remark.text not in self.shown:
+            self.shown.append(remark.text)
+
+
+def _import(
+    transaction: Transaction, path: Path, given: Origin, options: ImportOptions
+) -> Imported:
+    """Store a file. What is `given` overrides the file, and is part of its identity.
+
+    The same file goes in once. If it comes again with other options, its run is corrected.
+    """
+    identity = (read.digest(path), given.project, given.node, given.revision, given.time)
+    file_hash = hashlib.sha256(repr(identity).encode()).hexdigest()
+    lock_histories(transaction)
+    request = FileImport(file=path.absolute().name, import_options=options)
+    if earlier := imports.run_with_hash(transaction, file_hash):
+        request = FileImport.read(earlier.request)
+        before = request.import_options or ImportOptions()
+        # The main branch may have changed since, and runs that had a part of it may be gone.
+        if before.corrected_by(options) == before and not (
+            options.main_branch or request.repeats_others
+        ):
+            return Imported(earlier.id)
+        options = replace(before.corrected_by(options), main_branch=options.main_branch)
+    remarks, spelling = (
+        _Remarks(),
+        Spelling(options.decimal, options.dates, with_times=not given.time),
+    )
+    entries = _completed(read.entries(path, spelling, remarks.add), given, options, remarks)
+    recorded = request.import_options is not None
+    done = imports.Import(transaction, file_hash, options).store(entries, may_replace=recorded)
+    if done.run and recorded:
+        repeats = request.repeats_others or (bool(done.known) and not earlier)
+        request = replace(request, import_options=options, repeats_others=repeats)
+        stored = replace(request.submission(), project=runs.get(transaction, done.run).project)
+        runs.set_request(transaction, done.run, stored)
+    notes = [
+        *remarks.shown,
+        *([f"{remarks.hidden:,} more lines were skipped"] if remarks.hidden else []),
+    ]
+    return replace(done, remarks=[*notes, *_other_readings(transaction, request.file, options)])
+
+
+def _other_readings(transaction: Transaction, name: str, options: ImportOptions) -> Iterator[str]:
+    """Warn if an earlier state of this file was read another way, since its results stay."""
+    spelling = ImportOptions(decimal=options.decimal, dates=options.dates)
+    for run, stored in (
+        imports.requests(transaction).items() if options.decimal or options.dates else ()
+    ):
+        with suppress(BadInput):
+            old = (request := FileImport.read(stored)).import_options
+            if (
+                request.file == name
+                and old
+                and (old.decimal or old.dates)
+                and old.corrected_by(spelling) != old
+            ):
+                yield (
+                    f"run {run} has a file of this name, read with other --decimal or --dates: if "
+                    f"that was wrong, use `benchfleet runs delete {run}` and import again"
+                )
+                return
+
+
+@cache
+def _this_machine() -> tuple[KnownCpu, dict[str, str]]:
+    cpu = (machine := describe(NodeSettings())).cpu
+    return KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features), without_worker_facts(
+        machine.environment
+    )
+
+
+def _completed(
+    entries: Iterable[Entry], given: Origin, options: ImportOptions, remarks: _Remarks
+) -> Iterator[Entry]:
+    given, host = replace(given, branch=options.branch), host_name()
+    overrides = {own.name: value for own in fields(given) if (value := getattr(given, own.name))}
+    for entry in entries:
+        origin = entry.origin
+        changes: dict[str, Any] = {
+            "project": origin.project or DEFAULT_PROJECT,
+            "node": origin.node or host,
+        }
+        if (
+            origin.committed
+            and given.revision
+            and not str(origin.revision).startswith(given.revision)
+        ):
+            changes |= {"committed": None, "dirty": False}  # Those were another revision's.
+        if options.here:
+            cpu, facts = _this_machine()
+            changes |= {"cpu": cpu, "environment": {**(origin.environment or {}), **facts}}
+        entry.origin = replace(origin, **changes | overrides)
+        if entry.origin.branch == DETACHED:
+            remarks.add(
+                Remark("it is from a detached checkout: if that is on main, give --branch main")
+            )
+        yield entry

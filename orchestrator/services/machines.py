@@ -1,0 +1,68 @@
+"""How machines stand to each other and to their own limits, from their latest results."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.machine.description import parse_description
+from benchfleet.agent.machine.model import Cpu, Machine
+from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.node import NodeSettings
+from benchfleet.kernels.vector.target import levels_of
+from benchfleet.orchestrator.analysis import limits, speeds
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.results import Result, Series
+from benchfleet.orchestrator.model.speeds import MachineLimits, Scope, Speeds, Standing
+from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.store import nodes, results
+
+_MAX_BYTES = 32 << 20  # /proc/cpuinfo has about 3 KiB for each CPU.
+
+
+class Machines(Service):
+    def this_machine(self) -> Machine:
+        return describe(NodeSettings(), fresh_gpus=True)
+
+    def saved_cpu(self, file: Path) -> Cpu:
+        """Read a saved /proc/cpuinfo, or the output of `sysctl -a`."""
+        try:
+            with file.open(encoding="utf-8-sig", errors="replace") as stream:
+                if len(text := stream.read(_MAX_BYTES + 1)) > _MAX_BYTES:
+                    raise BadInput(f"it is over the limit of {_MAX_BYTES >> 20} MiB")
+            return parse_description(text)
+        except (OSError, BadInput) as error:
+            raise BadInput(f"{file}: {getattr(error, 'strerror', error)}") from None
+
+    def latest(self, names: Collection[str] | None = None) -> list[Result]:
+        """Return each case's latest result on each node's present cpu, and on its last device."""
+        with self._database.reading() as transaction:
+            present = {node.name: node.cpu for node in nodes.list_nodes(transaction)}
+            found = results.find(transaction, nodes=names)
+        own = (result for result in found if result.cpu in (None, present.get(result.node)))
+        return list({(result.node, result.project, result.case): result for result in own}.values())
+
+    def work_of(self, series: Series) -> str:
+        return speeds.work_of(series)
+
+    def standings(self, latest: Sequence[Result], scope: Scope) -> dict[str, Standing]:
+        return speeds.standings(latest, scope)
+
+    def against(self, latest: Sequence[Result], baseline: str) -> Speeds:
+        return speeds.against_baseline(latest, baseline)
+
+    def by_feature(self, probed: Sequence[Node], feature: str) -> Speeds:
+        having = {node.name for node in probed if feature in node.features}
+        return speeds.by_feature(self.latest([node.name for node in probed]), feature, having)
+
+    def by_level(self, node: Node) -> Speeds:
+        levels = [level.name for level in levels_of(node.arch, node.features)]
+        return speeds.by_level(self.latest([node.name]), levels)
+
+    def limits(self, node: Node, scope: Scope) -> MachineLimits:
+        found = self._lab.results.with_limits(self.latest([node.name]))
+        own = [result for result in limits.usual(found.rows) if speeds.in_scope(result, scope)]
+        twins = [
+            other.name for other in self._lab.nodes.every() if node.cpu and other.cpu == node.cpu
+        ]
+        scores = speeds.among_twins(self.latest(twins) if twins[1:] else [], scope)
+        return MachineLimits(found, own, limits.roofline(own), limits.speedups(found.rows), scores)

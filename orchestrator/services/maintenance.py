@@ -1,0 +1,55 @@
+"""Looking after the database: upgrading, exporting, restoring and pruning."""
+
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+
+from benchfleet.agent.folders import cache_folder
+from benchfleet.agent.measure.host_lock import host_lock
+from benchfleet.agent.projects import tree
+from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.store import pruning, schema, transfer
+from benchfleet.orchestrator.store.database import Database
+
+_LONGEST = 1e10  # Seconds; a date cannot lie much further back.
+
+
+class Maintenance(Service):
+    def open(self, *, create: bool = True) -> str:
+        """Open the database now, and return its URL without the password."""
+        if not create:
+            self._lab._database = Database(self._lab.url, create=False)
+        return str(self._database)
+
+    def is_new(self) -> bool:
+        return self._database.is_new
+
+    def may_write(self, table: str) -> bool:
+        return self._database.may_write(table)
+
+    def upgrade(self) -> str:
+        """Bring the database to this version's schema, and return that schema's number."""
+        self._lab._database = Database(self._lab.url, upgrade=True)
+        return schema.HEAD
+
+    def export(self, file: Path) -> Counter[str]:
+        """Write the database to a file, and return the number of rows in each table."""
+        self.open(create=False)
+        return transfer.export(self._database, file).added
+
+    def restore(self, file: Path) -> tuple[Counter[str], int]:
+        """Add a file's contents, and return the new rows by table, and the runs that were known."""
+        merged = transfer.restore(self._database, file)
+        if merged.added["results"]:
+            self._lab.detection.in_series(merged.joined_series)
+        return merged.added, merged.known_runs
+
+    def prune(self, seconds: float, *, dry_run: bool) -> dict[str, int]:
+        """Drop what is bulky and older than that, here and in the database, and count it."""
+        with host_lock():
+            builds = tree.old_builds(cache_folder(), seconds)
+            tree.drop([] if dry_run else builds)
+        age = timedelta(seconds=min(seconds, _LONGEST))
+        counts = pruning.prune(self._database, age, dry_run=dry_run)
+        attachments = counts.pop("attachments")
+        return {**counts, "builds": len(builds), "attachments": attachments}

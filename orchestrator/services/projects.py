@@ -1,0 +1,65 @@
+"""Listing cases, and setting a project up."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.projects import config
+from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
+from benchfleet.agent.projects.round import build_and_list
+from benchfleet.orchestrator.jobs import KernelRun, ProjectRun
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import Profile, RunOptions, is_wanted, no_match
+from benchfleet.orchestrator.model.results import CaseList, ListedCase
+from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
+from benchfleet.orchestrator.services.sources.git import Repository
+from benchfleet.orchestrator.services.sources.starter import starter
+
+
+class Projects(Service):
+    def cases(self, asked: RunOptions) -> CaseList:
+        """List the built-in cases; or a project's, which takes a build on this machine."""
+        if not (asked.folder and (asked.revision or means_project(asked.folder, asked.patterns))):
+            cores = {"performance": max(5, os.cpu_count() or 1)}  # Enough for 2, 3 and 4 threads.
+            chosen = KernelRun.of(asked, profile=Profile.FULL).cases(cores, numa_nodes=1, gpus=1)
+            return CaseList([ListedCase(str(case), case.suite, case.params) for case in chosen])
+        listed = _build_and_list(Checkout(asked.folder), asked)
+        found = [
+            case for case in listed if case.status.broken or is_wanted(asked.patterns, case.name)
+        ]
+        if asked.patterns and not found:
+            raise no_match(asked.patterns)
+        broken = "".join(
+            f"{case.name}: {case.reason}\n{case.output}" for case in found if case.status.broken
+        )
+        return CaseList(
+            [ListedCase(case.name, case.suite, {}) for case in found if case.status == "ok"],
+            {case.name: case.reason for case in found if case.status == "skipped"},
+            BenchfleetError(f"cannot list {broken}".rstrip()) if broken else None,
+        )
+
+    def init(self, folder: Path) -> tuple[list[str], str | None]:
+        """Write a first benchfleet.toml. Return the kinds of suite found, and the main branch."""
+        repository = Repository.around(folder)
+        (text, kinds), path = starter(repository), repository.root / config.FILE
+        try:
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise BadInput(f"cannot write {path}: {error.strerror}") from None
+        return list(dict.fromkeys(kinds)), config.parse(text).branch
+
+
+def _build_and_list(checkout: Checkout, asked: RunOptions) -> tuple[SuiteCase, ...]:
+    packed = checkout.pack(checkout.repository.commit(asked.revision) if asked.revision else None)
+    request = ProjectRun.of(asked, sources=(packed.source,), checkout=str(checkout.repository.root))
+    node = NodeSettings()
+    recipe = request.recipe(packed.source, Node.of(node.name, describe(node)))
+    listing = build_and_list(node, ProjectRound((replace(recipe, archive=packed.archive),))).content
+    if listing.failure:
+        raise BenchfleetError(listing.failure)
+    return listing.sides[0]

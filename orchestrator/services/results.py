@@ -1,0 +1,82 @@
+"""Reading results, each beside its machine's limit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from benchfleet.orchestrator.analysis import caches, limits
+from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.model.options import BUILT_IN, Selection
+from benchfleet.orchestrator.model.results import Result, ResultSet
+from benchfleet.orchestrator.model.wording import natural_order
+from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.store import nodes, results, runs
+
+
+class Results(Service):
+    def find(
+        self,
+        asked: Selection,
+        run: int | None = None,
+        *,
+        every: bool = False,
+        most: int | None = None,
+    ) -> ResultSet:
+        """Return each series' latest result, or a run's results, or `every` one."""
+        with self._database.reading() as transaction:
+            names = list(asked.only_nodes) or None
+            if asked.selector:
+                names = [
+                    node.name
+                    for node in selector.choose(asked.selector, nodes.list_nodes(transaction))
+                ]
+            run = None if run is None else runs.get(transaction, run).id
+            found = results.find(
+                transaction,
+                asked.patterns,
+                asked.metrics,
+                nodes=names,
+                run=run,
+                every=every,
+                most=most,
+            )
+        return self.with_limits(found)
+
+    def with_limits(self, found: Sequence[Result]) -> ResultSet:
+        built_in = [result for result in found if result.project == BUILT_IN]
+        with self._database.reading() as transaction:
+            names, features = {result.node for result in built_in}, nodes.cpu_features(transaction)
+            roofs = Rooflines(
+                results.find(transaction, CEILING_PATTERNS, nodes=names, project=BUILT_IN)
+            )
+        rows = [
+            replace(own, limit=roofs.limit(own), features=sorted(features[own.cpu]))
+            for own in found
+        ]
+        rows.sort(
+            key=lambda own: (
+                own.project,
+                natural_order(own.case),
+                not own.metric.is_first,
+                own.node,
+            )
+        )
+        levels = {
+            (node, core): caches.cache_levels(
+                caches.read_curve((own for own in built_in if own.node == node), core)
+            )
+            for node, core in sorted(
+                {(own.node, own.params["core"]) for own in built_in if "core" in own.params}
+            )
+        }
+        return ResultSet(
+            rows, {key: own for key, own in levels.items() if own}, limits.headlines(rows)
+        )
+
+    def samples(self, result: int) -> list[list[float]]:
+        with self._database.reading() as transaction:
+            return results.samples(transaction, result)
+
+    def attachments(self, result: int) -> dict[str, bytes]:
+        with self._database.reading() as transaction:
+            return results.attachments(transaction, result)

@@ -1,0 +1,215 @@
+"""Starting, following and ending runs."""
+
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
+from benchfleet.agent.machine.probe import host_name
+from benchfleet.agent.metrics import ALL
+from benchfleet.agent.names import check_name
+from benchfleet.agent.node import NodeSettings
+from benchfleet.orchestrator import jobs
+from benchfleet.orchestrator.fleet import embedded, queue
+from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import Place, RunOptions, no_match
+from benchfleet.orchestrator.model.results import RunOutcome
+from benchfleet.orchestrator.model.runs import MEASURE, Run, RunState, Schedule, Watch
+from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.services import Service, webhook
+from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
+from benchfleet.orchestrator.store import leases, results, runs
+
+Stored = TypeVar("Stored", Run, Schedule)
+
+
+def described(stored: Stored) -> Stored:
+    """Return a run or a schedule with its request in words, or with why that cannot be read."""
+    try:
+        asked = jobs.load(stored.request)
+    except BadInput as error:
+        return replace(stored, what=str(error), request={})
+    where = asked.selector and f"on {asked.selector}", asked.one_per_cpu and "one per cpu"
+    return replace(stored, what=joined(" ".join(asked.patterns), asked.describe(), *where, by=", "))
+
+
+def request_for(options: RunOptions) -> Request:
+    """Return the request for the built-in suites, or for a git URL."""
+    if options.branch and not options.repository:
+        raise BadInput("--branch needs --repository")
+    if options.repository:
+        _refuse_kernel_settings(options)
+    (request := (jobs.BranchRun if options.repository else jobs.KernelRun).of(options)).check()
+    return request
+
+
+def _refuse_kernel_settings(options: RunOptions) -> None:
+    if options.threads or options.isa:
+        raise BadInput("--threads and --isa are for the built-in suites (see: --built-in)")
+
+
+class Runs(Service):
+    def measure(self, options: RunOptions, place: Place, watch: Watch) -> list[Run]:
+        """Carry out a run, or one for each revision of a range, and return them once ended."""
+        return [self.carry_out(request, place, watch) for request in self._requests(options)]
+
+    def submit(self, options: RunOptions, place: Place | None = None) -> list[Run]:
+        """Queue a run on the fleet, or one for each revision of a range."""
+        return [self._submit(request, place or Place()) for request in self._requests(options)]
+
+    def _submit(self, request: Request, place: Place) -> Run:
+        if place.local:
+            raise BadInput("--no-wait needs a fleet: a local run ends with this command")
+        if place.node:
+            raise BadInput(
+                f"--node names this machine: on a fleet, choose with --on node={place.node}"
+            )
+        with self._database.writing() as transaction:
+            return runs.get(transaction, queue.submit(transaction, request))
+
+    def _requests(self, options: RunOptions) -> Iterator[Request]:
+        folder, named = options.folder, options.revision or options.branch
+        if not (folder and (named or means_project(folder, options.patterns))):
+            yield request_for(options)
+            return
+        _refuse_kernel_settings(options)
+        checkout = Checkout(folder)
+        for commit in checkout.commits(options.revision) if options.revision else [None]:
+            packed = checkout.on_branch(commit, options.branch)
+            yield checkout.request(self._database, jobs.ProjectRun, options, [packed], branch=None)
+
+    def on_fleet(self) -> bool:
+        with self._database.reading() as transaction:
+            return leases.is_fleet(transaction)
+
+    def carry_out(self, request: Request, place: Place, watch: Watch) -> Run:
+        """Run a request on the fleet if there is one, else here. An interruption cancels it."""
+        request.check()
+        if place.local or not self.on_fleet():
+            check_name(name := place.node or host_name(), "the node's name")
+            webhook.configured()
+            run = embedded.run_here(self._database, request, jobs.load, NodeSettings(name), watch)
+            self._lab.detection.after_run(run.id)
+            return described(run)
+        if place.node:
+            raise BadInput(
+                f"--node names this machine: add --local, or choose with --on node={place.node}"
+            )
+        return described(queue.run_on_fleet(self._database, request, watch))
+
+    def targets(self, options: RunOptions) -> list[Node]:
+        """Return the fleet's nodes that a run would take now; none if there is no fleet."""
+        request = request_for(options)
+        with self._database.reading() as transaction:
+            return queue.targets(transaction, request) if leases.is_fleet(transaction) else []
+
+    def start(self, options: RunOptions) -> int:
+        """Queue a run on the fleet. With none, start a command that outlives this process."""
+        if self.on_fleet():
+            return self.submit(options)[0].id
+
+        def newest() -> int:
+            return max((run.id for run in self.recent(1)), default=0)
+
+        command = [sys.executable, "-P", "-m", "benchfleet.orchestrator.cli", "run", "--built-in"]
+        command += ["--local", "--profile", options.profile, "--", *options.patterns]
+        url, quiet = self._database.url.render_as_string(hide_password=False), subprocess.DEVNULL
+        variables, before = os.environ | {"BENCHFLEET_DB": url}, newest()
+        with tempfile.TemporaryFile("w+") as errors:
+            process = subprocess.Popen(
+                command,
+                stdin=quiet,
+                stdout=quiet,
+                stderr=errors,
+                env=variables,
+                start_new_session=True,
+            )
+            threading.Thread(target=process.wait, daemon=True).start()
+            while process.returncode is None and newest() == before:
+                time.sleep(0.1)
+            if (run := newest()) == before:
+                errors.seek(0)
+                raise BenchfleetError(errors.read().strip().removeprefix("benchfleet: "))
+        return run
+
+    def follow(self, run: int, watch: Watch, timeout: float = math.inf) -> Run:
+        return described(queue.follow(self._database, run, watch, timeout))
+
+    def cancel(self, run: int, reason: str = "by request") -> bool:
+        """Stop a run, and return whether it was still open."""
+        return queue.cancel(self._database, run, reason)
+
+    def retry(self, run: int, watch: Watch | None) -> Run:
+        """Repeat a run on the nodes that did not finish, or else on all. With `watch`, wait."""
+        old = self.get(run)
+        if not old.state.ended:
+            raise BadInput(f"run {run} is still {old.state}: cancel it first")
+        if old.kind != MEASURE:
+            raise BadInput(f"run {run} is of kind {old.kind}, which cannot be retried")
+        if old.local and (elsewhere := [job.node for job in old.jobs if job.node != host_name()]):
+            raise BadInput(f"run {run} was local to {elsewhere[0]}: retry it there")
+        request = self.request_of(run)
+        unfinished = tuple(job.node for job in old.jobs if job.state != RunState.DONE)
+        request = replace(request, only_nodes=unfinished or request.only_nodes)
+        place = Place(old.local)
+        return self.carry_out(request, place, watch) if watch else self._submit(request, place)
+
+    def request_of(self, run: int) -> Request:
+        with self._database.reading() as transaction:
+            return jobs.load(runs.get(transaction, run).request)
+
+    def get(self, run: int, *, with_logs: bool = False) -> Run:
+        with self._database.reading() as transaction:
+            return described(runs.get(transaction, run, with_logs=with_logs))
+
+    def recent(self, limit: int) -> list[Run]:
+        queue.end_abandoned(self._database)
+        with self._database.reading() as transaction:
+            return list(map(described, runs.list_runs(transaction, limit)))
+
+    def unfinished(self) -> list[Run]:
+        with self._database.reading() as transaction:
+            return list(map(described, runs.list_open(transaction)))
+
+    def outcome(self, ended: Sequence[Run]) -> RunOutcome:
+        """Return the results of ended runs, and the error if anything in them broke."""
+        last, metrics, lacking = ended[-1], tuple[str, ...](), []
+        with self._database.reading() as transaction:
+            with suppress(BadInput):  # Such a run has failed, with that as its reason.
+                metrics = (request := jobs.load(last.request)).metrics
+                if isinstance(request, jobs.ProjectRun):
+                    lacking = request.unmatched_patterns(transaction, last.id)
+            shown = [
+                result
+                for run in ended
+                for result in results.find(transaction, (), metrics, run=run.id)
+            ]
+            every = [
+                result
+                for run in ended
+                for result in results.find(transaction, (), [ALL], run=run.id)
+            ]
+        error = None
+        if failed := [
+            f"run {run.id} {run.state}: {run.reason}" for run in ended if run.state != RunState.DONE
+        ]:
+            error = BenchfleetError("\n".join(failed))
+        elif broken := [result for result in every if result.status.broken]:
+            first = f"{broken[0].title} on {broken[0].node}: {broken[0].status}: {broken[0].reason}"
+            error = BenchfleetError(
+                f"{len(broken)} of {len(every)} cases broke; the first is {first}"
+            )
+        elif lacking or not every:
+            nothing = NothingToCompare(f"no suite of {last.project} has a case for these nodes")
+            error = no_match(lacking) if lacking else nothing
+        others = {result.metric.name for result in every} - {result.metric.name for result in shown}
+        return RunOutcome(ended, self._lab.results.with_limits(shown), sorted(others), error)

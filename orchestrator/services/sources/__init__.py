@@ -1,0 +1,1 @@
+"""Reads a project from its git repository."""

@@ -1,0 +1,197 @@
+"""A project in a git repository, and the requests that measure its revisions."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.folders import cache_folder, data_folder
+from benchfleet.agent.projects import archive, config
+from benchfleet.agent.projects.config import FILE, Config, PytestSuite, PythonSuite
+from benchfleet.kernels import catalog
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.model.options import BUILT_IN, USUAL_MAIN_BRANCHES, Selection
+from benchfleet.orchestrator.model.runs import Source
+from benchfleet.orchestrator.services.sources import lfs
+from benchfleet.orchestrator.services.sources.git import Repository
+from benchfleet.orchestrator.store import snapshots
+from benchfleet.orchestrator.store.database import Database
+
+MOST_REVISIONS = 1000  # In one range; more is surely a mistake.
+R = TypeVar("R", bound=Request)
+
+
+@dataclass(frozen=True)
+class Packed:
+    source: Source
+    archive: bytes
+    borrowed_config: bool = False
+
+
+def find_config(folder: Path) -> Path | None:
+    """In that folder, or above it within its repository."""
+    for one in (folder, *folder.parents):
+        if (one / FILE).is_file():
+            return one / FILE
+        if (one / ".git").exists():
+            break
+    return None
+
+
+def read_config(path: Path, where: str = FILE) -> str:
+    try:
+        with path.open("rb") as file:
+            text = config.decode(file.read(config.MAX_BYTES + 1), where)
+    except OSError as error:
+        raise BadInput(f"cannot read {where}: {error.strerror}") from None
+    found = config.parse(text, where)
+    selectors = [
+        *((f'build."{on}"', on) for on in found.build),
+        *((f"suite[{number}].on", suite.on) for number, suite in enumerate(found.suite, 1)),
+        *(("gate.on", on) for on in found.gate.on),
+    ]
+    for key, on in selectors:
+        try:
+            selector.parse(on)
+        except BadInput as error:
+            raise BadInput(f"{where}: {key}: {error}") from None
+    return text
+
+
+def means_project(folder: Path, patterns: Sequence[str]) -> bool:
+    """Whether `run` and `cases` there are about a project's suites, or the built-in ones."""
+    if not (path := find_config(folder)):
+        return False
+    found = config.parse(read_config(path))
+    built_in = catalog.SUITES.keys() - {suite.name for suite in found.suite}
+    if patterns and all(pattern.partition("/")[0] in built_in for pattern in patterns):
+        return False
+    return found.project != BUILT_IN
+
+
+class Checkout:
+    def __init__(self, folder: Path) -> None:
+        self.repository = Repository.around(folder)
+        stray = find_config(folder)
+        if stray and stray.parent.resolve() != self.repository.root:
+            raise BadInput(f"{stray} must be at the repository's root, {self.repository.root}")
+
+    def pack(self, commit: str | None, lender: str | None = None) -> Packed:
+        """A commit, or the working tree. What it lacks comes from `lender`, or the working tree."""
+        repository = self.repository
+        with tempfile.TemporaryDirectory() as scratch:
+            files = self._files(commit, Path(scratch, "own"))
+            where = f"{FILE} of {commit[:12]}" if commit and FILE in files else FILE
+            borrowed = FILE not in files
+            if commit and _lacks(files, where):
+                _borrow(files, self._files(lender, Path(scratch, "lent")), where)
+            if FILE not in files:
+                raise BadInput(f"there is no {FILE} in {repository.root} (see: benchfleet init)")
+            text, packed = read_config(files[FILE], where), archive.pack(files)
+        revision = commit or repository.find("HEAD")
+        dirty = not commit and (not revision or repository.dirty())
+        position = repository.position(revision) if revision else None
+        source = Source(archive.key_of(packed), text, revision, dirty, position=position)
+        return Packed(source, packed, borrowed)
+
+    def _files(self, commit: str | None, folder: Path) -> dict[str, Path]:
+        if commit:
+            return lfs.resolve(self.repository, self.repository.export(commit, folder), commit)
+        root, files = self.repository.root, self.repository.working_files()
+        if (root / FILE).is_file():  # Even where git ignores it.
+            files[FILE] = root / FILE
+        # Our own state, and a virtual environment that git does not ignore, are no sources.
+        ours = [it.resolve() for it in (data_folder(), cache_folder())]
+        ours += [it.parent for it in files.values() if it.name == "pyvenv.cfg"]
+        inside = tuple(f"{it.relative_to(root)}/" for it in ours if root in it.parents)
+        return {
+            name: path
+            for name, path in files.items()
+            if not name.startswith(inside) and "__pycache__/" not in name
+        }
+
+    def commits(self, revisions: str) -> list[str]:
+        """One, or those of A..B along first parents, oldest first."""
+        first, is_range, last = revisions.partition("..")
+        if not is_range:
+            return [self.repository.commit(revisions)]
+        ends = "..".join(self.repository.commit(it or "HEAD") for it in (first, last))
+        found = self.repository.git("rev-list", "--first-parent", "--reverse", ends, "--").split()
+        if not 0 < len(found) <= MOST_REVISIONS:
+            raise BadInput(f"{revisions} has {len(found)} commits: give 1 to {MOST_REVISIONS}")
+        return found
+
+    def fork_and_head(self, base: str, head: str | None) -> tuple[Packed, Packed]:
+        """Pack the merge base of base and head, and head, which by default is the working tree."""
+        commit = self.repository.commit(head) if head else None
+        fork = self.repository.merge_base(base, commit or self.repository.commit("HEAD"))
+        newer = self.pack(commit)
+        # A head that borrowed its own file has nothing to lend.
+        return self.pack(fork, None if newer.borrowed_config else commit), newer
+
+    def on_branch(self, commit: str | None, branch: str | None) -> Packed:
+        """Pack a revision, and work out its branch. Only the main branch's commits feed history."""
+        repository, source = self.repository, (packed := self.pack(commit)).source
+        named = config.parse(source.config).branch
+        mains, detached = (named,) if named else USUAL_MAIN_BRANCHES, False
+        if not branch and source.revision:
+            known = list(filter(repository.find, mains))
+            branch = next(
+                (main for main in known if repository.contains(main, source.revision)), None
+            )
+            branch = branch or (None if commit else repository.branch())
+            # A detached checkout, as CI makes of a pull request, may have no branch at all.
+            detached = not branch and bool(known or not repository.branch())
+        feeds = not (detached or source.dirty) and branch in (None, *mains)
+        return replace(packed, source=replace(source, branch=branch, feeds_history=feeds))
+
+    def request(
+        self,
+        database: Database,
+        kind: type[R],
+        asked: Selection,
+        sides: Sequence[Packed],
+        **more: Any,
+    ) -> R:
+        """Store the sides' snapshots, and return a request of that kind for them."""
+        with database.writing() as transaction:
+            for side in sides:
+                snapshots.add(transaction, side.archive)
+        project, sources = (
+            config.parse(sides[-1].source.config).project,
+            tuple(side.source for side in sides),
+        )
+        where = {
+            "checkout": str(self.repository.root),
+            "web_address": self.repository.web_address(),
+        }
+        return kind.of(asked, project=project, sources=sources, **where, **more)
+
+
+def _python_paths(found: Config) -> list[str]:
+    return [it.path for it in found.suite if isinstance(it, PythonSuite | PytestSuite)]
+
+
+def _under(files: Mapping[str, Path], path: str) -> dict[str, Path]:
+    return {
+        it: file for it, file in files.items() if path in (".", it) or it.startswith(f"{path}/")
+    }
+
+
+def _lacks(files: Mapping[str, Path], where: str) -> bool:
+    if FILE not in files:
+        return True
+    paths = _python_paths(config.parse(read_config(files[FILE], where)))
+    return not all(_under(files, path) for path in paths)
+
+
+def _borrow(files: dict[str, Path], lent: Mapping[str, Path], where: str) -> None:
+    if FILE not in files and FILE in lent:
+        files[FILE] = lent[FILE]
+    if FILE in files:
+        for path in _python_paths(config.parse(read_config(files[FILE], where))):
+            if not _under(files, path):
+                files |= _under(lent, path)

@@ -1,0 +1,198 @@
+"""Reading a git repository. Nothing here changes a user's working tree, index or refs."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchfleet.agent.errors import BadInput, NothingToCompare
+
+_SUBMODULE = "160000"
+_TIMEOUT = 1800  # Seconds; a first fetch can be slow.
+_ANCESTORS = 5000  # That are read to place a commit.
+# A git hook sets these, and they would point a submodule's commands at its parent.
+_OF_A_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_PREFIX")
+_WITHOUT_LFS = (
+    "-c",
+    "filter.lfs.process=",
+    "-c",
+    "filter.lfs.smudge=",
+    "-c",
+    "filter.lfs.required=",
+)
+
+
+class GitFailed(BadInput):
+    pass
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository":
+        try:
+            return cls(Path(cls(folder).git("rev-parse", "--show-toplevel")))
+        except GitFailed as error:
+            raise BadInput(f"cannot use {folder} as a git repository: {error}") from None
+
+    def output(
+        self, *arguments: str, variables: Mapping[str, str] | None = None, given: bytes = b""
+    ) -> bytes:
+        inherited = {name: it for name, it in os.environ.items() if name not in _OF_A_HOOK}
+        quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=self.root,
+                env=inherited | quiet | dict(variables or {}),
+                input=given,
+                capture_output=True,
+                timeout=_TIMEOUT,
+            )
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            raise BadInput(f"cannot run git: {getattr(error, 'strerror', error)}") from None
+        if done.returncode:
+            raise GitFailed(done.stderr.decode(errors="replace").strip().removeprefix("fatal: "))
+        return done.stdout
+
+    def git(self, *arguments: str) -> str:
+        return os.fsdecode(self.output(*arguments)).rstrip("\n")
+
+    def maybe(self, *arguments: str) -> str | None:
+        try:
+            return self.git(*arguments)
+        except GitFailed:
+            return None
+
+    def find(self, name: str) -> str | None:
+        """A commit's hash. A CI checkout often has a branch only as origin's."""
+        verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        found = (self.maybe(*verify, f"{it}^{{commit}}") for it in (name, f"origin/{name}"))
+        return next(filter(None, found), None)
+
+    def commit(self, name: str) -> str:
+        if found := self.find(name):
+            return found
+        if name == "HEAD" or not self.git("remote"):
+            raise BadInput(f'"{name}" is not a revision of this repository')
+        raise NothingToCompare(f'this clone has no revision "{name}". Run: {self._fetch(name)}')
+
+    def merge_base(self, name: str, head: str) -> str:
+        if found := self.maybe("merge-base", self.commit(name), head):
+            return found
+        advice = f". Run: {self._fetch(name)}" if self.shallow else ""
+        raise NothingToCompare(f"{name} and head have no ancestor in common in this clone{advice}")
+
+    @property
+    def shallow(self) -> bool:
+        return self.git("rev-parse", "--is-shallow-repository") == "true"
+
+    def _fetch(self, name: str) -> str:
+        branch = re.split(r"[~^]", name.removeprefix("origin/"))[0]
+        what = f" +refs/heads/{branch}:refs/remotes/origin/{branch}"
+        if branch == "HEAD" or re.fullmatch(r"[0-9a-f]{7,64}", branch):
+            what = f" {branch}" * (len(branch) >= 40)
+        return f"git fetch{' --unshallow' * self.shallow} origin{what}"
+
+    def follow(self, url: str, branch: str) -> None:
+        """Make this folder, which is ours, a detached checkout of a remote's branch."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.git("init", "--quiet")
+        self.git("config", "remote.origin.url", url)
+        self.git("fetch", "--quiet", "--force", "origin", branch)
+        self.git("checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
+        self.git("submodule", "sync", "--quiet", "--recursive")
+        self.git("submodule", "update", "--quiet", "--init", "--force", "--recursive")
+
+    def branch(self) -> str | None:
+        return self.maybe("symbolic-ref", "--quiet", "--short", "HEAD")
+
+    def contains(self, branch: str, commit: str) -> bool:
+        tips = filter(None, map(self.find, (branch, f"origin/{branch}")))
+        return any(self.maybe("merge-base", "--is-ancestor", commit, it) == "" for it in tips)
+
+    def dirty(self) -> bool:
+        """As for `git describe --dirty`, files that git does not track do not count."""
+        return bool(self.git("status", "--porcelain", "--untracked-files=no"))
+
+    def position(self, commit: str) -> int:
+        """Its commit time, raised where that is needed to put it after its first parent."""
+        times = self.git("log", "--first-parent", f"-{_ANCESTORS}", "--format=%ct", commit, "--")
+        return max(int(time) + back for back, time in enumerate(times.split()))
+
+    def web_address(self) -> str | None:
+        """Where origin's pages probably are. A user name or password is left out."""
+        remote = self.maybe("remote", "get-url", "origin") or ""
+        forms = r"https?://(?:[^/]*@)?([^/@]+)/(.+)|(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/])(.+)"
+        if not (match := re.fullmatch(forms, remote)):
+            return None
+        scheme = "http" if remote.startswith("http:") else "https"
+        path = (match[2] or match[4]).partition("?")[0].rstrip("/").removesuffix(".git")
+        return f"{scheme}://{match[1] or match[3]}/{path}"
+
+    def working_files(self) -> dict[str, Path]:
+        """Those that git tracks or would track, submodules included."""
+        listed = self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        tracked = set(self.git("ls-files", "-z", "--cached").split("\0"))
+        files = {}
+        for name in filter(None, listed.split("\0")):
+            path = self.root / name
+            if path.is_symlink() or path.is_file():
+                files[name] = path
+            elif name in tracked and (path / ".git").exists():
+                inner = Repository(path).working_files()
+                files |= {f"{name}/{part}": it for part, it in inner.items()}
+        return files
+
+    def export(self, commit: str, folder: Path) -> dict[str, Path]:
+        """Write a commit's files into an empty folder, with pointers for those in Git LFS."""
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            whole = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]
+            self.output(*whole, "read-tree", commit, variables=index)
+            whole += _WITHOUT_LFS
+            self.output(*whole, "checkout-index", "--all", f"--prefix={folder}/", variables=index)
+        files = {}
+        for entry in filter(None, self.git("ls-tree", "-rz", commit).split("\0")):
+            details, _, name = entry.partition("\t")
+            mode, _, inner = details.split()
+            if mode != _SUBMODULE:
+                files[name] = folder / name
+            elif module := self._submodule(name, inner):
+                exported = module.export(inner, folder / name)
+                files |= {f"{name}/{part}": it for part, it in exported.items()}
+        return files
+
+    def _submodule(self, name: str, commit: str) -> "Repository | None":
+        """None for one that the user has not checked out, which then no side has."""
+        places = (
+            self.root / name / ".git",
+            self.root / self.git("rev-parse", "--git-path", f"modules/{name}"),
+        )
+        if not any(place.exists() for place in places):
+            return None
+        if not places[0].exists():  # It has been removed since; git keeps its objects.
+            return _Bare(places[1]) if _Bare(places[1]).find(commit) else None
+        module = Repository(self.root / name)
+        if not module.find(commit):
+            raise NothingToCompare(
+                f"the submodule {name} lacks {commit[:12]}. Run: git -C {name} fetch origin "
+                f"{commit}"
+            )
+        return module
+
+
+class _Bare(Repository):
+    """A git folder whose working tree is gone."""
+
+    def output(
+        self, *arguments: str, variables: Mapping[str, str] | None = None, given: bytes = b""
+    ) -> bytes:
+        own = ("--git-dir=.", "--work-tree=.")
+        return super().output(*own, *arguments, variables=variables, given=given)

@@ -1,0 +1,69 @@
+"""Gives a commit's Git LFS files their content, so that both sides of a gate have the same kind."""
+
+import hashlib
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.orchestrator.services.sources.git import Repository
+
+_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\r?\n.*?oid sha256:(\w{64})", re.S
+)
+_MAX_POINTER_BYTES = 1024  # By the format's specification.
+
+
+def resolve(repository: Repository, files: dict[str, Path], commit: str) -> dict[str, Path]:
+    """Replace the pointers among a commit's exported files, and return the files.
+
+    A file that the working tree has only as a pointer stays one, since head gets it that way.
+    """
+    for name, exported in files.items():
+        working = repository.root / name
+        if not (wanted := _object_id(exported)) or _object_id(working):
+            continue
+        folder = next(parent for parent in working.parents if (parent / ".git").exists())
+        owner = Repository(folder)  # It may be a submodule.
+        stored = _storage(owner) / "objects" / wanted[:2] / wanted[2:4] / wanted
+        if not (stored.is_file() or _has_content(working, wanted)):
+            _download(owner, exported, working)
+        if source := next((file for file in (stored, working) if _has_content(file, wanted)), None):
+            shutil.copyfile(source, exported)
+        elif working.exists() or _storage(owner).exists():
+            raise NothingToCompare(
+                f"{name} is in Git LFS, and this clone lacks its content at {commit[:12]}. "
+                f"Run: git lfs fetch origin {commit}"
+            )
+    return files
+
+
+def _object_id(file: Path) -> str | None:
+    """Return the hash of the content that a file points to, if it is a pointer."""
+    if file.is_symlink() or not file.is_file() or file.stat().st_size > _MAX_POINTER_BYTES:
+        return None
+    pointer = _POINTER.match(file.read_bytes())
+    return pointer[1].decode() if pointer else None
+
+
+def _has_content(file: Path, object_id: str) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest() == object_id
+
+
+def _storage(repository: Repository) -> Path:
+    common = repository.root / repository.git("rev-parse", "--git-common-dir")
+    return common / (repository.maybe("config", "lfs.storage") or "lfs")
+
+
+def _download(repository: Repository, pointer: Path, working: Path) -> None:
+    """Fetch an object into the clone's store, if a checkout by the user would do that too."""
+    if smudge := repository.maybe("config", "filter.lfs.smudge"):
+        skip = ["--skip"] if "--skip" in smudge else []
+        with suppress(BadInput):
+            repository.output(
+                "lfs", "smudge", *skip, "--", working.name, given=pointer.read_bytes()
+            )

@@ -1,0 +1,204 @@
+"""Makes cases, their metrics and their series, and joins those of a case that was renamed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import case as when
+from sqlalchemy import delete, exists, func, select, true, update
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.formats.units import conversion
+from benchfleet.agent.metrics import Metric, metric_named
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.database import Transaction, batches, in_batches, insert_missing
+
+MetricKey = tuple[str, str]  # A case, and a metric's name; or "" for its first, by whatever name.
+Hardware = tuple[int, int | None, int | None]  # The ids of a node, a cpu and a device.
+
+
+class StoredMetric(NamedTuple):
+    id: int
+    case: int
+    metric: Metric
+
+
+def key_of(entry: Entry) -> MetricKey:
+    return entry.case, "" if entry.metric.is_first else entry.metric.name
+
+
+def stored_metrics(
+    transaction: Transaction, project: db.Project, entries: Sequence[Entry]
+) -> dict[MetricKey, StoredMetric]:
+    """Return the metrics of these entries' cases, and make any that is new.
+
+    A metric keeps the unit and the direction in which it first had a value.
+    """
+    cases = _case_ids(transaction, project, {entry.case: entry for entry in entries})
+    names = {number: name for name, number in cases.items()}
+
+    def read() -> dict[MetricKey, StoredMetric]:
+        own = (db.Metric.id, db.Metric.case_id, db.Metric.name, db.Metric.unit, db.Metric.better)
+        rows = in_batches(transaction, select(*own), db.Metric.case_id, list(names))
+        found = (StoredMetric(number, case, metric_named(*terms)) for number, case, *terms in rows)
+        return {
+            (names[own.case], "" if own.metric.is_first else own.metric.name): own for own in found
+        }
+
+    known, new, stale = read(), [], False
+    for entry in sorted(entries, key=key_of):  # In one order, so that two writers cannot deadlock.
+        if not (stored := known.get(key_of(entry))):
+            new.append(_terms(entry.metric) | {"case_id": cases[entry.case]})
+        elif entry.value is not None and stored.metric != entry.metric:
+            valued = (db.Result.series_id == db.Series.id, db.Result.value.is_not(None))
+            unused = ~exists().where(db.Series.metric_id == stored.id, *valued)
+            blank = update(db.Metric).where(db.Metric.id == stored.id, unused)
+            stale |= bool(
+                transaction.scalar(blank.values(_terms(entry.metric)).returning(db.Metric.id))
+            )
+    insert_missing(transaction, db.Metric, new)
+    return read() if new or stale else known
+
+
+def _terms(metric: Metric) -> dict[str, Any]:
+    return {name: getattr(metric, name) for name in ("name", "unit", "better", "is_first")}
+
+
+def _case_ids(
+    transaction: Transaction, project: db.Project, entries: Mapping[str, Entry]
+) -> dict[str, int]:
+    def columns(entry: Entry) -> dict[str, Any]:
+        suite = entry.suite or (entry.case.partition("/")[0] if "/" in entry.case else project.name)
+        named = {name: entry.params.get(name) for name in ("op", "dtype")}
+        return {"suite": suite, "params": dict(entry.params), **named}
+
+    names = sorted(entries)  # In one order, so that two writers cannot deadlock.
+    query = select(db.Case.name, db.Case.id, db.Case.op).filter_by(project_id=project.id)
+    rows = list(in_batches(transaction, query, db.Case.name, names))
+    if missing := sorted(entries.keys() - {row.name for row in rows}):
+        new = [
+            columns(entries[name]) | {"project_id": project.id, "name": name} for name in missing
+        ]
+        insert_missing(transaction, db.Case, new)
+        rows = list(in_batches(transaction, query, db.Case.name, names))
+    for row in rows:
+        if row.op is None and "op" in entries[row.name].params:  # A file without them came first.
+            transaction.execute(
+                update(db.Case).filter_by(id=row.id).values(columns(entries[row.name]))
+            )
+    return {row.name: row.id for row in rows}
+
+
+def series_ids(
+    transaction: Transaction, metrics: Iterable[StoredMetric], hardware: Hardware
+) -> dict[int, int]:
+    """Return each metric's series on that hardware, by the metric's id, making any new one."""
+    cases = {stored.id: stored.case for stored in metrics}
+    where = dict(zip(("node_id", "cpu_id", "device_id"), hardware, strict=True))
+    query = select(db.Series.metric_id, db.Series.id).filter_by(**where)
+    found = dict(map(tuple, in_batches(transaction, query, db.Series.metric_id, list(cases))))
+    if missing := sorted(cases.keys() - found.keys()):
+        new = [where | {"metric_id": metric, "case_id": cases[metric]} for metric in missing]
+        insert_missing(transaction, db.Series, new)
+        found |= dict(map(tuple, in_batches(transaction, query, db.Series.metric_id, missing)))
+    return found
+
+
+def last_devices(
+    transaction: Transaction, metrics: Sequence[int], hardware: Hardware
+) -> dict[int, int]:
+    """Return the device on which each metric was last measured on a node, if it ever had one."""
+    query = select(db.Series.metric_id, db.Series.device_id).where(db.Series.device_id.is_not(None))
+    query = query.filter_by(node_id=hardware[0], cpu_id=hardware[1]).order_by(
+        db.Series.latest_result_id
+    )
+    return dict(map(tuple, in_batches(transaction, query, db.Series.metric_id, metrics)))
+
+
+def adopt_device(transaction: Transaction, metrics: Sequence[int], hardware: Hardware) -> None:
+    """Give a device to each metric's series on a node, if the metric never had one there."""
+    node, cpu, device = hardware
+    for batch in batches(sorted({*metrics} - last_devices(transaction, metrics, hardware).keys())):
+        own = update(db.Series).filter_by(node_id=node, cpu_id=cpu)
+        transaction.execute(own.where(db.Series.metric_id.in_(batch)).values(device_id=device))
+
+
+def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
+    """Point each series at its latest result, so that listing them reads no history.
+
+    Where all have their place in commit order, that is the newest commit's.
+    """
+    by_time = (db.Result.measured_at.desc(), db.Result.id.desc())
+    own = (
+        select(db.Result.id)
+        .where(db.Result.series_id == db.Series.id)
+        .limit(1)
+        .correlate(db.Series)
+    )
+    history = own.where(db.Result.in_history).outerjoin(db.Revision)
+    unplaced = history.where(db.Revision.position.is_(None)).scalar_subquery()
+    by_commit = history.order_by(db.Revision.position.desc(), *by_time).scalar_subquery()
+    newest = func.coalesce(
+        when((unplaced.is_(None), by_commit)),
+        own.where(db.Result.in_history).order_by(*by_time).scalar_subquery(),
+        # One from a side branch or a dirty tree stands in only while the history is empty.
+        own.order_by(*by_time).scalar_subquery(),
+    )
+    for batch in batches(series):
+        chosen = update(db.Series).where(db.Series.id.in_(batch)).values(latest_result_id=newest)
+        transaction.execute(chosen.execution_options(synchronize_session=False))
+
+
+def rename(transaction: Transaction, old: str, new: str, project: str | None) -> list[int]:
+    """Move a renamed case's results to its new name, and return the series that got them."""
+    named = (
+        select(db.Case).join(db.Project).where(db.Project.name == project if project else true())
+    )
+    sources = transaction.scalars(named.where(db.Case.name == old)).all()
+    if len(sources) != 1 or old == new:
+        fault = "is in several projects: give --project" if sources[1:] else "is its own new name"
+        raise BadInput(f'the case "{old}" {fault}' if sources else f'there is no case "{old}"')
+    source, cases = sources[0], select(db.Case.id).filter_by(project_id=sources[0].project_id)
+    target = transaction.scalar(cases.filter_by(name=new)) or source.id
+    # The new name stops being a former one, whichever case had it before.
+    transaction.execute(
+        delete(db.FormerName).where(db.FormerName.case_id.in_(cases)).filter_by(name=new)
+    )
+    transaction.execute(update(db.FormerName).filter_by(case_id=source.id).values(case_id=target))
+    insert_missing(transaction, db.FormerName, [{"case_id": target, "name": old}])
+    if target == source.id:  # Results under the new name are yet to come.
+        source.name = new
+        return []
+    joined = []
+    for metric in transaction.scalars(select(db.Metric).filter_by(case_id=source.id)).all():
+        joined += _move_metric(transaction, metric, old, transaction.get_one(db.Case, target))
+    transaction.execute(delete(db.Case).filter_by(id=source.id))
+    refresh_latest(transaction, joined)
+    return joined
+
+
+def _move_metric(transaction: Transaction, own: db.Metric, old: str, target: db.Case) -> list[int]:
+    entry = Entry(target.name, metric=metric_named(own.name, own.unit, own.better))
+    project = transaction.get_one(db.Project, target.project_id)
+    other, joined = stored_metrics(transaction, project, [entry])[key_of(entry)], []
+    require_alike(
+        (old, own.unit, own.better), (target.name, other.metric.unit, other.metric.better)
+    )
+    for series in transaction.scalars(select(db.Series).filter_by(metric_id=own.id)).all():
+        hardware = series.node_id, series.cpu_id, series.device_id
+        joined.append(series_ids(transaction, [other], hardware)[other.id])
+        for table in (db.Result, db.Change):
+            transaction.execute(
+                update(table).filter_by(series_id=series.id).values(series_id=joined[-1])
+            )
+    transaction.execute(delete(db.Series).filter_by(metric_id=own.id))
+    transaction.execute(delete(db.Metric).filter_by(id=own.id))
+    return joined
+
+
+def require_alike(*cases: tuple[str, str, str]) -> None:
+    """Refuse to join two cases, each given as name, unit and direction, unless those agree."""
+    (_, unit, better), (_, other_unit, other_better) = cases
+    if conversion(unit, other_unit) != 1 or better != other_better:
+        first, second = ('"{}" in {} with {} being better'.format(*case) for case in cases)
+        raise BadInput(f"{first} and {second} cannot be joined: rename one")

@@ -1,0 +1,113 @@
+"""The one reader of histories: the results that feed a series, in order."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Select, case, func, select
+
+from benchfleet.orchestrator.model.results import History, Point
+from benchfleet.orchestrator.model.runs import IMPORT
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.database import Transaction, in_batches
+
+_POINTS_AT_A_TIME = 100_000  # About 50 MB.
+_BY_TIME = (db.Result.measured_at, db.Result.id)
+
+
+def _points() -> Select[*tuple[Any, ...]]:
+    of_run = case((db.Run.kind == IMPORT, db.Result.measured_at), else_=db.Run.created_at)
+    own = (db.Result.series_id, db.Result.id, db.Result.run_id, db.Result.value, db.Result.spread)
+    own += (db.Result.warning, db.Result.environment_id, db.Revision.name, db.Revision.position)  # type: ignore[assignment]
+    query = select(
+        *own, db.Result.measured_at, func.coalesce(db.Revision.first_measured_at, of_run)
+    )
+    query = query.join(db.Run, db.Result.run_id == db.Run.id)
+    return query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
+
+
+def read(
+    transaction: Transaction,
+    series: Sequence[int],
+    last: int | None = None,
+    until: datetime | None = None,
+) -> dict[int, History]:
+    """Return each series' history: whole, or its `last` so many results measured `until` then."""
+    query = _points().where(db.Result.in_history, db.Result.value < math.inf)
+    query = query.where(db.Result.measured_at <= until) if until else query
+    if last:  # One at a time, so that the index gives each one's end without reading the rest.
+        points: Iterator[Point] = (
+            point for own in series for point in _last(transaction, query, own, last, bool(until))
+        )
+    else:
+        ordered = query.order_by(db.Result.series_id, *_BY_TIME)
+        points = map(Point._make, in_batches(transaction, ordered, db.Result.series_id, series))
+    groups = groupby(points, lambda point: point.series)
+    return defaultdict(History, {number: History.of(list(own)) for number, own in groups})
+
+
+def _last(
+    transaction: Transaction,
+    query: Select[*tuple[Any, ...]],
+    series: int,
+    count: int,
+    by_time: bool,
+) -> list[Point]:
+    def newest(*order: Any) -> list[Point]:
+        own = query.where(db.Result.series_id == series).limit(count)
+        own = own.order_by(*order, *(column.desc() for column in _BY_TIME))
+        return list(map(Point._make, transaction.connection().execute(own)))[::-1]
+
+    found = newest()
+    if len(found) == count and not by_time and all(point.position for point in found):
+        return newest(db.Revision.position.desc().nulls_last())  # Old commits may have come last.
+    return found
+
+
+def points_by_id(transaction: Transaction, results: Sequence[int]) -> dict[int, Point]:
+    points = map(Point._make, in_batches(transaction, _points(), db.Result.id, results))
+    return {point.result: point for point in points}
+
+
+def time_after(transaction: Transaction, series: int, time: datetime, count: int) -> datetime:
+    """Return when a series had so many more results than at that time, or else had its last."""
+    later = select(db.Result.measured_at).filter_by(series_id=series, in_history=True)
+    later = later.where(db.Result.measured_at > time).order_by(db.Result.measured_at)
+    return max(transaction.scalars(later.limit(count)), default=time)
+
+
+def in_portions(transaction: Transaction, series: Sequence[int]) -> list[list[int]]:
+    """Return groups of series whose histories fit in memory together."""
+    portions, points = list[list[int]](), _POINTS_AT_A_TIME
+    sizes = select(db.Result.series_id, func.count()).group_by(db.Result.series_id)
+    for number, count in sorted(in_batches(transaction, sizes, db.Result.series_id, series)):
+        if points >= _POINTS_AT_A_TIME:
+            portions.append([])
+            points = 0
+        portions[-1].append(number)
+        points += count
+    return portions
+
+
+def first_on_each_cpu(transaction: Transaction) -> list[list[Point]]:
+    """Return, for each node and project that has had several cpus, its first result on each."""
+    columns = (db.Case.project_id, db.Series.node_id, db.Series.cpu_id)
+    kinds = select(*columns).join(db.Case).where(db.Series.cpu_id.is_not(None)).distinct()
+    cpus = defaultdict(list)
+    for project, node, cpu in transaction.execute(kinds):
+        cpus[project, node].append(cpu)
+
+    def first(*where: int | None) -> list[Point]:
+        query = _points().join(db.Series, db.Result.series_id == db.Series.id).join(db.Case)
+        query = query.where(
+            *(column == value for column, value in zip(columns, where, strict=True))
+        )
+        return list(map(Point._make, transaction.execute(query.order_by(*_BY_TIME).limit(1))))
+
+    firsts = (
+        [point for cpu in own for point in first(*key, cpu)] for key, own in cpus.items() if own[1:]
+    )
+    return [sorted(own, key=lambda point: (point.measured_at, point.result)) for own in firsts]

@@ -1,0 +1,223 @@
+"""The one writer of results, whether they come from a round or from a file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from itertools import count
+from typing import Any
+
+from sqlalchemy import delete, insert, select, update
+
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice
+from benchfleet.agent.formats.units import conversion
+from benchfleet.agent.measure.messages import Status
+from benchfleet.kernels.gpu.names import CPU
+from benchfleet.orchestrator.model.options import USUAL_MAIN_BRANCHES
+from benchfleet.orchestrator.store import cases, nodes, runs
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.cases import MetricKey, StoredMetric, key_of
+from benchfleet.orchestrator.store.database import Transaction, id_of, in_batches, insert_missing
+from benchfleet.orchestrator.store.series import new_names
+
+Combine = Callable[[Entry, Entry], Entry | None]  # Of a result so far, and one more round of it.
+_Where = tuple[str | None, KnownCpu | None, KnownDevice | None]  # A node, its cpu and a device.
+_RESULTS: Any = db.Result.__table__
+
+
+class Writer:
+    """Adds results to one run. Each entry's origin has a project, a node and a time."""
+
+    def __init__(self, transaction: Transaction, run: int, main_branch: str | None = None) -> None:
+        """With `main_branch`, that becomes the main branch of each project that is written to."""
+        self._transaction, self._run, self._main_branch = transaction, run, main_branch
+        self._metrics: dict[int, dict[MetricKey, StoredMetric]] = defaultdict(dict)  # By project.
+        self._series: dict[tuple[int, _Where], int] = {}
+        self._environments: dict[tuple[tuple[str, str], ...], int] = {}
+        self._ties = count()  # Revisions of one date keep the order in which they come.
+
+    @property
+    def series(self) -> list[int]:
+        return sorted(set(self._series.values()))
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        """Store each entry as a result of its own. One in a unit that does not fit is refused."""
+        by_project = defaultdict(list)
+        for entry in entries:
+            by_project[str(entry.origin.project)].append(entry)
+        for project, own in by_project.items():
+            placed = self._place(project, own)
+            converted = [_in_stored_unit(entry, stored) for entry, stored, _ in placed]
+            rows = [
+                row | _values(entry) for entry, (_, _, row) in zip(converted, placed, strict=True)
+            ]
+            if any(entry.samples or entry.attachments for entry in converted):
+                self._add_raw(dict(zip(self._insert(rows), converted, strict=True)), 0)
+            else:  # Without the new ids, it is several times as quick.
+                self._transaction.execute(insert(_RESULTS), rows)
+
+    def add_round(self, entries: Sequence[Entry], number: int, combine: Combine) -> None:
+        """Merge one round of one project into the result that the run has in each series."""
+        placed = self._place(str(entries[0].origin.project), entries)
+        own = select(_RESULTS).where(_RESULTS.c.run_id == self._run)
+        rows = in_batches(self._transaction, own, _RESULTS.c.series_id, self.series)
+        earlier, updates, new, raw = {row.series_id: row for row in rows}, [], [], {}
+        for entry, stored, row in placed:
+            try:
+                entry = _in_stored_unit(entry, stored)
+            except BadInput as error:
+                entry = Entry(entry.case, status=Status.FAILED, reason=f"{error}: rename it")
+            old = earlier.get(row["series_id"])
+            if not (combined := combine(_so_far(old), entry)):
+                continue
+            if old:
+                updates.append(row | _values(combined) | {"id": old.id})
+                raw[old.id] = entry
+            else:
+                new.append((row | _values(combined), entry))
+        if updates:
+            self._transaction.execute(update(db.Result), updates)
+        raw |= zip(self._insert([row for row, _ in new]), (entry for _, entry in new), strict=True)
+        self._add_raw(raw, number)
+        cases.refresh_latest(self._transaction, [row["series_id"] for row, _ in new])
+
+    def _insert(self, rows: list[dict[str, Any]]) -> Sequence[int]:
+        adding = insert(_RESULTS).returning(_RESULTS.c.id, sort_by_parameter_order=True)
+        return self._transaction.scalars(adding, rows).all() if rows else []
+
+    def _add_raw(self, entries: dict[int, Entry], number: int) -> None:
+        """Store each result's samples of one round, and replace its attachments."""
+        rows = [
+            {"result_id": result, "round": number, "values": list(entry.samples)}
+            for result, entry in entries.items()
+            if entry.samples
+        ]
+        if rows:
+            self._transaction.execute(insert(db.Samples), rows)
+        for result, entry in entries.items():
+            for name, content in (entry.attachments or {}).items():
+                key = {"result_id": result, "name": name}
+                self._transaction.execute(delete(db.Attachment).filter_by(**key))
+                self._transaction.execute(insert(db.Attachment).values(**key, content=content))
+
+    def _place(
+        self, name: str, entries: Sequence[Entry]
+    ) -> list[tuple[Entry, StoredMetric, dict[str, Any]]]:
+        """Return each entry with its stored metric, and the columns that say where it belongs."""
+        project = self._transaction.get_one(db.Project, runs.project_id(self._transaction, name))
+        project.main_branch = self._main_branch or project.main_branch
+        renamed, known = new_names(self._transaction, name), self._metrics[project.id]
+        new: dict[MetricKey, Entry] = {}
+        for entry in entries:
+            entry.case = renamed.get(entry.case, entry.case)
+            if (key := key_of(entry)) not in known and (key not in new or new[key].value is None):
+                new[key] = entry
+        known |= cases.stored_metrics(self._transaction, project, list(new.values()))
+        metrics = [known[key_of(entry)] for entry in entries]
+        self._learn_series(entries, metrics)
+        revisions, placed = self._revisions(project, entries), []
+        mains = (None, project.main_branch) if project.main_branch else (None, *USUAL_MAIN_BRANCHES)
+        for entry, stored in zip(entries, metrics, strict=True):
+            origin = entry.origin
+            row = {
+                "series_id": self._series[stored.id, (origin.node, origin.cpu, origin.device)],
+                "run_id": self._run,
+                "revision_id": revisions.get(origin.revision),
+                "environment_id": self._environment(entry),
+                "in_history": not origin.dirty and origin.branch in mains,
+                "measured_at": origin.time,
+            }
+            placed.append((entry, stored, row))
+        return placed
+
+    def _learn_series(self, entries: Sequence[Entry], metrics: Sequence[StoredMetric]) -> None:
+        transaction, new = self._transaction, defaultdict[_Where, set[StoredMetric]](set)
+        on_a_device = set()
+        for entry, stored in zip(entries, metrics, strict=True):
+            where = entry.origin.node, entry.origin.cpu, entry.origin.device
+            if (stored.id, where) not in self._series:
+                new[where].add(stored)
+                on_a_device.update([stored.id] if entry.params.get("device", CPU) != CPU else [])
+        devices = Counter((stored.id, where[0]) for where, own in new.items() for stored in own)
+        for (name, cpu, device), own in new.items():
+            node = id_of(transaction, db.Node, {"name": name})
+            cpu_id = nodes.imported_cpu_id(transaction, node, cpu) if cpu else None
+            hardware = node, cpu_id, nodes.device_id(transaction, device) if device else None
+            if device:  # The history of a case that only ever had this device goes on.
+                alone = [stored.id for stored in own if devices[stored.id, name] == 1]
+                cases.adopt_device(transaction, alone, hardware)
+            # A case that is skipped for want of its device belongs to the series that it had.
+            last = {} if device else cases.last_devices(transaction, list(on_a_device), hardware)
+            for device_id in {last.get(stored.id, hardware[2]) for stored in own}:
+                chosen = [stored for stored in own if last.get(stored.id, hardware[2]) == device_id]
+                found = cases.series_ids(transaction, chosen, (node, cpu_id, device_id))
+                self._series |= {
+                    (metric, (name, cpu, device)): id_ for metric, id_ in found.items()
+                }
+
+    def _revisions(self, project: db.Project, entries: Sequence[Entry]) -> dict[str | None, int]:
+        origins = {entry.origin.revision: entry.origin for entry in reversed(entries)}
+        rows: list[dict[str, Any]] = [
+            {
+                "project_id": project.id,
+                "name": name,
+                "branch": origin.branch,
+                "position": origin.committed and int(origin.committed.timestamp()),
+                "first_measured_at": origin.time + timedelta(microseconds=next(self._ties)),
+            }
+            for name, origin in reversed(origins.items())
+            if name and origin.time
+        ]
+        insert_missing(self._transaction, db.Revision, rows)
+        unplaced = update(db.Revision).filter_by(project_id=project.id, position=None)
+        for row in (row for row in rows if row["position"]):  # Another file may have lacked it.
+            self._transaction.execute(
+                unplaced.filter_by(name=row["name"]).values(position=row["position"])
+            )
+        query = select(db.Revision.name, db.Revision.id).filter_by(project_id=project.id)
+        names = [row["name"] for row in rows]
+        return dict(map(tuple, in_batches(self._transaction, query, db.Revision.name, names)))
+
+    def _environment(self, entry: Entry) -> int | None:
+        if not (facts := entry.origin.environment):
+            return None
+        if (key := tuple(facts.items())) not in self._environments:
+            self._environments[key] = nodes.environment_id(self._transaction, facts)
+        return self._environments[key]
+
+
+def _in_stored_unit(entry: Entry, stored: StoredMetric) -> Entry:
+    old, new = stored.metric, entry.metric
+    if entry.value is None or old == new:
+        return entry
+    if (factor := conversion(new.unit, old.unit)) is None or old.better != new.better:
+        raise BadInput(
+            f'case "{entry.case}" is in {old.unit} with {old.better} being better, and '
+            f"here in {new.unit} with {new.better} being better"
+        )
+    samples = [sample * factor for sample in entry.samples]
+    return replace(entry, metric=old, value=entry.value * factor, samples=samples)
+
+
+def _so_far(row: Any) -> Entry:
+    """Return what earlier rounds have left in a result, which may not exist yet."""
+    if row is None:
+        return Entry("")
+    rounds = {"round_values": row.round_values or (), "warned_rounds": row.warned_rounds}
+    return Entry("", warning=row.warning, **rounds)
+
+
+def _values(entry: Entry) -> dict[str, Any]:
+    return {
+        "status": entry.status.value,
+        "reason": entry.reason,
+        "value": entry.value,
+        "spread": entry.spread,
+        "round_values": list(entry.round_values) or None,
+        "warned_rounds": entry.warned_rounds,
+        "warning": entry.warning,
+        "threads": entry.threads,
+        "counters": entry.counters or None,
+        **{column: entry.rates.get(unit) for unit, column in db.RATE_COLUMNS.items()},
+    }

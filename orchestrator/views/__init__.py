@@ -1,1 +1,0 @@
-"""Stored data as sheets, which the commands, the Python API and the dashboard share."""
