@@ -1,6 +1,7 @@
 """Fleet: is the lab healthy, and which machine is fastest at what?"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
@@ -123,24 +124,21 @@ def _table(
     nodes: Sequence[NodeStatus], ranked: Mapping[str, Standing], scope: Scope
 ) -> Table[NodeStatus]:
     def speed(work: str) -> Column[NodeStatus]:
-        scores = ranked[work].scores
-        return Column(
-            work,
-            lambda node: times(scores.get(node.name)),
-            right=True,
-            link=lambda node: (
-                _compared(ranked[work], node.name, work) if node.name in scores else None
-            ),
-            tint=lambda node: colours.tint(scores.get(node.name)),
-        )
+        def link(node: NodeStatus) -> str | None:
+            return _compared(ranked[work], node.name, work) if node.speed[work] else None
+
+        column: Column[NodeStatus] = Column(work, lambda node: times(node.speed[work]), right=True)
+        return replace(column, link=link, tint=lambda node: colours.tint(node.speed[work]))
 
     def last_run(node: NodeStatus) -> str | None:
         return links.page("runs", run=node.last_run) if node.last_run else None
 
+    scores = [{work: own.scores.get(node.name) for work, own in ranked.items()} for node in nodes]
+    nodes = [replace(node, speed=own) for node, own in zip(nodes, scores, strict=True)]
     if ranked and nodes[5:]:
         with st.columns(4)[0]:
-            if order := ranked.get(controls.one_of("Sort by", "sort", ["name", *ranked])):
-                nodes = sorted(nodes, key=lambda node: -order.scores.get(node.name, 0))
+            order = controls.one_of("Sort by", "sort", ["name", *ranked])
+        nodes.sort(key=lambda node: -(node.speed.get(order) or 0))
     columns: list[Column[NodeStatus]] = [
         field("name", "node", wraps=True, link=lambda node: links.page("machine", node=node.name)),
         field("state", tint=lambda node: node.state == "offline" and f"{colours.WORSE}44"),
@@ -159,4 +157,4 @@ def _table(
         f"Speed {scope} against the median machine: above 1× and blue is faster. Each is a "
         f"geometric mean over the cases that are ok on all machines with a figure: {counts}."
     )
-    return Table(nodes, columns, notes=[note] if ranked else [])
+    return Table(nodes, columns, public.RankedNode, [note] if ranked else [])

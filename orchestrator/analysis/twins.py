@@ -30,8 +30,7 @@ def laggards(latest: Iterable[Result]) -> dict[str, Lag]:
             lags[result.node, result.suite].append(lag if (lag := cost / usual - 1) > margin else 0)
     found = []
     for (node, suite), every in lags.items():
-        if len(slow := list(filter(None, every))) >= max(
-            min(2, len(every)), _SHARE_OF_CASES * len(every)
-        ):
+        slow = list(filter(None, every))
+        if len(slow) >= max(min(2, len(every)), _SHARE_OF_CASES * len(every)):
             found.append((node, Lag(suite, median(slow), len(slow), len(every))))
     return dict(sorted(found, key=lambda pair: pair[1].slowdown))

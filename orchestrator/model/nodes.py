@@ -85,6 +85,7 @@ class NodeStatus(Node):
     slower_than_twins: Lag | None = None
     last_run: int | None = None
     last_run_at: datetime | None = None
+    speed: Mapping[str, float | None] = field(default_factory=dict)  # By kind of work, if ranked.
 
 
 class Level(StrEnum):

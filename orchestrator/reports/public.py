@@ -299,6 +299,10 @@ class Node(Public):
     last_run_at: datetime | None
 
 
+class RankedNode(Node):
+    speed: dict[str, float | None]
+
+
 class CoreType(Public):
     name: str
     count: int | None

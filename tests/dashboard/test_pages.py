@@ -9,8 +9,8 @@ import streamlit as st
 from streamlit.testing.v1 import AppTest
 
 from benchfleet.dashboard.frame import PAGES
+from benchfleet.orchestrator.model.links import READ_ONLY
 from benchfleet.orchestrator.store.database import Database
-from benchfleet.orchestrator.views.links import READ_ONLY
 from support import fleets, needs
 from support.in_process import as_json, benchfleet
 
@@ -106,7 +106,7 @@ def test_a_choice_goes_into_the_address(fleet):
         ("machine", {"node": "gone"}, "not among the choices"),
         ("runs", {"run": "99999"}, "no run 99999"),
         ("regressions", {"alert": "99999"}, "no alert 99999"),
-        ("compare", {"what": "runs", "new_run": "x"}, "no results"),
+        ("compare", {"what": "runs", "new_run": "x"}, "not a run's number"),
         ("runs", {"show": "new run", "on": "cores>>"}, "cores"),
     ],
 )

@@ -1,12 +1,15 @@
 """What Fleet and `doctor` say needs attention."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 
-from benchfleet.orchestrator.records import Mode
-from benchfleet.orchestrator.store import latest, nodes
+from benchfleet.orchestrator.model.nodes import Level, NodeMode
+from benchfleet.orchestrator.store import nodes
 from benchfleet.orchestrator.store.database import Database
-from benchfleet.orchestrator.views import fleet, health
 from support.latest_results import add, join
+from support.simulation import lab_of
 
 CASES = [f"unary/{op}/f32/3840" for op in ("abs", "neg", "sqr", "tanh", "sigmoid")]
 
@@ -17,25 +20,25 @@ def transaction():
         yield opened
 
 
-def troubles(transaction):
-    rows = fleet.node_rows(transaction, nodes.list_nodes(transaction), latest.latest(transaction))
-    return health.fleet_troubles(transaction, rows)
+def problems(transaction):
+    database = SimpleNamespace(reading=lambda: nullcontext(transaction))
+    return lab_of(database).nodes.status().problems
 
 
 def test_a_drained_node_a_skip_and_a_rare_doubt_need_no_attention(transaction):
     join(transaction, "a", "b")
-    nodes.set_mode(transaction, "b", Mode.DRAINED)
+    nodes.set_mode(transaction, "b", NodeMode.DRAINED)
     add(transaction, "a", CASES, status="failed", value=None)
     add(transaction, "a", CASES)
-    add(transaction, "a", CASES[:1], doubt="busy")
+    add(transaction, "a", CASES[:1], warning="busy")
     add(transaction, "a", ["matmul/peak/f32"], status="skipped", value=None)
-    assert troubles(transaction) == []
+    assert problems(transaction) == []
 
 
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"doubt": "busy"}, "doubtful results: 5 of"),
+        ({"warning": "busy"}, "doubtful results: 5 of"),
         ({"status": "wrong", "value": None}, "broken results: 5 of"),
         ({"status": "failed", "value": None}, "broken results: 5 of"),
         ({"status": "timeout", "value": None}, "broken results: 5 of"),
@@ -46,18 +49,18 @@ def test_poor_results_need_attention_until_the_node_is_retired(transaction, fiel
     join(transaction, "a", "b")
     add(transaction, "a", CASES)
     add(transaction, "a", CASES, **fields)
-    (trouble,) = troubles(transaction)
-    assert words in trouble.what
-    nodes.set_mode(transaction, "a", Mode.RETIRED)
-    assert troubles(transaction) == []
+    (problem,) = problems(transaction)
+    assert words in problem.found
+    nodes.set_mode(transaction, "a", NodeMode.RETIRED)
+    assert problems(transaction) == []
 
 
 @pytest.mark.parametrize(
     ("modes", "words"),
     [
-        ([Mode.DRAINED, Mode.DRAINED], "Every node is drained"),
-        ([Mode.DRAINED, Mode.RETIRED], "Every node is drained"),
-        ([Mode.RETIRED, Mode.RETIRED], "no node in service"),
+        ([NodeMode.DRAINED, NodeMode.DRAINED], "Every node is drained"),
+        ([NodeMode.DRAINED, NodeMode.RETIRED], "Every node is drained"),
+        ([NodeMode.RETIRED, NodeMode.RETIRED], "no node in service"),
         ([], "no node in service"),
     ],
 )
@@ -67,5 +70,5 @@ def test_a_fleet_that_can_take_no_work_is_grave(transaction, modes, words):
     add(transaction, "not in the fleet", CASES)
     for name, mode in zip(names, modes, strict=True):
         nodes.set_mode(transaction, name, mode)
-    (trouble,) = troubles(transaction)
-    assert trouble.grave and words in trouble.what
+    (problem,) = problems(transaction)
+    assert problem.level == Level.FAILED and words in problem.found

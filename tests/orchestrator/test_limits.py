@@ -9,7 +9,8 @@ from benchfleet.kernels.bandwidth.cases import SIZES
 from benchfleet.orchestrator.analysis.caches import cache_levels
 from benchfleet.orchestrator.analysis.roofline import Rooflines
 from benchfleet.orchestrator.analysis.summary import summarise
-from benchfleet.orchestrator.records import BUILT_IN, ResultRecord
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import Result
 
 
 def result(name, rate, node="a", threads=1):
@@ -24,8 +25,8 @@ def result(name, rate, node="a", threads=1):
         "params": case.params,
         "node": node,
     }
-    blank = dict.fromkeys(ResultRecord.__dataclass_fields__)
-    return ResultRecord(**blank | known | {"value": value, "rates": rates, "threads": threads})
+    blank = dict.fromkeys(Result.__dataclass_fields__)
+    return Result(**blank | known | {"value": value, "rates": rates, "threads": threads})
 
 
 ROOFS = Rooflines(

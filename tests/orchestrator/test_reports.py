@@ -5,20 +5,15 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
-from benchfleet.orchestrator.reports import sheet
-from benchfleet.orchestrator.reports.sheet import Format, Sheet, field
-from benchfleet.orchestrator.reports.units import natural_order, quantity
+from benchfleet.orchestrator.model.wording import natural_order, quantity
+from benchfleet.orchestrator.reports.table import Column, Format, Table, write
 
 AWKWARD = ["=1+1", "<b>x</b>", "a|b", "*x*", "[red]x[/red]", "a\\|b", "`x`", "&amp;"]
 
 
 def written(names, style):
     stream = io.StringIO()
-    sheet.write(
-        Sheet([{"case": it, "value": -1.5} for it in names], [field("case"), field("value")]),
-        style,
-        stream,
-    )
+    write(Table(names, [Column("case", str), Column("value", lambda name: -1.5)]), style, stream)
     return stream.getvalue()
 
 

@@ -2,15 +2,14 @@
 
 import pytest
 
+from benchfleet.orchestrator.analysis import limits, speeds
 from benchfleet.orchestrator.analysis.standings import standing
 from benchfleet.orchestrator.analysis.twins import laggards
-from benchfleet.orchestrator.records import NodeRecord
-from benchfleet.orchestrator.store import latest, results
+from benchfleet.orchestrator.model.speeds import Scope
+from benchfleet.orchestrator.reports.speeds import left_out_note
+from benchfleet.orchestrator.store import results
 from benchfleet.orchestrator.store.database import Database
-from benchfleet.orchestrator.views import limits, standings
-from benchfleet.orchestrator.views.standings import Scope
 from support.latest_results import add
-from support.simulation import AVX2
 
 SIGMOID, GEMM_ALL = "unary/sigmoid/f32/3840", "matmul/gemm/f32/1024x1024x1024/threads=all"
 READ_ALL = "bandwidth/read/64MiB/threads=all"
@@ -31,7 +30,7 @@ def lab(cases_by_node):
 
 
 def scores(transaction, work, scope=Scope.CORE):
-    found = standings.standings(latest.latest(transaction), scope)[work].scores
+    found = speeds.standings(results.find(transaction), scope)[work].scores
     return {node: score / found["a"] for node, score in found.items()}
 
 
@@ -52,7 +51,7 @@ def test_a_node_that_lacks_one_case_of_three_is_ranked():
 def test_a_node_with_too_few_shared_cases_is_named_and_spoils_nothing(own):
     stands = standing(lab([own] + ["abcdef"] * 3))
     assert (stands.unranked, len(stands.cases)) == (("node-00",), 6)
-    assert "node-00 from unary" in standings.left_out_note({"unary": stands})
+    assert "node-00 from unary" in left_out_note({"unary": stands.unranked})
 
 
 def test_nodes_that_share_nothing_are_all_named():
@@ -68,15 +67,14 @@ def test_a_baseline_with_few_cases_is_not_left_out():
 def test_a_result_without_the_others_rate_is_compared_by_its_time(transaction, stored):
     add(transaction, "a", [SIGMOID], units=["elements/s"])
     add(transaction, "b", [SIGMOID], 0.5, **stored)
-    found = latest.latest(transaction)
-    known = [NodeRecord(1, "a"), NodeRecord(2, "b", features=frozenset({"sve"}))]
+    found = results.find(transaction)
     assert scores(transaction, "unary")["b"] == pytest.approx(0.5)
-    for sheet in (
-        standings.against_baseline(found, "a"),
-        standings.by_feature(known, found, "sve"),
+    for compared in (
+        speeds.against_baseline(found, "a"),
+        speeds.by_feature(found, "sve", {"b"}),
     ):
-        assert [row["value"] for row in sheet.rows] == [pytest.approx(0.5)]
-    twins = {row["node"]: row["value"] for row in limits.among_twins(found, Scope.CORE)[0]}
+        assert [row.value for row in compared.rows] == [pytest.approx(0.5)]
+    twins = {row.of: row.value for row in speeds.among_twins(found, Scope.CORE).rows}
     assert twins["b"] / twins["a"] == pytest.approx(0.5)
     assert laggards(found)["b"].slowdown == pytest.approx(1)
 
@@ -87,7 +85,7 @@ def test_times_are_not_compared_where_the_work_grows_with_the_cores(transaction)
     add(transaction, "c", [READ_ALL, GEMM_ALL], cores=16, bare=True)
     assert scores(transaction, "bandwidth", Scope.MACHINE) == pytest.approx({"a": 1, "b": 2})
     assert scores(transaction, "matmul", Scope.MACHINE) == pytest.approx({"a": 1, "b": 2, "c": 4})
-    (note,) = standings.against_baseline(latest.latest(transaction), "a").notes
+    note = left_out_note(speeds.against_baseline(results.find(transaction), "a").unranked)
     assert "c from bandwidth per machine" in note
 
 
@@ -102,13 +100,11 @@ def test_thread_scaling_keeps_to_one_unit_and_to_known_thread_counts(transaction
     add(transaction, "a", [f"{SIGMOID}/threads=2"], units=["elements/s"])
     add(transaction, "a", [f"{SIGMOID}/threads=4"], units=["bytes/s"])
     add(transaction, "a", [f"{SIGMOID}/threads=all"], threads=None)
-    rows = limits.scaling([vars(result) for result in results.find(transaction)])
-    assert {row["threads"]: row["speedup"] for row in rows} == pytest.approx({1: 1, 2: 2})
+    assert limits.speedups(results.find(transaction)) == {SIGMOID: pytest.approx({1: 1, 2: 2})}
 
 
 def test_levels_are_compared_on_one_scale(transaction):
     add(transaction, "a", [SIGMOID], 8)
     add(transaction, "a", [f"{SIGMOID}/isa=scalar"], bare=True)
-    node = NodeRecord(1, "a", arch="x86_64", features=frozenset(AVX2))
-    rows = standings.by_level(node, latest.latest(transaction)).rows
-    assert {row["level"]: row["value"] for row in rows} == pytest.approx({"scalar": 1, "avx2": 8})
+    rows = speeds.by_level(results.find(transaction), ["scalar", "avx2"]).rows
+    assert {row.of: row.value for row in rows} == pytest.approx({"scalar": 1, "avx2": 8})

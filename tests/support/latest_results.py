@@ -2,9 +2,15 @@
 
 from datetime import UTC, datetime
 
+from benchfleet.agent.formats.entry import Entry, KnownCpu, Origin
+from benchfleet.agent.measure.messages import Status
 from benchfleet.kernels import catalog
-from benchfleet.orchestrator.records import BUILT_IN, Request
-from benchfleet.orchestrator.store import leases, models, nodes, runs, series
+from benchfleet.orchestrator.jobs import KernelRun
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.runs import RunState
+from benchfleet.orchestrator.store import leases, nodes, runs
+from benchfleet.orchestrator.store.cases import refresh_latest
+from benchfleet.orchestrator.store.writer import Writer
 from support.simulation import machine
 
 
@@ -22,29 +28,21 @@ def add(transaction, node, cases, speed=1.0, *, cores=4, units=None, bare=False,
     `units` limits the rates that are stored. A `bare` result has no rates, thread count or
     parameters, like one from a CSV file. Other keywords are the result's own fields.
     """
-    project = runs.project_id(transaction, BUILT_IN)
-    ids, now = nodes.register(transaction, node, machine()), datetime.now(UTC)
-    request = runs.stored_form(Request())
-    run = models.Run(
-        project_id=project, kind="measure", state="done", request=request, created_at=now
-    )
-    transaction.add(run)
-    transaction.flush()
+    nodes.register(transaction, node, own := machine())
+    cpu = KnownCpu(own.cpu.key, own.cpu.arch, own.cpu.name, own.cpu.features)
+    origin = Origin(BUILT_IN, node, datetime.now(UTC), cpu=cpu)
+    run = runs.submit(transaction, KernelRun().submission())
+    runs.end(transaction, run, RunState.DONE)
+    writer = Writer(transaction, run)
     for name in cases:
         case = catalog.parse(name)
-        spec = series.CaseSpec(name, case.suite, {} if bare else case.params)
-        stored = series.stored_cases(transaction, project, [spec])[name].id
-        own = series.series_ids(transaction, [stored], ids.node, ids.cpu)[stored]
         threads = cores if case.settings.threads == "all" else case.settings.threads
         work = catalog.cost(case, threads).work
         seconds = max(work.values()) / (1e10 * speed * threads)
-        row = {"status": "ok", "value": seconds}
+        known = {"value": seconds, "suite": case.suite}
         if not bare:
-            row["threads"] = threads
-            for unit in units or work:
-                row[models.RATE_COLUMNS[unit]] = work[unit] / seconds
-        transaction.add(
-            models.Result(series_id=own, run_id=run.id, measured_at=now, **row | fields)
-        )
-        transaction.flush()
-        series.refresh_latest(transaction, [own])
+            rates = {unit: work[unit] / seconds for unit in units or work}
+            known |= {"threads": threads, "params": case.params, "rates": rates}
+        status = Status(fields.get("status", "ok"))
+        writer.add([Entry(name, origin, **known | fields | {"status": status})])
+    refresh_latest(transaction, writer.series)
