@@ -18,6 +18,7 @@ _SIZE_LABEL = (
     "datum.value >= pow(2, 30) ? datum.value / pow(2, 30) + ' GiB' : "
     "datum.value >= pow(2, 20) ? datum.value / pow(2, 20) + ' MiB' : datum.value / 1024 + ' KiB'"
 )
+_RATIO_LABEL = "format(datum.value, '~g') + '×'"
 _BELOW = alt.Legend(title=None, orient="bottom", labelLimit=320)
 
 
@@ -67,11 +68,8 @@ def size_curves(
     size = alt.X("bytes:Q", title="bytes per thread").scale(type="log", base=2, nice=False)
     size = size.axis(values=ticks, labelExpr=_SIZE_LABEL)
     title = "ns per load (lower is better)" if latency else "GB/s (higher is better)"
-    colour = (
-        nodes[0]
-        if nodes
-        else alt.Color("line:N", sort=["read"], legend=_BELOW).scale(range=PALETTE)
-    )
+    by_line = alt.Color("line:N", sort=["read"], legend=_BELOW).scale(range=PALETTE)
+    colour = nodes[0] if nodes else by_line
     height = _log_axis(alt.Y("y:Q"), [point["y"] for point in points], title)
     base = of(points).encode(size, height, colour, tooltip=["node:N", "case:N", "result:N"])
     # A line through two or three sizes would suggest a curve that was not measured.
@@ -81,9 +79,8 @@ def size_curves(
     if marks := [{"bytes": level.size, "name": level.name} for level in levels if level.size]:
         edges = of(marks).encode(size)
         chart += edges.mark_rule(color=GREY, strokeDash=[2, 3])
-        chart += edges.mark_text(align="right", dx=-4, dy=-8, y="height", color=GREY).encode(
-            text="name:N"
-        )
+        names = edges.mark_text(align="right", dx=-4, dy=-8, y="height", color=GREY)
+        chart += names.encode(text="name:N")
     return chart.properties(height=340)
 
 
@@ -92,15 +89,12 @@ def ratios(rows: Sequence[Speed], title: str, nodes: Any = None) -> Any:
     points = [vars(row) | {"node": row.of, "speed": times(row.value)} for row in rows]
     ends = [end or 1 for row in rows for end in (row.value, row.low, row.high)]
     low, high = min(1 / 1.06, min(ends) / 1.06), max(1.06, max(ends) * 1.06)
-    ticks = _round_values(low, high) if high / low > 2.5 else alt.Undefined
-    axis = alt.Axis(
-        values=ticks, labelExpr="format(datum.value, '~g') + '×'", tickCount=6, grid=True
-    )
+    wide = high / low > 2.5  # Then the axis is logarithmic.
+    ticks = _round_values(low, high) if wide else alt.Undefined
+    axis = alt.Axis(values=ticks, labelExpr=_RATIO_LABEL, tickCount=6, grid=True)
     lines = list(dict.fromkeys(row.name for row in rows))
     axis.orient = "top" if len(lines) > 12 else "bottom"  # Or it would be out of view.
-    scale = alt.Scale(
-        type="log" if high / low > 2.5 else "linear", domain=[low, high], nice=False, zero=False
-    )
+    scale = alt.Scale(type="log" if wide else "linear", domain=[low, high], nice=False, zero=False)
     across = alt.X("value:Q", title=f"{title} (higher is faster)", scale=scale, axis=axis)
     parted = alt.Axis(labelLimit=330, grid=True, tickBand="extent")
     down = alt.Y("name:N", title=None, sort=lines, axis=parted)
@@ -111,19 +105,14 @@ def ratios(rows: Sequence[Speed], title: str, nodes: Any = None) -> Any:
     spans = base.transform_filter("isValid(datum.low)").mark_rule(strokeWidth=2, color=BETTER)
     dots = base.mark_point(size=70, filled=True, opacity=1, color=BETTER)
     parity = of([{"value": 1}]).mark_rule(color=GREY).encode(across)
-    chart = (
-        parity
-        + spans.encode(alt.X("low:Q"), alt.X2("high:Q"))
-        + dots.encode(across, *nodes[1:] if nodes else ())
-    )
+    chart = parity + spans.encode(alt.X("low:Q"), alt.X2("high:Q"))
+    chart += dots.encode(across, *nodes[1:] if nodes else ())
     return chart.properties(height=len(lines) * min(70, 16 + 11 * lanes) + (140 if nodes else 70))
 
 
 def levels(rows: Sequence[Speed]) -> Any:
-    order, cases = (
-        list(dict.fromkeys(names))
-        for names in ((row.of for row in rows), (row.name for row in rows))
-    )
+    order = list(dict.fromkeys(row.of for row in rows))
+    cases = list(dict.fromkeys(row.name for row in rows))
     title = "speed against the lowest level (higher is faster)"
     bars = of(vars(row) | {"speed": times(row.value)} for row in rows).mark_bar()
     return bars.encode(

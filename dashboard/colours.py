@@ -23,9 +23,8 @@ def by_node(nodes: Iterable[Node], shown: Collection[str]) -> tuple[Any, Any]:
     legend = alt.Legend(title=None, orient="bottom", columns=4, labelLimit=150, symbolOpacity=1)
     colours = alt.Scale(domain=names, range=[PALETTE[place] for _, place in places])
     shapes = alt.Scale(domain=names, range=[_SHAPES[turn % len(_SHAPES)] for turn, _ in places])
-    return alt.Color("node:N", scale=colours, legend=legend), alt.Shape(
-        "node:N", scale=shapes, legend=legend
-    )
+    colour = alt.Color("node:N", scale=colours, legend=legend)
+    return colour, alt.Shape("node:N", scale=shapes, legend=legend)
 
 
 def tint(speed: float | None) -> str | None:

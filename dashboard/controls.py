@@ -31,9 +31,7 @@ def _asked(name: str, options: Sequence[T], default: T | None) -> T:
     given = st.query_params.get(name)
     found = next((option for option in options if str(option) == given), None)
     if given and found is None:
-        st.warning(
-            escape(f'The address asks for {name} "{given}", which is not among the choices.')
-        )
+        st.warning(escape(f'The address asks for {name} "{given}", which is not a choice here.'))
     return found if found is not None else default if default in options else options[0]  # type: ignore[return-value]
 
 
@@ -80,9 +78,5 @@ def number_in_url(name: str) -> int | None:
 
 def why_read_only(lab: Lab, table: str) -> str | None:
     if os.environ.get(READ_ONLY):
-        return (
-            "This dashboard is read-only, since others can reach it. `--allow-writes` changes that."
-        )
-    return (
-        None if lab.maintenance.may_write(table) else "This dashboard's database role is read-only."
-    )
+        return "This dashboard is read-only, since others can reach it (see: `--allow-writes`)."
+    return None if lab.maintenance.may_write(table) else "The dashboard's role is read-only."

@@ -31,9 +31,7 @@ def show_history(
     """Draw series of one metric. This is plain Vega-Lite, since Altair would take 0.4 s for it."""
     metric = rows[0].series.metric
     factor, unit = scale_for(max(row.point.value for row in rows), metric.unit)
-    rows = sorted(
-        rows, key=lambda row: (by_revision and (row.point.position or 0), row.point.measured_at)
-    )
+    rows = sorted(rows, key=lambda row: row.point.order if by_revision else row.point.measured_at)
     revisions = dict.fromkeys(row.point.revision for row in rows)
     places = {name: place for place, name in enumerate(revisions)}
     points = pd.DataFrame(_point(row, factor) for row in rows)

@@ -70,9 +70,8 @@ def _machines(lab: Lab, known: Known) -> None:
             return
     latest, against = lab.machines.latest([baseline, *others]), f"against {baseline}"
     note = "Geometric means over the cases that are ok on all these machines."
-    summary = speed_table(
-        lab.machines.against(latest, baseline), f"Speed {against}", ("work", "node"), note
-    )
+    speeds = lab.machines.against(latest, baseline)
+    summary = speed_table(speeds, f"Speed {against}", ("work", "node"), note)
     if not summary.rows:
         raise NothingToCompare("these machines have no case in common")
     _by_scope(summary, f"speed {against}", palette := colours.by_node(known.values(), others))
@@ -88,9 +87,8 @@ def _machines(lab: Lab, known: Known) -> None:
             verdicts += lab.comparisons.compare("nodes", (baseline, node), asked).cases
         except NothingToCompare as error:
             st.caption(escape(str(error)))
-    cases = speed_table(
-        lab.comparisons.as_speeds(verdicts), f"{family} {against}", ("case", "node")
-    )
+    speeds = lab.comparisons.as_speeds(verdicts)
+    cases = speed_table(speeds, f"{family} {against}", ("case", "node"))
     if cases.rows:
         charted = cases.rows[: _CHARTED * len(others)]
         charts.show(charts.ratios(charted, f"speed {against}", palette))
@@ -106,11 +104,7 @@ def _why(facts: Table[str], latest: Sequence[Result], palette: object) -> None:
         tables.show(facts, "differences")
     with right:
         st.subheader("Read bandwidth, one core")
-        reads = (
-            own
-            for own in latest
-            if own.project == BUILT_IN and own.case.startswith("bandwidth/read/")
-        )
+        reads = (own for own in latest if (own.project, own.params.get("op")) == (BUILT_IN, "read"))
         if plain := [result for result in reads if result.rates and "=" not in result.case]:
             charts.show(charts.size_curves(plain, nodes=palette))
         else:
@@ -135,9 +129,7 @@ def _family_of(series: Series) -> str:
 def _family(lab: Lab, latest: Sequence[Result]) -> str:
     work = st.query_params.get("work", "matmul")
     fitting = {_family_of(result) for result in latest if lab.machines.work_of(result) == work}
-    default = next(
-        (name for name in _USUAL_FAMILIES if name in fitting), min(fitting, default=None)
-    )
+    default = next((name for name in (*_USUAL_FAMILIES, *sorted(fitting)) if name in fitting), None)
     families = sorted(set(map(_family_of, latest)), key=natural_order)
     with st.columns(3)[0]:
         return controls.one_of("Cases", "cases", families, default)

@@ -47,16 +47,13 @@ def page(lab: Lab) -> None:
 
 def _health(status: FleetStatus) -> None:
     st.subheader("Is the lab healthy")
-    kept, problems = (
-        [node for node in status.nodes if node.mode != NodeMode.RETIRED],
-        status.problems,
-    )
+    kept = [node for node in status.nodes if node.mode != NodeMode.RETIRED]
     serving = [node for node in kept if node.in_fleet]
     online = f"{sum(node.online for node in serving)} of {len(serving)} nodes are online."
     summary = online if serving else "No node is in a fleet."
     if drained := [node.name for node in serving if node.mode == NodeMode.DRAINED]:
         summary += escape(f" Drained: {name_some(drained)}.")
-    if problems:
+    if problems := status.problems:
         st.warning(f"{len(problems)} to look at. {summary}")
         columns = [field("found", "", wraps=True, link=lambda check: check.page)]
         tables.show(Table(problems[:_PROBLEMS], columns))

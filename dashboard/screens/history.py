@@ -83,10 +83,7 @@ def _pick() -> None:
 def _point(lab: Lab, rows: Sequence[TimelinePoint]) -> None:
     """Show the result that the address names, or else the newest."""
     asked = controls.number_in_url("result")
-    row = max(
-        rows,
-        key=lambda row: (row.point.result == asked, row.point.position or 0, row.point.measured_at),
-    )
+    row = max(rows, key=lambda row: (row.point.result == asked, row.point.order))
     point, node, metric = row.point, row.series.node, row.series.metric
     value = quantity(point.value, metric.unit)
     st.subheader(escape(f"{node}, {moment(point.measured_at)} UTC: {value}"))

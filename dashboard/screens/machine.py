@@ -32,10 +32,8 @@ def page(lab: Lab) -> None:
     with threading:
         scope = controls.switch("Threads", "scope", list(Scope))
     heading.title(escape(node.name))
-    cores, features = (
-        node.core_counts and f"{node.core_counts} cores",
-        " ".join(sorted(node.features)),
-    )
+    cores = node.core_counts and f"{node.core_counts} cores"
+    features = " ".join(sorted(node.features))
     st.caption(escape(joined(node.state, node.cpu_name, cores, *node.gpus, features, by=" · ")))
     found = lab.machines.limits(node, scope)
     headlines(found.latest.headlines)

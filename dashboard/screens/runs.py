@@ -5,6 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.metrics import ALL
 from benchfleet.dashboard import charts, colours, controls, run_form, tables
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.options import Selection
@@ -92,7 +93,7 @@ def _one(lab: Lab, run: Run, locked: str | None) -> None:
         st.code(run.reason or "", language=None, wrap_lines=True)
     if run.has_verdicts and run.state.ended:
         _gate(lab, lab.gates.judge(run.id))
-    asked = Selection(metrics=("all",))
+    asked = Selection(metrics=(ALL,))
     if logs := {job.node: job.log or "" for job in run.jobs}:
         st.subheader("Jobs")
         tables.show(replace(job_table(run), notes=()), "jobs")

@@ -28,10 +28,8 @@ def obstacles(nodes: Sequence[NodeStatus], *, is_fleet: bool, down: bool) -> Ite
     states = {node.state for node in nodes}
     if NodeMode.DRAINED in states and "online" not in states:
         which = "Every node that is not offline" if "offline" in states else "Every node"
-        yield failed(
-            f"{which} is drained, so none takes work",
-            "bring one back with `benchfleet nodes resume`",
-        )
+        advice = "bring one back with `benchfleet nodes resume`"
+        yield failed(f"{which} is drained, so none takes work", advice)
     elif states == {NodeMode.RETIRED} or (is_fleet and not states & {"online", "offline"}):
         what = "The fleet has no node in service, so nothing is measured"
         yield failed(what, "start `benchfleet agent` on a machine")
@@ -62,10 +60,8 @@ def _faults(node: NodeStatus, latest: Sequence[Result]) -> Iterator[tuple[str, s
     if (doubtful := sum(bool(result.warning) for result in fine)) >= max(
         1, _MANY_DOUBTFUL * len(fine)
     ):
-        yield (
-            f"has doubtful results: {doubtful} of its latest {len(latest)}",
-            f"{examine}, and measure again",
-        )
+        advice = f"{examine}, and measure again"
+        yield f"has doubtful results: {doubtful} of its latest {len(latest)}", advice
     if node.slower_than_twins:
         yield f"is {node.slower_than_twins}", "check its cooling, memory and settings"
     if (

@@ -8,10 +8,8 @@ from benchfleet.kernels.case import BadCase, format_bytes
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Limit, Result
 
-CEILING_PATTERNS = (
-    *(f"bandwidth/{op}" for op in ("read", "write", "copy", "triad")),
-    "matmul/peak",
-)
+_SWEEPS = ("read", "write", "copy", "triad")
+CEILING_PATTERNS = (*(f"bandwidth/{op}" for op in _SWEEPS), "matmul/peak")
 _SPAN = 8  # A bandwidth stands for footprints from its own size to this many times it.
 
 _Setup = tuple[str, str | None, str, int | None]  # Node, cpu, core type and threads.

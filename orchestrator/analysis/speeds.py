@@ -45,9 +45,7 @@ def comparable_speeds(results: Mapping[str, Result]) -> dict[str, float]:
     The scale is a rate if every result has one in the same unit, and otherwise the value. Values
     cannot be compared where machines did different amounts of work, so there only rates count.
     """
-    units = Counter(
-        unit for own in results.values() for unit, rate in own.rates.items() if rate > 0
-    )
+    units = Counter(unit for own in results.values() for unit in own.rates if own.rates[unit] > 0)
     unit = max(units, key=units.__getitem__, default="")
     rates = {name: rate for name, own in results.items() if (rate := own.rates.get(unit, 0)) > 0}
     first, thread_counts = next(iter(results.values())), {own.threads for own in results.values()}
@@ -129,18 +127,14 @@ def by_level(results: Iterable[Result], levels: Sequence[str]) -> Speeds:
     for case in sorted(seconds, key=natural_order):
         if len(own := [level for level in levels if level in seconds[case]]) > 1:
             lowest, basis = seconds[case][own[0]], f"against {own[0]}"
-            rows += [
-                Speed(case, level, lowest / seconds[case][level], basis=basis) for level in own
-            ]
+            rows += [Speed(case, isa, lowest / seconds[case][isa], basis=basis) for isa in own]
     return Speeds(rows)
 
 
 def among_twins(results: Sequence[Result], scope: Scope) -> Speeds:
     """Return the scores of nodes that have one cpu."""
     by_work = standings([result for result in results if not result.device], scope)
-    rows = [
-        Speed(work, *score) for work, ranks in by_work.items() for score in ranks.scores.items()
-    ]
+    rows = [Speed(work, *score) for work, own in by_work.items() for score in own.scores.items()]
     return Speeds(rows, {work: ranks.unranked for work, ranks in by_work.items()})
 
 

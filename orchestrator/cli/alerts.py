@@ -1,4 +1,4 @@
-"""`detect` and `alerts`."""
+"""The commands `detect` and `alerts`."""
 
 from typing import Annotated
 

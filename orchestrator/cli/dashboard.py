@@ -1,4 +1,4 @@
-"""`dashboard`."""
+"""The command `dashboard`."""
 
 import os
 import socket
@@ -14,12 +14,8 @@ from benchfleet.orchestrator.cli.options import Url, option, switch
 from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.model.links import READ_ONLY, VARIABLE
 
-Writes = Annotated[
-    bool, switch("--allow-writes", "Off loopback too, let visitors start runs and decide alerts.")
-]
-PublicUrl = Annotated[
-    str | None, option("URL", "The address that visitors use, behind a proxy.", envvar=VARIABLE)
-]
+Writes = Annotated[bool, switch("--allow-writes", "Let visitors make changes, even off loopback.")]
+PublicUrl = Annotated[str | None, option("URL", "Its address behind a proxy.", envvar=VARIABLE)]
 
 
 def dashboard(

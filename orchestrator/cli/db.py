@@ -1,4 +1,4 @@
-"""`db`."""
+"""The command `db`."""
 
 from collections.abc import Mapping
 from pathlib import Path

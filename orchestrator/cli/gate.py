@@ -1,4 +1,4 @@
-"""`gate`, `bisect` and `compare`."""
+"""The commands `gate`, `bisect` and `compare`."""
 
 import os
 import re
@@ -37,12 +37,8 @@ from benchfleet.orchestrator.reports.table import Format, write
 
 REGRESSED = 1  # The exit status.
 
-Threshold = Annotated[
-    str | None, option("PERCENT", "Smaller changes do not count. Default: [gate]'s, or 2%.")
-]
-Budget = Annotated[
-    str | None, option("TIME", "For measuring, builds aside. Default: [gate]'s, or 10m.")
-]
+Threshold = Annotated[str | None, option("PERCENT", "The least change. Default: [gate]'s, or 2%.")]
+Budget = Annotated[str | None, option("TIME", "For measuring alone. Default: [gate]'s, or 10m.")]
 ReportFile = Annotated[Path | None, option("FILE", "Write this report too.")]
 
 
@@ -65,10 +61,8 @@ def _limits(
 ) -> GateOptions:
     if budget and not seconds(budget):
         raise BadInput("--budget must be above 0")
-    limit, time = (
-        None if threshold is None else share(threshold),
-        seconds(budget) if budget else None,
-    )
+    limit = None if threshold is None else share(threshold)
+    time = seconds(budget) if budget else None
     return GateOptions(threshold=limit, budget=time, case_timeout=seconds(timeout))
 
 
@@ -95,11 +89,8 @@ def _gate_options(
 def _report_files(
     markdown: ReportFile = None, junit: ReportFile = None, json: ReportFile = None
 ) -> dict[str, Path]:
-    files = {
-        kind: path
-        for kind, path in {"markdown": markdown, "junit": junit, "json": json}.items()
-        if path
-    }
+    named = {"markdown": markdown, "junit": junit, "json": json}
+    files = {kind: path for kind, path in named.items() if path}
     if missing := [path for path in files.values() if not path.absolute().parent.is_dir()]:
         raise BadInput(f"cannot write {missing[0]}: there is no such folder")
     return files
@@ -127,9 +118,7 @@ def gate(
             say("--budget, --shard, --local and --node have no effect with --run.")
         found = lab.gates.judge(run, asked)
     else:
-        raise BadInput(
-            "give --base REV to measure two revisions, or --run ID alone to judge a stored run"
-        )
+        raise BadInput("give --base REV to measure two revisions, or --run ID alone to judge a run")
     report(found, style, files)
 
 
@@ -185,9 +174,8 @@ def compare(
     style: Style = Format.TABLE,
 ) -> None:
     """Compare stored results: each change is B ÷ A − 1."""
-    found = lab.comparisons.compare(
-        what, (first, second), GateOptions(**vars(cases), threshold=share(threshold))
-    )
+    asked = GateOptions(**vars(cases), threshold=share(threshold))
+    found = lab.comparisons.compare(what, (first, second), asked)
     show(comparison_table(found), style)
     if isinstance(found.error, NothingToCompare):
         raise typer.Exit(found.error.exit_status)

@@ -1,4 +1,4 @@
-"""`import` and `rename`."""
+"""The commands `import` and `rename`."""
 
 from enum import StrEnum
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`nodes`, `probe` and `doctor`."""
+"""The commands `nodes`, `probe` and `doctor`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -38,9 +38,7 @@ def doctor(lab: Db, strict: Strict = False, style: Style = Format.TABLE) -> None
 def list_(lab: Db, selector: Selector = "", style: Style = Format.TABLE) -> None:
     """List nodes, with their state, cpu, labels, noise and current job."""
     status = lab.nodes.status(selector)
-    nothing = (
-        "No nodes yet. Measure this one with `benchfleet run`, or join one with `benchfleet agent`."
-    )
+    nothing = "No nodes yet. `benchfleet run` measures this one, and `benchfleet agent` joins one."
     show(node_table(status.nodes), style, nothing)
     if status.coordinator_is_down:
         say("The coordinator is down, so no node is online. Start it with: benchfleet serve")

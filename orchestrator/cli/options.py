@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.metrics import ALL, METRICS
 from benchfleet.agent.spans import seconds
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, parse_threads
@@ -31,6 +32,7 @@ def _complete_case(incomplete: str) -> list[str]:
 
 _DB = "sqlite:///FILE or postgresql://USER@HOST/NAME. "
 _DB += "Default: $BENCHFLEET_DB, else SQLite in your data folder."
+_METRICS = f"{', '.join(METRICS)} or {ALL}. It may be repeated."
 _PATTERNS = "Case names, prefixes of whole segments, or globs."
 
 Url = Annotated[str | None, option("URL", _DB)]
@@ -39,16 +41,12 @@ Patterns = Annotated[
     list[str] | None,
     typer.Argument(metavar="[PATTERN]...", help=_PATTERNS, autocompletion=_complete_case),
 ]
-Metrics = Annotated[
-    list[str] | None, option("NAME", "time, memory or all. It may be repeated.", "--metric")
-]
+Metrics = Annotated[list[str] | None, option("NAME", _METRICS, "--metric")]
 Selector = Annotated[str, option("SELECTOR", "Which nodes: arch=aarch64,dotprod,rack=a", "--on")]
 CaseTimeout = Annotated[str, option("TIME", "After it, a case has hung.")]
 OfflineWait = Annotated[str, option("TIME", "For a node that is offline.")]
 Local = Annotated[bool, switch("--local", "Measure here, even with a fleet.")]
-NodeName = Annotated[
-    str | None, option("NAME", "This machine's name, such as a pool's. Default: the host's.")
-]
+NodeName = Annotated[str | None, option("NAME", "Names this machine. Default: the host's name.")]
 BuiltIn = Annotated[bool, switch("--built-in", "The built-in suites, even in a project's folder.")]
 Wait = Annotated[bool, option(None, "Follow the run, or only queue it on the fleet.")]
 

@@ -38,6 +38,5 @@ def command_line(lab: Lab, arguments: str) -> str:
     """Return a command for the user to type, spelt so that it works where they are."""
     program = "benchfleet" if shutil.which("benchfleet") else os.path.relpath(sys.argv[0])
     shown = shlex.quote(lab.url) if lab.url and lab.url.startswith("sqlite") else "URL"
-    return f"{program} {arguments}" + (
-        f" --db {shown}" if lab.url or DB_WAS_GIVEN in os.environ else ""
-    )
+    given = lab.url or DB_WAS_GIVEN in os.environ
+    return f"{program} {arguments} --db {shown}" if given else f"{program} {arguments}"

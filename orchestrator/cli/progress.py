@@ -59,15 +59,12 @@ class RunProgress:
             say(f"Run {run.id} is {run.state}{' on this machine' if run.local else ''}.{slow}")
         for job in run.jobs:
             if job.id not in self._shown:
-                self._shown[job.id] = (
-                    self._bars.add_task(printable(job.node), total=None, status=""),
-                    "",
-                )
+                task = self._bars.add_task(printable(job.node), total=None, status="")
+                self._shown[job.id] = task, ""
             (task, before), status = self._shown[job.id], printable(job.progress)
             if status != before:
                 self._shown[job.id] = task, status
-                self._bars.update(
-                    task, completed=job.rounds_done, total=job.rounds_total, status=status
-                )
+                done, total = job.rounds_done, job.rounds_total
+                self._bars.update(task, completed=done, total=total, status=status)
                 if self._bars.disable:
                     say(f"{job.node}: {status}")

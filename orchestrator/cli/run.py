@@ -1,4 +1,4 @@
-"""`run`, `results`, `cases` and `init`."""
+"""The commands `run`, `results`, `cases` and `init`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.metrics import ALL
 from benchfleet.orchestrator.cli.options import (
     BuiltIn,
     Cases,
@@ -55,9 +56,8 @@ def run(
     """
     if built_in and (revision or branch):
         raise BadInput("--revision and --branch are for a project, not for --built-in")
-    asked = replace(
-        asked, folder=None if built_in else Path.cwd(), revision=revision, branch=branch
-    )
+    folder = None if built_in else Path.cwd()
+    asked = replace(asked, folder=folder, revision=revision, branch=branch)
     with RunProgress() as progress:
         runs = lab.runs.measure(asked, place, progress) if wait else lab.runs.submit(asked, place)
     report(lab, runs, style)
@@ -99,9 +99,11 @@ def results(
     style: Style = Format.TABLE,
 ) -> None:
     """Show each series' latest result."""
-    found = lab.results.find(replace(asked, selector=selector), run, every=every)
+    found = lab.results.find(asked := replace(asked, selector=selector), run, every=every)
     narrowed = asked.patterns or asked.metrics or selector or run
     nothing = "No results match." if narrowed else "No results yet. Measure with: benchfleet run"
+    if not found.rows and lab.results.find(replace(asked, metrics=(ALL,)), run, most=1).rows:
+        nothing = "No results match. Those of other metrics show with --metric all."
     mention_if_new(lab)
     show(replace(result_table(found.rows), notes=cache_notes(found)), style, nothing)
 
@@ -116,9 +118,8 @@ def cases(
 ) -> None:
     """List the built-in cases; or, in a folder with a benchfleet.toml, build and list its own."""
     folder = None if built_in else Path.cwd()
-    found = Lab().projects.cases(
-        RunOptions(patterns=tuple(patterns or ()), folder=folder, revision=revision)
-    )
+    asked = RunOptions(patterns=tuple(patterns or ()), folder=folder, revision=revision)
+    found = Lab().projects.cases(asked)
     show(Table(found.cases, [field("case")], public.Case), style)
     for case, reason in found.skipped.items():
         say(f"Not timed: {case}: {reason}")

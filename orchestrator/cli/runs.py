@@ -1,4 +1,4 @@
-"""`runs`."""
+"""The command `runs`."""
 
 from typing import Annotated
 

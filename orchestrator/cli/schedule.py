@@ -1,4 +1,4 @@
-"""`schedule`."""
+"""The command `schedule`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +13,7 @@ from benchfleet.orchestrator.reports.runs import schedule_table
 from benchfleet.orchestrator.reports.table import Format
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-Repository = Annotated[
-    str | None, option("URL", "Measure this git repository's project, fetched each time.")
-]
+Repository = Annotated[str | None, option("URL", "A git repository, to fetch and measure.")]
 
 
 def list_(lab: Db, style: Style = Format.TABLE) -> None:
@@ -37,9 +35,8 @@ def add(
     """Queue a run at set times. The fleet's coordinator does that, so it needs `serve`."""
     if repository and Path(repository).is_dir():
         repository = str(Path(repository).absolute())
-    schedule, idle = lab.schedules.add(
-        name, cron, timezone, replace(asked, repository=repository, branch=branch)
-    )
+    asked = replace(asked, repository=repository, branch=branch)
+    schedule, idle = lab.schedules.add(name, cron, timezone, asked)
     if idle:
         say(f"Added, but as things stand it would measure nothing: {idle}")
     show(schedule_table([schedule]), style)

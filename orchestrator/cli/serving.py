@@ -1,4 +1,4 @@
-"""`serve` and `agent`, which run until they are stopped."""
+"""The commands `serve` and `agent`, which run until they are stopped."""
 
 import logging
 import shlex
@@ -15,9 +15,7 @@ from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.services import Lab
 
 Tls = Annotated[Path | None, option("FOLDER", "Use TLS, with its ca.crt, node.crt and node.key.")]
-AllowProjects = Annotated[
-    bool, switch("--allow-projects", "Build and run any project that is queued for it.")
-]
+AllowProjects = Annotated[bool, switch("--allow-projects", "Build and run any queued project.")]
 
 
 def serve(

@@ -70,7 +70,7 @@ class Result(Series):
     rounds: int  # Independent processes behind the value.
     rates: Mapping[str, float]
     limit: Limit | None = None  # These two are added for display.
-    features: Sequence[str] = ()
+    features: frozenset[str] = frozenset()
 
 
 class Point(NamedTuple):
@@ -87,6 +87,10 @@ class Point(NamedTuple):
     position: int | None
     measured_at: datetime
     when: datetime  # The same for one revision, or one run, on every node.
+
+    @property
+    def order(self) -> tuple[int, datetime]:
+        return self.position or 0, self.measured_at
 
 
 @dataclass(frozen=True)
@@ -182,7 +186,5 @@ class Imported:
             "cases go under a name with /python= or /program=, as two are in use": self.separated,
         }
         notes = (f"{count} {what}" for what, count in counts.items() if count)
-        return (
-            joined(not (self.results or self.corrected) and "nothing new", *notes, *self.remarks)
-            or None
-        )
+        nothing = not (self.results or self.corrected) and "nothing new"
+        return joined(nothing, *notes, *self.remarks) or None

@@ -38,16 +38,13 @@ def alert_table(alerts: Sequence[Alert]) -> Table[Alert]:
         return joined(alert.cause, *(f"note: {note['text']}" for note in alert.notes[-1:]))
 
     what = field("id", right=True), field("state"), field("kind"), field("summary", "what")
-    return Table(
-        alerts, [*what, field("range"), Column("points to", why, wraps=True)], public.Alert
-    )
+    columns = [*what, field("range"), Column("points to", why, wraps=True)]
+    return Table(alerts, columns, public.Alert)
 
 
 def alert_details(alert: Alert) -> Table[Change]:
     notes = [f"Range: {alert.range}", f"Points to {alert.cause}"]
     notes += ["Note of {time}: {text}".format(**note) for note in alert.notes]
-    title, document = (
-        f"Alert {alert.id}, {alert.state}: {alert.summary}",
-        public.AlertWithChanges.model_validate(alert),
-    )
+    title = f"Alert {alert.id}, {alert.state}: {alert.summary}"
+    document = public.AlertWithChanges.model_validate(alert)
     return replace(change_table(alert.changes), notes=notes, title=title, document=document)

@@ -88,17 +88,13 @@ def _notes(found: Comparison) -> list[str]:
 
 def culprit_table(found: Culprit) -> Table[Commit]:
     step, whole = found.step, found.whole
-    where = (
-        "in this commit"
-        if found.revision
-        else f"somewhere in {found.before[:12]}..{found.candidates[-1][:12]}"
-    )
+    span = f"{found.before[:12]}..{found.candidates[-1][:12]}"
+    where = "in this commit" if found.revision else f"somewhere in {span}"
     size = f"{step.change:+.1%} ({_interval(step)})"
     title = f"{step.title} {step.verdict} by {size} on {step.node}, {where}:"
     notes = [f"From end to end it is {whole.change:+.1%} ({_interval(whole)})."]
     notes += [f"Note: {step.reason}."] if step.reason else []
     columns: list[Column[Commit]] = [Column("revision", lambda commit: commit.revision[:12])]
     columns += [field("subject"), field("note", wraps=True)]
-    return Table(
-        found.commits, columns, public.Commit, notes, title, public.Culprit.model_validate(found)
-    )
+    document = public.Culprit.model_validate(found)
+    return Table(found.commits, columns, public.Commit, notes, title, document)

@@ -28,9 +28,8 @@ def fragment(table: Table[Any], *, bars: bool = False) -> str:
     """Return a table's HTML. With `bars`, each ratio of speeds is drawn too."""
     columns, cells = table.cells()
     head = "".join(f"<th{_classes(column)}>{escape(column.title)}</th>" for column in columns)
-    widest = max(
-        (abs(math.log(ratio)) for row in table.rows for ratio in _ratios(row) if bars), default=0
-    )
+    ratios = [ratio for row in table.rows for ratio in _ratios(row)] if bars else []
+    widest = max((abs(math.log(ratio)) for ratio in ratios), default=0)
     if widest:  # The heading's middle stands over the line at 1×.
         head += f'<th style="width:{_BAR_WIDTH}px;text-align:center">← slower · faster →</th>'
     lines = [head] + [

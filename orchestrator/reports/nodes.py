@@ -1,6 +1,7 @@
 """Tables of nodes, and of what one machine is made of."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.kernels.case import format_bytes
@@ -35,9 +36,8 @@ def check_table(checks: Sequence[Check]) -> Table[Check]:
 
 def machine_table(cpu: Cpu, machine: Machine | None = None) -> Table[tuple[str, object]]:
     """Return a cpu's facts, and its machine's unless it is from a saved description."""
-    environment, adapters, gpus = (
-        (machine.environment, machine.adapters, machine.gpus) if machine else ({}, (), [])
-    )
+    environment, adapters = (machine.environment, machine.adapters) if machine else ({}, ())
+    gpus = machine.gpus if machine else []
     levels = [level.name for level in levels_of(cpu.arch, cpu.features)]
     facts = [
         *((name, getattr(cpu, name)) for name in ("name", "arch", "microarchitecture", "key")),
@@ -54,10 +54,7 @@ def machine_table(cpu: Cpu, machine: Machine | None = None) -> Table[tuple[str, 
     document.isa_levels, document.environment = levels, dict(environment)
     document.adapters = list(map(public.Adapter.model_validate, adapters))
     columns: list[Column[tuple[str, object]]]
-    columns = [
-        Column("fact", lambda fact: fact[0]),
-        Column("value", lambda fact: fact[1], wraps=True),
-    ]
+    columns = [Column("fact", itemgetter(0)), Column("value", itemgetter(1), wraps=True)]
     return Table([fact for fact in facts if fact[1]], columns, document=document)
 
 

@@ -58,7 +58,7 @@ class Result(Public):
     device_key: str | None
     position: int | None
     limit: Limit | None
-    features: list[str]
+    features: SortedNames
     metric: str = _from("metric", "name")
 
 

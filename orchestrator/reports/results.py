@@ -6,7 +6,7 @@ from benchfleet.agent.names import short_revision
 from benchfleet.kernels.case import format_bytes
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import TimelinePoint
-from benchfleet.orchestrator.model.results import Headline, Result, ResultSet
+from benchfleet.orchestrator.model.results import CacheLevel, Headline, Result, ResultSet
 from benchfleet.orchestrator.model.wording import joined, main_rate, moment, percent, quantity
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
@@ -58,17 +58,14 @@ def cache_notes(found: ResultSet) -> list[str]:
     """Return a line for each node and type of core whose whole read curve is among the results."""
     notes = []
     for (node, core), levels in found.caches.items():
-        names = (
-            f"{level.name} to {format_bytes(level.size)}" if level.size else level.name
-            for level in levels
-        )
-        parts = (
-            f"{name} at {quantity(level.bandwidth, 'bytes/s')}"
-            for name, level in zip(names, levels, strict=True)
-        )
+        parts = (f"{_name(level)} at {quantity(level.bandwidth, 'bytes/s')}" for level in levels)
         cores = "" if core == "performance" else f" ({core} cores)"
         notes.append(f"Read curve of {node}{cores}: {', '.join(parts)}")
     return notes
+
+
+def _name(level: CacheLevel) -> str:
+    return f"{level.name} to {format_bytes(level.size)}" if level.size else level.name
 
 
 def history_table(rows: Sequence[TimelinePoint]) -> Table[TimelinePoint]:

@@ -25,42 +25,26 @@ def run_table(runs: Sequence[Run]) -> Table[Run]:
 
 def job_table(run: Run) -> Table[Job]:
     """Return the jobs of a run that was read with its logs."""
-    rounds: Column[Job] = Column(
-        "rounds", lambda job: f"{job.rounds_done}/{job.rounds_total or '?'}", right=True
-    )
-    columns = [field("node"), field("state"), rounds, field("reason", wraps=True)]
-    logs = [
-        line
-        for job in run.jobs
-        for line in (f"Log of {job.node}:", *(job.log or "").splitlines(), "")
-    ]
+
+    def rounds(job: Job) -> str:
+        return f"{job.rounds_done}/{job.rounds_total or '?'}"
+
+    columns = [field("node"), field("state"), Column("rounds", rounds, right=True)]
+    columns.append(field("reason", wraps=True))
+    logs = "\n".join(f"Log of {job.node}:\n{job.log}" for job in run.jobs).splitlines()
     title = joined(f"Run {run.id}, {run.state}", run.what, run.reason)
-    return Table(
-        run.jobs,
-        columns,
-        public.JobWithLog,
-        logs[:-1],
-        title,
-        public.RunWithLogs.model_validate(run),
-    )
+    document = public.RunWithLogs.model_validate(run)
+    return Table(run.jobs, columns, public.JobWithLog, logs, title, document)
 
 
 def schedule_table(schedules: Sequence[Schedule]) -> Table[Schedule]:
-    columns = [
-        field("name"),
-        field("cron"),
-        field("timezone"),
-        Column("next", _next),
-        field("what"),
-    ]
+    columns = [*map(field, ("name", "cron", "timezone")), Column("next", _next), field("what")]
     return Table(schedules, columns, public.Schedule)
 
 
 def _next(schedule: Schedule) -> str:
     try:
-        return (
-            moment(schedule.next_at and schedule.next_at.astimezone(ZoneInfo(schedule.timezone)))
-            or "paused"
-        )
+        when = schedule.next_at
+        return moment(when.astimezone(ZoneInfo(schedule.timezone))) if when else "paused"
     except (KeyError, ValueError, OSError):
         return "its time zone is unknown"

@@ -21,9 +21,7 @@ _CEILINGS = {
 
 def left_out_note(unranked: Mapping[str, Sequence[str]]) -> str:
     """Return a sentence that names the nodes which have results but no score, if any do."""
-    parts = joined(
-        *(f"{name_some(nodes)} from {work}" for work, nodes in unranked.items() if nodes)
-    )
+    parts = "; ".join(f"{name_some(own)} from {work}" for work, own in unranked.items() if own)
     return parts and f"Left out, with too few comparable cases: {parts}."
 
 
@@ -47,9 +45,7 @@ def speed_table(
 
 def differences_table(nodes: Sequence[Node], latest: Sequence[Result]) -> Table[str]:
     """Return what may explain a difference in speed, with a column for each node."""
-    rates = {
-        (result.node, result.case): result.rates for result in latest if result.project == BUILT_IN
-    }
+    rates = {(own.node, own.case): own.rates for own in latest if own.project == BUILT_IN}
     shared = frozenset.intersection(*(node.features for node in nodes))
 
     def facts(node: Node) -> dict[str, str | None]:

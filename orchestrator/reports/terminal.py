@@ -40,7 +40,6 @@ def write(table: Table[Any], stream: TextIO) -> None:
 
 def _wrapped(start: str, last: str, screen: int) -> str:
     if screen - cell_len(start) >= _LEAST_ROOM:
-        return start + f"\n{' ' * cell_len(start)}".join(
-            textwrap.wrap(last, screen - cell_len(start))
-        )
+        indent = " " * cell_len(start)
+        return start + f"\n{indent}".join(textwrap.wrap(last, screen - len(indent)))
     return "\n    ".join([start.rstrip(), *textwrap.wrap(last, screen - 4)])

@@ -24,11 +24,8 @@ class Histories(Service):
 
     def series_of(self, project: str, case: str) -> list[Series]:
         with self._database.reading() as transaction:
-            return [
-                own
-                for own in series.find(transaction, [case])
-                if (own.project, own.case) == (project, case)
-            ]
+            found = series.find(transaction, [case])
+        return [own for own in found if (own.project, own.case) == (project, case)]
 
     def timeline(
         self, chosen: Sequence[Series], most: int, until: datetime | None = None
@@ -36,44 +33,31 @@ class Histories(Service):
         """Return the last so many results of each of these series, which are of one case."""
         ids, rows = [own.series for own in chosen], []
         with self._database.reading() as transaction:
-            steps = {
-                change.first.result: change
-                for change in alerts.changes_in(transaction, ids)
-                if change.size
-            }
-            pasts, facts = (
-                history.read(transaction, ids, most, until),
-                cache(partial(nodes.environment, transaction)),
-            )
+            changes = alerts.changes_in(transaction, ids)
+            steps = {change.first.result: change for change in changes if change.size}
+            pasts = history.read(transaction, ids, most, until)
+            facts = cache(partial(nodes.environment, transaction))
             address = runs.web_address(transaction, chosen[0].project) if chosen else None
             for own in chosen:
                 points = sorted(pasts[own.series].points, key=lambda point: point.measured_at)
                 for earlier, point in pairwise([*points[:1], *points]):
-                    changed = describe(
-                        differences(facts(earlier.environment), facts(point.environment))
-                    )
+                    changed = differences(facts(earlier.environment), facts(point.environment))
                     page = links.commit(address, point.revision)
-                    rows.append(
-                        TimelinePoint(own, point, changed or None, page, steps.get(point.result))
-                    )
+                    step = steps.get(point.result)
+                    rows.append(TimelinePoint(own, point, describe(changed) or None, page, step))
         return rows
 
     def around(self, alert: Alert) -> list[TimelinePoint]:
         """Return an alert's worst case around the change: on affected nodes and one other."""
-        worst, hit = alert.changes[0], {change.series for change in alert.changes}
+        worst, affected = alert.changes[0], alert.nodes
+        hit = {change.series for change in alert.changes}
         with self._database.reading() as transaction:
             alike = series.alike(transaction, worst.series)
             until = history.time_after(transaction, worst.series, worst.first.measured_at, _AFTER)
-        spared = sorted(
-            (own for own in alike if own.node not in alert.nodes),
-            key=lambda own: own.cpu != worst.cpu,
-        )
-        moved = sorted(
-            (own for own in alike if own.series in hit), key=lambda own: own.series != worst.series
-        )
-        return self.timeline(
-            [*moved[: _LINES - 1], *spared[:1]], _BEFORE + _AFTER, until + _SAME_NIGHT
-        )
+        alike.sort(key=lambda own: (own.series != worst.series, own.cpu != worst.cpu))
+        spared = [own for own in alike if own.node not in affected]
+        chosen = [own for own in alike if own.series in hit][: _LINES - 1] + spared[:1]
+        return self.timeline(chosen, _BEFORE + _AFTER, until + _SAME_NIGHT)
 
     def commit_page(self, project: str, revision: str | None) -> str | None:
         with self._database.reading() as transaction:
@@ -84,7 +68,5 @@ class Histories(Service):
         with self._database.reading() as transaction:
             known = nodes.environments(transaction, node)
         first = [(since, ", ".join(map(" ".join, facts.items()))) for since, facts in known[:1]]
-        later = [
-            (since, describe(differences(old, new))) for (_, old), (since, new) in pairwise(known)
-        ]
+        later = [(new[0], describe(differences(old[1], new[1]))) for old, new in pairwise(known)]
         return [*first, *later][::-1]

@@ -61,8 +61,6 @@ class Machines(Service):
     def limits(self, node: Node, scope: Scope) -> MachineLimits:
         found = self._lab.results.with_limits(self.latest([node.name]))
         own = [result for result in limits.usual(found.rows) if speeds.in_scope(result, scope)]
-        twins = [
-            other.name for other in self._lab.nodes.every() if node.cpu and other.cpu == node.cpu
-        ]
+        twins = [own.name for own in self._lab.nodes.every() if node.cpu and own.cpu == node.cpu]
         scores = speeds.among_twins(self.latest(twins) if twins[1:] else [], scope)
         return MachineLimits(found, own, limits.roofline(own), limits.speedups(found.rows), scores)

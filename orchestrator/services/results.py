@@ -26,41 +26,21 @@ class Results(Service):
         with self._database.reading() as transaction:
             names = list(asked.only_nodes) or None
             if asked.selector:
-                names = [
-                    node.name
-                    for node in selector.choose(asked.selector, nodes.list_nodes(transaction))
-                ]
+                chosen = selector.choose(asked.selector, nodes.list_nodes(transaction))
+                names = [node.name for node in chosen]
             run = None if run is None else runs.get(transaction, run).id
-            found = results.find(
-                transaction,
-                asked.patterns,
-                asked.metrics,
-                nodes=names,
-                run=run,
-                every=every,
-                most=most,
-            )
+            what = asked.patterns, asked.metrics
+            found = results.find(transaction, *what, nodes=names, run=run, every=every, most=most)
         return self.with_limits(found)
 
     def with_limits(self, found: Sequence[Result]) -> ResultSet:
         built_in = [result for result in found if result.project == BUILT_IN]
         with self._database.reading() as transaction:
             names, features = {result.node for result in built_in}, nodes.cpu_features(transaction)
-            roofs = Rooflines(
-                results.find(transaction, CEILING_PATTERNS, nodes=names, project=BUILT_IN)
-            )
-        rows = [
-            replace(own, limit=roofs.limit(own), features=sorted(features[own.cpu]))
-            for own in found
-        ]
-        rows.sort(
-            key=lambda own: (
-                own.project,
-                natural_order(own.case),
-                not own.metric.is_first,
-                own.node,
-            )
-        )
+            ceilings = results.find(transaction, CEILING_PATTERNS, nodes=names, project=BUILT_IN)
+            roofs = Rooflines(ceilings)
+        rows = [replace(own, limit=roofs.limit(own), features=features[own.cpu]) for own in found]
+        rows.sort(key=lambda own: (own.project, natural_order(own.title), own.node))
         levels = {
             (node, core): caches.cache_levels(
                 caches.read_curve((own for own in built_in if own.node == node), core)
@@ -69,9 +49,8 @@ class Results(Service):
                 {(own.node, own.params["core"]) for own in built_in if "core" in own.params}
             )
         }
-        return ResultSet(
-            rows, {key: own for key, own in levels.items() if own}, limits.headlines(rows)
-        )
+        known = {key: own for key, own in levels.items() if own}
+        return ResultSet(rows, known, limits.headlines(rows))
 
     def samples(self, result: int) -> list[list[float]]:
         with self._database.reading() as transaction:

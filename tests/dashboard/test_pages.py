@@ -103,7 +103,7 @@ def test_a_choice_goes_into_the_address(fleet):
 @pytest.mark.parametrize(
     ("name", "query", "message"),
     [
-        ("machine", {"node": "gone"}, "not among the choices"),
+        ("machine", {"node": "gone"}, "not a choice here"),
         ("runs", {"run": "99999"}, "no run 99999"),
         ("regressions", {"alert": "99999"}, "no alert 99999"),
         ("compare", {"what": "runs", "new_run": "x"}, "not a run's number"),
