@@ -3,8 +3,6 @@
 from typing import Self
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
 from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.model.options import BUILT_IN
@@ -18,20 +16,23 @@ class RunProgress:
     """Watches one run after another. Unless it only follows them, Ctrl-C has cancelled the last."""
 
     def __init__(self, *, following: bool = False) -> None:
+        from rich import progress  # Only here, so that other commands start sooner.
+        from rich.console import Console
+
         console = Console(stderr=True)
-        self._bars = Progress(
-            SpinnerColumn(),
-            TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=24),
-            TimeElapsedColumn(),
-            TextColumn("{task.fields[status]}", markup=False),
+        self._bars = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=24),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[status]}", markup=False),
             console=console,
             transient=True,
             refresh_per_second=2,  # It may share a machine with the measurement.
             disable=not console.is_terminal,
             redirect_stdout=False,
         )
-        self._shown: dict[int, tuple[TaskID, str]] = {}
+        self._shown: dict[int, tuple[progress.TaskID, str]] = {}
         self._run: Run | None = None
         self._following = following
 
