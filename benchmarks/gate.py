@@ -29,7 +29,7 @@ _RECORDED_PAIRS, _SIMULATED_GATES = 150, 2000
 
 
 def _bursts(cpu):
-    """Busy about half the time, in spells of up to 2 s, with arithmetic or with memory."""
+    """Keep a CPU busy about half the time, in spells of up to 2 s, with arithmetic or memory."""
     os.sched_setaffinity(0, {cpu})
     chance, parent = random.Random(cpu), os.getppid()
     small, large = np.ones(4096), np.ones(8 << 20)
@@ -42,7 +42,7 @@ def _bursts(cpu):
 
 @contextmanager
 def neighbours(machine):
-    """One on every CPU, the measured one too."""
+    """Run a busy neighbour on every CPU, the measured one too."""
     cpus = os.sched_getaffinity(0) if machine == "busy" else ()
     started = [multiprocessing.Process(target=_bursts, args=(cpu,)) for cpu in cpus]
     for process in started:
@@ -55,24 +55,17 @@ def neighbours(machine):
 
 
 def trials(folder, minutes, names):
-    """Each trial goes to the cell that has had the fewest."""
-    log, chance, deadline = (
-        folder / "trials.jsonl",
-        random.Random(),
-        time.monotonic() + 60 * minutes,
-    )
+    """Give each trial to the cell that has had the fewest."""
+    log, chance = folder / "trials.jsonl", random.Random()
+    deadline = time.monotonic() + 60 * minutes
     rows = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
-    cells = [
-        it
-        for it in product(names, LANGUAGES, MACHINES, SIZES)
-        if it[0] == "benchfleet" or it[1] == "python"
-    ]
-    made = {it: projects.Project(folder / it, it) for it in LANGUAGES}
+    every = product(names, LANGUAGES, MACHINES, SIZES)
+    cells = [cell for cell in every if cell[0] == "benchfleet" or cell[1] == "python"]
+    made = {language: projects.Project(folder / language, language) for language in LANGUAGES}
     while time.monotonic() < deadline:
         done = Counter(tuple(row["cell"]) for row in rows)
-        tool, language, machine, size = cell = min(
-            cells, key=lambda it: (done[it], chance.random())
-        )
+        cell = min(cells, key=lambda cell: (done[cell], chance.random()))
+        tool, language, machine, size = cell
         change = ("unused", "comment")[done[cell] % 2] if size == "none" else size
         slowed = made[language].change(change, chance)
         with neighbours(machine):
@@ -94,13 +87,13 @@ def _print_trials(rows):
         "| tool | suite | machine | none: failed | 5%: named | 10%: named | seconds: median, most |"
     )
     for group, own in sorted(groups.items()):
-        sized = ([it for it in own if it["cell"][3] == size] for size in SIZES)
+        sized = ([row for row in own if row["cell"][3] == size] for size in SIZES)
         keys = ("failed", "named", "named")
         counts = (
-            f"{sum(it[key] for it in some)} of {len(some)}"
+            f"{sum(row[key] for row in some)} of {len(some)}"
             for some, key in zip(sized, keys, strict=True)
         )
-        seconds = [it["seconds"] for it in own]
+        seconds = [row["seconds"] for row in own]
         print("|", " | ".join([*group, *counts, f"{median(seconds):.0f}, {max(seconds):.0f}"]), "|")
 
 
@@ -128,7 +121,7 @@ def large(folder):
     slowed, report = projects.large(folder / "large", binaries=20, each=150), {}
     _, blamed, seconds = tools.benchfleet(folder / "large", report)
     print(f"{seconds:.0f} s, and {report['builds']:.0f} s of builds. {slowed} was slowed by 10%.")
-    print(f"Regressed: {blamed}. All: {dict(Counter(it['verdict'] for it in report['cases']))}")
+    print(f"Regressed: {blamed}. All: {dict(Counter(row['verdict'] for row in report['cases']))}")
 
 
 if __name__ == "__main__":

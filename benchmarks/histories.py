@@ -21,9 +21,10 @@ from types import SimpleNamespace
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
+from benchfleet.agent.metrics import TIME
+from benchfleet.orchestrator.analysis.baselines import Baseline, Outliers
 from benchfleet.orchestrator.analysis.changes.find import find_changes
-from benchfleet.orchestrator.analysis.intervals import Crowd, Habit, Verdict
-from benchfleet.orchestrator.history.run_gate import judge_against
+from benchfleet.orchestrator.analysis.unpaired import judge_against
 
 BENCHFLEET = str(Path(sys.executable).with_name("benchfleet"))
 POINTS, CASES = 100, 100
@@ -40,10 +41,8 @@ def cost(*arguments):
 
 
 def scale():
-    random, days = (
-        np.random.default_rng(0),
-        [date(2026, 1, 1) + timedelta(it) for it in range(POINTS)],
-    )
+    random = np.random.default_rng(0)
+    days = [date(2026, 1, 1) + timedelta(day) for day in range(POINTS)]
     for count in (1200, 12000):
         with tempfile.TemporaryDirectory() as folder:
             path, db = f"{folder}/made-up.csv", f"sqlite:///{folder}/x.db"
@@ -52,24 +51,19 @@ def scale():
                 for series in range(count):
                     values = np.exp(0.01 * random.standard_t(3, POINTS))
                     values[random.integers(POINTS) :] *= 1.1 if series % 10 == 0 else 1
-                    for at, value in enumerate(values):
-                        print(
-                            f"case{series // 10},{value:.5g},s,{days[at]},r{at},n{series % 10}",
-                            file=file,
-                        )
+                    case, node = f"case{series // 10}", f"n{series % 10}"
+                    for day, value in enumerate(values):
+                        print(f"{case},{value:.5g},s,{days[day]},r{day},{node}", file=file)
             imported, detected = cost("import", path, "--db", db), cost("detect", "--db", db)
-            print(
-                f"{count * POINTS} results: import, with its detection, {imported}; detect "
-                f"{detected}"
-            )
+            print(f"{count * POINTS} results: import and detection {imported}; detect {detected}")
 
 
 def speed(series):
     from otava.analysis import compute_change_points
 
-    arrays = [one["values"] for one in series[::4]]
+    arrays = [row["values"] for row in series[::4]]
     peers = {
-        "benchfleet": lambda it: find_changes(np.array(it)),
+        "benchfleet": lambda values: find_changes(np.array(values)),
         "Apache Otava": compute_change_points,
     }
     seconds = Counter()
@@ -83,47 +77,44 @@ def speed(series):
 
 
 def replay(series):
-    """An alert counts once, however it moves, and even if it is withdrawn later."""
-    quiet, alerts = [np.array(one["values"]) for one in series if one["kind"] == "none"], Counter()
+    """Count false alerts: each once, however it moves, and even if it is withdrawn later."""
+    quiet, alerts = [np.array(row["values"]) for row in series if row["kind"] == "none"], Counter()
     raised_by_series = [[] for _ in quiet]
     for end in range(1, max(map(len, quiet)) + 1):
         for values, raised in zip(quiet, raised_by_series, strict=True):
             for change in find_changes(values[:end]):
                 near = (
-                    it.earliest - 5 <= change.latest and change.earliest <= it.latest + 5
-                    for it in raised
-                    if it.size * change.size > 0
+                    old.earliest - 5 <= change.latest and change.earliest <= old.latest + 5
+                    for old in raised
+                    if old.size * change.size > 0
                 )
                 if not any(near):
                     raised.append(change)
                     alerts["regression" if change.size > 0 else "improvement"] += 1
     points = sum(map(len, quiet))
     for kind, count in alerts.items():
-        print(
-            f"false {kind} alerts: {count} in {points} points, {1000 * count / points:.2f} "
-            "per 1,000"
-        )
+        rate = 1000 * count / points
+        print(f"false {kind} alerts: {count} in {points} points, {rate:.2f} per 1,000")
 
 
 def gate(series):
-    """A run is one point of each of 100 series, judged against the 30 or more before it."""
-    quiet = [one["values"] for one in series if one["kind"] == "none"]
+    """Judge runs of one point from each of 100 series against the 30 or more before it."""
+    quiet = [row["values"] for row in series if row["kind"] == "none"]
     random, failed, caught = np.random.default_rng(0), [], {0.1: [], 0.25: [], 1.0: []}
 
-    def regressed(habit, value, crowd):
-        result = SimpleNamespace(case="", suite="", node="", better="lower", value=value)
-        return judge_against(habit, [result], 0.02, crowd).verdict == Verdict.REGRESSED
+    def regressed(baseline, value, outliers):
+        names = dict.fromkeys(("case", "suite", "node", "cpu", "cpu_name"), "")
+        result = SimpleNamespace(**names, metric=TIME, value=value)
+        return judge_against(baseline, [result], 0.02, outliers).verdict == "regressed"
 
-    for at in range(30, POINTS):
-        known = [(Habit.of(values[:at]), values[at]) for values in quiet]
+    for end in range(30, POINTS):
+        known = [(Baseline.of(values[:end]), values[end]) for values in quiet]
         for _ in range(30):
-            run = [known[it] for it in random.choice(len(known), CASES, replace=False)]
-            crowd = Crowd.of([habit for habit, _ in run])
-            failed.append(any(regressed(*one, crowd) for one in run))
-            for slowdown, each in caught.items():
-                each += [
-                    regressed(habit, value * (1 + slowdown), crowd) for habit, value in run[:5]
-                ]
+            run = [known[index] for index in random.choice(len(known), CASES, replace=False)]
+            outliers = Outliers.of([baseline for baseline, _ in run])
+            failed.append(any(regressed(baseline, value, outliers) for baseline, value in run))
+            for slowdown, baseline, value in ((size, *case) for size in caught for case in run[:5]):
+                caught[slowdown].append(regressed(baseline, value * (1 + slowdown), outliers))
     print(f"unchanged runs that fail: {sum(failed)} of {len(failed)}, {np.mean(failed):.1%}")
     for slowdown, each in caught.items():
         print(f"{slowdown:.0%} slowdowns of one case that are caught: {np.mean(each):.1%}")
@@ -134,9 +125,8 @@ def main():
         return scale()
     if len(sys.argv) != 3 or sys.argv[1] not in ("speed", "replay", "gate"):
         sys.exit(__doc__)
-    return globals()[sys.argv[1]](
-        [json.loads(it) for it in Path(sys.argv[2]).read_text().splitlines()]
-    )
+    lines = Path(sys.argv[2]).read_text().splitlines()
+    return globals()[sys.argv[1]](list(map(json.loads, lines)))
 
 
 if __name__ == "__main__":

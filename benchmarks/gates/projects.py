@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from benchfleet.orchestrator.projects.starter import ALIGNED
+from benchfleet.orchestrator.services.sources.starter import ALIGNED
 
 CHANGES = {"comment": 0, "unused": 0, "5%": 0.05, "10%": 0.10}
 TURNS = 20  # Each case does its step so often, so that one more is 5% more work.
@@ -139,7 +139,7 @@ class Project:
         turns = dict.fromkeys(self.cases, TURNS) | {slowed: round(TURNS * (1 + CHANGES[change]))}
         extra = f"{'#' if self._python else '//'} {chance.random()}\n"
         if change == "unused":
-            terms = " + ".join(f"x / (x + {at})" for at in range(1, size + 1))
+            terms = " + ".join(f"x / (x + {term})" for term in range(1, size + 1))
             forms = (
                 f"def unused(x):\n    return {terms}\n",
                 f"int unused(int x) {{ return {terms}; }}\n",

@@ -37,7 +37,7 @@ def benchfleet(folder, report=None):
 
 
 def pytest_benchmark(folder):
-    """By the least time, which is its steadiest statistic."""
+    """Compare by the least time, which is its steadiest statistic."""
     shutil.rmtree(folder / ".benchmarks", ignore_errors=True)
     pytest, started = [sys.executable, "-B", "-m", "pytest", "test_ten.py"], time.monotonic()
     git(folder, "checkout", "main")

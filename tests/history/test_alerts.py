@@ -4,21 +4,25 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from benchfleet.orchestrator.history.detection import detect
+from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.store import alerts
-from benchfleet.orchestrator.store.series import join_histories
-from benchfleet.orchestrator.views.alerts import alert_row
 from support.histories import PLAIN, WIDE, entries, noisy, store
 from support.in_process import as_json, benchfleet
-from support.simulation import read
+from support.simulation import lab_of, read
 
 LAB = {"w1": WIDE, "w2": WIDE, "w3": WIDE, "p1": PLAIN, "p2": PLAIN, "p3": PLAIN}
 
 
 def add(database, *groups):
-    detect(database, store(database, *groups).series)
-    with database.reading() as transaction:
-        return [alert_row(transaction, it) for it in alerts.list_alerts(transaction)]
+    services = lab_of(database)
+    services.detection.in_series(store(database, *groups).series)
+    found = sorted(services.alerts.find(), key=lambda alert: alert.id)
+    explained = map(services.alerts.with_cause, found)
+    return [public.Alert.model_validate(alert).model_dump() for alert in explained]
+
+
+def changes(database):
+    return [change for alert in read(database, alerts.list_alerts) for change in alert.changes]
 
 
 def lab(database, slowed, cases=2, upgraded=()):
@@ -62,22 +66,22 @@ def test_a_decision_survives_when_the_step_moves(database):
     add(database, entries("f", "a", values[:30]))
     with database.writing() as transaction:
         alerts.decide(transaction, 1, "dismissed")
-    first = read(database, alerts.list_changes)[0].first.revision
+    first = changes(database)[0].first.revision
     # Results from the same days come in late, and put the step earlier.
     found = add(
         database,
         entries("f", "a", [1.04] * 2, first=19),
         entries("f", "a", values[30:], first=30),
     )
-    assert read(database, alerts.list_changes)[0].first.revision != first
-    assert [(it["id"], it["state"]) for it in found] == [(1, "dismissed")]
+    assert changes(database)[0].first.revision != first
+    assert [(row["id"], row["state"]) for row in found] == [(1, "dismissed")]
 
 
 def test_a_regression_is_closed_when_it_is_fixed(database):
     values = noisy(60, at20=0.25, at40=-0.2)
-    assert [it["state"] for it in add(database, entries("f", "a", values[:40]))] == ["open"]
+    assert [row["state"] for row in add(database, entries("f", "a", values[:40]))] == ["open"]
     later = add(database, entries("f", "a", values[40:], first=40))
-    assert [(it["kind"], it["state"]) for it in later] == [
+    assert [(row["kind"], row["state"]) for row in later] == [
         ("regression", "fixed"),
         ("improvement", "open"),
     ]
@@ -96,12 +100,8 @@ def test_joining_a_renamed_case_shows_the_step_across_the_rename(database):
         add(database, entries("old", "a", values[:20]), entries("new", "a", values[20:], first=20))
         == []
     )
-    with database.writing() as transaction:
-        joined = join_histories(transaction, "old", "new", None)
-    detect(database, joined)
-    assert [(it.case, it.first.revision) for it in read(database, alerts.list_changes)] == [
-        ("new", "r020")
-    ]
+    lab_of(database).imports.rename("old", "new", None)
+    assert [(step.case, step.first.revision) for step in changes(database)] == [("new", "r020")]
 
 
 def test_the_webhook_hears_of_each_alert_once_even_after_a_failure(database, monkeypatch):
@@ -118,20 +118,20 @@ def test_the_webhook_hears_of_each_alert_once_even_after_a_failure(database, mon
         monkeypatch.setenv("BENCHFLEET_WEBHOOK", f"http://127.0.0.1:{server.server_port}/hook")
         add(database, entries("<!channel>", "a", noisy(40, at20=0.3)))
         for _ in range(3):
-            detect(database, [1])
+            lab_of(database).detection.in_series([1])
         server.shutdown()
     assert len(heard) == 2 and heard[0] == heard[1]
     assert "&lt;!channel&gt; +" in heard[1]["text"] and "r019..r020" in heard[1]["text"]
 
 
 def test_the_commands_list_acknowledge_annotate_and_dismiss(tmp_path):
-    rows = (f"f,{value},ms,r{at}\n" for at, value in enumerate(noisy(30, at20=0.3)))
+    rows = (f"f,{value},ms,r{day}\n" for day, value in enumerate(noisy(30, at20=0.3)))
     (tmp_path / "f.csv").write_text("case,value,unit,revision\n" + "".join(rows))
     assert "1 open alert" in benchfleet("import", tmp_path / "f.csv").stderr
     benchfleet("alerts", "acknowledge", 1, "--note", "looking")
     benchfleet("alerts", "annotate", 1, "it is the new parser")
     benchfleet("rename", "f", "parse")
-    assert [(it["case"], it["revision"]) for it in as_json("detect")] == [("parse", "r20")]
+    assert [(row["case"], row["revision"]) for row in as_json("detect")] == [("parse", "r20")]
     (listed,) = as_json("alerts")
     assert (listed["state"], listed["range"], len(listed["notes"])) == (
         "acknowledged",
@@ -173,12 +173,12 @@ def test_a_dismissed_alert_does_not_take_in_a_larger_step_just_after_it(database
     assert [alert["change"] > 0.9 for alert in found if alert["state"] == "open"] == [True]
 
 
-@pytest.mark.parametrize("columns", ["{at},", ",", "same,", "{at},2026-01-01"])
+@pytest.mark.parametrize("columns", ["{day},", ",", "same,", "{day},2026-01-01"])
 def test_changes_at_different_places_are_two_alerts_however_rows_are_dated(tmp_path, columns):
     pairs = enumerate(zip(noisy(60, at10=0.3), noisy(60, 1, at50=0.3), strict=True))
     rows = (
-        f"{case},{value},s,{columns.format(at=at)}\n"
-        for at, both in pairs
+        f"{case},{value},s,{columns.format(day=day)}\n"
+        for day, both in pairs
         for case, value in zip("fg", both, strict=True)
     )
     (tmp_path / "f.csv").write_text("case,value,unit,revision,time\n" + "".join(rows))

@@ -5,19 +5,23 @@ from sqlalchemy import text
 
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.measure.messages import Status
-from benchfleet.orchestrator.history.comparison import compare
-from benchfleet.orchestrator.history.judged import suite_means
-from benchfleet.orchestrator.history.run_gate import judge_run
+from benchfleet.agent.metrics import Metric
+from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.store.database import Database
 from support.histories import WIDE, entries, noisy, store
 from support.in_process import as_json, benchfleet
-from support.simulation import read
+from support.simulation import lab_of
 
 QUIET = 0.002
+RATE = Metric("throughput", "MB/s", "higher")
 
 
 def compared(database, what, *names):
-    return read(database, compare, what, names, (), 0.02)
+    return lab_of(database).comparisons.compare(what, names, GateOptions())
+
+
+def judged_run(database, run, *patterns):
+    return lab_of(database).gates.judge(run, GateOptions(patterns=patterns))
 
 
 def verdicts(comparison):
@@ -29,14 +33,7 @@ def test_revisions_get_a_change_an_interval_and_a_verdict_for_each_case(database
     store(
         database,
         entries("a/slower", "n", noisy(30, 1, QUIET, at20=0.1), environment=upgrade),
-        entries(
-            "a/fewer",
-            "n",
-            noisy(30, 2, QUIET, at20=-0.1),
-            environment=upgrade,
-            unit="MB/s",
-            better="higher",
-        ),
+        entries("a/fewer", "n", noisy(30, 2, QUIET, at20=-0.1), environment=upgrade, metric=RATE),
         entries("b/faster", "n", noisy(30, 3, QUIET, at20=-0.1), environment=upgrade),
         entries("b/same", "n", noisy(30, 4, QUIET), environment=upgrade),
         entries("b/noisy", "n", noisy(30, 5, 0.2), environment=upgrade),
@@ -45,21 +42,22 @@ def test_revisions_get_a_change_an_interval_and_a_verdict_for_each_case(database
         entries("c/come", "n", [1], first=20, environment=upgrade),
     )
     found = compared(database, "revisions", "r019", "r020")
-    assert list(verdicts(found).values()) == [
-        "regressed",
-        "regressed",
-        "improved",
-        "unchanged",
-        "inconclusive",
-        "inconclusive",
-        "new",
-        "removed",
-    ]
-    assert found.cases[0].low < 0.1 < found.cases[0].high
-    assert "too little history" in found.cases[5].reason
+    assert verdicts(found) == {
+        "a/slower": "regressed",
+        "a/fewer": "regressed",
+        "b/faster": "improved",
+        "b/same": "unchanged",
+        "b/noisy": "inconclusive",
+        "c/young": "inconclusive",
+        "c/come": "new",
+        "c/gone": "removed",
+    }
+    cases = {case.case: case for case in found.cases}
+    assert cases["a/slower"].low < 0.1 < cases["a/slower"].high
+    assert "too little history" in cases["c/young"].reason
     assert found.differences == ["environment on n: compiler gcc 12 → gcc 13"]
-    assert suite_means(found.cases)[0]["change"] == pytest.approx(0.105, abs=0.01)
-    assert suite_means(found.cases)[2]["left_out"] == 2
+    assert found.suites[0].change == pytest.approx(0.105, abs=0.01)
+    assert found.suites[2].left_out == 2
 
 
 def test_nodes_are_compared_by_rate_with_the_features_that_differ(database):
@@ -77,7 +75,7 @@ def test_nothing_is_compared_across_cpus_or_nodes_unasked(database):
     store(database, entries("f", "n", noisy(9)))
     store(database, entries("f", "n", [5], first=9, cpu=WIDE))
     store(database, entries("f", "other", [5], first=9))
-    for found in (compared(database, "runs", "1", "2"), read(database, judge_run, 2, (), 0.02)):
+    for found in (compared(database, "runs", "1", "2"), judged_run(database, 2)):
         (case,) = found.cases
         assert (case.verdict, case.change) == ("unmeasured", None)
         assert "on Plain, then on Wide" in case.reason
@@ -89,7 +87,7 @@ def test_a_run_is_judged_against_the_level_since_the_last_step_and_not_the_futur
     store(database, entries("f", "n", noisy(40, 1, QUIET, at30=0.5)))
     run = store(database, entries("f", "n", [1.5], first=40)).run
     store(database, entries("f", "n", noisy(30, 2, QUIET), first=41))
-    assert verdicts(read(database, judge_run, run, (), 0.02)) == {"f": "unchanged"}
+    assert verdicts(judged_run(database, run)) == {"f": "unchanged"}
 
 
 def test_a_lone_result_must_lie_beyond_its_own_and_its_neighbours_outliers(database):
@@ -98,13 +96,12 @@ def test_a_lone_result_must_lie_beyond_its_own_and_its_neighbours_outliers(datab
     store(database, entries("spiky", "n", spiky), entries("steady", "n", noisy(40, 2, QUIET)))
 
     def judged(values, *patterns):
-        run = store(
-            database, *(entries(it, "n", values, first=40) for it in ("spiky", "steady"))
-        ).run
+        groups = (entries(case, "n", values, first=40) for case in ("spiky", "steady"))
+        run = store(database, *groups).run
+        found = judged_run(database, run, *patterns)
         with database.writing() as transaction:
-            found = verdicts(judge_run(transaction, run, patterns, 0.02))
             transaction.execute(text(f"DELETE FROM results WHERE run_id = {run}"))
-        return list(found.values())
+        return [case.verdict for case in sorted(found.cases, key=lambda case: case.case)]
 
     assert judged([1.2]) == ["inconclusive", "inconclusive"]
     assert judged([1.2], "steady") == ["regressed"]
@@ -145,4 +142,4 @@ def test_running_a_regression_again_does_not_make_it_an_outlier(database):
     store(database, entries("f", "n", noisy(40, 1, QUIET)))
     for day in (40, 41):
         run = store(database, entries("f", "n", [1.3], first=day)).run
-        assert verdicts(read(database, judge_run, run, (), 0.02)) == {"f": "regressed"}
+        assert verdicts(judged_run(database, run)) == {"f": "regressed"}

@@ -8,10 +8,8 @@ from datetime import timedelta
 
 import pytest
 
-from benchfleet.agent.formats.entry import Origin
-from benchfleet.orchestrator.history.importing import import_file
 from support import in_process, needs
-from support.histories import START, noisy
+from support.histories import START, import_file, noisy
 
 
 @pytest.fixture
@@ -60,7 +58,7 @@ def test_equal_rows_that_a_file_gains_are_new_results(lab):
 def test_files_imported_at_once_double_nothing(database, tmp_path):
     def load(count):
         (file := tmp_path / str(count)).write_text(history(range(1, count + 1)))
-        return import_file(database, file, Origin()).results
+        return import_file(database, file).results
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(load, range(300, 304))) == 303

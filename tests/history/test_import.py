@@ -5,13 +5,10 @@ from dataclasses import replace
 import pytest
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import Origin
-from benchfleet.orchestrator.history.importing import import_file
-from benchfleet.orchestrator.store import histories, imports, results, runs
-from benchfleet.orchestrator.store.series import join_histories
-from support.histories import START, entries, store
+from benchfleet.orchestrator.store import history, imports, results, runs
+from support.histories import START, entries, import_file, store
 from support.in_process import as_json, benchfleet
-from support.simulation import read
+from support.simulation import lab_of, read
 
 HEADER = "case,value,unit,time,revision,node\n"
 FIRST, SECOND = "send,900,MB/s,2026-03-01,r1,a\n", "send,1.1,GB/s,2026-03-02,r2,a\n"
@@ -21,7 +18,7 @@ FIRST, SECOND = "send,900,MB/s,2026-03-01,r1,a\n", "send,1.1,GB/s,2026-03-02,r2,
 def load(database, tmp_path):
     def load(text, **given):
         (tmp_path / "file").write_text(text)
-        return import_file(database, tmp_path / "file", Origin(**given))
+        return import_file(database, tmp_path / "file", **given)
 
     return load
 
@@ -32,13 +29,11 @@ def stored(database):
 
 def test_the_same_file_or_a_longer_one_adds_only_what_is_new(database, load):
     assert load(HEADER + FIRST).results == 1
-    assert [(it.run, it.results) for it in (load(HEADER + FIRST), load(HEADER + "\n" + FIRST))] == [
-        (1, 0),
-        (None, 0),
-    ]
+    again = load(HEADER + FIRST), load(HEADER + "\n" + FIRST)
+    assert [(done.run, done.results) for done in again] == [(1, 0), (None, 0)]
     grown = load(HEADER + FIRST + SECOND)
     assert (grown.results, grown.known) == (1, 1)
-    assert [(it.value, it.unit) for it in stored(database)] == [
+    assert [(row.value, row.metric.unit) for row in stored(database)] == [
         (900, "MB/s"),
         (pytest.approx(1100), "MB/s"),
     ]
@@ -48,7 +43,7 @@ def test_the_same_file_or_a_longer_one_adds_only_what_is_new(database, load):
 def test_rows_without_a_time_are_recognised_by_their_revision(database, load):
     load("case,value,unit,revision\na,1,s,r1\n")
     load("case,value,unit,revision\na,1,s,r1\na,1,s,r2\n")
-    assert [it.revision for it in stored(database)] == ["r1", "r2"]
+    assert [row.revision for row in stored(database)] == ["r1", "r2"]
 
 
 def test_a_file_goes_in_whole_or_not_at_all(database, load, monkeypatch):
@@ -63,9 +58,9 @@ def test_a_file_goes_in_whole_or_not_at_all(database, load, monkeypatch):
 def test_flags_override_the_file_and_raw_samples_are_kept(database, load):
     document = {
         "context": {"host_name": "a"},
-        "benchmarks": [{"name": "f", "real_time": it, "time_unit": "s"} for it in (1, 3)],
+        "benchmarks": [{"name": "f", "real_time": time, "time_unit": "s"} for time in (1, 3)],
     }
-    load(json.dumps(document), node="b", revision="r9", project="p", time=START)
+    load(json.dumps(document), node="b", revision="r9", project="p", time=START.isoformat())
     (result,) = stored(database)
     assert (result.node, result.revision, result.project, result.measured_at) == (
         "b",
@@ -78,10 +73,10 @@ def test_flags_override_the_file_and_raw_samples_are_kept(database, load):
 
 def test_a_side_branch_feeds_no_history(database, load):
     assert load(HEADER + SECOND, branch="feature").outside_history == 1
-    assert [it.revision for it in read(database, results.find)] == ["r2"]
+    assert [row.revision for row in read(database, results.find)] == ["r2"]
     load(HEADER + FIRST, branch="main")
-    assert [it.revision for it in read(database, results.find)] == ["r1"]
-    assert len(read(database, histories.read, [1])[1].points) == 1
+    assert [row.revision for row in read(database, results.find)] == ["r1"]
+    assert len(read(database, history.read, [1])[1].points) == 1
 
 
 def test_a_history_is_in_commit_order_where_that_is_known(database):
@@ -89,7 +84,7 @@ def test_a_history_is_in_commit_order_where_that_is_known(database):
     for entry, committed in zip(late_first, (START.replace(day=9), START), strict=True):
         entry.origin = replace(entry.origin, committed=committed)
     store(database, late_first)
-    assert [it.value for it in read(database, histories.read, [1])[1].points] == [1, 2]
+    assert [point.value for point in read(database, history.read, [1])[1].points] == [1, 2]
 
 
 @pytest.mark.parametrize("style", ["json", "csv"])
@@ -103,7 +98,7 @@ def test_benchfleets_own_output_imports_into_another_database(tmp_path, style):
     )
     (tmp_path / "out").write_text(benchfleet("results", "--format", style).stdout)
     other = ["--db", f"sqlite:///{tmp_path}/other.db"]
-    benchfleet("import", tmp_path / "out", *other, *["--here"] * (style == "csv"))
+    benchfleet("import", tmp_path / "out", *other, *(["--here"] if style == "csv" else []))
     assert as_json("results", *other) == as_json("results")
     assert next((row["case"], row["cpu"]) for row in as_json("results")) == (
         "=1+1",
@@ -113,10 +108,9 @@ def test_benchfleets_own_output_imports_into_another_database(tmp_path, style):
 
 def test_a_growing_file_follows_a_rename(database, load):
     load(HEADER + FIRST)
-    with database.writing() as transaction:
-        join_histories(transaction, "send", "transmit", None)
+    lab_of(database).imports.rename("send", "transmit", None)
     load(HEADER + FIRST + SECOND)
-    assert [(it.case, it.revision) for it in stored(database)] == [
+    assert [(row.case, row.revision) for row in stored(database)] == [
         ("transmit", "r1"),
         ("transmit", "r2"),
     ]
@@ -128,8 +122,8 @@ def test_benchmarks_left_over_in_criterions_folder_are_not_new_results(database,
         (folder / "benchmark.json").write_text(json.dumps({"full_id": name}))
         (folder / "sample.json").write_text('{"iters": [1], "times": [5]}')
         os.utime(folder / "sample.json", (0, 1.7e9 + len(name) + 0.25))
-        import_file(database, tmp_path / "criterion", Origin(revision=revision))
+        import_file(database, tmp_path / "criterion", revision=revision)
 
     measure("f", "r1")
     measure("gg", "r2")
-    assert [(it.case, it.revision) for it in stored(database)] == [("f", "r1"), ("gg", "r2")]
+    assert [(row.case, row.revision) for row in stored(database)] == [("f", "r1"), ("gg", "r2")]

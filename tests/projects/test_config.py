@@ -10,11 +10,15 @@ from hypothesis import strategies as st
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.projects import archive, config
-from benchfleet.orchestrator.projects import recipes
+from benchfleet.orchestrator.services.sources.checkout import read_config
 from support import needs
 
 SUITE = '[[suite]]\nname = "s"\nkind = "command"\ncommand = "true"\n'
 GOOD = f'project = "p"\n{SUITE}'
+
+
+def read(path):
+    return config.parse(read_config(path))
 
 
 @pytest.mark.parametrize(
@@ -39,18 +43,19 @@ GOOD = f'project = "p"\n{SUITE}'
         ('project = "p"\n[[suite]]\nname = "s"\nkind = "python"\npath = "../x"', "within the repo"),
     ],
 )
-def test_a_mistake_is_reported_with_its_key_and_what_was_expected(text, message):
+def test_a_mistake_is_reported_with_its_key_and_what_was_expected(tmp_path, text, message):
+    (tmp_path / config.FILE).write_text(text)
     with pytest.raises(BadInput, match=re.escape(message)):
-        recipes.read(text)
+        read(tmp_path / config.FILE)
 
 
 def test_a_file_saved_on_windows_reads_the_same():
     saved = ("\ufeff" + GOOD.replace("\n", "\r\n")).encode()
-    assert recipes.read(config.decode(saved)) == recipes.read(GOOD)
+    assert config.parse(config.decode(saved)) == config.parse(GOOD)
 
 
 def test_this_repositorys_own_file_is_sound():
-    assert recipes.read((needs.REPOSITORY / config.FILE).read_text()).suite[0].kind == "built-in"
+    assert read(needs.REPOSITORY / config.FILE).suite[0].kind == "built-in"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +73,7 @@ def test_this_repositorys_own_file_is_sound():
 def test_init_fits_what_it_finds_and_overwrites_nothing(repo, example, build, suites):
     project = repo({config.FILE: None} if example else {}, example=example)
     project.run("init")
-    found = recipes.read((project.folder / config.FILE).read_text())
+    found = read(project.folder / config.FILE)
     assert [(it.kind, getattr(it, "path", None) or it.command) for it in found.suite] == suites
     assert build in found.build.get("", "") and ("-falign" in str(found.env)) == bool(example)
     assert "exists" in project.run("init", status=2).stderr
@@ -124,6 +129,6 @@ def test_init_gives_a_cmake_project_a_native_suite(repo, source, command):
     linked = "target_link_libraries(speed PRIVATE benchmark::benchmark_main)"
     project = repo({"CMakeLists.txt": linked, "speed.cc": source})
     project.run("init")
-    found = recipes.read((project.folder / config.FILE).read_text())
+    found = read(project.folder / config.FILE)
     assert found.suite[0].command == f"build/**/{command}" and "CFLAGS" in found.env
     assert re.search(r"--parallel \d+$", found.build[""])

@@ -8,22 +8,21 @@ import pytest
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.node import NodeSettings
+from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import schedules
 from benchfleet.orchestrator.fleet.cluster import Lost
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.gate import asking, verdicts
-from benchfleet.orchestrator.projects import following
-from benchfleet.orchestrator.projects.checkout import Checkout
-from benchfleet.orchestrator.records import GateTerms, Request
+from benchfleet.orchestrator.jobs.gate import Gate
+from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.verdicts import GateSettings
+from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store import results, runs
 from support.in_process import RealNode
 from support.projects import fixed
-from support.simulation import SimulatedCluster, finish, read, steps, submit
+from support.simulation import SimulatedCluster, coordinator_of, finish, lab_of, read, steps, submit
 
 
 class Fallible(RealNode):
     def answer(self, task, *arguments):
-
         try:
             return super().answer(task, *arguments)
         except Exception as error:
@@ -37,15 +36,15 @@ def coordinator(database, tmp_path):
         return Fallible(replace(settings, allow_projects=allowed))
 
     fleet = {"a": node("a", "1", False), "b": node("b", "1", True), "c": node("c", "2", True)}
-    made = Coordinator(database, SimulatedCluster(**fleet))
+    made = coordinator_of(database, SimulatedCluster(**fleet))
     steps(made, 2)
     return made
 
 
 def queue_gate(database, project, *on):
     checkout = Checkout(project.folder)
-    sides = asking.pack_sides(checkout, "main", None)
-    return submit(database, checkout.request(database, Request(gate=GateTerms(on=on)), sides))
+    sides, settings = checkout.fork_and_head("main", None), GateSettings(on=on)
+    return submit(database, checkout.request(database, Gate, GateOptions(), sides, gate=settings))
 
 
 def test_a_gate_takes_one_willing_node_for_each_selector(database, coordinator, repo, tmp_path):
@@ -54,8 +53,9 @@ def test_a_gate_takes_one_willing_node_for_each_selector(database, coordinator, 
     run = queue_gate(database, project, "rack=1", "rack=2")
     steps(coordinator, 2)
     shutil.rmtree(tmp_path / "c/builds")  # The sources are then sent again.
-    found = read(database, verdicts.judge_gate, finish(database, coordinator, run))
-    assert [(it.node, it.verdict) for it in found.cases] == [("b", "regressed"), ("c", "regressed")]
+    found = lab_of(database).gates.judge(finish(database, coordinator, run).id)
+    verdicts = [(case.node, case.verdict) for case in found.cases]
+    assert verdicts == [("b", "regressed"), ("c", "regressed")]
     refused = finish(database, coordinator, queue_gate(database, project, "node=a"))
     assert refused.state == "failed" and "--allow-projects" in refused.reason
 
@@ -73,9 +73,9 @@ def test_a_schedule_follows_a_branch(database, database_url, coordinator, repo):
     project.run(*add, "good", "--repository", project.folder.as_uri(), "--branch", "main")
     project.run(*add, "typo", "--repository", project.folder.as_uri(), "--branch", "mian")
     latest = project.commit(fixed(a=3))
-    schedules.fire_due(database, datetime(2100, 1, 1, tzinfo=UTC))
+    schedules.fire_due(database, jobs.load, datetime(2100, 1, 1, tzinfo=UTC))
     steps(coordinator, 2)
-    following.fetch_waiting(database)
+    lab_of(database).serving.fetch_waiting()
     assert finish(database, coordinator, 1).project == "demo"
     (found,) = read(database, results.find)
     assert (found.revision, found.value, found.in_history) == (latest, 3, True)
@@ -84,4 +84,4 @@ def test_a_schedule_follows_a_branch(database, database_url, coordinator, repo):
 
 def test_a_url_with_a_password_is_not_stored():
     with pytest.raises(BadInput, match="credential helper"):
-        following.check(Request(repository="https://me:hush@example.invalid/x.git"))
+        jobs.BranchRun(repository="https://me:hush@example.invalid/x.git").check()

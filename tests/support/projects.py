@@ -19,7 +19,7 @@ command = "cp values.csv {{output}}"
 
 
 def values(**cases):
-    return "case,value,unit\n" + "".join(f'"{name}",{it},s\n' for name, it in cases.items())
+    return "case,value,unit\n" + "".join(f'"{name}",{value},s\n' for name, value in cases.items())
 
 
 def fixed(top="", rest="", **cases):
@@ -37,7 +37,8 @@ class Repo:
 
     def git(self, *arguments):
         settings = ("user.name=T", "user.email=t@example.invalid", "protocol.file.allow=always")
-        command = ["git", *(part for it in settings for part in ("-c", it)), *map(str, arguments)]
+        options = (part for setting in settings for part in ("-c", setting))
+        command = ["git", *options, *map(str, arguments)]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
         assert not done.returncode, done.stderr
         return done.stdout.strip()
