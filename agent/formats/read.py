@@ -140,9 +140,8 @@ def explained(path: Path) -> Iterator[None]:
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
-        raise BadInput(
-            f"{path}: at {place.lstrip('.') or 'the top'}: {first['msg'].lower()}"
-        ) from None
+        place = place.lstrip(".") or "the top"
+        raise BadInput(f"{path}: at {place}: {first['msg'].lower()}") from None
     except json.JSONDecodeError as error:
         raise BadInput(f"{path}: line {error.lineno}, column {error.colno}: {error.msg}") from None
     except UnicodeError:

@@ -61,10 +61,9 @@ def explain(evidence: Sequence[NodeEvidence], *, new_revision: bool) -> Cause:
     spared = [node for node in evidence if not node.affected]
     if not hit:
         return Cause("unknown", "the results behind it are gone")
-    names, facts = name_some([node.node for node in hit]), hit[0].environment.items()
-    if shared := {
-        fact: both for fact, both in facts if all(fact in node.environment for node in hit)
-    }:
+    names = name_some([node.node for node in hit])
+    common = set(hit[0].environment).intersection(*(node.environment for node in hit))
+    if shared := {fact: both for fact, both in hit[0].environment.items() if fact in common}:
         # Of several facts that changed, blame those that did not also change on the spared nodes.
         elsewhere = {fact for node in spared for fact in node.environment}
         telling = {fact: both for fact, both in shared.items() if fact not in elsewhere}
@@ -79,7 +78,8 @@ def explain(evidence: Sequence[NodeEvidence], *, new_revision: bool) -> Cause:
         if new_revision:
             return Cause("code", f"it shows on all {len(hit)} nodes")
         return Cause("unknown", f"it shows on all {len(hit)} nodes, with no change on record")
-    if twins := sum(node.cpu in {node.cpu for node in hit} for node in spared if node.cpu):
+    cpus = {node.cpu for node in hit if node.cpu}
+    if twins := sum(node.cpu in cpus for node in spared):
         others = f"{counted(twins, 'other')} with the same cpu did not change"
         return Cause("machine", f"only on {names}; {others}")
     own = frozenset.intersection(*(node.features for node in hit))
@@ -88,6 +88,5 @@ def explain(evidence: Sequence[NodeEvidence], *, new_revision: bool) -> Cause:
         features = ", ".join([feature for feature in FEATURES if feature in own][:3])
         alone = ", which has no twin to rule out the machine" if len(hit) == 1 else ""
         return Cause("feature", f"only on nodes with {features}: {names}{alone}")
-    return Cause(
-        "unknown", f"on {names}, and not on {len(spared)} more; no feature sets them apart"
-    )
+    where = f"on {names}, and not on {len(spared)} more"
+    return Cause("unknown", f"{where}; no feature sets them apart")

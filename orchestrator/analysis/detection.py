@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchfleet.orchestrator.analysis.changes.find import find_changes
+from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.model.alerts import (
     IMPROVEMENT,
     REGRESSION,
@@ -16,7 +17,6 @@ from benchfleet.orchestrator.model.alerts import (
 from benchfleet.orchestrator.model.results import History, Series
 
 _SAME_WITHIN = 5  # Points by which a change may move between detections, and be the same one.
-_ALL_GONE = -1 + 1e-12  # The lowest change that has a logarithm.
 
 
 def detect(series: Series, history: History) -> list[tuple[str, DetectedChange]]:
@@ -26,14 +26,11 @@ def detect(series: Series, history: History) -> list[tuple[str, DetectedChange]]
         if abs(step.size) < series.metric.threshold_at(math.exp(step.before)):
             continue
         kind = REGRESSION if (step.size > 0) == (series.metric.better == "lower") else IMPROVEMENT
-        first, before, after = (
-            points[index] for index in (step.index, step.earliest - 1, step.latest)
-        )
-        ends = first.result, before.result, after.result
+        before, after = points[step.earliest - 1], points[step.latest]
+        ends = points[step.index].result, before.result, after.result
         since, until = history.place(step.earliest - 1), history.place(step.latest)
-        change = DetectedChange(
-            series.series, kind, *ends, since, until, step.size, step.drift, step.undone
-        )
+        change = DetectedChange(series.series, kind, *ends, since, until, step.size)
+        change = replace(change, drift=step.drift, undone=step.undone)
         if since < until:
             found.append((history.axis, change))
         else:  # A change within one revision's results lies in time, not among the revisions.
@@ -51,11 +48,9 @@ def same_changes(
     for old in (old for old in stored if old.before_id in index and old.after_id in index):
         for new in found:
             if old.kind == new.kind and not (old.decision and much_larger(new.size, old.size)):
-                gaps = (
-                    index[old.before_id] - index[new.after_id],
-                    index[new.before_id] - index[old.after_id],
-                )
-                candidates.append((max(gaps) + 1, new, old.id))
+                earlier_by = index[old.before_id] - index[new.after_id]
+                later_by = index[new.before_id] - index[old.after_id]
+                candidates.append((max(earlier_by, later_by) + 1, new, old.id))
     same: dict[DetectedChange, int] = {}
     for gap, new, old_id in sorted(candidates, key=lambda candidate: candidate[0]):
         if gap <= _SAME_WITHIN and new not in same and old_id not in same.values():
@@ -76,5 +71,4 @@ def may_join(new: DetectedChange, alike: Sequence[int], members: Sequence[Stored
 
 
 def much_larger(size: float | None, than: float | None) -> bool:
-    new, old = (abs(math.log1p(max(change or 0, _ALL_GONE))) for change in (size, than))
-    return new > 2 * old
+    return abs(log_ratio_of(size or 0)) > 2 * abs(log_ratio_of(than or 0))

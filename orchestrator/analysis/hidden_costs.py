@@ -60,12 +60,9 @@ def real_time_warning(real_time: float, cpu_time: float) -> str | None:
 
 def warnings_for(measurement: Measurement) -> list[str | None]:
     """Return what a reader of one process's time should know about the time that it misses."""
-    value, first, real = (
-        measurement.readings[0].value,
-        measurement.first_call,
-        measurement.real_time,
-    )
-    return [first_call_warning(first or 0, value), real_time_warning(real, value) if real else None]
+    value, first_call = measurement.readings[0].value, measurement.first_call or 0
+    real_time = real_time_warning(measurement.real_time, value) if measurement.real_time else None
+    return [first_call_warning(first_call, value), real_time]
 
 
 def hidden_costs(trial: Trial, threshold: float) -> list[HiddenCost]:

@@ -3,9 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from benchfleet.agent.errors import BenchfleetError, NothingToCompare
+from benchfleet.agent.metrics import ALL, FIRST, METRICS, Metric
+from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.model.options import no_match
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, SuiteMean, Verdict
@@ -13,7 +16,6 @@ from benchfleet.orchestrator.model.wording import joined
 
 # Some inconclusive cases are to be expected; they decide only if nothing else was judged.
 _DECIDING = ("broken", "regressed", "unmeasured", "improved", "unchanged")
-_ALL_GONE = -1 + 1e-12  # The lowest change that has a logarithm.
 
 
 def conclude(
@@ -42,11 +44,31 @@ def conclude(
         what = f"{worst.title} is broken on {worst.node}: {worst.reason}"
         error = BenchfleetError(joined(what, worst.output.rstrip(), by="\n"))
     elif not error and worst and verdict in (Verdict.UNMEASURED, Verdict.INCONCLUSIVE):
-        error = NothingToCompare(
-            f"the gate does not pass: {worst.title} is {verdict}: {worst.reason}"
-        )
+        what = f"{worst.title} is {verdict}: {worst.reason}"
+        error = NothingToCompare(f"the gate does not pass: {what}")
         problem = "no case could be judged" if verdict == Verdict.INCONCLUSIVE else None
     return Comparison(cases, verdict, suite_means(cases), error, problem)
+
+
+def of_metrics(cases: Sequence[CaseVerdict], asked: Sequence[str]) -> list[CaseVerdict]:
+    """Return a stored run's verdicts on these metrics. A case that lacks one is unmeasured."""
+    if not asked or ALL in asked:
+        return list(cases)
+    by_case = defaultdict[tuple[str, str], dict[str, CaseVerdict]](dict)
+    for case in cases:
+        by_case[case.node, case.case][case.metric.name] = case
+    chosen = []
+    for verdicts in by_case.values():
+        first = min(verdicts.values(), key=lambda case: not case.metric.is_first)
+        aliases = {FIRST: first.metric.name} if first.metric.is_first else {}
+        for name in (aliases.get(word, word) for word in asked):
+            if name in verdicts or first.verdict in (Verdict.BROKEN, Verdict.REMOVED):
+                chosen.append(verdicts.get(name, first))
+                continue
+            metric, reason = METRICS.get(name, Metric(name, "")), f"the run did not measure {name}"
+            lacking = CaseVerdict(first.case, first.suite, metric, Verdict.UNMEASURED, reason)
+            chosen.append(replace(lacking, node=first.node, cpu=first.cpu, cpu_name=first.cpu_name))
+    return list(dict.fromkeys(chosen))
 
 
 def unfinished(run: Run) -> BenchfleetError | None:
@@ -72,7 +94,7 @@ def suite_means(cases: Sequence[CaseVerdict]) -> list[SuiteMean]:
     means = []
     for suite, own in sorted(suites.items()):
         logs = [
-            math.log1p(max(case.change, _ALL_GONE)) * (1 if case.metric.better == "lower" else -1)
+            log_ratio_of(case.change) * (1 if case.metric.better == "lower" else -1)
             for case in own
             if case.change is not None and not case.edited and case.basis == "samples"
         ]

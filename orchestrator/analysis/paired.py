@@ -20,6 +20,11 @@ def change_of(log_ratio: float) -> float:
     return math.expm1(min(log_ratio, 700))
 
 
+def log_ratio_of(change: float) -> float:
+    """Return log(new ÷ old), which stays finite where the new value is zero."""
+    return math.log1p(max(change, -1 + 1e-12))
+
+
 def judge(low: float, high: float, better: str, threshold: float) -> Verdict:
     """Return the verdict that an interval of changes gives."""
     least_harm, most_harm = (low, high) if better == "lower" else (-high, -low)

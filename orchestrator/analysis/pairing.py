@@ -60,12 +60,9 @@ def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side
     # The unit and the direction are base's, so that a change cannot redefine "better".
     trial = Trial(case.name, base, head, case.metrics[0])
     if head and head.status != Status.OK:
-        failure = Failure(HEAD, head.status, head.reason or "", head.output)
-        return (
-            _unmeasured(trial, f"on head, {head.reason}")
-            if base
-            else replace(trial, failure=failure)
-        )
+        if base:
+            return _unmeasured(trial, f"on head, {head.reason}")
+        return replace(trial, failure=Failure(HEAD, head.status, head.reason or "", head.output))
     if base and head:
         old, new = base.metrics[0], head.metrics[0]
         if conversion(new.unit, old.unit) is None:
@@ -80,19 +77,17 @@ def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side
 
 def _by_metric(trial: Trial, asked: Sequence[str]) -> list[Trial]:
     """Return a case's trial for each metric. Head can add to the metrics of base, and drop none."""
-    sides = [side for side in (trial.base, trial.head) if side]
     if trial.failure:
         return [trial]
+    sides, trials = [side for side in (trial.base, trial.head) if side], []
     names = asked or [FIRST, *(name for side in sides for name in side.configured)]
-    return [
-        replace(trial, metric=metric)
-        if metric and all(side.choose_metrics([name])[name] or metric.is_first for side in sides)
-        else _unmeasured(
-            replace(trial, metric=METRICS.get(name, Metric(name, ""))),
-            f"this kind of suite cannot measure {name}",
-        )
-        for name, metric in sides[0].choose_metrics(names).items()
-    ]
+    for name, metric in sides[0].choose_metrics(names).items():
+        if metric and (metric.is_first or sides[-1].choose_metrics([name])[name]):
+            trials.append(replace(trial, metric=metric))
+        else:
+            lacking = replace(trial, metric=METRICS.get(name, Metric(name, "")))
+            trials.append(_unmeasured(lacking, f"this kind of suite cannot measure {name}"))
+    return trials
 
 
 def _unmeasured(trial: Trial, reason: str) -> Trial:

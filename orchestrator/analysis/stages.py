@@ -157,10 +157,8 @@ class Planner:
 
     def _least_excess(self, trial: Trial) -> float:
         """Return how far past the threshold a case's mildest screening pair lies."""
-        lower = trial.metric.better == "lower"
-        return (min(trial.screening) if lower else -max(trial.screening)) - self._log_threshold(
-            trial
-        )
+        mildest = min(trial.screening) if trial.metric.better == "lower" else -max(trial.screening)
+        return mildest - self._log_threshold(trial)
 
     def _looks_slow(self, trial: Trial) -> bool:
         return _harm(trial) + Estimate.of(trial.screening).error > self._log_threshold(trial)

@@ -6,29 +6,14 @@ from statistics import median
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.projects.messages import CaseTiming, Failure
-from benchfleet.orchestrator.analysis import stages
+from benchfleet.orchestrator.analysis import paired, stages
 from benchfleet.orchestrator.analysis.hidden_costs import has_slow_first_call, hidden_costs
-from benchfleet.orchestrator.analysis.paired import (
-    MIN_PAIRS,
-    Estimate,
-    change_of,
-    judge,
-    pair_ratio,
-)
+from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, Estimate, change_of, judge
 from benchfleet.orchestrator.model.options import is_wanted
-from benchfleet.orchestrator.model.verdicts import (
-    HEAD,
-    CaseVerdict,
-    GateSettings,
-    Pairs,
-    Trial,
-    Verdict,
-)
+from benchfleet.orchestrator.model.verdicts import HEAD, CaseVerdict, GateSettings, Trial, Verdict
 from benchfleet.orchestrator.model.wording import joined
 
-_PAID_BACK = (
-    0.25  # A slower first call is a cache if the later calls lost this share of their time.
-)
+_PAID_BACK = 0.25  # A slower first call is a cache if later calls lost this share of their time.
 _DOUBLED = math.log(2)  # A case that seems this far past its threshold never passes in doubt.
 
 
@@ -40,7 +25,7 @@ def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
     trial = replace(trial, head_values=(*trial.head_values, *(pair[-1] for pair in values)))
     if not trial.base:
         return trial
-    ratios = [ratio for pair in readings if (ratio := pair_ratio(*pair)) is not None]
+    ratios = [ratio for pair in readings if (ratio := paired.pair_ratio(*pair)) is not None]
     if len(ratios) < len(values):  # A case with a zero still does not pass if it got worse.
         base, head = min(values, key=min)
         reason = f"it went from {base:g} to {head:g} {trial.metric.unit}, which gives no ratio"
@@ -54,7 +39,7 @@ def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
 
 
 def _with_other_readings(trial: Trial, timing: CaseTiming) -> Trial:
-    def on_both_sides(name: str) -> Pairs:
+    def on_both_sides(name: str) -> tuple[tuple[float, float], ...]:
         pairs = ([getattr(side, name) or 0 for side in sides] for sides in timing.passes)
         return tuple((base, head) for base, head in pairs if min(base, head) > 0)
 
@@ -106,20 +91,15 @@ def judge_trial(
 
 
 def _from_pairs(case: CaseVerdict, trial: Trial, screening_alpha: float | None) -> CaseVerdict:
-    confirmed, threshold, better = (
-        stages.is_confirmed(trial),
-        case.threshold or 0,
-        case.metric.better,
-    )
+    confirmed = stages.is_confirmed(trial)
+    threshold, better = case.threshold or 0, case.metric.better
     alpha = trial.alpha if confirmed and trial.alpha else stages.SCREENING_ALPHA
     estimate = Estimate.of(trial.confirming if confirmed else trial.screening)
     verdict, reason = judge(*estimate.interval(alpha), better, threshold), None
     harm = estimate.centre if better == "lower" else -estimate.centre
     if verdict == Verdict.REGRESSED and not confirmed:
-        if (
-            screening_alpha
-            and judge(*estimate.interval(screening_alpha), better, threshold) == verdict
-        ):
+        strict = judge(*estimate.interval(screening_alpha or alpha), better, threshold)
+        if screening_alpha and strict == Verdict.REGRESSED:
             alpha, reason = screening_alpha, "judged on its screening pairs"
         else:
             cause = "this gate took no pairs" if screening_alpha else "the budget ran out"

@@ -75,9 +75,8 @@ def judge_against(
     clear = case.verdict != Verdict.INCONCLUSIVE and abs(shift) > margin
     if clear or case.verdict == Verdict.UNCHANGED:
         return case
-    reason = (
-        f"one run of this series shows only changes over {max(change_of(margin), threshold):.0%}"
-    )
+    smallest = max(change_of(margin), threshold)
+    reason = f"one run of this series shows only changes over {smallest:.0%}"
     return replace(case, verdict=Verdict.INCONCLUSIVE, reason=reason)
 
 
@@ -96,9 +95,8 @@ def grouped(side: Side, key: Callable[[Result], Hashable]) -> dict[Hashable, lis
 def other_hardware(old: Series, new: Series) -> str:
     """Say why two series of one case and node are not compared."""
     names = (side.cpu_name if old.cpu != new.cpu else side.device for side in (old, new))
-    return "not compared: measured on " + ", then on ".join(
-        name or "unknown hardware" for name in names
-    )
+    first, second = (name or "unknown hardware" for name in names)
+    return f"not compared: measured on {first}, then on {second}"
 
 
 def _compare(
@@ -111,11 +109,9 @@ def _compare(
     before, after, shift = old[-1], new[-1], _level(new) - _level(old)
     grows = work_depends_on_machine(after.case)
     if across_cpus and (before.threads != after.threads or (grows and not after.threads)):
-        units = [
-            unit for unit, rate in before.rates.items() if min(rate, after.rates.get(unit, 0)) > 0
-        ]
-        if units:
-            shift = math.log(before.rates[units[0]] / after.rates[units[0]])
+        units = (unit for unit, rate in before.rates.items() if rate > 0)
+        if unit := next((unit for unit in units if after.rates.get(unit, 0) > 0), None):
+            shift = math.log(before.rates[unit] / after.rates[unit])
         elif grows:
             reason = "its work grows with the cores, and one side has no rate"
             return verdict_on(after, Verdict.INCONCLUSIVE, reason)
@@ -125,9 +121,8 @@ def _compare(
         sigma, freedom = math.hypot(first[0], second[0]), min(first[1], second[1])
         case = _estimated(after, shift, sigma, freedom, after.metric.threshold_at(base, threshold))
         return replace(case, base=base, head=head, reason=first[2] or second[2])
-    case = verdict_on(
-        after, Verdict.INCONCLUSIVE, _too_little(min(len(past.points) for past in pasts))
-    )
+    count = min(len(past.points) for past in pasts)
+    case = verdict_on(after, Verdict.INCONCLUSIVE, _too_little(count))
     return replace(case, base=base, head=head, change=change_of(shift))
 
 

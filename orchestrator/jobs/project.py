@@ -18,6 +18,8 @@ from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
 from benchfleet.orchestrator.store import jobs, nodes, snapshots
 from benchfleet.orchestrator.store.database import Transaction
 
+AnyReport = RoundReport[Any]  # A listing in the first round, and timings in the others.
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectRequest(Request):
@@ -26,9 +28,8 @@ class ProjectRequest(Request):
     web_address: str | None = None  # Of its repository.
 
     def describe(self) -> str:
-        return (
-            f"{self.project} at {' against '.join(source.title for source in self.sources[::-1])}"
-        )
+        titles = " against ".join(source.title for source in reversed(self.sources))
+        return f"{self.project} at {titles}"
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         return selector.targets(self, nodes, for_project=True)
@@ -41,45 +42,36 @@ class ProjectRequest(Request):
         found = config.parse(source.config)
         build = next((text for on, text in found.build.items() if selector.fits(on, node)), None)
         if found.build and not build:
-            raise BadInput(
-                f"in {config.FILE} of {source.title}, no selector of build fits {node.name}"
-            )
+            where = f"{config.FILE} of {source.title}"
+            raise BadInput(f"in {where}, no selector of build fits {node.name}")
         suites = tuple(suite for suite in self.suites(source) if selector.fits(suite.on, node))
         what = (found.project, source.title, source.snapshot, build, found.build_timeout, found.env)
         return Recipe(*what, suites, self.case_timeout, self.checkout)
 
     def suites(self, source: Source) -> list[config.Suite]:
         """Return the suites that the patterns may match. Listing one can take as long as a run."""
+        suites = config.parse(source.config).suite
+        return [suite for suite in suites if suite.kind == "built-in" or self._may_match(suite)]
+
+    def _may_match(self, suite: config.Suite) -> bool:
         prefixes = [re.split(r"[*?\[]", pattern)[0] for pattern in self.patterns] or [""]
-        return [
-            suite
-            for suite in config.parse(source.config).suite
-            if suite.kind == "built-in"
-            or any(
-                f"{suite.name}/".startswith(text) or text.startswith(f"{suite.name}/")
-                for text in prefixes
-            )
-        ]
+        start = f"{suite.name}/"
+        return any(start.startswith(prefix) or prefix.startswith(start) for prefix in prefixes)
 
     def round_of(
-        self,
-        transaction: Transaction,
-        job: ActiveJob,
-        cases: Sequence[CaseRequest] = (),
-        **more: float,
+        self, transaction: Transaction, job: ActiveJob, cases: Sequence[CaseRequest], **more: float
     ) -> Round:
         """Return the round that times these cases; or, if it is the first, the one that builds."""
         node = nodes.get(transaction, job.node)
         recipes = [self.recipe(source, node) for source in self.sources]
         if job.round == 0 or job.losses:  # A lost round may have found its build gone.
-            recipes = [
-                replace(own, archive=snapshots.get(transaction, own.snapshot)) for own in recipes
-            ]
+            for side, recipe in enumerate(recipes):
+                recipes[side] = replace(recipe, archive=snapshots.get(transaction, recipe.snapshot))
         request = ProjectRound(tuple(recipes), tuple(cases), **more)
         return Round(time_round if job.round else build_and_list, request, longest_round(request))
 
     def store_listing(
-        self, transaction: Transaction, job: ActiveJob, report: RoundReport[Any]
+        self, transaction: Transaction, job: ActiveJob, report: AnyReport
     ) -> ActiveJob | None:
         """Note which patterns the first round found cases for. If the build failed, return None."""
         listing: Listing = report.content
@@ -91,7 +83,6 @@ class ProjectRequest(Request):
 
     def unmatched_patterns(self, transaction: Transaction, run: int) -> list[str]:
         """Return the patterns that took in no case on any node."""
-        matched = {
-            pattern for plan in jobs.plans(transaction, run) for pattern in plan.get("matched", ())
-        }
+        plans = jobs.plans(transaction, run)
+        matched = {pattern for plan in plans for pattern in plan.get("matched", ())}
         return [pattern for pattern in self.patterns if pattern not in matched]

@@ -9,14 +9,14 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from benchfleet.agent.formats.entry import Origin
-from benchfleet.agent.measure.messages import Measurement, Reading, RoundReport, Status
+from benchfleet.agent.measure.messages import Measurement, Reading, Status
 from benchfleet.agent.metrics import METRICS, Metric
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, SuiteCase
 from benchfleet.orchestrator.analysis.hidden_costs import warnings_for
 from benchfleet.orchestrator.fleet.request import Round
 from benchfleet.orchestrator.jobs import kernel_run, measuring
-from benchfleet.orchestrator.jobs.project import ProjectRequest
+from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
 from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
 from benchfleet.orchestrator.model.wording import joined
@@ -40,28 +40,20 @@ class ProjectRun(ProjectRequest):
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
         names = measuring.due_cases(transaction, job, self.project) if job.round else []
         cases = (_CASE.validate_python(job.plan["listed"][name]) for name in names)
-        return self.round_of(
-            transaction, job, [CaseRequest((case,), self._metrics(case)) for case in cases]
-        )
+        asked = [CaseRequest((case,), self._metrics(case)) for case in cases]
+        return self.round_of(transaction, job, asked)
 
     def store_round(
-        self,
-        transaction: Transaction,
-        job: ActiveJob,
-        report: RoundReport[Any],
-        warning: str | None,
+        self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
     ) -> None:
         if job.round:
             found = [(timing.request.case, _measurement(timing)) for timing in report.content]
+            # Not before it is timed: a case with no result that is ok gets no more rounds.
+            found += [(case, self._unmeasured(case)) for case, _ in found]
         elif planned := self.store_listing(transaction, job, report):
-            # A part that cannot be listed may hide a case that is wanted.
-            listed = [
-                case
-                for case in report.content.sides[0]
-                if case.status.broken or is_wanted(self.patterns, case.name)
-            ]
+            listed = list(filter(self._is_wanted, report.content.sides[0]))
             jobs.set_plan(transaction, planned, self._plan(listed, job.run))
-            found = [(case, self._unmeasured(case)) for case in listed]
+            found = [(case, self._unmeasured(case)) for case in listed if not self._metrics(case)]
         else:
             return
         (source,), kinds = self.sources, self._kinds()
@@ -77,40 +69,37 @@ class ProjectRun(ProjectRequest):
     def _kinds(self) -> dict[str, str]:
         return {suite.name: suite.kind for suite in config.parse(self.sources[0].config).suite}
 
+    def _is_wanted(self, case: SuiteCase) -> bool:
+        # A part that cannot be listed may hide a case that is wanted.
+        return case.status.broken or is_wanted(self.patterns, case.name)
+
     def _metrics(self, case: SuiteCase) -> tuple[Metric, ...]:
-        return tuple(filter(None, case.choose_metrics(self.metrics).values()))
+        """Return the metrics that the rounds will measure of a case."""
+        chosen = case.choose_metrics(self.metrics) if case.status == Status.OK else {}
+        return tuple(filter(None, chosen.values()))
 
     def _unmeasured(self, case: SuiteCase) -> Measurement:
         """Return what no round will measure of a case: all of it, some metrics, or nothing."""
         if case.status != Status.OK:
             reason = joined(case.reason, case.output.strip(), by="\n")
             return Measurement(case.name, [Reading(case.metrics[0])], case.status, reason)
-        lacking = [name for name, metric in case.choose_metrics(self.metrics).items() if not metric]
-        readings = [
-            Reading(METRICS[name])
-            for name in lacking
-            if name in METRICS and not METRICS[name].is_first
-        ]
-        return Measurement(
-            case.name, readings, Status.SKIPPED, "this kind of suite cannot measure it"
-        )
+        chosen = case.choose_metrics(self.metrics)
+        lacking = [METRICS[name] for name in chosen if name in METRICS and not chosen[name]]
+        readings = [Reading(metric) for metric in lacking if not metric.is_first]
+        reason = "this kind of suite cannot measure it"
+        return Measurement(case.name, readings, Status.SKIPPED, reason)
 
     def _plan(self, listed: Sequence[SuiteCase], seed: int) -> dict[str, Any]:
         """Put each case into one round of each pass. A report's cases all come from one process."""
-        cases, kinds = (
-            [case for case in listed if case.status == Status.OK and self._metrics(case)],
-            self._kinds(),
-        )
+        cases, kinds = list(filter(self._metrics, listed)), self._kinds()
         groups = defaultdict(list)
         for index, case in enumerate(cases):
             groups[case.suite if kinds[case.suite] == "report" else ""].append(index)
         shuffler, rounds = random.Random(seed), list[list[int]]([[]])
         for _ in range(measuring.PASSES):
             for report, group in groups.items():
-                order, size = (
-                    shuffler.sample(group, len(group)),
-                    len(group) if report else measuring.ROUND_CASES,
-                )
+                order = shuffler.sample(group, len(group))
+                size = len(group) if report else measuring.ROUND_CASES
                 rounds += [order[start : start + size] for start in range(0, len(order), size)]
         stored = {case.name: _CASE.dump_python(case, mode="json") for case in cases}
         return {"cases": list(stored), "rounds": rounds, "listed": stored}
@@ -122,6 +111,5 @@ def _measurement(timing: CaseTiming) -> Measurement:
         readings = list(map(Reading, timing.request.metrics))
         return Measurement(timing.request.case.name, readings, failure.status, reason)
     ((measurement,),) = timing.passes
-    return replace(
-        measurement, reason=joined(measurement.reason, *warnings_for(measurement)) or None
-    )
+    warnings = joined(measurement.reason, *warnings_for(measurement))
+    return replace(measurement, reason=warnings or None)

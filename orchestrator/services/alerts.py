@@ -18,12 +18,10 @@ class Alerts(Service):
         """Return the alerts in these states, without improvements; or else all. The worst first."""
         with self._database.reading() as transaction:
             found = alerts.list_alerts(transaction, active=states == ("open",))
-        wanted = (
-            alert for alert in found if alert.changes and alert.state in (states or [alert.state])
-        )
-        return worst_first(
-            alert for alert in wanted if not states or alert.needs_attention or alert.decision
-        )
+        if states:
+            found = [alert for alert in found if alert.needs_attention or alert.decision]
+            found = [alert for alert in found if alert.state in states]
+        return worst_first(alert for alert in found if alert.changes)
 
     def get(self, number: int) -> Alert:
         with self._database.reading() as transaction:
@@ -44,11 +42,8 @@ class Alerts(Service):
 
 def worst_first(found: Iterable[Alert]) -> list[Alert]:
     def rank(alert: Alert) -> tuple[bool, bool, float]:
-        return (
-            not alert.needs_attention,
-            alert.kind == IMPROVEMENT,
-            -abs(alert.changes[0].size or 0),
-        )
+        size = abs(alert.changes[0].size or 0)
+        return not alert.needs_attention, alert.kind == IMPROVEMENT, -size
 
     return sorted(found, key=rank)
 
@@ -63,23 +58,19 @@ def _cause(transaction: Transaction, alert: Alert) -> Cause:
     spared = [own for own in series.alike(transaction, worst.series) if own.node not in hit]
     until = history.time_after(transaction, worst.series, worst.after.measured_at, _NEARBY // 3)
     nearby = history.read(transaction, [own.series for own in spared], _NEARBY, until)
-    features, facts = (
-        nodes.cpu_features(transaction),
-        cache(partial(nodes.environment, transaction)),
-    )
+    features = nodes.cpu_features(transaction)
+    facts = cache(partial(nodes.environment, transaction))
     evidence = {}
     for own in (*spared, *hit.values()):
         seen = (True, hit[own.node].before, hit[own.node].after) if own.node in hit else None
         seen = seen or causes.around(nearby[own.series].trusted(), worst)
-        # A node may have measured those revisions at quite another time.
-        seen = seen or causes.around(
-            history.read(transaction, [own.series])[own.series].trusted(), worst
-        )
+        if not seen:  # A node may have measured those revisions at quite another time.
+            whole = history.read(transaction, [own.series])[own.series]
+            seen = causes.around(whole.trusted(), worst)
         if seen:
-            changed = causes.differences(facts(seen[1].environment), facts(seen[2].environment))
+            moved, before, after = seen
+            changed = causes.differences(facts(before.environment), facts(after.environment))
             kind = own.device or own.cpu  # For a GPU's case, its twins have that GPU.
-            evidence[own.node] = causes.NodeEvidence(
-                own.node, seen[0], kind, features[kind], changed
-            )
+            evidence[own.node] = causes.NodeEvidence(own.node, moved, kind, features[kind], changed)
     ordered = [evidence[name] for name in sorted(evidence)]
     return causes.explain(ordered, new_revision=worst.before.revision != worst.after.revision)

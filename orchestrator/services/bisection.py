@@ -1,7 +1,7 @@
 """Finds the commit behind a change, with the gate's paired test."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,9 +33,8 @@ class Bisection(Service):
     def find(
         self, folder: Path, asked: BisectOptions, place: Place, watch: Watch, tell: Tell
     ) -> Culprit:
-        asked = (
-            self._with_alert(asked, asked.alert, place, tell) if asked.alert is not None else asked
-        )
+        if asked.alert is not None:
+            asked = self._with_alert(asked, asked.alert, place, tell)
         if not (asked.patterns and asked.good and asked.bad):
             raise BadInput("give CASE --good REV --bad REV, or --alert ID")
         checkout, (case,) = Checkout(folder), asked.patterns
@@ -65,9 +64,8 @@ class Bisection(Service):
             if first and not cases:
                 raise no_match([name])
             if first and sum(case.change is not None for case in cases) > 1:
-                raise BadInput(
-                    f"{name} matches {len(cases)} cases: name one, such as {cases[0].case}"
-                )
+                example = cases[0].case
+                raise BadInput(f"{name} matches {len(cases)} cases: name one, such as {example}")
             if not (found := max(cases, key=lambda case: case.change is not None, default=None)):
                 return "it has no such case"
             patterns = (found.case,) if first else options.patterns
@@ -108,15 +106,12 @@ def _search(
     # A commit has the change if it has more than half of it.
     half = math.expm1(abs(math.log1p(whole.change or 0)) / 2)
     goods, skipped, in_a_row = [good], dict[str, str](), 0
-    while untried := [
-        commit for commit in _by_merit(repository, bad, goods) if commit not in (bad, *skipped)
-    ]:
+    while untried := _untried(repository, bad, goods, skipped):
         # Commits that do not build come in stretches, so each one sends the search further off.
         commit = untried[min(2**in_a_row - 1, len(untried) - 1)]
         # The gate looks for what is worse, so for an improvement the two change places.
-        found = test(
-            *((good, commit) if whole.verdict == Verdict.REGRESSED else (commit, good)), half
-        )
+        base, head = (good, commit) if whole.verdict == Verdict.REGRESSED else (commit, good)
+        found = test(base, head, half)
         if isinstance(found, str) or found.verdict not in _DECIDED:
             why = found if isinstance(found, str) else f"{found.verdict}: {found.reason}"
             skipped[commit], in_a_row = why.partition("\n")[0], in_a_row + 1
@@ -142,9 +137,8 @@ def _require_change(found: CaseVerdict | str) -> CaseVerdict:
     if isinstance(found, str):
         raise BenchfleetError(f"the ends cannot be compared: {found}")
     if found.verdict == Verdict.BROKEN:
-        raise BenchfleetError(
-            f"the case is broken at --bad: {found.reason}\n{found.output}".strip()
-        )
+        details = f"{found.reason}\n{found.output}".strip()
+        raise BenchfleetError(f"the case is broken at --bad: {details}")
     if found.verdict not in (Verdict.REGRESSED, Verdict.IMPROVED):
         seen = found.reason or found.verdict
         if found.low is not None:
@@ -153,7 +147,10 @@ def _require_change(found: CaseVerdict | str) -> CaseVerdict:
     return found
 
 
-def _by_merit(repository: Repository, bad: str, goods: list[str]) -> list[str]:
+def _untried(
+    repository: Repository, bad: str, goods: list[str], skipped: Iterable[str]
+) -> list[str]:
     """Return the commits still in question, first those that part them most evenly."""
     lines = repository.git("rev-list", "--bisect-all", bad, "--not", *goods).splitlines()
-    return [line.split()[0] for line in lines]
+    commits = (line.split()[0] for line in lines)
+    return [commit for commit in commits if commit not in (bad, *skipped)]

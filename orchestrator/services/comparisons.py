@@ -12,6 +12,7 @@ from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.unpaired import Histories, Side
 from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD, GateOptions, unmatched
+from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import IMPORT, Run
 from benchfleet.orchestrator.model.speeds import Speeds
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
@@ -26,9 +27,8 @@ class Comparisons(Service):
         across = what == "nodes"
         with self._database.reading() as transaction:
             old, new = sides = [_side(transaction, what, name, options) for name in names]
-            pasts = history.read(
-                transaction, sorted({result.series for result in (*old, *new)}), RECENT
-            )
+            ids = sorted({result.series for result in (*old, *new)})
+            pasts = history.read(transaction, ids, RECENT)
             notes = _differences(transaction, old, new, across=across)
         cases = unpaired.compare_sides(old, new, pasts, _threshold(options), across_cpus=across)
         if all(case.verdict in (Verdict.NEW, Verdict.REMOVED) for case in cases):
@@ -58,35 +58,37 @@ class Comparisons(Service):
         """Judge each result of a run against what came before it in its series."""
         if not_done := outcome.unfinished(run):
             raise NothingToCompare(str(not_done))
-        patterns, metrics = options.patterns, options.metrics or [ALL]
+        patterns = options.patterns
         with self._database.reading() as transaction:
-            if not (found := results.find(transaction, patterns, metrics, run=run.id)):
+            if not (found := results.find(transaction, patterns, [ALL], run=run.id)):
                 error = BadInput if patterns else NothingToCompare
                 raise error(f"run {run.id} measured no case{' that matches' if patterns else ''}")
             sides = list(unpaired.grouped(found, lambda result: result.series).values())
             pasts = history.read(transaction, [side[0].series for side in sides])
+            judged = unpaired.judge_run(sides, pasts, _threshold(options))
             cases, skipped = [], {}
-            for side, case in zip(
-                sides, unpaired.judge_run(sides, pasts, _threshold(options)), strict=True
-            ):
-                last, new = side[-1], case.verdict == Verdict.NEW
-                alike = series.alike(transaction, last.series) if new else []
-                earlier = [
-                    own for own in alike if own.node == last.node and own.series != last.series
-                ]
-                if new and last.status == Status.SKIPPED:
-                    skipped[f"{last.title} on {last.node}"] = f"skipped: {last.reason}"
-                elif earlier:
-                    reason = unpaired.other_hardware(earlier[0], last)
-                    cases.append(replace(case, verdict=Verdict.UNMEASURED, reason=reason))
-                else:
+            for (*_, last), case in zip(sides, judged, strict=True):
+                if case.verdict != Verdict.NEW:
                     cases.append(case)
+                elif last.status == Status.SKIPPED:
+                    skipped[f"{last.title} on {last.node}"] = f"skipped: {last.reason}"
+                else:
+                    cases.append(_without_history(transaction, last, case))
             if run.kind == IMPORT:  # A file is a whole suite; a run may have asked for part.
                 cases += _removed(transaction, found, pasts, patterns)
         lacking = unmatched(patterns, [result.case for result in found])
-        return replace(
-            outcome.conclude(cases, run, lacking, strict=options.strict), left_out=skipped
-        )
+        cases = outcome.of_metrics(cases, options.metrics)
+        comparison = outcome.conclude(cases, run, lacking, strict=options.strict)
+        return replace(comparison, left_out=skipped)
+
+
+def _without_history(transaction: Transaction, result: Result, new: CaseVerdict) -> CaseVerdict:
+    """Return `new`, unless the result's node has measured the case on other hardware."""
+    for other in series.alike(transaction, result.series):
+        if other.node == result.node and other.series != result.series:
+            reason = unpaired.other_hardware(other, result)
+            return replace(new, verdict=Verdict.UNMEASURED, reason=reason)
+    return new
 
 
 def _threshold(options: GateOptions) -> float:
@@ -104,9 +106,8 @@ def _side(transaction: Transaction, what: str, name: str, options: GateOptions) 
         gone = {own.cpu for own in found if own.cpu != newest[own.project, own.title].cpu}
         found = [own for own in newest.values() if own.cpu == found[-1].cpu or own.cpu not in gone]
     elif what == "revisions":
-        found = results.find(
-            transaction, *asked, nodes=on, revision=results.full_revision(transaction, name)
-        )
+        revision = results.full_revision(transaction, name)
+        found = results.find(transaction, *asked, nodes=on, revision=revision)
         clean = {result.series for result in found if result.in_history}
         found = [result for result in found if result.in_history or result.series not in clean]
     elif name.isdecimal() and len(name) < 12:
@@ -114,9 +115,8 @@ def _side(transaction: Transaction, what: str, name: str, options: GateOptions) 
     else:
         raise BadInput(f'"{name}" is not a run\'s number (see: benchfleet runs list)')
     if not found:
-        raise NothingToCompare(
-            f"{what[:-1]} {name} has no results{' that match' if any(asked) else ''}"
-        )
+        which = "results that match" if any(asked) else "results"
+        raise NothingToCompare(f"{what[:-1]} {name} has no {which}")
     return found
 
 
@@ -127,9 +127,7 @@ def _removed(
     earlier = (point.run for past in pasts.values() for point in past.points)
     if (previous := max((run for run in earlier if run < found[0].run), default=None)) is None:
         return []
-    before = results.find(
-        transaction, patterns, run=previous, nodes={result.node for result in found}
-    )
+    before = results.find(transaction, patterns, run=previous, nodes={new.node for new in found})
     gone = {(result.node, result.case): result for result in before}
     for result in found:
         gone.pop((result.node, result.case), None)
@@ -138,31 +136,27 @@ def _removed(
 
 def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool) -> list[str]:
     features, lines = nodes.cpu_features(transaction), []
-    before, after = (
-        {"" if across else result.node: result for result in side} for side in (old, new)
-    )
+    before = {"" if across else result.node: result for result in old}
+    after = {"" if across else result.node: result for result in new}
     for node in sorted(before.keys() & after.keys()):
         first, second, where = before[node], after[node], node and f" on {node}"
         if across and first.revision != second.revision:
             lines.append(f"revision: {first.revision or 'none'} → {second.revision or 'none'}")
         if first.cpu != second.cpu:
-            lines.append(
-                f"cpu{where}: {first.cpu_name or 'unknown'} → {second.cpu_name or 'unknown'}"
-            )
-        cards = [
-            sorted({own.device for own in side if own.device and node in ("", own.node)})
-            for side in (old, new)
-        ]
-        if cards[0] != cards[1]:
-            lines.append(
-                f"gpu{where}: " + " → ".join(", ".join(names) or "none" for names in cards)
-            )
+            names = (result.cpu_name or "unknown" for result in (first, second))
+            lines.append(f"cpu{where}: {' → '.join(names)}")
+        if _gpus(old, node) != _gpus(new, node):
+            lines.append(f"gpu{where}: {_gpus(old, node)} → {_gpus(new, node)}")
         had, has = features[first.cpu], features[second.cpu]
-        if signed := [f"+{name}" for name in sorted(has - had)] + [
-            f"−{name}" for name in sorted(had - has)
-        ]:
-            lines.append(f"features{where}: {' '.join(signed)}")
+        if had != has:
+            signed = [f"+{name}" for name in has - had] + [f"−{name}" for name in had - has]
+            lines.append(f"features{where}: {' '.join(sorted(signed))}")
         facts = (nodes.environment(transaction, result.environment) for result in (first, second))
         if changed := differences(*facts):
             lines.append(f"environment{where}: {describe(changed)}")
     return lines
+
+
+def _gpus(side: Side, node: str) -> str:
+    names = {result.device for result in side if result.device and node in ("", result.node)}
+    return ", ".join(sorted(names)) or "none"

@@ -57,32 +57,27 @@ class Detection(Service):
         with self._database.reading() as transaction:
             named, read = series.get(transaction, ids), history.read(transaction, ids)
         pasts = {number: read[number].trusted() for number in ids}
-        named.sort(
-            key=lambda own: len(pasts[own.series].points)
-        )  # Equal lengths share their set-up.
+        # Histories of equal length share their set-up.
+        named.sort(key=lambda own: len(pasts[own.series].points))
         found = {own.series: detection.detect(own, pasts[own.series]) for own in named}
         with self._database.writing() as transaction:
             alerts.lock(transaction)
             stored, again = alerts.stored_changes(transaction, ids), dict[DetectedChange, int]()
             for number, own in found.items():
-                again |= detection.same_changes(
-                    pasts[number], [change for _, change in own], stored[number]
-                )
+                changes = [change for _, change in own]
+                again |= detection.same_changes(pasts[number], changes, stored[number])
             old = {change.id for own in stored.values() for change in own if change.kind != CPU}
             alerts.revise(transaction, again, sorted(old - {*again.values()}))
             new = [pair for own in found.values() for pair in own if pair[1] not in again]
             # The surest first, so that they set the ranges which vaguer ones then join.
             for axis, change in sorted(new, key=lambda pair: pair[1].until - pair[1].since):
-                alerts.add_change(
-                    transaction, axis, change, partial(_may_join, transaction, change)
-                )
+                may_join = partial(_may_join, transaction, change)
+                alerts.add_change(transaction, axis, change, may_join)
 
 
-def _may_join(
-    transaction: Transaction, change: DetectedChange, members: Sequence[StoredChange]
-) -> bool:
-    alike = [own.series for own in series.alike(transaction, change.series_id)]
-    return detection.may_join(change, alike, members)
+def _may_join(transaction: Transaction, new: DetectedChange, seen: Sequence[StoredChange]) -> bool:
+    alike = [own.series for own in series.alike(transaction, new.series_id)]
+    return detection.may_join(new, alike, seen)
 
 
 def _file_cpu_changes(transaction: Transaction) -> None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchfleet.agent.errors import NothingToCompare
-from benchfleet.agent.metrics import ALL, FIRST
 from benchfleet.agent.projects import config
 from benchfleet.orchestrator.analysis import outcome, stages
 from benchfleet.orchestrator.analysis.trials import judge_trial
@@ -13,7 +12,7 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.options import GateOptions, Place, is_wanted, unmatched
 from benchfleet.orchestrator.model.runs import Source, Tell, Watch
-from benchfleet.orchestrator.model.verdicts import Comparison, GateSettings, Trial
+from benchfleet.orchestrator.model.verdicts import Comparison, GateSettings
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.sources.checkout import Checkout, Packed
 from benchfleet.orchestrator.store import jobs, nodes, trials
@@ -24,10 +23,8 @@ def settings_of(base: Source, given: GateOptions) -> GateSettings:
     table = config.parse(base.config).gate
     threshold = table.threshold if given.threshold is None else given.threshold
     on, allow = given.on or tuple(table.on), (*table.allow, *given.allow)
-    own = GateSettings(
-        threshold, tuple(table.thresholds.items()), on, allow, given.budget or table.budget
-    )
-    return replace(own, shard=given.shard, strict=given.strict)
+    own = GateSettings(threshold, tuple(table.thresholds.items()), on, allow)
+    return replace(own, budget=given.budget or table.budget, shard=given.shard, strict=given.strict)
 
 
 class Gates(Service):
@@ -45,9 +42,8 @@ class Gates(Service):
         old, new = sides = checkout.fork_and_head(*ends)
         if old.source.revision == new.source.revision and not new.source.dirty:
             tell(f"Head has no commit that {ends[0]} lacks, so both sides are the same revision.")
-        request = self.request(
-            Gate, checkout, sides, options, settings_of(old.source, options), place
-        )
+        settings = settings_of(old.source, options)
+        request = self.request(Gate, checkout, sides, options, settings, place)
         return self.judge(self._lab.runs.carry_out(request, place, watch).id)
 
     def request(
@@ -74,40 +70,30 @@ class Gates(Service):
             return self._lab.comparisons.with_history(run, options or GateOptions())
         options, settings = options or GateOptions(strict=request.gate.strict), request.gate
         with self._database.reading() as transaction:
-            cpus, used = (
-                jobs.cpus(transaction, run.id),
-                [nodes.get(transaction, job.node) for job in run.jobs],
-            )
-            stored = [
-                (job, trial) for job in run.jobs for trial in trials.of_job(transaction, job.id)
-            ]
+            cpus = jobs.cpus(transaction, run.id)
+            used = [nodes.get(transaction, job.node) for job in run.jobs]
+            by_job = [(job, trials.of_job(transaction, job.id)) for job in run.jobs]
             lacking = request.unmatched_patterns(transaction, run.id)
+        stored = [(job, trial) for job, measured in by_job for trial in measured]
         screening_alpha = None
         if options.threshold is not None and options.threshold != settings.threshold:
             settings = replace(settings, threshold=options.threshold)
             screening_alpha = stages.alpha_without_confirming(len(stored))
         cases = []
         for job, trial in stored:
-            if _is_asked_for(trial, options):
-                (cpu, name), case = (
-                    cpus.get(job.id, (None, None)),
-                    judge_trial(trial, settings, screening_alpha),
-                )
+            # What cannot be listed may hide a case.
+            if is_wanted(options.patterns, trial.case) or trial.listed.status.broken:
+                cpu, name = cpus.get(job.id, (None, None))
+                case = judge_trial(trial, settings, screening_alpha)
                 cases.append(replace(case, node=job.node, cpu=cpu, cpu_name=name))
+        cases = outcome.of_metrics(cases, options.metrics)
         lacking += unmatched(options.patterns, [case.case for case in cases])
         left_out = {
             suite.name: f"it runs only on nodes that match {suite.on}"
             for suite in request.suites(request.sources[-1])
             if used and not any(selector.fits(suite.on, node) for node in used)
         }
-        base, head = (source.title for source in request.sources)
         found = outcome.conclude(cases, run, lacking, strict=options.strict)
-        return replace(
-            found, left_out=left_out, title=f"{run.project}, {head} against {base}", run=run.id
-        )
-
-
-def _is_asked_for(trial: Trial, options: GateOptions) -> bool:
-    names = {ALL, trial.metric.name, *([FIRST] if trial.metric.is_first else [])}
-    chosen = is_wanted(options.patterns, trial.case) and names & {*(options.metrics or [ALL])}
-    return bool(chosen) or trial.listed.status.broken  # What cannot be listed may hide a case.
+        base, head = (source.title for source in request.sources)
+        title = f"{run.project}, {head} against {base}"
+        return replace(found, left_out=left_out, title=title, run=run.id)

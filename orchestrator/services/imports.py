@@ -25,6 +25,7 @@ from benchfleet.orchestrator.store.database import Transaction, lock_histories
 
 DEFAULT_PROJECT = "imported"
 _SKIPS_SHOWN = 5  # Of a file's skipped lines; the rest are counted.
+_DETACHED = Remark("it is from a detached checkout: if that is on main, give --branch main")
 
 
 class Imports(Service):
@@ -66,9 +67,8 @@ class Imports(Service):
         before = standing()
         with self._database.writing() as transaction:
             deleted = {run: deletion.delete_run(transaction, run) for run in dict.fromkeys(numbers)}
-        self._lab.detection.in_series(
-            sorted({series for _, own in deleted.values() for series in own})
-        )
+        touched = {series for _, own in deleted.values() for series in own}
+        self._lab.detection.in_series(sorted(touched))
         return {run: count for run, (count, _) in deleted.items()}, sorted(before - standing())
 
 
@@ -99,15 +99,12 @@ def _import(
         request = FileImport.read(earlier.request)
         before = request.import_options or ImportOptions()
         # The main branch may have changed since, and runs that had a part of it may be gone.
-        if before.corrected_by(options) == before and not (
-            options.main_branch or request.repeats_others
-        ):
+        may_differ = options.main_branch or request.repeats_others
+        if before.corrected_by(options) == before and not may_differ:
             return Imported(earlier.id)
         options = replace(before.corrected_by(options), main_branch=options.main_branch)
-    remarks, spelling = (
-        _Remarks(),
-        Spelling(options.decimal, options.dates, with_times=not given.time),
-    )
+    remarks = _Remarks()
+    spelling = Spelling(options.decimal, options.dates, with_times=not given.time)
     entries = _completed(read.entries(path, spelling, remarks.add), given, options, remarks)
     recorded = request.import_options is not None
     done = imports.Import(transaction, file_hash, options).store(entries, may_replace=recorded)
@@ -116,65 +113,50 @@ def _import(
         request = replace(request, import_options=options, repeats_others=repeats)
         stored = replace(request.submission(), project=runs.get(transaction, done.run).project)
         runs.set_request(transaction, done.run, stored)
-    notes = [
-        *remarks.shown,
-        *([f"{remarks.hidden:,} more lines were skipped"] if remarks.hidden else []),
-    ]
-    return replace(done, remarks=[*notes, *_other_readings(transaction, request.file, options)])
+    hidden = remarks.hidden and f"{remarks.hidden:,} more lines were skipped"
+    notes = [*remarks.shown, hidden, _other_reading(transaction, request.file, options)]
+    return replace(done, remarks=[note for note in notes if note])
 
 
-def _other_readings(transaction: Transaction, name: str, options: ImportOptions) -> Iterator[str]:
+def _other_reading(transaction: Transaction, name: str, options: ImportOptions) -> str | None:
     """Warn if an earlier state of this file was read another way, since its results stay."""
+    if not (options.decimal or options.dates):
+        return None
     spelling = ImportOptions(decimal=options.decimal, dates=options.dates)
-    for run, stored in (
-        imports.requests(transaction).items() if options.decimal or options.dates else ()
-    ):
+    for run, stored in imports.requests(transaction).items():
         with suppress(BadInput):
-            old = (request := FileImport.read(stored)).import_options
-            if (
-                request.file == name
-                and old
-                and (old.decimal or old.dates)
-                and old.corrected_by(spelling) != old
-            ):
-                yield (
+            request = FileImport.read(stored)
+            old = request.import_options if request.file == name else None
+            if old and (old.decimal or old.dates) and old.corrected_by(spelling) != old:
+                return (
                     f"run {run} has a file of this name, read with other --decimal or --dates: if "
                     f"that was wrong, use `benchfleet runs delete {run}` and import again"
                 )
-                return
+    return None
 
 
 @cache
 def _this_machine() -> tuple[KnownCpu, dict[str, str]]:
-    cpu = (machine := describe(NodeSettings())).cpu
-    return KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features), without_worker_facts(
-        machine.environment
-    )
+    machine = describe(NodeSettings())
+    cpu, facts = machine.cpu, without_worker_facts(machine.environment)
+    return KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features), facts
 
 
 def _completed(
     entries: Iterable[Entry], given: Origin, options: ImportOptions, remarks: _Remarks
 ) -> Iterator[Entry]:
-    given, host = replace(given, branch=options.branch), host_name()
+    given = replace(given, branch=options.branch)
+    usual = {"project": DEFAULT_PROJECT, "node": host_name()}
     overrides = {own.name: value for own in fields(given) if (value := getattr(given, own.name))}
     for entry in entries:
         origin = entry.origin
-        changes: dict[str, Any] = {
-            "project": origin.project or DEFAULT_PROJECT,
-            "node": origin.node or host,
-        }
-        if (
-            origin.committed
-            and given.revision
-            and not str(origin.revision).startswith(given.revision)
-        ):
+        changes: dict[str, Any] = {name: getattr(origin, name) or usual[name] for name in usual}
+        if origin.committed and not str(origin.revision).startswith(given.revision or ""):
             changes |= {"committed": None, "dirty": False}  # Those were another revision's.
         if options.here:
             cpu, facts = _this_machine()
             changes |= {"cpu": cpu, "environment": {**(origin.environment or {}), **facts}}
         entry.origin = replace(origin, **changes | overrides)
         if entry.origin.branch == DETACHED:
-            remarks.add(
-                Remark("it is from a detached checkout: if that is on main, give --branch main")
-            )
+            remarks.add(_DETACHED)
         yield entry

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
@@ -28,14 +29,12 @@ class Projects(Service):
             chosen = KernelRun.of(asked, profile=Profile.FULL).cases(cores, numa_nodes=1, gpus=1)
             return CaseList([ListedCase(str(case), case.suite, case.params) for case in chosen])
         listed = _build_and_list(Checkout(asked.folder), asked)
-        found = [
-            case for case in listed if case.status.broken or is_wanted(asked.patterns, case.name)
-        ]
+        wanted = partial(is_wanted, asked.patterns)
+        found = [case for case in listed if case.status.broken or wanted(case.name)]
         if asked.patterns and not found:
             raise no_match(asked.patterns)
-        broken = "".join(
-            f"{case.name}: {case.reason}\n{case.output}" for case in found if case.status.broken
-        )
+        failed = (case for case in found if case.status.broken)
+        broken = "".join(f"{case.name}: {case.reason}\n{case.output}" for case in failed)
         return CaseList(
             [ListedCase(case.name, case.suite, {}) for case in found if case.status == "ok"],
             {case.name: case.reason for case in found if case.status == "skipped"},

@@ -35,9 +35,8 @@ def configured() -> str | None:
 def _line(alert: Alert) -> str:
     cause = alert.cause and f"Points to {alert.cause}"
     link = links.to("regressions", alert=alert.id)
-    return joined(
-        f"benchfleet alert {alert.id}: {alert.summary}, {alert.range}.", cause, link, by=" "
-    )
+    headline = f"benchfleet alert {alert.id}: {alert.summary}, {alert.range}."
+    return joined(headline, cause, link, by=" ")
 
 
 def announce(database: Database, service: Alerts) -> None:
@@ -47,21 +46,16 @@ def announce(database: Database, service: Alerts) -> None:
     with database.writing() as transaction:
         alerts.lock(transaction)
         active = alerts.list_alerts(transaction, active=True)
-        if not (
-            new := worst_first(
-                alert for alert in active if alert.needs_attention and not alert.notified
-            )
-        ):
+        new = worst_first(alert for alert in active if alert.needs_attention and not alert.notified)
+        if not new:
             return
         alerts.set_notified(transaction, [alert.id for alert in new], True)
     lines = [_line(service.with_cause(alert)) for alert in new[:_MOST_IN_FULL]]
     if rest := len(new) - len(lines):
         lines.append(f"and {rest} more (see: benchfleet alerts)")
+    text = html.escape("\n".join(map(printable, lines)), quote=False)
     try:
-        _post(
-            url,
-            {"text": html.escape("\n".join(map(printable, lines)), quote=False), "mrkdwn": False},
-        )
+        _post(url, {"text": text, "mrkdwn": False})
     except (OSError, http.client.HTTPException) as error:
         cause = getattr(error, "strerror", None) or type(error).__name__
         _log.warning("the webhook failed (%s); it will be tried after the next detection", cause)
@@ -75,8 +69,7 @@ def _post(url: str, message: object) -> None:
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
     with closing(kind(str(parts.hostname), parts.port, timeout=15)) as connection:
         target = parts._replace(scheme="", netloc="", fragment="").geturl() or "/"
-        connection.request(
-            "POST", target, json.dumps(message), {"Content-Type": "application/json"}
-        )
+        headers = {"Content-Type": "application/json"}
+        connection.request("POST", target, json.dumps(message), headers)
         if (status := connection.getresponse().status) >= 300:
             raise OSError(0, f"status {status}")

@@ -8,7 +8,8 @@ from support.projects import fixed
 @pytest.mark.full
 def test_a_range_fills_in_history_and_its_alert_is_bisected(repo):
     project = repo(fixed(a=1))
-    commits = [project.commit(fixed(a=(1 if at < 6 else 1.3) + at % 3 / 1000)) for at in range(10)]
+    values = [(1 if day < 6 else 1.3) + day % 3 / 1000 for day in range(10)]
+    commits = [project.commit(fixed(a=value)) for value in values]
     rows = project.json("run", "--revision", f"{project.first}..main")
     assert [row["revision"] for row in rows] == commits
     (alert,) = project.json("alerts")
@@ -28,6 +29,12 @@ def test_only_the_main_branchs_clean_commits_feed_history(repo):
     assert not feeds()
     assert feeds("--branch", "main", "--node", "pool")
     assert project.json("results", "--on", "node=pool")[0]["value"] == 2
+
+
+def test_a_metric_that_a_suite_cannot_measure_does_not_stop_its_others(repo):
+    rows = repo(fixed(a=1)).json("run", "--metric", "time", "--metric", "memory")
+    found = {row["metric"]: (row["status"], row["value"]) for row in rows}
+    assert found == {"time": ("ok", 1), "memory": ("skipped", None)}
 
 
 def test_built_in_suites_stay_within_reach(repo):
@@ -51,8 +58,8 @@ def history(repo, *steps):
     """None is a commit that does not build."""
     project = repo(fixed(a=1))
     made = [
-        project.commit(fixed(f'build = "{"true" if it else "false"} {at}"', a=it or 1))
-        for at, it in enumerate(steps)
+        project.commit(fixed(f'build = "{"true" if value else "false"} {day}"', a=value or 1))
+        for day, value in enumerate(steps)
     ]
     return project, made, ("bisect", "fixed/a", "--good", project.first, "--bad", "main")
 

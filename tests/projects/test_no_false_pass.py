@@ -159,3 +159,14 @@ def test_both_sides_get_the_content_of_files_in_git_lfs(repo, tmp_path, monkeypa
     advice = clone.run("gate", "--base", "main", status=4).stderr
     clone.git(*advice.partition("Run: git ")[2].split())
     assert clone.verdicts(status=1) == {"fixed/a": "regressed"}
+
+
+def test_a_stored_run_does_not_pass_on_a_metric_that_it_did_not_measure(repo):
+    project = repo(fixed(a=1))
+    project.run("gate", "--base", "main")
+    project.run("run")
+    for run in (1, 2):
+        both = ("--metric", "time", "--metric", "memory")
+        worst = project.json("gate", "--run", run, *both, status=4)["cases"][0]
+        assert (worst["metric"], worst["verdict"]) == ("memory", "unmeasured")
+    project.run("gate", "--run", 1, "--metric", "time")

@@ -9,6 +9,8 @@ from benchfleet.agent.projects.kinds.interpreted import Interpreted
 from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import SuiteCase
 
+_NOT_COLLECTED = "pytest does not collect it: check its name, its class's and its file's"
+
 
 class PytestTests(Interpreted[PytestSuite]):
     def program(self) -> list[str]:
@@ -43,12 +45,10 @@ class PytestTests(Interpreted[PytestSuite]):
         uncollected = {part["file"]: part for part in reply["uncollected"]}
         found, test_files = [], {file for file, _, _ in collected}
         for file in reply["files"]:
-            part = uncollected.get(file)
+            part, path = uncollected.get(file), self.tree.folder / file
             if part and part["status"] == Status.FAILED:
                 continue
-            if not (
-                (path := self.tree.folder / file).is_file() and b"benchmark" in path.read_bytes()
-            ):
+            if not (path.is_file() and b"benchmark" in path.read_bytes()):
                 continue
             for function in self.sources.module(file).definitions():
                 in_test_file = file in test_files and not function.used
@@ -57,10 +57,7 @@ class PytestTests(Interpreted[PytestSuite]):
                     continue
                 name = "::".join(filter(None, (file, function.owner, function.name)))
                 if (file, function.name, function.owner or "") not in collected:
-                    unnamed = (
-                        "pytest does not collect it: check its name, its class's and its file's"
-                    )
-                    found.append(self.skipped(name, part["reason"] if part else unnamed))
+                    found.append(self.skipped(name, part["reason"] if part else _NOT_COLLECTED))
                 elif function.count > 1:
                     found.append(self.defined_twice(f"{name} (replaced)", function.count))
         return found

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
-from benchfleet.agent.formats.entry import Entry, Origin, Remark
+from benchfleet.agent.formats.entry import Entry, Remark
 from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Measurement, Status
@@ -50,7 +50,7 @@ class Report(Runner[ReportSuite]):
         except BadInput as error:
             raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
         entries += [
-            Entry(remark.case, Origin(), status=Status.SKIPPED, reason=remark.text)
+            Entry(remark.case, status=Status.SKIPPED, reason=remark.text)
             for remark in remarks
             if remark.case
         ]

@@ -81,23 +81,17 @@ class Runner(ABC, Generic[S]):
 
     def skipped(self, part: str, reason: str) -> SuiteCase:
         """Return a part of the suite that looks like a benchmark, and is not timed."""
-        return SuiteCase(
-            self._full_name(part), self.suite.name, status=Status.SKIPPED, reason=reason
-        )
+        name = self._full_name(part)
+        return SuiteCase(name, self.suite.name, status=Status.SKIPPED, reason=reason)
 
     def named(self, found: Sequence[Found]) -> list[SuiteCase]:
         """Give cases their full names. A file is part of one only where two files share a name."""
         files = Counter(name for _, name in {(case.file, case.name) for case in found})
-        return [
-            SuiteCase(
-                self._full_name(f"{case.file}/{case.name}" if files[case.name] > 1 else case.name),
-                self.suite.name,
-                case.address,
-                self.metrics,
-                sources=case.sources,
-            )
-            for case in found
-        ]
+        cases, suite = [], self.suite.name
+        for file, name, address, sources in found:
+            full_name = self._full_name(f"{file}/{name}" if files[name] > 1 else name)
+            cases.append(SuiteCase(full_name, suite, address, self.metrics, sources=sources))
+        return cases
 
     def _full_name(self, part: str) -> str:
         return f"{self.suite.name}/{part}" if part else self.suite.name

@@ -1,7 +1,7 @@
 """A project in a git repository, and the requests that measure its revisions."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.folders import cache_folder, data_folder
 from benchfleet.agent.projects import archive, config
-from benchfleet.agent.projects.config import FILE, Config, PytestSuite, PythonSuite
+from benchfleet.agent.projects.config import FILE, PytestSuite, PythonSuite
 from benchfleet.kernels import catalog
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request
@@ -32,11 +32,11 @@ class Packed:
 
 
 def find_config(folder: Path) -> Path | None:
-    """In that folder, or above it within its repository."""
-    for one in (folder, *folder.parents):
-        if (one / FILE).is_file():
-            return one / FILE
-        if (one / ".git").exists():
+    """Return the benchfleet.toml in a folder, or above it within its repository."""
+    for place in (folder, *folder.parents):
+        if (place / FILE).is_file():
+            return place / FILE
+        if (place / ".git").exists():
             break
     return None
 
@@ -62,7 +62,7 @@ def read_config(path: Path, where: str = FILE) -> str:
 
 
 def means_project(folder: Path, patterns: Sequence[str]) -> bool:
-    """Whether `run` and `cases` there are about a project's suites, or the built-in ones."""
+    """Return whether `run` and `cases` there mean a project's suites, not the built-in ones."""
     if not (path := find_config(folder)):
         return False
     found = config.parse(read_config(path))
@@ -80,13 +80,13 @@ class Checkout:
             raise BadInput(f"{stray} must be at the repository's root, {self.repository.root}")
 
     def pack(self, commit: str | None, lender: str | None = None) -> Packed:
-        """A commit, or the working tree. What it lacks comes from `lender`, or the working tree."""
+        """Pack a commit, taking what it lacks from `lender`. None is the working tree."""
         repository = self.repository
         with tempfile.TemporaryDirectory() as scratch:
             files = self._files(commit, Path(scratch, "own"))
             where = f"{FILE} of {commit[:12]}" if commit and FILE in files else FILE
             borrowed = FILE not in files
-            if commit and _lacks(files, where):
+            if commit and (borrowed or any(_missing_paths(files, where))):
                 _borrow(files, self._files(lender, Path(scratch, "lent")), where)
             if FILE not in files:
                 raise BadInput(f"there is no {FILE} in {repository.root} (see: benchfleet init)")
@@ -104,21 +104,18 @@ class Checkout:
         if (root / FILE).is_file():  # Even where git ignores it.
             files[FILE] = root / FILE
         # Our own state, and a virtual environment that git does not ignore, are no sources.
-        ours = [it.resolve() for it in (data_folder(), cache_folder())]
-        ours += [it.parent for it in files.values() if it.name == "pyvenv.cfg"]
-        inside = tuple(f"{it.relative_to(root)}/" for it in ours if root in it.parents)
-        return {
-            name: path
-            for name, path in files.items()
-            if not name.startswith(inside) and "__pycache__/" not in name
-        }
+        ours = [place.resolve() for place in (data_folder(), cache_folder())]
+        ours += [file.parent for file in files.values() if file.name == "pyvenv.cfg"]
+        inside = tuple(f"{place.relative_to(root)}/" for place in ours if root in place.parents)
+        sources = (name for name in files if not name.startswith(inside))
+        return {name: files[name] for name in sources if "__pycache__/" not in name}
 
     def commits(self, revisions: str) -> list[str]:
-        """One, or those of A..B along first parents, oldest first."""
+        """Return one commit, or those of A..B along first parents, oldest first."""
         first, is_range, last = revisions.partition("..")
         if not is_range:
             return [self.repository.commit(revisions)]
-        ends = "..".join(self.repository.commit(it or "HEAD") for it in (first, last))
+        ends = "..".join(self.repository.commit(end or "HEAD") for end in (first, last))
         found = self.repository.git("rev-list", "--first-parent", "--reverse", ends, "--").split()
         if not 0 < len(found) <= MOST_REVISIONS:
             raise BadInput(f"{revisions} has {len(found)} commits: give 1 to {MOST_REVISIONS}")
@@ -139,10 +136,8 @@ class Checkout:
         mains, detached = (named,) if named else USUAL_MAIN_BRANCHES, False
         if not branch and source.revision:
             known = list(filter(repository.find, mains))
-            branch = next(
-                (main for main in known if repository.contains(main, source.revision)), None
-            )
-            branch = branch or (None if commit else repository.branch())
+            having = (main for main in known if repository.contains(main, source.revision or ""))
+            branch = next(having, None) or (None if commit else repository.branch())
             # A detached checkout, as CI makes of a pull request, may have no branch at all.
             detached = not branch and bool(known or not repository.branch())
         feeds = not (detached or source.dirty) and branch in (None, *mains)
@@ -160,38 +155,27 @@ class Checkout:
         with database.writing() as transaction:
             for side in sides:
                 snapshots.add(transaction, side.archive)
-        project, sources = (
-            config.parse(sides[-1].source.config).project,
-            tuple(side.source for side in sides),
-        )
-        where = {
-            "checkout": str(self.repository.root),
-            "web_address": self.repository.web_address(),
-        }
-        return kind.of(asked, project=project, sources=sources, **where, **more)
+        sources, repository = tuple(side.source for side in sides), self.repository
+        more |= {"checkout": str(repository.root), "web_address": repository.web_address()}
+        project = config.parse(sources[-1].config).project
+        return kind.of(asked, project=project, sources=sources, **more)
 
 
-def _python_paths(found: Config) -> list[str]:
-    return [it.path for it in found.suite if isinstance(it, PythonSuite | PytestSuite)]
+def _missing_paths(files: Mapping[str, Path], where: str) -> Iterator[str]:
+    """Yield the paths of Python suites at which there is no file."""
+    for suite in config.parse(read_config(files[FILE], where)).suite:
+        if isinstance(suite, PythonSuite | PytestSuite) and not _under(files, suite.path):
+            yield suite.path
 
 
 def _under(files: Mapping[str, Path], path: str) -> dict[str, Path]:
-    return {
-        it: file for it, file in files.items() if path in (".", it) or it.startswith(f"{path}/")
-    }
-
-
-def _lacks(files: Mapping[str, Path], where: str) -> bool:
-    if FILE not in files:
-        return True
-    paths = _python_paths(config.parse(read_config(files[FILE], where)))
-    return not all(_under(files, path) for path in paths)
+    names = (name for name in files if path in (".", name) or name.startswith(f"{path}/"))
+    return {name: files[name] for name in names}
 
 
 def _borrow(files: dict[str, Path], lent: Mapping[str, Path], where: str) -> None:
-    if FILE not in files and FILE in lent:
-        files[FILE] = lent[FILE]
+    if FILE in lent:
+        files.setdefault(FILE, lent[FILE])
     if FILE in files:
-        for path in _python_paths(config.parse(read_config(files[FILE], where))):
-            if not _under(files, path):
-                files |= _under(lent, path)
+        for path in _missing_paths(files, where):
+            files |= _under(lent, path)

@@ -15,14 +15,7 @@ _TIMEOUT = 1800  # Seconds; a first fetch can be slow.
 _ANCESTORS = 5000  # That are read to place a commit.
 # A git hook sets these, and they would point a submodule's commands at its parent.
 _OF_A_HOOK = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_PREFIX")
-_WITHOUT_LFS = (
-    "-c",
-    "filter.lfs.process=",
-    "-c",
-    "filter.lfs.smudge=",
-    "-c",
-    "filter.lfs.required=",
-)
+_WITHOUT_LFS = [f"filter.lfs.{key}=" for key in ("process", "smudge", "required")]
 
 
 class GitFailed(BadInput):
@@ -43,7 +36,7 @@ class Repository:
     def output(
         self, *arguments: str, variables: Mapping[str, str] | None = None, given: bytes = b""
     ) -> bytes:
-        inherited = {name: it for name, it in os.environ.items() if name not in _OF_A_HOOK}
+        inherited = {name: text for name, text in os.environ.items() if name not in _OF_A_HOOK}
         quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
         try:
             done = subprocess.run(
@@ -70,9 +63,9 @@ class Repository:
             return None
 
     def find(self, name: str) -> str | None:
-        """A commit's hash. A CI checkout often has a branch only as origin's."""
+        """Return a commit's hash. A CI checkout often has a branch only as origin's."""
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
-        found = (self.maybe(*verify, f"{it}^{{commit}}") for it in (name, f"origin/{name}"))
+        found = (self.maybe(*verify, f"{ref}^{{commit}}") for ref in (name, f"origin/{name}"))
         return next(filter(None, found), None)
 
     def commit(self, name: str) -> str:
@@ -96,8 +89,8 @@ class Repository:
         branch = re.split(r"[~^]", name.removeprefix("origin/"))[0]
         what = f" +refs/heads/{branch}:refs/remotes/origin/{branch}"
         if branch == "HEAD" or re.fullmatch(r"[0-9a-f]{7,64}", branch):
-            what = f" {branch}" * (len(branch) >= 40)
-        return f"git fetch{' --unshallow' * self.shallow} origin{what}"
+            what = f" {branch}" if len(branch) >= 40 else ""  # Only a whole hash can be fetched.
+        return f"git fetch{' --unshallow' if self.shallow else ''} origin{what}"
 
     def follow(self, url: str, branch: str) -> None:
         """Make this folder, which is ours, a detached checkout of a remote's branch."""
@@ -114,19 +107,19 @@ class Repository:
 
     def contains(self, branch: str, commit: str) -> bool:
         tips = filter(None, map(self.find, (branch, f"origin/{branch}")))
-        return any(self.maybe("merge-base", "--is-ancestor", commit, it) == "" for it in tips)
+        return any(self.maybe("merge-base", "--is-ancestor", commit, tip) == "" for tip in tips)
 
     def dirty(self) -> bool:
-        """As for `git describe --dirty`, files that git does not track do not count."""
+        """Return whether a tracked file has changed, as `git describe --dirty` does."""
         return bool(self.git("status", "--porcelain", "--untracked-files=no"))
 
     def position(self, commit: str) -> int:
-        """Its commit time, raised where that is needed to put it after its first parent."""
+        """Return a commit's time, raised where needed to put it after its first parent."""
         times = self.git("log", "--first-parent", f"-{_ANCESTORS}", "--format=%ct", commit, "--")
         return max(int(time) + back for back, time in enumerate(times.split()))
 
     def web_address(self) -> str | None:
-        """Where origin's pages probably are. A user name or password is left out."""
+        """Return where origin's pages probably are. A user name or password is left out."""
         remote = self.maybe("remote", "get-url", "origin") or ""
         forms = r"https?://(?:[^/]*@)?([^/@]+)/(.+)|(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/])(.+)"
         if not (match := re.fullmatch(forms, remote)):
@@ -136,7 +129,7 @@ class Repository:
         return f"{scheme}://{match[1] or match[3]}/{path}"
 
     def working_files(self) -> dict[str, Path]:
-        """Those that git tracks or would track, submodules included."""
+        """Return the files that git tracks or would track, submodules included."""
         listed = self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         tracked = set(self.git("ls-files", "-z", "--cached").split("\0"))
         files = {}
@@ -146,7 +139,7 @@ class Repository:
                 files[name] = path
             elif name in tracked and (path / ".git").exists():
                 inner = Repository(path).working_files()
-                files |= {f"{name}/{part}": it for part, it in inner.items()}
+                files |= {f"{name}/{part}": file for part, file in inner.items()}
         return files
 
     def export(self, commit: str, folder: Path) -> dict[str, Path]:
@@ -154,9 +147,9 @@ class Repository:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            whole = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]
+            settings = ["core.sparseCheckout=false", "core.splitIndex=false", *_WITHOUT_LFS]
+            whole = [word for setting in settings for word in ("-c", setting)]
             self.output(*whole, "read-tree", commit, variables=index)
-            whole += _WITHOUT_LFS
             self.output(*whole, "checkout-index", "--all", f"--prefix={folder}/", variables=index)
         files = {}
         for entry in filter(None, self.git("ls-tree", "-rz", commit).split("\0")):
@@ -166,25 +159,19 @@ class Repository:
                 files[name] = folder / name
             elif module := self._submodule(name, inner):
                 exported = module.export(inner, folder / name)
-                files |= {f"{name}/{part}": it for part, it in exported.items()}
+                files |= {f"{name}/{part}": file for part, file in exported.items()}
         return files
 
     def _submodule(self, name: str, commit: str) -> "Repository | None":
-        """None for one that the user has not checked out, which then no side has."""
-        places = (
-            self.root / name / ".git",
-            self.root / self.git("rev-parse", "--git-path", f"modules/{name}"),
-        )
-        if not any(place.exists() for place in places):
-            return None
-        if not places[0].exists():  # It has been removed since; git keeps its objects.
-            return _Bare(places[1]) if _Bare(places[1]).find(commit) else None
+        """Return a submodule; None if the user has not checked it out, so that no side has it."""
+        if not (self.root / name / ".git").exists():
+            # If it has been removed since, git keeps its objects.
+            kept = _Bare(self.root / self.git("rev-parse", "--git-path", f"modules/{name}"))
+            return kept if kept.root.exists() and kept.find(commit) else None
         module = Repository(self.root / name)
         if not module.find(commit):
-            raise NothingToCompare(
-                f"the submodule {name} lacks {commit[:12]}. Run: git -C {name} fetch origin "
-                f"{commit}"
-            )
+            fetch = f"git -C {name} fetch origin {commit}"
+            raise NothingToCompare(f"the submodule {name} lacks {commit[:12]}. Run: {fetch}")
         return module
 
 

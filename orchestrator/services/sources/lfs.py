@@ -63,7 +63,6 @@ def _download(repository: Repository, pointer: Path, working: Path) -> None:
     """Fetch an object into the clone's store, if a checkout by the user would do that too."""
     if smudge := repository.maybe("config", "filter.lfs.smudge"):
         skip = ["--skip"] if "--skip" in smudge else []
+        command = ["lfs", "smudge", *skip, "--", working.name]
         with suppress(BadInput):
-            repository.output(
-                "lfs", "smudge", *skip, "--", working.name, given=pointer.read_bytes()
-            )
+            repository.output(*command, given=pointer.read_bytes())

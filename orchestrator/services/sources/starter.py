@@ -11,7 +11,7 @@ from benchfleet.orchestrator.services.sources.git import Repository
 
 ALIGNED = "-falign-functions=64 -falign-loops=64"
 
-_READ_BYTES = 1 << 18
+_READ_BYTES = 1 << 18  # Of each file: enough to tell what it is.
 _LAYOUT = "# Without these flags, an unrelated edit can move code and change a case's time by 10%."
 _PYTHON_HINT = """\
 # No benchmarks were found. In benchmarks/bench_*.py, write functions like this one:
@@ -30,16 +30,14 @@ Keys = dict[str, str]
 
 
 def starter(repository: Repository) -> tuple[str, list[str]]:
-    """Its text, and the kinds of suite that were found."""
+    """Return the file's text, and the kinds of suite that were found."""
     files = {name: path for name, path in repository.working_files().items() if path.is_file()}
     suites = [*_python(files), *_pytest(files), *_google_benchmark(files), *_criterion(files)]
     name = repository.root.name[:100] or "project"
-    branch = next((it for it in USUAL_MAIN_BRANCHES if repository.find(it)), repository.branch())
+    branch = next(filter(repository.find, USUAL_MAIN_BRANCHES), repository.branch())
     top = {"project": f"{name}-project" if name == BUILT_IN else name, "branch": branch or "main"}
     lines = _assignments(top)
-    native = (
-        any(it in files for it in ("CMakeLists.txt", "meson.build")) and "setup.py" not in files
-    )
+    native = ("CMakeLists.txt" in files or "meson.build" in files) and "setup.py" not in files
     hint, example = _NATIVE_EXAMPLE if native else _PYTHON_EXAMPLE
     kinds = [suite["kind"] for suite in suites or [example]]
     if build := _build(files, native="google-benchmark" in kinds):
@@ -47,7 +45,7 @@ def starter(repository: Repository) -> tuple[str, list[str]]:
         if "cargo" not in build:
             lines += [_LAYOUT, f'env = {{ CFLAGS = "-O2 {ALIGNED}", CXXFLAGS = "-O2 {ALIGNED}" }}']
     for suite in suites or [example]:
-        lines += ["", *[hint] * (not suites), "[[suite]]", *_assignments(suite)]
+        lines += ["", *([] if suites else [hint]), "[[suite]]", *_assignments(suite)]
     lines += ["", "[gate]", 'threshold = "2%"']
     return "\n".join(lines) + "\n", [suite["kind"] for suite in suites]
 
@@ -62,12 +60,12 @@ def _text(path: Path) -> str:
 
 
 def _having(files: Files, name: str, content: str) -> list[str]:
-    named = (it for it in files if re.fullmatch(name, PurePosixPath(it).name))
-    return sorted(it for it in named if re.search(content, _text(files[it]), re.MULTILINE))
+    named = (file for file in files if re.fullmatch(name, PurePosixPath(file).name))
+    return sorted(file for file in named if re.search(content, _text(files[file]), re.MULTILINE))
 
 
 def _folder(names: list[str]) -> str:
-    return commonpath([PurePosixPath(it).parent for it in names]) or "."
+    return commonpath([PurePosixPath(name).parent for name in names]) or "."
 
 
 def _python(files: Files) -> list[Keys]:
@@ -83,24 +81,20 @@ def _pytest(files: Files) -> list[Keys]:
 
 def _google_benchmark(files: Files) -> list[Keys]:
     sources = _having(files, r".*\.(cc|cpp|cxx)", r"^\s*BENCHMARK(_\w+)?\(|\bbenchmark::State\b")
-    sources = [it for it in sources if not re.search(r"third.?party|vendor|extern", it)]
+    sources = [name for name in sources if not re.search(r"third.?party|vendor|extern", name)]
     if not sources:
         return []
-    cmake = "\n".join(_text(files[it]) for it in _having(files, r"CMakeLists\.txt", "benchmark"))
+    lists = _having(files, r"CMakeLists\.txt", "benchmark")
+    cmake = "\n".join(_text(files[name]) for name in lists)
     linked = r"target_link_libraries\s*\(\s*([\w.-]+)\s[^)]*\bbenchmark"
     targets = sorted(set(re.findall(linked, cmake, re.IGNORECASE)))
-    programs = targets or [PurePosixPath(it).stem for it in sources]
+    programs = targets or [PurePosixPath(name).stem for name in sources]
     folder = "build/**/" if "CMakeLists.txt" in files or "meson.build" in files else "**/"
     if len(programs) > 4:
         programs = ["*bench*"]
-    return [
-        {
-            "name": it if programs[1:] else "native",
-            "kind": "google-benchmark",
-            "command": folder + it,
-        }
-        for it in programs
-    ]
+    commands = {name if programs[1:] else "native": folder + name for name in programs}
+    kind = "google-benchmark"
+    return [{"name": name, "kind": kind, "command": text} for name, text in commands.items()]
 
 
 def _criterion(files: Files) -> list[Keys]:
