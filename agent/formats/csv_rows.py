@@ -66,9 +66,8 @@ def _column_names(cells: Sequence[str]) -> list[str] | None:
     names = [_column_name(cell) for cell in cells]
     if not set(REQUIRED) <= set(names):
         return None
-    renamed = [
-        name if _SYNONYMS.get(name) in names else _SYNONYMS.get(name, name) for name in names
-    ]
+    synonyms = {name: usual for name, usual in _SYNONYMS.items() if usual not in names}
+    renamed = [synonyms.get(name, name) for name in names]
     for name in (*REQUIRED, *OPTIONAL):
         if renamed.count(name) > 1:
             raise BadInput(f'its header has the column "{name}" twice')
@@ -95,10 +94,8 @@ def rows(path: Path, header: Header) -> Iterator[tuple[int, Header, dict[str, st
                     header = new
                     continue
                 if any(map(str.strip, cells[header.width :])):
-                    raise BadInput(
-                        f"line {line} has more cells than the header: quote those with a "
-                        f"{header.separator!r}"
-                    )
+                    advice = f"quote those with a {header.separator!r}"
+                    raise BadInput(f"line {line} has more cells than the header: {advice}")
                 # Spaces that belong to a name are behind an apostrophe.
                 own = header.written_by_benchfleet
                 texts = (cell if own and cell[:1] == "'" else cell.strip() for cell in cells)

@@ -83,7 +83,7 @@ class Entry:
 
     @property
     def work(self) -> dict[str, float]:
-        """For each rate's unit, the amount that one call gets through."""
+        """Return the amount that one call gets through, for each rate's unit."""
         return {unit: rate * (self.value or 0) for unit, rate in self.rates.items()}
 
 

@@ -71,9 +71,8 @@ class _File(BaseModel):
 
 
 def recognises(document: Any) -> bool:
-    return (
-        isinstance(document, dict) and "benchmarks" in document and "machine_info" not in document
-    )
+    keys = document if isinstance(document, dict) else {}
+    return "benchmarks" in keys and "machine_info" not in keys
 
 
 def read(document: Any, spelling: Spelling) -> list[Entry]:
@@ -129,10 +128,8 @@ def _entry(
                 values[name].append(value)
     counters = {name: float(median(each)) for name, each in values.items()}
     rates = {unit: counters.pop(name) for name, unit in _RATES.items() if name in counters}
-    samples = times if by_aggregate[None] else ()
-    return Entry(
-        case, origin, median(times), samples=samples, rates=rates, counters=counters or None
-    )
+    value, samples = median(times), times if by_aggregate[None] else ()
+    return Entry(case, origin, value, samples=samples, rates=rates, counters=counters or None)
 
 
 def _origin(context: _Context, spelling: Spelling) -> Origin:

@@ -46,5 +46,5 @@ def _with_parameters(command: _Command) -> str:
 def _entry(name: str, command: _Command) -> Entry:
     if failures := [code for code in command.exit_codes if code != 0]:
         ending = "was killed" if failures[0] is None else f"exited with status {failures[0]}"
-        return Entry(name, Origin(), status=Status.FAILED, reason=f"the command {ending}")
+        return Entry(name, status=Status.FAILED, reason=f"the command {ending}")
     return Entry(name, Origin(), command.median, samples=command.times)

@@ -54,9 +54,8 @@ def read(document: Any, spelling: Spelling) -> list[Entry]:
 def entry_of(row: Row) -> Entry:
     if row.status == Status.OK and row.value is None:
         raise BadInput(f'case "{row.case}" is ok, but has no value')
-    cpu = row.cpu and KnownCpu(
-        row.cpu, row.arch or "unknown", row.cpu_name or row.cpu, tuple(row.features)
-    )
+    arch, features = row.arch or "unknown", tuple(row.features)
+    cpu = KnownCpu(row.cpu, arch, row.cpu_name or row.cpu, features) if row.cpu else None
     origin = Origin(
         row.project,
         row.node,
@@ -64,7 +63,7 @@ def entry_of(row: Row) -> Entry:
         row.revision,
         committed=datetime.fromtimestamp(row.position, UTC) if row.position else None,
         dirty=not row.in_history,
-        cpu=cpu or None,
+        cpu=cpu,
         device=KnownDevice(row.device, row.device_key) if row.device else None,
     )
     metric, scale = metric_for(row.unit, row.better or "", row.metric)

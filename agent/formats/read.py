@@ -145,9 +145,8 @@ def explained(path: Path) -> Iterator[None]:
     except json.JSONDecodeError as error:
         raise BadInput(f"{path}: line {error.lineno}, column {error.colno}: {error.msg}") from None
     except UnicodeError:
-        raise BadInput(
-            f'{path}: it is not UTF-8 text: save it as that (in Excel, "CSV UTF-8")'
-        ) from None
+        advice = 'save it as that (in Excel, "CSV UTF-8")'
+        raise BadInput(f"{path}: it is not UTF-8 text: {advice}") from None
     except RecursionError:
         raise BadInput(f"{path}: it is nested too deeply") from None
     except OSError as error:

@@ -60,9 +60,8 @@ class Numbers:
         text = _GROUP_SPACES.sub("", cell).replace("−", "-")
         # Where commas part the columns, a point is a decimal point.
         if not self.form and _AMBIGUOUS.fullmatch(text) and ("," in text or self._separator == ";"):
-            raise BadInput(
-                f'"{cell}" may be a fraction or thousands: give --decimal . or --decimal ,'
-            )
+            advice = "give --decimal . or --decimal ,"
+            raise BadInput(f'"{cell}" may be a fraction or thousands: {advice}')
         mark = self.form or "."
         try:
             plain = text.replace("," if mark == "." else ".", "").replace(",", ".")
@@ -114,21 +113,18 @@ class Dates:
         try:
             return in_utc(_parse(text, order))
         except (ValueError, OverflowError):
-            raise BadInput(
-                f'the time "{text}" is not a date like 2026-03-01 or 2026-03-01T09:30Z'
-            ) from None
+            examples = "2026-03-01 or 2026-03-01T09:30Z"
+            raise BadInput(f'the time "{text}" is not a date like {examples}') from None
 
     def _order_of(self, text: str) -> str:
         if not (numbers := _NUMERIC_DATE.match(text)):
             return "mdy"  # It is dateutil's own, and reads 2026/03/01 as the first of March.
         if self._year_first_fits and self._year_first_likely:
-            raise BadInput(
-                f'in "{text}" the year may be first or last: give --dates ymd, dmy or mdy'
-            )
+            advice = "give --dates ymd, dmy or mdy"
+            raise BadInput(f'in "{text}" the year may be first or last: {advice}')
         if self.form is None and numbers[2] != "." and int(numbers[1]) != int(numbers[3]):
-            raise BadInput(
-                f'in "{text}" the day may be first or second: give --dates dmy or --dates mdy'
-            )
+            advice = "give --dates dmy or --dates mdy"
+            raise BadInput(f'in "{text}" the day may be first or second: {advice}')
         order = self.form or "dmy"
         if int(numbers[1 if order == "mdy" else 3]) > 12:
             raise BadInput(f'"{text}" has its day and month the other way round from the rest')
@@ -165,10 +161,8 @@ def _parse(text: str, order: str) -> datetime:
         text = re.sub(r"(?<=[-+][0-9]{4}) [A-Z]{3,5}$", "", text)  # Go adds the zone's name.
         how = {"dayfirst": order == "dmy", "yearfirst": order == "ymd", "tzinfos": _zone}
         # What the text leaves out comes from the default; two defaults show whether it did.
-        first, second = (
-            parser.parse(text, default=datetime(year, year % 12, year % 12), **how)
-            for year in (1993, 1994)
-        )
+        defaults = (datetime(year, year % 12, year % 12) for year in (1993, 1994))
+        first, second = (parser.parse(text, default=default, **how) for default in defaults)
         if first != second:
             raise ValueError("not a whole date") from None
         whole: datetime = first
@@ -179,7 +173,6 @@ def _zone(name: str | None, offset: int | None) -> timezone | None:
     if offset is not None:
         return timezone(timedelta(seconds=offset))
     if name and name not in _ZONES:
-        raise BadInput(
-            f'the time zone "{name}" is unknown or ambiguous: write an offset, as +01:00'
-        )
+        advice = "write an offset, as +01:00"
+        raise BadInput(f'the time zone "{name}" is unknown or ambiguous: {advice}')
     return timezone(timedelta(hours=_ZONES[name])) if name else None

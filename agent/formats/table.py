@@ -125,9 +125,8 @@ def _with_own_columns(entry: Entry, row: Cells, header: Header, numbers: Numbers
         if group in ("rates", "counters") and dot:
             fields.setdefault(group, {})[key] = numbers.read(text)
         elif group == "params" and dot:
-            fields.setdefault(group, {})[key] = (
-                int(text) if re.fullmatch("[0-9]{1,18}", text) else text
-            )
+            is_number = re.fullmatch("[0-9]{1,18}", text)
+            fields.setdefault(group, {})[key] = int(text) if is_number else text
         elif not dot:
             fields[name] = text
     fields |= {

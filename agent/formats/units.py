@@ -7,20 +7,16 @@ from unicodedata import normalize
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.metrics import Metric, metric_named
 
+_SHORT_PREFIXES = {"p": -12, "n": -9, "u": -6, "μ": -6, "m": -3, "": 0}
+_LONG_PREFIXES = {"pico": -12, "nano": -9, "micro": -6, "milli": -3, "": 0}
+_SPELLINGS = ((_SHORT_PREFIXES, ("s", "sec", "secs")), (_LONG_PREFIXES, ("second", "seconds")))
 _SECONDS = {
-    **{
-        f"{short}{tail}": 10.0**power
-        for short, power in (("p", -12), ("n", -9), ("u", -6), ("μ", -6), ("m", -3), ("", 0))
-        for tail in ("s", "sec", "secs")
-    },
-    **{
-        f"{long}second{tail}": 10.0**power
-        for long, power in (("pico", -12), ("nano", -9), ("micro", -6), ("milli", -3), ("", 0))
-        for tail in ("", "s")
-    },
-    **dict.fromkeys(("min", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hour", "hours"), 3600.0),
+    prefix + name: 10.0**power
+    for prefixes, names in _SPELLINGS
+    for prefix, power in prefixes.items()
+    for name in names
 }
+_SECONDS |= {"min": 60, "minute": 60, "minutes": 60, "h": 3600, "hour": 3600, "hours": 3600}
 _PER_CALL = re.compile(r"\s*(/|per )\s*(op|iter|iteration|call)$")
 _PER_TIME = re.compile(r"(.*?)\s*(?:/|\bper )\s*(\w+)")
 _RATES = {"hz", "khz", "mhz", "ghz", "fps", "qps", "rps", "tps", "iops", "ops", "mips"}

@@ -43,9 +43,8 @@ class Module:
                 given = (*function.args.args, *function.args.kwonlyargs)
                 names = tuple(argument.arg for argument in given)
                 used = function.name in referred or "fixture" in _decorators(function)
-                found[owner, function.name] = Definition(
-                    function.name, owner, names, used, counts[function.name]
-                )
+                count = counts[function.name]
+                found[owner, function.name] = Definition(function.name, owner, names, used, count)
         return list(found.values())
 
     @property

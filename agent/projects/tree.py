@@ -69,9 +69,8 @@ class Tree:
         return {**inherited, **ours, **self.recipe.env, **more}
 
     def shell(self, more: Mapping[str, str]) -> Worker:
-        return Worker(
-            sys.executable, ["commands"], self.environment(more), self.node.cpus, self.folder
-        )
+        variables = self.environment(more)
+        return Worker(sys.executable, ["commands"], variables, self.node.cpus, self.folder)
 
     def build(self) -> str:
         """Build it unless that is done, and return a line for the log. It needs the host lock."""
@@ -92,9 +91,8 @@ class Tree:
                 except Refused as error:
                     worker.close()
                     cause = str(error).replace("no answer in", "it passed build_timeout,")
-                    raise BuildFailed(
-                        f"the build of {recipe.title} failed: {cause}\n{worker.log}".rstrip()
-                    ) from None
+                    details = f"{cause}\n{worker.log}".rstrip()
+                    raise BuildFailed(f"the build of {recipe.title} failed: {details}") from None
         done.touch()
         return f"built {recipe.title} in {time.monotonic() - started:.1f} s\n"
 

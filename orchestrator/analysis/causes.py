@@ -29,9 +29,7 @@ class NodeEvidence:
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, list[str | None]]:
     names = sorted(old.keys() | new.keys())
-    return {
-        name: [old.get(name), new.get(name)] for name in names if old.get(name) != new.get(name)
-    }
+    return {key: [old.get(key), new.get(key)] for key in names if old.get(key) != new.get(key)}
 
 
 def describe(changed: Differences) -> str:

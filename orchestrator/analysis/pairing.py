@@ -44,10 +44,8 @@ def open_trials(
 
 def _former_names(base: Side, head: Side) -> dict[str, str]:
     """Return base's name for each case whose name changed only because another file shares it."""
-    gone, new = (
-        {(case.suite, case.address): name for name, case in own.items() if name not in other}
-        for own, other in ((base, head), (head, base))
-    )
+    gone = {(case.suite, case.address): name for name, case in base.items() if name not in head}
+    new = {(case.suite, case.address): name for name, case in head.items() if name not in base}
     renamed = {new[key]: gone[key] for key in new.keys() & gone.keys() if key[1]}
     numbered = {name for name in (*renamed, *renamed.values()) if name != without_number(name)}
     return {name: old for name, old in renamed.items() if not {name, old} & numbered}

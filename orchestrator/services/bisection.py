@@ -1,7 +1,7 @@
 """Finds the commit behind a change, with the gate's paired test."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from benchfleet.orchestrator.services.sources.git import Repository
 
 # Of a base, a head and a threshold. Text in place of a verdict says why there is none.
 Test = Callable[[str, str, float], CaseVerdict | str]
+Skipped = dict[str, str]  # Why each commit was stepped over.
 
 _DECIDED = (Verdict.REGRESSED, Verdict.UNCHANGED, Verdict.IMPROVED)
 
@@ -105,7 +106,7 @@ def _search(
     tell(f"The ends differ by {whole.change:+.1%}.")
     # A commit has the change if it has more than half of it.
     half = math.expm1(abs(math.log1p(whole.change or 0)) / 2)
-    goods, skipped, in_a_row = [good], dict[str, str](), 0
+    goods, skipped, in_a_row = [good], Skipped(), 0
     while untried := _untried(repository, bad, goods, skipped):
         # Commits that do not build come in stretches, so each one sends the search further off.
         commit = untried[min(2**in_a_row - 1, len(untried) - 1)]
@@ -147,9 +148,7 @@ def _require_change(found: CaseVerdict | str) -> CaseVerdict:
     return found
 
 
-def _untried(
-    repository: Repository, bad: str, goods: list[str], skipped: Iterable[str]
-) -> list[str]:
+def _untried(repository: Repository, bad: str, goods: list[str], skipped: Skipped) -> list[str]:
     """Return the commits still in question, first those that part them most evenly."""
     lines = repository.git("rev-list", "--bisect-all", bad, "--not", *goods).splitlines()
     commits = (line.split()[0] for line in lines)

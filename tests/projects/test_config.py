@@ -74,7 +74,8 @@ def test_init_fits_what_it_finds_and_overwrites_nothing(repo, example, build, su
     project = repo({config.FILE: None} if example else {}, example=example)
     project.run("init")
     found = read(project.folder / config.FILE)
-    assert [(it.kind, getattr(it, "path", None) or it.command) for it in found.suite] == suites
+    places = [(suite.kind, getattr(suite, "path", None) or suite.command) for suite in found.suite]
+    assert places == suites
     assert build in found.build.get("", "") and ("-falign" in str(found.env)) == bool(example)
     assert "exists" in project.run("init", status=2).stderr
 
@@ -117,7 +118,7 @@ def test_a_snapshot_cannot_write_outside_its_folder(tmp_path_factory, members):
         archive.unpack(packed.getvalue(), inside)
     except BenchfleetError as error:
         assert "cannot unpack" in str(error)
-    made = {it for it in top.rglob("*") if inside not in it.parents}
+    made = {path for path in top.rglob("*") if inside not in path.parents}
     assert made == {outside, inside, *inside.parents[:3]}
 
 

@@ -29,10 +29,8 @@ class PytestTests(Interpreted[PytestSuite]):
             for part in reply["uncollected"]
             if part["status"] == Status.FAILED
         ]
-        only_marked = [
-            self.skipped(name, "it has the benchmark mark, but does not take the fixture")
-            for name in reply["only_marked"]
-        ]
+        reason = "it has the benchmark mark, but does not take the fixture"
+        only_marked = [self.skipped(name, reason) for name in reply["only_marked"]]
         passed_over = self._passed_over(reply)
         if not (found or broken):
             hints = "".join(f"; {case.name}: {case.reason}" for case in passed_over[:1])

@@ -49,11 +49,9 @@ class Report(Runner[ReportSuite]):
                 entries = list(read.entries(output, Spelling(with_times=False), remarks.append))
         except BadInput as error:
             raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
-        entries += [
-            Entry(remark.case, status=Status.SKIPPED, reason=remark.text)
-            for remark in remarks
-            if remark.case
-        ]
+        for reason, case in remarks:
+            if case:
+                entries.append(Entry(case, status=Status.SKIPPED, reason=reason))
         return dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
 
     def cases(self) -> list[SuiteCase]:

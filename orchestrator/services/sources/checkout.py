@@ -48,11 +48,9 @@ def read_config(path: Path, where: str = FILE) -> str:
     except OSError as error:
         raise BadInput(f"cannot read {where}: {error.strerror}") from None
     found = config.parse(text, where)
-    selectors = [
-        *((f'build."{on}"', on) for on in found.build),
-        *((f"suite[{number}].on", suite.on) for number, suite in enumerate(found.suite, 1)),
-        *(("gate.on", on) for on in found.gate.on),
-    ]
+    selectors = [(f'build."{on}"', on) for on in found.build]
+    selectors += [(f"suite[{number}].on", suite.on) for number, suite in enumerate(found.suite, 1)]
+    selectors += [("gate.on", on) for on in found.gate.on]
     for key, on in selectors:
         try:
             selector.parse(on)
