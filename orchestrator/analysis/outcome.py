@@ -82,7 +82,8 @@ def unfinished(run: Run) -> BenchfleetError | None:
 
 def _rank(case: CaseVerdict) -> tuple[int, bool, bool, float]:
     routine = case.verdict == Verdict.UNCHANGED and not case.reason  # Reports fold these away.
-    return list(Verdict).index(case.verdict), case.allowed, routine, -abs(case.change or 0)
+    size = round(abs(case.change or 0), 9)  # So that equal changes stay in order of name.
+    return list(Verdict).index(case.verdict), case.allowed, routine, -size
 
 
 def suite_means(cases: Sequence[CaseVerdict]) -> list[SuiteMean]:

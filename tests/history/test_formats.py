@@ -151,7 +151,7 @@ def test_criterions_folder_gives_the_new_run_only(tmp_path):
 )
 def test_a_csv_as_people_save_it_reads_as_the_clean_one(parsed, text):
     clean = parsed(CLEAN)
-    assert [(it.value, it.unit, it.better) for it in clean] == [
+    assert [(it.value, it.metric.unit, it.metric.better) for it in clean] == [
         (pytest.approx(1.2345), "s", "lower"),
         (2.5, "MB/s", "higher"),
     ]
@@ -204,7 +204,7 @@ def test_options_settle_what_a_file_does_not_show(parsed):
     (entry,) = parsed(
         "case;value;unit;time;better\na;1.234;J;01/02/2026;higher\n", decimal=",", dates="dmy"
     )
-    assert (entry.value, entry.origin.time.month, entry.better) == (1234, 2, "higher")
+    assert (entry.value, entry.origin.time.month, entry.metric.better) == (1234, 2, "higher")
 
 
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):
@@ -316,7 +316,7 @@ def test_dates_with_the_year_first_in_two_columns_or_from_windows(parsed):
 
 def test_each_header_of_a_joined_file_counts_for_the_rows_below_it(parsed):
     found = parsed("case;value;unit\na;1,5;s\n\ufeffValue;Unit;Case;Better\n2.5;J;b;higher\n")
-    assert [(one.case, one.value, one.better) for one in found] == [
+    assert [(one.case, one.value, one.metric.better) for one in found] == [
         ("a", 1.5, "lower"),
         ("b", 2.5, "higher"),
     ]
@@ -339,7 +339,7 @@ def test_gaps_and_totals_are_skipped_and_named(tmp_path):
 
 def test_benchfleets_json_takes_the_unit_as_it_is_stated(parsed):
     time, rate = parsed([{"case": "a", "value": 2, "unit": unit} for unit in ("ms", "MB/s")])
-    assert (time.value, time.unit, rate.better) == (0.002, "s", "higher")
+    assert (time.value, time.metric.unit, rate.metric.better) == (0.002, "s", "higher")
 
 
 @pytest.mark.parametrize(
