@@ -15,17 +15,23 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from benchfleet.agent.folders import cache_folder
-from benchfleet.agent.measure.messages import RoundRequest
+from benchfleet.agent.measure.messages import KernelRound
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.api import Client
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.fleet.planning import PASSES
-from benchfleet.orchestrator.records import Request
+from benchfleet.orchestrator.jobs import KernelRun
+from benchfleet.orchestrator.jobs.measuring import PASSES
 from benchfleet.orchestrator.store.database import Database
 from support.lab import Lab
 from support.postgres import Postgres
-from support.simulation import SimulatedCluster, SimulatedNode, finish, steps, submit
+from support.simulation import (
+    SimulatedCluster,
+    SimulatedNode,
+    coordinator_of,
+    finish,
+    steps,
+    submit,
+)
 
 KERNELS = ("matmul/peak/f32", "unary/sigmoid/f32/3840")
 TRIALS = 5
@@ -38,7 +44,7 @@ ROUNDS = (
 def idle(lab):
     host = lab.join("a")
     lab.wait_online("a")
-    bare_round = lambda: run_round(NodeSettings(), RoundRequest(KERNELS)).outcomes  # noqa: E731
+    bare_round = lambda: run_round(NodeSettings(), KernelRound(KERNELS)).content  # noqa: E731
     bare_round()
     delays, first_rounds, gaps, ratios = [], [], [], {name: [] for name in KERNELS}
     with Client(lab.url) as client:
@@ -49,11 +55,10 @@ def idle(lab):
             delays.append(rounds[0][0])
             first_rounds.append(sum(rounds[0]))
             gaps += [later[0] - sum(earlier) for earlier, later in pairwise(rounds)]
-            bare = [one for _ in range(PASSES) for one in bare_round()]
+            bare = [measured for _ in range(PASSES) for measured in bare_round()]
             for name, value in client.results(run=run)[["case", "value"]].values:
-                ratios[name].append(
-                    median(min(it.samples) for it in bare if it.case == name) / value
-                )
+                values = [measured.readings[0].value for measured in bare if measured.case == name]
+                ratios[name].append(median(values) / value)
     print(f"from submitting to the first round's start: {median(delays):.2f} s")
     print(f"from submitting to its end, with two cases measured: {median(first_rounds):.2f} s")
     print(f"gap between rounds: median {median(gaps):.3f} s, most {max(gaps):.3f} s")
@@ -62,8 +67,8 @@ def idle(lab):
             f"{name}, speed under the agent over bare: {median(each):.3f} ({min(each):.3f} "
             f"to {max(each):.3f})"
         )
-    usage = [one.memory_full_info() for one in host.processes()]
-    pss, rss = (sum(getattr(it, kind) for it in usage) / 1e6 for kind in ("pss", "rss"))
+    usage = [process.memory_full_info() for process in host.processes()]
+    pss, rss = (sum(getattr(info, kind) for info in usage) / 1e6 for kind in ("pss", "rss"))
     print(f"idle agent, {len(usage)} processes: {pss:.0f} MB proportional, {rss:.0f} MB resident")
 
 
@@ -89,11 +94,13 @@ def simulated():
     try:
         for count in (10, 100, 1000):
             with Database(server.new_database()) as database:
-                cluster = SimulatedCluster(**{f"n{at}": SimulatedNode() for at in range(count)})
-                coordinator = Coordinator(database, cluster)
+                cluster = SimulatedCluster(
+                    **{f"n{index}": SimulatedNode() for index in range(count)}
+                )
+                coordinator = coordinator_of(database, cluster)
                 steps(coordinator, 2)
                 start = time.monotonic()
-                run = finish(database, coordinator, submit(database, Request(KERNELS)))
+                run = finish(database, coordinator, submit(database, KernelRun(patterns=KERNELS)))
                 each = (time.monotonic() - start) / count / PASSES
             print(
                 f"{count} simulated nodes: {run.state}, {each * 1e3:.1f} ms to dispatch and "
@@ -105,7 +112,7 @@ def simulated():
 
 def main():
     wanted = sys.argv[1:] or ["idle", "sixteen", "simulated"]
-    for section in (one for one in (idle, sixteen) if one.__name__ in wanted):
+    for section in (part for part in (idle, sixteen) if part.__name__ in wanted):
         with tempfile.TemporaryDirectory() as folder, Lab(Path(folder), cache_folder()) as lab:
             lab.serve()
             section(lab)

@@ -63,14 +63,15 @@ def compare_with_pytorch(cases, device):
 def compare_device_sets(batched, devices, node, machine):
     print("| devices | GFLOP/s | of its best member (target 0.95) | of their sum | shares |")
     rates = {}
-    with KernelRunner(node, machine) as bench:
+    with KernelRunner(node, machine) as runner:
         for device in ("cpu", *devices):
             case = batched.with_settings(device=device, threads="all" if device == "cpu" else 1)
-            outcome = bench.measure(case, 600)
-            assert outcome.samples, outcome.reason
-            rate = rates[device] = outcome.work["flop/s"] / median(outcome.samples) / 1e9
+            measured = runner.measure(case, 600)
+            samples = measured.readings[0].samples
+            assert samples, measured.reason
+            rate = rates[device] = measured.work["flop/s"] / median(samples) / 1e9
             alone = [rates[member] for member in device.split("+")]
-            parts = " ".join(f"{share:.0%}" for share in outcome.counters.values())
+            parts = " ".join(f"{share:.0%}" for share in measured.counters.values())
             ratios = f"{rate / max(alone):.2f} | {rate / sum(alone):.2f}"
             print(f"| {device} | {rate:.1f} | {ratios} | {parts} |")
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from benchfleet.agent import tasks
 from benchfleet.agent.errors import BenchfleetError
@@ -193,9 +194,8 @@ class Coordinator:
             since = jobs.postponed_since(transaction, number)
             if warning and known and (until := postponed_until(since, now(transaction))):
                 jobs.postpone(transaction, number, warning, until)
-            elif job := jobs.at_round(transaction, number, running.job.round):
-                running.request.store_round(transaction, job, answer, warning)
-                jobs.add_round(transaction, job, answer, warning)
+            else:
+                commit_round(transaction, running.request, running.job, answer, warning)
 
     def _conclude(self, run: Run) -> None:
         failures = [f"{job.node}: {job.reason}" for job in run.jobs if job.state != RunState.DONE]
@@ -206,6 +206,20 @@ class Coordinator:
                 transaction, run.id, RunState.FAILED if failures else RunState.DONE, reason or None
             )
         _log.info("run %d has ended", run.id)
+
+
+def commit_round(
+    transaction: Transaction,
+    request: Request,
+    job: ActiveJob,
+    report: RoundReport[Any],
+    warning: str | None,
+) -> bool:
+    """Store a job's round. Return False if it is stored already, or if the job has ended."""
+    if current := jobs.at_round(transaction, job.id, job.round):
+        request.store_round(transaction, current, report, warning)
+        jobs.add_round(transaction, current, report, warning)
+    return current is not None
 
 
 def _with_terms(job: OpenJob, run: Run, request: Request) -> OpenJob:

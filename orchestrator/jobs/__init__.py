@@ -13,8 +13,6 @@ from benchfleet.orchestrator.jobs.project_run import ProjectRun
 __all__ = ["BranchRun", "Gate", "KernelRun", "ProjectRun", "load"]
 
 KINDS = (KernelRun, ProjectRun, BranchRun, Gate, BisectionStep, FileImport)
-# A request of version 0.1.0 names no type. The first of these fields that it has set tells it.
-_TOLD_BY = {"file": "import", "gate": "gate", "sources": "project", "repository": "branch"}
 
 
 def load(stored: Any) -> Request:
@@ -22,10 +20,17 @@ def load(stored: Any) -> Request:
     try:
         if not isinstance(stored, dict):
             raise BadInput("it is no JSON object")
-        told = next((kind for field, kind in _TOLD_BY.items() if stored.get(field)), "kernels")
-        name = stored.get("type", told)
+        name = stored.get("type") or _type_in_first_release(stored)
         if not (kind := next((kind for kind in KINDS if kind.type == name), None)):
             raise BadInput(f"its type {name!r} is unknown")
         return kind.read(stored)
     except BadInput as error:
         raise BadInput(f"its stored request cannot be read: {error}") from None
+
+
+def _type_in_first_release(stored: dict[str, Any]) -> str:
+    """Return the type of a request of version 0.1.0, which names none, by the fields it has set."""
+    if (gate := stored.get("gate")) is not None:
+        return "bisect" if isinstance(gate, dict) and gate.get("bisecting") else "gate"
+    by_field = {"file": "import", "sources": "project", "repository": "branch"}
+    return next((name for field, name in by_field.items() if stored.get(field)), "kernels")

@@ -6,8 +6,7 @@ from benchfleet.agent.machine.macos import MacOS
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.placement import place, usable_cores
 from benchfleet.kernels.case import Settings
-from benchfleet.orchestrator.fleet import planning
-from benchfleet.orchestrator.records import Request
+from benchfleet.orchestrator.jobs import KernelRun
 from support import chips
 
 # As benchfleet 0.1.0 computed them. Stored histories hang on these, so they never change.
@@ -67,9 +66,9 @@ def test_low_power_cores_are_listed_and_get_no_cases(tmp_path):
     cpu = machine_of("arrow lake-h", tmp_path).cpu
     counts = {core_type.role: core_type.count for core_type in cpu.core_types}
     assert counts == {"performance": 6, "efficiency": 8, "low-power": 2}
-    request = Request((case := "unary/abs/f32/3840",))
-    assert set(planning.plan(request, 1, counts, 1).cases) == {case, f"{case}/core=efficiency"}
-    assert planning.plan(request, 1, {"low-power": 2}, 1).cases == (case,)
+    request = KernelRun(patterns=(case := "unary/abs/f32/3840",))
+    assert set(map(str, request.cases(counts, 1))) == {case, f"{case}/core=efficiency"}
+    assert list(map(str, request.cases({"low-power": 2}, 1))) == [case]
 
 
 def test_threads_on_two_levels_count_on_the_smaller_l2(tmp_path):

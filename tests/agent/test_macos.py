@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from benchfleet.agent.machine import linux, macos, probe
-from benchfleet.agent.measure import bench, noise
+from benchfleet.agent.measure import kernel_runner, noise
 from benchfleet.agent.workers import keeper
 from benchfleet.kernels import harness
 
@@ -31,7 +31,7 @@ def mac(monkeypatch, tmp_path):
         monkeypatch.delattr(os, name, raising=False)
     monkeypatch.setattr(probe, "MacOS", partial(macos.MacOS, run))
     monkeypatch.setattr(probe, "_py_cpuinfo", dict)
-    for module in (noise, bench):
+    for module in (noise, kernel_runner):
         monkeypatch.setattr(module, "Linux", partial(linux.Linux, tmp_path))
     monkeypatch.setattr(ctypes, "CDLL", library := mock.Mock())
     return library.return_value
@@ -47,7 +47,7 @@ def test_noise_and_memory_are_watched():
     watch = noise.NoiseWatch(probe.allowed_cpus())
     watch.note_clock(0)
     assert watch.result().megahertz is None
-    bench._require_memory(1)
+    kernel_runner._require_memory(1)
 
 
 @pytest.mark.parametrize(("efficiency", "quality"), [(False, 0x21), (True, 0x09)])

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchfleet.agent.measure.kernel_runner import KernelRunner, _note, describe
-from benchfleet.agent.measure.messages import RoundRequest, Status
+from benchfleet.agent.measure.messages import KernelRound, Status
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
@@ -26,7 +26,7 @@ def unruly(tmp_path):
 
 
 def request(*sizes, timeout=60):
-    return RoundRequest(tuple(f"unary/abs/f32/{size}" for size in sizes), timeout)
+    return KernelRound(tuple(f"unary/abs/f32/{size}" for size in sizes), timeout)
 
 
 def hung_processes(folder):
@@ -39,15 +39,30 @@ def gone(pids):
 
 
 def test_a_crash_an_error_or_a_wrong_answer_costs_only_its_case(unruly):
-    outcomes = run_round(unruly, request(100, 1, 200, 4, 5, 300)).outcomes
-    assert [it.status for it in outcomes] == ["ok", "failed", "ok", "failed", "wrong", "ok"]
-    assert "Segmentation fault" in outcomes[1].reason and "about to crash" in outcomes[1].reason
-    assert (outcomes[3].reason, outcomes[4].samples) == ("ValueError: no good", ())
-    assert outcomes[-1].samples[0] == pytest.approx(300e-6)
+    measurements = run_round(unruly, request(100, 1, 200, 4, 5, 300)).content
+    assert [measured.status for measured in measurements] == [
+        "ok",
+        "failed",
+        "ok",
+        "failed",
+        "wrong",
+        "ok",
+    ]
+    assert (
+        "Segmentation fault" in measurements[1].reason
+        and "about to crash" in measurements[1].reason
+    )
+    assert (measurements[3].reason, measurements[4].readings[0].samples) == (
+        "ValueError: no good",
+        [],
+    )
+    assert measurements[-1].readings[0].samples[0] == pytest.approx(300e-6)
 
 
 def test_a_hang_times_out_and_its_process_tree_dies(unruly, tmp_path):
-    assert [it.status for it in run_round(unruly, request(2, 100, timeout=5)).outcomes] == [
+    assert [
+        measured.status for measured in run_round(unruly, request(2, 100, timeout=5)).content
+    ] == [
         "timeout",
         "ok",
     ]
@@ -65,7 +80,7 @@ def test_a_worker_and_its_children_die_with_their_parent(unruly, tmp_path):
 def test_output_does_not_disturb_the_protocol_and_secrets_are_withheld(unruly, monkeypatch):
     monkeypatch.setenv("DEPLOY_TOKEN", "hush")
     report = run_round(unruly, request(3, 100))
-    assert [it.status for it in report.outcomes] == ["ok", "ok"]
+    assert [measured.status for measured in report.content] == ["ok", "ok"]
     assert "NUMBA_CPU_NAME" in report.log and "DEPLOY_TOKEN" not in report.log
     assert len(report.log) < 10_000
 
@@ -73,7 +88,7 @@ def test_output_does_not_disturb_the_protocol_and_secrets_are_withheld(unruly, m
 def test_a_host_runs_one_round_at_a_time(unruly):
     with ThreadPoolExecutor(3) as pool:
         reports = sorted(
-            pool.map(run_round, [unruly] * 3, [request(100)] * 3), key=lambda it: it.started
+            pool.map(run_round, [unruly] * 3, [request(100)] * 3), key=lambda report: report.started
         )
     for earlier, later in pairwise(reports):
         assert earlier.started + earlier.seconds <= later.started + 0.01
@@ -86,12 +101,15 @@ def test_what_a_node_cannot_run_is_skipped_with_the_reason():
         "bandwidth/read/9000GiB",
         "matmul/peak/f32/core=balanced",
     )
-    outcomes = {it.case: it for it in run_round(NodeSettings(), RoundRequest(names)).outcomes}
-    assert {it.status for it in outcomes.values()} == {Status.SKIPPED}
+    measurements = {
+        measured.case: measured
+        for measured in run_round(NodeSettings(), KernelRound(names)).content
+    }
+    assert {measured.status for measured in measurements.values()} == {Status.SKIPPED}
     for name, cause in zip(
         names, (f"no level {other}", "9000GiB of memory", "no balanced cores"), strict=True
     ):
-        assert cause in outcomes[name].reason
+        assert cause in measurements[name].reason
 
 
 def test_results_note_an_unused_matrix_unit_and_too_many_threads():
@@ -106,9 +124,9 @@ def test_results_note_an_unused_matrix_unit_and_too_many_threads():
 @pytest.mark.parametrize("op", ["gemm", "blas"])
 def test_each_measuring_thread_has_a_cpu_of_its_own(op):
     node = NodeSettings()
-    with KernelRunner(node, describe(node)) as bench:
-        placement = bench.prepare(catalog.parse(f"matmul/{op}/f32/256x256x256/threads=all"))
-        threads = bench.workers[-1].family()[0].threads()
+    with KernelRunner(node, describe(node)) as runner:
+        placement = runner.prepare(catalog.parse(f"matmul/{op}/f32/256x256x256/threads=all"))
+        threads = runner.workers[-1].family()[0].threads()
         masks = [psutil.Process(thread.id).cpu_affinity() for thread in threads]
     assert all([cpu] in masks for cpu in placement.cpus)
 
@@ -126,6 +144,6 @@ def test_each_measuring_thread_has_a_cpu_of_its_own(op):
 )
 def test_the_optimiser_has_not_removed_the_repeats(name):
     """With its loop gone, a kernel would seem thousands of times faster than any hardware."""
-    (outcome,) = run_round(NodeSettings(), RoundRequest((name,))).outcomes
-    assert outcome.status == Status.OK, outcome.reason
-    assert max(outcome.work.values()) / min(outcome.samples) < 2e13
+    (measurement,) = run_round(NodeSettings(), KernelRound((name,))).content
+    assert measurement.status == Status.OK, measurement.reason
+    assert max(measurement.work.values()) / min(measurement.readings[0].samples) < 2e13

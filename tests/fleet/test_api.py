@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from benchfleet.orchestrator.api import BadInput, Client
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
+from benchfleet.orchestrator.jobs import load
 from benchfleet.orchestrator.store import leases, runs
 from benchfleet.orchestrator.store.database import Database
 from support import needs
-from support.simulation import SimulatedCluster, SimulatedNode, read, steps
+from support.simulation import SimulatedCluster, SimulatedNode, coordinator_of, read, steps
 
 CASE = "unary/sigmoid/f32/3840"
 
@@ -23,7 +23,7 @@ def fleet_client():
     with Database() as database, Client() as client:
         with database.writing() as transaction:
             leases.take(transaction, leases.FLEET, "test", 3600)
-        steps(Coordinator(database, SimulatedCluster(a=SimulatedNode())), 2)
+        steps(coordinator_of(database, SimulatedCluster(a=SimulatedNode())), 2)
         yield client
 
 
@@ -71,7 +71,7 @@ def test_options_are_taken_as_the_command_line_spells_them(fleet_client):
     with Database() as database:
         for options, field, expected in spellings:
             stored = read(database, runs.get, fleet_client.submit(CASE, **options)).request
-            assert getattr(stored, field) == expected, options
+            assert getattr(load(stored), field) == expected, options
 
 
 def test_a_run_is_named_by_its_number_its_digits_or_its_record(fleet_client):

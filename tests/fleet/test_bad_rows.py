@@ -6,13 +6,22 @@ import pytest
 from sqlalchemy import update
 
 from benchfleet.orchestrator.fleet import schedules
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.records import Request
-from benchfleet.orchestrator.store import models, runs
+from benchfleet.orchestrator.jobs import KernelRun, load
+from benchfleet.orchestrator.model.options import RunOptions
+from benchfleet.orchestrator.store import runs, tables
 from support import in_process
-from support.simulation import SimulatedCluster, SimulatedNode, finish, read, steps, submit
+from support.simulation import (
+    SimulatedCluster,
+    SimulatedNode,
+    coordinator_of,
+    finish,
+    lab_of,
+    read,
+    steps,
+    submit,
+)
 
-CASE = Request(("unary/abs/f32/3840",))
+CASE = KernelRun(patterns=("unary/abs/f32/3840",))
 
 
 def damage(database, table, **columns):
@@ -27,15 +36,15 @@ def damage(database, table, **columns):
         ({"request": [1]}, True),
         ({"request": {"gate": {}}}, False),
         ({"request": {"threads": [-1], "patterns": ["unary/nothing"]}}, False),
-        ({"kind": "other"}, False),
+        ({"request": {"type": "other"}}, False),
     ],
 )
 def test_a_run_that_cannot_be_read_fails_alone(database, database_url, columns, begun):
     cluster = SimulatedCluster(a=SimulatedNode())
-    steps(coordinator := Coordinator(database, cluster), 2)
+    steps(coordinator := coordinator_of(database, cluster), 2)
     bad = submit(database, CASE)
     steps(coordinator, begun)
-    damage(database, models.Run, **columns)
+    damage(database, tables.Run, **columns)
     assert finish(database, coordinator, submit(database, CASE)).state == "done"
     assert finish(database, coordinator, bad).state == "failed"
     assert in_process.as_json("runs", "--db", database_url)[-1]["reason"]
@@ -45,11 +54,10 @@ def test_a_run_that_cannot_be_read_fails_alone(database, database_url, columns, 
 def test_a_schedule_that_cannot_fire_is_paused_and_leaves_a_failed_run(
     database, database_url, columns
 ):
-    with database.writing() as transaction:
-        schedules.add(transaction, "nightly", "@daily", "UTC", CASE)
-    damage(database, models.Schedule, **columns)
+    lab_of(database).schedules.add("nightly", "@daily", "UTC", RunOptions(patterns=CASE.patterns))
+    damage(database, tables.Schedule, **columns)
     in_process.benchfleet("schedule", "--db", database_url)
     for _ in range(2):
-        schedules.fire_due(database, datetime(2100, 1, 1, tzinfo=UTC))
+        schedules.fire_due(database, load, datetime(2100, 1, 1, tzinfo=UTC))
     (run,) = read(database, runs.list_runs)
     assert run.state == "failed" and "the schedule is paused" in run.reason

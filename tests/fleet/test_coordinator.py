@@ -4,34 +4,31 @@ import re
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 from sqlalchemy import text
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.measure import bench
 from benchfleet.agent.measure.messages import Noise, Status
-from benchfleet.orchestrator.fleet import client, decisions, planning
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.fleet.decisions import decide, put_off_until
-from benchfleet.orchestrator.records import (
-    GateTerms,
-    Mode,
-    OpenJob,
-    Profile,
-    Request,
-    Source,
-    State,
-)
+from benchfleet.orchestrator.fleet import coordinator, decisions, queue
+from benchfleet.orchestrator.fleet.decisions import decide, postponed_until
+from benchfleet.orchestrator.jobs import Gate, KernelRun, kernel_run
+from benchfleet.orchestrator.jobs.measuring import PASSES
+from benchfleet.orchestrator.model.nodes import Lag, NodeMode
+from benchfleet.orchestrator.model.options import Profile, RunOptions
+from benchfleet.orchestrator.model.runs import OpenJob, RunState, Source
+from benchfleet.orchestrator.model.verdicts import GateSettings
 from benchfleet.orchestrator.store import jobs, leases, nodes, results, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
-from benchfleet.orchestrator.views.fleet import node_sheet
 from support import needs
 from support.simulation import (
     NEON,
     SimulatedCluster,
     SimulatedNode,
+    coordinator_of,
     finish,
+    lab_of,
     machine,
     read,
     steps,
@@ -45,19 +42,20 @@ NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 class Fleet:
     def __init__(self, database, **members):
         self.database, self.cluster = database, SimulatedCluster(**members)
+        self.lab = lab_of(database)
         with database.writing() as transaction:
             leases.take(transaction, leases.FLEET, "test", 3600)
         self.restart()
 
     def restart(self):
-        self.coordinator = Coordinator(self.database, self.cluster)
+        self.coordinator = coordinator_of(self.database, self.cluster)
         self.step(2)
 
     def step(self, count=1):
         steps(self.coordinator, count)
 
     def submit(self, *patterns, **fields):
-        return submit(self.database, Request(patterns or (ABS,), **fields))
+        return submit(self.database, KernelRun(patterns=patterns or (ABS,), **fields))
 
     def run(self, *patterns, **fields):
         return self.finish(self.submit(*patterns, **fields))
@@ -73,10 +71,8 @@ class Fleet:
             nodes.set_mode(transaction, name, mode)
 
     def sample_counts(self, run):
-        return [
-            len(read(self.database, results.samples, it.id))
-            for it in read(self.database, results.find, run=run)
-        ]
+        found = read(self.database, results.find, run=run)
+        return [len(read(self.database, results.samples, result.id)) for result in found]
 
 
 @pytest.fixture
@@ -100,27 +96,26 @@ def test_a_run_goes_to_every_matching_node_or_one_of_each_cpu(fleet):
 
 def test_a_queued_run_that_matches_nothing_ends_with_the_reason(fleet):
     run = fleet.run(selector="sve")
-    assert run.state == State.FAILED and "sve" in run.reason
+    assert run.state == RunState.FAILED and "sve" in run.reason
     with pytest.raises(BadInput, match="sve"):
-        client.submit(fleet.database, Request(selector="sve"))
+        fleet.lab.runs.submit(RunOptions(selector="sve"))
 
 
 def test_a_plan_has_each_case_once_a_pass_in_changing_order_and_short_rounds():
-    plan = planning.plan(Request(profile=Profile.FULL), 1, {"performance": 2}, 1)
-    order = [index for one in plan.rounds for index in one]
-    passes = {plan.cases[index]: count for index, count in Counter(order).items()}
-    assert (passes[ABS], passes["bandwidth/read/1GiB"], len(passes)) == (5, 3, len(plan.cases))
-    assert order[: len(plan.cases)] != order[len(plan.cases) : 2 * len(plan.cases)]
-    assert all(len(set(one)) == len(one) <= 60 for one in plan.rounds)
+    plan = kernel_run.plan(KernelRun(profile=Profile.FULL), 1, (("performance", 2),), 1, 0)
+    cases, rounds = plan["cases"], plan["rounds"]
+    order = [index for indexes in rounds for index in indexes]
+    passes = {cases[index]: count for index, count in Counter(order).items()}
+    assert (passes[ABS], passes["bandwidth/read/1GiB"], len(passes)) == (5, 3, len(cases))
+    assert order[: len(cases)] != order[len(cases) : 2 * len(cases)]
+    assert all(len(set(indexes)) == len(indexes) <= 60 for indexes in rounds)
 
 
 def test_hybrid_and_numa_machines_get_their_own_cases():
-    hybrid = planning.plan(Request((ABS,)), 1, {"performance": 4, "efficiency": 4}, 1)
-    assert set(hybrid.cases) == {ABS, f"{ABS}/core=efficiency"}
-    assert (
-        "bandwidth/read/256MiB/memory=remote"
-        in planning.plan(Request(profile=Profile.FULL), 1, {"performance": 4}, 2).cases
-    )
+    hybrid = KernelRun(patterns=(ABS,)).cases({"performance": 4, "efficiency": 4}, numa_nodes=1)
+    assert set(map(str, hybrid)) == {ABS, f"{ABS}/core=efficiency"}
+    numa = KernelRun(profile=Profile.FULL).cases({"performance": 4}, numa_nodes=2)
+    assert "bandwidth/read/256MiB/memory=remote" in map(str, numa)
 
 
 def test_a_broken_case_is_not_tried_again(fleet):
@@ -136,16 +131,16 @@ def test_a_lost_round_is_run_again_when_the_node_returns(fleet):
     fleet.step(2)
     assert "offline" in fleet.job(run).reason
     fleet.cluster.join("a")
-    assert fleet.finish(run).state == State.DONE
-    assert fleet.sample_counts(run) == [planning.PASSES]
+    assert fleet.finish(run).state == RunState.DONE
+    assert fleet.sample_counts(run) == [PASSES]
 
 
 def test_a_new_coordinator_goes_on_from_the_database(fleet):
     run = fleet.submit()
     fleet.step(3)
     fleet.restart()
-    assert fleet.finish(run).state == State.DONE
-    assert fleet.sample_counts(run) == [planning.PASSES] * 3
+    assert fleet.finish(run).state == RunState.DONE
+    assert fleet.sample_counts(run) == [PASSES] * 3
 
 
 def test_a_finished_round_waits_for_the_database(fleet, monkeypatch):
@@ -159,22 +154,21 @@ def test_a_finished_round_waits_for_the_database(fleet, monkeypatch):
         patch.setattr(fleet.database, "writing", away)
         fleet.step()
     fleet.finish(run)
-    assert len(fleet.cluster.nodes["a"].asked) == planning.PASSES
+    assert len(fleet.cluster.nodes["a"].asked) == PASSES
 
 
 def test_an_offline_node_is_waited_for_only_so_long_and_a_retry_takes_just_it(fleet):
     fleet.cluster.leave("b")
     run = fleet.run(offline_wait=0)
-    assert (run.state, run.reason) == (State.FAILED, "b: the node was offline for 0 s")
-    assert fleet.sample_counts(run.id) == [planning.PASSES] * 2
+    assert (run.state, run.reason) == (RunState.FAILED, "b: the node was offline for 0 s")
+    assert fleet.sample_counts(run.id) == [PASSES] * 2
     fleet.cluster.join("b")
-    assert names(
-        fleet.finish(submit(fleet.database, replace(client.request_to_retry(run), offline_wait=60)))
-    ) == ["b"]
+    fleet.step(2)
+    assert names(fleet.finish(fleet.lab.runs.retry(run.id, watch=None).id)) == ["b"]
 
 
 def test_a_node_that_never_answers_fails_its_job_in_the_end(fleet, monkeypatch):
-    monkeypatch.setattr(bench, "longest_round", lambda request: -1)
+    monkeypatch.setattr(kernel_run, "longest_round", lambda request: -1)
     fleet.cluster.nodes["a"].held = True
     assert "stopped answering" in fleet.run(selector="node=a").reason
     assert len(fleet.cluster.cancelled) == jobs.MAX_LOSSES
@@ -184,7 +178,7 @@ def test_cancelling_stops_the_round_in_flight_and_keeps_the_finished(fleet):
     run = fleet.submit(selector="node=a")
     fleet.step(3)
     fleet.cluster.nodes["a"].held = True
-    assert client.cancel(fleet.database, run) and not client.cancel(fleet.database, run)
+    assert fleet.lab.runs.cancel(run) and not fleet.lab.runs.cancel(run)
     fleet.step()
     assert (len(fleet.cluster.cancelled), fleet.sample_counts(run)) == (1, [2])
 
@@ -192,90 +186,93 @@ def test_cancelling_stops_the_round_in_flight_and_keeps_the_finished(fleet):
 def test_a_drained_node_finishes_its_job_and_a_retired_one_does_not(fleet):
     run = fleet.submit(selector="avx2")
     fleet.step(2)
-    fleet.set_mode("a", Mode.DRAINED)
-    fleet.set_mode("b", Mode.RETIRED)
-    assert [job.state for job in fleet.finish(run).jobs] == [State.DONE, State.FAILED]
+    fleet.set_mode("a", NodeMode.DRAINED)
+    fleet.set_mode("b", NodeMode.RETIRED)
+    assert [job.state for job in fleet.finish(run).jobs] == [RunState.DONE, RunState.FAILED]
     assert names(fleet.run()) == ["c"]
     assert "drained" in fleet.run(selector="node=a").reason
-    fleet.set_mode("a", Mode.ACTIVE)
+    fleet.set_mode("a", NodeMode.ACTIVE)
     assert names(fleet.run()) == ["a", "c"]
 
 
 def test_urgent_work_goes_between_two_rounds_of_scheduled_work(fleet):
-    nightly = submit(fleet.database, Request((ABS,), selector="node=a"), schedule="nightly")
+    nightly = submit(
+        fleet.database, KernelRun(patterns=(ABS,), selector="node=a"), schedule="nightly"
+    )
     fleet.step(2)
-    submit(fleet.database, Request((NEG,), selector="node=a"))
+    submit(fleet.database, KernelRun(patterns=(NEG,), selector="node=a"))
     fleet.finish(nightly)
-    assert [cases[0] for cases in fleet.cluster.nodes["a"].asked] == [ABS] * 2 + [NEG] * 5 + [
-        ABS
-    ] * 3
+    order = [cases[0] for cases in fleet.cluster.nodes["a"].asked]
+    assert order == [ABS] * 2 + [NEG] * 5 + [ABS] * 3
 
 
-def test_a_gate_is_more_urgent_than_a_run_started_by_hand(fleet):
-    source = Source("snapshot", "")
-    for request in (Request((ABS,)), Request(sources=(source, source), gate=GateTerms())):
+def test_a_gate_is_more_urgent_than_a_run_started_by_hand(fleet, monkeypatch):
+    decided, source = mock.Mock(wraps=decide), Source("snapshot", "")
+    monkeypatch.setattr(coordinator, "decide", decided)
+    for request in (
+        KernelRun(patterns=(ABS,)),
+        Gate(sources=(source, source), gate=GateSettings()),
+    ):
         run = submit(fleet.database, request)
         with fleet.database.writing() as transaction:
             runs.add_jobs(transaction, run, [nodes.get(transaction, "a")])
-    by_hand, gate = sorted(read(fleet.database, jobs.open_jobs, None), key=lambda job: job.id)
-    assert gate.handicap < by_hand.handicap
+    fleet.step()
+    by_hand, gate = sorted(decided.call_args.args[0], key=lambda job: job.id)
+    assert gate.priority_delay < by_hand.priority_delay
 
 
 def test_endless_gates_do_not_starve_scheduled_work():
-    nightly, turns = OpenJob(1, "a", True, 900, NOON, 600), []
+    nightly, turns = OpenJob(1, 1, "a", True, NOON, priority_delay=900), []
     for minute in range(60):
         moment = NOON + timedelta(minutes=minute)
-        (chosen,) = decide(
-            [nightly, OpenJob(2 + minute, "a", False, 0, moment, 600)], {"a"}, (), {}, moment
-        ).start
+        gate = OpenJob(2 + minute, 2 + minute, "a", False, moment)
+        (chosen,) = decide([nightly, gate], {"a"}, (), {}, moment).start
         if chosen is nightly:
             nightly = replace(nightly, served_at=moment)
             turns.append(minute)
     assert turns == [15, 30, 45]
 
 
-def test_an_unusually_busy_node_is_put_off_and_in_the_end_measured_as_doubtful(fleet, monkeypatch):
+def test_an_unusually_busy_node_is_postponed_and_in_the_end_measured_as_doubtful(
+    fleet, monkeypatch
+):
     for _ in range(4):
         fleet.run(selector="node=a")
     fleet.cluster.nodes["a"].noise = Noise(load=0.8)
     run = fleet.submit(selector="node=a")
     fleet.step(3)
-    assert "put off: other processes made a load of 80%" in fleet.job(run).reason
+    assert "postponed: other processes made a load of 80%" in fleet.job(run).reason
     assert fleet.job(run).rounds_done == 0
-    monkeypatch.setattr(decisions, "PUT_OFF_AT_MOST", timedelta(0))
+    monkeypatch.setattr(decisions, "LONGEST_POSTPONEMENT", timedelta(0))
     with fleet.database.writing() as transaction:
         transaction.execute(text("UPDATE jobs SET not_before = NULL"))
     fleet.finish(run)
-    assert "80%" in read(fleet.database, results.find, run=run)[0].doubt
+    assert "80%" in read(fleet.database, results.find, run=run)[0].warning
 
 
-def test_work_is_put_off_for_ten_minutes_at_most():
+def test_work_is_postponed_for_ten_minutes_at_most():
     moment, since = NOON, None
-    while until := put_off_until(since, moment):
+    while until := postponed_until(since, moment):
         moment, since = until, NOON
     assert moment == NOON + timedelta(minutes=10)
 
 
-def test_a_steady_slowdown_and_ordinary_noise_are_neither_put_off_nor_marked(fleet):
+def test_a_steady_slowdown_and_ordinary_noise_are_neither_postponed_nor_marked(fleet):
     node = fleet.cluster.nodes["a"]
     node.noise = Noise(load=0.3, steal=0.2, jitter=0.3)
     for _ in range(3):
         fleet.run(selector="node=a")
     node.seconds *= 3
     (result,) = read(fleet.database, results.find, run=fleet.run(selector="node=a").id)
-    assert (result.doubt, result.value) == (None, node.seconds)
+    assert (result.warning, result.value) == (None, node.seconds)
 
 
 def test_nodes_points_out_a_machine_that_is_slower_than_its_twin(fleet):
     fleet.cluster.nodes["b"].seconds *= 1.2
     fleet.cluster.nodes["c"].seconds *= 5
     fleet.run(ABS, NEG)
-    lags = {row["name"]: row["slower_than_twins"] for row in read(fleet.database, node_sheet).rows}
-    assert lags == {
-        "a": None,
-        "b": {"suite": "unary", "slowdown": pytest.approx(0.2), "cases": 2, "of_cases": 2},
-        "c": None,
-    }
+    lags = {node.name: node.slower_than_twins for node in fleet.lab.nodes.status().nodes}
+    assert lags == {"a": None, "b": Lag("unary", pytest.approx(0.2), 2, 2), "c": None}
 
 
 def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):
@@ -287,18 +284,21 @@ def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):
     def opened(role):
         return Database(f"postgresql://{role}@/benchfleet?host={postgres_server.folder}")
 
+    def queue_as(database):
+        return lab_of(database).runs.submit(RunOptions(patterns=(ABS,)))[0].id
+
     with opened("benchfleet") as owner:
         fleet = Fleet(owner, a=SimulatedNode())
         with owner.writing() as transaction:
             transaction.execute(text(as_owner))
         with opened("benchfleet_ci") as ci, opened("benchfleet_reader") as reader:
-            run = client.submit(ci, Request((ABS,)))
+            run = queue_as(ci)
             fleet.finish(run)
-            assert client.follow(reader, run, lambda _: None).state == State.DONE
-            assert client.cancel(ci, client.submit(ci, Request((ABS,))))
-            assert read(reader, node_sheet).rows
+            assert queue.follow(reader, run, lambda _: None).state == RunState.DONE
+            assert lab_of(ci).runs.cancel(queue_as(ci))
+            assert lab_of(reader).nodes.status().nodes
             with pytest.raises(Exception, match="permission denied"):
-                client.submit(reader, Request((ABS,)))
+                queue_as(reader)
             with pytest.raises(Exception, match="permission denied"), ci.writing() as transaction:
                 transaction.execute(text("DELETE FROM samples"))
 
@@ -317,7 +317,7 @@ def test_a_job_that_cannot_be_handled_stops_no_other(fleet):
 def test_a_new_coordinator_gives_nodes_time_to_come_back(fleet):
     run = fleet.submit(selector="node=a", offline_wait=0)
     fleet.cluster.leave("a")
-    fleet.coordinator = Coordinator(fleet.database, fleet.cluster, grace=3600)
+    fleet.coordinator = coordinator_of(fleet.database, fleet.cluster, grace=3600)
     fleet.step(4)
     fleet.cluster.join("a")
-    assert fleet.finish(run).state == State.DONE
+    assert fleet.finish(run).state == RunState.DONE

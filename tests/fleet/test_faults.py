@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from benchfleet.orchestrator.api import Client
-from benchfleet.orchestrator.fleet.planning import PASSES
+from benchfleet.orchestrator.jobs.measuring import PASSES
 from support import needs
 from support.commands import as_json, benchfleet, command_line, wait_until
 from support.lab import WORKER, Lab, WorkerWatch

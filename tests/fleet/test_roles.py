@@ -7,17 +7,17 @@ import psycopg
 import pytest
 
 from benchfleet.agent.node import NodeSettings
-from benchfleet.orchestrator.fleet import client
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.gate import asking
-from benchfleet.orchestrator.projects.checkout import Checkout
-from benchfleet.orchestrator.records import Request, State
+from benchfleet.orchestrator.jobs import Gate
+from benchfleet.orchestrator.model.options import GateOptions, Place, RunOptions
+from benchfleet.orchestrator.model.runs import RunState
+from benchfleet.orchestrator.services.gates import settings_of
+from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database
 from support import needs, postgres
 from support.in_process import RealNode
 from support.projects import Repo, fixed
-from support.simulation import SimulatedCluster, finish, steps
+from support.simulation import SimulatedCluster, coordinator_of, finish, lab_of, steps
 
 GRANTS_OF_THE_FIRST_RELEASE = """
 GRANT SELECT ON ALL TABLES IN SCHEMA public TO benchfleet_ci, benchfleet_reader;
@@ -102,24 +102,24 @@ def test_ci_starts_cancels_and_retries_and_can_do_nothing_else(server, tmp_path,
         with owner.writing() as transaction:
             leases.take(transaction, leases.FLEET, "serve", 3600)
         node = RealNode(NodeSettings("a", allow_projects=True))
-        coordinator = Coordinator(owner, SimulatedCluster(a=node))
+        coordinator = coordinator_of(owner, SimulatedCluster(a=node))
         steps(coordinator, 2)
 
-        sides = asking.pack_sides(checkout, "main", None)
-        terms = asking.terms_of(sides[0], asking.Overrides())
-        gate = asking.gate_request(ci, checkout, Request(), sides, terms, local=False)
-        ended = client.carry_out(ci, gate, lambda record: steps(coordinator, 1), local=False)
-        assert ended.state == State.DONE
-        assert not client.cancel(ci, ended.id)
+        lab, place = lab_of(ci), Place()
+        sides = checkout.fork_and_head("main", None)
+        settings = settings_of(sides[0].source, GateOptions())
+        gate = lab.gates.request(Gate, checkout, sides, GateOptions(), settings, place)
+        ended = lab.runs.carry_out(gate, place, lambda record: steps(coordinator, 1))
+        assert ended.state == RunState.DONE
+        assert not lab.runs.cancel(ended.id)
         assert server.execute("SELECT name FROM leases", "benchfleet") == [("fleet",)]
 
-        run = client.submit(ci, checkout.measuring(ci, Request(), project.first, None))
+        (run,) = lab.runs.submit(RunOptions(folder=project.folder, revision=project.first))
         steps(coordinator, 1)
-        assert client.cancel(ci, run)
-        cancelled = finish(owner, coordinator, run)
-        assert [job.state for job in cancelled.jobs] == [State.CANCELLED]
-        retry = client.request_to_retry(cancelled)
-        assert finish(owner, coordinator, client.submit(ci, retry)).state == State.DONE
+        assert lab.runs.cancel(run.id)
+        cancelled = finish(owner, coordinator, run.id)
+        assert [job.state for job in cancelled.jobs] == [RunState.CANCELLED]
+        assert finish(owner, coordinator, lab.runs.retry(run.id, None).id).state == RunState.DONE
         filled_in = (
             "SELECT web_address, branch, position > 0 "
             "FROM revisions JOIN projects ON projects.id = project_id"
@@ -128,7 +128,7 @@ def test_ci_starts_cancels_and_retries_and_can_do_nothing_else(server, tmp_path,
             ("https://example.invalid/demo", "main", True)
         ]
 
-        queued = client.submit(owner, retry)
+        queued = lab_of(owner).runs.retry(run.id, None).id
         server.execute(
             "INSERT INTO jobs (run_id, node_id, state, rounds_done, losses, served_at, log) "
             f"SELECT {queued}, id, 'queued', 0, 0, now(), '' FROM nodes",

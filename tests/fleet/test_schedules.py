@@ -5,9 +5,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.fleet import client
+from benchfleet.orchestrator.fleet import queue
 from benchfleet.orchestrator.fleet.schedules import fire_due, next_slot
-from benchfleet.orchestrator.records import Request, ScheduleRecord
+from benchfleet.orchestrator.jobs import KernelRun, load
+from benchfleet.orchestrator.model.runs import Schedule
 from benchfleet.orchestrator.store import runs, schedules
 from support.in_process import as_json, benchfleet
 from support.simulation import read
@@ -33,19 +34,18 @@ def test_daylight_saving_neither_doubles_nor_drops_a_night(cron, zone, late):
 
 
 def test_after_downtime_it_fires_once_and_never_behind_itself(database):
+    request = KernelRun(patterns=("unary",)).submission().request
     with database.writing() as transaction:
-        schedules.add(
-            transaction, ScheduleRecord("hourly", "@hourly", "UTC", Request(("unary",)), START)
-        )
+        schedules.add(transaction, Schedule("hourly", "@hourly", "UTC", request, START))
 
     def count_after(hours):
-        fire_due(database, START + timedelta(hours=hours))
+        fire_due(database, load, START + timedelta(hours=hours))
         return len(read(database, runs.list_runs))
 
     assert [count_after(hours) for hours in (-1, 100, 100.5, 101, 102)] == [0, 1, 1, 1, 1]
-    client.cancel(database, 1)
+    queue.cancel(database, 1, "by request")
     assert [count_after(hours) for hours in (102.5, 103)] == [1, 2]
-    assert read(database, runs.get, 2).request.patterns == ("unary",)
+    assert load(read(database, runs.get, 2).request).patterns == ("unary",)
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ from hypothesis import strategies as st
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet.selector import choose
-from benchfleet.orchestrator.records import NodeRecord
+from benchfleet.orchestrator.model.nodes import Node
 from support.simulation import AVX2, AVX512, NEON
 
 
 def node(name, cpu, features, cores, gib, os="linux", **labels):
     arch = "aarch64" if "neon" in features else "x86_64"
     facts = {"cores": cores, "os": os, "memory_bytes": int(gib * 2**30), "labels": labels}
-    return NodeRecord(0, name, f"key-{name}", cpu, arch, frozenset(features), **facts)
+    return Node(0, name, f"key-{name}", cpu, arch, frozenset(features), **facts)
 
 
 LAB = [
@@ -39,7 +39,7 @@ LAB = [
     ],
 )
 def test_all_terms_must_hold(selector, names):
-    assert [one.name for one in choose(selector, LAB)] == names.split()
+    assert [found.name for found in choose(selector, LAB)] == names.split()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from importlib import resources
 import pytest
 from sqlalchemy import select, update
 
-from benchfleet.orchestrator.store import alerts, leases, models, results, runs, schema
+from benchfleet.agent.metrics import ALL, MEMORY, TIME, Metric
+from benchfleet.orchestrator.store import alerts, leases, results, runs, schema, tables
 from benchfleet.orchestrator.store.database import Database
 from support import histories, in_process, needs
 from support.commands import BENCHFLEET, as_json
@@ -39,16 +40,26 @@ def db(url, *arguments, status=0):
 
 def contents(url):
     with Database(url) as database, database.reading() as transaction:
-        tables = (it for it in models.Base.metadata.sorted_tables if it.name != "leases")
         return {
-            it.name: transaction.execute(select(it).order_by(*it.primary_key)).all()
-            for it in tables
+            table.name: transaction.execute(select(table).order_by(*table.primary_key)).all()
+            for table in tables.Base.metadata.sorted_tables
+            if table.name != "leases"
         }
 
 
 @pytest.fixture
-def filled(database_url):
-    db(database_url, "restore", KEPT)
+def kept(tmp_path):
+    """Return the first release's database in this schema, with an attachment, which it lacked."""
+    file = shutil.copy(KEPT, tmp_path / "kept.db")
+    with Database(f"sqlite:///{file}") as database, database.writing() as transaction:
+        result = transaction.get_one(tables.Series, 1).latest_result_id
+        transaction.add(tables.Attachment(result_id=result, name="profile.txt", content=b"\0\xff"))
+    return file
+
+
+@pytest.fixture
+def filled(database_url, kept):
+    db(database_url, "restore", kept)
     return database_url
 
 
@@ -65,10 +76,10 @@ def release_after(monkeypatch, tmp_path):
     return switch
 
 
-def test_an_export_has_every_row_of_every_table(filled, tmp_path):
+def test_an_export_has_every_row_of_every_table(filled, kept, tmp_path):
     db(filled, "export", file := tmp_path / "with ? and %20.db")
     db(again := f"sqlite:///{tmp_path}/again.db", "restore", file)
-    whole = contents(f"sqlite:///{shutil.copy(KEPT, tmp_path)}")
+    whole = contents(f"sqlite:///{kept}")
     assert contents(again) == contents(filled) == whole and all(whole.values())
     assert "exists already" in db(filled, "export", file, status=2).stderr
 
@@ -114,7 +125,9 @@ def test_another_labs_nodes_runs_and_schedules_do_no_work_here(database, databas
 
 
 def test_a_clash_of_units_restores_nothing(database, database_url):
-    histories.store(database, histories.entries("parse/json", "a", [1], unit="bytes"))
+    histories.store(
+        database, histories.entries("parse/json", "a", [1], metric=Metric("size", "bytes"))
+    )
     before = contents(database_url)
     assert "rename one" in db(database_url, "restore", KEPT, status=2).stderr
     assert contents(database_url) == before
@@ -127,7 +140,7 @@ def test_what_is_no_export_is_refused(content, tmp_path):
     assert "given" in in_process.benchfleet("db", "restore", tmp_path / "given", status=2).stderr
 
 
-def test_an_upgrade_keeps_all_and_queued_runs_wait(filled, release_after, tmp_path):
+def test_an_upgrade_keeps_all_and_queued_runs_wait(filled, kept, release_after, tmp_path):
     before, old = contents(filled), schema.HEAD
     release_after()
     if filled.startswith("postgresql"):
@@ -139,7 +152,7 @@ def test_an_upgrade_keeps_all_and_queued_runs_wait(filled, release_after, tmp_pa
     if filled.startswith("sqlite"):
         with closing(sqlite3.connect(tmp_path / f"test.db.schema-{old}")) as backup:
             assert backup.execute("SELECT * FROM alembic_version").fetchall() == [(old,)]
-    db(other := f"sqlite:///{tmp_path}/other.db", "restore", KEPT)  # An older export.
+    db(other := f"sqlite:///{tmp_path}/other.db", "restore", kept)  # An older export.
     assert contents(other) == before
 
 
@@ -161,18 +174,67 @@ def test_pruning_keeps_results_alerts_and_verdicts(filled, home, tmp_path):
     assert not any(prune("--older-than", "36500d").values())
     os.utime(build, (0, 0))
     with Database(filled) as database, database.writing() as transaction:
-        for column in (models.Run.created_at, models.Result.measured_at, models.Snapshot.used_at):
+        for column in (tables.Run.created_at, tables.Result.measured_at, tables.Snapshot.used_at):
             transaction.execute(update(column.class_).values({column: LONG_AGO}))
-        transaction.execute(update(models.Series).filter_by(id=1).values(latest_result_id=0))
+        transaction.execute(update(tables.Series).filter_by(id=1).values(latest_result_id=0))
     before = contents(filled)
     counted = prune("--dry-run")
     assert all(counted.values()) and contents(filled) == before and build.exists()
     assert prune() == counted and not build.exists()
     after = contents(filled)
-    assert {it for it in after if after[it] != before[it]} == {"samples", "jobs", "snapshots"}
+    changed = {name for name in after if after[name] != before[name]}
+    assert changed == {"samples", "attachments", "jobs", "snapshots"}
     assert after["samples"] and not after["snapshots"]
     in_process.benchfleet("gate", "--run", 2, "--db", filled)
     assert "days or hours" in db(filled, "prune", "--older-than", "6m", status=2).stderr
+
+
+def store_two_metrics(database, day):
+    attachments = {"profile.txt": f"day {day}".encode()}
+    times = histories.entries("parse", "a", [1], day, attachments=attachments, samples=[1, 2])
+    peaks = histories.entries("parse", "a", [1e6], day, metric=MEMORY, samples=[1e6])
+    return histories.store(database, times, peaks).run
+
+
+def metrics_and_attachments(database):
+    found = read(database, results.find, metrics=[ALL], every=True)
+    return [(result.metric, read(database, results.attachments, result.id)) for result in found]
+
+
+def of_day(day):
+    return [(TIME, {"profile.txt": f"day {day}".encode()}), (MEMORY, {})]
+
+
+def test_each_metric_joins_its_own_history_with_its_attachments(database, database_url, tmp_path):
+    store_two_metrics(database, 0)
+    with Database(laptop := f"sqlite:///{tmp_path}/laptop.db") as own:
+        histories.store(own, histories.entries("parse", "a", [2e6], 1, metric=MEMORY))
+        store_two_metrics(own, 2)
+    db(laptop, "export", file := tmp_path / "export.db")
+    for _ in range(2):
+        db(database_url, "restore", file)
+        assert metrics_and_attachments(database) == [*of_day(0), (MEMORY, {}), *of_day(2)]
+    found = contents(database_url)
+    assert (len(found["cases"]), len(found["metrics"]), len(found["series"])) == (1, 2, 2)
+
+
+def test_pruning_keeps_the_latest_samples_and_attachments_of_each_metric(database, database_url):
+    for day in range(2):
+        store_two_metrics(database, day)
+    db(database_url, "prune", "--older-than", "1h")
+    assert metrics_and_attachments(database) == [(TIME, {}), (MEMORY, {}), *of_day(1)]
+    assert len(contents(database_url)["samples"]) == 2
+
+
+def test_deleting_runs_takes_their_metrics_and_attachments_along(database, database_url):
+    first, second = (store_two_metrics(database, day) for day in range(2))
+    in_process.benchfleet("runs", "delete", second, "--db", database_url)
+    assert metrics_and_attachments(database) == of_day(0)
+    assert {result.run for result in read(database, results.find, metrics=[ALL])} == {first}
+    in_process.benchfleet("runs", "delete", first, "--db", database_url)
+    assert [
+        name for name, rows in contents(database_url).items() if rows and "cpu" not in name
+    ] == ["projects"]
 
 
 def test_several_commands_at_once_on_one_new_sqlite_file_all_succeed(tmp_path):

@@ -7,9 +7,9 @@ import subprocess
 import psutil
 import pytest
 
+from benchfleet.orchestrator.services import doctor as checkup
 from benchfleet.orchestrator.store import leases, nodes
 from benchfleet.orchestrator.store.database import Database
-from benchfleet.orchestrator.views import checkup
 from support import in_process, needs
 from support.commands import BENCHFLEET, as_json, benchfleet, command_line, descendants
 from support.projects import Repo, fixed

@@ -11,17 +11,18 @@ from sqlalchemy import text
 from benchfleet.agent import tasks
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure.messages import Status
-from benchfleet.orchestrator.fleet import work
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.records import Request, State
-from benchfleet.orchestrator.store import leases, nodes, results, runs, schema
+from benchfleet.orchestrator.fleet.coordinator import commit_round
+from benchfleet.orchestrator.jobs import KernelRun
+from benchfleet.orchestrator.model.runs import RunState
+from benchfleet.orchestrator.store import jobs, leases, nodes, results, runs, schema
 from benchfleet.orchestrator.store.database import Database
-from benchfleet.orchestrator.store.models import Base
+from benchfleet.orchestrator.store.tables import Base
 from support import needs
 from support.simulation import (
     AVX512,
     SimulatedCluster,
     SimulatedNode,
+    coordinator_of,
     finish,
     machine,
     read,
@@ -30,27 +31,33 @@ from support.simulation import (
 )
 
 SIGMOID = "unary/sigmoid/f32/3840"
+REQUEST = KernelRun(patterns=(SIGMOID,))
 
 
 def measure(database, patterns=(SIGMOID,), **fleet):
-    coordinator = Coordinator(database, SimulatedCluster(**fleet))
+    coordinator = coordinator_of(database, SimulatedCluster(**fleet))
     steps(coordinator, 2)
-    return finish(database, coordinator, submit(database, Request(patterns, selector="node=*")))
+    return finish(
+        database, coordinator, submit(database, KernelRun(patterns=patterns, selector="node=*"))
+    )
 
 
 @pytest.fixture
 def assignment(database):
+    """Return a job, and its first round."""
     with database.writing() as transaction:
         nodes.register(transaction, "a", machine())
-        run = runs.submit(transaction, Request((SIGMOID,)))
+        run = runs.submit(transaction, REQUEST.submission())
         runs.add_jobs(transaction, run, nodes.list_nodes(transaction))
-        return work.next_round(transaction, runs.get(transaction, run).jobs[0].id)
+        job = jobs.begin_round(transaction, runs.get(transaction, run).jobs[0].id)
+        return job, REQUEST.next_round(transaction, job)
 
 
-def commit(database, assignment, number, node, doubt=None):
-    report = node.answer(tasks.measure, assignment.request)
+def commit(database, assignment, number, node, warning=None):
+    job, due = assignment
+    report = node.answer(tasks.do_round, due.function, due.request)
     with database.writing() as transaction:
-        return work.commit(transaction, assignment.job, number, report, doubt)
+        return commit_round(transaction, REQUEST, replace(job, round=number), report, warning)
 
 
 @pytest.mark.filterwarnings("ignore:.*expression-based index")
@@ -82,7 +89,7 @@ def test_a_round_is_stored_once_however_many_bring_it(database, assignment):
 
 def test_a_round_that_comes_after_a_cancel_is_dropped(database, assignment):
     with database.writing() as transaction:
-        runs.end(transaction, 1, State.CANCELLED)
+        runs.end(transaction, 1, RunState.CANCELLED)
     assert not commit(database, assignment, 0, SimulatedNode())
     assert read(database, results.find) == []
 
@@ -95,19 +102,19 @@ def test_one_wrong_round_takes_the_value_away(database, assignment):
 
 
 def test_a_result_is_doubtful_while_half_its_rounds_are(database, assignment):
-    doubts = []
-    for number, doubt in enumerate([None, "busy", None]):
-        commit(database, assignment, number, SimulatedNode(), doubt)
-        doubts.append(read(database, results.find)[0].doubt)
-    assert doubts == [None, "busy", None]
+    warnings = []
+    for number, warning in enumerate([None, "busy", None]):
+        commit(database, assignment, number, SimulatedNode(), warning)
+        warnings.append(read(database, results.find)[0].warning)
+    assert warnings == [None, "busy", None]
 
 
 def test_another_cpu_starts_a_series_and_another_environment_does_not(database):
     measure(database, a=SimulatedNode(machine(microcode="1")))
     measure(database, a=SimulatedNode(machine(microcode="2"), seconds=2))
-    assert [one.value for one in read(database, results.find)] == [2]
+    assert [result.value for result in read(database, results.find)] == [2]
     measure(database, a=SimulatedNode(machine("Example 2"), seconds=3))
-    assert [one.value for one in read(database, results.find)] == [2, 3]
+    assert [result.value for result in read(database, results.find)] == [2, 3]
     assert len(read(database, results.find, every=True)) == 3
 
 
@@ -142,10 +149,10 @@ def test_a_lease_has_one_holder_until_it_runs_out(database):
 
 
 def test_a_local_run_whose_command_was_killed_is_ended(database):
-    run = submit(database, Request(), local=True)
+    run = submit(database, KernelRun(), local=True)
     with database.writing() as transaction:
         runs.end_abandoned(transaction)
-    assert read(database, runs.get, run).state == State.FAILED
+    assert read(database, runs.get, run).state == RunState.FAILED
 
 
 def test_a_newer_schema_is_refused_by_name(database, database_url):

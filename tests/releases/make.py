@@ -16,11 +16,10 @@ from benchfleet.agent import VERSION
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.gpu.names import Adapter
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.gate import asking
-from benchfleet.orchestrator.history import detection
-from benchfleet.orchestrator.projects.checkout import Checkout
-from benchfleet.orchestrator.records import GateTerms, Request
+from benchfleet.orchestrator.jobs import Gate, KernelRun
+from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.verdicts import GateSettings
+from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database
 from support import histories, in_process, projects, simulation
@@ -43,26 +42,29 @@ def fill(database, folder):
     described = replace(simulation.machine(), adapters=(card,))
     node = simulation.SimulatedNode(described, {"rack": "a"}, statuses={CASES[1]: Status.WRONG})
     builder = in_process.RealNode(NodeSettings("builder", allow_projects=True))
-    coordinator = Coordinator(database, simulation.SimulatedCluster(a=node, builder=builder))
+    coordinator = simulation.coordinator_of(
+        database, simulation.SimulatedCluster(a=node, builder=builder)
+    )
     simulation.steps(coordinator, 2)
 
     def carry_out(request):
         simulation.finish(database, coordinator, simulation.submit(database, request))
 
-    carry_out(Request(CASES, selector="rack=a"))
+    carry_out(KernelRun(patterns=CASES, selector="rack=a"))
     repo = projects.Repo(folder / "demo", projects.fixed(a=1, b=1))
     repo.write(projects.fixed(a=0.5, b=1))
     checkout = Checkout(repo.folder)
-    sides = asking.pack_sides(checkout, "main", None)
-    carry_out(replace(checkout.request(database, Request(gate=GateTerms()), sides), checkout=""))
+    sides = checkout.fork_and_head("main", None)
+    gate = checkout.request(database, Gate, GateOptions(), sides, gate=GateSettings())
+    carry_out(replace(gate, checkout=""))
     histories.store(database, histories.entries("parse", "old", histories.noisy(30, at20=0.2)))
-    detection.after_run(database, 3)
+    simulation.lab_of(database).detection.after_run(3)
     benchfleet("alerts", "acknowledge", 1, "--note", "a note")
     benchfleet("rename", "parse", "parse/json")
     with database.writing() as transaction:
         leases.take(transaction, leases.FLEET, "made up", 0)
     benchfleet("schedule", "add", "nightly", "--cron", "@daily", "matmul")
-    simulation.submit(database, Request(CASES[:1], selector="rack=a"))
+    simulation.submit(database, KernelRun(patterns=CASES[:1], selector="rack=a"))
 
 
 if __name__ == "__main__":

@@ -13,13 +13,22 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu import adapters, names
-from benchfleet.orchestrator.fleet import planning, selector
-from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.records import NodeRecord, Request
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.jobs import KernelRun
+from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.store import nodes, results
 from support import in_process
 from support.commands import as_json
-from support.simulation import SimulatedCluster, SimulatedNode, finish, machine, read, steps, submit
+from support.simulation import (
+    SimulatedCluster,
+    SimulatedNode,
+    coordinator_of,
+    finish,
+    machine,
+    read,
+    steps,
+    submit,
+)
 
 COPY = "bandwidth/copy/1MiB"
 BATCHED = "matmul/batched/f32/16x1024x1024x1024"
@@ -45,7 +54,7 @@ def test_each_card_is_listed_once_and_the_discrete_come_first():
 
 def test_selectors_know_gpus_and_a_software_adapter_is_none():
     real, soft = listed("Example RTX 9", "DiscreteGPU", 1), listed("soft", "CPU", 0)
-    known = [NodeRecord.of("a", with_cards(real, soft)), NodeRecord.of("b", with_cards(soft))]
+    known = [Node.of("a", with_cards(real, soft)), Node.of("b", with_cards(soft))]
     for text, name in (("gpu", "a"), ("!gpu", "b"), ("gpu=*rtx*", "a")):
         assert [node.name for node in selector.choose(text, known)] == [name]
 
@@ -64,8 +73,8 @@ def test_all_means_each_gpu_and_for_the_batched_product_each_set():
 
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_a_profile_takes_in_the_gpus_that_a_node_has(gpus):
-    plan = planning.plan(Request(), 1, {"performance": 4, "efficiency": 4}, 1, gpus)
-    assert sum("device=" in name for name in plan.cases) == 3 * gpus
+    cases = KernelRun().cases({"performance": 4, "efficiency": 4}, 1, gpus)
+    assert sum("device=" in str(case) for case in cases) == 3 * gpus
 
 
 @pytest.mark.parametrize(
@@ -88,9 +97,13 @@ def test_another_card_starts_a_series_and_another_driver_does_not(database):
     present = [SimulatedNode(with_cards(listed(name, "DiscreteGPU", *ids))) for name, *ids in cards]
     lacking = SimulatedNode(statuses={f"{COPY}/device=gpu": Status.SKIPPED})
     for node in (lacking, present[0], lacking, *present[1:]):
-        coordinator = Coordinator(database, SimulatedCluster(a=node))
+        coordinator = coordinator_of(database, SimulatedCluster(a=node))
         steps(coordinator, 2)
-        finish(database, coordinator, submit(database, Request((COPY, f"{COPY}/device=gpu"))))
+        finish(
+            database,
+            coordinator,
+            submit(database, KernelRun(patterns=(COPY, f"{COPY}/device=gpu"))),
+        )
     found = read(database, results.find)
     assert sorted(str(result.device) for result in found) == ["New", "None", "Old (driver 1)"]
     assert len(read(database, results.find, ["bandwidth/device=gpu", "device=all"])) == 2
@@ -99,23 +112,23 @@ def test_another_card_starts_a_series_and_another_driver_does_not(database):
 
 def test_without_the_extra_a_case_is_skipped_with_the_reason():
     lacking = replace(describe(NodeSettings()), adapters=(), no_adapters="wgpu is not installed")
-    with KernelRunner(NodeSettings(), lacking) as bench:
-        outcome = bench.measure(catalog.parse(f"{COPY}/device=gpu"), 60)
+    with KernelRunner(NodeSettings(), lacking) as runner:
+        outcome = runner.measure(catalog.parse(f"{COPY}/device=gpu"), 60)
     assert (outcome.status, outcome.reason) == ("skipped", "wgpu is not installed")
 
 
 def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
     case = catalog.parse(f"{COPY}/device=software")
-    with KernelRunner(NodeSettings(), describe(NodeSettings())) as bench:
+    with KernelRunner(NodeSettings(), describe(NodeSettings())) as runner:
         with monkeypatch.context() as patch:
 
             def dying(timeout):
-                os.kill(bench.workers[-1].family()[0].pid, signal.SIGABRT)
-                return KernelRunner.sample(bench, timeout)
+                os.kill(runner.workers[-1].family()[0].pid, signal.SIGABRT)
+                return KernelRunner.sample(runner, timeout)
 
-            patch.setattr(bench, "sample", dying)
-            assert bench.measure(case, 60).status == "failed"
-        assert bench.measure(case, 60).status == "ok"
+            patch.setattr(runner, "sample", dying)
+            assert runner.measure(case, 60).status == "failed"
+        assert runner.measure(case, 60).status == "ok"
 
 
 @pytest.mark.full
