@@ -44,9 +44,9 @@ def run(profile, watch=lambda process: None, patterns=()):
 def memory(process):
     """Proportional set size, so that shared libraries count once."""
     total = 0
-    for one in (process, *process.children(recursive=True)):
+    for member in (process, *process.children(recursive=True)):
         with suppress(psutil.Error):
-            total += one.memory_full_info().pss
+            total += member.memory_full_info().pss
     return total
 
 

@@ -121,18 +121,18 @@ class Faults:
 
 def footprint(lab):
     """Of the coordinator's host and the nodes: processes, their memory, and Ray's folders."""
-    processes = [it for name in (*NODES, "head") for it in lab.hosts[name].processes()]
-    memory = sum(it.memory_full_info().pss for it in processes)
-    files = [it for folder in Path("/tmp").glob("bf-????????") for it in folder.rglob("*")]
+    processes = [process for name in (*NODES, "head") for process in lab.hosts[name].processes()]
+    memory = sum(process.memory_full_info().pss for process in processes)
+    files = [file for folder in Path("/tmp").glob("bf-????????") for file in folder.rglob("*")]
     secrets = (PASSWORD, lab.token.read_text().strip())
-    texts = [*map(command_line, processes), *(lab.hosts[it].log for it in (*NODES, "head"))]
+    texts = [*map(command_line, processes), *(lab.hosts[name].log for name in (*NODES, "head"))]
     assert not any(secret in text for secret in secrets for text in texts)
-    disk = sum(it.lstat().st_size for it in files)
+    disk = sum(file.lstat().st_size for file in files)
     return f"{len(processes)} processes, {memory >> 20} MiB of memory, {disk >> 10} KiB in /tmp"
 
 
 def soak(lab, faults, count, chance):
-    names, done, submitted = [it for it in vars(Faults) if it[0] != "_"], Counter(), []
+    names, done, submitted = [name for name in vars(Faults) if name[0] != "_"], Counter(), []
 
     def settle():
         wait_until(lambda: keep_serving(lab) or not lab.query(OPEN), 900, every=1)
@@ -163,7 +163,7 @@ def soak(lab, faults, count, chance):
         lab.query("SELECT status, count(*) FROM results GROUP BY 1"),
     )
     found = {name: lab.query(query) for name, query in CHECKS.items()}
-    found["tracebacks"] = [it for it in (*NODES, "head") if "Traceback" in lab.hosts[it].log]
+    found["tracebacks"] = [name for name in (*NODES, "head") if "Traceback" in lab.hosts[name].log]
     for name, rows in found.items():
         print(f"{name}: {len(rows)}", *rows[:3])
     return not any(found.values())

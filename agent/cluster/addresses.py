@@ -24,9 +24,8 @@ def route_to(head: str) -> tuple[str, str]:
             connection.connect(split(head))
             return "{}:{}".format(*connection.getpeername()), connection.getsockname()[0]
     except OSError as error:
-        raise BenchfleetError(
-            f"cannot reach the head at {head}: {error.strerror or error}"
-        ) from None
+        cause = error.strerror or error
+        raise BenchfleetError(f"cannot reach the head at {head}: {cause}") from None
 
 
 def listenable(host: str, port: int) -> str:

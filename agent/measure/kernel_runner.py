@@ -150,10 +150,8 @@ class KernelRunner:
             variables |= dict.fromkeys(_THREAD_VARIABLES, str(threads if settings.library else 1))
             self.workers.append(start_worker(self._node, variables, placement.cpus))
             self._settings = settings
-        allowance = _allowance(case, timeout)
-        reply = self.workers[-1].ask(
-            "prepare", allowance, case=str(case), placement=asdict(placement)
-        )
+        what = {"case": str(case), "placement": asdict(placement)}
+        reply = self.workers[-1].ask("prepare", _allowance(case, timeout), **what)
         self._prepared, self._counters = True, reply["counters"]
         return placement
 

@@ -84,10 +84,8 @@ def _add_metrics() -> None:
         sa.UniqueConstraint("case_id", "name", name="uq_metrics_case_id_name"),
     )
     cases = op.get_bind().execute(sa.text("SELECT id, unit, better FROM cases")).all()
-    rows = [
-        {"id": case, "case_id": case, "is_first": True, **_metric(*terms)} for case, *terms in cases
-    ]
-    op.bulk_insert(metrics, rows)
+    rows = [{"id": case, "case_id": case, **_metric(unit, better)} for case, unit, better in cases]
+    op.bulk_insert(metrics, [row | {"is_first": True} for row in rows])
 
 
 def _series_by_metric() -> None:
@@ -105,9 +103,8 @@ def _series_by_metric() -> None:
 def _with_metrics(case: dict[str, Any]) -> dict[str, Any]:
     """Give a listed case, as a trial or a plan holds it, a metric for its unit and direction."""
     metric = _metric(case.pop("unit"), case.pop("better"))
-    return case | {
-        "metrics": [metric | {"summary": "least" if metric["unit"] == "s" else "median"}]
-    }
+    metric["summary"] = "least" if metric["unit"] == "s" else "median"
+    return case | {"metrics": [metric]}
 
 
 def _trials_by_metric() -> None:

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from benchfleet.agent import tasks
@@ -28,6 +27,8 @@ from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 
 _log = logging.getLogger(__name__)
 _FAILURES_SHOWN = 3  # In a run's reason; its jobs have them all.
+_Requests = dict[int, tuple[Run, Request]]  # The open runs, by id.
+_Fail = Callable[[Transaction, int, str], None]  # Fails a run or a job, with the reason.
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,8 @@ class Coordinator:
     def step(self, wait: float = 0.1) -> list[int]:
         """Do all that can be done now, and return the runs that ended. If it raises, call again."""
         self._answers |= self._cluster.collect(0 if self._answers else wait)
-        self.membership.update(
-            now=any(isinstance(answer, Lost) for answer in self._answers.values())
-        )
+        any_lost = any(isinstance(answer, Lost) for answer in self._answers.values())
+        self.membership.update(now=any_lost)
         for ticket, answer in list(self._answers.items()):
             if self.membership.expects(ticket):
                 self.membership.admit(ticket, answer)
@@ -75,9 +75,9 @@ class Coordinator:
             open_runs = runs.list_open(transaction, runs.in_scope(self._only_run), with_jobs=False)
         if not (self._running or open_runs):
             return []  # An idle fleet costs one query a step.
-        requests: dict[int, tuple[Run, Request]] = {}
+        requests: _Requests = {}
         for run in open_runs:
-            with self._failing_alone(partial(_fail_run, run.id)):
+            with self._failing_alone(runs.fail, run.id):
                 requests[run.id] = run, self._load(run.request)
         self._add_jobs(requests)
         self._dispatch(requests)
@@ -88,48 +88,43 @@ class Coordinator:
         return [run.id for run in finished]
 
     @contextmanager
-    def _failing_alone(self, fail: Callable[[Transaction, str], None]) -> Iterator[None]:
+    def _failing_alone(self, fail: _Fail, number: int) -> Iterator[None]:
         """Fail a run or a job that cannot be handled, so that it stops no other."""
         try:
             yield
         except DatabaseUnavailable:
             raise
         except Exception as error:
-            expected = isinstance(error, BenchfleetError)
-            _log.info("a run or a job fails: %s", error, exc_info=not expected)
+            reason = str(error)
+            if not isinstance(error, BenchfleetError):
+                _log.exception("an unexpected error")
+                reason = f"{type(error).__name__}: {error}"
             with self._database.writing() as transaction:
-                fail(transaction, str(error) if expected else f"{type(error).__name__}: {error}")
+                fail(transaction, number, reason)
 
-    def _add_jobs(self, requests: dict[int, tuple[Run, Request]]) -> None:
+    def _add_jobs(self, requests: _Requests) -> None:
         with self._database.reading() as transaction:
-            new = [
-                run for run in runs.awaiting_jobs(transaction, self._only_run) if run.id in requests
-            ]
-            known = nodes.list_nodes(transaction) if new else []
-            load = Counter(job.node for job in jobs.open_jobs(transaction, None)) if new else {}
-        known.sort(key=lambda node: load.get(node.name, 0))
-        rejoining = time.monotonic() < self._settled_at and any(
-            node.state == "offline" for node in known
-        )
-        for run, request in (requests[run.id] for run in new):
+            if not (new := runs.awaiting_jobs(transaction, self._only_run)):
+                return
+            load = Counter(job.node for job in jobs.open_jobs(transaction, None))
+            known = sorted(nodes.list_nodes(transaction), key=lambda node: load[node.name])
+        here = [node for node in known if node.name in self.membership.online]
+        fleet = [node for node in known if node.in_fleet]
+        rejoining = self._in_grace() and any(node.state == "offline" for node in known)
+        for run, request in (requests[run.id] for run in new if run.id in requests):
             # Those that choose among nodes would choose badly while some are still joining.
             if not request.ready or (rejoining and (request.one_per_cpu or request.attended)):
                 continue
-            with (
-                self._failing_alone(partial(_fail_run, run.id)),
-                self._database.writing() as transaction,
-            ):
+            with self._failing_alone(runs.fail, run.id), self._database.writing() as transaction:
                 request.check()
-                here = [node for node in known if node.name in self.membership.online]
-                if (
-                    chosen := here
-                    if run.local
-                    else request.targets([node for node in known if node.in_fleet])
-                ):
+                if chosen := here if run.local else request.targets(fleet):
                     runs.add_jobs(transaction, run.id, chosen)
                     _log.info("run %d starts on %d nodes", run.id, len(chosen))
 
-    def _dispatch(self, requests: dict[int, tuple[Run, Request]]) -> None:
+    def _in_grace(self) -> bool:
+        return time.monotonic() < self._settled_at
+
+    def _dispatch(self, requests: _Requests) -> None:
         with self._database.reading() as transaction:
             found = jobs.open_jobs(transaction, self._only_run)
             inactive = nodes.inactive(transaction) if self._only_run is None else {}
@@ -138,7 +133,7 @@ class Coordinator:
         self._recall({job.id for job in open_jobs})
         busy = {running.job.node for running in self._running.values()}
         decisions = decide(open_jobs, self.membership.online, busy, inactive, moment)
-        if time.monotonic() < self._settled_at:
+        if self._in_grace():
             decisions.give_up = [pair for pair in decisions.give_up if pair[0].node in inactive]
         if decisions.wait or decisions.stop_waiting or decisions.give_up:
             with self._database.writing() as transaction:
@@ -149,7 +144,7 @@ class Coordinator:
                 for job, reason in decisions.give_up:
                     jobs.fail(transaction, job.id, reason)
         for job in decisions.start:
-            with self._failing_alone(partial(_fail_job, job.id)):
+            with self._failing_alone(jobs.fail, job.id):
                 self._start(job.id, requests[job.run][1])
 
     def _start(self, number: int, request: Request) -> None:
@@ -179,10 +174,7 @@ class Coordinator:
     def _store(self, running: RunningRound, answer: object) -> None:
         """Store a round, unless it is stored already, or was disturbed and can be tried later."""
         number, node = running.job.id, running.job.node
-        with (
-            self._failing_alone(partial(_fail_job, number)),
-            self._database.writing() as transaction,
-        ):
+        with self._failing_alone(jobs.fail, number), self._database.writing() as transaction:
             if isinstance(answer, Lost):
                 _log.info("%s lost a round: %s", node, answer.cause)
                 jobs.lose_round(transaction, number, answer.cause)
@@ -201,10 +193,9 @@ class Coordinator:
         failures = [f"{job.node}: {job.reason}" for job in run.jobs if job.state != RunState.DONE]
         rest = len(failures[_FAILURES_SHOWN:])
         reason = joined(*failures[:_FAILURES_SHOWN], rest and f"and {rest} more")
+        state = RunState.FAILED if failures else RunState.DONE
         with self._database.writing() as transaction:
-            runs.end(
-                transaction, run.id, RunState.FAILED if failures else RunState.DONE, reason or None
-            )
+            runs.end(transaction, run.id, state, reason or None)
         _log.info("run %d has ended", run.id)
 
 
@@ -225,11 +216,3 @@ def commit_round(
 def _with_terms(job: OpenJob, run: Run, request: Request) -> OpenJob:
     delay = priority_delay(attended=request.attended, scheduled=bool(run.schedule))
     return replace(job, priority_delay=delay, offline_wait=request.offline_wait)
-
-
-def _fail_run(run: int, transaction: Transaction, reason: str) -> None:
-    runs.end(transaction, run, RunState.FAILED, reason)
-
-
-def _fail_job(job: int, transaction: Transaction, reason: str) -> None:
-    jobs.fail(transaction, job, reason)

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.runs import OpenJob
 
-LONGEST_POSTPONEMENT = timedelta(minutes=10)
+LONGEST_POSTPONEMENT = timedelta(minutes=10)  # After that, a doubtful result beats none.
+# The delay doubles between these, since each try at a busy node costs it a round.
 _FIRST_DELAY, _LONGEST_DELAY = timedelta(seconds=10), timedelta(minutes=2)
 _MANUAL_DELAY, _SCHEDULED_DELAY = 300, 900  # Seconds; each still gets a round at least that often.
 
@@ -63,8 +64,6 @@ def _turn(job: OpenJob) -> tuple[datetime, int]:
 def postponed_until(since: datetime | None, now: datetime) -> datetime | None:
     """Return when to try a disturbed node again; None once its job has waited long enough."""
     first = since or now
-    if now >= first + LONGEST_POSTPONEMENT:
-        return None
-    return min(
-        now + min(max(now - first, _FIRST_DELAY), _LONGEST_DELAY), first + LONGEST_POSTPONEMENT
-    )
+    last = first + LONGEST_POSTPONEMENT
+    delay = min(max(now - first, _FIRST_DELAY), _LONGEST_DELAY)
+    return min(now + delay, last) if now < last else None

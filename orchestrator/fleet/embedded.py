@@ -39,7 +39,15 @@ def run_here(
     with lease, ExitStack() as cleanup:
         try:
             coordinator = Coordinator(database, start_cluster(node, cleanup), load, only_run=run)
-            return _carry_out(database, run, coordinator, watch)
+            while True:
+                coordinator.step(wait=0.25)
+                if coordinator.membership.failure:
+                    raise BenchfleetError(coordinator.membership.failure)
+                with database.reading() as transaction:
+                    record = runs.get(transaction, run)
+                watch(record)
+                if record.state.ended:
+                    return record
         except BaseException as error:
             broke = isinstance(error, Exception)
             ending = (RunState.FAILED, str(error)) if broke else (RunState.CANCELLED, "interrupted")
@@ -54,15 +62,3 @@ def start_cluster(node: NodeSettings, cleanup: ExitStack) -> Cluster:
     access.write_token(_TOKEN)
     daemons = cleanup.enter_context(Daemons(Launch(str(folder), LOOPBACK), access, node))
     return cleanup.enter_context(connect(load_ray(access), daemons))
-
-
-def _carry_out(database: Database, run: int, coordinator: Coordinator, watch: Watch) -> Run:
-    while True:
-        coordinator.step(wait=0.25)
-        if coordinator.membership.failure:
-            raise BenchfleetError(coordinator.membership.failure)
-        with database.reading() as transaction:
-            record = runs.get(transaction, run)
-        watch(record)
-        if record.state.ended:
-            return record

@@ -9,7 +9,7 @@ from benchfleet.orchestrator.store import nodes
 from benchfleet.orchestrator.store.database import Database
 
 _log = logging.getLogger(__name__)
-_LOOK_EVERY, _RETRY_AFTER = 0.5, 10  # Seconds.
+_LOOK_EVERY, _RETRY_AFTER = 0.5, 10  # Seconds: listing members asks the head, and probing is slow.
 
 
 class Membership:
@@ -37,9 +37,8 @@ class Membership:
                 _log.info("%s is offline", name)
                 del self.online[name]
         asked = {name for name, _ in self._asked.values()}
-        self._ask_after = {
-            member: after for member, after in self._ask_after.items() if after > moment
-        }
+        for member in [member for member, after in self._ask_after.items() if after <= moment]:
+            del self._ask_after[member]
         for member, name in members.items():
             if name not in self.online and name not in asked and member not in self._ask_after:
                 self._asked[self._cluster.start(member, tasks.introduce)] = name, member

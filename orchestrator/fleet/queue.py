@@ -14,7 +14,7 @@ from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
 
 _log = logging.getLogger(__name__)
-_POLL_EVERY = 0.25  # Seconds.
+_POLL_EVERY = 0.25  # Seconds: progress looks live, for a few small queries.
 _ATTENDED_LEASE = 30  # Seconds after which a gate whose command was killed is cancelled.
 _PATIENCE = 600  # Seconds, with a database or a coordinator that is away.
 

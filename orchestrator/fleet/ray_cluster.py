@@ -35,12 +35,8 @@ class RayCluster:
     def members(self) -> dict[str, str]:
         if not self._daemons.running:  # Asking a dead head would block until Ray ends this process.
             raise BenchfleetError("Ray's daemons on this machine have died")
-        alive = (node for node in self._ray.nodes() if node["Alive"])
-        return {
-            node["NodeID"]: node["Labels"][NAME_LABEL]
-            for node in alive
-            if NAME_LABEL in node["Labels"]
-        }
+        alive = {node["NodeID"]: node["Labels"] for node in self._ray.nodes() if node["Alive"]}
+        return {member: own[NAME_LABEL] for member, own in alive.items() if NAME_LABEL in own}
 
     def start(self, member: str, task: Callable[..., object], *arguments: object) -> Ticket:
         if task not in self._remotes:

@@ -10,7 +10,7 @@ from cronsim import CronSim, CronSimError
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet.request import Loader
 from benchfleet.orchestrator.model.options import BUILT_IN
-from benchfleet.orchestrator.model.runs import MEASURE, RunState, Submission
+from benchfleet.orchestrator.model.runs import MEASURE, Submission
 from benchfleet.orchestrator.store import runs, schedules
 from benchfleet.orchestrator.store.database import Database, now
 
@@ -31,9 +31,8 @@ def next_slot(cron: str, timezone: str, after: datetime) -> datetime:
             f'"{cron}" needs five fields (minute hour day month weekday), like "30 2 * * *"'
         )
     try:
-        slots = (
-            slot.astimezone(UTC) for slot in CronSim(expression, after.astimezone(_zone(timezone)))
-        )
+        local_slots = CronSim(expression, after.astimezone(_zone(timezone)))
+        slots = (slot.astimezone(UTC) for slot in local_slots)
         return next(slot for slot in slots if slot > after)
     except CronSimError as error:
         raise BadInput(f'in "{cron}": {str(error).lower()}') from None
@@ -56,16 +55,15 @@ def fire_due(database: Database, load: Loader, moment: datetime | None = None) -
         due = schedules.due(transaction, moment)
         unfinished = {run.schedule for run in runs.list_open(transaction)} if due else set()
         for schedule in due:
-            following = None
+            asked, following = Submission(MEASURE, BUILT_IN, {}), None
             try:
                 asked = load(schedule.request).submission()
                 following = next_slot(schedule.cron, schedule.timezone, moment)
             except BadInput as error:  # Leave a failed run, where people will see it.
                 reason = f"the schedule is paused, since {error}: remove it, and add it again"
-                run = runs.submit(
-                    transaction, Submission(MEASURE, BUILT_IN, {}), schedule=schedule.name
-                )
-                runs.end(transaction, run, RunState.FAILED, reason)
+                _log.warning("%s: %s", schedule.name, reason)
+                run = runs.submit(transaction, asked, schedule=schedule.name)
+                runs.fail(transaction, run, reason)
             else:
                 if schedule.name in unfinished:
                     _log.info("schedule %s skips a slot: its last run has not ended", schedule.name)

@@ -78,9 +78,8 @@ def targets(asked: Selection, nodes: Sequence[Node], *, for_project: bool = Fals
         raise BadInput(f"no matching agent was started with --allow-projects: {names}")
     named = (node for node in matching if node.name in (asked.only_nodes or [node.name]))
     if not (chosen := [node for node in named if node.mode == NodeMode.ACTIVE]):
-        raise BadInput(
-            f"every matching node is drained or retired: {names} (see: benchfleet nodes)"
-        )
+        cause = "every matching node is drained or retired"
+        raise BadInput(f"{cause}: {names} (see: benchfleet nodes)")
     if not asked.one_per_cpu:
         return chosen
     # The same node each time, so that its history goes on; another only if that one is offline.

@@ -29,11 +29,9 @@ class BranchRun(Request):
                 "the repository's URL holds a user name or password: give the coordinator's user "
                 "an SSH key or a git credential helper instead"
             )
-        if (
-            url.startswith("-")
-            or "::" in url.partition("/")[0]
-            or re.search(r"^[-+]|[:\s]", branch)
-        ):
+        # git would take these for an option, a remote helper or a refspec.
+        bad_url = url.startswith("-") or "::" in url.partition("/")[0]
+        if bad_url or re.search(r"^[-+]|[:\s]", branch):
             raise BadInput(f'"{url}" is not a git URL, or "{branch}" is not a branch')
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:

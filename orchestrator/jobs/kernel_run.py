@@ -26,6 +26,7 @@ _LONG_PASSES, _LONG_CASE = 3, 0.36  # One of so many seconds averages over more 
 _ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
 # Cautious speeds, for sizing rounds only.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
+_REMOTE_MEMORY = [f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "copy", "latency")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +69,7 @@ class KernelRun(KernelSettings, Request):
         if not self.patterns and self.threads:
             patterns = [pattern.partition("/threads=")[0] for pattern in patterns]
         if not self.patterns and self.profile == Profile.FULL and numa_nodes > 1:
-            patterns += [
-                f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "copy", "latency")
-            ]
+            patterns += _REMOTE_MEMORY
         named = {role: cores for role, cores in usable_cores.items() if role in CORE_ROLES}
         cases: list[Case] = []
         try:
@@ -101,10 +100,9 @@ def plan(
     cases = request.cases(usable, numa_nodes, gpus)
     seconds = [_seconds(case, usable.get(case.settings.core, 1)) for case in cases]
     shuffler, rounds = random.Random(seed), list[list[int]]()
+    short = [index for index, own in enumerate(seconds) if own < _LONG_CASE]
     for done in range(measuring.PASSES):
-        due = [
-            index for index, own in enumerate(seconds) if done < _LONG_PASSES or own < _LONG_CASE
-        ]
+        due = range(len(cases)) if done < _LONG_PASSES else short
         current: list[int] = []
         for index in shuffler.sample(due, len(due)):
             taken = sum(seconds[member] for member in (*current, index))

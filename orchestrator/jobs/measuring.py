@@ -46,14 +46,8 @@ def store(
     for measurement, suite, params in measured:
         where = replace(origin, device=_device(machine, params.get("device", CPU)))
         for reading in measurement.readings:
-            entry = Entry(
-                measurement.case,
-                where,
-                None,
-                reading.metric,
-                measurement.status,
-                measurement.reason,
-            )
+            entry = Entry(measurement.case, where, metric=reading.metric)
+            entry.status, entry.reason = measurement.status, measurement.reason
             entry.suite, entry.params, entry.threads = suite, params, measurement.threads
             if measurement.status == Status.OK:
                 entry.value, entry.samples, entry.warning = reading.value, reading.samples, warning
@@ -63,11 +57,8 @@ def store(
                 entry.counters = measurement.counters
             entries.append(entry)
         if measurement.status.broken:
-            jobs.log(
-                transaction,
-                job.id,
-                f"{measurement.case}: {measurement.status}: {measurement.reason}",
-            )
+            line = f"{measurement.case}: {measurement.status}: {measurement.reason}"
+            jobs.log(transaction, job.id, line)
     if entries:
         Writer(transaction, job.run).add_round(entries, job.round, add_round)
 
@@ -76,8 +67,6 @@ def _device(machine: Machine, setting: str) -> KnownDevice | None:
     """Return the adapters that a case's `device` names; None for the CPU, or if one is lacking."""
     with suppress(Unsupported):
         if used := adapters_in(setting, machine.adapters):
-            parts = ("name", "key", "kind")
-            return KnownDevice(
-                *("+".join(getattr(adapter, part) for adapter in used) for part in parts)
-            )
+            names, keys, kinds = zip(*((gpu.name, gpu.key, gpu.kind) for gpu in used), strict=True)
+            return KnownDevice("+".join(names), "+".join(keys), "+".join(kinds))
     return None

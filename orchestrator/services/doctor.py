@@ -34,11 +34,7 @@ _QUIET = (
 class Doctor(Service):
     def examine(self) -> list[Check]:
         found: list[Check] = []
-        parts = {
-            "database": self._database_and_fleet(),
-            "disk": _disk(),
-            "versions": _this_machine(),
-        }
+        parts = {"database": self._database_and_fleet(), "disk": _disk(), "versions": _this_host()}
         for name, checks in parts.items():
             try:
                 found += checks
@@ -72,7 +68,7 @@ def _disk(folder: Path | None = None) -> Iterator[Check]:
     yield Check("disk", level, f"{free / 2**30:.1f} GiB free for {folder}", advice)
 
 
-def _this_machine() -> Iterator[Check]:
+def _this_host() -> Iterator[Check]:
     try:
         with host_lock(wait=False):
             yield from _at_rest()
@@ -83,10 +79,8 @@ def _this_machine() -> Iterator[Check]:
 def _at_rest() -> Iterator[Check]:
     machine = describe(node := NodeSettings(), fresh_gpus=True)
     facts = machine.environment
-    versions = "".join(
-        f", {name} {facts[name]}" for name in ("python", "numba", "wgpu") if name in facts
-    )
-    yield Check("versions", Level.OK, f"benchfleet {VERSION}{versions}")
+    versions = [f"{name} {facts[name]}" for name in ("python", "numba", "wgpu") if name in facts]
+    yield Check("versions", Level.OK, ", ".join([f"benchfleet {VERSION}", *versions]))
     if "wgpu" in facts and machine.no_adapters:
         yield Check("gpu", Level.WARNING, machine.no_adapters, "check the GPU's driver")
     noisy = [Check("noise", Level.WARNING, *cause) for cause in _noise(machine, node)]

@@ -57,7 +57,7 @@ class Nodes(Service):
 
 
 def _usual(past: Sequence[Noise]) -> Noise | None:
+    if not past:
+        return None
     signs = ("load", "steal", "jitter")
-    return (
-        Noise(*(median(getattr(noise, sign) for noise in past) for sign in signs)) if past else None
-    )
+    return Noise(*(median(getattr(noise, sign) for noise in past) for sign in signs))

@@ -2,7 +2,6 @@
 
 import math
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -10,7 +9,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from subprocess import DEVNULL, Popen
+from typing import Any, TypeVar
 
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.machine.probe import host_name
@@ -48,7 +48,8 @@ def request_for(options: RunOptions) -> Request:
         raise BadInput("--branch needs --repository")
     if options.repository:
         _refuse_kernel_settings(options)
-    (request := (jobs.BranchRun if options.repository else jobs.KernelRun).of(options)).check()
+    request = (jobs.BranchRun if options.repository else jobs.KernelRun).of(options)
+    request.check()
     return request
 
 
@@ -122,17 +123,11 @@ class Runs(Service):
 
         command = [sys.executable, "-P", "-m", "benchfleet.orchestrator.cli", "run", "--built-in"]
         command += ["--local", "--profile", options.profile, "--", *options.patterns]
-        url, quiet = self._database.url.render_as_string(hide_password=False), subprocess.DEVNULL
+        url = self._database.url.render_as_string(hide_password=False)
         variables, before = os.environ | {"BENCHFLEET_DB": url}, newest()
         with tempfile.TemporaryFile("w+") as errors:
-            process = subprocess.Popen(
-                command,
-                stdin=quiet,
-                stdout=quiet,
-                stderr=errors,
-                env=variables,
-                start_new_session=True,
-            )
+            streams: dict[str, Any] = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": errors}
+            process = Popen(command, env=variables, start_new_session=True, **streams)
             threading.Thread(target=process.wait, daemon=True).start()
             while process.returncode is None and newest() == before:
                 time.sleep(0.1)
@@ -183,31 +178,23 @@ class Runs(Service):
     def outcome(self, ended: Sequence[Run]) -> RunOutcome:
         """Return the results of ended runs, and the error if anything in them broke."""
         last, metrics, lacking = ended[-1], tuple[str, ...](), []
+        shown, every = [], []
         with self._database.reading() as transaction:
             with suppress(BadInput):  # Such a run has failed, with that as its reason.
                 metrics = (request := jobs.load(last.request)).metrics
                 if isinstance(request, jobs.ProjectRun):
                     lacking = request.unmatched_patterns(transaction, last.id)
-            shown = [
-                result
-                for run in ended
-                for result in results.find(transaction, (), metrics, run=run.id)
-            ]
-            every = [
-                result
-                for run in ended
-                for result in results.find(transaction, (), [ALL], run=run.id)
-            ]
+            for run in ended:
+                shown += results.find(transaction, (), metrics, run=run.id)
+                every += results.find(transaction, (), [ALL], run=run.id)
         error = None
-        if failed := [
-            f"run {run.id} {run.state}: {run.reason}" for run in ended if run.state != RunState.DONE
-        ]:
-            error = BenchfleetError("\n".join(failed))
+        if failed := [run for run in ended if run.state != RunState.DONE]:
+            lines = (f"run {run.id} {run.state}: {run.reason}" for run in failed)
+            error = BenchfleetError("\n".join(lines))
         elif broken := [result for result in every if result.status.broken]:
+            count = f"{len(broken)} of {len(every)}"
             first = f"{broken[0].title} on {broken[0].node}: {broken[0].status}: {broken[0].reason}"
-            error = BenchfleetError(
-                f"{len(broken)} of {len(every)} cases broke; the first is {first}"
-            )
+            error = BenchfleetError(f"{count} cases broke; the first is {first}")
         elif lacking or not every:
             nothing = NothingToCompare(f"no suite of {last.project} has a case for these nodes")
             error = no_match(lacking) if lacking else nothing

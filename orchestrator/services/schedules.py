@@ -25,10 +25,8 @@ class Schedules(Service):
         request = request_for(options)
         with self._database.writing() as transaction:
             first = next_slot(cron, timezone, now(transaction))
-            schedules.add(
-                transaction,
-                new := Schedule(name, cron, timezone, request.submission().request, first),
-            )
+            new = Schedule(name, cron, timezone, request.submission().request, first)
+            schedules.add(transaction, new)
             try:
                 queue.targets(transaction, request)
             except BadInput as error:  # Its nodes may join before it fires.

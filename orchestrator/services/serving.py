@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,7 +21,7 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import lease, schedules, selector, server
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.model.runs import RunState, Tell
+from benchfleet.orchestrator.model.runs import Tell
 from benchfleet.orchestrator.services import Service, webhook
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.services.sources.git import Repository
@@ -29,7 +30,7 @@ from benchfleet.orchestrator.store.database import DatabaseUnavailable
 from benchfleet.orchestrator.store.waiting import open_when_up
 
 _log = logging.getLogger(__name__)
-_CHORES_EVERY = 2  # Seconds.
+_CHORES_EVERY = 2  # Seconds; each takes the write lock, so not at every step.
 _REJOINING = 45  # Seconds that agents may take to find a head that has restarted.
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")  # What Ray takes as a label.
 
@@ -47,11 +48,10 @@ class Serving(Service):
 
     def _coordinate(self, coordinator: Coordinator, held: lease.Lease) -> NoReturn:
         chores_due, away = 0.0, False
-        detector, fetcher = (
-            ThreadPoolExecutor(1),
-            ThreadPoolExecutor(1),
-        )  # No round waits for these.
-        fetching = fetcher.submit(_logging_errors, "fetch sources", self.fetch_waiting)
+        detector, fetcher = ThreadPoolExecutor(1), ThreadPoolExecutor(1)  # No round waits for them.
+        fetch = partial(_logging_errors, "fetch sources", self.fetch_waiting)
+        detect = partial(_logging_errors, "look for changes", self._lab.detection.after_run)
+        fetching = fetcher.submit(fetch)
         while not held.lost:
             try:
                 if time.monotonic() >= chores_due:
@@ -59,14 +59,10 @@ class Serving(Service):
                     with self._database.writing() as transaction:
                         runs.end_abandoned(transaction)
                     if fetching.done():
-                        fetching = fetcher.submit(
-                            _logging_errors, "fetch sources", self.fetch_waiting
-                        )
+                        fetching = fetcher.submit(fetch)
                     chores_due = time.monotonic() + _CHORES_EVERY
                 for run in coordinator.step():  # If this fails, the series' next run looks again.
-                    detector.submit(
-                        _logging_errors, "look for changes", self._lab.detection.after_run, run
-                    )
+                    detector.submit(detect, run)
             except DatabaseUnavailable as error:
                 if not away:
                     _log.info("%s. Finished rounds are held until it is back.", error)
@@ -95,13 +91,12 @@ class Serving(Service):
                 raise
             except Exception as error:  # One run that cannot be fetched stops no other.
                 with self._database.writing() as transaction:
-                    runs.end(transaction, run.id, RunState.FAILED, str(error))
+                    runs.fail(transaction, run.id, str(error))
 
     def _fetch(self, request: jobs.BranchRun) -> jobs.ProjectRun:
         request.check()
-        folder = (
-            cache_folder() / "clones" / hashlib.sha256(request.repository.encode()).hexdigest()[:16]
-        )
+        key = hashlib.sha256(request.repository.encode()).hexdigest()[:16]
+        folder = cache_folder() / "clones" / key
         try:
             Repository(folder).follow(request.repository, request.branch or "HEAD")
             checkout = Checkout(folder)
@@ -128,9 +123,8 @@ class Serving(Service):
             )
         if not (interpreter := shutil.which(python)):
             raise BadInput(f"--python: {python} is not a program")
-        node = NodeSettings(
-            name, dict(map(_label, labels)), python=str(Path(interpreter).absolute())
-        )
+        python = str(Path(interpreter).absolute())
+        node = NodeSettings(name, dict(map(_label, labels)), python=python)
         supervise(head, access, replace(node, allow_projects=allow_projects))
 
 
@@ -147,6 +141,5 @@ def _logging_errors(what: str, function: Callable[..., object], *arguments: obje
     try:
         function(*arguments)
     except Exception as error:
-        _log.warning(
-            "could not %s: %s", what, error, exc_info=not isinstance(error, BenchfleetError)
-        )
+        unexpected = not isinstance(error, BenchfleetError)
+        _log.warning("could not %s: %s", what, error, exc_info=unexpected)

@@ -21,16 +21,8 @@ from benchfleet.orchestrator.store.database import Transaction, batches, in_batc
 from benchfleet.orchestrator.store.series import select_series, split
 
 _ENDS = (db.Change.result_id, db.Change.before_id, db.Change.after_id)
-_STORED = select(
-    *(
-        db.Change.id,
-        db.Change.series_id,
-        db.Change.kind,
-        *_ENDS[1:],
-        db.Change.size,
-        db.Alert.decision,
-    )
-).join(db.Alert)
+_FOUND = (db.Change.id, db.Change.series_id, db.Change.kind, *_ENDS[1:], db.Change.size)
+_STORED = select(*_FOUND, db.Alert.decision).join(db.Alert)
 
 
 def lock(transaction: Transaction) -> None:
@@ -72,22 +64,18 @@ def add_change(
     own = select(db.Case.project_id).join(db.Series).where(db.Series.id == change.series_id)
     key = {"project_id": transaction.scalars(own).one(), "kind": kind, "axis": axis}
     since = min(change.since, math.nextafter(change.until, -math.inf))  # The ends may be equal.
-    overlapping = (
-        select(db.Alert)
-        .filter_by(**key)
-        .where(db.Alert.until > since, db.Alert.since < change.until)
-    )
+    overlapping = select(db.Alert).where(db.Alert.until > since, db.Alert.since < change.until)
+    overlapping = overlapping.filter_by(**key).order_by(db.Alert.id)
 
     def takes(alert: db.Alert) -> bool:
         members = _STORED.where(db.Change.alert_id == alert.id, ~db.Change.withdrawn)
         seen = alert.decision or alert.notified_at
         return not seen or may_join([StoredChange(*row) for row in transaction.execute(members)])
 
-    candidates = transaction.scalars(overlapping.order_by(db.Alert.id)).all() if kind != CPU else []
+    candidates = transaction.scalars(overlapping).all() if kind != CPU else []
     if not (alert := next(filter(takes, candidates), None)):
-        transaction.add(
-            alert := db.Alert(**key, since=since, until=change.until, created_at=now(transaction))
-        )
+        alert = db.Alert(**key, since=since, until=change.until, created_at=now(transaction))
+        transaction.add(alert)
         transaction.flush()
     alert.since, alert.until = max(alert.since, since), min(alert.until, change.until)
     transaction.add(db.Change(alert_id=alert.id, withdrawn=False, **vars(change)))
@@ -102,12 +90,9 @@ def _changes(transaction: Transaction, column: object, values: Sequence[int]) ->
     query = select_series(*own, db.Change.since, db.Change.until, *_ENDS).join(db.Change)
     query = query.where(~db.Change.withdrawn).order_by(db.Series.id, db.Change.until)
     rows = list(map(split, in_batches(transaction, query, column, values)))
-    points = history.points_by_id(
-        transaction, sorted({end for _, rest in rows for end in rest[-3:]})
-    )
-    return [
-        Change(*series, *rest[:-3], *map(points.__getitem__, rest[-3:])) for series, rest in rows
-    ]
+    ends = sorted({end for _, rest in rows for end in rest[-3:]})
+    point = history.points_by_id(transaction, ends).__getitem__
+    return [Change(*series, *rest[:-3], *map(point, rest[-3:])) for series, rest in rows]
 
 
 def get(transaction: Transaction, alert: int) -> Alert:
@@ -124,23 +109,16 @@ def list_alerts(transaction: Transaction, *, active: bool = False) -> list[Alert
 
 
 def _alerts(transaction: Transaction, rows: Sequence[db.Alert]) -> list[Alert]:
-    members, changes = (
-        defaultdict(list),
-        _changes(transaction, db.Change.alert_id, [row.id for row in rows]),
-    )
+    changes = _changes(transaction, db.Change.alert_id, [row.id for row in rows])
+    members = defaultdict(list)
     for change in sorted(changes, key=lambda change: -abs(change.size or 0)):
         members[change.alert].append(change)
-    return [
-        Alert(
-            row.id,
-            row.kind.split()[0],
-            row.decision,
-            row.notes,
-            bool(row.notified_at),
-            members[row.id],
-        )
-        for row in rows
-    ]
+    return [_alert(row, members[row.id]) for row in rows]
+
+
+def _alert(row: db.Alert, changes: list[Change]) -> Alert:
+    kind = row.kind.removesuffix(" drift")
+    return Alert(row.id, kind, row.decision, row.notes, bool(row.notified_at), changes)
 
 
 def decide(transaction: Transaction, alert: int, decision: str | None) -> None:
@@ -159,8 +137,7 @@ def set_notified(transaction: Transaction, alerts: Sequence[int], notified: bool
 
 
 def _row(transaction: Transaction, alert: int, *, locked: bool = False) -> db.Alert:
-    if not (
-        0 < alert < db.MAX_ID and (row := transaction.get(db.Alert, alert, with_for_update=locked))
-    ):
+    possible = 0 < alert < db.MAX_ID
+    if not (possible and (row := transaction.get(db.Alert, alert, with_for_update=locked))):
         raise BadInput(f"there is no alert {alert} (see: benchfleet alerts list --all)")
     return row

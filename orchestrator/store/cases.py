@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import case as when
-from sqlalchemy import delete, exists, func, select, true, update
+from sqlalchemy import delete, exists, func, select, update
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry
@@ -24,7 +24,15 @@ class StoredMetric(NamedTuple):
 
 
 def key_of(entry: Entry) -> MetricKey:
-    return entry.case, "" if entry.metric.is_first else entry.metric.name
+    return _key(entry.case, entry.metric)
+
+
+def _key(case: str, metric: Metric) -> MetricKey:
+    return case, "" if metric.is_first else metric.name
+
+
+def metric_for(transaction: Transaction, project: db.Project, entry: Entry) -> StoredMetric:
+    return stored_metrics(transaction, project, [entry])[key_of(entry)]
 
 
 def stored_metrics(
@@ -41,9 +49,7 @@ def stored_metrics(
         own = (db.Metric.id, db.Metric.case_id, db.Metric.name, db.Metric.unit, db.Metric.better)
         rows = in_batches(transaction, select(*own), db.Metric.case_id, list(names))
         found = (StoredMetric(number, case, metric_named(*terms)) for number, case, *terms in rows)
-        return {
-            (names[own.case], "" if own.metric.is_first else own.metric.name): own for own in found
-        }
+        return {_key(names[own.case], own.metric): own for own in found}
 
     known, new, stale = read(), [], False
     for entry in sorted(entries, key=key_of):  # In one order, so that two writers cannot deadlock.
@@ -53,9 +59,8 @@ def stored_metrics(
             valued = (db.Result.series_id == db.Series.id, db.Result.value.is_not(None))
             unused = ~exists().where(db.Series.metric_id == stored.id, *valued)
             blank = update(db.Metric).where(db.Metric.id == stored.id, unused)
-            stale |= bool(
-                transaction.scalar(blank.values(_terms(entry.metric)).returning(db.Metric.id))
-            )
+            transaction.execute(blank.values(_terms(entry.metric)))
+            stale = True
     insert_missing(transaction, db.Metric, new)
     return read() if new or stale else known
 
@@ -70,22 +75,19 @@ def _case_ids(
     def columns(entry: Entry) -> dict[str, Any]:
         suite = entry.suite or (entry.case.partition("/")[0] if "/" in entry.case else project.name)
         named = {name: entry.params.get(name) for name in ("op", "dtype")}
-        return {"suite": suite, "params": dict(entry.params), **named}
+        key = {"project_id": project.id, "name": entry.case}
+        return {**key, "suite": suite, "params": dict(entry.params), **named}
 
     names = sorted(entries)  # In one order, so that two writers cannot deadlock.
     query = select(db.Case.name, db.Case.id, db.Case.op).filter_by(project_id=project.id)
     rows = list(in_batches(transaction, query, db.Case.name, names))
     if missing := sorted(entries.keys() - {row.name for row in rows}):
-        new = [
-            columns(entries[name]) | {"project_id": project.id, "name": name} for name in missing
-        ]
-        insert_missing(transaction, db.Case, new)
+        insert_missing(transaction, db.Case, [columns(entries[name]) for name in missing])
         rows = list(in_batches(transaction, query, db.Case.name, names))
     for row in rows:
         if row.op is None and "op" in entries[row.name].params:  # A file without them came first.
-            transaction.execute(
-                update(db.Case).filter_by(id=row.id).values(columns(entries[row.name]))
-            )
+            own = update(db.Case).filter_by(id=row.id)
+            transaction.execute(own.values(columns(entries[row.name])))
     return {row.name: row.id for row in rows}
 
 
@@ -96,11 +98,11 @@ def series_ids(
     cases = {stored.id: stored.case for stored in metrics}
     where = dict(zip(("node_id", "cpu_id", "device_id"), hardware, strict=True))
     query = select(db.Series.metric_id, db.Series.id).filter_by(**where)
-    found = dict(map(tuple, in_batches(transaction, query, db.Series.metric_id, list(cases))))
+    found = dict(in_batches(transaction, query, db.Series.metric_id, list(cases)))
     if missing := sorted(cases.keys() - found.keys()):
         new = [where | {"metric_id": metric, "case_id": cases[metric]} for metric in missing]
         insert_missing(transaction, db.Series, new)
-        found |= dict(map(tuple, in_batches(transaction, query, db.Series.metric_id, missing)))
+        found |= dict(in_batches(transaction, query, db.Series.metric_id, missing))
     return found
 
 
@@ -109,10 +111,9 @@ def last_devices(
 ) -> dict[int, int]:
     """Return the device on which each metric was last measured on a node, if it ever had one."""
     query = select(db.Series.metric_id, db.Series.device_id).where(db.Series.device_id.is_not(None))
-    query = query.filter_by(node_id=hardware[0], cpu_id=hardware[1]).order_by(
-        db.Series.latest_result_id
-    )
-    return dict(map(tuple, in_batches(transaction, query, db.Series.metric_id, metrics)))
+    node, cpu, _ = hardware
+    query = query.filter_by(node_id=node, cpu_id=cpu).order_by(db.Series.latest_result_id)
+    return dict(in_batches(transaction, query, db.Series.metric_id, metrics))
 
 
 def adopt_device(transaction: Transaction, metrics: Sequence[int], hardware: Hardware) -> None:
@@ -129,12 +130,8 @@ def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
     Where all have their place in commit order, that is the newest commit's.
     """
     by_time = (db.Result.measured_at.desc(), db.Result.id.desc())
-    own = (
-        select(db.Result.id)
-        .where(db.Result.series_id == db.Series.id)
-        .limit(1)
-        .correlate(db.Series)
-    )
+    own = select(db.Result.id).where(db.Result.series_id == db.Series.id)
+    own = own.limit(1).correlate(db.Series)
     history = own.where(db.Result.in_history).outerjoin(db.Revision)
     unplaced = history.where(db.Revision.position.is_(None)).scalar_subquery()
     by_commit = history.order_by(db.Revision.position.desc(), *by_time).scalar_subquery()
@@ -151,19 +148,16 @@ def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
 
 def rename(transaction: Transaction, old: str, new: str, project: str | None) -> list[int]:
     """Move a renamed case's results to its new name, and return the series that got them."""
-    named = (
-        select(db.Case).join(db.Project).where(db.Project.name == project if project else true())
-    )
-    sources = transaction.scalars(named.where(db.Case.name == old)).all()
+    named = select(db.Case).filter_by(name=old).join(db.Project)
+    sources = transaction.scalars(named.filter_by(name=project) if project else named).all()
     if len(sources) != 1 or old == new:
         fault = "is in several projects: give --project" if sources[1:] else "is its own new name"
         raise BadInput(f'the case "{old}" {fault}' if sources else f'there is no case "{old}"')
     source, cases = sources[0], select(db.Case.id).filter_by(project_id=sources[0].project_id)
     target = transaction.scalar(cases.filter_by(name=new)) or source.id
     # The new name stops being a former one, whichever case had it before.
-    transaction.execute(
-        delete(db.FormerName).where(db.FormerName.case_id.in_(cases)).filter_by(name=new)
-    )
+    former = delete(db.FormerName).where(db.FormerName.case_id.in_(cases))
+    transaction.execute(former.filter_by(name=new))
     transaction.execute(update(db.FormerName).filter_by(case_id=source.id).values(case_id=target))
     insert_missing(transaction, db.FormerName, [{"case_id": target, "name": old}])
     if target == source.id:  # Results under the new name are yet to come.
@@ -180,17 +174,15 @@ def rename(transaction: Transaction, old: str, new: str, project: str | None) ->
 def _move_metric(transaction: Transaction, own: db.Metric, old: str, target: db.Case) -> list[int]:
     entry = Entry(target.name, metric=metric_named(own.name, own.unit, own.better))
     project = transaction.get_one(db.Project, target.project_id)
-    other, joined = stored_metrics(transaction, project, [entry])[key_of(entry)], []
-    require_alike(
-        (old, own.unit, own.better), (target.name, other.metric.unit, other.metric.better)
-    )
+    other, joined = metric_for(transaction, project, entry), []
+    terms = other.metric.unit, other.metric.better
+    require_alike((old, own.unit, own.better), (target.name, *terms))
     for series in transaction.scalars(select(db.Series).filter_by(metric_id=own.id)).all():
         hardware = series.node_id, series.cpu_id, series.device_id
         joined.append(series_ids(transaction, [other], hardware)[other.id])
         for table in (db.Result, db.Change):
-            transaction.execute(
-                update(table).filter_by(series_id=series.id).values(series_id=joined[-1])
-            )
+            moving = update(table).filter_by(series_id=series.id)
+            transaction.execute(moving.values(series_id=joined[-1]))
     transaction.execute(delete(db.Series).filter_by(metric_id=own.id))
     transaction.execute(delete(db.Metric).filter_by(id=own.id))
     return joined

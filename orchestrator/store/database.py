@@ -82,12 +82,9 @@ class Database:
         if self.on_sqlite:
             return os.access(str(self.url.database), os.W_OK)
         writable = sa.func.current_setting("transaction_read_only") == "off"
+        granted = sa.func.has_any_column_privilege(table, "UPDATE")
         with self.reading() as transaction:
-            return bool(
-                transaction.scalar(
-                    sa.select(writable & sa.func.has_any_column_privilege(table, "UPDATE"))
-                )
-            )
+            return bool(transaction.scalar(sa.select(writable & granted)))
 
     @contextmanager
     def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
@@ -193,9 +190,8 @@ def insert_missing(
     """Insert the rows that break no unique key, even as others insert the same."""
     dialect: Any = sqlite if transaction.get_bind().dialect.name == "sqlite" else postgresql
     if rows:
-        transaction.execute(
-            dialect.insert(getattr(table, "__table__", table)).on_conflict_do_nothing(), rows
-        )
+        adding = dialect.insert(getattr(table, "__table__", table))
+        transaction.execute(adding.on_conflict_do_nothing(), rows)
 
 
 def id_of(transaction: Transaction, table: Any, key: Mapping[str, Any], **rest: Any) -> int:

@@ -96,14 +96,11 @@ def _withdraw_changes(transaction: Transaction, gone: Collection[int]) -> None:
 def _date_revisions_again(transaction: Transaction, revisions: Sequence[int]) -> None:
     """Date each revision by its first result that is left, and delete one that has no use."""
     first = select(func.min(db.Result.measured_at)).where(db.Result.revision_id == db.Revision.id)
-    in_a_run = exists().where(
-        (db.Run.revision_id == db.Revision.id) | (db.Run.base_revision_id == db.Revision.id)
-    )
+    sides = (db.Run.revision_id == db.Revision.id) | (db.Run.base_revision_id == db.Revision.id)
+    query = select(db.Revision, first.scalar_subquery(), exists().where(sides))
     for batch in batches(revisions):
-        query = select(db.Revision, first.scalar_subquery(), in_a_run).where(
-            db.Revision.id.in_(batch)
-        )
-        for revision, time, wanted in transaction.execute(query).all():
+        rows = transaction.execute(query.where(db.Revision.id.in_(batch))).all()
+        for revision, time, wanted in rows:
             if time is None and not wanted:
                 transaction.delete(revision)
             elif time and abs(time - revision.first_measured_at) > _SAME_TIME:

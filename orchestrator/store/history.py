@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from sqlalchemy import Select, case, func, select
@@ -16,15 +16,15 @@ from benchfleet.orchestrator.store.database import Transaction, in_batches
 
 _POINTS_AT_A_TIME = 100_000  # About 50 MB.
 _BY_TIME = (db.Result.measured_at, db.Result.id)
+_Query = Select[*tuple[Any, ...]]
 
 
-def _points() -> Select[*tuple[Any, ...]]:
+def _points() -> _Query:
     of_run = case((db.Run.kind == IMPORT, db.Result.measured_at), else_=db.Run.created_at)
-    own = (db.Result.series_id, db.Result.id, db.Result.run_id, db.Result.value, db.Result.spread)
-    own += (db.Result.warning, db.Result.environment_id, db.Revision.name, db.Revision.position)  # type: ignore[assignment]
-    query = select(
-        *own, db.Result.measured_at, func.coalesce(db.Revision.first_measured_at, of_run)
-    )
+    query: _Query = select(db.Result.series_id, db.Result.id, db.Result.run_id, db.Result.value)
+    query = query.add_columns(db.Result.spread, db.Result.warning, db.Result.environment_id)
+    query = query.add_columns(db.Revision.name, db.Revision.position, db.Result.measured_at)
+    query = query.add_columns(func.coalesce(db.Revision.first_measured_at, of_run))
     query = query.join(db.Run, db.Result.run_id == db.Run.id)
     return query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
 
@@ -39,9 +39,8 @@ def read(
     query = _points().where(db.Result.in_history, db.Result.value < math.inf)
     query = query.where(db.Result.measured_at <= until) if until else query
     if last:  # One at a time, so that the index gives each one's end without reading the rest.
-        points: Iterator[Point] = (
-            point for own in series for point in _last(transaction, query, own, last, bool(until))
-        )
+        ends = (_last(transaction, query, number, last, bool(until)) for number in series)
+        points: Iterator[Point] = chain.from_iterable(ends)
     else:
         ordered = query.order_by(db.Result.series_id, *_BY_TIME)
         points = map(Point._make, in_batches(transaction, ordered, db.Result.series_id, series))
@@ -50,11 +49,7 @@ def read(
 
 
 def _last(
-    transaction: Transaction,
-    query: Select[*tuple[Any, ...]],
-    series: int,
-    count: int,
-    by_time: bool,
+    transaction: Transaction, query: _Query, series: int, count: int, by_time: bool
 ) -> list[Point]:
     def newest(*order: Any) -> list[Point]:
         own = query.where(db.Result.series_id == series).limit(count)
@@ -100,14 +95,12 @@ def first_on_each_cpu(transaction: Transaction) -> list[list[Point]]:
     for project, node, cpu in transaction.execute(kinds):
         cpus[project, node].append(cpu)
 
-    def first(*where: int | None) -> list[Point]:
-        query = _points().join(db.Series, db.Result.series_id == db.Series.id).join(db.Case)
-        query = query.where(
-            *(column == value for column, value in zip(columns, where, strict=True))
-        )
-        return list(map(Point._make, transaction.execute(query.order_by(*_BY_TIME).limit(1))))
+    def first(project: int, node: int, cpu: int | None) -> list[Point]:
+        query = _points().join(db.Series, db.Result.series_id == db.Series.id)
+        query = query.filter_by(node_id=node, cpu_id=cpu).join(db.Case)
+        query = query.filter_by(project_id=project).order_by(*_BY_TIME).limit(1)
+        return list(map(Point._make, transaction.execute(query)))
 
-    firsts = (
-        [point for cpu in own for point in first(*key, cpu)] for key, own in cpus.items() if own[1:]
-    )
+    several = ((key, own) for key, own in cpus.items() if len(own) > 1)
+    firsts = ([point for cpu in own for point in first(*key, cpu)] for key, own in several)
     return [sorted(own, key=lambda point: (point.measured_at, point.result)) for own in firsts]

@@ -29,7 +29,7 @@ def run_with_hash(transaction: Transaction, file_hash: str) -> Run | None:
 def requests(transaction: Transaction) -> dict[int, object]:
     """Return the stored request of every import, by run."""
     query = select(db.Run.id, db.Run.request).filter_by(kind=IMPORT).order_by(db.Run.id)
-    return dict(transaction.execute(query).tuples().all())
+    return dict(transaction.execute(query).all())
 
 
 class Import:
@@ -48,10 +48,8 @@ class Import:
         first = next(stream)
         blank = Submission(IMPORT, str(first.origin.project), {})
         self._run = run = self._earlier or runs.add_import(transaction, blank, self._hash)
-        writer, dated = (
-            Writer(transaction, run.id, self._options.main_branch),
-            self._dated(chain([first], stream)),
-        )
+        writer = Writer(transaction, run.id, self._options.main_branch)
+        dated = self._dated(chain([first], stream))
         while chunk := list(islice(dated, _CHUNK)):
             writer.add(chunk)
         corrected = self._drop_repeats(writer.series)
@@ -99,12 +97,9 @@ class Import:
         branch, main_branch, changed = self._options.branch, self._options.main_branch, []
         if (self._earlier and branch) or (main_branch and not branch):
             flags, both = select(db.Result.id, db.Result.in_history), [*found, *found.values()]
-            feeds = dict(map(tuple, in_batches(transaction, flags, db.Result.id, both)))
-            changed = [
-                {"id": old, "in_history": feeds[new]}
-                for new, old in found.items()
-                if feeds[new] != feeds[old]
-            ]
+            feeds = dict(in_batches(transaction, flags, db.Result.id, both))
+            wrong = (old for new, old in found.items() if feeds[new] != feeds[old])
+            changed = [{"id": old, "in_history": not feeds[old]} for old in wrong]
         if changed:
             transaction.execute(update(db.Result), changed)
         deletion.discard(transaction, list(found))

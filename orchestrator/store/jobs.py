@@ -19,14 +19,9 @@ _LOG_CHARACTERS = 200_000  # Of a job's log, only this much of the end is kept.
 
 
 def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
-    own = (
-        db.Job.id,
-        db.Job.run_id,
-        db.Node.name,
-        db.Job.state == RunState.RUNNING,
-        db.Job.served_at,
-    )
-    query = select(*own, db.Job.waiting_since, db.Job.not_before).select_from(db.Job).join(db.Node)
+    times = db.Job.served_at, db.Job.waiting_since, db.Job.not_before
+    query = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state == RunState.RUNNING, *times)
+    query = query.select_from(db.Job).join(db.Node)
     query = query.join(db.Run).where(db.Job.state.in_(OPEN), runs.in_scope(only_run))
     return [OpenJob(*row) for row in transaction.execute(query)]
 
@@ -72,11 +67,8 @@ def add_round(
     if row.rounds_done == row.rounds_total and row.state in OPEN:
         row.state = RunState.DONE
     doubtful = f"doubtful: {warning}\n" if warning else ""
-    log(
-        transaction,
-        job.id,
-        f"round {job.round + 1}: {report.seconds:.1f} s\n{doubtful}{report.log}",
-    )
+    summary = f"round {job.round + 1}: {report.seconds:.1f} s"
+    log(transaction, job.id, f"{summary}\n{doubtful}{report.log}")
 
 
 def past_noise(transaction: Transaction, node: str, limit: int) -> list[Noise]:

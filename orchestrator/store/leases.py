@@ -60,6 +60,5 @@ def is_fleet(transaction: Transaction) -> bool:
 
 def forget_fleet(transaction: Transaction) -> None:
     """Stop the database being a fleet's, unless a coordinator is alive."""
-    transaction.execute(
-        delete(Lease).where(Lease.name == FLEET, Lease.expires_at <= now(transaction))
-    )
+    expired = Lease.expires_at <= now(transaction)
+    transaction.execute(delete(Lease).where(Lease.name == FLEET, expired))

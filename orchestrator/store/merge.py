@@ -15,9 +15,9 @@ from benchfleet.orchestrator.store.runs import OPEN
 Row = dict[str, Any]
 Identity = tuple[Any, ...]
 
-_TABLES = [
-    table for table in db.Base.metadata.sorted_tables if table.name != "leases"
-]  # Parents first.
+# Parents come first.
+_TABLES = [table for table in db.Base.metadata.sorted_tables if table.name != "leases"]
+_NUMBERED = [table for table in _TABLES if "id" in table.c]
 # Two rows are the same thing if they agree in all the columns of one of these.
 _IDENTITIES = {
     **dict.fromkeys(("projects", "nodes"), (("name",),)),
@@ -60,7 +60,7 @@ def merge(source: Transaction, target: Transaction) -> Merged:
     joined = sorted({*copier.known["series"].values(), *renamed})
     refresh_latest(target, [*new, *joined])
     if on_postgresql:
-        for table in (table for table in _TABLES if "id" in table.c):
+        for table in _NUMBERED:
             sequence = func.pg_get_serial_sequence(table.name, "id")
             target.execute(select(func.setval(sequence, func.max(table.c.id))))
         target.execute(text("ANALYZE"))
@@ -72,12 +72,9 @@ def _follow_renames(source: Transaction, target: Transaction) -> list[int]:
 
     Otherwise the two names would each get a part of one history.
     """
-    former = (
-        select(db.Project.name, db.FormerName.name, db.Case.name)
-        .select_from(db.FormerName)
-        .join(db.Case)
-    )
-    former, cases = former.join(db.Project), select(db.Project.name, db.Case.name).join(db.Case)
+    former = select(db.Project.name, db.FormerName.name, db.Case.name).select_from(db.FormerName)
+    former = former.join(db.Case).join(db.Project)
+    cases = select(db.Project.name, db.Case.name).join(db.Case)
     renamed_here = {(project, old) for project, old, _ in target.execute(former)}
     present, joined = set(map(tuple, target.execute(cases))), []
     for project, old, new in source.execute(former).all():
@@ -92,10 +89,8 @@ class _Copier:
 
     def __init__(self, source: Transaction, target: Transaction) -> None:
         self._source, self._target = source, target
-        numbered = (table for table in _TABLES if "id" in table.c)
-        self.offsets = {
-            table.name: target.scalar(select(func.max(table.c.id))) or 0 for table in numbered
-        }
+        last_ids = {table.name: select(func.max(table.c.id)) for table in _NUMBERED}
+        self.offsets = {name: target.scalar(query) or 0 for name, query in last_ids.items()}
         self.joining = any(self.offsets.values())
         self.known: dict[str, dict[int, int]] = defaultdict(dict)
         self._left_out: dict[str, set[int]] = defaultdict(set)

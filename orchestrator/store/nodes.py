@@ -59,9 +59,7 @@ def environment(transaction: Transaction, number: int | None) -> Mapping[str, st
 
 def environments(transaction: Transaction, node: str) -> list[tuple[datetime, Mapping[str, str]]]:
     """Return each environment that a node's jobs met, with the time from which, oldest first."""
-    query = select(db.Job.served_at, db.Job.environment_id).where(
-        db.Job.node_id == id_by_name(node)
-    )
+    query = select(db.Job.served_at, db.Job.environment_id).filter_by(node_id=id_by_name(node))
     query = query.where(db.Job.environment_id.is_not(None)).order_by(db.Job.served_at)
     spans = groupby(transaction.execute(query).all(), lambda row: row.environment_id)
     return [(next(rows).served_at, environment(transaction, number)) for number, rows in spans]
@@ -73,17 +71,15 @@ def register(transaction: Transaction, name: str, machine: Machine) -> tuple[int
     ids = _cpu_id(transaction, cpu), environment_id(transaction, machine.environment)
     probed = update(db.Cpu).filter_by(id=ids[0])  # An imported file may have come first.
     probed = probed.values(microarchitecture=cpu.microarchitecture, cores=cpu.cores or None)
-    transaction.execute(
-        probed.values(core_types=list(map(asdict, cpu.core_types)), flags=list(cpu.flags))
-    )
+    core_types = list(map(asdict, cpu.core_types))
+    transaction.execute(probed.values(core_types=core_types, flags=list(cpu.flags)))
+    roles = {core.role for core in machine.cores}
     facts = {
         "cpu_id": ids[0],
         "environment_id": ids[1],
         "os": machine.os,
         "memory_bytes": machine.memory_bytes,
-        "usable_cores": {
-            role: usable_cores(machine, role) for role in {core.role for core in machine.cores}
-        },
+        "usable_cores": {role: usable_cores(machine, role) for role in roles},
         "numa_nodes": len({core.numa_node for core in machine.cores}),
         "gpus": [gpu.name for gpu in machine.gpus],
         "seen_at": now(transaction),
@@ -120,9 +116,8 @@ def inactive(transaction: Transaction) -> dict[str, NodeMode]:
 def cpu_features(transaction: Transaction) -> dict[str | None, frozenset[str]]:
     """Return each cpu's features, by its key. A cpu that is not known has none."""
     features = defaultdict(set)
-    for key, feature in transaction.execute(
-        select(db.Cpu.key, db.CpuFeature.feature).join(db.CpuFeature)
-    ):
+    query = select(db.Cpu.key, db.CpuFeature.feature).join(db.CpuFeature)
+    for key, feature in transaction.execute(query):
         features[key].add(feature)
     return defaultdict(frozenset, {key: frozenset(own) for key, own in features.items()})
 

@@ -27,9 +27,8 @@ def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Count
 
     with database.writing() as transaction:
         moment = now(transaction)
-        ended = select(db.Run.id).where(
-            db.Run.state.not_in(runs.OPEN), db.Run.created_at < moment - age
-        )
+        ended = select(db.Run.id).where(db.Run.state.not_in(runs.OPEN))
+        ended = ended.where(db.Run.created_at < moment - age)
         logs = update(db.Job).where(db.Job.run_id.in_(ended), db.Job.log != "").values(log="")
         drop("logs", transaction, logs)
         # A snapshot's key is a hash, so a request that holds that text needs the snapshot.

@@ -26,9 +26,8 @@ def find(
     for them. Each stored result accounts for one new result, since a file may hold equal ones.
     """
     own = (db.Result.series_id, db.Result.value, db.Result.revision_id, db.Result.measured_at)
-    columns = select(db.Result.id, db.Result.run_id, *own).order_by(
-        db.Result.run_id != run, db.Result.id
-    )
+    columns = select(db.Result.id, db.Result.run_id, *own)
+    columns = columns.order_by(db.Result.run_id != run, db.Result.id)
     searched, repeats, taken = _to_search(transaction, series), dict[int, int](), set[int]()
     for portion in history.in_portions(transaction, list(searched)):
         wanted = sorted({other for number in portion for other in (number, *searched[number])})
@@ -64,12 +63,9 @@ def _to_search(transaction: Transaction, series: Sequence[int]) -> dict[int, lis
     other, found = aliased(db.Series), defaultdict(list)
     alike = (other.metric_id == db.Series.metric_id) & (other.node_id == db.Series.node_id)
     alike &= (other.id == db.Series.id) | (other.cpu_id.is_(None) & other.device_id.is_(None))
-    query = (
-        select(db.Series.id, other.id).join(other, alike).where(other.latest_result_id.is_not(None))
-    )
-    for number, place in in_batches(
-        transaction, query.order_by(other.id != db.Series.id), db.Series.id, series
-    ):
+    query = select(db.Series.id, other.id).join(other, alike)
+    query = query.where(other.latest_result_id.is_not(None)).order_by(other.id != db.Series.id)
+    for number, place in in_batches(transaction, query, db.Series.id, series):
         found[number].append(place)
     return dict(found)
 

@@ -16,17 +16,13 @@ from benchfleet.orchestrator.store.database import Transaction
 from benchfleet.orchestrator.store.series import may_match, select_series, split
 
 _COLUMNS = (  # In the order of Result's own fields.
-    *(
-        db.Result.id,
-        db.Result.run_id,
-        db.Revision.name,
-        db.Revision.position,
-        db.Result.measured_at,
-    ),
+    *(db.Result.id, db.Result.run_id, db.Revision.name, db.Revision.position),
+    db.Result.measured_at,
     *(db.Result.status, db.Result.reason, db.Result.value, db.Result.spread, db.Result.threads),
     *(db.Result.warning, db.Result.in_history, db.Result.environment_id, db.Result.counters),
     db.Result.round_values,
 )
+_RATES = [getattr(db.Result, name) for name in db.RATE_COLUMNS.values()]
 
 
 def find(
@@ -42,18 +38,11 @@ def find(
     most: int | None = None,
 ) -> list[Result]:
     """Return each series' latest result; or a run's, a revision's or `every` one. Oldest first."""
-    latest = not (every or run is not None or revision is not None)
-    link = (
-        db.Result.id == db.Series.latest_result_id
-        if latest
-        else db.Result.series_id == db.Series.id
-    )
-    query = select_series(
-        *_COLUMNS, *(getattr(db.Result, name) for name in db.RATE_COLUMNS.values())
-    )
-    query = query.join(db.Result, link).outerjoin(
-        db.Revision, db.Result.revision_id == db.Revision.id
-    )
+    link = db.Result.id == db.Series.latest_result_id
+    if every or run is not None or revision is not None:
+        link = db.Result.series_id == db.Series.id
+    query = select_series(*_COLUMNS, *_RATES).join(db.Result, link)
+    query = query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
     filters = ((db.Result.run_id, run), (db.Project.name, project), (db.Revision.name, revision))
     query = query.where(*(column == value for column, value in filters if value is not None))
     query = query if nodes is None else query.where(db.Node.name.in_(nodes))
@@ -75,14 +64,15 @@ def _result(row: Sequence[Any]) -> Result:
 
 
 def statuses(transaction: Transaction, run: int, node: str) -> dict[str, list[str]]:
-    """Return the status of each metric that a run has measured on a node, by case."""
-    query = (
-        select(db.Case.name, db.Result.status).select_from(db.Result).join(db.Series).join(db.Case)
-    )
-    query, found = (
-        query.join(db.Node).where(db.Result.run_id == run, db.Node.name == node),
-        defaultdict(list),
-    )
+    """Return the status of each metric that a run has measured on a node, by case.
+
+    A further metric that was skipped is left out, since that says nothing of the case's others.
+    """
+    query = select(db.Case.name, db.Result.status).select_from(db.Result).filter_by(run_id=run)
+    query = query.join(db.Series).join(db.Case).join(db.Node).where(db.Node.name == node)
+    query = query.join(db.Metric, db.Series.metric_id == db.Metric.id)
+    query = query.where(db.Metric.is_first | (db.Result.status != Status.SKIPPED))
+    found = defaultdict(list)
     for case, status in transaction.execute(query):
         found[case].append(status)
     return found

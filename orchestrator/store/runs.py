@@ -14,6 +14,7 @@ from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, id_of, in_batches, now
 
 OPEN = (RunState.QUEUED, RunState.RUNNING)
+_AS_STORED = ("id", "kind", "reason", "request", "local", "schedule", "created_at", "finished_at")
 
 
 def project_id(transaction: Transaction, name: str) -> int:
@@ -48,9 +49,7 @@ def _describe(transaction: Transaction, run: db.Run, asked: Submission) -> None:
     project = project_id(transaction, asked.project)
     ids = [_revision_id(transaction, project, source) for source in asked.sources]
     if asked.web_address:
-        transaction.execute(
-            update(db.Project).filter_by(id=project).values(web_address=asked.web_address)
-        )
+        transaction.get_one(db.Project, project).web_address = asked.web_address
     run.kind, run.request, run.project_id = asked.kind, dict(asked.request), project
     run.base_revision_id, run.revision_id = (None, None, *ids)[-2:]
 
@@ -92,6 +91,10 @@ def end(transaction: Transaction, run: int, state: RunState, reason: str | None 
     return True
 
 
+def fail(transaction: Transaction, run: int, reason: str) -> None:
+    end(transaction, run, RunState.FAILED, reason)
+
+
 def finished(transaction: Transaction, only_run: int | None) -> list[Run]:
     """Return the open runs that have no open job left."""
     jobs = exists().where(db.Job.run_id == db.Run.id)
@@ -101,9 +104,8 @@ def finished(transaction: Transaction, only_run: int | None) -> list[Run]:
 def abandoned(transaction: Transaction, *, local_only: bool = False) -> list[int]:
     """Return the local runs, and the gates, whose command was killed."""
     attended = db.Run.local if local_only else db.Run.local | (db.Run.kind != MEASURE)
-    unfinished = transaction.scalars(
-        select(db.Run.id).where(attended, db.Run.state.in_(OPEN))
-    ).all()
+    query = select(db.Run.id).where(attended, db.Run.state.in_(OPEN))
+    unfinished = transaction.scalars(query).all()
     return [run for run in unfinished if not leases.holder(transaction, leases.of_run(run))]
 
 
@@ -133,16 +135,13 @@ def list_open(
 
 
 def start_times(transaction: Transaction, runs: Sequence[int]) -> dict[int, datetime]:
-    return dict(
-        map(tuple, in_batches(transaction, select(db.Run.id, db.Run.created_at), db.Run.id, runs))
-    )
+    return dict(in_batches(transaction, select(db.Run.id, db.Run.created_at), db.Run.id, runs))
 
 
 def lock(transaction: Transaction, run: int) -> db.Run:
     """Lock a run. Whoever changes a run or its jobs does that first."""
-    return transaction.get_one(
-        db.Run, run, with_for_update={"key_share": True}, populate_existing=True
-    )
+    locking = {"key_share": True}  # Others may still add rows that refer to it.
+    return transaction.get_one(db.Run, run, with_for_update=locking, populate_existing=True)
 
 
 def _read(
@@ -155,21 +154,17 @@ def _read(
     query = select(db.Run, db.Project.name).join(db.Project).where(*conditions)
     rows = transaction.execute(query.order_by(db.Run.id.desc()).limit(limit)).all()
     own = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state, db.Job.reason).join(db.Node)
-    own = own.add_columns(
-        db.Job.rounds_done, db.Job.rounds_total, *([db.Job.log] if with_logs else [])
-    )
+    own = own.add_columns(db.Job.rounds_done, db.Job.rounds_total).order_by(db.Node.name)
+    own = own.add_columns(db.Job.log) if with_logs else own
     jobs, ids = defaultdict(list), [run.id for run, _ in rows if with_jobs]
-    for job, run, node, state, *rest in in_batches(
-        transaction, own.order_by(db.Node.name), db.Job.run_id, ids
-    ):
+    for job, run, node, state, *rest in in_batches(transaction, own, db.Job.run_id, ids):
         jobs[run].append(Job(job, run, node, _state(state), *rest))
-    return [
-        Run(
-            *(run.id, run.kind, _state(run.state), run.reason, project, run.request, run.local),
-            *(run.schedule, run.created_at, run.finished_at, tuple(jobs[run.id])),
-        )
-        for run, project in rows
-    ]
+    return [_run(row, project, tuple(jobs[row.id])) for row, project in rows]
+
+
+def _run(row: db.Run, project: str, jobs: tuple[Job, ...]) -> Run:
+    as_stored = {name: getattr(row, name) for name in _AS_STORED}
+    return Run(state=_state(row.state), project=project, jobs=jobs, **as_stored)
 
 
 def _state(stored: str) -> RunState:

@@ -29,9 +29,8 @@ def list_schedules(transaction: Transaction) -> list[Schedule]:
 
 
 def due(transaction: Transaction, time: datetime) -> list[Schedule]:
-    return _read(
-        transaction, select(db.Schedule).where(db.Schedule.next_at <= time).with_for_update()
-    )
+    query = select(db.Schedule).where(db.Schedule.next_at <= time)
+    return _read(transaction, query.with_for_update())
 
 
 def set_next(transaction: Transaction, name: str, time: datetime | None) -> None:

@@ -26,16 +26,11 @@ _MOST_PREFIXES = 200  # SQLite limits an expression's depth.
 
 def select_series(*more: Any) -> Select[*tuple[Any, ...]]:
     """Select the columns of a Series, and then more. `split` reads the rows."""
-    return (
-        select(*_COLUMNS, *more)
-        .select_from(db.Series)
-        .join(db.Metric)
-        .join(db.Case, db.Series.case_id == db.Case.id)
-        .join(db.Project)
-        .join(db.Node, db.Series.node_id == db.Node.id)
-        .outerjoin(db.Cpu, db.Series.cpu_id == db.Cpu.id)
-        .outerjoin(db.Device, db.Series.device_id == db.Device.id)
-    )
+    query = select(*_COLUMNS, *more).select_from(db.Series).join(db.Metric)
+    query = query.join(db.Case, db.Series.case_id == db.Case.id).join(db.Project)
+    query = query.join(db.Node, db.Series.node_id == db.Node.id)
+    query = query.outerjoin(db.Cpu, db.Series.cpu_id == db.Cpu.id)
+    return query.outerjoin(db.Device, db.Series.device_id == db.Device.id)
 
 
 def split(row: Sequence[Any]) -> tuple[list[Any], Sequence[Any]]:
@@ -72,9 +67,8 @@ def get(transaction: Transaction, ids: Sequence[int]) -> list[Series]:
 def alike(transaction: Transaction, series: int) -> list[Series]:
     """Return a series, and those of its case and metric on other nodes, cpus and devices."""
     metric = transaction.get_one(db.Series, series).metric_id
-    return get(
-        transaction, transaction.scalars(select(db.Series.id).filter_by(metric_id=metric)).all()
-    )
+    ids = transaction.scalars(select(db.Series.id).filter_by(metric_id=metric)).all()
+    return get(transaction, ids)
 
 
 def of_run(transaction: Transaction, run: int) -> list[int]:
@@ -93,13 +87,12 @@ def new_names(transaction: Transaction, project: str) -> dict[str, str]:
     """Return the present name for each former name of a project's cases."""
     query = select(db.FormerName.name, db.Case.name).select_from(db.FormerName).join(db.Case)
     rows = transaction.execute(query.join(db.Project).where(db.Project.name == project))
-    return {old: new for old, new in rows}  # noqa: C416 (a result is no mapping)
+    return dict(rows.all())
 
 
 def share_a_case(transaction: Transaction, first: int, second: int) -> bool:
     """Return whether any case was measured on the node and cpu of both these series."""
     both = (transaction.get_one(db.Series, series) for series in (first, second))
-    cases = (
-        select(db.Series.case_id).filter_by(node_id=own.node_id, cpu_id=own.cpu_id) for own in both
-    )
-    return transaction.execute(intersect(*cases).limit(1)).first() is not None
+    cases = select(db.Series.case_id)
+    each = (cases.filter_by(node_id=own.node_id, cpu_id=own.cpu_id) for own in both)
+    return transaction.execute(intersect(*each).limit(1)).first() is not None

@@ -13,16 +13,16 @@ _TRIAL = TypeAdapter(Trial)
 
 
 def save(transaction: Transaction, job: int, trials: Sequence[Trial], *, new: bool = False) -> None:
-    keys = (
-        {"job_id": job, "case_name": trial.case, "metric": trial.metric.name} for trial in trials
-    )
-    stored = (_TRIAL.dump_python(trial, mode="json") for trial in trials)
-    if rows := [key | {"pairs": pairs} for key, pairs in zip(keys, stored, strict=True)]:
+    if rows := [_row(job, trial) for trial in trials]:
         transaction.execute(insert(db.Trial) if new else update(db.Trial), rows)
 
 
 def of_job(transaction: Transaction, job: int) -> list[Trial]:
-    query = (
-        select(db.Trial.pairs).filter_by(job_id=job).order_by(db.Trial.case_name, db.Trial.metric)
-    )
-    return list(map(_TRIAL.validate_python, transaction.scalars(query)))
+    query = select(db.Trial.pairs).filter_by(job_id=job)
+    stored = transaction.scalars(query.order_by(db.Trial.case_name, db.Trial.metric))
+    return list(map(_TRIAL.validate_python, stored))
+
+
+def _row(job: int, trial: Trial) -> dict[str, object]:
+    pairs = _TRIAL.dump_python(trial, mode="json")
+    return {"job_id": job, "case_name": trial.case, "metric": trial.metric.name, "pairs": pairs}

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import select, update
 
@@ -36,25 +36,16 @@ class _Point(NamedTuple):
 
 def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
     """Move each variant that is in use beside another to a series of its own, and return those."""
-    variants = {
-        number: variant
-        for number, facts in transaction.execute(select(db.Environment.id, db.Environment.facts))
-        if (variant := _variant(facts))
-    }
+    environments = transaction.execute(select(db.Environment.id, db.Environment.facts))
+    variants = {number: variant for number, facts in environments if (variant := _variant(facts))}
     if len(set(variants.values())) < 2:
         return []
     made: list[int] = []
+    own = (db.Result.revision_id, db.Result.measured_at, db.Result.in_history, db.Result.value)
+    query = select(db.Result.id, db.Result.environment_id, *own)
+    query = query.order_by(db.Result.measured_at, db.Result.id)
     for number in _mixed(transaction, series, variants):
-        own: tuple[Any, ...] = (
-            db.Result.id,
-            db.Result.environment_id,
-            db.Result.revision_id,
-            db.Result.measured_at,
-        )
-        own += (db.Result.in_history, db.Result.value)
-        rows = transaction.execute(
-            select(*own).filter_by(series_id=number).order_by(db.Result.measured_at, db.Result.id)
-        )
+        rows = transaction.execute(query.filter_by(series_id=number))
         points = [_Point(row.id, variants.get(row.environment_id, ""), *row[2:]) for row in rows]
         if moved := _separate_one(transaction, transaction.get_one(db.Series, number), points):
             cases.refresh_latest(transaction, [number, *moved])
@@ -77,13 +68,11 @@ def _mixed(
     """Return the series that have results of more than one variant."""
     found = defaultdict[int, set[str]](set)
     pairs = select(db.Result.series_id, db.Result.environment_id).distinct()
-    pairs = (
-        pairs.join(db.Series, db.Result.series_id == db.Series.id)
-        .join(db.Case)
-        .where(db.Case.op.is_(None))
-    )
+    pairs = pairs.join(db.Series, db.Result.series_id == db.Series.id)
+    pairs = pairs.join(db.Case).where(db.Case.op.is_(None))
     for number, environment in in_batches(transaction, pairs, db.Series.id, series):
-        found[number].update([variants[environment]] if environment in variants else [])
+        if environment in variants:
+            found[number].add(variants[environment])
     return [number for number, own in found.items() if len(own) > 1]
 
 
@@ -92,14 +81,10 @@ def _separate_one(
 ) -> list[int]:
     case, kept, made = transaction.get_one(db.Case, series.case_id), list[str](), []
     where = series.node_id, series.cpu_id, series.device_id
-    project, own = (
-        transaction.get_one(db.Project, case.project_id),
-        transaction.get_one(db.Metric, series.metric_id),
-    )
-    metric, renamed = (
-        metric_named(own.name, own.unit, own.better),
-        new_names(transaction, project.name),
-    )
+    project = transaction.get_one(db.Project, case.project_id)
+    own = transaction.get_one(db.Metric, series.metric_id)
+    metric = metric_named(own.name, own.unit, own.better)
+    renamed = new_names(transaction, project.name)
     for variant in _by_claim(points):
         name = f"{case.name[: MAX_NAME - len(variant) - 1]}/{variant}"
         name = renamed.get(name, name)
@@ -110,7 +95,7 @@ def _separate_one(
             kept.append(variant)
             continue
         entry = Entry(name, metric=metric, suite=case.suite, params=case.params)
-        stored = cases.stored_metrics(transaction, project, [entry])[cases.key_of(entry)]
+        stored = cases.metric_for(transaction, project, entry)
         made.append(cases.series_ids(transaction, [stored], where)[stored.id])
         for batch in batches([point.result for point in points if point.variant == variant]):
             moved = update(db.Result).where(db.Result.id.in_(batch)).values(series_id=made[-1])

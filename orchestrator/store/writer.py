@@ -47,11 +47,10 @@ class Writer:
         for entry in entries:
             by_project[str(entry.origin.project)].append(entry)
         for project, own in by_project.items():
-            placed = self._place(project, own)
-            converted = [_in_stored_unit(entry, stored) for entry, stored, _ in placed]
-            rows = [
-                row | _values(entry) for entry, (_, _, row) in zip(converted, placed, strict=True)
-            ]
+            rows, converted = [], []
+            for entry, stored, row in self._place(project, own):
+                converted.append(_in_stored_unit(entry, stored))
+                rows.append(row | _values(converted[-1]))
             if any(entry.samples or entry.attachments for entry in converted):
                 self._add_raw(dict(zip(self._insert(rows), converted, strict=True)), 0)
             else:  # Without the new ids, it is several times as quick.
@@ -63,7 +62,9 @@ class Writer:
         own = select(_RESULTS).where(_RESULTS.c.run_id == self._run)
         rows = in_batches(self._transaction, own, _RESULTS.c.series_id, self.series)
         earlier, updates, new, raw = {row.series_id: row for row in rows}, [], [], {}
-        for entry, stored, row in placed:
+        # A renamed case may come under both its names, and still has one result.
+        by_series = {row["series_id"]: (entry, stored, row) for entry, stored, row in placed}
+        for entry, stored, row in by_series.values():
             try:
                 entry = _in_stored_unit(entry, stored)
             except BadInput as error:
@@ -138,7 +139,8 @@ class Writer:
             where = entry.origin.node, entry.origin.cpu, entry.origin.device
             if (stored.id, where) not in self._series:
                 new[where].add(stored)
-                on_a_device.update([stored.id] if entry.params.get("device", CPU) != CPU else [])
+                if entry.params.get("device", CPU) != CPU:
+                    on_a_device.add(stored.id)
         devices = Counter((stored.id, where[0]) for where, own in new.items() for stored in own)
         for (name, cpu, device), own in new.items():
             node = id_of(transaction, db.Node, {"name": name})
@@ -152,9 +154,8 @@ class Writer:
             for device_id in {last.get(stored.id, hardware[2]) for stored in own}:
                 chosen = [stored for stored in own if last.get(stored.id, hardware[2]) == device_id]
                 found = cases.series_ids(transaction, chosen, (node, cpu_id, device_id))
-                self._series |= {
-                    (metric, (name, cpu, device)): id_ for metric, id_ in found.items()
-                }
+                for metric, series in found.items():
+                    self._series[metric, (name, cpu, device)] = series
 
     def _revisions(self, project: db.Project, entries: Sequence[Entry]) -> dict[str | None, int]:
         origins = {entry.origin.revision: entry.origin for entry in reversed(entries)}
@@ -172,12 +173,11 @@ class Writer:
         insert_missing(self._transaction, db.Revision, rows)
         unplaced = update(db.Revision).filter_by(project_id=project.id, position=None)
         for row in (row for row in rows if row["position"]):  # Another file may have lacked it.
-            self._transaction.execute(
-                unplaced.filter_by(name=row["name"]).values(position=row["position"])
-            )
+            named = unplaced.filter_by(name=row["name"])
+            self._transaction.execute(named.values(position=row["position"]))
         query = select(db.Revision.name, db.Revision.id).filter_by(project_id=project.id)
         names = [row["name"] for row in rows]
-        return dict(map(tuple, in_batches(self._transaction, query, db.Revision.name, names)))
+        return dict(in_batches(self._transaction, query, db.Revision.name, names))
 
     def _environment(self, entry: Entry) -> int | None:
         if not (facts := entry.origin.environment):

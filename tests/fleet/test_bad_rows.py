@@ -61,3 +61,5 @@ def test_a_schedule_that_cannot_fire_is_paused_and_leaves_a_failed_run(
         schedules.fire_due(database, load, datetime(2100, 1, 1, tzinfo=UTC))
     (run,) = read(database, runs.list_runs)
     assert run.state == "failed" and "the schedule is paused" in run.reason
+    if "timezone" in columns:  # So that a retry measures what the schedule would have.
+        assert load(run.request).patterns == CASE.patterns

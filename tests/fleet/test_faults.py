@@ -25,7 +25,12 @@ def measuring(host):
     def find():
         with suppress(psutil.Error):
             return next(
-                (it for it in host.processes(WORKER) if "NUMBA_CPU_NAME" in it.environ()), None
+                (
+                    worker
+                    for worker in host.processes(WORKER)
+                    if "NUMBA_CPU_NAME" in worker.environ()
+                ),
+                None,
             )
 
     return wait_until(find, every=0.02)

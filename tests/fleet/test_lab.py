@@ -128,7 +128,7 @@ def test_each_refusal_has_its_own_message(lab, tmp_path):
 def test_with_tls_only_a_node_with_a_certificate_joins(lab, tmp_path):
     openssl, tls = needs.program("openssl", "openssl"), tmp_path / "tls"
     tls.mkdir()
-    addresses = ",".join(f"IP:{it}" for it in ("127.0.0.1", *(f"10.77.0.{n}" for n in range(1, 6))))
+    addresses = ",".join(f"IP:{ip}" for ip in ("127.0.0.1", *(f"10.77.0.{n}" for n in range(1, 6))))
     request = (
         "req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -keyout node.key -out node.crt -addext"
     )

@@ -97,7 +97,7 @@ def test_a_laptops_results_join_a_labs_once(database, database_url, tmp_path):
     assert "It already had 2" in db(database_url, "restore", file).stderr
     assert contents(database_url) == before
     found = read(database, results.find, ["parse"], every=True)
-    assert [it.value for it in found] == list(values) and len({it.series for it in found}) == 1
+    assert [row.value for row in found] == list(values) and len({row.series for row in found}) == 1
     assert len(read(database, alerts.list_alerts)) == 1
     histories.store(database, histories.entries("parse", "new", [1]))  # New ids do not collide.
 
@@ -112,16 +112,16 @@ def test_a_later_export_brings_its_decisions_and_follows_a_rename(database, data
         in_process.benchfleet("detect", "--db", laptop)
         in_process.benchfleet("alerts", "dismiss", 1, "--db", laptop)
         db(database_url, "restore", own.url.database)
-    assert [it.case for it in read(database, results.find, every=True)] == ["decode"] * 40
-    assert [it.state for it in read(database, alerts.list_alerts)] == ["dismissed"]
+    assert [row.case for row in read(database, results.find, every=True)] == ["decode"] * 40
+    assert [alert.state for alert in read(database, alerts.list_alerts)] == ["dismissed"]
 
 
 def test_another_labs_nodes_runs_and_schedules_do_no_work_here(database, database_url):
     histories.store(database, histories.entries("other", "lab", [1]))
     db(database_url, "restore", KEPT)
     found = contents(database_url)
-    assert not read(database, runs.list_open) and not any(it.in_fleet for it in found["nodes"])
-    assert [it.next_at for it in found["schedules"]] == [None]
+    assert not read(database, runs.list_open) and not any(row.in_fleet for row in found["nodes"])
+    assert [row.next_at for row in found["schedules"]] == [None]
 
 
 def test_a_clash_of_units_restores_nothing(database, database_url):
@@ -240,10 +240,12 @@ def test_deleting_runs_takes_their_metrics_and_attachments_along(database, datab
 def test_several_commands_at_once_on_one_new_sqlite_file_all_succeed(tmp_path):
     commands = [["db", "restore", KEPT], ["db", "restore", KEPT], ["db", "prune"], ["results"]]
     for number in range(4):
-        rows = (f"case{at},n{number},{at + 1},s" for at in range(300))
+        rows = (f"case{index},n{number},{index + 1},s" for index in range(300))
         (file := tmp_path / f"{number}.csv").write_text("\n".join(["case,node,value,unit", *rows]))
         commands.append(["import", file, "--project", "shared"])
-    started = [subprocess.Popen([BENCHFLEET, *it], stdout=subprocess.DEVNULL) for it in commands]
-    assert [it.wait() for it in started] == [0] * len(commands)
+    started = [
+        subprocess.Popen([BENCHFLEET, *words], stdout=subprocess.DEVNULL) for words in commands
+    ]
+    assert [process.wait() for process in started] == [0] * len(commands)
     assert len(as_json("results", "case*")) == 1200
     assert [run["state"] for run in as_json("runs")].count("done") == 7

@@ -11,8 +11,8 @@ from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from support import needs
 
-NAMES = [str(it) for it in catalog.select(catalog.profile_patterns("full", 1), 4, gpus=2)[::9]]
-FILES = [it.read_text() for it in sorted(needs.REPOSITORY.glob("examples/*/benchfleet.toml"))]
+NAMES = [str(case) for case in catalog.select(catalog.profile_patterns("full", 1), 4, gpus=2)[::9]]
+FILES = [file.read_text() for file in sorted(needs.REPOSITORY.glob("examples/*/benchfleet.toml"))]
 FILES.append((needs.REPOSITORY / "benchfleet.toml").read_text())
 WORDS = ["/", "=", "x", "0", "9" * 30, "+", "*", "[", "]", '"', "\n", "\0", "٣", "/device=", "all"]
 VALUES = ["1", "-1", "nan", "true", '""', "[]", "{}", '["("]', '"\\u0000"', '"\'"', "2001-01-01"]
@@ -22,11 +22,9 @@ VALUES = ["1", "-1", "nan", "true", '""', "[]", "{}", '["("]', '"\\u0000"', '"\'
 def damaged(draw, samples):
     text = draw(st.sampled_from(samples))
     for _ in range(draw(st.integers(0, 3))):
-        at, piece = (
-            draw(st.integers(0, len(text))),
-            draw(st.sampled_from(WORDS) | st.text(max_size=3)),
-        )
-        text = text[:at] + piece + text[at + draw(st.integers(0, 6)) :]
+        place = draw(st.integers(0, len(text)))
+        piece = draw(st.sampled_from(WORDS) | st.text(max_size=3))
+        text = text[:place] + piece + text[place + draw(st.integers(0, 6)) :]
     return text
 
 
@@ -43,8 +41,8 @@ def test_a_name(name):
 @given(damaged(FILES), st.data())
 def test_a_configuration(text, data):
     lines = text.splitlines() or [""]
-    at = data.draw(st.integers(0, len(lines) - 1))
-    lines[at] = lines[at].partition("=")[0] + "= " + data.draw(st.sampled_from(VALUES))
+    place = data.draw(st.integers(0, len(lines) - 1))
+    lines[place] = lines[place].partition("=")[0] + "= " + data.draw(st.sampled_from(VALUES))
     for variant in (text, "\n".join(lines)):
         try:
             assert config.parse(variant).project

@@ -109,7 +109,9 @@ def test_an_interrupted_run_keeps_its_rounds_and_leaves_no_process(how):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         next(line for line in process.stderr if "round 2" in line)
         wait_until(
-            lambda: any("workers/start.py" in command_line(it) for it in descendants(process.pid))
+            lambda: any(
+                "workers/start.py" in command_line(child) for child in descendants(process.pid)
+            )
         )
         family = descendants(process.pid)
         process.send_signal(how)

@@ -10,7 +10,8 @@ from sqlalchemy import text
 
 from benchfleet.agent import tasks
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.messages import Measurement, Reading, RoundReport, Status
+from benchfleet.agent.metrics import MEMORY, TIME
 from benchfleet.orchestrator.fleet.coordinator import commit_round
 from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.runs import RunState
@@ -99,6 +100,17 @@ def test_one_wrong_round_takes_the_value_away(database, assignment):
     commit(database, assignment, 1, SimulatedNode(statuses={SIGMOID: Status.WRONG}))
     (result,) = read(database, results.find)
     assert (result.status, result.value, result.rates) == ("wrong", None, {})
+
+
+@pytest.mark.parametrize(("metric", "due"), [(MEMORY, [SIGMOID]), (TIME, [])])
+def test_only_a_skipped_first_metric_rules_a_case_out(database, assignment, metric, due):
+    job, _ = assignment
+    skipped = Measurement(SIGMOID, [Reading(metric)], Status.SKIPPED)
+    with database.writing() as transaction:
+        report = RoundReport([skipped], machine(), None, 1, 0)
+        assert commit_round(transaction, REQUEST, job, report, None)
+        following = jobs.begin_round(transaction, job.id)
+        assert list(REQUEST.next_round(transaction, following).request.cases) == due
 
 
 def test_a_result_is_doubtful_while_half_its_rounds_are(database, assignment):

@@ -95,7 +95,7 @@ class Host:
         for pid in ip("netns", "pids", self.namespace).split():
             with suppress(psutil.NoSuchProcess):
                 found.append(psutil.Process(int(pid)))
-        return [one for one in alive(found) if containing in command_line(one)]
+        return [process for process in alive(found) if containing in command_line(process)]
 
 
 class Lab:

@@ -29,8 +29,9 @@ class Postgres:
         self.folder = Path(tempfile.mkdtemp(prefix="bf-pg-", dir=under))
         self._numbers, self._host = itertools.count(), host
         # PostgreSQL refuses to run as root.
-        self._prefix = [*prefix, *["runuser", "-u", "postgres", "--"] * (os.getuid() == 0)]
+        self._prefix = list(prefix)
         if os.getuid() == 0:
+            self._prefix += ["runuser", "-u", "postgres", "--"]
             shutil.chown(self.folder, "postgres")
         logins = "--auth-local=trust", f"--auth-host={network_login}"
         self._run("initdb", "--no-sync", *logins, "--username=postgres", "--encoding=UTF8")
