@@ -148,8 +148,9 @@ def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
 
 def rename(transaction: Transaction, old: str, new: str, project: str | None) -> list[int]:
     """Move a renamed case's results to its new name, and return the series that got them."""
-    named = select(db.Case).filter_by(name=old).join(db.Project)
-    sources = transaction.scalars(named.filter_by(name=project) if project else named).all()
+    named = select(db.Case).join(db.Project).where(db.Case.name == old)
+    named = named.where(db.Project.name == project) if project else named
+    sources = transaction.scalars(named).all()
     if len(sources) != 1 or old == new:
         fault = "is in several projects: give --project" if sources[1:] else "is its own new name"
         raise BadInput(f'the case "{old}" {fault}' if sources else f'there is no case "{old}"')

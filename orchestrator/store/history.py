@@ -96,9 +96,9 @@ def first_on_each_cpu(transaction: Transaction) -> list[list[Point]]:
         cpus[project, node].append(cpu)
 
     def first(project: int, node: int, cpu: int | None) -> list[Point]:
-        query = _points().join(db.Series, db.Result.series_id == db.Series.id)
-        query = query.filter_by(node_id=node, cpu_id=cpu).join(db.Case)
-        query = query.filter_by(project_id=project).order_by(*_BY_TIME).limit(1)
+        query = _points().join(db.Series, db.Result.series_id == db.Series.id).join(db.Case)
+        query = query.where(db.Series.node_id == node, db.Series.cpu_id == cpu)
+        query = query.where(db.Case.project_id == project).order_by(*_BY_TIME).limit(1)
         return list(map(Point._make, transaction.execute(query)))
 
     several = ((key, own) for key, own in cpus.items() if len(own) > 1)
