@@ -37,10 +37,9 @@ class Membership:
                 _log.info("%s is offline", name)
                 del self.online[name]
         asked = {name for name, _ in self._asked.values()}
-        for member in [member for member, after in self._ask_after.items() if after <= moment]:
-            del self._ask_after[member]
         for member, name in members.items():
-            if name not in self.online and name not in asked and member not in self._ask_after:
+            due = self._ask_after.get(member, moment) <= moment
+            if due and name not in self.online and name not in asked:
                 self._asked[self._cluster.start(member, tasks.introduce)] = name, member
                 asked.add(name)
         self._looked = moment
