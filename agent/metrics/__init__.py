@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import lru_cache
 
 from benchfleet.agent.metrics.memory import MEMORY
-from benchfleet.agent.metrics.metric import Metric
+from benchfleet.agent.metrics.metric import FIRST_NAMES, Metric
 from benchfleet.agent.metrics.time import TIME
 
-__all__ = ["ALL", "FIRST", "MEMORY", "METRICS", "TIME", "Metric", "metric_named"]
+__all__ = ["ALL", "FIRST", "KNOWN_NAMES", "MEMORY", "METRICS", "TIME", "Metric", "metric_named"]
 
 METRICS = {metric.name: metric for metric in (TIME, MEMORY)}
 ALL, FIRST = "all", "first"  # These ask for every metric of a case, and for its first.
+KNOWN_NAMES = (*METRICS, *FIRST_NAMES, ALL, FIRST)
 
 
 @lru_cache(maxsize=256)

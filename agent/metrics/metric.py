@@ -6,7 +6,7 @@ from statistics import median
 from typing import Literal
 
 # A case's first metric is what its benchmark reports by itself, and is named after its unit.
-_FIRST_NAMES = ("time", "throughput", "size", "value")
+FIRST_NAMES = ("time", "throughput", "size", "value")
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Metric:
 
     @property
     def is_first(self) -> bool:
-        return self.name in _FIRST_NAMES
+        return self.name in FIRST_NAMES
 
     def summarise(self, samples: Sequence[float]) -> float:
         """Return the value by which a process with these samples counts."""

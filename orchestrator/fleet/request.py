@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.metrics import ALL, KNOWN_NAMES, METRICS
 from benchfleet.agent.tasks import RoundFunction
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.nodes import Node
@@ -63,6 +64,8 @@ class Request(Selection, ABC):
     def check(self) -> None:
         """Refuse a request that no node could carry out."""
         selector.parse(self.selector)
+        if unknown := [name for name in self.metrics if name not in KNOWN_NAMES]:
+            raise BadInput(f'there is no metric "{unknown[0]}": use {", ".join(METRICS)} or {ALL}')
         if not (self.case_timeout > 0 and self.offline_wait >= 0):
             raise BadInput("the timeout must be above 0, and the wait must not be negative")
 
