@@ -5,7 +5,7 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.metrics import Metric, metric_named
+from benchfleet.agent.metrics import METRICS, Metric, metric_named
 
 _SHORT_PREFIXES = {"p": -12, "n": -9, "u": -6, "μ": -6, "m": -3, "": 0}
 _LONG_PREFIXES = {"pico": -12, "nano": -9, "micro": -6, "milli": -3, "": 0}
@@ -38,7 +38,7 @@ def is_rate(unit: str) -> bool:
 def metric_for(unit: str, better: str, name: str | None = None) -> tuple[Metric, float]:
     """Return the metric of a file's result, and the factor into its unit.
 
-    Times become seconds. Unless `better` says otherwise, only a rate is better when higher.
+    Times become seconds, and memory bytes. Unless `better` is given, only a rate is better higher.
     """
     usual = "higher" if is_rate(unit) else "lower"
     direction = better.lower().removesuffix(" is better") or usual
@@ -46,6 +46,8 @@ def metric_for(unit: str, better: str, name: str | None = None) -> tuple[Metric,
         raise BadInput(f'better is "{better}": use lower or higher')
     if scale := seconds_in(unit):
         return metric_named(name or "time", "s", direction), scale
+    if (known := METRICS.get(name or "")) and (scale := conversion(unit, known.unit)):
+        return metric_named(known.name, known.unit, direction), scale
     fitting = "throughput" if is_rate(unit) else "size" if conversion(unit, "B") else "value"
     return metric_named(name or fitting, unit, direction), 1
 

@@ -16,5 +16,6 @@ KNOWN_NAMES = (*METRICS, *FIRST_NAMES, ALL, FIRST)
 
 @lru_cache(maxsize=256)
 def metric_named(name: str, unit: str, better: str) -> Metric:
-    """Return a metric in that unit and direction, with its other rules if it is one of METRICS."""
-    return replace(METRICS.get(name, Metric(name, unit)), unit=unit, better=better)
+    """Return one of METRICS, if it has that name and unit; else a metric with no special rules."""
+    known = METRICS.get(name)
+    return replace(known if known and known.unit == unit else Metric(name, unit), better=better)

@@ -31,9 +31,11 @@ def conclude(
     error = unfinished(run) if run else None
     if error or unmatched:
         found.add(Verdict.BROKEN if run and run.state == RunState.FAILED else Verdict.UNMEASURED)
+    if unjudged := _of_unjudged_metric(cases):
+        found -= {Verdict.IMPROVED, Verdict.UNCHANGED}
     verdict = next((Verdict(name) for name in _DECIDING if name in found), Verdict.INCONCLUSIVE)
     error = error or (no_match(unmatched) if unmatched else None)
-    worst = next((case for case in cases if case.verdict == verdict), None)
+    worst = next((case for case in (*unjudged, *cases) if case.verdict == verdict), None)
     if not (error or worst) and verdict == Verdict.INCONCLUSIVE:
         error = NothingToCompare("no case has a baseline, so the gate does not pass")
     judged = verdict in (Verdict.IMPROVED, Verdict.UNCHANGED)
@@ -46,8 +48,21 @@ def conclude(
     elif not error and worst and verdict in (Verdict.UNMEASURED, Verdict.INCONCLUSIVE):
         what = f"{worst.title} is {verdict}: {worst.reason}"
         error = NothingToCompare(f"the gate does not pass: {what}")
-        problem = "no case could be judged" if verdict == Verdict.INCONCLUSIVE else None
+        problem = f"no case's {worst.metric.name} could be judged" if worst in unjudged else None
     return Comparison(cases, verdict, suite_means(cases), error, problem)
+
+
+def _of_unjudged_metric(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
+    """Return the inconclusive cases of each metric in which no case was judged.
+
+    Memory is nearly always steady, and must not pass a gate whose times were all too noisy.
+    """
+
+    def kind(case: CaseVerdict) -> str:
+        return FIRST if case.metric.is_first else case.metric.name
+
+    judged = {kind(case) for case in cases if case.verdict in _DECIDING}
+    return [own for own in cases if own.verdict == Verdict.INCONCLUSIVE and kind(own) not in judged]
 
 
 def of_metrics(cases: Sequence[CaseVerdict], asked: Sequence[str]) -> list[CaseVerdict]:

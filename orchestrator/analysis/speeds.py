@@ -139,7 +139,7 @@ def among_twins(results: Sequence[Result], scope: Scope) -> Speeds:
 
 
 def of_verdicts(cases: Iterable[CaseVerdict]) -> Speeds:
-    """Return each change as a ratio of speeds, so that higher is better whatever the unit."""
+    """Return each change in a first metric as a ratio of speeds, where higher is faster."""
     rows = []
     for case in sorted(cases, key=lambda case: (natural_order(case.title), case.node)):
         power = -1 if case.metric.better == "lower" else 1
@@ -147,7 +147,7 @@ def of_verdicts(cases: Iterable[CaseVerdict]) -> Speeds:
             None if change is None else max(1 + change, 1e-9) ** power
             for change in (case.change, case.low, case.high)
         )
-        if value:
+        if value and case.metric.is_first:
             low, high = ends[::power]
             rows.append(Speed(case.title, case.node, value, low, high))
     return Speeds(rows)

@@ -9,7 +9,6 @@ from benchfleet.agent.projects.messages import CaseTiming, Failure
 from benchfleet.orchestrator.analysis import paired, stages
 from benchfleet.orchestrator.analysis.hidden_costs import has_slow_first_call, hidden_costs
 from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, Estimate, change_of, judge
-from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.verdicts import HEAD, CaseVerdict, GateSettings, Trial, Verdict
 from benchfleet.orchestrator.model.wording import joined
 
@@ -83,8 +82,7 @@ def judge_trial(
     case = _with_hidden_costs(_from_pairs(case, trial, screening_alpha), trial)
     old, new = trial.base.sources, trial.head.sources
     edited = sorted(part for part in {*old, *new} if old.get(part) != new.get(part))
-    allowed = bool(settings.allow) and is_wanted(settings.allow, trial.case)
-    allowed = allowed and case.verdict == Verdict.REGRESSED
+    allowed = case.verdict == Verdict.REGRESSED and settings.allows(trial.case, trial.metric)
     edit = edited and f"the benchmark was edited: the sides differ in {', '.join(edited[:3])}"
     reason = joined(case.reason, edit, trial.warning, allowed and "allowed")
     return replace(case, reason=reason or None, edited=bool(edited), allowed=allowed)

@@ -28,10 +28,19 @@ class GateSettings:
     bisecting: bool = False
     strict: bool = False  # An inconclusive case fails the gate.
 
-    def threshold_of(self, case: str) -> float:
-        """Return the threshold of the longest pattern that matches a case, or the usual one."""
-        fitting = (pair for pair in self.thresholds if matches(pair[0], case))
+    def threshold_of(self, case: str, metric: Metric = TIME) -> float:
+        """Return the threshold of the longest pattern that covers a case, or the usual one."""
+        fitting = (pair for pair in self.thresholds if _covers(pair[0], case, metric))
         return max(fitting, key=lambda pair: len(pair[0]), default=("", self.threshold))[1]
+
+    def allows(self, case: str, metric: Metric) -> bool:
+        return any(_covers(pattern, case, metric) for pattern in self.allow)
+
+
+def _covers(pattern: str, case: str, metric: Metric) -> bool:
+    """Match a case's first metric; or another, if the pattern names it, as `io/* (memory)` does."""
+    suffix = case_title("", metric)
+    return pattern.endswith(suffix) and matches(pattern.removesuffix(suffix), case)
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class Trial:
 
     def threshold(self, settings: GateSettings) -> float:
         level = median(self.base_values) if self.base_values else 0
-        return self.metric.threshold_at(level, settings.threshold_of(self.case))
+        return self.metric.threshold_at(level, settings.threshold_of(self.case, self.metric))
 
 
 class Verdict(StrEnum):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
-from benchfleet.agent.metrics import FIRST
+from benchfleet.agent.metrics import ALL, FIRST, METRICS, TIME
 from benchfleet.orchestrator.analysis.outcome import unfinished
 from benchfleet.orchestrator.jobs.gate import BisectionStep
 from benchfleet.orchestrator.model.options import BisectOptions, Place, no_match
@@ -38,6 +38,8 @@ class Bisection(Service):
             asked = self._with_alert(asked, asked.alert, place, tell)
         if not (asked.patterns and asked.good and asked.bad):
             raise BadInput("give CASE --good REV --bad REV, or --alert ID")
+        if ALL in asked.metrics:
+            raise BadInput("a bisection follows one metric: name it with --metric")
         checkout, (case,) = Checkout(folder), asked.patterns
         ends = checkout.repository.commit(asked.good), checkout.repository.commit(asked.bad)
         usual = settings_of(checkout.pack(ends[1]).source, asked)
@@ -73,7 +75,8 @@ class Bisection(Service):
             options, first = replace(options, patterns=patterns, only_nodes=(found.node,)), False
             return found
 
-        threshold = usual.threshold_of(case) if asked.threshold is None else asked.threshold
+        usual_threshold = usual.threshold_of(case, METRICS.get(options.metrics[0], TIME))
+        threshold = usual_threshold if asked.threshold is None else asked.threshold
         return _search(checkout.repository, ends, threshold, test, tell)
 
     def _with_alert(

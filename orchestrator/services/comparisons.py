@@ -70,6 +70,8 @@ class Comparisons(Service):
             for (*_, last), case in zip(sides, judged, strict=True):
                 if case.verdict != Verdict.NEW:
                     cases.append(case)
+                elif last.status == Status.SKIPPED and last.metric.name in options.metrics:
+                    cases.append(replace(case, verdict=Verdict.UNMEASURED, reason=last.reason))
                 elif last.status == Status.SKIPPED:
                     skipped[f"{last.title} on {last.node}"] = f"skipped: {last.reason}"
                 else:
@@ -96,7 +98,7 @@ def _threshold(options: GateOptions) -> float:
 
 
 def _side(transaction: Transaction, what: str, name: str, options: GateOptions) -> Side:
-    asked, on = (options.patterns, options.metrics), options.only_nodes or None
+    asked, on = (options.patterns, options.metrics or [ALL]), options.only_nodes or None
     if what == "nodes":
         if not nodes.list_nodes(transaction, name):
             raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
@@ -115,7 +117,7 @@ def _side(transaction: Transaction, what: str, name: str, options: GateOptions) 
     else:
         raise BadInput(f'"{name}" is not a run\'s number (see: benchfleet runs list)')
     if not found:
-        which = "results that match" if any(asked) else "results"
+        which = "results that match" if options.patterns or options.metrics else "results"
         raise NothingToCompare(f"{what[:-1]} {name} has no {which}")
     return found
 
@@ -127,10 +129,11 @@ def _removed(
     earlier = (point.run for past in pasts.values() for point in past.points)
     if (previous := max((run for run in earlier if run < found[0].run), default=None)) is None:
         return []
-    before = results.find(transaction, patterns, run=previous, nodes={new.node for new in found})
-    gone = {(result.node, result.case): result for result in before}
+    names = {result.node for result in found}
+    before = results.find(transaction, patterns, [ALL], run=previous, nodes=names)
+    gone = {(result.node, result.title): result for result in before}
     for result in found:
-        gone.pop((result.node, result.case), None)
+        gone.pop((result.node, result.title), None)
     return [unpaired.verdict_on(result, Verdict.REMOVED) for result in gone.values()]
 
 

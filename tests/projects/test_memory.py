@@ -61,6 +61,13 @@ def test_a_gate_fails_on_memory_and_passes_without_a_change(repo):
     assert case["head"] - case["base"] == pytest.approx(10 * MIB, rel=0.1)
 
 
+def test_an_allowed_slowdown_does_not_allow_more_memory(repo):
+    repo.git("switch", "--create", "change")
+    repo.commit({"size.py": size(30)})
+    repo.gate("--metric", "memory", "--allow", "fill", status=1)
+    assert repo.gate("--metric", "memory", "--allow", "fill (memory)")["fill/wall"]["allowed"]
+
+
 def test_a_change_cannot_take_its_metric_out_of_the_gate(repo):
     repo.git("switch", "--create", "change")
     repo.commit(filling(30, metrics=()))
