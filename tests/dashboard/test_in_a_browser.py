@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support import browser, fleets, needs
-from support.commands import BENCHFLEET
+from support.commands import BENCHFLEET, as_json
 
 expect.set_options(timeout=60_000)
 
@@ -71,7 +71,9 @@ def test_from_empty_to_one_real_run(tmp_path):
         tab.get_by_role("button", name="Start now").click()
         expect(tab.get_by_text(re.compile("measure · done"))).to_be_visible(timeout=240_000)
         follow(tab, "Fleet")
-        health = re.compile("nothing needs attention|has doubtful results")  # Beside other tests.
+        results = as_json("results", "--db", f"sqlite:///{tmp_path}/new.db")
+        disturbed = any(result["doubt"] for result in results)  # As it may be by other tests.
+        health = "has doubtful results" if disturbed else "nothing needs attention"
         expect(tab.get_by_text(health)).to_be_visible()
         expect(tab.get_by_text("No alert is open")).to_be_visible()
         follow(tab, "Machine")
