@@ -19,6 +19,7 @@ class Row(BaseModel):
     value: FiniteFloat | None
     unit: str
     metric: str | None = None
+    metric_source: Literal["Valgrind", "hardware", "counter"] | None = None
     better: Literal["lower", "higher"] | None = None
     status: Status = Status.OK
     reason: str | None = None
@@ -66,7 +67,8 @@ def entry_of(row: Row) -> Entry:
         cpu=cpu,
         device=KnownDevice(row.device, row.device_key) if row.device else None,
     )
-    metric, scale = metric_for(row.unit, row.better or "", row.metric)
+    name = f"{row.metric}, {row.metric_source}" if row.metric_source else row.metric
+    metric, scale = metric_for(row.unit, row.better or "", name)
     value = row.value * scale if row.value is not None and row.status == Status.OK else None
     same = {"status", "reason", "suite", "params", "rates", "counters", "spread", "threads"}
     return Entry(row.case, origin, value, metric, warning=row.doubt, **row.model_dump(include=same))

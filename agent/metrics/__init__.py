@@ -3,13 +3,32 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from benchfleet.agent.metrics.allocations import ALLOCATIONS
+from benchfleet.agent.metrics.latency import MEAN, P99
 from benchfleet.agent.metrics.memory import MEMORY
-from benchfleet.agent.metrics.metric import FIRST_NAMES, Metric
+from benchfleet.agent.metrics.metric import COUNTER, FIRST_NAMES, HARDWARE, VALGRIND, Metric
+from benchfleet.agent.metrics.processor import EVENTS, INSTRUCTIONS
 from benchfleet.agent.metrics.time import TIME
 
-__all__ = ["ALL", "FIRST", "KNOWN_NAMES", "MEMORY", "METRICS", "TIME", "Metric", "metric_named"]
+__all__ = [
+    "ALL",
+    "ALLOCATIONS",
+    "COUNTER",
+    "FIRST",
+    "HARDWARE",
+    "INSTRUCTIONS",
+    "KNOWN_NAMES",
+    "MEAN",
+    "MEMORY",
+    "METRICS",
+    "P99",
+    "TIME",
+    "VALGRIND",
+    "Metric",
+    "metric_named",
+]
 
-METRICS = {metric.name: metric for metric in (TIME, MEMORY)}
+METRICS = {metric.name: metric for metric in (TIME, MEAN, P99, MEMORY, ALLOCATIONS, *EVENTS)}
 ALL, FIRST = "all", "first"  # These ask for every metric of a case, and for its first.
 KNOWN_NAMES = (*METRICS, *FIRST_NAMES, ALL, FIRST)
 
@@ -17,5 +36,8 @@ KNOWN_NAMES = (*METRICS, *FIRST_NAMES, ALL, FIRST)
 @lru_cache(maxsize=256)
 def metric_named(name: str, unit: str, better: str) -> Metric:
     """Return one of METRICS, if it has that name and unit; else a metric with no special rules."""
-    known = METRICS.get(name)
-    return replace(known if known and known.unit == unit else Metric(name, unit), better=better)
+    plain = Metric(name, unit, better)
+    known = METRICS.get(plain.short_name)
+    if not known or known.unit != unit or plain.source == COUNTER:
+        return plain
+    return replace(known, name=name, better=better)

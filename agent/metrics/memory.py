@@ -1,6 +1,6 @@
-"""The peak resident memory of a command's largest process."""
+"""The peak resident memory that a case adds."""
 
 from benchfleet.agent.metrics.metric import Metric
 
 # Where libraries and the stack fall moves the peak by some pages, so small changes mean nothing.
-MEMORY = Metric("memory", "B", threshold=0.05, least_change=1 << 20)
+MEMORY = Metric("memory", "B", threshold=0.05, least_change=1 << 20, steady=True)

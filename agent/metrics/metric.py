@@ -1,12 +1,22 @@
 """What every metric says about itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import median
+from dataclasses import dataclass, replace
+from statistics import fmean, median
 from typing import Literal
 
 # A case's first metric is what its benchmark reports by itself, and is named after its unit.
 FIRST_NAMES = ("time", "throughput", "size", "value")
+# Where a metric's values come from. It ends the metric's name, so two sources never share a series.
+VALGRIND, HARDWARE, COUNTER = SOURCES = ("Valgrind", "hardware", "counter")
+
+
+def _p99(samples: Sequence[float]) -> float:
+    """Return the fastest of the slowest 1%, so that a stall in one call of a hundred shows."""
+    return sorted(samples)[len(samples) * 99 // 100]
+
+
+_SUMMARIES = {"least": min, "median": median, "mean": fmean, "p99": _p99}
 
 
 @dataclass(frozen=True)
@@ -14,18 +24,44 @@ class Metric:
     name: str
     unit: str
     better: str = "lower"
-    summary: Literal["least", "median"] = "median"
-    threshold: float = 0  # A smaller relative change never counts.
-    least_change: float = 0  # Nor does a smaller absolute one, in the metric's unit.
+    summary: Literal["least", "median", "mean", "p99"] = "median"
+    threshold: float | None = None  # The least relative change, if not the one for times.
+    least_change: float = 0  # A smaller absolute change never counts. It is in the metric's unit.
+    steady: bool = False  # It barely differs between processes, so few of them suffice.
 
     @property
     def is_first(self) -> bool:
         return self.name in FIRST_NAMES
 
+    @property
+    def source(self) -> str | None:
+        _, comma, last = self.name.rpartition(", ")
+        return last if comma and last in SOURCES else None
+
+    @property
+    def short_name(self) -> str:
+        """The name without the source, which is what users ask for."""
+        return self.name.rpartition(", ")[0] if self.source else self.name
+
+    def taken_from(self, source: str) -> "Metric":
+        return replace(self, name=f"{self.name}, {source}")
+
+    def is_named(self, name: str) -> bool:
+        return name in (self.name, self.short_name)
+
     def summarise(self, samples: Sequence[float]) -> float:
         """Return the value by which a process with these samples counts."""
-        return min(samples) if self.summary == "least" else median(samples)
+        return float(_SUMMARIES[self.summary](samples))  # type: ignore[operator]
 
-    def threshold_at(self, level: float, asked: float = 0) -> float:
-        """Return the least relative change that counts at a level, given the user's threshold."""
-        return max(asked, self.threshold, self.least_change / level if level > 0 else 0)
+    @property
+    def floor(self) -> float:
+        """In a ratio, a smaller value counts as this, so that zero can be compared too."""
+        return self.least_change / 4
+
+    def threshold_at(self, level: float, relative: float) -> float:
+        """Return the least relative change that counts at a level, given the usual one."""
+        return max(relative, self.least_change and self.least_change / max(level, self.floor))
+
+    def threshold_or(self, usual: float) -> float:
+        """Return the metric's own relative threshold, or `usual` if it has none."""
+        return usual if self.threshold is None else self.threshold

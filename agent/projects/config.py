@@ -21,7 +21,7 @@ from pydantic import (
 
 from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.metrics import METRICS
+from benchfleet.agent.metrics import COUNTER, METRICS, Metric
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Threads, parse_threads
 
@@ -65,8 +65,13 @@ def _arguments(given: object) -> object:
 
 def _known_metrics(names: list[str]) -> list[str]:
     if not set(names) <= set(METRICS):
-        raise ValueError(f"expected some of {', '.join(METRICS)}")
+        counters = "a benchmark's own go into `counters`"
+        raise ValueError(f"expected some of {', '.join(METRICS)}; {counters}")
     return names
+
+
+def _with_direction(given: object) -> object:
+    return {"better": given} if isinstance(given, str) else given
 
 
 def _one_or_more(given: object) -> object:
@@ -95,6 +100,14 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
+class OwnCounter(_Table):
+    """A number that a benchmark reports beside its time."""
+
+    better: Literal["lower", "higher"]
+    unit: Name = "1"
+    threshold: Share | None = None
+
+
 class _Suite(_Table):
     name: Annotated[Name, AfterValidator(_one_segment)]
     on: str = ""
@@ -102,6 +115,13 @@ class _Suite(_Table):
     timeout: Seconds | None = None
     threads: ThreadCount = 1
     metrics: Annotated[Texts, AfterValidator(_known_metrics)] = []
+    counters: dict[Name, Annotated[OwnCounter, BeforeValidator(_with_direction)]] = {}
+
+    def counter_metrics(self) -> list[Metric]:
+        return [
+            Metric(name, own.unit, own.better, threshold=own.threshold).taken_from(COUNTER)
+            for name, own in self.counters.items()
+        ]
 
 
 class GoogleBenchmarkSuite(_Suite):
@@ -149,6 +169,7 @@ class Gate(_Table):
     on: Texts = []
     allow: Texts = []
     budget: Seconds = 600
+    explain: Annotated[int, Field(ge=0)] = 3
 
 
 class Config(_Table):
@@ -208,7 +229,8 @@ def _explain(error: Any) -> str:
     if error["type"].startswith("union_tag"):
         path, expected = [*path, "kind"], f"expected one of {', '.join(_KINDS)}"
     elif error["type"] == "extra_forbidden":
-        keys = list((Config if len(path) == 1 else table).model_fields)
+        owner = OwnCounter if "counters" in path[2:3] and path[3:] else table
+        keys = list((Config if len(path) == 1 else owner).model_fields)
         close = get_close_matches(path[-1].lower(), keys, n=1)
         expected = f'did you mean "{close[0]}"?' if close else f"expected one of {', '.join(keys)}"
         expected = f"unknown key; {expected}"

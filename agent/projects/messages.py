@@ -1,7 +1,7 @@
 """What the coordinator asks of a node for a project, and what it gets back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from benchfleet.agent.measure.messages import Measurement, Status
@@ -40,13 +40,24 @@ class SuiteCase:
     reason: str | None = None
     output: str = ""
     sources: Mapping[str, str] = field(default_factory=dict)  # What defines it → a hash of that.
+    lacking: Mapping[str, str] = field(default_factory=dict)  # Metric → why this node cannot.
+    watch_mean: bool = False  # A gate looks at its mean even when it is not asked to.
 
     def choose_metrics(self, asked: Sequence[str]) -> dict[str, Metric | None]:
         """Return the metrics asked for, or else the suite's, with None for any that it lacks."""
-        own = {metric.name: metric for metric in self.metrics}
-        groups = {ALL: list(own), FIRST: [self.metrics[0].name]}
-        names = asked or (FIRST, *self.configured)
-        return {name: own.get(name) for word in names for name in groups.get(word, [word])}
+        groups, chosen = {ALL: self.metrics, FIRST: self.metrics[:1]}, dict[str, Metric | None]()
+        for word in asked or (FIRST, *self.configured):
+            named = groups.get(word) or [own for own in self.metrics if own.is_named(word)]
+            chosen |= {own.name: own for own in named} if named else dict.fromkeys([word])
+        return chosen
+
+    def why_not(self, metric: str) -> str:
+        reason = self.lacking.get(metric)
+        return f"cannot measure {metric}: {reason or 'this kind of suite does not have it'}"
+
+    def brief(self) -> "SuiteCase":
+        """Return the case without its further metrics, which only the choice among them needs."""
+        return replace(self, metrics=self.metrics[:1], configured=(), lacking={})
 
 
 @dataclass(frozen=True)
@@ -58,7 +69,7 @@ class Listing:
 @dataclass(frozen=True)
 class CaseRequest:
     sides: tuple[SuiteCase | None, ...]  # As each recipe has the case. Head is the last.
-    metrics: tuple[Metric, ...] = (TIME,)  # Every side reports in these units.
+    metric: Metric = TIME  # Every side reports in its unit.
     passes: int = 1
     alone: bool = False  # No other case may run in its process before it.
 

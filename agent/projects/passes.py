@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchfleet.agent.measure.messages import Reading
+from benchfleet.agent.measure.messages import Measurement, Reading, Status
 from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import COUNTER, MEAN, P99, TIME, Metric
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, Failure, SuiteCase
 
@@ -15,6 +16,7 @@ _CASE_SECONDS = 0.1  # After which a case gets no more turns in a pass.
 _GROUP = 20  # Cases that share a pass, and so the cost of starting an interpreter.
 
 Runners = Sequence[Mapping[str, Runner[Any]]]  # For each side, by suite.
+Sides = list[tuple[int, Runner[Any], SuiteCase]]  # Those that have a case, each with its number.
 
 
 def time_cases(runners: Runners, cases: Sequence[CaseRequest], seconds: float) -> list[CaseTiming]:
@@ -35,22 +37,28 @@ def time_cases(runners: Runners, cases: Sequence[CaseRequest], seconds: float) -
 
 
 def _groups(head: Mapping[str, Runner[Any]], timings: list[CaseTiming]) -> list[list[CaseTiming]]:
-    groups, filling = list[list[CaseTiming]](), dict[str, list[CaseTiming]]()
+    """Group the cases that can share processes: those of one suite, taken in the same way."""
+    groups, filling = list[list[CaseTiming]](), dict[tuple[str, Metric], list[CaseTiming]]()
     for timing in timings:
-        suite = timing.request.case.suite
-        if suite not in filling or (len(filling[suite]) == _GROUP and not head[suite].together):
-            filling[suite] = []
-            groups.append(filling[suite])
-        filling[suite].append(timing)
+        suite, _ = key = timing.request.case.suite, _taken_with(timing.request.metric)
+        if key not in filling or (len(filling[key]) == _GROUP and not head[suite].together):
+            filling[key] = []
+            groups.append(filling[key])
+        filling[key].append(timing)
     return groups
 
 
+def _taken_with(metric: Metric) -> Metric:
+    """Return the metric whose processes yield this one. Most disturb timing, and have their own."""
+    return TIME if metric.is_first or metric.source == COUNTER else metric
+
+
 def _run_pass(runners: Runners, timings: Sequence[CaseTiming], deadline: float) -> None:
-    seed, used = random.randrange(1 << 32), []
+    seed, used, metric = random.randrange(1 << 32), [], _taken_with(timings[0].request.metric)
     for side, own in enumerate(runners):
         cases = [case for timing in timings if (case := timing.request.sides[side])]
         for suite in {case.suite for case in cases}:
-            own[suite].begin_pass([case for case in cases if case.suite == suite], seed)
+            own[suite].begin_pass([case for case in cases if case.suite == suite], seed, metric)
             used.append(own[suite])
     try:
         for timing in timings:
@@ -60,6 +68,8 @@ def _run_pass(runners: Runners, timings: Sequence[CaseTiming], deadline: float) 
             for _, runner, _ in sides if timing.request.alone else ():
                 runner.close()
             _run_pair(sides, timing)
+            if timing.failure and metric != TIME:
+                timing.failure = _tell_from_broken(sides, timing.failure, timings, metric)
             timing.seconds += time.monotonic() - started
             if time.monotonic() > deadline and not sides[-1][1].together:
                 return
@@ -69,21 +79,21 @@ def _run_pass(runners: Runners, timings: Sequence[CaseTiming], deadline: float) 
                 runner.close()
 
 
-def _run_pair(sides: list[tuple[int, Runner[Any], SuiteCase]], timing: CaseTiming) -> None:
-    metrics = timing.request.metrics
-    turns = {(side, metric): list[list[float]]() for side, _, _ in sides for metric in metrics}
+def _run_pair(sides: Sides, timing: CaseTiming) -> None:
+    metric = timing.request.metric
+    taken = sides[-1][2].metrics[0] if metric.source == COUNTER else metric
+    turns = {side: list[list[float]]() for side, _, _ in sides}
     order = random.sample(sides, len(sides))
     side, runner, _ = order[0]
     try:
         for side, runner, case in order:  # noqa: B007 (the handler names the side)
-            runner.prepare(case)
+            runner.prepare(case, taken)
         enough = time.monotonic() + _CASE_SECONDS
-        for _turn in range(min(runner.turns for _, runner, _ in sides)):
-            for metric in metrics:
-                for side, runner, case in order:
-                    turns[side, metric].append(runner.sample(case, metric))
+        for _turn in range(min(runner.turns_for(metric) for _, runner, _ in sides)):
+            for side, runner, case in order:
+                turns[side].append(runner.sample(case, taken))
             order.reverse()  # ABBA: a steady drift cancels.
-            if time.monotonic() > enough:
+            if metric.is_first and time.monotonic() > enough:
                 break
         for side, runner, _ in order:  # noqa: B007
             runner.release()
@@ -95,7 +105,32 @@ def _run_pair(sides: list[tuple[int, Runner[Any], SuiteCase]], timing: CaseTimin
             _run_pair(sides[-1:], head_alone := CaseTiming(timing.request))
             timing.failure = head_alone.failure or timing.failure
     else:
-        timing.passes.append([])
-        for side, runner, case in sides:
-            readings = [Reading(metric, turns[side, metric]) for metric in metrics]
-            timing.passes[-1].append(replace(runner.observed, case=case.name, readings=readings))
+        pair = (_measurement(runner.observed, metric, turns[side]) for side, runner, _ in sides)
+        timing.passes.append([replace(own, case=timing.request.case.name) for own in pair])
+
+
+def _measurement(observed: Measurement, metric: Metric, turns: list[list[float]]) -> Measurement:
+    """Return a process's measurement. It has no samples of a counter that the case lacks."""
+    if metric.source == COUNTER:
+        value = observed.counters.get(metric.short_name)
+        turns = [] if value is None else [[value]]
+    if not metric.is_first:  # A probe has slowed these times.
+        observed = replace(observed, first_call=None, until_first_call=None, real_time=None)
+    return replace(observed, readings=[Reading(metric, turns)])
+
+
+def _tell_from_broken(
+    sides: Sides, failure: Failure, timings: Sequence[CaseTiming], metric: Metric
+) -> Failure:
+    """Run the case plainly. If that works, the metric's tool failed, and the case is not broken."""
+    if metric in (MEAN, P99) and failure.status.broken:  # These use no tool, only more calls.
+        return failure
+    for _, runner, case in sides:
+        runner.begin_pass([case], 0, TIME)
+    cases = tuple(case for _, _, case in sides)
+    _run_pair(sides, plain := CaseTiming(CaseRequest(cases, cases[0].metrics[0])))
+    for side, runner, _ in sides:
+        rest = [own for timing in timings if (own := timing.request.sides[side])]
+        runner.begin_pass(rest, 0, metric)
+    reason = f"cannot measure {metric.short_name}: {failure.reason}"
+    return plain.failure or Failure(failure.side, Status.SKIPPED, reason, failure.output, True)

@@ -17,7 +17,13 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.config import FILE
 from benchfleet.agent.projects.kinds import RUNNERS
 from benchfleet.agent.projects.kinds.runner import Runner
-from benchfleet.agent.projects.messages import CaseTiming, Listing, ProjectRound, SuiteCase
+from benchfleet.agent.projects.messages import (
+    CaseRequest,
+    CaseTiming,
+    Listing,
+    ProjectRound,
+    SuiteCase,
+)
 from benchfleet.agent.projects.passes import time_cases
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.projects.tree import BuildFailed, Tree
@@ -27,18 +33,18 @@ _HANGS = 5  # Cases that may hang in one round, before the round itself counts a
 T = TypeVar("T")
 
 
-class _Round:
+class OpenRound:
     def __init__(self, node: NodeSettings, request: ProjectRound) -> None:
         self._started, self._clock = time.time(), time.monotonic()
         self._machine, self._log = describe(node), ""
-        self._trees = [Tree(node, self._machine, recipe) for recipe in request.recipes]
+        self.trees = [Tree(node, self._machine, recipe) for recipe in request.recipes]
         self.runners: list[dict[str, Runner[Any]]] = [
             {suite.name: RUNNERS[suite.kind](tree, suite) for suite in tree.recipe.suites}
-            for tree in self._trees
+            for tree in self.trees
         ]
 
     def build(self) -> None:
-        for tree in reversed(self._trees):  # Head is the likelier to fail.
+        for tree in reversed(self.trees):  # Head is the likelier to fail.
             self._log += tree.build()
 
     def close(self) -> None:
@@ -48,16 +54,16 @@ class _Round:
 
     def report(self, content: T, noise: Noise | None = None) -> RoundReport[T]:
         seconds = time.monotonic() - self._clock
-        facts = without_worker_facts(self._machine.environment) | self._trees[-1].tool_versions()
+        facts = without_worker_facts(self._machine.environment) | self.trees[-1].tool_versions()
         return RoundReport(content, self._machine, noise, seconds, self._started, self._log, facts)
 
 
 @contextmanager
-def _round(node: NodeSettings, request: ProjectRound) -> Iterator[_Round]:
+def open_round(node: NodeSettings, request: ProjectRound) -> Iterator[OpenRound]:
     if not node.allow_projects:
         raise BenchfleetError(f"{node.name} was not started with --allow-projects")
     with host_lock():
-        current = _Round(node, request)
+        current = OpenRound(node, request)
         try:
             yield current
         finally:
@@ -65,7 +71,7 @@ def _round(node: NodeSettings, request: ProjectRound) -> Iterator[_Round]:
 
 
 def build_and_list(node: NodeSettings, request: ProjectRound) -> RoundReport[Listing]:
-    with _round(node, request) as current:
+    with open_round(node, request) as current:
         try:
             current.build()
         except BuildFailed as error:
@@ -90,17 +96,32 @@ def _list_side(runners: Iterable[Runner[Any]]) -> tuple[SuiteCase, ...]:
 def _list_suite(runner: Runner[Any]) -> list[SuiteCase]:
     try:
         found = runner.cases() or [runner.skipped("", "the suite has no case on this node")]
+        found = _with_metrics(found, runner)
     except Refused as error:
         found = [runner.unlisted("", error)]
     runner.close()
     settings = runner.suite.model_dump(include={"kind", "command", "env", "threads", "python"})
     own = {f"its suite in {FILE}": digest(repr(settings).encode())}
-    asked = tuple(runner.suite.metrics)
-    return [replace(case, configured=asked, sources={**case.sources, **own}) for case in found]
+    return [replace(case, sources={**case.sources, **own}) for case in found]
+
+
+def _with_metrics(cases: list[SuiteCase], runner: Runner[Any]) -> list[SuiteCase]:
+    counters = runner.suite.counter_metrics()
+    no_counters = None if runner.has_counters else "this kind of suite reports no counters"
+    offers = runner.offers() | dict.fromkeys(counters, no_counters)
+    further = [metric for metric, reason in offers.items() if not reason]
+    lacking = {metric.short_name: reason for metric, reason in offers.items() if reason}
+    asked = (*runner.suite.metrics, *(metric.short_name for metric in counters))
+    more: dict[str, Any] = {
+        "configured": asked,
+        "lacking": lacking,
+        "watch_mean": runner.watch_mean,
+    }
+    return [replace(case, metrics=(case.metrics[0], *further), **more) for case in cases]
 
 
 def time_round(node: NodeSettings, request: ProjectRound) -> RoundReport[list[CaseTiming]]:
-    with _round(node, request) as current:
+    with open_round(node, request) as current:
         current.build()
         watch = NoiseWatch(node.cpus)
         timings = time_cases(current.runners, request.cases, request.seconds)
@@ -116,4 +137,9 @@ def longest_round(request: ProjectRound) -> float:
     # A case that hangs on base is tried on head alone too, so it can take three timeouts.
     timing = min(len(request.cases), _HANGS) * 3 * max(waits, default=0)
     hangs = timing if request.cases else _HANGS * sum(waits)
-    return _SLACK + builds + hangs + min(request.seconds, 10 * len(request.cases))
+    return _SLACK + builds + hangs + min(request.seconds, sum(map(_usual_seconds, request.cases)))
+
+
+def _usual_seconds(case: CaseRequest) -> float:
+    """Return a generous time for one case. A further metric may run it under Valgrind."""
+    return 10 if case.metric.is_first else 120

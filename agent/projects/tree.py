@@ -75,7 +75,7 @@ class Tree:
     def build(self) -> str:
         """Build it unless that is done, and return a line for the log. It needs the host lock."""
         recipe, done, started = self.recipe, self._home / "built", time.monotonic()
-        if done.exists():
+        if done.exists() and (self._home / "sources").exists():
             os.utime(self._home)
             return f"{recipe.title} is built already\n" if recipe.archive else ""
         if recipe.archive is None:
@@ -84,6 +84,8 @@ class Tree:
         for folder in (self.folder, self.scratch):
             folder.mkdir(parents=True)
         archive.unpack(recipe.archive, self.folder)
+        files = (os.fsencode(path.relative_to(self.folder)) for path in self.folder.rglob("*"))
+        (self._home / "sources").write_bytes(b"\0".join(files))
         if recipe.build:
             with closing(self.shell({})) as worker:
                 try:
@@ -95,6 +97,10 @@ class Tree:
                     raise BuildFailed(f"the build of {recipe.title} failed: {details}") from None
         done.touch()
         return f"built {recipe.title} in {time.monotonic() - started:.1f} s\n"
+
+    def snapshot_files(self) -> list[str]:
+        """Return the paths that came with the revision, as against those that its build made."""
+        return os.fsdecode((self._home / "sources").read_bytes()).split("\0")
 
     def is_source(self, file: Path) -> bool:
         """Return whether a file was there when the build ended, and so is no suite's output."""

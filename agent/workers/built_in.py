@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib import import_module, metadata
 from types import ModuleType
 
+from . import probes
 from .channel import Channel, Message
 
 _AT_HWCAP, _AT_HWCAP2 = 16, 26  # The keys of the CPU's feature bits in Linux's auxiliary vector.
@@ -37,7 +38,12 @@ class Kernels:
 
     def prepare(self, case: str, placement: Message) -> None:
         with self._suite.prepared(case, placement) as workload:
-            self._channel.time(workload.sample, counters=dict(workload.counters))
+
+            def sample(loops: int) -> float:
+                with probes.current:
+                    return float(workload.sample(loops)) if loops else 0
+
+            self._channel.time(sample, counters=dict(workload.counters))
 
 
 def main(channel: Channel, source: str) -> None:

@@ -1,6 +1,7 @@
 """Times calls of a Python function, up to the end of the work that each one starts.
 
 The first call shows whether a result needs finishing, and every timed call then includes that.
+A profile keeps what happens below the functions whose names start with `_timed_`.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from contextlib import contextmanager
 from itertools import repeat
 from typing import Any
 
-from . import deferred
+from . import deferred, probes
 from .channel import Message, Sampler
 
 _STARTED = time.perf_counter()
@@ -34,7 +35,14 @@ class Calls:
         self._warning: str | None = None
         if only_once:
             gc.collect()  # Otherwise set-up's garbage decides whether a collection falls in it.
-        with _one_off_costs(exclude=not only_once) as excluded:
+        probed = only_once or probes.current.takes_first_call
+        with probes.current if probed else probes.NOTHING:
+            self._timed_first_call(call, keep_result=keep_result)
+        self._since_start = time.perf_counter() - _STARTED
+        self._warning = self._warning or _busy_threads()
+
+    def _timed_first_call(self, call: Callable[[], Any], *, keep_result: bool) -> None:
+        with _one_off_costs(exclude=not self._only_once) as excluded:
             start = time.perf_counter()
             first = call()
             self.first_seconds = time.perf_counter() - start
@@ -45,8 +53,6 @@ class Calls:
             excluded.clear()
             self.result = self._finish_first(first, keep_result=keep_result)
             self.first_seconds -= sum(excluded)
-        self._since_start = time.perf_counter() - _STARTED
-        self._warning = self._warning or _busy_threads()
 
     def _finish_first(self, first: Any, *, keep_result: bool) -> Any:
         """Finish the first call's result, and return one that a test can use in its place."""
@@ -85,23 +91,25 @@ class Calls:
         """Return a function that times a number of calls."""
         finish = self._finish
         if finish is deferred.wait_for and not hasattr(self.result, "get_loop"):
-            return lambda loops: float(deferred.wait_for(_time_awaiting(call, loops)))
+            return lambda loops: float(deferred.wait_for(_timed_awaits(call, loops)))
         finished_call: Callable[[], Any] = (lambda: finish(call())) if finish else call
 
-        def sample(loops: int) -> float:
-            calls, start = repeat(None, loops), time.perf_counter()
-            for _ in calls:
-                finished_call()
-            return time.perf_counter() - start
+        def _timed_calls(loops: int) -> float:
+            with probes.current:
+                calls, start = repeat(None, loops), time.perf_counter()
+                for _ in calls:
+                    finished_call()
+                return time.perf_counter() - start
 
-        return sample
+        return _timed_calls
 
 
-async def _time_awaiting(call: Callable[[], Awaitable[Any]], loops: int) -> float:
-    calls, start = repeat(None, loops), time.perf_counter()
-    for _ in calls:
-        await deferred.awaited(call())
-    return time.perf_counter() - start
+async def _timed_awaits(call: Callable[[], Awaitable[Any]], loops: int) -> float:
+    with probes.current:
+        calls, start = repeat(None, loops), time.perf_counter()
+        for _ in calls:
+            await deferred.awaited(call())
+        return time.perf_counter() - start
 
 
 async def _returning(value: Any) -> Any:

@@ -7,14 +7,16 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NoReturn
 
+from . import probes, scheduler
+
 Message = dict[str, Any]
-Sampler = Callable[
-    [int], float
-]  # Makes that many calls, and returns the seconds that they elapsed.
+Sampler = Callable[[int], float]  # Makes that many calls, and returns the seconds that they took.
 
 _MAX_REASON = 2000  # Characters kept of an exception's message.
+_PR_SET_PTRACER = 0x59616D61  # From linux/prctl.h.
 
 
 class Refusal(Exception):
@@ -53,23 +55,62 @@ class Channel:
         while True:
             request = self._receive()
             try:
-                reply = {"status": "ok", **(getattr(handlers, request.pop("do"))(**request) or {})}
+                handler = getattr(handlers, request["do"], None) or getattr(self, request["do"])
+                del request["do"]
+                reply = {"status": "ok", **(handler(**request) or {})}
             except BaseException as error:
                 reply = failure(error)
             self._send(reply)
 
+    def use_probe(self, **settings: Any) -> None:
+        probes.choose(**settings)
+
+    def can_track_heap(self, spare: str) -> Message:
+        return {"can": import_module(f"{__package__}.heap").can_track(spare)}
+
+    def allow_profiler(self, parent: int) -> Message:
+        """Let that process's children attach to this one, which Ubuntu forbids by default."""
+        if sys.platform == "linux":
+            import_module("ctypes").CDLL(None).prctl(_PR_SET_PTRACER, parent, 0, 0, 0)
+        return {"pid": self._pid}
+
     def time(self, sample: Sampler, *, singly: bool = False, **more: object) -> None:
-        """Answer `prepare`, then each `sample`. The handler's own end answers `release`."""
-        self._send({"status": "ok", **more})
+        """Answer `prepare`, then each `sample` and `call`. The handler's end answers `release`."""
+        self._send({"status": "ok", "singly": singly, "probed": probes.current.take(), **more})
         loops = 1 if singly else 0  # 0 until it is calibrated.
-        while (request := self._receive())["do"] == "sample":
-            times = []
-            if not loops:
-                loops, elapsed = _calibrate(sample, request["seconds"])
-                times = [elapsed] if elapsed > request["budget"] else []
-            while len(times) < request["count"] and sum(times) < request["budget"]:
-                times.append(sample(loops))
-            self._send({"status": "ok", "samples": [time / loops for time in times]})
+        while (request := self._receive())["do"] != "release":
+            if (action := request.pop("do")) == "sample":
+                loops, reply = _sample(sample, loops, **request)
+            elif action == "call":
+                reply = _call(sample, request["calls"], singly=singly or request["singly"])
+            else:
+                reply = getattr(self, action)(**request) or {}
+            self._send({"status": "ok", **reply})
+
+
+def _sample(
+    sample: Sampler, loops: int, count: int, seconds: float, budget: float
+) -> tuple[int, Message]:
+    """Return the calls in a sample, which the first request finds out, and the samples."""
+    times = []
+    if not loops:
+        loops, elapsed = _calibrate(sample, seconds)
+        times = [elapsed] if elapsed > budget else []
+    while len(times) < count and sum(times) < budget:
+        times.append(sample(loops))
+    return loops, {"samples": [time / loops for time in times]}
+
+
+def _call(sample: Sampler, calls: int, *, singly: bool) -> Message:
+    """Make exactly so many calls. Made in one go, they lose the time that other programs took."""
+    if singly:
+        return {"seconds": [sample(1) for _ in range(calls)], "probed": probes.current.take()}
+    before = scheduler.waited(os.getpid())
+    seconds = sample(calls)
+    waited = scheduler.waited(os.getpid()) - before
+    if waited < seconds and scheduler.is_alone():  # If not, it may have waited for its own work.
+        seconds -= waited
+    return {"seconds": [seconds], "probed": probes.current.take()}
 
 
 def failure(error: BaseException) -> Message:

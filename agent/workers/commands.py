@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 
+from . import hardware, scheduler
 from .channel import Channel, Message, Refusal
 from .keeper import adopt_orphans, children, end_children
 
@@ -32,20 +33,55 @@ class Commands:
             os.close(sink)
         return {"seconds": seconds, **_finish(code)}
 
-    def usage(self, command: list[str], cpus: list[int]) -> Message:
-        """Run a command, and return what the system counted of its use of resources."""
+    def time_apart(self, command: list[str], cpus: list[int]) -> Message:
+        """Run a command, and return its wall time with the parts that the system knows of."""
         _pin(cpus)
+        start, process = time.perf_counter(), _spawn(command)
+        if sys.platform == "linux":  # It stays a zombie, whose waiting can still be read.
+            os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
+        waited = scheduler.waited(process)
+        _, status, usage = os.wait4(process, 0)
+        parts = {"user": usage.ru_utime, "system": usage.ru_stime, "waited": waited}
+        seconds = time.perf_counter() - start
+        return {"seconds": seconds, **parts, **_finish(os.waitstatus_to_exitcode(status))}
+
+    def count(self, command: list[str], cpus: list[int], event: list[int]) -> Message:
+        """Run a command under a hardware counter, whose descriptor it can find and read."""
+        _pin(cpus)
+        counter = hardware.open_counter(event, from_exec=True)
+        try:
+            variables = {**os.environ, "BENCHFLEET_COUNTER": str(counter)}
+            ending = _finish(subprocess.call(command, env=variables, pass_fds=[counter]))
+            return {"count": hardware.read_counter(counter), **ending}
+        finally:
+            os.close(counter)
+
+    def usage(self, command: list[str], cpus: list[int]) -> Message:
+        """Run a command, and return its peak memory and the system's count of its resources."""
+        from . import peak_memory  # It is slow to load, and most runs do not need it.
+
+        _pin(cpus)
+        peak_memory.without_huge_pages()
         if sys.platform == "linux":
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             with subprocess.Popen(["sh", "-c", _FROM_A_SHELL, "sh", *command], **pipes) as shell:  # type: ignore[call-overload]
                 process = int(shell.stdout.readline())
                 shell.wait()
         else:
-            process = os.posix_spawnp(command[0], command, os.environ)
+            process = _spawn(command)
+        watch = peak_memory.FamilyWatch(process)
         _, status, usage = os.wait4(process, 0)
         counted = {name: getattr(usage, name) for name in dir(usage) if name.startswith("ru_")}
-        peak = usage.ru_maxrss * (1024 if sys.platform == "linux" else 1)  # macOS gives bytes.
+        largest = usage.ru_maxrss * (1024 if sys.platform == "linux" else 1)  # macOS gives bytes.
+        peak = max(largest, watch.stop())
         return {"peak_bytes": peak, "usage": counted, **_finish(os.waitstatus_to_exitcode(status))}
+
+
+def _spawn(command: list[str]) -> int:
+    try:
+        return os.posix_spawnp(command[0], command, os.environ, setsigdef=[signal.SIGPIPE])
+    except OSError as error:
+        raise Refusal(f"cannot run {command[0]}: {error.strerror}") from None
 
 
 def _pin(cpus: list[int]) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import Counter
 from contextlib import suppress
 from importlib import import_module
+from numbers import Real
 from typing import Any
 
 import pytest
@@ -113,7 +115,13 @@ class Tests:
         # With the session as what comes next, only its own fixtures outlast the test.
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.session)
         self._raise_unless_timed()
-        return leftovers()
+        return {**leftovers(), "counters": self._counters()}
+
+    def _counters(self) -> dict[str, float]:
+        """Return the numbers in the test's `extra_info`."""
+        noted = self._fixture.extra_info.items() if self._fixture else ()
+        numbers = ((name, value) for name, value in noted if isinstance(value, Real))
+        return {str(name): float(value) for name, value in numbers if math.isfinite(value)}
 
     def _raise_unless_timed(self) -> None:
         used = bool(self._fixture and self._fixture.used)

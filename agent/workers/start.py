@@ -8,6 +8,10 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
+# This variable may hold a command, with a word on each line, under which the worker is to run.
+UNDER = "BENCHFLEET_UNDER"
+
+_REPLIES = "BENCHFLEET_REPLIES"  # The worker's descriptor for replies, once it runs under that.
 _PACKAGE = "_benchfleet_workers"  # A name that no project has.
 
 
@@ -19,7 +23,13 @@ def main() -> None:
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     sys.modules[_PACKAGE] = ModuleType(_PACKAGE)
     sys.modules[_PACKAGE].__path__ = [folder]
-    replies = import_module(f"{_PACKAGE}.keeper").fork_worker(int(lifeline))
+    if not (replies := int(os.environ.pop(_REPLIES, 0))):
+        replies = import_module(f"{_PACKAGE}.keeper").fork_worker(int(lifeline))
+    if under := os.environ.pop(UNDER, "").splitlines():
+        os.set_inheritable(replies, True)
+        os.environ[_REPLIES] = str(replies)
+        os.execvp(under[0], [*under, sys.executable, *sys.argv])
+    os.set_inheritable(replies, False)
     channel = import_module(f"{_PACKAGE}.channel").Channel(replies)
     import_module(f"{_PACKAGE}.{kind}").main(channel, *arguments)
 

@@ -1,6 +1,8 @@
 """Runs: the queue, each run's logs and report, and schedules."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
@@ -8,11 +10,14 @@ from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.metrics import ALL
 from benchfleet.dashboard import charts, colours, controls, run_form, tables
 from benchfleet.orchestrator.model import links
+from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import Selection
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.verdicts import Comparison
 from benchfleet.orchestrator.model.wording import joined, moment
+from benchfleet.orchestrator.reports import flame_graph, profiles
 from benchfleet.orchestrator.reports.comparison import comparison_table
+from benchfleet.orchestrator.reports.explanations import function_table
 from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.reports.results import result_table
 from benchfleet.orchestrator.reports.runs import job_table, run_table, schedule_table
@@ -93,6 +98,8 @@ def _one(lab: Lab, run: Run, locked: str | None) -> None:
         st.code(run.reason or "", language=None, wrap_lines=True)
     if run.has_verdicts and run.state.ended:
         _gate(lab, lab.gates.judge(run.id))
+    elif run.state.ended:
+        _profiles(lab.explanations.stored(run.id))
     asked = Selection(metrics=(ALL,))
     if logs := {job.node: job.log or "" for job in run.jobs}:
         st.subheader("Jobs")
@@ -116,9 +123,25 @@ def _gate(lab: Lab, found: Comparison) -> None:
     tables.show(verdicts, "gate")
     for heading, output in verdicts.outputs:
         st.caption(escape(heading))
-        st.code(output, language=None)
+        st.code(output, language=None, wrap_lines=True)
+    _profiles(found.explanations)
     drawn = speed_table(speeds, title, ("case", "node"))
     tables.offer_html(f"Run {found.run}", [drawn, replace(verdicts, title="Verdicts")])
+
+
+def _profiles(explanations: Sequence[Explanation]) -> None:
+    for number, found in enumerate(explanations, 1):
+        table = function_table(found)
+        st.subheader(escape(f"Profile of {table.title}"))
+        st.html(flame_graph.fragment(found) or "<p></p>")
+        st.caption(flame_graph.caption(found))
+        tables.show(table)
+        if found.stacks:
+            with st.container(horizontal=True):
+                name = f"profile-{found.run}-{number}"
+                tables.download("Folded stacks", partial(profiles.folded, found), f"{name}.folded")
+                for_speedscope = partial(profiles.speedscope, found)
+                tables.download("For speedscope", for_speedscope, f"{name}.speedscope.json")
 
 
 def _schedules(lab: Lab, locked: str | None) -> None:

@@ -50,7 +50,9 @@ def around(history: History, change: Change) -> tuple[bool, Point, Point] | None
     after = history.points[bisect_left(places, change.until) :][:_SIDE]
     if not (before and after and change.size):
         return None
-    old, new = (median(point.value for point in side) for side in (before, after))
+    old, new = (
+        median(max(point.value, history.floor) for point in side) for side in (before, after)
+    )
     return math.log(new / old) / math.log1p(change.size) > 0.5, before[-1], after[0]
 
 

@@ -21,9 +21,9 @@ _SAME_WITHIN = 5  # Points by which a change may move between detections, and be
 
 def detect(series: Series, history: History) -> list[tuple[str, DetectedChange]]:
     """Return a history's changes, each with the axis on which its range lies."""
-    points, found = history.points, []
-    for step in find_changes(np.array([point.value for point in points])):
-        if abs(step.size) < series.metric.threshold_at(math.exp(step.before)):
+    points, metric, found = history.points, series.metric, []
+    for step in find_changes(np.array(history.values)):
+        if abs(step.size) < metric.threshold_at(math.exp(step.before), metric.threshold_or(0)):
             continue
         kind = REGRESSION if (step.size > 0) == (series.metric.better == "lower") else IMPROVEMENT
         before, after = points[step.earliest - 1], points[step.latest]

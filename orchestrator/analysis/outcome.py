@@ -75,7 +75,8 @@ def of_metrics(cases: Sequence[CaseVerdict], asked: Sequence[str]) -> list[CaseV
     chosen = []
     for verdicts in by_case.values():
         first = min(verdicts.values(), key=lambda case: not case.metric.is_first)
-        aliases = {FIRST: first.metric.name} if first.metric.is_first else {}
+        aliases = {own.metric.short_name: name for name, own in verdicts.items()}
+        aliases |= {FIRST: first.metric.name} if first.metric.is_first else {}
         for name in (aliases.get(word, word) for word in asked):
             if name in verdicts or first.verdict in (Verdict.BROKEN, Verdict.REMOVED):
                 chosen.append(verdicts.get(name, first))

@@ -11,6 +11,7 @@ from benchfleet.agent.measure.messages import Reading
 from benchfleet.orchestrator.model.verdicts import Verdict
 
 MIN_PAIRS = 4  # With fewer, an interval is too wide to clear a case.
+MIN_STEADY_PAIRS = 3  # Of a metric that barely differs between processes.
 _TRIM = 0.3  # From each end: on a shared machine, about half the pairs are disturbed.
 _POWER = 0.95  # The chance that the planned pairs settle a suspect.
 
@@ -40,9 +41,12 @@ def pair_ratio(base: Reading, head: Reading) -> float | None:
 
     Neighbouring turns met the same machine, so they are compared first, on equally many samples.
     """
-    ratios = []
+    metric, ratios = base.metric, []
+    if not metric.is_first:  # It is a summary of the whole process.
+        old, new = (max(side.value, metric.floor) for side in (base, head))
+        return 0 if old == new else math.log(new / old) if min(old, new) > 0 else None
     for turns in zip(base.turns, head.turns, strict=True):
-        old, new = (base.metric.summarise(turn[: min(map(len, turns))]) for turn in turns)
+        old, new = (metric.summarise(turn[: min(map(len, turns))]) for turn in turns)
         if min(old, new) <= 0:
             return None
         ratios.append(math.log(new) - math.log(old))
@@ -88,3 +92,8 @@ class Estimate:
         normal = float(ndtri(1 - alpha))
         # The second term is what Student's distribution asks beyond the normal one.
         return math.ceil(((normal + float(ndtri(_POWER))) * spread / distance) ** 2 + normal**2)
+
+    def few_pairs_suffice(self, distance: float, alpha: float) -> bool:
+        """Return whether MIN_STEADY_PAIRS would do, even with four times the spread seen so far."""
+        error = 4 * self.error * math.sqrt(self.pairs / MIN_STEADY_PAIRS)
+        return Estimate(self.centre, error, MIN_STEADY_PAIRS).margin(alpha) < distance

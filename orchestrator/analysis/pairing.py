@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import FIRST, METRICS, Metric
+from benchfleet.agent.metrics import COUNTER, FIRST, MEAN, METRICS, Metric
 from benchfleet.agent.names import without_number
 from benchfleet.agent.projects.messages import Failure, SuiteCase
 from benchfleet.orchestrator.model.options import Selection, is_wanted
@@ -75,16 +75,28 @@ def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side
 
 def _by_metric(trial: Trial, asked: Sequence[str]) -> list[Trial]:
     """Return a case's trial for each metric. Head can add to the metrics of base, and drop none."""
+    sides = [side for side in (trial.base, trial.head) if side]
+    base, head = (side and side.brief() for side in (trial.base, trial.head))
+    brief = replace(trial, base=base, head=head)
     if trial.failure:
-        return [trial]
-    sides, trials = [side for side in (trial.base, trial.head) if side], []
+        return [brief]
     names = asked or [FIRST, *(name for side in sides for name in side.configured)]
-    for name, metric in sides[0].choose_metrics(names).items():
-        if metric and (metric.is_first or sides[-1].choose_metrics([name])[name]):
-            trials.append(replace(trial, metric=metric))
+    chosen, trials = sides[0].choose_metrics(names), []
+    for name, metric in sides[-1].choose_metrics(names).items():
+        if metric and metric.source == COUNTER and not chosen.get(name):  # Only head names it.
+            chosen = {old: own for old, own in chosen.items() if own or not metric.is_named(old)}
+            chosen[name] = metric
+    for name, metric in chosen.items():
+        own = metric and (metric.is_first or metric.source == COUNTER)
+        if metric and (own or metric in sides[-1].metrics):
+            trials.append(replace(brief, metric=metric))
         else:
-            lacking = replace(trial, metric=METRICS.get(name, Metric(name, "")))
-            trials.append(_unmeasured(lacking, f"this kind of suite cannot measure {name}"))
+            lacking = metric or METRICS.get(name, Metric(name, ""))
+            side = sides[-1] if metric else sides[0]
+            reason = side.why_not(lacking.short_name)
+            trials.append(_unmeasured(replace(brief, metric=lacking), reason))
+    if not asked and MEAN.name not in chosen and base and head and head.watch_mean:
+        trials.append(replace(brief, metric=MEAN, watched=True))
     return trials
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, Estimate, judge
+from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, MIN_STEADY_PAIRS, Estimate, judge
 from benchfleet.orchestrator.model.verdicts import GateSettings, Trial, TrialKey, Verdict
 
 SCREENING_ALPHA = 0.025  # In each tail.
@@ -19,16 +19,40 @@ _SCREENING_LOOKS = 5  # Screening judges a case at 4, 8, 16, 32 and 64 pairs.
 _SCREENING_SECONDS, _CONFIRMING_SECONDS = 12, 20  # That even a quick suite may take.
 _SUSPECT_SECONDS = 4  # Noise comes in bursts, so a slow case's pairs span at least this long.
 _FIRST_CALLS = 6  # Pairs that judge a first call.
-# Shares of the budget, by whose end the first pairs stop, and all screening stops.
-_FIRST_SHARE, _SCREENING_SHARE = 0.85, 0.6
+# Shares of the budget, by whose end the first pairs stop, further ones, and the watching of means.
+_FIRST_SHARE, _REFINING_SHARE, _WATCHING_SHARE = 0.85, 0.6, 0.75
 _GLARING = math.log(3)  # Each screening pair of a glaring case is this far past its threshold.
 _GLARING_PAIRS = 3  # The fewest that confirm one.
 _GLARING_SHARE = 0.1  # Of the error rate, for the glaring cases that are confirmed together.
+_WATCHING_PAIRS, _QUIET = 2, math.log(1.06)  # A watched mean is cleared if each rose by less.
+_SLOWEST_WATCHED = 0.05  # Seconds a call. A process has time for too few of a slower one.
+
+
+def is_screened(trial: Trial) -> bool:
+    return len(trial.screening) >= _min_screening(trial)
 
 
 def is_confirmed(trial: Trial) -> bool:
     """Return whether a case has enough confirming pairs for a verdict."""
-    return len(trial.confirming) >= (trial.glaring_pairs or MIN_CONFIRMING)
+    return len(trial.confirming) >= (trial.glaring_pairs or _min_confirming(trial))
+
+
+def is_quiet(watched: Trial) -> bool:
+    first = watched.screening[:_WATCHING_PAIRS]
+    return len(first) == _WATCHING_PAIRS and max(first) < _QUIET
+
+
+def can_be_watched(timed: Trial) -> bool:
+    """Return whether a case's calls are quick enough for its mean to be watched."""
+    return bool(timed.base_values) and min(timed.base_values) <= _SLOWEST_WATCHED
+
+
+def _min_screening(trial: Trial) -> int:
+    return MIN_STEADY_PAIRS if trial.metric.steady else MIN_PAIRS
+
+
+def _min_confirming(trial: Trial) -> int:
+    return MIN_STEADY_PAIRS if trial.metric.steady else MIN_CONFIRMING
 
 
 def alpha_without_confirming(cases: int) -> float:
@@ -65,7 +89,7 @@ class Planner:
         glaring = [trial for trial in untried if self._least_excess(trial) > _GLARING]
         chosen, seconds = list[Trial](), 0.0
         for trial in sorted(glaring, key=self._least_excess, reverse=True):
-            plenty = min(int(_SUSPECT_SECONDS / trial.pair_seconds), 2 * MIN_CONFIRMING)
+            plenty = min(int(_SUSPECT_SECONDS / trial.pair_seconds), _usual_pairs(trial))
             seconds += (pairs := max(_GLARING_PAIRS, plenty)) * trial.pair_seconds
             if chosen and seconds > min(_CONFIRMING_SECONDS, left):
                 break
@@ -91,17 +115,43 @@ class Planner:
     def screening_pairs(self, trials: Sequence[Trial]) -> dict[TrialKey, int]:
         """Return the pairs wanted of each case, the most urgent first; none once that is over."""
         live = [trial for trial in trials if not (trial.failure or trial.glaring_pairs)]
+        asked = [trial for trial in live if not (trial.watched or trial.absent)]
+        begun = any(trial.watched and trial.screening for trial in live)
+        return (not begun and self._asked_pairs(asked)) or self._watching_pairs(live)
+
+    def _watching_pairs(self, live: Sequence[Trial]) -> dict[TrialKey, int]:
+        """Return the pairs for the means of the cases whose times seem to pass, quickest first."""
+        if self.spent > _FIRST_SHARE * self.settings.budget:
+            return {}
+        passing = {
+            trial.case: min(trial.base_values)
+            for trial in live
+            if trial.metric.is_first and is_screened(trial) and can_be_watched(trial)
+            if not self._is_clearly_slower(trial)
+        }
+        watched = [trial for trial in live if trial.watched and trial.case in passing]
+        if self.spent > _WATCHING_SHARE * self.settings.budget:  # Finish those that were begun.
+            watched = [trial for trial in watched if trial.screening]
+        wanted: dict[TrialKey, int] = {}
+        for trial in sorted(watched, key=lambda trial: passing[trial.case]):
+            had = len(trial.screening)
+            pairs = _WATCHING_PAIRS if had < _WATCHING_PAIRS or is_quiet(trial) else MIN_PAIRS
+            wanted |= {trial.key: pairs - had} if pairs > had else {}
+        return wanted
+
+    def _asked_pairs(self, live: Sequence[Trial]) -> dict[TrialKey, int]:
         if first := {trial.key: pairs for trial in live if (pairs := _first_pairs(trial)) > 0}:
             return first if self.spent < _FIRST_SHARE * self.settings.budget else {}
         paired = [trial for trial in live if trial.screening]
         enough = max(_SCREENING_SECONDS, 2 * _TRUSTED * sum(trial.pair_seconds for trial in paired))
-        if self.spent > min(enough, _SCREENING_SHARE * self.settings.budget):
+        if self.spent > min(enough, _REFINING_SHARE * self.settings.budget):
             return {}
         return {
             trial.key: pairs
             for trial in sorted(paired, key=self._surety, reverse=True)
             if (pairs := len(trial.screening)) < _MOST_SCREENING
-            if pairs < _TRUSTED or self._verdict(trial, trial.screening) == Verdict.INCONCLUSIVE
+            if (pairs < _TRUSTED and not trial.metric.steady)
+            or self._verdict(trial, trial.screening) == Verdict.INCONCLUSIVE
         }
 
     def confirming_pairs(self, trials: Sequence[Trial]) -> tuple[dict[TrialKey, int], float]:
@@ -110,7 +160,11 @@ class Planner:
         Both are fixed before any of those pairs is run, so the screening cannot bias the verdict.
         """
         live = (trial for trial in trials if not (trial.failure or trial.glaring_pairs))
-        paired = [trial for trial in live if len(trial.screening) >= MIN_PAIRS]
+        paired = [
+            trial
+            for trial in filter(is_screened, live)
+            if not trial.watched or self._looks_slow(trial)
+        ]
         suspects = [
             trial
             for trial in sorted(paired, key=self._surety, reverse=True)
@@ -125,26 +179,28 @@ class Planner:
             had = chosen.get(trial.key, 0)
             pairs = min(max(needed[trial.key], at_least), _MOST_CONFIRMING)
             pairs = min(pairs, had + int(seconds / trial.pair_seconds))
-            if pairs >= max(had, MIN_CONFIRMING):
+            if pairs >= max(had, _min_confirming(trial)):
                 chosen[trial.key] = pairs
             return (chosen.get(trial.key, 0) - had) * trial.pair_seconds
 
         slow = list(filter(self._looks_slow, suspects))
         for trial in slow:  # First each gets what it needs, so that no clear one goes without.
-            left -= grant(trial, MIN_CONFIRMING, left)
+            left -= grant(trial, _min_confirming(trial), left)
         for trial in slow:
-            plenty = int(_SUSPECT_SECONDS / trial.pair_seconds)
-            left -= grant(trial, max(plenty, 2 * MIN_CONFIRMING), left)
+            plenty = 0 if trial.metric.steady else int(_SUSPECT_SECONDS / trial.pair_seconds)
+            left -= grant(trial, max(plenty, _usual_pairs(trial)), left)
         # A case that only looks noisy, or faster, is not worth the whole budget.
         spare = min(left, max(_CONFIRMING_SECONDS, self.spent))
         for trial in suspects:
             if not self._looks_slow(trial):
-                spare -= grant(trial, 2 * MIN_CONFIRMING, spare)
+                spare -= grant(trial, _usual_pairs(trial), spare)
         return chosen, self._error_rate / max(1, len(chosen))
 
     def _pairs_needed(self, trial: Trial, suspects: int) -> int:
         threshold, estimate = self._log_threshold(trial), Estimate.of(trial.screening)
         gap = abs(abs(_harm(trial)) - threshold) - estimate.error
+        if trial.metric.steady and estimate.few_pairs_suffice(gap, self._error_rate / suspects):
+            return MIN_STEADY_PAIRS
         # No number of pairs settles a case right at its threshold, so none is planned for that.
         return estimate.pairs_needed(max(gap, 0.75 * threshold, 0.005), self._error_rate / suspects)
 
@@ -159,6 +215,10 @@ class Planner:
         """Return how far past the threshold a case's mildest screening pair lies."""
         mildest = min(trial.screening) if trial.metric.better == "lower" else -max(trial.screening)
         return mildest - self._log_threshold(trial)
+
+    def _is_clearly_slower(self, trial: Trial) -> bool:
+        least = Estimate.of(trial.screening).interval(SCREENING_ALPHA)[0]
+        return least > 2 * trial.threshold(self.settings)
 
     def _looks_slow(self, trial: Trial) -> bool:
         return _harm(trial) + Estimate.of(trial.screening).error > self._log_threshold(trial)
@@ -176,7 +236,11 @@ def _first_pairs(trial: Trial) -> int:
     if not trial.base:  # A new case runs once, to show that it works.
         return 1 - len(trial.head_values)
     first_calls = _FIRST_CALLS - len(trial.first_calls) if trial.alone else 0
-    return max(MIN_PAIRS - len(trial.screening), first_calls)
+    return max(_min_screening(trial) - len(trial.screening), first_calls)
+
+
+def _usual_pairs(trial: Trial) -> int:
+    return MIN_STEADY_PAIRS if trial.metric.steady else 2 * MIN_CONFIRMING
 
 
 def _harm(trial: Trial) -> float:

@@ -1,26 +1,31 @@
 """Adds process pairs to a gate's trials, and judges them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import MEAN
 from benchfleet.agent.projects.messages import CaseTiming, Failure
 from benchfleet.orchestrator.analysis import paired, stages
 from benchfleet.orchestrator.analysis.hidden_costs import has_slow_first_call, hidden_costs
 from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, Estimate, change_of, judge
 from benchfleet.orchestrator.model.verdicts import HEAD, CaseVerdict, GateSettings, Trial, Verdict
-from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.model.wording import joined, quantity
 
 _PAID_BACK = 0.25  # A slower first call is a cache if later calls lost this share of their time.
 _DOUBLED = math.log(2)  # A case that seems this far past its threshold never passes in doubt.
+_PASSING = (Verdict.UNCHANGED, Verdict.IMPROVED, Verdict.INCONCLUSIVE)
 
 
 def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
     """Return a trial with the passes of one more round."""
     readings = [[side.readings[0] for side in sides] for sides in timing.passes]
-    values = [[reading.value for reading in pair] for pair in readings]
     trial = replace(trial, failure=timing.failure, seconds=trial.seconds + timing.seconds)
+    if lacking := next((pair for pair in readings if not all(own.turns for own in pair)), None):
+        return _without_counter(trial, [bool(reading.turns) for reading in lacking])
+    values = [[reading.value for reading in pair] for pair in readings]
     trial = replace(trial, head_values=(*trial.head_values, *(pair[-1] for pair in values)))
     if not trial.base:
         return trial
@@ -35,6 +40,16 @@ def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
     if trial.alpha:
         return replace(trial, confirming=(*trial.confirming, *ratios))
     return replace(trial, screening=(*trial.screening, *ratios))
+
+
+def _without_counter(trial: Trial, reported: list[bool]) -> Trial:
+    """Return the trial of a counter that one side or both did not report."""
+    if not (trial.head_values or any(reported)):
+        return replace(trial, absent=True)
+    if not trial.head_values and reported[-1]:
+        return replace(trial, base=None)
+    reason = f"it no longer reports {trial.metric.short_name}, or not in every process"
+    return replace(trial, failure=Failure(HEAD, Status.SKIPPED, reason, unmeasured=True))
 
 
 def _with_other_readings(trial: Trial, timing: CaseTiming) -> Trial:
@@ -56,6 +71,50 @@ def _with_other_readings(trial: Trial, timing: CaseTiming) -> Trial:
     return trial
 
 
+def judge_trials(
+    trials: Sequence[Trial], settings: GateSettings, screening_alpha: float | None = None
+) -> list[CaseVerdict]:
+    """Judge one node's trials. A watched mean has no row of its own."""
+    means = {trial.case: trial for trial in trials if trial.watched}
+    reported = {(trial.listed.suite, trial.metric) for trial in trials if not trial.absent}
+    cases = []
+    for trial in trials:
+        if trial.absent and (trial.listed.suite, trial.metric) not in reported:
+            reason = f"no case that was measured reports {trial.metric.short_name}"
+            case = CaseVerdict(trial.case, trial.listed.suite, trial.metric, Verdict.UNMEASURED)
+            cases.append(replace(case, reason=reason))
+        elif not (trial.watched or trial.absent):
+            case = judge_trial(trial, settings, screening_alpha)
+            mean = means.get(trial.case) if trial.metric.is_first else None
+            if mean and case.verdict in _PASSING and stages.can_be_watched(trial):
+                case = _with_mean(
+                    case, mean, judge_trial(mean, settings, screening_alpha), settings
+                )
+            cases.append(case)
+    return cases
+
+
+def _with_mean(
+    case: CaseVerdict, watched: Trial, mean: CaseVerdict, settings: GateSettings
+) -> CaseVerdict:
+    """Let the mean of a case's calls decide its row, if that has grown and its time has not."""
+    if mean.verdict == Verdict.BROKEN:
+        return replace(case, verdict=mean.verdict, reason=mean.reason, output=mean.output)
+    if stages.is_quiet(watched):
+        return case
+    if mean.change is None:
+        why = "the budget ran out" if not watched.failure else mean.reason
+        return replace(case, reason=joined(case.reason, f"its mean was not watched: {why}"))
+    if mean.change <= (mean.threshold or 0):
+        return case
+    allowed = mean.verdict == Verdict.REGRESSED and (
+        mean.allowed or settings.allows(case.case, case.metric)
+    )
+    own = f"these figures are the mean of its calls; its fastest show {case.change:+z.1%}"
+    reason = joined(own, mean.reason, allowed and not mean.allowed and "allowed")
+    return replace(mean, metric=case.metric, basis=MEAN.name, reason=reason, allowed=allowed)
+
+
 def judge_trial(
     trial: Trial, settings: GateSettings, screening_alpha: float | None = None
 ) -> CaseVerdict:
@@ -75,7 +134,7 @@ def judge_trial(
         return replace(case, verdict=Verdict.REMOVED, reason="only base has it")
     if not trial.base:
         return replace(case, verdict=Verdict.NEW, reason="only head has it")
-    if len(trial.screening) < MIN_PAIRS and not stages.is_confirmed(trial):
+    if not (stages.is_screened(trial) or stages.is_confirmed(trial)):
         reason = "the budget ran out before it was screened"
         return replace(case, verdict=Verdict.UNMEASURED, reason=reason)
     case = replace(case, base=median(trial.base_values), head=median(trial.head_values))
@@ -84,7 +143,10 @@ def judge_trial(
     edited = sorted(part for part in {*old, *new} if old.get(part) != new.get(part))
     allowed = case.verdict == Verdict.REGRESSED and settings.allows(trial.case, trial.metric)
     edit = edited and f"the benchmark was edited: the sides differ in {', '.join(edited[:3])}"
-    reason = joined(case.reason, edit, trial.warning, allowed and "allowed")
+    floor = trial.metric.floor
+    floored = case.verdict == Verdict.REGRESSED and (case.base or 0) < floor
+    small = floored and f"base counts as {quantity(floor, trial.metric.unit)} in the change"
+    reason = joined(case.reason, edit, small, trial.warning, allowed and "allowed")
     return replace(case, reason=reason or None, edited=bool(edited), allowed=allowed)
 
 

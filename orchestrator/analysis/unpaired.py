@@ -9,6 +9,7 @@ from statistics import median
 from scipy.special import stdtrit
 
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import Metric
 from benchfleet.orchestrator.analysis.baselines import ENOUGH_HISTORY, Baseline, Outliers
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
@@ -17,6 +18,7 @@ from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 
 Side = Sequence[Result]  # Oldest first.
 Histories = Mapping[int, History]
+Threshold = Callable[[str, Metric], float]  # Of a case and a metric.
 
 _LEAST_RUN_NOISE = 0.01  # No machine repeats a whole run more closely.
 _BETWEEN_RUNS = 2  # Runs differ by more than the processes of one run do.
@@ -24,7 +26,7 @@ _MEDIAN_ERROR = 1.25  # A median's standard error, over a mean's.
 
 
 def compare_sides(
-    old: Side, new: Side, histories: Histories, threshold: float, *, across_cpus: bool
+    old: Side, new: Side, histories: Histories, threshold: Threshold, *, across_cpus: bool
 ) -> list[CaseVerdict]:
     """Judge each case of the new side against the old."""
 
@@ -45,7 +47,9 @@ def compare_sides(
     return [*cases, *(verdict_on(result, Verdict.REMOVED) for result in only_old.values())]
 
 
-def judge_run(sides: Sequence[Side], histories: Histories, threshold: float) -> list[CaseVerdict]:
+def judge_run(
+    sides: Sequence[Side], histories: Histories, threshold: Threshold
+) -> list[CaseVerdict]:
     """Judge each series' results in one run against what came before. Others get `new`."""
     pasts = [_earlier(histories[side[0].series].trusted(), side) for side in sides]
     baselines = list(map(Baseline.of, pasts))
@@ -56,7 +60,9 @@ def judge_run(sides: Sequence[Side], histories: Histories, threshold: float) -> 
         elif problem := _unusable(side, was_positive=True):
             cases.append(problem)
         elif baseline:
-            cases.append(judge_against(baseline, side, threshold, outliers))
+            cases.append(
+                judge_against(baseline, side, threshold(side[0].case, side[0].metric), outliers)
+            )
         else:
             case = verdict_on(side[-1], Verdict.INCONCLUSIVE, _too_little(len(past)))
             cases.append(replace(case, change=change_of(_level(side) - math.log(median(past)))))
@@ -100,7 +106,7 @@ def other_hardware(old: Series, new: Series) -> str:
 
 
 def _compare(
-    old: Side, new: Side, histories: Histories, threshold: float, across_cpus: bool
+    old: Side, new: Side, histories: Histories, threshold: Threshold, across_cpus: bool
 ) -> CaseVerdict:
     if problem := _unusable(new, was_positive=bool(_values(old))):
         return problem
@@ -116,10 +122,11 @@ def _compare(
             reason = "its work grows with the cores, and one side has no rate"
             return verdict_on(after, Verdict.INCONCLUSIVE, reason)
     pasts = [histories[side[-1].series].trusted() for side in (old, new)]
-    base, head = median(_values(old)), median(_values(new))
+    base, head = (median(own.value or 0 for own in side if _values([own])) for side in (old, new))
     if (first := _noise(old, pasts[0])) and (second := _noise(new, pasts[1])):
         sigma, freedom = math.hypot(first[0], second[0]), min(first[1], second[1])
-        case = _estimated(after, shift, sigma, freedom, after.metric.threshold_at(base, threshold))
+        least = after.metric.threshold_at(base, threshold(after.case, after.metric))
+        case = _estimated(after, shift, sigma, freedom, least)
         return replace(case, base=base, head=head, reason=first[2] or second[2])
     count = min(len(past.points) for past in pasts)
     case = verdict_on(after, Verdict.INCONCLUSIVE, _too_little(count))
@@ -138,7 +145,7 @@ def _estimated(
 
 def _noise(side: Side, history: History) -> tuple[float, int, str | None] | None:
     """Return the standard error of a side's median, its degrees of freedom, and a caveat."""
-    if baseline := Baseline.of([point.value for point in history.points]):
+    if baseline := Baseline.of(history.values):
         return baseline.sigma * _median_error(len(_values(side))), baseline.freedom, None
     if (last := side[-1]).rounds >= 3 and last.spread is not None:
         sigma = max(_BETWEEN_RUNS * last.spread * _median_error(last.rounds), _LEAST_RUN_NOISE)
@@ -150,8 +157,9 @@ def _earlier(history: History, side: Side) -> list[float]:
     """Return what came before a run: in the history's own order if it is in it, else by time."""
     runs = [point.run for point in history.points]
     if side[0].run in runs:
-        return [point.value for point in history.points[: runs.index(side[0].run)]]
-    return [point.value for point in history.points if point.measured_at <= side[0].measured_at]
+        return history.values[: runs.index(side[0].run)]
+    dated = zip(history.values, history.points, strict=True)
+    return [value for value, point in dated if point.measured_at <= side[0].measured_at]
 
 
 def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:
@@ -167,7 +175,8 @@ def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:
 
 
 def _values(side: Side) -> list[float]:
-    return [result.value for result in side if result.value and result.value > 0]
+    values = (max(own.value, own.metric.floor) for own in side if own.value is not None)
+    return [value for value in values if value > 0]
 
 
 def _level(side: Side) -> float:

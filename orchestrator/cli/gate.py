@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
+from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.spans import seconds, share
 from benchfleet.orchestrator.cli.commands import Group
 from benchfleet.orchestrator.cli.options import (
@@ -24,9 +24,10 @@ from benchfleet.orchestrator.cli.options import (
     option,
     switch,
 )
-from benchfleet.orchestrator.cli.output import say, show
+from benchfleet.orchestrator.cli.output import opened, say, show, writable
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.model.options import (
+    DEFAULT_THRESHOLD,
     BisectOptions,
     GateOptions,
     Place,
@@ -77,23 +78,25 @@ def _gate_options(
     strict: Annotated[bool, switch("--strict", "Any inconclusive case fails.")] = False,
     shard: Annotated[str, option("I/N", "Take every Nth case.")] = "1/1",
     offline_wait: OfflineWait = "10m",
+    explain: Annotated[
+        int | None, option("N", "Profile so many regressions. Default: [gate]'s, or 3.", min=0)
+    ] = None,
 ) -> GateOptions:
     match = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", shard.strip())
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise BadInput(f'--shard "{shard}" is not I/N, with I from 1 to N')
     own = replace(limits, patterns=cases.patterns, metrics=cases.metrics, strict=strict)
-    own = replace(own, on=tuple(on or ()), allow=tuple(allow or ()))
+    own = replace(own, on=tuple(on or ()), allow=tuple(allow or ()), explain=explain)
     return replace(own, shard=(int(match[1]), int(match[2])), offline_wait=seconds(offline_wait))
 
 
 def _report_files(
-    markdown: ReportFile = None, junit: ReportFile = None, json: ReportFile = None
+    markdown: ReportFile = None,
+    junit: ReportFile = None,
+    json: ReportFile = None,
+    html: ReportFile = None,
 ) -> dict[str, Path]:
-    named = {"markdown": markdown, "junit": junit, "json": json}
-    files = {kind: path for kind, path in named.items() if path}
-    if missing := [path for path in files.values() if not path.absolute().parent.is_dir()]:
-        raise BadInput(f"cannot write {missing[0]}: there is no such folder")
-    return files
+    return writable(markdown=markdown, junit=junit, json=json, html=html)
 
 
 def gate(
@@ -129,12 +132,9 @@ def report(found: Comparison, style: str, files: dict[str, Path]) -> None:
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         targets.append((Format.MARKDOWN, Path(summary), "a"))
     for kind, path, mode in targets:
-        try:
-            with path.open(mode, encoding="utf-8") as file:
-                file.write("\n" if mode == "a" else "")
-                write(table, kind, file)  # type: ignore[arg-type]
-        except OSError as error:
-            raise BenchfleetError(f"cannot write {path}: {error.strerror}") from None
+        with opened(path, mode) as file:
+            file.write("\n" if mode == "a" else "")
+            write(table, kind, file)
     if not found.passed:
         raise found.error or typer.Exit(REGRESSED)
 
@@ -174,7 +174,8 @@ def compare(
     style: Style = Format.TABLE,
 ) -> None:
     """Compare stored results: each change is B ÷ A − 1."""
-    asked = GateOptions(**vars(cases), threshold=share(threshold))
+    own = None if share(threshold) == DEFAULT_THRESHOLD else share(threshold)
+    asked = GateOptions(**vars(cases), threshold=own)  # Without one, each metric has its own.
     found = lab.comparisons.compare(what, (first, second), asked)
     show(comparison_table(found), style)
     if isinstance(found.error, NothingToCompare):

@@ -18,6 +18,7 @@ from benchfleet.orchestrator.cli import (
     alerts,
     commands,
     db,
+    explain,
     gate,
     imports,
     nodes,
@@ -39,7 +40,7 @@ app = typer.Typer(
 )
 commands.add(app, run.run, run.results, run.cases, nodes.probe, dashboard, imports.import_)
 commands.add(app, gate.compare, alerts.detect, run.init, gate.gate, gate.bisect, imports.rename)
-commands.add(app, serve, agent, nodes.doctor)
+commands.add(app, explain.explain, explain.profile, serve, agent, nodes.doctor)
 app.add_typer(db.app, name="db")
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(nodes.app, name="nodes")

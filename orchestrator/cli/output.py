@@ -4,8 +4,12 @@ import os
 import shlex
 import shutil
 import sys
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO, cast
 
+from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.model.wording import counted, printable_lines
 from benchfleet.orchestrator.reports.table import Table, write
 from benchfleet.orchestrator.services import Lab
@@ -17,6 +21,23 @@ def show(table: Table[Any], style: str, if_empty: str = "") -> None:
     write(table, style, sys.stdout)
     if if_empty and not table.rows:
         say(if_empty)
+
+
+def writable(**named: Path | None) -> dict[str, Path]:
+    """Return the files that were named, and refuse before any work one that has no folder."""
+    files = {kind: path for kind, path in named.items() if path}
+    if missing := [path for path in files.values() if not path.absolute().parent.is_dir()]:
+        raise BadInput(f"cannot write {missing[0]}: there is no such folder")
+    return files
+
+
+@contextmanager
+def opened(path: Path, mode: str = "w") -> Iterator[TextIO]:
+    try:
+        with path.open(mode, encoding="utf-8") as file:
+            yield cast(TextIO, file)
+    except OSError as error:
+        raise BenchfleetError(f"cannot write {path}: {error.strerror}") from None
 
 
 def say(text: str) -> None:

@@ -6,7 +6,7 @@ import typer
 
 from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.model.options import BUILT_IN
-from benchfleet.orchestrator.model.runs import Run
+from benchfleet.orchestrator.model.runs import PROFILE, Run, RunState
 from benchfleet.orchestrator.model.wording import printable
 
 INTERRUPTED = 130  # The exit status, as shells give it.
@@ -47,7 +47,8 @@ class RunProgress:
         if kind is KeyboardInterrupt:
             if self._run and not self._following:
                 command = f"{'gate' if self._run.has_verdicts else 'results'} --run {self._run.id}"
-                say(f"Cancelled. Finished rounds are kept (see: benchfleet {command})")
+                kept = f" Finished rounds are kept (see: benchfleet {command})"
+                say("Cancelled." if self._run.kind == PROFILE else f"Cancelled.{kept}")
             raise typer.Exit(INTERRUPTED) from None
 
     def __call__(self, run: Run) -> None:
@@ -62,7 +63,9 @@ class RunProgress:
             if job.id not in self._shown:
                 task = self._bars.add_task(printable(job.node), total=None, status="")
                 self._shown[job.id] = task, ""
-            (task, before), status = self._shown[job.id], printable(job.progress)
+            profiling = run.kind == PROFILE and job.state == RunState.RUNNING
+            (task, before) = self._shown[job.id]
+            status = "profiling" if profiling else printable(job.progress)
             if status != before:
                 self._shown[job.id] = task, status
                 done, total = job.rounds_done, job.rounds_total

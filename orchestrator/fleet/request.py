@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import RoundReport
-from benchfleet.agent.metrics import ALL, KNOWN_NAMES, METRICS
+from benchfleet.agent.metrics import ALL, KNOWN_NAMES, METRICS, Metric
 from benchfleet.agent.tasks import RoundFunction
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.nodes import Node
@@ -64,10 +64,17 @@ class Request(Selection, ABC):
     def check(self) -> None:
         """Refuse a request that no node could carry out."""
         selector.parse(self.selector)
-        if unknown := [name for name in self.metrics if name not in KNOWN_NAMES]:
-            raise BadInput(f'there is no metric "{unknown[0]}": use {", ".join(METRICS)} or {ALL}')
+        counters = self.counters() if self.metrics else []
+        for name in self.metrics:
+            if Metric(name, "").short_name not in (*KNOWN_NAMES, *counters):
+                known = ", ".join([*METRICS, *counters])
+                raise BadInput(f'there is no metric "{name}": use {known} or {ALL}')
         if not (self.case_timeout > 0 and self.offline_wait >= 0):
             raise BadInput("the timeout must be above 0, and the wait must not be negative")
+
+    def counters(self) -> list[str]:
+        """Return the names of the benchmarks' own metrics."""
+        return []
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         """Return the nodes that get a job, given the fleet's with the least busy first."""

@@ -6,13 +6,24 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.jobs.branch_run import BranchRun
 from benchfleet.orchestrator.jobs.file_import import FileImport
-from benchfleet.orchestrator.jobs.gate import BisectionStep, Gate
+from benchfleet.orchestrator.jobs.gate import BisectionStep, Gate, GateToExplain
 from benchfleet.orchestrator.jobs.kernel_run import KernelRun
+from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne
 from benchfleet.orchestrator.jobs.project_run import ProjectRun
 
 __all__ = ["BranchRun", "Gate", "KernelRun", "ProjectRun", "load"]
 
-KINDS = (KernelRun, ProjectRun, BranchRun, Gate, BisectionStep, FileImport)
+KINDS = (
+    KernelRun,
+    ProjectRun,
+    BranchRun,
+    Gate,
+    BisectionStep,
+    GateToExplain,
+    ProfileBoth,
+    ProfileOne,
+    FileImport,
+)
 
 
 def load(stored: Any) -> Request:

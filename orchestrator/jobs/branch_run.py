@@ -21,6 +21,9 @@ class BranchRun(Request):
     def describe(self) -> str:
         return joined(self.repository, self.branch, by=" ")
 
+    def counters(self) -> list[str]:
+        return list(self.metrics)  # They are checked once the branch is fetched.
+
     def check(self) -> None:
         super().check()
         url, branch = self.repository, self.branch or ""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from benchfleet.agent.metrics import ALL
 from benchfleet.agent.projects.messages import CaseRequest
 from benchfleet.orchestrator.analysis.pairing import open_trials
 from benchfleet.orchestrator.analysis.stages import Planner
@@ -48,7 +49,7 @@ class Gate(ProjectRequest):
         if not due or seconds <= 0:
             return None
         cases = [
-            CaseRequest((trial.base, trial.head), (trial.metric,), pairs, trial.alone)
+            CaseRequest((trial.base, trial.head), trial.metric, pairs, trial.alone)
             for trial, pairs in due[:_ROUND_CASES]
         ]
         timing = self.round_of(transaction, job, cases, seconds=min(seconds, _ROUND_SECONDS))
@@ -72,7 +73,11 @@ class Gate(ProjectRequest):
             trials.save(transaction, job.id, [replace(found[key], alpha=alpha) for key in pairs])
             suspects = [[*key, count] for key, count in pairs.items()]
             job = jobs.set_plan(transaction, job, {"suspects": suspects})
-            jobs.log(transaction, job.id, f"{len(found)} cases screened; {len(pairs)} suspects")
+            jobs.log(
+                transaction,
+                job.id,
+                f"{len({case for case, _ in found})} cases screened; {len(pairs)} suspects",
+            )
         planned = ((found[case, metric], count) for case, metric, count in job.plan["suspects"])
         left = [(trial, count - len(trial.confirming)) for trial, count in planned]
         due = [(trial, count) for trial, count in left if count > 0 and not trial.failure]
@@ -85,10 +90,14 @@ class Gate(ProjectRequest):
             found = {trial.key: trial for trial in trials.of_job(transaction, job.id)}
             timed = []
             for timing in report.content:
-                key = timing.request.case.name, timing.request.metrics[0].name
+                key = timing.request.case.name, timing.request.metric.name
                 timed.append(add_pairs(found[key], timing))
             trials.save(transaction, job.id, timed)
-        elif self.store_listing(transaction, job, report):
+        elif planned := self.store_listing(transaction, job, report):
+            if ALL in self.metrics:  # It leaves out what this node lacks, and the report says so.
+                cases = report.content.sides[-1]
+                lacking = {name: why for case in cases for name, why in case.lacking.items()}
+                jobs.set_plan(transaction, planned, {"lacking": lacking})
             opened = open_trials(report.content.sides, self, self.gate.shard)
             trials.save(transaction, job.id, opened, new=True)
 
@@ -96,3 +105,10 @@ class Gate(ProjectRequest):
 @dataclass(frozen=True, kw_only=True)
 class BisectionStep(Gate):
     type = kind = "bisect"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateToExplain(Gate):
+    """It measures one case, so that its profiles can be scaled."""
+
+    type = kind = "explain"

@@ -34,6 +34,10 @@ class ProjectRequest(Request):
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         return selector.targets(self, nodes, for_project=True)
 
+    def counters(self) -> list[str]:
+        suites = (suite for source in self.sources for suite in config.parse(source.config).suite)
+        return sorted({name for suite in suites for name in suite.counters})
+
     def submission(self) -> Submission:
         return replace(super().submission(), sources=self.sources)
 
@@ -62,13 +66,20 @@ class ProjectRequest(Request):
         self, transaction: Transaction, job: ActiveJob, cases: Sequence[CaseRequest], **more: float
     ) -> Round:
         """Return the round that times these cases; or, if it is the first, the one that builds."""
-        node = nodes.get(transaction, job.node)
-        recipes = [self.recipe(source, node) for source in self.sources]
-        if job.round == 0 or job.losses:  # A lost round may have found its build gone.
-            for side, recipe in enumerate(recipes):
-                recipes[side] = replace(recipe, archive=snapshots.get(transaction, recipe.snapshot))
-        request = ProjectRound(tuple(recipes), tuple(cases), **more)
+        recipes = self.recipes(transaction, job, built=job.round > 0)
+        request = ProjectRound(recipes, tuple(cases), **more)
         return Round(time_round if job.round else build_and_list, request, longest_round(request))
+
+    def recipes(
+        self, transaction: Transaction, job: ActiveJob, *, built: bool
+    ) -> tuple[Recipe, ...]:
+        node = nodes.get(transaction, job.node)
+        recipes = tuple(self.recipe(source, node) for source in self.sources)
+        if built and not job.losses:  # A lost round may have found its build gone.
+            return recipes
+        return tuple(
+            replace(own, archive=snapshots.get(transaction, own.snapshot)) for own in recipes
+        )
 
     def store_listing(
         self, transaction: Transaction, job: ActiveJob, report: AnyReport

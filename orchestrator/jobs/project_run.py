@@ -40,7 +40,7 @@ class ProjectRun(ProjectRequest):
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
         names = measuring.due_cases(transaction, job, self.project) if job.round else []
         cases = (_CASE.validate_python(job.plan["listed"][name]) for name in names)
-        asked = [CaseRequest((case,), self._metrics(case)) for case in cases]
+        asked = [CaseRequest((case,), metric) for case in cases for metric in self._metrics(case)]
         return self.round_of(transaction, job, asked)
 
     def store_round(
@@ -49,11 +49,13 @@ class ProjectRun(ProjectRequest):
         if job.round:
             found = [(timing.request.case, _measurement(timing)) for timing in report.content]
             # Not before it is timed: a case with no result that is ok gets no more rounds.
-            found += [(case, self._unmeasured(case)) for case, _ in found]
+            timed = {case.name: case for case, _ in found}.values()
+            found += [(case, own) for case in timed for own in self._unmeasured(case)]
         elif planned := self.store_listing(transaction, job, report):
             listed = list(filter(self._is_wanted, report.content.sides[0]))
             jobs.set_plan(transaction, planned, self._plan(listed, job.run))
-            found = [(case, self._unmeasured(case)) for case in listed if not self._metrics(case)]
+            untimed = (case for case in listed if not self._metrics(case))
+            found = [(case, own) for case in untimed for own in self._unmeasured(case)]
         else:
             return
         (source,), kinds = self.sources, self._kinds()
@@ -78,16 +80,18 @@ class ProjectRun(ProjectRequest):
         chosen = case.choose_metrics(self.metrics) if case.status == Status.OK else {}
         return tuple(filter(None, chosen.values()))
 
-    def _unmeasured(self, case: SuiteCase) -> Measurement:
+    def _unmeasured(self, case: SuiteCase) -> list[Measurement]:
         """Return what no round will measure of a case: all of it, some metrics, or nothing."""
         if case.status != Status.OK:
             reason = joined(case.reason, case.output.strip(), by="\n")
-            return Measurement(case.name, [Reading(case.metrics[0])], case.status, reason)
+            return [Measurement(case.name, [Reading(case.metrics[0])], case.status, reason)]
         chosen = case.choose_metrics(self.metrics)
         lacking = [METRICS[name] for name in chosen if name in METRICS and not chosen[name]]
-        readings = [Reading(metric) for metric in lacking if not metric.is_first]
-        reason = "this kind of suite cannot measure it"
-        return Measurement(case.name, readings, Status.SKIPPED, reason)
+        return [
+            Measurement(case.name, [Reading(metric)], Status.SKIPPED, case.why_not(metric.name))
+            for metric in lacking
+            if not metric.is_first
+        ]
 
     def _plan(self, listed: Sequence[SuiteCase], seed: int) -> dict[str, Any]:
         """Put each case into one round of each pass. A report's cases all come from one process."""
@@ -108,8 +112,11 @@ class ProjectRun(ProjectRequest):
 def _measurement(timing: CaseTiming) -> Measurement:
     if failure := timing.failure:
         reason = joined(failure.reason, failure.status.broken and failure.output.strip(), by="\n")
-        readings = list(map(Reading, timing.request.metrics))
+        readings = [Reading(timing.request.metric)]
         return Measurement(timing.request.case.name, readings, failure.status, reason)
     ((measurement,),) = timing.passes
+    if not measurement.readings[0].turns:
+        reason = f"it reports no {timing.request.metric.short_name}"
+        return replace(measurement, status=Status.SKIPPED, reason=reason)
     warnings = joined(measurement.reason, *warnings_for(measurement))
     return replace(measurement, reason=warnings or None)

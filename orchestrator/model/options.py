@@ -59,6 +59,7 @@ class GateOptions(Selection):
     allow: tuple[str, ...] = ()
     shard: tuple[int, int] = (1, 1)
     strict: bool = False
+    explain: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,3 +113,13 @@ def unmatched(patterns: Sequence[str], cases: Sequence[str]) -> list[str]:
 
 def no_match(patterns: Sequence[str]) -> BadInput:
     return BadInput(f"no case matches {' '.join(patterns)} (see: benchfleet cases)")
+
+
+def the_one_case(pattern: str, cases: Sequence[str], otherwise: Sequence[str] = ()) -> str:
+    """Return the case that a pattern names; or, if it matches none, the first of `otherwise`."""
+    matching = [pattern] if pattern in cases else [own for own in cases if matches(pattern, own)]
+    if len(matching := list(dict.fromkeys(matching))) > 1:
+        raise BadInput(f"{pattern} matches {len(matching)} cases: name one, such as {matching[0]}")
+    if not (matching or otherwise):
+        raise no_match([pattern])
+    return (matching or otherwise)[0]

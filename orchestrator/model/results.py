@@ -97,20 +97,26 @@ class Point(NamedTuple):
 class History:
     points: list[Point] = field(default_factory=list)
     axis: str = "time"  # Or "position", where every point has its place in commit order.
+    floor: float = 0  # Its metric's.
 
     @classmethod
-    def of(cls, points: list[Point]) -> "History":
+    def of(cls, points: list[Point], floor: float = 0) -> "History":
         """Put points, which are given in order of measuring, in commit order if that is known."""
         if any(point.position is None for point in points):
-            return cls(points)
-        return cls(sorted(points, key=lambda point: point.position or 0), "position")
+            return cls(points, "time", floor)
+        return cls(sorted(points, key=lambda point: point.position or 0), "position", floor)
+
+    @property
+    def values(self) -> list[float]:
+        """The points' values, as they count in a ratio."""
+        return [max(point.value, self.floor) for point in self.points]
 
     def trusted(self) -> "History":
         """Return the points that statistics can use: positive, and not unusually disturbed."""
-        positive = [point for point in self.points if point.value > 0]
+        positive = [point for point in self.points if max(point.value, self.floor) > 0]
         calm = [point for point in positive if not point.warning]
         # On a node that is always noisy, that is normal.
-        return History.of(calm if 2 * len(calm) > len(positive) else positive)
+        return History.of(calm if 2 * len(calm) > len(positive) else positive, self.floor)
 
     def place(self, index: int) -> float:
         point = self.points[index]

@@ -10,6 +10,7 @@ from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.wording import joined
 
 MEASURE, IMPORT = "measure", "import"  # The kinds of run that store results.
+PROFILE = "profile"
 
 
 class RunState(StrEnum):
@@ -90,7 +91,7 @@ class Run:
 
     @property
     def has_verdicts(self) -> bool:
-        return self.kind not in (MEASURE, IMPORT)
+        return self.kind not in (MEASURE, IMPORT, PROFILE)
 
 
 Watch = Callable[[Run], None]  # Is shown a run again and again, until that has ended.

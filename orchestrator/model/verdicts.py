@@ -1,14 +1,16 @@
 """A gate's pairs, and the verdicts of any comparison."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import median
+from typing import Self
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.metrics import TIME, Metric
 from benchfleet.agent.projects.messages import Failure, SuiteCase
 from benchfleet.kernels.catalog import matches
+from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD
 from benchfleet.orchestrator.model.results import case_title
 
@@ -27,11 +29,21 @@ class GateSettings:
     shard: tuple[int, int] = (1, 1)
     bisecting: bool = False
     strict: bool = False  # An inconclusive case fails the gate.
+    explain: int = 0  # So many of the worst regressions are profiled.
+
+    def with_threshold(self, threshold: float | None, metrics: Sequence[str]) -> Self:
+        """Apply a command's own threshold: to first metrics, and to those that it names."""
+        if threshold is None:
+            return self
+        own = {f"* ({name})": threshold for name in metrics}
+        thresholds = tuple((dict(self.thresholds) | own).items())
+        return replace(self, threshold=threshold, thresholds=thresholds)
 
     def threshold_of(self, case: str, metric: Metric = TIME) -> float:
         """Return the threshold of the longest pattern that covers a case, or the usual one."""
         fitting = (pair for pair in self.thresholds if _covers(pair[0], case, metric))
-        return max(fitting, key=lambda pair: len(pair[0]), default=("", self.threshold))[1]
+        usual = metric.threshold_or(self.threshold)
+        return max(fitting, key=lambda pair: len(pair[0]), default=("", usual))[1]
 
     def allows(self, case: str, metric: Metric) -> bool:
         return any(_covers(pattern, case, metric) for pattern in self.allow)
@@ -39,8 +51,10 @@ class GateSettings:
 
 def _covers(pattern: str, case: str, metric: Metric) -> bool:
     """Match a case's first metric; or another, if the pattern names it, as `io/* (memory)` does."""
-    suffix = case_title("", metric)
-    return pattern.endswith(suffix) and matches(pattern.removesuffix(suffix), case)
+    suffixes = (case_title("", metric), "" if metric.is_first else f" ({metric.short_name})")
+    return any(
+        pattern.endswith(own) and matches(pattern.removesuffix(own), case) for own in suffixes
+    )
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,10 @@ class Trial:
     alone: bool = False  # Its first calls differ, so no other case shares its processes.
     real_times: Pairs = ()
     warning: str | None = None
+    watched: bool = (
+        False  # Nobody asked for this mean. It shows in its case's row, if it has grown.
+    )
+    absent: bool = False  # Neither side reports this counter.
 
     @property
     def key(self) -> TrialKey:
@@ -80,7 +98,10 @@ class Trial:
 
     def threshold(self, settings: GateSettings) -> float:
         level = median(self.base_values) if self.base_values else 0
-        return self.metric.threshold_at(level, settings.threshold_of(self.case, self.metric))
+        relative = settings.threshold_of(self.case, self.metric)
+        if self.watched:  # Whoever accepts a larger change in time accepts it in the mean too.
+            relative = max(relative, settings.threshold_of(self.case))
+        return self.metric.threshold_at(level, relative)
 
 
 class Verdict(StrEnum):
@@ -115,7 +136,7 @@ class CaseVerdict:
     threshold: float | None = None
     pairs: int | None = None
     allowed: bool = False
-    basis: str = "samples"  # What its figures are of; or "first call", or "real time".
+    basis: str = "samples"  # What its figures are of; or "first call", "real time" or "mean".
     edited: bool = False  # The benchmark itself differs between the sides.
     output: str = ""  # The end of what a broken case printed.
 
@@ -145,6 +166,8 @@ class Comparison:
     left_out: Mapping[str, str] = field(default_factory=dict)  # Suite or case → the reason.
     title: str | None = None
     run: int | None = None  # A gate's.
+    explanations: Sequence[Explanation] = ()
+    reproduce: str | None = None  # If it failed, the command that repeats that on another machine.
 
     @property
     def passed(self) -> bool:

@@ -23,6 +23,8 @@ def quantity(value: float | None, unit: str) -> str:
     """Return a value with three digits and an SI prefix: 1.25e-6 s is "1.25 µs"."""
     if value is None:
         return ""
+    if unit == "1":  # A count.
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     rounded = float(f"{value:.3g}")
     factor, shown = scale_for(rounded, unit)
     scaled = (rounded if factor != 1 or unit == "s" else value) / factor

@@ -5,7 +5,7 @@ from collections import Counter
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Commit, Comparison, Culprit, Verdict
 from benchfleet.orchestrator.model.wording import percent, quantity
-from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports import explanations, public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 _MOST_LEFT_OUT, _MOST_OUTPUTS = 20, 5  # So that a report fits in a pull request's comment.
@@ -63,9 +63,18 @@ def comparison_table(found: Comparison) -> Table[CaseVerdict]:
         public.Comparison.model_validate(found),
         routine=sum(case.verdict == Verdict.UNCHANGED and not case.reason for case in cases),
         brief=found.run is not None,
-        outputs=outputs[:_MOST_OUTPUTS],
+        outputs=[*outputs[:_MOST_OUTPUTS], *_causes(found)],
+        explanations=found.explanations,
         link=links.to("runs", run=found.run) if found.run else None,
     )
+
+
+def _causes(found: Comparison) -> list[tuple[str, str]]:
+    causes = [
+        (f"Why {own.title} got worse on {own.node}", "\n".join(explanations.summary(own)))
+        for own in found.explanations
+    ]
+    return [*causes, *([("To reproduce it", found.reproduce)] if found.reproduce else [])]
 
 
 def _notes(found: Comparison) -> list[str]:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
-from typing import Any
+from typing import Any, TextIO
 
 from benchfleet.orchestrator.model.speeds import Speed
-from benchfleet.orchestrator.model.wording import printable
+from benchfleet.orchestrator.model.wording import printable, printable_lines
+from benchfleet.orchestrator.reports import flame_graph
 from benchfleet.orchestrator.reports.table import Column, Table
 
 # Greys and tints are translucent, so that they suit a light page and a dark one.
-STYLE = """
+STYLE = (
+    """
 table.sheet { border-collapse: collapse; width: 100%; font-size: 14px }
 .sheet th, .sheet td { padding: 5px 10px; text-align: left; white-space: nowrap }
 .sheet tr { border-bottom: 1px solid #8883; font-variant-numeric: tabular-nums }
@@ -20,7 +23,10 @@ table.sheet { border-collapse: collapse; width: 100%; font-size: 14px }
 .sheet a { color: inherit; text-decoration: underline #8888; text-underline-offset: 3px }
 .sheet svg { display: block }
 """
+    + flame_graph.STYLE
+)
 _PAGE = "body { font-family: system-ui, sans-serif; max-width: 1100px; margin: auto; padding: 2em }"
+_PAGE += "pre { white-space: pre-wrap }"
 _BAR_WIDTH = 200
 
 
@@ -76,6 +82,17 @@ def document(title: str, tables: Sequence[Table[Any]]) -> str:
         f"<title>{escape(title)}</title><style>{_PAGE}{STYLE}</style><h1>{escape(title)}</h1>",
     ]
     for table in tables:
-        parts += [f"<h2>{escape(table.title or '')}</h2>", fragment(table, bars=True)]
+        parts += [f"<h2>{escape(table.title)}</h2>"] if table.title else []
+        parts += [fragment(table, bars=True)]
+        for heading, output in table.outputs:
+            parts += [f"<h3>{escape(printable(heading))}</h3>"]
+            parts += [f"<pre>{escape(printable_lines(output))}</pre>"]
         parts += [f"<p>{escape(printable(note))}</p>" for note in table.notes]
+        for found in filter(lambda found: found.stacks, table.explanations):
+            parts += [f"<h3>Flame graph of {escape(printable(found.title))}</h3>"]
+            parts += [f"<p>{flame_graph.caption(found)}</p>", flame_graph.fragment(found)]
     return "\n".join([*parts, "</html>\n"])
+
+
+def write(table: Table[Any], stream: TextIO) -> None:
+    stream.write(document(table.title or "benchfleet", [replace(table, title=None)]))

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
 from benchfleet.orchestrator.model.wording import printable
+from benchfleet.orchestrator.reports import explanations
 from benchfleet.orchestrator.reports.table import Table
 
 _MARKS = {"regressed": "failure", "broken": "error", "unmeasured": "error"}
@@ -36,7 +37,9 @@ def _add_test(suite: Element, case: CaseVerdict, table: Table[CaseVerdict]) -> s
     group = printable(f"{case.node}.{case.suite}")
     test = SubElement(suite, "testcase", classname=group, name=printable(case.title))
     if mark := None if case.allowed else _MARKS.get(case.verdict):
-        output = "\n".join(map(printable, case.output.splitlines()))
+        own = (why for why in table.explanations if (why.case, why.node) == (case.case, case.node))
+        causes = (line for why in own for line in explanations.summary(why))
+        output = "\n".join(map(printable, [*case.output.splitlines(), *causes]))
         SubElement(test, mark, message=summary).text = output or None
     SubElement(test, "system-out").text = summary
     return mark

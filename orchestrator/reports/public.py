@@ -59,7 +59,8 @@ class Result(Public):
     position: int | None
     limit: Limit | None
     features: SortedNames
-    metric: str = _from("metric", "name")
+    metric: str = _from("metric", "short_name")
+    metric_source: str | None = _from("metric", "source")
 
 
 class CaseVerdict(Public):
@@ -83,7 +84,8 @@ class CaseVerdict(Public):
     basis: str
     edited: bool
     output: str
-    metric: str = _from("metric", "name")
+    metric: str = _from("metric", "short_name")
+    metric_source: str | None = _from("metric", "source")
 
 
 class SuiteMean(Public):
@@ -98,6 +100,38 @@ class LeftOut(Public):
     reason: str
 
 
+class Function(Public):
+    name: str
+    file: str | None
+    line: int | None
+    base: float | None
+    head: float
+    added: float | None
+    low: float | None
+    high: float | None
+    blamed: bool
+    changed: bool | None
+    changed_caller: str | None
+
+
+class Explanation(Public):
+    case: str
+    node: str
+    metric: str = _from("metric", "short_name")
+    unit: str = _from("metric", "unit")
+    base: float | None
+    head: float | None
+    change: float | None
+    low: float | None
+    high: float | None
+    profiler: str | None
+    pairs: int
+    problem: str | None
+    note: str | None
+    run: int | None
+    functions: list[Function]
+
+
 class Comparison(Public):
     verdict: str
     cases: list[CaseVerdict]
@@ -107,6 +141,8 @@ class Comparison(Public):
     passed: bool
     left_out: list[LeftOut] = _from("left_out_cases")
     problem: str | None
+    explanations: list[Explanation]
+    reproduce: str | None
 
 
 class Commit(Public):
@@ -121,7 +157,8 @@ class Culprit(Public):
     low: float = _from("step", "low")
     high: float = _from("step", "high")
     case: str = _from("step", "case")
-    metric: str = _from("step", "metric", "name")
+    metric: str = _from("step", "metric", "short_name")
+    metric_source: str | None = _from("step", "metric", "source")
     node: str = _from("step", "node")
     cpu: str | None = _from("step", "cpu")
     reason: str | None = _from("step", "reason")
@@ -144,7 +181,8 @@ class Change(Public):
     project: str
     cpu_name: str | None
     alert: int
-    metric: str = _from("metric", "name")
+    metric: str = _from("metric", "short_name")
+    metric_source: str | None = _from("metric", "source")
 
 
 class Alert(Public):
@@ -163,7 +201,8 @@ class Alert(Public):
     nodes: list[str]
     cause: str | None = _from("cause", "kind")
     evidence: str | None = _from("cause", "evidence")
-    metric: str | None = _from("worst", "metric", "name")
+    metric: str | None = _from("worst", "metric", "short_name")
+    metric_source: str | None = _from("worst", "metric", "source")
 
 
 class AlertWithChanges(Alert):
@@ -175,7 +214,8 @@ class TimelinePoint(Public):
     node: str = _from("series", "node")
     revision: str | None = _from("point", "revision")
     run: int = _from("point", "run")
-    metric: str = _from("series", "metric", "name")
+    metric: str = _from("series", "metric", "short_name")
+    metric_source: str | None = _from("series", "metric", "source")
     value: float = _from("point", "value")
     unit: str = _from("series", "metric", "unit")
     spread: float | None = _from("point", "spread")

@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TextIO, TypeVar
 
 from pydantic import BaseModel
 
+from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.wording import printable
 
 Row = TypeVar("Row")
@@ -47,6 +48,7 @@ class Table(Generic[Row]):
     brief: bool = False  # It is for a pull request, so a long table may be cut short.
     outputs: Sequence[tuple[str, str]] = ()  # What programs printed, each under a heading.
     link: str | None = None  # To the same in the dashboard.
+    explanations: Sequence[Explanation] = ()  # HTML draws their flame graphs.
 
     def cells(self) -> tuple[list[Column[Row]], list[list[str]]]:
         """Return the columns that have any text, and each row's text in them."""

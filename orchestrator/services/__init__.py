@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from benchfleet.orchestrator.services.comparisons import Comparisons
     from benchfleet.orchestrator.services.detection import Detection
     from benchfleet.orchestrator.services.doctor import Doctor
+    from benchfleet.orchestrator.services.explanations import Explanations
     from benchfleet.orchestrator.services.gates import Gates
     from benchfleet.orchestrator.services.histories import Histories
     from benchfleet.orchestrator.services.imports import Imports
@@ -35,6 +36,7 @@ class Lab:
     comparisons: "Comparisons"
     detection: "Detection"
     doctor: "Doctor"
+    explanations: "Explanations"
     gates: "Gates"
     histories: "Histories"
     imports: "Imports"

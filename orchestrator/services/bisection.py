@@ -56,7 +56,7 @@ class Bisection(Service):
                     raise
                 return str(error)
             tell(f"Measuring {head[:12]} against {base[:12]}.")
-            own = replace(settings, threshold=threshold)
+            own = settings.with_threshold(threshold, options.metrics)
             request = self._lab.gates.request(BisectionStep, checkout, sides, options, own, place)
             if (run := self._lab.runs.carry_out(request, place, watch)).state == RunState.FAILED:
                 return str(run.reason)

@@ -11,12 +11,12 @@ from benchfleet.orchestrator.analysis import outcome, speeds, unpaired
 from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.unpaired import Histories, Side
-from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD, GateOptions, unmatched
+from benchfleet.orchestrator.model.options import GateOptions, unmatched
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import IMPORT, Run
 from benchfleet.orchestrator.model.speeds import Speeds
-from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
-from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings, Verdict
+from benchfleet.orchestrator.services import Service, reproduce
 from benchfleet.orchestrator.store import history, nodes, results, runs, series
 from benchfleet.orchestrator.store.database import Transaction
 
@@ -70,7 +70,9 @@ class Comparisons(Service):
             for (*_, last), case in zip(sides, judged, strict=True):
                 if case.verdict != Verdict.NEW:
                     cases.append(case)
-                elif last.status == Status.SKIPPED and last.metric.name in options.metrics:
+                elif last.status == Status.SKIPPED and any(
+                    map(last.metric.is_named, options.metrics)
+                ):
                     cases.append(replace(case, verdict=Verdict.UNMEASURED, reason=last.reason))
                 elif last.status == Status.SKIPPED:
                     skipped[f"{last.title} on {last.node}"] = f"skipped: {last.reason}"
@@ -81,7 +83,9 @@ class Comparisons(Service):
         lacking = unmatched(patterns, [result.case for result in found])
         cases = outcome.of_metrics(cases, options.metrics)
         comparison = outcome.conclude(cases, run, lacking, strict=options.strict)
-        return replace(comparison, left_out=skipped)
+        return replace(
+            comparison, left_out=skipped, reproduce=reproduce.of_run(run, found, comparison)
+        )
 
 
 def _without_history(transaction: Transaction, result: Result, new: CaseVerdict) -> CaseVerdict:
@@ -93,8 +97,8 @@ def _without_history(transaction: Transaction, result: Result, new: CaseVerdict)
     return new
 
 
-def _threshold(options: GateOptions) -> float:
-    return DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+def _threshold(options: GateOptions) -> unpaired.Threshold:
+    return GateSettings().with_threshold(options.threshold, options.metrics).threshold_of
 
 
 def _side(transaction: Transaction, what: str, name: str, options: GateOptions) -> Side:

@@ -7,23 +7,24 @@ from pathlib import Path
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.projects import config
 from benchfleet.orchestrator.analysis import outcome, stages
-from benchfleet.orchestrator.analysis.trials import judge_trial
+from benchfleet.orchestrator.analysis.trials import judge_trials
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.options import GateOptions, Place, is_wanted, unmatched
 from benchfleet.orchestrator.model.runs import Source, Tell, Watch
 from benchfleet.orchestrator.model.verdicts import Comparison, GateSettings
-from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.services import Service, reproduce
 from benchfleet.orchestrator.services.sources.checkout import Checkout, Packed
-from benchfleet.orchestrator.store import jobs, nodes, trials
+from benchfleet.orchestrator.store import explanations, jobs, nodes, trials
 
 
 def settings_of(base: Source, given: GateOptions) -> GateSettings:
     """Return base's `[gate]` with the options over it, so a change cannot loosen its own check."""
     table = config.parse(base.config).gate
-    threshold = table.threshold if given.threshold is None else given.threshold
     on, allow = given.on or tuple(table.on), (*table.allow, *given.allow)
-    own = GateSettings(threshold, tuple(table.thresholds.items()), on, allow)
+    own = GateSettings(table.threshold, tuple(table.thresholds.items()), on, allow)
+    own = own.with_threshold(given.threshold, given.metrics)
+    own = replace(own, explain=table.explain if given.explain is None else given.explain)
     return replace(own, budget=given.budget or table.budget, shard=given.shard, strict=given.strict)
 
 
@@ -44,7 +45,8 @@ class Gates(Service):
             tell(f"Head has no commit that {ends[0]} lacks, so both sides are the same revision.")
         settings = settings_of(old.source, options)
         request = self.request(Gate, checkout, sides, options, settings, place)
-        return self.judge(self._lab.runs.carry_out(request, place, watch).id)
+        found = self.judge(self._lab.runs.carry_out(request, place, watch).id)
+        return self._lab.explanations.of_regressions(request, found, place, watch, tell)
 
     def request(
         self,
@@ -74,18 +76,23 @@ class Gates(Service):
             used = [nodes.get(transaction, job.node) for job in run.jobs]
             by_job = [(job, trials.of_job(transaction, job.id)) for job in run.jobs]
             lacking = request.unmatched_patterns(transaction, run.id)
-        stored = [(job, trial) for job, measured in by_job for trial in measured]
+            plans, explained = (
+                jobs.plans(transaction, run.id),
+                explanations.of_run(transaction, run.id),
+            )
         screening_alpha = None
-        if options.threshold is not None and options.threshold != settings.threshold:
-            settings = replace(settings, threshold=options.threshold)
-            screening_alpha = stages.alpha_without_confirming(len(stored))
+        if (
+            settings := settings.with_threshold(options.threshold, options.metrics)
+        ) != request.gate:
+            screening_alpha = stages.alpha_without_confirming(sum(len(own) for _, own in by_job))
         cases = []
-        for job, trial in stored:
+        for job, stored in by_job:
+            cpu, name = cpus.get(job.id, (None, None))
             # What cannot be listed may hide a case.
-            if is_wanted(options.patterns, trial.case) or trial.listed.status.broken:
-                cpu, name = cpus.get(job.id, (None, None))
-                case = judge_trial(trial, settings, screening_alpha)
-                cases.append(replace(case, node=job.node, cpu=cpu, cpu_name=name))
+            unlisted = {trial.case for trial in stored if trial.listed.status.broken}
+            for case in judge_trials(stored, settings, screening_alpha):
+                if is_wanted(options.patterns, case.case) or case.case in unlisted:
+                    cases.append(replace(case, node=job.node, cpu=cpu, cpu_name=name))
         cases = outcome.of_metrics(cases, options.metrics)
         lacking += unmatched(options.patterns, [case.case for case in cases])
         left_out = {
@@ -93,7 +100,12 @@ class Gates(Service):
             for suite in request.suites(request.sources[-1])
             if used and not any(selector.fits(suite.on, node) for node in used)
         }
+        for plan in plans:
+            left_out |= {f"the metric {name}": why for name, why in plan.get("lacking", {}).items()}
         found = outcome.conclude(cases, run, lacking, strict=options.strict)
         base, head = (source.title for source in request.sources)
         title = f"{run.project}, {head} against {base}"
+        shown = {case.case for case in cases}
+        found = replace(found, explanations=[own for own in explained if own.case in shown])
+        found = replace(found, reproduce=reproduce.of_gate(request, settings, found))
         return replace(found, left_out=left_out, title=title, run=run.id)

@@ -25,7 +25,7 @@ def delete_run(transaction: Transaction, run: int) -> tuple[int, list[int]]:
     results = transaction.scalars(select(db.Result.id).filter_by(run_id=run)).all()
     series = delete_results(transaction, results)
     jobs = select(db.Job.id).filter_by(run_id=run)
-    for table in (db.Trial, db.Round):
+    for table in (db.Trial, db.Explanation, db.Round):
         _delete(transaction, table, table.job_id.in_(jobs))
     _delete(transaction, db.Job, db.Job.run_id == run)
     _delete(transaction, db.Run, db.Run.id == run)

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Select, case, func, select
 
+from benchfleet.agent.metrics import metric_named
 from benchfleet.orchestrator.model.results import History, Point
 from benchfleet.orchestrator.model.runs import IMPORT
 from benchfleet.orchestrator.store import tables as db
@@ -45,7 +46,16 @@ def read(
         ordered = query.order_by(db.Result.series_id, *_BY_TIME)
         points = map(Point._make, in_batches(transaction, ordered, db.Result.series_id, series))
     groups = groupby(points, lambda point: point.series)
-    return defaultdict(History, {number: History.of(list(own)) for number, own in groups})
+    floors = _floors(transaction, series)
+    found = {number: History.of(list(own), floors.get(number, 0)) for number, own in groups}
+    return defaultdict(History, found)
+
+
+def _floors(transaction: Transaction, series: Sequence[int]) -> dict[int, float]:
+    query = select(db.Series.id, db.Metric.name, db.Metric.unit, db.Metric.better)
+    query = query.join(db.Metric, db.Series.metric_id == db.Metric.id).where(~db.Metric.is_first)
+    rows = in_batches(transaction, query, db.Series.id, series)
+    return {number: metric_named(*terms).floor for number, *terms in rows}
 
 
 def _last(

@@ -31,6 +31,9 @@ def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Count
         ended = ended.where(db.Run.created_at < moment - age)
         logs = update(db.Job).where(db.Job.run_id.in_(ended), db.Job.log != "").values(log="")
         drop("logs", transaction, logs)
+        old = db.Explanation.job_id.in_(select(db.Job.id).where(db.Job.run_id.in_(ended)))
+        profiles = update(db.Explanation).where(old, db.Explanation.stacks.is_not(None))
+        drop("profiles", transaction, profiles.values(stacks=None))
         # A snapshot's key is a hash, so a request that holds that text needs the snapshot.
         needs = cast(db.Run.request, Text).contains(db.Snapshot.key) & db.Run.state.in_(runs.OPEN)
         unused = db.Snapshot.used_at < moment - max(age, _IN_TRANSIT)

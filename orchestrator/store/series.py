@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, intersect, or_, select, true
 
 from benchfleet.agent.metrics import ALL, FIRST, metric_named
+from benchfleet.agent.metrics.metric import SOURCES
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.orchestrator.model.options import BUILT_IN, is_wanted
@@ -46,7 +47,8 @@ def split(row: Sequence[Any]) -> tuple[list[Any], Sequence[Any]]:
 def may_match(patterns: Sequence[str], metrics: Sequence[str]) -> ColumnElement[bool]:
     """Narrow a query to metrics, by default the first, and to the patterns' literal beginnings."""
     first = db.Metric.is_first if not metrics or FIRST in metrics else ~true()
-    chosen = true() if ALL in metrics else first | db.Metric.name.in_(metrics)
+    names = [*metrics, *(f"{name}, {source}" for name in metrics for source in SOURCES)]
+    chosen = true() if ALL in metrics else first | db.Metric.name.in_(names)
     prefixes = {re.split(r"[*?\[]|\w+=", pattern)[0].rstrip("/") for pattern in patterns}
     if not 0 < len(prefixes) < _MOST_PREFIXES:
         return chosen

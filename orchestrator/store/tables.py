@@ -187,6 +187,17 @@ class Trial(Base):
     pairs: Mapped[Json]
 
 
+class Explanation(Base):
+    """A profile. It is stored with the job whose verdict it explains, or else with its own."""
+
+    __tablename__ = "explanations"
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    case_name: Mapped[str] = mapped_column(primary_key=True)
+    metric: Mapped[str] = mapped_column(primary_key=True)
+    findings: Mapped[Json]
+    stacks: Mapped[Json | None]
+
+
 class Snapshot(Base):
     __tablename__ = "snapshots"
     key: Mapped[str] = mapped_column(primary_key=True)

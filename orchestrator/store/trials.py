@@ -23,6 +23,10 @@ def of_job(transaction: Transaction, job: int) -> list[Trial]:
     return list(map(_TRIAL.validate_python, stored))
 
 
+def one(transaction: Transaction, job: int, case: str, metric: str) -> Trial:
+    return _TRIAL.validate_python(transaction.get_one(db.Trial, (job, case, metric)).pairs)
+
+
 def _row(job: int, trial: Trial) -> dict[str, object]:
     pairs = _TRIAL.dump_python(trial, mode="json")
     return {"job_id": job, "case_name": trial.case, "metric": trial.metric.name, "pairs": pairs}

@@ -9,8 +9,11 @@ from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.measure.process import Refused
-from benchfleet.agent.metrics import Metric
+from benchfleet.agent.metrics import MEAN, MEMORY, P99, Metric
 from benchfleet.agent.projects.config import BuiltInSuite
+from benchfleet.agent.projects.kinds import offers
+from benchfleet.agent.projects.kinds.offers import Offers
+from benchfleet.agent.projects.kinds.prepared import Prepared, probe_for
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.kernels import catalog
@@ -18,7 +21,8 @@ from benchfleet.kernels.vector.target import Unsupported
 
 
 class BuiltIn(Runner[BuiltInSuite]):
-    turns = 10
+    turns, watch_mean = 10, False  # A kernel is straight code, with nothing in it to stall.
+    can_profile = False
 
     @cached_property
     def _kernels(self) -> KernelRunner:
@@ -36,10 +40,10 @@ class BuiltIn(Runner[BuiltInSuite]):
         chosen = catalog.select(self.suite.cases, usable_cores(machine), gpus=len(machine.gpus))
         return [SuiteCase(str(case), self.suite.name) for case in chosen]
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int) -> None:
+    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         self.close()
 
-    def prepare(self, case: SuiteCase) -> None:
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
         try:
             self._kernels.prepare(catalog.parse(case.name), self.timeout)
         except Unsupported as error:
@@ -47,7 +51,20 @@ class BuiltIn(Runner[BuiltInSuite]):
         self.observed = self._kernels.observe(catalog.parse(case.name))
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
-        return list(self._kernels.sample(self.timeout, count=2))
+        if metric.is_first:
+            return list(self._kernels.sample(self.timeout, count=2))
+        worker = self._kernels.workers[-1]
+        worker.ask("use_probe", self.timeout, **probe_for(metric))
+        return Prepared(worker, self.timeout, {"singly": False}).samples(metric)
+
+    def offers(self) -> Offers:
+        # A counter misses the threads that were started before it.
+        single = all(catalog.parse(case.name).settings.threads == 1 for case in self.cases())
+        counts = offers.of_processor(
+            no_counters=None if single else "the suite has cases with several threads",
+            no_valgrind="Valgrind cannot run the built-in kernels",
+        )
+        return {MEAN: None, P99: None, MEMORY: offers.NOT_LINUX, **counts}
 
     def release(self) -> None:
         self._kernels.release(self.timeout)

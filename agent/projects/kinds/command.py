@@ -1,40 +1,118 @@
-"""`kind = "command"`: the wall time of a whole process, and its peak memory."""
+"""`kind = "command"`: a whole process, from its start to its end."""
 
 import json
+import math
 import re
 from dataclasses import replace
+from typing import Any
 
 from benchfleet.agent.measure.messages import Measurement
-from benchfleet.agent.metrics import MEMORY, TIME, Metric
+from benchfleet.agent.metrics import (
+    HARDWARE,
+    INSTRUCTIONS,
+    MEAN,
+    MEMORY,
+    P99,
+    VALGRIND,
+    Metric,
+)
+from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
+from benchfleet.agent.metrics.processor import event_of
+from benchfleet.agent.profilers import callgrind, massif, memray, perf, py_spy
+from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import CommandSuite
-from benchfleet.agent.projects.kinds.runner import Found, Runner
+from benchfleet.agent.projects.kinds import offers
+from benchfleet.agent.projects.kinds.offers import Offers
+from benchfleet.agent.projects.kinds.runner import MEAN_TURNS, Found, Runner
 from benchfleet.agent.projects.messages import SuiteCase
-from benchfleet.agent.projects.tree import run
+
+_PYTHON = re.compile(r"(^|[\s/;&|])(python[\d.]*|\"?\$\{?PYTHON\}?\"?|\S+\.py)(\s|$)")
+_MOST_RUNS = 100  # Under one profiler, which has to load each process's symbols anew.
+_REPEAT = 'runs=$1; shift; while [ $((runs -= 1)) -ge 0 ]; do "$@" || exit; done'
 
 
 class Command(Runner[CommandSuite]):
     turns = 3
-    metrics = (TIME, MEMORY)
+    _call_seconds = 0.0
+
+    @property
+    def _command(self) -> list[str]:
+        text = self.suite.command
+        # A shell's own start would dilute a change.
+        plain = re.fullmatch(r"[\w.-]*/[\w./-]+( +[\w./=:,+-]+)*", text)
+        return text.split() if plain else ["sh", "-ec", text]
 
     def cases(self) -> list[SuiteCase]:
         return self.named([Found("", "wall", "", benchmark_files(self.tree, self.suite.command))])
 
-    def prepare(self, case: SuiteCase) -> None:
+    def offers(self) -> Offers:
+        counts = offers.of_processor(no_valgrind=offers.without(self.tree.node, "valgrind"))
+        return {MEAN: None, P99: None, MEMORY: None, **counts}
+
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self.observed = Measurement()
+        if metric in (MEAN, P99):
+            self._call_seconds = min(self._times(2))
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
-        text = self.suite.command
-        # A shell's own start would dilute a change.
-        plain = re.fullmatch(r"[\w.-]*/[\w./-]+( +[\w./=:,+-]+)*", text)
-        command = text.split() if plain else ["sh", "-ec", text]
+        if metric == MEAN:
+            return self._times(math.ceil(calls_for_mean(self._call_seconds) / MEAN_TURNS))
+        if metric == P99:
+            return self._times(calls_for_p99(self._call_seconds))
         if metric == MEMORY:
-            reply = self.worker.ask("usage", self.timeout, command=command, cpus=self.cpus)
+            reply = self._ask("usage")
             attachments = {"resource-usage.json": json.dumps(reply["usage"], indent=2).encode()}
             self.observed = replace(self.observed, attachments=attachments)
-        else:
-            reply = run(self.worker, command, self.cpus, self.timeout)
+            return [reply["peak_bytes"]]
+        if metric.source == HARDWARE:
+            return [self._ask("count", event=event_of(metric))["count"]]
+        if metric.source == VALGRIND:
+            return [sum(map(callgrind.total, self._callgrind_dumps()))]
+        return self._times(1)
+
+    def _times(self, runs: int) -> list[float]:
+        return [self._noted(self.run(self._command))["seconds"] for _ in range(runs)]
+
+    def _ask(self, action: str, **more: object) -> dict[str, Any]:
+        what = {"command": self._command, "cpus": self.cpus, **more}
+        return self._noted(self.worker.ask(action, self.timeout, **what))
+
+    def _noted(self, reply: dict[str, Any]) -> dict[str, Any]:
         if reply["left_behind"]:
             warning = "it leaves processes running, whose work is not measured"
             self.observed = replace(self.observed, reason=warning)
-        return [reply["peak_bytes" if metric == MEMORY else "seconds"]]
+        return reply
+
+    def _callgrind_dumps(self, *options: str) -> list[str]:
+        folder = self.tree.scratch / "callgrind"
+        # A forked child starts with its parent's counts, unless those were dumped before.
+        forks = ("--trace-children=yes", "--dump-before=fork", "--dump-before=vfork")
+        self.run([*callgrind.prefix(self.tree.node, folder, *forks, *options), *self._command])
+        return list(map(callgrind.read, folder.iterdir()))
+
+    def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        tree, command = self.tree, self._command
+        in_python = bool(_PYTHON.search(self.suite.command))
+        if metric == MEMORY and in_python:
+            return memray.record(self.run, command, tree.scratch, tree.environment(self.suite.env))
+        if metric == MEMORY:
+            return massif.record(tree.node, self.run, command, tree.scratch)
+        usage = self._ask("time_apart")
+        if in_python:
+            found = py_spy.record(tree.node, self.run, command, tree.scratch)
+        elif metric.short_name != INSTRUCTIONS.name and perf.usable(tree.node):
+            found = self._sample_stacks(usage, seconds)
+        else:
+            found = callgrind.instructions(
+                self._callgrind_dumps(*callgrind.WITH_STACKS), tree.folder
+            )
+        return replace(found, call_seconds=usage["seconds"])
+
+    def _sample_stacks(self, usage: dict[str, Any], seconds: float) -> Profile:
+        runs = min(math.ceil(seconds / usage["seconds"]), _MOST_RUNS)
+        repeated = ["sh", "-c", _REPEAT, "sh", str(runs), *self._command]
+        recording = perf.record(self.tree.node, self.run, repeated, self.tree.scratch)
+        seen = usage["user"] + (usage["system"] if recording.sees_kernel else 0)
+        unsampled = 1 - seen / max(usage["seconds"] - usage["waited"], 1e-9)
+        return recording.profile(self.tree.folder).with_unsampled(unsampled)

@@ -6,16 +6,29 @@ import re
 import shlex
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats import google_benchmark, read
 from benchfleet.agent.formats.entry import Entry
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
-from benchfleet.agent.metrics import Metric
+from benchfleet.agent.metrics import (
+    ALLOCATIONS,
+    HARDWARE,
+    MEAN,
+    MEMORY,
+    P99,
+    VALGRIND,
+    Metric,
+)
+from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
+from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
+from benchfleet.agent.projects.kinds import offers
+from benchfleet.agent.projects.kinds.google_benchmark_probes import Probes
+from benchfleet.agent.projects.kinds.google_benchmark_program import Benchmark
+from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Found, Runner
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import NativeSources
@@ -23,20 +36,19 @@ from benchfleet.agent.projects.tree import Tree, run
 
 # Short processes were less noisy than long ones for the same total time.
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
-_REAL_TIME = re.compile(r"/(real_time|manual_time|process_time|threads:(?!1$)\d+)(/|$)")
-# A filter is a POSIX extended expression, where a backslash before ] or } is an error.
-_SPECIAL = re.compile(r"[.[\\()*+?{|^$]")
 _NUMBER = re.compile(r"[0-9a-fx]*[0-9][0-9a-f]*")
 _MAX_LIST_BYTES = 32 << 20
 
 
 class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
+    has_counters = True
+
     def __init__(self, tree: Tree, suite: GoogleBenchmarkSuite) -> None:
         super().__init__(tree, suite)
         self._glob, *self._arguments = shlex.split(suite.command)
         self._filtered = any("benchmark_filter" in argument for argument in self._arguments)
         self._output = tree.scratch / "google-benchmark"
-        self._repetitions: dict[str, int] = {}
+        self._call_seconds: dict[str, float] = {}
 
     @cached_property
     def _sources(self) -> NativeSources:
@@ -92,30 +104,45 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
         with self._output.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
             return [line for line in file.read(_MAX_LIST_BYTES).split("\n") if line]
 
-    def prepare(self, case: SuiteCase) -> None:
-        if case.name not in self._repetitions:
-            fit = _PROCESS_SECONDS / max(min(self._run(case, 1)), _SECONDS)
-            self._repetitions[case.name] = max(1, min(int(fit), _REPETITIONS))
+    def offers(self) -> Offers:
+        no_valgrind = offers.without(self.tree.node, "valgrind")
+        no_compiler = offers.without(self.tree.node, "cc")
+        counts = offers.of_processor(no_counters=no_compiler, no_valgrind=no_valgrind)
+        return {MEAN: None, P99: None, MEMORY: None, ALLOCATIONS: no_valgrind, **counts}
+
+    def _benchmark(self, case: SuiteCase) -> Benchmark:
+        path, name, *place = json.loads(case.address)
+        benchmark = Benchmark(self, [path, *self._arguments], name, *place)
+        if benchmark.by_real_time and self.suite.threads == 1:
+            benchmark.cpus = self.tree.node.cpus
+        return benchmark
+
+    def _seconds(self, case: SuiteCase) -> float:
+        """Return roughly how long one call takes."""
+        if case.name not in self._call_seconds:
+            self._call_seconds[case.name] = max(min(self._times(case, 1)), 1e-10)
+        return self._call_seconds[case.name]
+
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        self._seconds(case)
+        self.observed = Measurement()
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
-        return self._run(case, self._repetitions[case.name])
+        benchmark, seconds = self._benchmark(case), self._seconds(case)
+        if metric == MEAN:
+            return [benchmark.mean(calls_for_mean(seconds) * seconds)]
+        if metric == P99:
+            return benchmark.single_calls(calls_for_p99(max(seconds, benchmark.set_up_seconds())))
+        if metric in (MEMORY, ALLOCATIONS) or metric.source in (HARDWARE, VALGRIND):
+            return [Probes(benchmark).measure(metric)]
+        fit = _PROCESS_SECONDS / max(seconds, _SECONDS)
+        return self._times(case, max(1, min(int(fit), _REPETITIONS)))
 
-    def _run(self, case: SuiteCase, repetitions: int) -> list[float]:
-        path, name, *place = json.loads(case.address)
-        real = bool(_REAL_TIME.search(name))
-        options = {
-            "filter": "^" + _SPECIAL.sub(r"\\\g<0>", name) + "$",
-            "min_time": _SECONDS,  # Without a unit, which only newer versions take.
-            "repetitions": repetitions,
-            "out": self._output,
-            "out_format": "json",
-        }
-        flags = [f"--benchmark_{key}={value}" for key, value in options.items()]
-        self._output.unlink(missing_ok=True)
-        cpus = self.tree.node.cpus if real and self.suite.threads == 1 else self.cpus
-        run(self.worker, [path, *self._arguments, *flags], cpus, self.timeout)
-        by_real_time = self._result("real_time", name, *place)
-        timed = by_real_time if real else self._result("cpu_time", name, *place)
+    def _times(self, case: SuiteCase, repetitions: int) -> list[float]:
+        benchmark = self._benchmark(case)
+        benchmark.run(benchmark.command(_SECONDS, repetitions))
+        by_real_time, real = benchmark.result("real_time"), benchmark.by_real_time
+        timed = by_real_time if real else benchmark.result("cpu_time")
         samples = _samples(timed)
         self.observed = Measurement(
             first_call=samples[0],
@@ -126,21 +153,9 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
         )
         return samples
 
-    def _result(self, clock: str, name: str, index: int = 0, namesakes: int = 1) -> Entry:
-        """Return a benchmark's result from the last output, which has its namesakes' too."""
-        if not (self._output.exists() and self._output.stat().st_size):
-            raise Refused(Status.FAILED, "the program lists it, but does not run it by that name")
-        try:
-            with read.explained(Path("its output")):
-                text = self._output.read_text(encoding="utf-8", errors="replace")
-                entries = google_benchmark.read_timings(json.loads(text, strict=False), clock)
-        except BadInput as error:
-            raise Refused(Status.FAILED, str(error)) from None
-        if len(entries) != namesakes:
-            raise Refused(Status.FAILED, f"asked for {name}, the program ran {len(entries)} cases")
-        if (entry := entries[index]).value is None:
-            raise Refused(entry.status, entry.reason or "it reported no time")
-        return entry
+    def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        found = Probes(self._benchmark(case)).profile(metric, seconds)
+        return replace(found, call_seconds=self._seconds(case))
 
 
 def _samples(entry: Entry) -> list[float]:

@@ -1,30 +1,43 @@
 """What the Python kinds share: a worker in the project's interpreter, sampled on request."""
 
+import math
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TypeVar
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
 
-from benchfleet.agent.measure.messages import Measurement
-from benchfleet.agent.measure.process import Worker
-from benchfleet.agent.metrics import Metric
+import psutil
+
+from benchfleet.agent.measure.messages import Measurement, Status
+from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.metrics import ALLOCATIONS, MEAN, MEMORY, P99, TIME, VALGRIND, Metric
+from benchfleet.agent.profilers import callgrind, memray, py_spy, stacks, tools
+from benchfleet.agent.profilers.stacks import Frame, Profile
 from benchfleet.agent.projects.config import PytestSuite, PythonSuite
+from benchfleet.agent.projects.kinds import offers
+from benchfleet.agent.projects.kinds.offers import Offers
+from benchfleet.agent.projects.kinds.prepared import Prepared, probe_for
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_source import SuiteSources
+from benchfleet.agent.workers import callgrind as callgrind_probe
+from benchfleet.agent.workers import calls
+from benchfleet.agent.workers.start import UNDER
 
 S = TypeVar("S", PythonSuite, PytestSuite)
 
-# A turn lasts about a millisecond, so that both sides meet the same state of the machine.
-_SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
+_WORKERS = f"{Path(calls.__file__).resolve().parent}/"
 
 
 class Interpreted(Runner[S]):
     turns = 10
-    _seed = 0
+    _seed, _metric = 0, TIME
     _used: Worker | None = None  # The last worker that has run a case.
     _pass: Sequence[SuiteCase] = ()
+    _prepared: Prepared
 
     @abstractmethod
     def program(self) -> list[str]: ...
@@ -53,26 +66,121 @@ class Interpreted(Runner[S]):
         inherited = tree.node.variables.get("PYTHONPATH")
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, inherited]))
         python = python or tree.node.project_python
+        if self._metric.source == VALGRIND:
+            folder = tree.scratch / "callgrind"
+            options = (*callgrind_probe.OPTIONS, f"--vgdb-prefix={folder}/vgdb")
+            variables[UNDER] = "\n".join(callgrind.prefix(tree.node, folder, *options))
         return Worker(python, self.program(), variables, self.cpus, tree.folder)
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int) -> None:
-        self.close()
-        self._pass, self._seed = cases, seed
+    def offers(self) -> Offers:
+        can_track = self.worker.ask("can_track_heap", self.timeout, spare=tools.spare_memray())
+        return {
+            MEAN: None,
+            P99: None,
+            MEMORY: offers.NOT_LINUX,
+            ALLOCATIONS: None if can_track["can"] else tools.NO_MEMRAY,
+            **offers.of_processor(no_valgrind=offers.without(self.tree.node, "valgrind")),
+        }
 
-    def prepare(self, case: SuiteCase) -> None:
+    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+        self.close()
+        self._pass, self._seed, self._metric = cases, seed, metric
+
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        if metric == MEMORY:  # An earlier case may have filled a cache that it would fill.
+            self.close()
+        self._prepare(case, self._probe_for(metric))
+
+    def _probe_for(self, metric: Metric) -> dict[str, Any]:
+        if metric.source == VALGRIND:
+            return {"name": "callgrind.Instructions", "folder": f"{self.tree.scratch}/callgrind"}
+        if metric == ALLOCATIONS:
+            return {"name": "heap.Allocations", "spare": tools.spare_memray()}
+        return probe_for(metric)
+
+    def _prepare(self, case: SuiteCase, probe: dict[str, Any]) -> None:
         used = self._worker is not None and self._worker is self._used
+        if probe:
+            self.worker.ask("use_probe", self.timeout, **probe)
         reply = self.worker.ask("prepare", self.timeout, case=case.address)
-        self._used = self._worker
+        self._used, self._prepared = self._worker, Prepared(self.worker, self.timeout, reply)
         if reply["only_once"] and used:  # An earlier case may have filled a cache that it uses.
             self.close()
-            self.prepare(case)
+            self._prepare(case, probe)
         else:
             times = {name: reply[name] for name in ("first_call", "until_first_call")}
             self.observed = Measurement(reason=reply["warning"], **times)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
-        return list(self.worker.ask("sample", self.timeout, **_SAMPLING)["samples"])
+        return self._prepared.times() if metric.is_first else self._prepared.samples(metric)
 
     def release(self) -> None:
-        if self.worker.ask("release", self.timeout)["left_behind"]:
+        reply = self.worker.ask("release", self.timeout)
+        self.observed = replace(self.observed, counters=reply.get("counters", {}))
+        if reply["left_behind"]:
             self.close()  # Its threads or processes would slow the next case.
+
+    def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        if metric not in (MEMORY, ALLOCATIONS):
+            return _below_timed_calls(self._sample_stacks(case, seconds))
+        if reason := self.offers()[ALLOCATIONS]:
+            raise Refused(Status.SKIPPED, reason)
+        if metric == MEMORY:
+            self._prepare(case, {"name": "heap.BytesAtPeak", "spare": tools.spare_memray()})
+            return _without_workers(
+                memray.profile_of(self._prepared.first_call_probed, stacks.BYTES)
+            )
+        self.prepare(case, metric)
+        return _without_workers(self._allocation_stacks())
+
+    def _allocation_stacks(self) -> Profile:
+        prepared = self._prepared
+        probed = prepared.first_call_probed if prepared.only_once else prepared.call(1)["probed"]
+        first = memray.profile_of(probed, stacks.ALLOCATIONS)
+        if prepared.only_once or (count := prepared.calls_for_count(ALLOCATIONS, first.total)) == 1:
+            return first
+        return memray.profile_of(prepared.call(count)["probed"], stacks.ALLOCATIONS).per_call(count)
+
+    def _sample_stacks(self, case: SuiteCase, seconds: float) -> Profile:
+        self._prepare(case, {})
+        call_seconds, native = self._prepared.call_seconds, self._has_native_code()
+        work: Any = partial(self._prepared.call, math.ceil(seconds / call_seconds))
+        if self._prepared.only_once:  # Its one call is over, so it takes another process.
+            self.close()
+            work = partial(self._prepare, case, {})
+        process = self.worker.ask("allow_profiler", self.timeout, parent=os.getpid())["pid"]
+        found = py_spy.attach(
+            self.tree.node, process, work, self.close, self.tree.scratch, native=native
+        )
+        return replace(found, call_seconds=call_seconds)
+
+    def _has_native_code(self) -> bool:
+        """Return whether the worker has loaded a library from the tree, or an installed one."""
+        worker = self.worker.family()[0]
+        files = (mapped.path for mapped in worker.memory_maps()) if psutil.LINUX else ()
+        own = (f"{self.tree.folder}/", "-packages/")
+        return any(".so" in file and any(part in file for part in own) for file in files)
+
+
+def _is_worker(frame: Frame) -> bool:
+    return (frame.file or "").startswith(_WORKERS)
+
+
+def _below_timed_calls(profile: Profile) -> Profile:
+    timed = {
+        stack: weight
+        for stack, weight in profile.stacks.items()
+        if any(_is_worker(frame) and "_timed_" in frame.name for frame in stack)
+    }
+    return _without_workers(replace(profile, stacks=timed))
+
+
+def _without_workers(profile: Profile) -> Profile:
+    """Start each stack below the worker's own frames. A built-in function may have none there."""
+
+    def below(stack: stacks.Stack) -> stacks.Stack:
+        last = max((at for at, frame in enumerate(stack) if _is_worker(frame)), default=-1)
+        return stack[last + 1 :] or (Frame("(the call itself)"),)
+
+    trimmed = ((below(stack), weight) for stack, weight in profile.stacks.items())
+    return replace(profile, stacks=Profile.of("", "", trimmed).stacks)

@@ -13,6 +13,8 @@ _NOT_COLLECTED = "pytest does not collect it: check its name, its class's and it
 
 
 class PytestTests(Interpreted[PytestSuite]):
+    has_counters = True
+
     def program(self) -> list[str]:
         files = sorted({case.address.partition("::")[0] for case in self._pass})
         targets = files or [self.suite.path]

@@ -12,17 +12,20 @@ from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
-from benchfleet.agent.metrics import Metric
+from benchfleet.agent.metrics import MEMORY, TIME, Metric
 from benchfleet.agent.names import told_apart
 from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import ReportSuite
+from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.tree import run
 
 
 class Report(Runner[ReportSuite]):
-    together = True
+    together, watch_mean, has_counters = True, False, True
+    can_profile = False
+    _metric, _peak_bytes = TIME, 0
     _last: dict[str, Entry] | Refused | None = None
 
     def _entries(self) -> dict[str, Entry]:
@@ -41,7 +44,17 @@ class Report(Runner[ReportSuite]):
         folder.mkdir()
         output = folder / "output"
         command = ["sh", "-ec", text.replace("{output}", shlex.quote(str(output)))]
-        run(self.worker, command, self.cpus, self.timeout, None if "{output}" in text else output)
+        if self._metric == MEMORY:
+            command = (
+                command
+                if "{output}" in text
+                else ["sh", "-c", '"$@" > "$0"', str(output), *command]
+            )
+            usage = self.worker.ask("usage", self.timeout, command=command, cpus=self.cpus)
+            self._peak_bytes = usage["peak_bytes"]
+        else:
+            printed = None if "{output}" in text else output
+            run(self.worker, command, self.cpus, self.timeout, printed)
         remarks: list[Remark] = []
         try:
             read.digest(output)  # Refuses one that is too large.
@@ -63,8 +76,11 @@ class Report(Runner[ReportSuite]):
             for name, entry in self._entries().items()
         ]
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int) -> None:
-        self._last = None
+    def offers(self) -> Offers:
+        return {MEMORY: None}
+
+    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+        self._last, self._metric = None, metric
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         entry = self._entries().get(case.address)
@@ -72,6 +88,11 @@ class Report(Runner[ReportSuite]):
             raise Refused(Status.FAILED, "the report no longer has it")
         if entry.value is None:
             raise Refused(entry.status, entry.reason or entry.status)
+        if metric == MEMORY:
+            shared = len(self._entries()) > 1
+            warning = "this is the peak of the whole command, which runs all its cases"
+            self.observed = Measurement(reason=warning if shared else None)
+            return [self._peak_bytes]
         if (factor := conversion(entry.metric.unit, metric.unit)) is None:
             units = f"{entry.metric.unit} here, and in {metric.unit} elsewhere"
             raise Refused(Status.FAILED, f"it is in {units}")

@@ -3,18 +3,22 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.placement import place
 from benchfleet.agent.measure.process import Refused, Worker
-from benchfleet.agent.metrics import TIME, Metric
+from benchfleet.agent.metrics import MEAN, Metric
+from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects.config import Suite
+from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.messages import SuiteCase
-from benchfleet.agent.projects.tree import Tree
+from benchfleet.agent.projects.tree import Tree, run
 from benchfleet.kernels.case import Settings
 
 S = TypeVar("S", bound=Suite)
+
+MEAN_TURNS = 5  # Over which a process spreads the calls for its mean.
 
 
 class Found(NamedTuple):
@@ -30,7 +34,9 @@ class Runner(ABC, Generic[S]):
     """Lists and samples one suite of one revision. Its methods raise `Refused`."""
 
     turns = 1  # How often two sides can alternate within one pair of processes.
-    metrics: tuple[Metric, ...] = (TIME,)  # Those that it can measure.
+    watch_mean = True  # Its time is the least of many calls, and so misses a rare stall.
+    can_profile = True
+    has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
 
     def __init__(self, tree: Tree, suite: S) -> None:
@@ -48,11 +54,28 @@ class Runner(ABC, Generic[S]):
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         """Return one turn's samples of a metric."""
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int) -> None:
+    @abstractmethod
+    def offers(self) -> Offers:
+        """Return the metrics that this kind has, beside a case's first and its own counters."""
+
+    def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        """Profile a fresh process's timed calls by a metric; by time, for about so many seconds."""
+        raise Refused(Status.SKIPPED, f"a {self.suite.kind} suite cannot be profiled case by case")
+
+    def turns_for(self, metric: Metric) -> int:
+        if metric == MEAN:
+            return MEAN_TURNS if self.turns > 1 else 1
+        return self.turns if metric.is_first else 1
+
+    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         """Make sure that what is sampled from here on comes from a fresh process."""
 
-    def prepare(self, case: SuiteCase) -> None:
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
         pass
+
+    def run(self, command: Sequence[str]) -> dict[str, Any]:
+        """Run a command in the tree, on the suite's CPUs."""
+        return run(self.worker, command, self.cpus, self.timeout)
 
     def release(self) -> None:
         pass
@@ -90,7 +113,7 @@ class Runner(ABC, Generic[S]):
         cases, suite = [], self.suite.name
         for file, name, address, sources in found:
             full_name = self._full_name(f"{file}/{name}" if files[name] > 1 else name)
-            cases.append(SuiteCase(full_name, suite, address, self.metrics, sources=sources))
+            cases.append(SuiteCase(full_name, suite, address, sources=sources))
         return cases
 
     def _full_name(self, part: str) -> str:

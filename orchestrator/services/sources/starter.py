@@ -11,6 +11,7 @@ from benchfleet.orchestrator.services.sources.git import Repository
 
 ALIGNED = "-falign-functions=64 -falign-loops=64"
 
+_FLAGS = f"-O2 -g {ALIGNED}"  # -g changes no code, and gives a profile its lines.
 _READ_BYTES = 1 << 18  # Of each file: enough to tell what it is.
 _LAYOUT = "# Without these flags, an unrelated edit can move code and change a case's time by 10%."
 _PYTHON_HINT = """\
@@ -43,7 +44,7 @@ def starter(repository: Repository) -> tuple[str, list[str]]:
     if build := _build(files, native="google-benchmark" in kinds):
         lines += _assignments({"build": build})
         if "cargo" not in build:
-            lines += [_LAYOUT, f'env = {{ CFLAGS = "-O2 {ALIGNED}", CXXFLAGS = "-O2 {ALIGNED}" }}']
+            lines += [_LAYOUT, f'env = {{ CFLAGS = "{_FLAGS}", CXXFLAGS = "{_FLAGS}" }}']
     for suite in suites or [example]:
         lines += ["", *([] if suites else [hint]), "[[suite]]", *_assignments(suite)]
     lines += ["", "[gate]", 'threshold = "2%"']

@@ -1,0 +1,82 @@
+"""Samples Python, and the native code under it, with py-spy."""
+
+import re
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.profilers import symbols, tools
+from benchfleet.agent.profilers.stacks import SAMPLES, Frame, Profile, Run, Stack
+
+# Samples a second. Unwinding native frames keeps the program stopped for longer.
+_RATE, _NATIVE_RATE = 1499, 701
+_FRAME = re.compile(r"(.*?) \((.*?)(?::(\d+))?\)")
+_ENDING_SECONDS = 5
+
+
+def _command(node: NodeSettings, output: Path, rate: int) -> list[str]:
+    output.unlink(missing_ok=True)
+    # With --idle, a call that sleeps or waits is sampled too, as it is timed.
+    how = ["--format=raw", "--full-filenames", "--idle", f"--rate={rate}", f"--output={output}"]
+    return [tools.require(node, "py-spy"), "record", *how]
+
+
+def attach(
+    node: NodeSettings,
+    process: int,
+    work: Callable[[], object],
+    end: Callable[[], object],
+    scratch: Path,
+    *,
+    native: bool,
+) -> Profile:
+    """Sample a running interpreter during `work`. py-spy stops once `end` has ended that."""
+    output = scratch / "py-spy"
+    command = [*_command(node, output, _NATIVE_RATE if native else _RATE), f"--pid={process}"]
+    command += ["--native"] if native else []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as spy:
+        assert spy.stdout
+        try:
+            said = b""
+            while b"Sampling process" not in said and (line := spy.stdout.readline()):
+                said += line
+            if attached := b"Sampling process" in said:
+                work()
+                end()
+                with suppress(subprocess.TimeoutExpired):
+                    said += spy.communicate(timeout=_ENDING_SECONDS)[0]
+        finally:
+            spy.kill()
+    if not attached and native:  # Only some platforms can unwind native frames.
+        return attach(node, process, work, end, scratch, native=False)
+    if not (output.exists() and output.stat().st_size):
+        raise Refused(Status.FAILED, f"py-spy failed: {said.decode(errors='replace').strip()}")
+    return Profile.of("py-spy", SAMPLES, _stacks(output))
+
+
+def record(node: NodeSettings, run: Run, command: Sequence[str], scratch: Path) -> Profile:
+    """Sample a whole Python program, from when py-spy has found its interpreter."""
+    output = scratch / "py-spy"
+    with suppress(Refused):  # It can fail to collect a child that has ended, after its work.
+        run([*_command(node, output, _RATE), "--subprocesses", "--", *command])
+    return Profile.of("py-spy", SAMPLES, _stacks(output) if output.exists() else ())
+
+
+def _stacks(output: Path) -> Iterator[tuple[Stack, float]]:
+    for line in output.read_text(errors="replace").splitlines():
+        frames, _, count = line.rpartition(" ")
+        frames = re.sub(r'^(process \d+:".*?"(;|$))+', "", frames)
+        matches = filter(None, map(_FRAME.fullmatch, re.split(r"(?<=\));", frames)))
+        if count.isdigit() and (stack := tuple(map(_frame, matches))):
+            yield stack, int(count)
+
+
+def _frame(match: re.Match[str]) -> Frame:
+    name, file, line = match[1], match[2], int(match[3] or 0)
+    if name.startswith("0x"):
+        name = f"({Path(file).name})"
+    return Frame(name if file.endswith(".py") else symbols.plain_name(name), file, line or None)

@@ -1,0 +1,63 @@
+"""Finds when a Google Benchmark program's timer ran, so that set-up can be left out."""
+
+import hashlib
+import struct
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.profilers import tools
+
+_SOURCE = Path(__file__).with_suffix(".c")
+
+
+class Span(NamedTuple):
+    start: float  # These two are seconds on the monotonic clock.
+    end: float
+    cpu_seconds: float
+    counted: int  # Of the hardware counter, if there is one.
+
+
+def prefix(node: NodeSettings, output: Path) -> list[str]:
+    """Return the start of a command that notes its spans in `output`. It needs the host lock."""
+    version = hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
+    if not (library := Path(node.cache, f"timed-spans-{version}.so")).exists():
+        partial = library.with_suffix(".part")
+        options = ["-O2", "-shared", "-fPIC", "-o", str(partial), str(_SOURCE), "-ldl"]
+        command = [tools.require(node, "cc"), *options]
+        done = subprocess.run(command, env=node.variables, capture_output=True, text=True)
+        if done.returncode:
+            raise Refused(Status.SKIPPED, f"cc cannot build {_SOURCE.name}: {done.stderr}")
+        partial.replace(library)
+    output.unlink(missing_ok=True)
+    # LD_PRELOAD has no way to quote a space, so the library is found by LD_LIBRARY_PATH.
+    script = (
+        'LD_LIBRARY_PATH="$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; LD_PRELOAD="$2 $LD_PRELOAD"'
+    )
+    script += '; export LD_LIBRARY_PATH LD_PRELOAD BENCHFLEET_SPANS="$3"; shift 3; exec "$@"'
+    return ["sh", "-c", script, "sh", node.cache, library.name, str(output)]
+
+
+def read(output: Path) -> list[Span]:
+    readings = list(struct.iter_unpack("QQQ", output.read_bytes() if output.exists() else b""))
+    if not readings or len(readings) % 2:
+        reason = "its timer cannot be followed: it is linked statically, or reads CPU time itself"
+        raise Refused(Status.SKIPPED, reason)
+    return [
+        Span(start[1] / 1e9, end[1] / 1e9, (end[0] - start[0]) / 1e9, end[2] - start[2])
+        for start, end in zip(readings[::2], readings[1::2], strict=True)
+    ]
+
+
+def of_last_run(spans: Sequence[Span], cpu_seconds: float) -> list[Span]:
+    """Return the last spans, which must add up to the CPU time that the program reported."""
+    total = 0.0
+    for taken, span in enumerate(reversed(spans), 1):
+        total += span.cpu_seconds
+        if abs(total - cpu_seconds) <= 1e-9 + 1e-6 * cpu_seconds:  # The report is rounded.
+            return list(spans[-taken:])
+    raise Refused(Status.SKIPPED, "its timer cannot be followed: it runs on several threads")

@@ -1,0 +1,169 @@
+"""Tells the project's frames from others in a profile, and finds what a change did to each."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import cache, cached_property
+from pathlib import Path, PurePosixPath
+
+from benchfleet.agent.profilers.stacks import Frame, Profile, Stack
+from benchfleet.agent.projects.definitions import BRACED, Definition, definitions
+from benchfleet.agent.projects.tree import Tree
+
+Function = tuple[str, str | None]  # A name and a file, by which revisions are matched.
+
+_IN_ANY_TREE = re.compile(r".*/builds/[0-9a-f]{16}/tree/")  # ccache may give another tree's paths.
+_STANDARD = re.compile(r"[<&]*(std|core|alloc|__gnu_cxx|benchmark)::|(runtime|testing)\.|[(_]")
+_MAX_SOURCE_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a change did to one function. Lines are head's."""
+
+    first_line: int
+    changed: bool | None  # None where there is no base.
+    lines: tuple[int, ...] = ()  # Those that are new or differ.
+
+
+class Sources:
+    """One revision's source files. `other` is the revision that it is compared with."""
+
+    def __init__(self, tree: Tree, other: Tree | None = None) -> None:
+        self._tree, self._other, self._files = tree, other, set(tree.snapshot_files())
+        self._by_name = defaultdict(list)
+        for file in sorted(self._files):
+            self._by_name[PurePosixPath(file).name].append(file)
+        self._frame, self._locate = cache(self._own_frame), cache(self._source_file)
+        self.text, self.definitions = cache(self._read), cache(self._find_definitions)
+
+    def attribute(self, profile: Profile) -> Profile:
+        """Return a profile in which the project's frames are marked, with files relative to it."""
+
+        def marked(stack: Stack) -> Stack:
+            frames = list(map(self._frame, stack))
+            # A comprehension or a lambda has become the function that it stands in.
+            folded = zip(frames, [*stack[1:], None], [*frames[1:], None], strict=True)
+            return tuple(
+                frame
+                for frame, inner, renamed in folded
+                if not (inner and renamed and inner.name.endswith(">") and renamed[:2] == frame[:2])
+            )
+
+        stacks = ((marked(stack), weight) for stack, weight in profile.stacks.items())
+        return replace(profile, stacks=Profile.of("", "", stacks).stacks)
+
+    def _read(self, file: str) -> str:
+        path = self._tree.folder / file
+        readable = path.is_file() and path.stat().st_size < _MAX_SOURCE_BYTES
+        return path.read_text(encoding="utf-8-sig", errors="replace") if readable else ""
+
+    def _find_definitions(self, file: str) -> list[Definition]:
+        return definitions(file, self.text(file))
+
+    def _own_frame(self, frame: Frame) -> Frame:
+        if not frame.file:
+            return frame
+        if frame.line and (file := self._locate(frame.file)):
+            around = self._around(file, frame.line) if file.endswith(".py") else None
+            return Frame(around.name if around else frame.name, file, frame.line, True)
+        built = frame.file.startswith(f"{self._tree.folder}/")
+        if (
+            built and not frame.line and not _STANDARD.match(frame.name)
+        ):  # It has no debugging data.
+            files = self._defining(frame.name)
+            if files and "-packages/" not in frame.file.removeprefix(str(self._tree.folder)):
+                return Frame(frame.name, files[0] if len(files) == 1 else None, None, True)
+        # The two sides' paths must agree, and a library is best known by its own part of them.
+        short = re.sub(r".*(-packages|/lib/python[\d.]+)/", "", _IN_ANY_TREE.sub("", frame.file))
+        return Frame(frame.name, short, frame.line)
+
+    def _around(self, file: str, line: int) -> Definition | None:
+        inside = (own for own in reversed(self.definitions(file)) if own.first <= line <= own.last)
+        return next(inside, None)
+
+    def _source_file(self, path: str) -> str | None:
+        """Return the project's file that a profiler's path names, or is an installed copy of."""
+        relative = re.sub(r"^(\.\./)+", "", _IN_ANY_TREE.sub("", os.path.normpath(path)))
+        if relative in self._files:
+            return relative
+        if relative.startswith("/"):
+            return None
+        namesakes = self._by_name[PurePosixPath(relative).name]
+        if not (copy := self._tree.folder / relative).is_file():  # It is relative to a subfolder.
+            endings = (f"/{relative}", f"/{relative.partition('/')[2]}")
+            fitting = [file for file in namesakes if f"/{file}".endswith(endings)]
+            return fitting[0] if len(fitting) == 1 else None
+        same = (file for file in namesakes if self.text(file) == self.text(relative))
+        return next(same, None) or (relative if self._differs(relative, copy) else None)
+
+    def _differs(self, relative: str, copy: Path) -> bool:
+        """Return whether a generated or installed file differs between the sides."""
+        if not self._other:
+            return False
+        twin = self._other.folder / relative
+        return not twin.is_file() or twin.read_bytes() != copy.read_bytes()
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[str]]:
+        """The files in which each word stands before a bracket."""
+        found = defaultdict(list)
+        for file in sorted(file for file in self._files if file.endswith(BRACED)):
+            for word in set(re.findall(r"\b(\w+)\s*[(<\[]", self._read(file))):
+                found[word].append(file)
+        return found
+
+    def _defining(self, name: str) -> list[str]:
+        """Return the files that define a function; of several, those that name its class."""
+        *owners, word = re.findall(r"\w+", name) or [""]
+        files = [file for file in self._mentions.get(word, ()) if self.named(file, name)]
+        with_owner = [file for file in files if owners and owners[-1] in self.text(file)]
+        return with_owner or files
+
+    def named(self, file: str, name: str) -> list[Definition]:
+        last = name if file.endswith(".py") else re.split(r"::|\.", name)[-1]
+        return [own for own in self.definitions(file) if own.name == last]
+
+    def definition(self, frame: Frame) -> Definition | None:
+        around = self._around(frame.file or "", frame.line) if frame.line else None
+        return around or next(iter(self.named(frame.file or "", frame.name)), None)
+
+    def lines(self, file: str, definition: Definition) -> list[str]:
+        own = self.text(file).split("\n")[definition.first - 1 : definition.last]
+        return [line.strip() for line in own]
+
+
+def edits(frames: Iterable[Frame], head: Sources, base: Sources | None) -> dict[Function, Edit]:
+    """Return what the change did to each of the project's functions among head's frames."""
+    found, seen = dict[Function, Edit](), set()
+    for frame in frames:
+        if not (frame.own and frame.file):
+            continue
+        function, own = (frame.name, frame.file), head.definition(frame)
+        if (function, own) not in seen and not (function in found and found[function].changed):
+            seen.add((function, own))
+            found[function] = _edit(frame, frame.file, own, head, base)
+    return found
+
+
+def _edit(
+    frame: Frame, file: str, own: Definition | None, head: Sources, base: Sources | None
+) -> Edit:
+    first = own.first if own else frame.line or 1
+    if not base or base.text(file) == head.text(file):
+        return Edit(first, False if base else None)
+    if not own:  # Such as a module's top level: its line is all that is known of it.
+        line = head.text(file).split("\n")[first - 1 : first]
+        return Edit(first, True if line and line[0] not in base.text(file) else None)
+    new = head.lines(file, own)
+    olds = [base.lines(file, old) for old in base.definitions(file) if old.name == own.name]
+    if new in olds:
+        return Edit(first, False)
+    matcher = max(
+        (SequenceMatcher(None, old, new) for old in olds or [[]]), key=SequenceMatcher.ratio
+    )
+    changed = (range(*block[3:]) for block in matcher.get_opcodes() if block[0] != "equal")
+    return Edit(first, True, tuple(first + index for block in changed for index in block))

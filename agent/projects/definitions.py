@@ -1,0 +1,78 @@
+"""Finds where a source file defines its functions: in Python, and in languages with braces."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+BRACED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".h", ".hh", ".hpp", ".hxx", ".rs", ".go")
+
+_NOT_CODE = re.compile(
+    r"//[^\n]*|/\*.*?\*/|\"(?:\\.|[^\"\\])*\"|`[^`]*`|'(?:\\.[^'\n]{0,8}|[^'\\\n])'"
+    r"|^[ \t]*#(?:\\\n|[^\n])*|\b(?:interface|struct)\{\}",
+    re.DOTALL | re.MULTILINE,
+)
+_BY_KEYWORD = re.compile(r"\b(?:fn\s+|func\s*(?:\([^()]*\)\s*)?)(\w+)\s*[(<\[]")
+_BEFORE_BRACKET = re.compile(r"(operator\s*(?:\(\)|[^\w\s(]+)|~?\w+)\s*(?:<[^<>()]*>\s*)?\(")
+_NO_NAME = re.compile(r"__attribute__|__declspec|alignas|decltype|noexcept|requires|throw")
+_TOKEN = re.compile(r"^\}|[][(){};]", re.MULTILINE)
+
+
+class Definition(NamedTuple):
+    name: str  # With its classes in Python; elsewhere, the last part alone.
+    first: int  # Lines, counted from 1.
+    last: int
+
+
+def definitions(file: str, text: str) -> list[Definition]:
+    """Return a file's functions, outer ones first. Only Python's nested ones are found."""
+    if file.endswith(BRACED):
+        return list(_braced(text, by_keyword=file.endswith((".rs", ".go"))))
+    try:
+        return list(_python(ast.parse(text), ""))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+
+
+def _python(node: ast.AST, owner: str) -> Iterator[Definition]:
+    for child in ast.iter_child_nodes(node):
+        inner = owner
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            inner = f"{owner}{child.name}."
+            if not isinstance(child, ast.ClassDef):
+                first = min(part.lineno for part in (child, *child.decorator_list))
+                yield Definition(inner[:-1], first, child.end_lineno or first)
+        yield from _python(child, inner)
+
+
+def _braced(text: str, *, by_keyword: bool) -> Iterator[Definition]:
+    code = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
+    head = brackets = depth = counted = 0  # `head` is where the present declaration began.
+    line, name, first = 1, "", 0
+    for token in _TOKEN.finditer(code):
+        mark, at = token[0], token.start()
+        line, counted = line + code.count("\n", counted, at), at
+        if depth:
+            depth += {"{": 1, "}": -1}.get(mark, 0)
+            # Both branches of an #if may open a brace, so one in the first column ends a function.
+            if not depth or (mark == "}" and code[at - 1] == "\n"):
+                yield Definition(name, first, line)
+                head, depth = at + 1, 0
+        elif mark in "()[]":
+            brackets = max(0, brackets + (1 if mark in "([" else -1))
+        elif not brackets:
+            if mark == "{" and (found := _function_name(code[head:at], by_keyword=by_keyword)):
+                name, depth = found[1], 1
+                first = line - code.count("\n", head + found.start(1), at)
+            head = at + 1
+
+
+def _function_name(head: str, *, by_keyword: bool) -> re.Match[str] | None:
+    """Return the name of the function whose body follows this text, if one does."""
+    if by_keyword:
+        return next(reversed(list(_BY_KEYWORD.finditer(head))), None)
+    if re.search(r"\b(namespace|class|struct|enum|union)\b[^()]*$|[^=]=\s*$", head):
+        return None
+    names = [match for match in _BEFORE_BRACKET.finditer(head) if not _NO_NAME.fullmatch(match[1])]
+    # A name in capitals is a macro around the return type, unless there is no other.
+    return next((match for match in names if not match[1].isupper()), names[0] if names else None)

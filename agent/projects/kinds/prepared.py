@@ -1,0 +1,78 @@
+"""A case that a worker has prepared, and of which it now makes calls on request."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from benchfleet.agent.measure.process import Worker
+from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, MEAN, MEMORY, P99, Metric
+from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
+from benchfleet.agent.metrics.processor import event_of
+from benchfleet.agent.projects.kinds.runner import MEAN_TURNS
+
+# A turn lasts about a millisecond, so that both sides meet the same state of the machine.
+_SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
+# A count is taken over enough calls to reach this, so that what happens now and then averages out.
+_ENOUGH = {"instructions": 4e6, "cycles": 2e7}
+_ENOUGH_OTHERS, _MOST_CALLS, _MOST_SINGLE_CALLS = 4e3, 1 << 14, 8
+
+
+def probe_for(metric: Metric) -> dict[str, Any]:
+    """Return the probe that observes a metric, of those that need no tool."""
+    if metric.source == HARDWARE:
+        return {"name": "hardware.Counter", "event": event_of(metric)}
+    return {"name": "peak_memory.PeakMemory"} if metric == MEMORY else {}
+
+
+class Prepared:
+    def __init__(self, worker: Worker, timeout: float, reply: Mapping[str, Any]) -> None:
+        self._worker, self._timeout, self._reply = worker, timeout, reply
+        self.only_once = bool(reply.get("only_once"))
+
+    def call(self, calls: int, *, singly: bool = False) -> dict[str, Any]:
+        return self._worker.ask("call", self._timeout, calls=calls, singly=singly)
+
+    def times(self) -> list[float]:
+        return list(self._worker.ask("sample", self._timeout, **_SAMPLING)["samples"])
+
+    @cached_property
+    def call_seconds(self) -> float:
+        return max(min(self.times()), 1e-9)
+
+    def samples(self, metric: Metric) -> list[float]:
+        """Return one turn's samples. The process must have the metric's probe."""
+        if metric == MEAN:
+            calls = math.ceil(calls_for_mean(self.call_seconds) / MEAN_TURNS)
+            return [sum(self.call(calls)["seconds"]) / calls]
+        if metric == P99:
+            return list(self.call(calls_for_p99(self.call_seconds), singly=True)["seconds"])
+        if metric == MEMORY:
+            return [self.first_call_probed]
+        return [self._count_per_call(metric, _total if metric == ALLOCATIONS else float)]
+
+    @property
+    def first_call_probed(self) -> Any:
+        return self._reply["probed"] if "first_call" in self._reply else self.call(1)["probed"]
+
+    def calls_for_count(self, metric: Metric, first: float) -> int:
+        """Return a power of two, so that both sides nearly always make as many calls."""
+        enough = _ENOUGH.get(metric.short_name, _ENOUGH_OTHERS) / max(first, 1)
+        most = _MOST_SINGLE_CALLS if self._reply["singly"] else _MOST_CALLS
+        return min(1 << max(0, math.ceil(math.log2(enough))), most)
+
+    def _count_per_call(self, metric: Metric, total: Callable[[Any], float]) -> float:
+        def count(calls: int) -> float:
+            return total(self.call(calls)["probed"])
+
+        if self.only_once:
+            return total(self._reply["probed"])
+        first = count(1)
+        if (calls := self.calls_for_count(metric, first)) > 1:
+            count(calls)  # An interpreter specialises the code that has run a few times.
+            first = count(calls)
+        return max(0, first - count(0)) / calls
+
+
+def _total(stacks: list[Any]) -> float:
+    return float(sum(weight for _, weight in stacks))

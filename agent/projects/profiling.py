@@ -1,0 +1,80 @@
+"""A round that profiles one case: in fresh processes, with the sides taking turns."""
+
+import random
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import TIME, Metric
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.profilers.stacks import SAMPLES, Profile
+from benchfleet.agent.projects.attribution import Edit, Function, Sources, edits
+from benchfleet.agent.projects.kinds.runner import Runner
+from benchfleet.agent.projects.messages import ProjectRound, Recipe, SuiteCase
+from benchfleet.agent.projects.round import open_round
+
+MIN_PAIRS = 3  # With fewer, nothing can stand clear of their spread.
+_MOST_PAIRS = 16
+_SAMPLING_SECONDS = 0.35  # In each process. More processes average out more than longer ones do.
+
+
+@dataclass(frozen=True)
+class ProfileRound:
+    recipes: tuple[Recipe, ...]
+    sides: tuple[SuiteCase, ...]
+    metric: Metric
+    seconds: float  # That it should take.
+    limit: float  # The seconds that it may take to reach MIN_PAIRS.
+
+
+@dataclass(frozen=True)
+class Profiles:
+    pairs: Sequence[Sequence[Profile]] = ()  # For each pair, each side's.
+    edits: Mapping[Function, Edit] = field(default_factory=dict)
+    failure: str | None = None
+
+
+def profile_round(node: NodeSettings, request: ProfileRound) -> RoundReport[Profiles]:
+    with open_round(node, ProjectRound(request.recipes)) as current:
+        current.build()
+        own = zip(current.runners, request.sides, strict=True)
+        try:
+            pairs = _profile_pairs([(side[case.suite], case) for side, case in own], request)
+        except Refused as error:
+            return current.report(Profiles(failure=str(error)))
+        trees = current.trees
+        others = trees[::-1] if trees[1:] else [None]
+        sources = [Sources(tree, other) for tree, other in zip(trees, others, strict=True)]
+        pairs = [list(map(Sources.attribute, sources, pair)) for pair in pairs]
+        frames = dict.fromkeys(
+            frame for pair in pairs for stack in pair[-1].stacks for frame in stack
+        )
+        base = sources[0] if sources[1:] else None
+        return current.report(Profiles(pairs, edits(frames, sources[-1], base)))
+
+
+def _profile_pairs(
+    sides: Sequence[tuple[Runner[Any], SuiteCase]], request: ProfileRound
+) -> list[list[Profile]]:
+    """Take pairs while the time lasts. Their number never depends on what they show."""
+    started, pairs = time.monotonic(), list[list[Profile]]()
+    order = random.sample(range(len(sides)), len(sides))
+    while True:
+        seed, profiles = random.randrange(1 << 32), {}
+        for side in order:
+            runner, case = sides[side]
+            runner.timeout = min(runner.timeout, max(1, started + request.limit - time.monotonic()))
+            runner.begin_pass([case], seed, TIME)
+            profiles[side] = runner.profile(case, request.metric, _SAMPLING_SECONDS)
+            runner.close()
+        order.reverse()
+        pairs.append([profiles[side] for side in range(len(sides))])
+        after_next = (time.monotonic() - started) * (len(pairs) + 1) / len(pairs)
+        # Counts come out the same each time, so more pairs would add nothing.
+        most = _MOST_PAIRS if pairs[0][0].weighs == SAMPLES else MIN_PAIRS if sides[1:] else 1
+        allowed = request.limit if len(pairs) < MIN_PAIRS and sides[1:] else request.seconds
+        if len(pairs) >= most or after_next > allowed:
+            return pairs

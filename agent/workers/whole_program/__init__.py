@@ -1,0 +1,1 @@
+"""What a Python program loads at its start, when all of it is to be profiled."""

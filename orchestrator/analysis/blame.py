@@ -1,0 +1,176 @@
+"""Ranks functions by the cost that each added, from pairs of profiles.
+
+docs/explaining.md has the method.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean, median, stdev
+
+from scipy.special import stdtrit
+
+from benchfleet.agent.profilers.stacks import INSTRUCTIONS, SAMPLES, Frame, Profile, Stack
+from benchfleet.agent.projects.attribution import Edit
+from benchfleet.agent.projects.attribution import Function as Key
+from benchfleet.agent.projects.profiling import MIN_PAIRS, Profiles
+from benchfleet.orchestrator.model.explanations import Explanation, Function, Stacks
+
+_FALSE_BLAME = 0.025  # Over all of a case's functions.
+_NOTABLE = 0.005  # The share of a call from which a function could be blamed.
+_LEAST_PART = 0.15  # Of the whole change. A function that added less does not explain it.
+_MOST_FUNCTIONS, _MOST_STACKS, _DEEPEST, _LONGEST_NAME = 200, 2000, 100, 200  # That are kept.
+_ESTIMATED = "the times are estimated from counts of instructions, since perf is not usable here"
+
+Costs = dict[Stack, float]  # In one call, in the metric's unit.
+
+
+def explain(measured: Explanation, profiles: Profiles) -> Explanation:
+    """Add the functions and the stacks to what was measured of a case without a profiler."""
+    pairs = profiles.pairs
+    if problem := profiles.failure or _unusable(pairs):
+        return replace(measured, problem=problem)
+    first, paired = pairs[0][-1], len(pairs[0]) > 1
+    in_seconds = measured.metric.unit == "s"
+    if not paired:
+        own = [(pair[0].call_seconds or 0) if in_seconds else pair[0].total for pair in pairs]
+        measured = replace(measured, head=median(own))
+    costs = [_costs(pair, measured) for pair in pairs]
+    functions = _functions(costs, measured, profiles.edits, sampled=first.weighs == SAMPLES)
+    note = _ESTIMATED if in_seconds and first.weighs == INSTRUCTIONS else measured.note
+    found = replace(measured, functions=functions[:_MOST_FUNCTIONS], stacks=_stacks(costs))
+    return replace(found, profiler=first.profiler, pairs=len(pairs), note=note)
+
+
+def _unusable(pairs: Sequence[Sequence[Profile]]) -> str | None:
+    if len(pairs[0]) > 1 and len(pairs) < MIN_PAIRS:
+        return "it is too slow to profile in the time given"
+    every = [profile for pair in pairs for profile in pair]
+    if len({profile.weighs for profile in every}) > 1:
+        return "the two sides could not be profiled in the same way"
+    # With no samples, a side has no shares. With no allocations, it simply has none.
+    empty = any if every[0].weighs == SAMPLES else all
+    if empty(not profile.stacks for profile in every):
+        return f"{every[0].profiler} saw nothing of its timed calls"
+    return None
+
+
+def _costs(pair: Sequence[Profile], measured: Explanation) -> list[Costs]:
+    """Return each side's cost for each stack. Shares are scaled by the paired measurement."""
+    levels = [measured.head or 0]
+    if measured.base is not None:
+        levels = [measured.base, measured.base * (1 + (measured.change or 0))]
+    if pair[0].weighs == SAMPLES:
+        scales = [level / profile.total for level, profile in zip(levels, pair, strict=True)]
+    elif measured.metric.unit == "s":  # An instruction is taken to last as long on both sides.
+        scales = [levels[0] / max(pair[0].total, 1)] * len(pair)
+    else:
+        scales = [1.0] * len(pair)
+    return [
+        {stack: weight * scale for stack, weight in profile.stacks.items()}
+        for profile, scale in zip(pair, scales, strict=True)
+    ]
+
+
+def _owner(stack: Stack) -> Frame:
+    """Return the frame that a stack's cost goes to: the project's innermost, or else its last."""
+    return next((frame for frame in reversed(stack) if frame.own), stack[-1])
+
+
+def _by_function(costs: Costs) -> dict[Key, float]:
+    own = defaultdict[Key, float](float)
+    for stack, cost in costs.items():
+        frame = _owner(stack)
+        own[frame.name, frame.file] += cost
+    return own
+
+
+def _functions(
+    costs: Sequence[Sequence[Costs]],
+    measured: Explanation,
+    edits: Mapping[Key, Edit],
+    *,
+    sampled: bool,
+) -> list[Function]:
+    pairs = [list(map(_by_function, pair)) for pair in costs]
+    keys = dict.fromkeys(key for pair in pairs for side in pair for key in side)
+    on_head = defaultdict[Key, Costs](lambda: defaultdict(float))
+    for pair in costs:
+        for stack, cost in pair[-1].items():
+            on_head[_owner(stack)[:2]][stack] += cost
+    functions = []
+    for key in keys:
+        head = fmean(pair[-1].get(key, 0) for pair in pairs)
+        functions.append(_described(Function(*key, None, head), on_head[key], edits))
+    if measured.base is None:
+        return sorted(functions, key=lambda function: -function.head)
+    whole = sum(function.head for function in functions)
+    notable = sum(function.head > _NOTABLE * whole for function in functions)
+    quantile = float(stdtrit(len(pairs) - 1, 1 - _FALSE_BLAME / max(1, notable)))
+    change, low = measured.change or 0, measured.low or 0
+    scale_error = (change - low) / (1 + change) if sampled else 0
+    least = _LEAST_PART * (measured.base * change if sampled else _growth(measured))
+    for index, (key, function) in enumerate(zip(keys, functions, strict=True)):
+        added = [head.get(key, 0) - base.get(key, 0) for base, head in pairs]
+        margin = math.hypot(
+            quantile * stdev(added) / len(added) ** 0.5, function.head * scale_error
+        )
+        centre = fmean(added)
+        blamed = low > 0 and centre > margin and centre > least
+        base = fmean(pair[0].get(key, 0) for pair in pairs)
+        function = replace(function, base=base, added=centre, blamed=blamed)
+        functions[index] = replace(function, low=centre - margin, high=centre + margin)
+    return sorted(functions, key=lambda function: -(function.added or 0))
+
+
+def _growth(measured: Explanation) -> float:
+    return max(0, (measured.head or 0) - (measured.base or 0))
+
+
+def _described(function: Function, costs: Costs, edits: Mapping[Key, Edit]) -> Function:
+    """Add what the change did to a function, and its costliest line: a changed one if any."""
+    edit, lines = edits.get((function.name, function.file)), Counter[int]()
+    for stack, cost in costs.items():
+        if line := _owner(stack).line:
+            lines[line] += cost  # type: ignore[assignment]
+    changed = edit.lines if edit else ()
+    # A changed line that costs next to nothing is not the one to look at.
+    least = 0.05 * lines.total()
+    hottest = max(
+        lines, key=lambda own: (own in changed and lines[own] > least, lines[own]), default=None
+    )
+    if not edit:
+        return replace(function, line=hottest)
+    line = hottest or (changed[0] if changed else edit.first_line)
+    caller = (
+        None
+        if edit.changed
+        else _changed_caller(max(costs, key=costs.__getitem__, default=()), edits)
+    )
+    return replace(function, line=line, changed=edit.changed, changed_caller=caller)
+
+
+def _changed_caller(stack: Stack, edits: Mapping[Key, Edit]) -> str | None:
+    known = ((frame, edits.get(frame[:2])) for frame in reversed(stack))
+    return next((frame.name for frame, edit in known if edit and edit.changed), None)
+
+
+def _stacks(costs: Sequence[Sequence[Costs]]) -> Stacks:
+    """Average the pairs. The lightest stacks are summed into one, which bounds the size."""
+    rows = defaultdict[tuple[Key, ...], list[float]](lambda: [0.0, 0.0])
+    for pair in costs:
+        for side, own in enumerate(pair, start=2 - len(pair)):
+            for stack, cost in own.items():
+                kept = stack if len(stack) <= _DEEPEST else (*stack[: _DEEPEST - 1], stack[-1])
+                key = tuple((frame.name[:_LONGEST_NAME], frame.file) for frame in kept)
+                rows[key][side] += cost / len(costs)
+    heaviest = sorted(rows.items(), key=lambda row: -max(row[1]))
+    if rest := [sides for _, sides in heaviest[_MOST_STACKS:]]:
+        heaviest[_MOST_STACKS:] = [((("(others)", None),), list(map(sum, zip(*rest, strict=True))))]
+    frames: dict[Key, int] = {}
+    numbered = [
+        ([frames.setdefault(frame, len(frames)) for frame in stack], base, head)
+        for stack, (base, head) in heaviest
+    ]
+    return Stacks(list(frames), numbered)

@@ -1,0 +1,134 @@
+"""Runs that profile. They are apart from a gate's own run, so that none can change its verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEMORY, TIME, Metric
+from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
+from benchfleet.agent.projects.profiling import ProfileRound, profile_round
+from benchfleet.agent.projects.round import longest_round
+from benchfleet.orchestrator.analysis import blame
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.fleet.request import Round
+from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
+from benchfleet.orchestrator.model.explanations import Explanation
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import the_one_case
+from benchfleet.orchestrator.model.runs import PROFILE, ActiveJob, Source
+from benchfleet.orchestrator.store import explanations, jobs
+from benchfleet.orchestrator.store.database import Transaction
+
+PROFILED = {metric.name: metric for metric in (TIME, MEMORY, ALLOCATIONS, INSTRUCTIONS)}
+_CASE_SECONDS = 12  # More profiles than fit in this time add little.
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A case that a gate's job has measured."""
+
+    job: int
+    sides: tuple[SuiteCase, SuiteCase]
+    measured: Explanation  # As yet without functions.
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Profiling(ProjectRequest):
+    kind, attended = PROFILE, True
+
+    seconds: float  # For all its cases on a node.
+    limit: float  # Which a slow case may use, to get the fewest profiles that tell anything.
+
+    def _round(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        sides: tuple[SuiteCase, ...],
+        metric: Metric,
+        seconds: tuple[float, float],
+    ) -> Round:
+        if job.losses > 1:  # Somebody is waiting, and a third try would hardly go otherwise.
+            raise BenchfleetError(f"profiling failed twice (see: benchfleet runs show {job.run})")
+        recipes = self.recipes(transaction, job, built=True)
+        request = ProfileRound(recipes, sides, PROFILED.get(metric.short_name, TIME), *seconds)
+        longest = longest_round(ProjectRound(recipes)) + 2 * request.limit
+        return Round(profile_round, request, longest, may_postpone=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileBoth(_Profiling):
+    """Profiles base and head, on the nodes that a gate has measured them on. A round is a case."""
+
+    type = "profile both"
+
+    sources: tuple[Source, Source]
+    subjects: tuple[Subject, ...]
+
+    def targets(self, nodes: Sequence[Node]) -> list[Node]:
+        return [node for node in nodes if self._subjects(node.name)]
+
+    def _subjects(self, node: str) -> list[Subject]:
+        return [subject for subject in self.subjects if subject.measured.node == node]
+
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
+        own, left = self._subjects(job.node), self.limit - job.plan.get("spent", 0)
+        if job.round >= len(own) or left < 1:
+            return None
+        subject, share = own[job.round], self.seconds / len(own)
+        seconds = min(share, left, max(_CASE_SECONDS, self.seconds - _CASE_SECONDS)), left
+        return self._round(transaction, job, subject.sides, subject.measured.metric, seconds)
+
+    def store_round(
+        self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
+    ) -> None:
+        subject = self._subjects(job.node)[job.round]
+        explanations.save(transaction, subject.job, blame.explain(subject.measured, report.content))
+        jobs.set_plan(transaction, job, {"spent": job.plan.get("spent", 0) + report.seconds})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileOne(_Profiling):
+    """Profiles one case of one revision, on one node."""
+
+    type = "profile one"
+
+    sources: tuple[Source]
+
+    def check(self) -> None:
+        super().check()
+        if self.metrics[1:] or not set(self.metrics) <= set(PROFILED):
+            raise BadInput(f"a profile is of one of these metrics: {', '.join(PROFILED)}")
+
+    def targets(self, nodes: Sequence[Node]) -> list[Node]:
+        matching = selector.targets(self, nodes, for_project=True)
+        return [min(matching, key=lambda node: not node.online)]
+
+    @property
+    def _metric(self) -> Metric:
+        return PROFILED[self.metrics[0]] if self.metrics else TIME
+
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
+        if job.round == 0:
+            return self.round_of(transaction, job, [])
+        if job.round > 1 or "case" not in job.plan:
+            return None
+        sides, seconds = (SuiteCase(*job.plan["case"]),), (self.seconds, self.limit)
+        return self._round(transaction, job, sides, self._metric, seconds)
+
+    def store_round(
+        self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
+    ) -> None:
+        if job.round:
+            measured = Explanation(job.plan["case"][0], self._metric, job.node)
+            explanations.save(transaction, job.id, blame.explain(measured, report.content))
+        elif planned := self.store_listing(transaction, job, report):
+            listed = {case.name: case for case in report.content.sides[0]}
+            try:
+                broken = [name for name, case in listed.items() if case.status.broken]
+                case = listed[the_one_case(self.patterns[0], list(listed), broken)]
+            except BadInput as error:
+                jobs.set_plan(transaction, planned, {"refusal": str(error)})
+                return
+            if case.status != "ok":
+                jobs.fail(transaction, job.id, f"{case.name}: {case.reason}\n{case.output}".strip())
+            jobs.set_plan(transaction, planned, {"case": [case.name, case.suite, case.address]})
