@@ -15,7 +15,7 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import symbols, tools
 from benchfleet.agent.profilers.stacks import SAMPLES, Frame, Profile, Run, Stack
 
-RATE = 2999  # Samples a second. It is prime, so that no loop keeps step with it.
+_RATE = 4999  # Samples a second. It is prime, so that no loop keeps step with it.
 _STACK_BYTES = 8192  # Copied with each sample, since optimised code has no frame pointers.
 _RECORD = ("record", "--quiet", "--no-buildid", "--no-buildid-cache", "--no-bpf-event")
 _TIMER = ("--event=cpu-clock", "--clockid=CLOCK_MONOTONIC")
@@ -59,6 +59,12 @@ class Recording:
         return Profile.of("perf", SAMPLES, ((stack, 1) for stack in stacks if stack))
 
 
+def rate() -> int:
+    """Return the samples a second. A kernel that finds sampling slow lowers its limit."""
+    limit = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
+    return min(_RATE, max(1, limit // 2))
+
+
 def usable(node: NodeSettings) -> bool:
     """Return whether perf is installed and allowed. Ubuntu allows it only to root."""
     return bool((perf := tools.find(node, "perf")) and _can_record(perf))
@@ -72,7 +78,7 @@ def _can_record(perf: str) -> bool:
 
 def record(node: NodeSettings, run: Run, command: Sequence[str], scratch: Path) -> Recording:
     perf, data = tools.require(node, "perf"), tools.empty_folder(scratch / "perf") / "perf.data"
-    how = [f"--freq={RATE}", f"--call-graph=dwarf,{_STACK_BYTES}", f"--output={data}"]
+    how = [f"--freq={rate()}", f"--call-graph=dwarf,{_STACK_BYTES}", f"--output={data}"]
     try:
         run([perf, *_RECORD, *_TIMER, *how, "--", *command])
         fields = ["--fields=time,event,ip,sym,dso", "--ns", "--no-inline", f"--input={data}"]

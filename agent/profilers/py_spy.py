@@ -1,6 +1,7 @@
 """Samples Python, and the native code under it, with py-spy."""
 
 import re
+import signal
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -29,16 +30,15 @@ def attach(
     node: NodeSettings,
     process: int,
     work: Callable[[], object],
-    end: Callable[[], object],
     scratch: Path,
     *,
     native: bool,
 ) -> Profile:
-    """Sample a running interpreter during `work`. py-spy stops once `end` has ended that."""
+    """Sample a running interpreter while `work` is done."""
     output = scratch / "py-spy"
     command = [*_command(node, output, _NATIVE_RATE if native else _RATE), f"--pid={process}"]
     command += ["--native"] if native else []
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as spy:
+    with _interruptible(command) as spy:
         assert spy.stdout
         try:
             said = b""
@@ -46,16 +46,25 @@ def attach(
                 said += line
             if attached := b"Sampling process" in said:
                 work()
-                end()
+                spy.send_signal(signal.SIGINT)
                 with suppress(subprocess.TimeoutExpired):
                     said += spy.communicate(timeout=_ENDING_SECONDS)[0]
         finally:
             spy.kill()
     if not attached and native:  # Only some platforms can unwind native frames.
-        return attach(node, process, work, end, scratch, native=False)
+        return attach(node, process, work, scratch, native=False)
     if not (output.exists() and output.stat().st_size):
         raise Refused(Status.FAILED, f"py-spy failed: {said.decode(errors='replace').strip()}")
     return Profile.of("py-spy", SAMPLES, _stacks(output))
+
+
+def _interruptible(command: list[str]) -> "subprocess.Popen[bytes]":
+    """Start a command that gets SIGINT, which Ray blocks in its tasks."""
+    blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    try:
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def record(node: NodeSettings, run: Run, command: Sequence[str], scratch: Path) -> Profile:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from benchfleet.agent.profilers.stacks import Frame, Profile, Stack
@@ -54,6 +55,18 @@ class Sources:
             )
 
         stacks = ((marked(stack), weight) for stack, weight in profile.stacks.items())
+        return replace(profile, stacks=Profile.of("", "", stacks).stacks)
+
+    def with_lines_of(self, head: "Sources", profile: Profile) -> Profile:
+        """Renumber the project's lines as head has them, so that lines can be compared too."""
+
+        def moved(frame: Frame) -> Frame:
+            if not (frame.own and frame.file and frame.line):
+                return frame
+            lines = _matching_lines(self.text(frame.file), head.text(frame.file))
+            return frame._replace(line=lines.get(frame.line) if lines else frame.line)
+
+        stacks = ((tuple(map(moved, stack)), weight) for stack, weight in profile.stacks.items())
         return replace(profile, stacks=Profile.of("", "", stacks).stacks)
 
     def _read(self, file: str) -> str:
@@ -128,12 +141,28 @@ class Sources:
         return [own for own in self.definitions(file) if own.name == last]
 
     def definition(self, frame: Frame) -> Definition | None:
-        around = self._around(frame.file or "", frame.line) if frame.line else None
-        return around or next(iter(self.named(frame.file or "", frame.name)), None)
+        """Return a frame's function; of several with its name, the one that has its line."""
+        named, line = self.named(frame.file or "", frame.name), frame.line or 0
+        with_line = (own for own in named if own.first <= line <= own.last)
+        return next(chain(with_line, named), None) or self._around(frame.file or "", line)
 
     def lines(self, file: str, definition: Definition) -> list[str]:
         own = self.text(file).split("\n")[definition.first - 1 : definition.last]
         return [line.strip() for line in own]
+
+
+@lru_cache(maxsize=32)
+def _matching_lines(old: str, new: str) -> dict[int, int]:
+    """Return the new number of each line that is kept or replaced; nothing if all are in place."""
+    if old == new:
+        return {}
+    old_lines, new_lines = ([line.strip() for line in own.split("\n")] for own in (old, new))
+    matcher = SequenceMatcher(None, old_lines, new_lines)
+    return {
+        before + 1: after + 1
+        for _, *ends in matcher.get_opcodes()
+        for before, after in zip(range(*ends[:2]), range(*ends[2:]), strict=False)
+    }
 
 
 def edits(frames: Iterable[Frame], head: Sources, base: Sources | None) -> dict[Function, Edit]:

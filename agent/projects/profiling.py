@@ -16,9 +16,9 @@ from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import ProjectRound, Recipe, SuiteCase
 from benchfleet.agent.projects.round import open_round
 
-MIN_PAIRS = 3  # With fewer, nothing can stand clear of their spread.
-_MOST_PAIRS = 16
-_SAMPLING_SECONDS = 0.35  # In each process. More processes average out more than longer ones do.
+MIN_PAIRS = 3  # Of sampled profiles. With fewer, nothing can stand clear of their spread.
+_MOST_PAIRS = 20
+_SAMPLING_SECONDS = 0.2  # In each process. More processes average out more than longer ones do.
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ def profile_round(node: NodeSettings, request: ProfileRound) -> RoundReport[Prof
             frame for pair in pairs for stack in pair[-1].stacks for frame in stack
         )
         base = sources[0] if sources[1:] else None
+        if base:
+            pairs = [[base.with_lines_of(sources[1], old), new] for old, new in pairs]
         return current.report(Profiles(pairs, edits(frames, sources[-1], base)))
 
 
@@ -73,8 +75,8 @@ def _profile_pairs(
         order.reverse()
         pairs.append([profiles[side] for side in range(len(sides))])
         after_next = (time.monotonic() - started) * (len(pairs) + 1) / len(pairs)
-        # Counts come out the same each time, so more pairs would add nothing.
-        most = _MOST_PAIRS if pairs[0][0].weighs == SAMPLES else MIN_PAIRS if sides[1:] else 1
+        # Counts and bytes come out the same each time, so more pairs would add nothing.
+        most = _MOST_PAIRS if pairs[0][0].weighs == SAMPLES else 1
         allowed = request.limit if len(pairs) < MIN_PAIRS and sides[1:] else request.seconds
         if len(pairs) >= most or after_next > allowed:
             return pairs

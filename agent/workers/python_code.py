@@ -78,6 +78,8 @@ class ImportCheck:
     def _is_foreign(self, name: str, file: str) -> bool:
         if file.startswith(f"{self._tree}{os.sep}"):
             return False
+        if name.startswith(f"{__package__}."):  # A probe, where the project is benchfleet itself.
+            return False
         installed = "-packages" + os.sep in file
         if file.startswith(self._checkout) and not installed:
             return not file.startswith(os.path.realpath(sys.base_prefix) + os.sep + "lib")

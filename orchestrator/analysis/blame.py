@@ -4,24 +4,28 @@ docs/explaining.md has the method.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median, stdev
 
 from scipy.special import stdtrit
 
+from benchfleet.agent.metrics import TIME
 from benchfleet.agent.profilers.stacks import INSTRUCTIONS, SAMPLES, Frame, Profile, Stack
 from benchfleet.agent.projects.attribution import Edit
 from benchfleet.agent.projects.attribution import Function as Key
 from benchfleet.agent.projects.profiling import MIN_PAIRS, Profiles
 from benchfleet.orchestrator.model.explanations import Explanation, Function, Stacks
+from benchfleet.orchestrator.model.wording import joined
 
 _FALSE_BLAME = 0.025  # Over all of a case's functions.
 _NOTABLE = 0.005  # The share of a call from which a function could be blamed.
+_NEGLIGIBLE = 1e-5  # Of a call. A smaller difference is rounding, or one loop's start.
 _LEAST_PART = 0.15  # Of the whole change. A function that added less does not explain it.
 _MOST_FUNCTIONS, _MOST_STACKS, _DEEPEST, _LONGEST_NAME = 200, 2000, 100, 200  # That are kept.
 _ESTIMATED = "the times are estimated from counts of instructions, since perf is not usable here"
+_WITHOUT_LINES = "build with -g to see lines, and the functions that were inlined"
 
 Costs = dict[Stack, float]  # In one call, in the metric's unit.
 
@@ -34,21 +38,32 @@ def explain(measured: Explanation, profiles: Profiles) -> Explanation:
     first, paired = pairs[0][-1], len(pairs[0]) > 1
     in_seconds = measured.metric.unit == "s"
     if not paired:
+        if first.weighs == SAMPLES:  # No gate has counted anything that it could be scaled to.
+            measured, in_seconds = replace(measured, metric=TIME), True
         own = [(pair[0].call_seconds or 0) if in_seconds else pair[0].total for pair in pairs]
         measured = replace(measured, head=median(own))
     costs = [_costs(pair, measured) for pair in pairs]
     functions = _functions(costs, measured, profiles.edits, sampled=first.weighs == SAMPLES)
     note = _ESTIMATED if in_seconds and first.weighs == INSTRUCTIONS else measured.note
+    if first.weighs == SAMPLES and not in_seconds:
+        note = f"the profile is of time, and is scaled to the {measured.metric.short_name}"
+    owners = (_owner(stack) for stack in first.stacks)
+    if any(frame.own and not frame.line and frame[:2] == _key(functions[0]) for frame in owners):
+        note = joined(note, _WITHOUT_LINES)
     found = replace(measured, functions=functions[:_MOST_FUNCTIONS], stacks=_stacks(costs))
     return replace(found, profiler=first.profiler, pairs=len(pairs), note=note)
 
 
+def _key(function: Function) -> Key:
+    return function.name, function.file
+
+
 def _unusable(pairs: Sequence[Sequence[Profile]]) -> str | None:
-    if len(pairs[0]) > 1 and len(pairs) < MIN_PAIRS:
-        return "it is too slow to profile in the time given"
     every = [profile for pair in pairs for profile in pair]
     if len({profile.weighs for profile in every}) > 1:
         return "the two sides could not be profiled in the same way"
+    if every[0].weighs == SAMPLES and len(pairs[0]) > 1 and len(pairs) < MIN_PAIRS:
+        return "it is too slow to profile in the time given (see: benchfleet explain --budget)"
     # With no samples, a side has no shares. With no allocations, it simply has none.
     empty = any if every[0].weighs == SAMPLES else all
     if empty(not profile.stacks for profile in every):
@@ -95,14 +110,15 @@ def _functions(
 ) -> list[Function]:
     pairs = [list(map(_by_function, pair)) for pair in costs]
     keys = dict.fromkeys(key for pair in pairs for side in pair for key in side)
-    on_head = defaultdict[Key, Costs](lambda: defaultdict(float))
+    grown = defaultdict[Key, Costs](lambda: defaultdict(float))
     for pair in costs:
-        for stack, cost in pair[-1].items():
-            on_head[_owner(stack)[:2]][stack] += cost
+        for sign, side in zip((1, -1), reversed(pair), strict=False):
+            for stack, cost in side.items():
+                grown[_owner(stack)[:2]][stack] += sign * cost
     functions = []
     for key in keys:
         head = fmean(pair[-1].get(key, 0) for pair in pairs)
-        functions.append(_described(Function(*key, None, head), on_head[key], edits))
+        functions.append(_described(Function(*key, None, head), grown[key], edits))
     if measured.base is None:
         return sorted(functions, key=lambda function: -function.head)
     whole = sum(function.head for function in functions)
@@ -113,41 +129,33 @@ def _functions(
     least = _LEAST_PART * (measured.base * change if sampled else _growth(measured))
     for index, (key, function) in enumerate(zip(keys, functions, strict=True)):
         added = [head.get(key, 0) - base.get(key, 0) for base, head in pairs]
-        margin = math.hypot(
-            quantile * stdev(added) / len(added) ** 0.5, function.head * scale_error
-        )
-        centre = fmean(added)
-        blamed = low > 0 and centre > margin and centre > least
+        centre, margin = fmean(added), 0.0
+        centre = centre if abs(centre) > _NEGLIGIBLE * whole else 0
+        if sampled:
+            of_shares = quantile * stdev(added) / math.sqrt(len(added))
+            margin = math.hypot(of_shares, function.head * scale_error)
+            function = replace(function, low=centre - margin, high=centre + margin)
         base = fmean(pair[0].get(key, 0) for pair in pairs)
-        function = replace(function, base=base, added=centre, blamed=blamed)
-        functions[index] = replace(function, low=centre - margin, high=centre + margin)
-    return sorted(functions, key=lambda function: -(function.added or 0))
+        blamed = low > 0 and centre > max(margin, least)
+        functions[index] = replace(function, base=base, added=centre, blamed=blamed)
+    return sorted(functions, key=lambda function: (-(function.added or 0), -function.head))
 
 
 def _growth(measured: Explanation) -> float:
     return max(0, (measured.head or 0) - (measured.base or 0))
 
 
-def _described(function: Function, costs: Costs, edits: Mapping[Key, Edit]) -> Function:
-    """Add what the change did to a function, and its costliest line: a changed one if any."""
-    edit, lines = edits.get((function.name, function.file)), Counter[int]()
-    for stack, cost in costs.items():
+def _described(function: Function, grown: Costs, edits: Mapping[Key, Edit]) -> Function:
+    """Add the line of a function whose cost has grown most, and what the change did to it."""
+    edit, lines = edits.get(_key(function)), defaultdict[int, float](float)
+    for stack, cost in grown.items():
         if line := _owner(stack).line:
-            lines[line] += cost  # type: ignore[assignment]
-    changed = edit.lines if edit else ()
-    # A changed line that costs next to nothing is not the one to look at.
-    least = 0.05 * lines.total()
-    hottest = max(
-        lines, key=lambda own: (own in changed and lines[own] > least, lines[own]), default=None
-    )
+            lines[line] += cost
+    worst = max(lines, key=lines.__getitem__, default=None)
     if not edit:
-        return replace(function, line=hottest)
-    line = hottest or (changed[0] if changed else edit.first_line)
-    caller = (
-        None
-        if edit.changed
-        else _changed_caller(max(costs, key=costs.__getitem__, default=()), edits)
-    )
+        return replace(function, line=worst)
+    line = worst or (edit.lines[0] if edit.lines else edit.first_line)
+    caller = None if edit.changed else _changed_caller(max(grown, key=grown.__getitem__), edits)
     return replace(function, line=line, changed=edit.changed, changed_caller=caller)
 
 

@@ -93,7 +93,9 @@ class Estimate:
         # The second term is what Student's distribution asks beyond the normal one.
         return math.ceil(((normal + float(ndtri(_POWER))) * spread / distance) ** 2 + normal**2)
 
-    def few_pairs_suffice(self, distance: float, alpha: float) -> bool:
-        """Return whether MIN_STEADY_PAIRS would do, even with four times the spread seen so far."""
-        error = 4 * self.error * math.sqrt(self.pairs / MIN_STEADY_PAIRS)
-        return Estimate(self.centre, error, MIN_STEADY_PAIRS).margin(alpha) < distance
+    def steady_pairs_needed(self, distance: float, alpha: float, most: int) -> int:
+        """Return the fewest pairs whose margin is within a distance, at thrice the spread so far."""
+        spread = 3 * self.error * math.sqrt(self.pairs)
+        counts = range(MIN_STEADY_PAIRS, most)
+        trials = (Estimate(0, spread / math.sqrt(count), count) for count in counts)
+        return next((own.pairs for own in trials if own.margin(alpha) < distance), most)

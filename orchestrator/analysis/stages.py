@@ -14,7 +14,7 @@ from benchfleet.orchestrator.model.verdicts import GateSettings, Trial, TrialKey
 SCREENING_ALPHA = 0.025  # In each tail.
 MIN_CONFIRMING = 6  # Pairs.
 _FALSE_ALARMS = 0.01  # For a whole gate, were every case exactly at its threshold.
-_TRUSTED, _MOST_SCREENING, _MOST_CONFIRMING = 8, 64, 300  # Pairs.
+_TRUSTED, _MOST_SCREENING, _MOST_CONFIRMING, _MOST_STEADY = 8, 64, 300, 24  # Pairs.
 _SCREENING_LOOKS = 5  # Screening judges a case at 4, 8, 16, 32 and 64 pairs.
 _SCREENING_SECONDS, _CONFIRMING_SECONDS = 12, 20  # That even a quick suite may take.
 _SUSPECT_SECONDS = 4  # Noise comes in bursts, so a slow case's pairs span at least this long.
@@ -199,10 +199,11 @@ class Planner:
     def _pairs_needed(self, trial: Trial, suspects: int) -> int:
         threshold, estimate = self._log_threshold(trial), Estimate.of(trial.screening)
         gap = abs(abs(_harm(trial)) - threshold) - estimate.error
-        if trial.metric.steady and estimate.few_pairs_suffice(gap, self._error_rate / suspects):
-            return MIN_STEADY_PAIRS
         # No number of pairs settles a case right at its threshold, so none is planned for that.
-        return estimate.pairs_needed(max(gap, 0.75 * threshold, 0.005), self._error_rate / suspects)
+        alpha = self._error_rate / suspects
+        if trial.metric.steady:
+            return estimate.steady_pairs_needed(max(gap, 0.1 * threshold), alpha, _MOST_STEADY)
+        return estimate.pairs_needed(max(gap, 0.75 * threshold, 0.005), alpha)
 
     def _verdict(self, trial: Trial, pairs: Sequence[float], alpha: float | None = None) -> Verdict:
         low, high = Estimate.of(pairs).interval(alpha or SCREENING_ALPHA)

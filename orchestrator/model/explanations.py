@@ -24,6 +24,11 @@ class Function:
     changed_caller: str | None = None  # If it is not changed, the nearest caller that is.
 
     @property
+    def margin(self) -> float | None:
+        """Half the interval of `added`. Only a profile from samples has one."""
+        return None if self.high is None else self.high - (self.added or 0)
+
+    @property
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
 

@@ -12,7 +12,9 @@ _MOST_LINES, _MOST_ROWS = 3, 12
 
 
 def _signed(value: float | None, unit: str) -> str:
-    return "" if value is None else f"{'-' if value < 0 else '+'}{quantity(abs(value), unit)}"
+    if not value:
+        return "" if value is None else "0"
+    return f"{'-' if value < 0 else '+'}{quantity(abs(value), unit)}"
 
 
 def _whole(found: Explanation) -> float:
@@ -64,7 +66,7 @@ def function_table(found: Explanation) -> Table[Function]:
         columns += [
             Column("base", lambda own: quantity(own.base, unit), right=True),
             Column("added", lambda own: _signed(own.added, unit), right=True),
-            Column("±", lambda own: quantity((own.high or 0) - (own.added or 0), unit), right=True),
+            Column("±", lambda own: quantity(own.margin, unit), right=True),
             Column("note", lambda own: joined(own.blamed and "blamed", own.changed and "changed")),
         ]
     else:

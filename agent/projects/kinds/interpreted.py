@@ -134,12 +134,14 @@ class Interpreted(Runner[S]):
         return _without_workers(self._allocation_stacks())
 
     def _allocation_stacks(self) -> Profile:
-        prepared = self._prepared
-        probed = prepared.first_call_probed if prepared.only_once else prepared.call(1)["probed"]
-        first = memray.profile_of(probed, stacks.ALLOCATIONS)
-        if prepared.only_once or (count := prepared.calls_for_count(ALLOCATIONS, first.total)) == 1:
-            return first
-        return memray.profile_of(prepared.call(count)["probed"], stacks.ALLOCATIONS).per_call(count)
+        prepared, read = self._prepared, partial(memray.profile_of, weighs=stacks.ALLOCATIONS)
+        if prepared.only_once:
+            return read(prepared.first_call_probed)
+        reply = prepared.call(1)
+        count = prepared.calls_for_count(
+            ALLOCATIONS, read(reply["probed"]).total, *reply["seconds"]
+        )
+        return read((prepared.call(count) if count > 1 else reply)["probed"]).per_call(count)
 
     def _sample_stacks(self, case: SuiteCase, seconds: float) -> Profile:
         self._prepare(case, {})
@@ -149,9 +151,7 @@ class Interpreted(Runner[S]):
             self.close()
             work = partial(self._prepare, case, {})
         process = self.worker.ask("allow_profiler", self.timeout, parent=os.getpid())["pid"]
-        found = py_spy.attach(
-            self.tree.node, process, work, self.close, self.tree.scratch, native=native
-        )
+        found = py_spy.attach(self.tree.node, process, work, self.tree.scratch, native=native)
         return replace(found, call_seconds=call_seconds)
 
     def _has_native_code(self) -> bool:

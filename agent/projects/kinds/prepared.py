@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from benchfleet.agent.measure.process import Worker
-from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, MEAN, MEMORY, P99, Metric
+from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, MEAN, MEMORY, P99, VALGRIND, Metric
 from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
 from benchfleet.agent.metrics.processor import event_of
 from benchfleet.agent.projects.kinds.runner import MEAN_TURNS
@@ -16,6 +16,7 @@ _SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
 # A count is taken over enough calls to reach this, so that what happens now and then averages out.
 _ENOUGH = {"instructions": 4e6, "cycles": 2e7}
 _ENOUGH_OTHERS, _MOST_CALLS, _MOST_SINGLE_CALLS = 4e3, 1 << 14, 8
+_COUNTING_SECONDS = 0.05
 
 
 def probe_for(metric: Metric) -> dict[str, Any]:
@@ -55,10 +56,15 @@ class Prepared:
     def first_call_probed(self) -> Any:
         return self._reply["probed"] if "first_call" in self._reply else self.call(1)["probed"]
 
-    def calls_for_count(self, metric: Metric, first: float) -> int:
-        """Return a power of two, so that both sides nearly always make as many calls."""
+    def calls_for_count(self, metric: Metric, first: float, seconds: float) -> int:
+        """Return the calls to count, from one call's count and time.
+
+        It is a power of two, so that both sides nearly always make as many.
+        """
         enough = _ENOUGH.get(metric.short_name, _ENOUGH_OTHERS) / max(first, 1)
         most = _MOST_SINGLE_CALLS if self._reply["singly"] else _MOST_CALLS
+        if metric.source != VALGRIND:  # There, the first call's time is that of its translation.
+            enough = min(enough, _COUNTING_SECONDS / max(seconds, 1e-9))
         return min(1 << max(0, math.ceil(math.log2(enough))), most)
 
     def _count_per_call(self, metric: Metric, total: Callable[[Any], float]) -> float:
@@ -67,8 +73,9 @@ class Prepared:
 
         if self.only_once:
             return total(self._reply["probed"])
-        first = count(1)
-        if (calls := self.calls_for_count(metric, first)) > 1:
+        reply = self.call(1)
+        first = total(reply["probed"])
+        if (calls := self.calls_for_count(metric, first, reply["seconds"][0])) > 1:
             count(calls)  # An interpreter specialises the code that has run a few times.
             first = count(calls)
         return max(0, first - count(0)) / calls
