@@ -94,7 +94,7 @@ class Estimate:
         return math.ceil(((normal + float(ndtri(_POWER))) * spread / distance) ** 2 + normal**2)
 
     def steady_pairs_needed(self, distance: float, alpha: float, most: int) -> int:
-        """Return the fewest pairs whose margin is within a distance, at thrice the spread so far."""
+        """Return the fewest pairs with a margin under a distance, at thrice the spread so far."""
         spread = 3 * self.error * math.sqrt(self.pairs)
         counts = range(MIN_STEADY_PAIRS, most)
         trials = (Estimate(0, spread / math.sqrt(count), count) for count in counts)
