@@ -153,9 +153,8 @@ def print_summary(rows):
         )
         print(f"  {what}: {sum(row['failed'] for row in own)}")
         if changes := sorted(row["change"] for row in own if row.get("change") is not None):
-            print(
-                f"  measured: {changes[0]:+.1%} to {changes[-1]:+.1%}, median {median(changes):+.1%}"
-            )
+            spread = f"{changes[0]:+.1%} to {changes[-1]:+.1%}"
+            print(f"  measured: {spread}, median {median(changes):+.1%}")
         if trial is memory:
             print(f"  its line is named: {sum(row['line_named'] for row in own)}")
         if trial is slowdown:

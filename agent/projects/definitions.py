@@ -73,6 +73,7 @@ def _function_name(head: str, *, by_keyword: bool) -> re.Match[str] | None:
         return next(reversed(list(_BY_KEYWORD.finditer(head))), None)
     if re.search(r"\b(namespace|class|struct|enum|union)\b[^()]*$|[^=]=\s*$", head):
         return None
+    head = re.split(r"(?<=\))[\s\w]*:(?!:)", head)[0]  # A constructor's initialisers follow.
     names = [match for match in _BEFORE_BRACKET.finditer(head) if not _NO_NAME.fullmatch(match[1])]
     # A name in capitals is a macro around the return type, unless there is no other.
     return next((match for match in names if not match[1].isupper()), names[0] if names else None)

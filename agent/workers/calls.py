@@ -35,17 +35,20 @@ class Calls:
         self._warning: str | None = None
         if only_once:
             gc.collect()  # Otherwise set-up's garbage decides whether a collection falls in it.
-        probed = only_once or probes.current.takes_first_call
-        with probes.current if probed else probes.NOTHING:
+        peak = probes.current.takes_first_call
+        # A count leaves out the look at the result, which comes between the call and its end.
+        self._counting = probes.current if only_once and not peak else probes.NOTHING
+        with probes.current if peak else probes.NOTHING:
             self._timed_first_call(call, keep_result=keep_result)
         self._since_start = time.perf_counter() - _STARTED
         self._warning = self._warning or _busy_threads()
 
     def _timed_first_call(self, call: Callable[[], Any], *, keep_result: bool) -> None:
         with _one_off_costs(exclude=not self._only_once) as excluded:
-            start = time.perf_counter()
-            first = call()
-            self.first_seconds = time.perf_counter() - start
+            with self._counting:
+                start = time.perf_counter()
+                first = call()
+                self.first_seconds = time.perf_counter() - start
             self._finish = deferred.finisher_of(first)
             if self._finish is deferred.wait_for:
                 deferred.event_loop()
@@ -63,11 +66,13 @@ class Calls:
         if not self._finish:
             self._warning = _LAZY_WARNING if deferred.is_lazy(first) else None
             return first
-        start = time.perf_counter()
         consuming = self._finish is deferred.consume
-        value, ended = deferred.take_all(first) if consuming else (self._finish(first), True)
+        with self._counting:
+            start = time.perf_counter()
+            value, ended = deferred.take_all(first) if consuming else (self._finish(first), True)
+            seconds = time.perf_counter() - start
         if ended:
-            self.first_seconds += time.perf_counter() - start
+            self.first_seconds += seconds
             self._warning = _LAZY_WARNING if deferred.is_lazy(value) else None
         else:
             self._finish = None

@@ -71,7 +71,8 @@ def test_an_allowed_slowdown_does_not_allow_more_memory(repo):
 def test_a_change_cannot_take_its_metric_out_of_the_gate(repo):
     repo.git("switch", "--create", "change")
     repo.commit(filling(30, metrics=()))
-    found = repo.json("gate", "--base", "main", "--budget", "5s", status=1)["cases"]
+    options = ("--threshold", "300%", "--explain", "0")
+    found = repo.json("gate", "--base", "main", *options, status=1)["cases"]
     assert {case["metric"]: case["verdict"] for case in found}["memory"] == "regressed"
 
 

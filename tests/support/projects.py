@@ -69,7 +69,7 @@ class Repo:
 
     def gate(self, *arguments, status=0):
         """Each case's row, by name."""
-        found = self.json("gate", "--base", "main", *arguments, status=status)
+        found = self.json("gate", "--base", "main", "--explain", "0", *arguments, status=status)
         return {row["case"]: row for row in found["cases"]}
 
     def verdicts(self, *arguments, status=0):

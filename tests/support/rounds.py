@@ -1,0 +1,54 @@
+"""Single rounds of a project's working tree against main, with no coordinator around them."""
+
+from dataclasses import replace
+
+from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.metrics import METRICS
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.projects.messages import CaseRequest, ProjectRound
+from benchfleet.agent.projects.profiling import ProfileRound, profile_round
+from benchfleet.agent.projects.round import build_and_list, time_round
+from benchfleet.orchestrator.analysis import blame
+from benchfleet.orchestrator.jobs.project import ProjectRequest
+from benchfleet.orchestrator.model.explanations import Explanation
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.services.sources.checkout import Checkout
+
+
+class Rounds:
+    def __init__(self, repo):
+        self.node, sides = NodeSettings(), Checkout(repo.folder).fork_and_head("main", None)
+        here = Node.of(self.node.name, describe(self.node))
+        asked = ProjectRequest(
+            sources=tuple(side.source for side in sides), checkout=str(repo.folder)
+        )
+        recipes = (replace(asked.recipe(side.source, here), archive=side.archive) for side in sides)
+        self.recipes = tuple(recipes)
+        listing = build_and_list(self.node, ProjectRound(self.recipes)).content
+        assert not listing.failure, listing.failure
+        self.cases = [{case.name: case for case in side} for side in listing.sides]
+
+    def timings(self, metric, *names):
+        """One pair of each case."""
+        requests = []
+        for name in names:
+            sides = tuple(side[name] for side in self.cases)
+            (own,) = sides[-1].choose_metrics([metric]).values()
+            assert own, sides[-1].why_not(metric)
+            requests.append(CaseRequest(sides, own))
+        return time_round(self.node, ProjectRound(self.recipes, tuple(requests))).content
+
+    def pairs(self, metric, *names):
+        """Each case's value on base and on head."""
+        timings = self.timings(metric, *names)
+        assert not any(timing.failure for timing in timings), [own.failure for own in timings]
+        return [[side.readings[0].value for side in timing.passes[0]] for timing in timings]
+
+    def explain(self, name, metric="time", base=1.0, change=1.0):
+        """The fewest profiles, scaled to a change that is given, and not measured."""
+        sides, own = tuple(side[name] for side in self.cases), METRICS[metric]
+        profiles = profile_round(self.node, ProfileRound(self.recipes, sides, own, 0, 600)).content
+        measured = Explanation(name, own, "", base, base * (1 + change), change, change, change)
+        found = blame.explain(measured, profiles)
+        assert not found.problem, found.problem
+        return found
