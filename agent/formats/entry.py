@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, FailFast, Field
 
+from benchfleet.agent.machine.model import CoreType, Cpu
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import TIME, Metric
 
@@ -24,6 +25,9 @@ T = TypeVar("T")
 Items = Annotated[list[T], FailFast()]
 Duration = Annotated[float, Field(ge=0, le=1e30)]
 Moment = Annotated[datetime, AfterValidator(in_utc)]
+Milliseconds = Annotated[float, Field(ge=0, lt=1e14)]  # Since 1970.
+# This begins the key of an asv machine's cpu, which stands in until benchfleet probes that node.
+UNPROBED = "unprobed "
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class KnownCpu:
     arch: str
     name: str
     features: tuple[str, ...] = ()
+
+    @classmethod
+    def named(cls, name: str, arch: str = "unknown") -> "KnownCpu":
+        return cls(Cpu(arch, name, (CoreType(name, None),), ()).key, arch, name)
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,10 @@ class Remark(NamedTuple):
 
 
 Remarks = Callable[[Remark], None]
+
+
+def from_milliseconds(time: float) -> datetime:
+    return datetime.fromtimestamp(time / 1000, UTC)
 
 
 DETACHED = "(detached head)"  # The branch of a checkout that is on none.

@@ -12,7 +12,6 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import LARGEST, Entry, Items, KnownCpu, Origin, facts
 from benchfleet.agent.formats.spelling import Dates, Spelling
 from benchfleet.agent.formats.units import seconds_in
-from benchfleet.agent.machine.model import CoreType, Cpu
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.names import told_apart
 from benchfleet.kernels.case import format_bytes
@@ -152,5 +151,4 @@ def _cpu(context: _Context) -> KnownCpu | None:
     if not caches:
         return None
     sizes = ", ".join(f"L{cache.level} {format_bytes(cache.size)}" for cache in caches)
-    name = f"{context.num_cpus} CPUs with {sizes}"
-    return KnownCpu(Cpu("unknown", name, (CoreType(name, None),), ()).key, "unknown", name)
+    return KnownCpu.named(f"{context.num_cpus} CPUs with {sizes}")

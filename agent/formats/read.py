@@ -1,37 +1,56 @@
 """Reads any result file, whichever its format."""
 
+import gzip
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import (
+    asv,
+    bencher,
+    benchmark_action,
+    catch2,
     criterion,
     csv_rows,
+    go,
     google_benchmark,
     hyperfine,
+    jmh,
+    others,
     own,
+    pyperf,
     pytest_benchmark,
     table,
 )
 from benchfleet.agent.formats.entry import LARGEST, Entry, Remark, Remarks
+from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.names import check_name, storable, told_apart
 
 MAX_BYTES = 256 << 20
 
-# Each has recognises(document) and read(document, spelling).
-_JSON_FORMATS: tuple[Any, ...] = (google_benchmark, pytest_benchmark, hyperfine, own)
+# Each has recognises(document) and read(document, spelling). The first that fits is taken.
+_JSON_FORMATS: tuple[Any, ...] = (
+    pyperf,
+    bencher,
+    google_benchmark,
+    pytest_benchmark,
+    hyperfine,
+    benchmark_action,
+    jmh,
+    own,
+)
+_GO_EVENT = re.compile(r'\{("Time":"[^"]*",)?"(Action|ImportPath)":')
 _KNOWN = (
-    "JSON of Google Benchmark, pytest-benchmark, hyperfine or benchfleet; criterion's folder or "
-    "text; or CSV with the columns case, value and unit"
+    "JSON of Google Benchmark, pytest-benchmark, hyperfine, JMH, pyperf, Bencher or benchfleet; "
+    "asv's results folder; criterion's folder or text; Go's text; Catch2's XML; "
+    "github-action-benchmark's data.js; or CSV with the columns case, value and unit"
 )
 
 
@@ -39,9 +58,7 @@ def digest(path: Path) -> str:
     """Return a hash of what would be read. It refuses what is too large before reading any."""
     total = hashlib.sha256()
     with explained(path):
-        folders = criterion.benchmark_folders(path) if path.is_dir() else []
-        files = [folder / name for folder in folders for name in ("benchmark.json", "sample.json")]
-        for file in files if path.is_dir() else [path]:
+        for file in _files_in(path) if path.is_dir() else [path]:
             if file.stat().st_size > MAX_BYTES:
                 raise BadInput(f"it is over the limit of {MAX_BYTES >> 20} MiB: split it")
             if not file.is_file():
@@ -49,6 +66,13 @@ def digest(path: Path) -> str:
             with file.open("rb") as stream:
                 total.update(hashlib.file_digest(stream, "sha256").digest())
     return total.hexdigest()
+
+
+def _files_in(folder: Path) -> list[Path]:
+    if machines := asv.machine_folders(folder):
+        return asv.result_files(machines)
+    folders = criterion.benchmark_folders(folder)
+    return [folder / name for folder in folders for name in ("benchmark.json", "sample.json")]
 
 
 def entries(path: Path, spelling: Spelling, remark: Remarks = lambda _: None) -> Iterator[Entry]:
@@ -99,19 +123,50 @@ def _check_names(what: str, *names: str | None) -> None:
             check_name(name, what)
 
 
-def _entries(path: Path, spelling: Spelling, remark: Remarks) -> Iterable[Entry]:
+def _entries(path: Path, spelling: Spelling, remark: Remarks) -> Iterator[Entry]:
+    """Yield what the fitting reader finds. If that is nothing or a fault, name a foreign format."""
+    found = False
+    try:
+        for entry in _by_format(path, spelling, remark):
+            found = True
+            yield entry
+    except (BadInput, ValueError):
+        if found or not others.name_of(path):
+            raise
+    if not found and (name := others.name_of(path)):
+        raise BadInput(f"benchfleet does not read {name}")
+
+
+def _by_format(path: Path, spelling: Spelling, remark: Remarks) -> Iterable[Entry]:
     if path.is_dir():
-        return _criterion_folder(path)
+        machines = asv.machine_folders(path)
+        return asv.read(asv.result_files(machines)) if machines else _criterion_folder(path)
+    if path.suffix.lower() == ".gz":
+        return _from_json(json.loads(_unzipped(path)), path, spelling)
     with csv_rows.open_text(path) as file:
-        opening = "".join(file.read(4096).split())[:2]
-    if opening.startswith("{") or opening in ("[{", "[]"):
-        document = _json(path)
-        readers = (reader for reader in _JSON_FORMATS if reader.recognises(document))
-        return next((reader.read(document, spelling) for reader in readers), ())
+        opening = "".join((text := file.read(4096)).split())
+        if opening.startswith(benchmark_action.PREFIX):
+            document = json.loads((text + file.read()).partition("=")[2].strip().rstrip(";"))
+            return _from_json(document, path, spelling)
+        if opening.startswith("<") or "\n<?xml " in text:
+            return catch2.read(text + file.read())
+        if _GO_EVENT.match(opening):
+            return go.read(go.printed_in_json((text + file.read()).splitlines()))
+    if opening.startswith(("{", "[{", "[]")):
+        return _from_json(_json(path), path, spelling)
     if header := csv_rows.find_header(path):
         return table.read(path, header, spelling, remark)
     with csv_rows.open_text(path) as file:
-        return criterion.read_text(file)
+        found = criterion.read_text(file)
+        file.seek(0)
+        return found or go.read(file)
+
+
+def _from_json(document: Any, path: Path, spelling: Spelling) -> Iterable[Entry]:
+    if asv.recognises(document):
+        return asv.read([path])
+    readers = (reader for reader in _JSON_FORMATS if reader.recognises(document))
+    return next((reader.read(document, spelling) for reader in readers), ())
 
 
 def _criterion_folder(root: Path) -> list[Entry]:
@@ -132,24 +187,8 @@ def _json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """Turn whatever is wrong with a file into its name, the place and the cause."""
-    try:
-        yield
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
-        place = place.lstrip(".") or "the top"
-        raise BadInput(f"{path}: at {place}: {first['msg'].lower()}") from None
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{path}: line {error.lineno}, column {error.colno}: {error.msg}") from None
-    except UnicodeError:
-        advice = 'save it as that (in Excel, "CSV UTF-8")'
-        raise BadInput(f"{path}: it is not UTF-8 text: {advice}") from None
-    except RecursionError:
-        raise BadInput(f"{path}: it is nested too deeply") from None
-    except OSError as error:
-        raise BadInput(f"{error.filename or path}: {error.strerror}") from None
-    except BadInput as error:
-        raise BadInput(f"{path}: {error}") from None
+def _unzipped(path: Path) -> bytes:
+    with gzip.open(path) as file:
+        if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise BadInput(f"unpacked, it is over the limit of {MAX_BYTES >> 20} MiB: split it")
+    return content

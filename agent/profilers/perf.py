@@ -76,9 +76,17 @@ def _can_record(perf: str) -> bool:
     return not subprocess.run(command, capture_output=True).returncode
 
 
-def record(node: NodeSettings, run: Run, command: Sequence[str], scratch: Path) -> Recording:
+def record(
+    node: NodeSettings,
+    run: Run,
+    command: Sequence[str],
+    scratch: Path,
+    *,
+    frame_pointers: bool = False,
+) -> Recording:
     perf, data = tools.require(node, "perf"), tools.empty_folder(scratch / "perf") / "perf.data"
-    how = [f"--freq={rate()}", f"--call-graph=dwarf,{_STACK_BYTES}", f"--output={data}"]
+    unwinding = "fp" if frame_pointers else f"dwarf,{_STACK_BYTES}"
+    how = [f"--freq={rate()}", f"--call-graph={unwinding}", f"--output={data}"]
     try:
         run([perf, *_RECORD, *_TIMER, *how, "--", *command])
         fields = ["--fields=time,event,ip,sym,dso", "--ns", "--no-inline", f"--input={data}"]

@@ -1,5 +1,6 @@
 """benchfleet.toml. docs/projects.md describes each key."""
 
+import math
 import re
 import shlex
 import tomllib
@@ -7,7 +8,7 @@ from collections import Counter
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +18,7 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    model_validator,
 )
 
 from benchfleet.agent import spans
@@ -27,6 +29,7 @@ from benchfleet.kernels.case import Threads, parse_threads
 
 FILE = "benchfleet.toml"
 MAX_BYTES = 1 << 20
+MAX_COMBINATIONS = 10_000
 
 
 def _read_by(reader: Any) -> BeforeValidator:
@@ -88,10 +91,9 @@ Name = Annotated[Text, StringConstraints(max_length=100)]
 Seconds = Annotated[float, _read_by(spans.seconds), Field(gt=0)]
 Share = Annotated[float, _read_by(spans.share)]
 Texts = Annotated[list[Text], BeforeValidator(_one_or_more)]
-Variables = dict[
-    Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")],
-    Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")],
-]
+Arguments = Annotated[list[Text], BeforeValidator(_arguments)]
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
+Variables = dict[Identifier, Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]]
 Inside = Annotated[Text, AfterValidator(_inside)]
 ThreadCount = Annotated[Threads, _read_by(parse_threads)]
 
@@ -108,7 +110,8 @@ class OwnCounter(_Table):
     threshold: Share | None = None
 
 
-class _Suite(_Table):
+class AnySuite(_Table):
+    kind: str
     name: Annotated[Name, AfterValidator(_one_segment)]
     on: str = ""
     env: Variables = {}
@@ -124,43 +127,95 @@ class _Suite(_Table):
         ]
 
 
-class GoogleBenchmarkSuite(_Suite):
+class GoogleBenchmarkSuite(AnySuite):
     kind: Literal["google-benchmark"]
     command: Annotated[Text, AfterValidator(_words)]
 
 
-class PythonSuite(_Suite):
-    kind: Literal["python"]
+class CriterionSuite(AnySuite):
+    kind: Literal["criterion"]
+    path: Inside = "."
+    args: Arguments = []  # For `cargo bench`.
+    threads: ThreadCount = "all"
+
+
+class GoSuite(AnySuite):
+    kind: Literal["go"]
+    path: Inside = "."
+    packages: Texts = ["./..."]
+    args: Arguments = []  # For `go test -c`.
+    threads: ThreadCount = "all"
+
+
+class Catch2Suite(AnySuite):
+    kind: Literal["catch2"]
+    command: Annotated[Text, AfterValidator(_words)]
+    threads: ThreadCount = "all"
+
+
+class InterpretedSuite(AnySuite):
     path: Inside = "benchmarks"
     python: Text | None = None
 
 
-class PytestSuite(_Suite):
+class PythonSuite(InterpretedSuite):
+    kind: Literal["python"]
+
+
+class AsvSuite(InterpretedSuite):
+    kind: Literal["asv"]
+
+
+class PytestSuite(InterpretedSuite):
     kind: Literal["pytest"]
     path: Inside = "tests"
-    python: Text | None = None
-    args: Annotated[list[Text], BeforeValidator(_arguments)] = []
+    args: Arguments = []
 
 
-class CommandSuite(_Suite):
+class CommandSuite(AnySuite):
     kind: Literal["command"]
-    command: Text
+    command: Text | None = None
+    commands: dict[Name, Text] = {}
+    parameters: dict[Identifier, Annotated[list[str], Field(min_length=1)]] = {}
+    prepare: Text | None = None
     threads: ThreadCount = "all"
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.command) == bool(self.commands):
+            raise ValueError("expected either command or commands")
+        texts = " ".join([self.command or "", *self.commands.values(), self.prepare or ""])
+        if unused := [name for name in self.parameters if f"{{{name}}}" not in texts]:
+            raise ValueError(f"no command has {{{unused[0]}}}, where its parameter would go")
+        if math.prod(map(len, self.parameters.values())) > MAX_COMBINATIONS:
+            raise ValueError(f"the parameters have over {MAX_COMBINATIONS:,} combinations")
+        return self
 
-class ReportSuite(_Suite):
+
+class ReportSuite(AnySuite):
     kind: Literal["report"]
     command: Text
     threads: ThreadCount = "all"
     timeout: Seconds | None = 1800  # It runs a whole suite.
 
 
-class BuiltInSuite(_Suite):
+class BuiltInSuite(AnySuite):
     kind: Literal["built-in"]
     cases: list[Annotated[Text, AfterValidator(_built_in)]]
 
 
-Suite = GoogleBenchmarkSuite | PythonSuite | PytestSuite | CommandSuite | ReportSuite | BuiltInSuite
+Suite = (
+    GoogleBenchmarkSuite
+    | PythonSuite
+    | PytestSuite
+    | AsvSuite
+    | CriterionSuite
+    | GoSuite
+    | Catch2Suite
+    | CommandSuite
+    | ReportSuite
+    | BuiltInSuite
+)
 
 
 class Gate(_Table):
@@ -179,6 +234,7 @@ class Config(_Table):
     build: Annotated[
         dict[str, Text], BeforeValidator(lambda text: {"": text} if isinstance(text, str) else text)
     ] = {}
+    install: Texts = []  # Lines of a requirements file, for each revision's own environment.
     build_timeout: Seconds = 1800
     env: Variables = {}
     suite: Annotated[list[Annotated[Suite, Field(discriminator="kind")]], Field(min_length=1)]

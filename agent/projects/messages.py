@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.metrics import ALL, FIRST, TIME, Metric
@@ -24,7 +24,15 @@ class Recipe:
     suites: "tuple[Suite, ...]"
     case_timeout: float = 180  # For a suite that gives none.
     checkout: str = ""  # Where the user has the repository. No module may come from there.
+    install: tuple[str, ...] = ()
+    tag: str | None = None  # The latest that names a version.
     archive: bytes | None = field(default=None, repr=False)  # Unless the node should have it.
+
+
+class Step(Protocol):
+    """Runs one command of a build, in the tree. With `read`, it returns what that printed."""
+
+    def __call__(self, command: Sequence[str], *, read: bool = False) -> str: ...
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Finds the C++ files that define Google Benchmark cases, to tell when one was edited."""
+"""Fingerprints the code that defines compiled benchmarks, to tell when one was edited."""
 
 import re
 from collections import defaultdict
@@ -12,6 +12,17 @@ _REGISTRATION = re.compile(rb"\b(?:BENCHMARK\w*|RegisterBenchmark|Name)\s*\(([^;
 _WORD = re.compile(rb"[A-Za-z_]\w*")
 
 
+def code_digest(text: bytes) -> str:
+    """Return a hash of code in a language with C's comments, without those and its layout."""
+    return digest(_NOT_CODE.sub(rb"\1", text))  # Strings stay as they are.
+
+
+def file_fingerprint(tree: Path, file: str) -> dict[str, str]:
+    path = (tree / file).resolve()
+    inside = path.is_relative_to(tree) and path.is_file()
+    return {str(path.relative_to(tree)): code_digest(path.read_bytes())} if inside else {}
+
+
 class NativeSources:
     def __init__(self, tree: Path) -> None:
         self._by_word: dict[bytes, dict[str, str]] = defaultdict(dict)
@@ -19,7 +30,7 @@ class NativeSources:
             if path.suffix not in _SUFFIXES or not path.is_file():
                 continue
             if b"benchmark" in (text := path.read_bytes()):
-                code = digest(_NOT_CODE.sub(rb"\1", text))  # Strings stay as they are.
+                code = code_digest(text)
                 for word in _WORD.findall(b" ".join(_REGISTRATION.findall(text))):
                     self._by_word[word][str(path.relative_to(tree))] = code
 

@@ -30,6 +30,7 @@ from benchfleet.agent.projects.tree import BuildFailed, Tree
 
 _SLACK = 120  # Seconds that any round may take to start.
 _HANGS = 5  # Cases that may hang in one round, before the round itself counts as stuck.
+_DEFINING = {"kind", "command", "prepare", "env", "threads", "python"}  # Keys of a suite.
 T = TypeVar("T")
 
 
@@ -44,8 +45,10 @@ class OpenRound:
         ]
 
     def build(self) -> None:
-        for tree in reversed(self.trees):  # Head is the likelier to fail.
+        # Head is the likelier to fail.
+        for tree, runners in zip(self.trees[::-1], self.runners[::-1], strict=True):
             self._log += tree.build()
+            self._log += "".join(runner.build() for runner in runners.values())
 
     def close(self) -> None:
         for side in self.runners:
@@ -100,7 +103,7 @@ def _list_suite(runner: Runner[Any]) -> list[SuiteCase]:
     except Refused as error:
         found = [runner.unlisted("", error)]
     runner.close()
-    settings = runner.suite.model_dump(include={"kind", "command", "env", "threads", "python"})
+    settings = runner.suite.model_dump(include=_DEFINING)
     own = {f"its suite in {FILE}": digest(repr(settings).encode())}
     return [replace(case, sources={**case.sources, **own}) for case in found]
 
@@ -112,12 +115,16 @@ def _with_metrics(cases: list[SuiteCase], runner: Runner[Any]) -> list[SuiteCase
     further = [metric for metric, reason in offers.items() if not reason]
     lacking = {metric.short_name: reason for metric, reason in offers.items() if reason}
     asked = (*runner.suite.metrics, *(metric.short_name for metric in counters))
-    more: dict[str, Any] = {
-        "configured": asked,
-        "lacking": lacking,
-        "watch_mean": runner.watch_mean,
-    }
-    return [replace(case, metrics=(case.metrics[0], *further), **more) for case in cases]
+    return [
+        replace(
+            case,
+            metrics=(case.metrics[0], *further),
+            configured=asked,
+            lacking=lacking,
+            watch_mean=runner.watches_mean(case),
+        )
+        for case in cases
+    ]
 
 
 def time_round(node: NodeSettings, request: ProjectRound) -> RoundReport[list[CaseTiming]]:

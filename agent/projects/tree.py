@@ -8,8 +8,9 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,15 @@ from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.projects import archive
-from benchfleet.agent.projects.messages import Recipe
+from benchfleet.agent.projects import archive, git_version, virtual_environment
+from benchfleet.agent.projects.config import InterpretedSuite
+from benchfleet.agent.projects.messages import Recipe, Step
+
+PRODUCTS = ".benchfleet-build"  # The folder of a tree for what benchfleet itself builds there.
 
 _KEPT_BUILDS, _KEPT_SECONDS = 16, 3600  # A build goes once it is past both.
 _TOOLS = ("cc", "c++", "clang", "rustc", "go")
+_OF_KINDS = {"criterion": ("rustc", ["rustc", "--version"]), "go": ("go", ["go", "version"])}
 _BUILD_VARIABLES = re.compile(r"CC|CXX|\w*FLAGS|CMAKE_\w+")
 _PRINT_PYTHON_VERSION = (  # Such as "3.12.4", or "pypy 3.10.14".
     "import sys; print(sys.implementation.name.replace('cpython', ''), end=' ');"
@@ -40,6 +45,11 @@ class Tree:
         self.node, self.machine, self.recipe = node, machine, recipe
         self._home = Path(node.cache).resolve() / "builds" / self._key()
         self.folder, self.scratch = self._home / "tree", self._home / "scratch"
+        self.products = self.folder / PRODUCTS
+        own_python = str(self.products / "venv/bin/python")
+        self.python = own_python if recipe.install else node.project_python
+        project = hashlib.sha256(recipe.project.encode()).hexdigest()[:16]
+        self.lasting = Path(node.cache, "projects", project)  # It outlasts the revision.
 
     def _key(self) -> str:
         """Return a hash of the sources and the toolchain, so both sides share a compiler."""
@@ -47,20 +57,28 @@ class Tree:
         found = (shutil.which(tool, path=inherited.get("PATH")) for tool in _TOOLS)
         tools = [(tool, Path(tool).stat().st_mtime) for tool in found if tool]
         flags = sorted(pair for pair in inherited.items() if _BUILD_VARIABLES.fullmatch(pair[0]))
-        what = (recipe.snapshot, recipe.build, sorted(recipe.env.items()))
+        what = (
+            recipe.snapshot,
+            recipe.build,
+            sorted(recipe.env.items()),
+            recipe.install,
+            recipe.tag,
+        )
         how = (self.machine.cpu.key, self.node.project_python, tools, flags)
         return hashlib.sha256(repr((what, how)).encode()).hexdigest()[:16]
 
     def environment(self, more: Mapping[str, str]) -> dict[str, str]:
-        project = hashlib.sha256(self.recipe.project.encode()).hexdigest()[:16]
-        lasting = Path(self.node.cache, "projects", project)
-        lasting.mkdir(parents=True, exist_ok=True)
-        inherited = {"CCACHE_DIR": str(lasting / "ccache"), **self.node.variables}
+        self.lasting.mkdir(parents=True, exist_ok=True)
+        inherited = {"CCACHE_DIR": str(self.lasting / "ccache"), **self.node.variables}
+        if self.recipe.install:
+            venv = Path(self.python).parents[1]
+            path = os.pathsep.join([str(venv / "bin"), inherited.get("PATH", os.defpath)])
+            inherited |= {"VIRTUAL_ENV": str(venv), "PATH": path}
         ours = {
             "HOME": self.node.home,
             "PWD": str(self.folder),
-            "PYTHON": self.node.project_python,
-            "BENCHFLEET_CACHE": str(lasting),
+            "PYTHON": self.python,
+            "BENCHFLEET_CACHE": str(self.lasting),
             "GIT_CEILING_DIRECTORIES": str(self._home),
             # With these two, the tree's own path is no part of what ccache looks up.
             "CCACHE_BASEDIR": str(self.folder),
@@ -86,17 +104,35 @@ class Tree:
         archive.unpack(recipe.archive, self.folder)
         files = (os.fsencode(path.relative_to(self.folder)) for path in self.folder.rglob("*"))
         (self._home / "sources").write_bytes(b"\0".join(files))
-        if recipe.build:
-            with closing(self.shell({})) as worker:
-                try:
-                    run(worker, ["sh", "-ec", recipe.build], self.node.cpus, recipe.build_timeout)
-                except Refused as error:
-                    worker.close()
-                    cause = str(error).replace("no answer in", "it passed build_timeout,")
-                    details = f"{cause}\n{worker.log}".rstrip()
-                    raise BuildFailed(f"the build of {recipe.title} failed: {details}") from None
+        with self.building({}) as step:
+            if recipe.build or recipe.install:
+                git_version.provide(self.folder, recipe.tag, step)
+            if recipe.install:
+                places = (self.folder, Path(self.python).parents[1], self.lasting)
+                virtual_environment.create(self.node, recipe.install, *places, step)
+            if recipe.build:
+                step(["sh", "-ec", recipe.build])
         done.touch()
         return f"built {recipe.title} in {time.monotonic() - started:.1f} s\n"
+
+    @contextmanager
+    def building(self, variables: Mapping[str, str]) -> Iterator[Step]:
+        """Yield a function that runs one step of the build. A failure becomes `BuildFailed`."""
+        with ExitStack() as stack:
+            shell = cache(lambda: stack.enter_context(closing(self.shell(variables))))
+
+            def step(command: Sequence[str], *, read: bool = False) -> str:
+                output = self.scratch / "build-output" if read else None
+                run(shell(), command, self.node.cpus, self.recipe.build_timeout, output)
+                return output.read_text(errors="replace") if output else ""
+
+            try:
+                yield step
+            except Refused as error:
+                stack.close()
+                cause = str(error).replace("no answer in", "it passed build_timeout,")
+                details = f"{cause}\n{shell().log}".rstrip()
+                raise BuildFailed(f"the build of {self.recipe.title} failed: {details}") from None
 
     def snapshot_files(self) -> list[str]:
         """Return the paths that came with the revision, as against those that its build made."""
@@ -110,7 +146,9 @@ class Tree:
         """Return the versions of the compilers, if there is a build, and of the node's Python."""
         variables, found = self.environment({"RUSTUP_AUTO_INSTALL": "0"}), {}
         commands = {tool: [tool, "--version"] for tool in ("cc", "rustc") if self.recipe.build}
-        if any(suite.kind in ("python", "pytest") for suite in self.recipe.suites):
+        kinds = {suite.kind for suite in self.recipe.suites}
+        commands |= {tool: words for kind, (tool, words) in _OF_KINDS.items() if kind in kinds}
+        if any(isinstance(suite, InterpretedSuite) for suite in self.recipe.suites):
             commands["python"] = [self.node.project_python, "-ISc", _PRINT_PYTHON_VERSION]
         for tool, command in commands.items():
             with suppress(OSError, subprocess.SubprocessError, IndexError):
@@ -138,10 +176,10 @@ def run(
     return shell.ask("run", timeout, command=command, **how)
 
 
-def old_builds(cache: Path, older_than: float, but: int = 0) -> list[Path]:
+def old_builds(folder: Path, older_than: float, but: int = 0) -> list[Path]:
     """Return the builds that were unused for so many seconds, but for the newest few."""
-    builds = sorted((path.stat().st_mtime, path) for path in (cache / "builds").glob("*"))[::-1]
-    return [folder for used, folder in builds[but:] if used < time.time() - older_than]
+    builds = sorted((path.stat().st_mtime, path) for path in (folder / "builds").glob("*"))[::-1]
+    return [build for used, build in builds[but:] if used < time.time() - older_than]
 
 
 def drop(builds: Sequence[Path]) -> None:

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from time import perf_counter
 from typing import Any, NoReturn
 
 from . import probes, scheduler
@@ -32,6 +33,7 @@ class Channel:
 
     def __init__(self, replies: int) -> None:
         self._requests, self._replies = os.fdopen(os.dup(0)), os.fdopen(replies, "w", buffering=1)
+        self.dry_run = False  # If set, a case gets a few calls, and nobody is asked how many.
         self._pid, devnull = os.getpid(), os.open(os.devnull, os.O_RDWR)
         os.dup2(devnull, 0)
         # A forked copy must not hold the replies open, or a crash would look like a hang.
@@ -52,6 +54,7 @@ class Channel:
 
     def serve(self, handlers: object) -> NoReturn:
         """Answer requests for ever, each by calling the method of `handlers` that it names."""
+        self._handlers: Any = handlers
         while True:
             request = self._receive()
             try:
@@ -65,6 +68,15 @@ class Channel:
     def use_probe(self, **settings: Any) -> None:
         probes.choose(**settings)
 
+    def cover(self, **request: Any) -> Message:
+        """Return what a case uses. It runs in a copy of this process, where no case has yet."""
+
+        def run() -> None:
+            self.dry_run = True
+            self._handlers.prepare(**request)
+
+        return dict(import_module(f"{__package__}.coverage").of_copy(run))
+
     def can_track_heap(self, spare: str) -> Message:
         return {"can": import_module(f"{__package__}.heap").can_track(spare)}
 
@@ -76,6 +88,9 @@ class Channel:
 
     def time(self, sample: Sampler, *, singly: bool = False, **more: object) -> None:
         """Answer `prepare`, then each `sample` and `call`. The handler's end answers `release`."""
+        if self.dry_run:
+            _sample(sample, 1 if singly else 0, count=3, seconds=0.001, budget=0.01)
+            return
         self._send({"status": "ok", "singly": singly, "probed": probes.current.take(), **more})
         loops = 1 if singly else 0  # 0 until it is calibrated.
         while (request := self._receive())["do"] != "release":
@@ -96,9 +111,12 @@ def _sample(
     if not loops:
         loops, elapsed = _calibrate(sample, seconds)
         times = [elapsed] if elapsed > budget else []
-    while len(times) < count and sum(times) < budget:
+    had, start = len(times), perf_counter()
+    # Set-up before each call may take far longer than the call.
+    while len(times) < count and sum(times) < budget and perf_counter() - start < 10 * budget:
         times.append(sample(loops))
-    return loops, {"samples": [time / loops for time in times]}
+    untimed = max(0, perf_counter() - start - sum(times[had:])) / max(1, len(times) - had) / loops
+    return loops, {"samples": [time / loops for time in times], "set_up_seconds": untimed}
 
 
 def _call(sample: Sampler, calls: int, *, singly: bool) -> Message:

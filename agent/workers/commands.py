@@ -33,6 +33,18 @@ class Commands:
             os.close(sink)
         return {"seconds": seconds, **_finish(code)}
 
+    def watch(self, command: list[str], cpus: list[int], words: list[str]) -> Message:
+        """Run a command, and return when it printed each word, on the monotonic clock."""
+        _pin(cpus)
+        times: list[list[float]] = [[] for _ in words]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            assert process.stdout
+            while printed := os.read(process.stdout.fileno(), 1 << 16):
+                now = time.monotonic()
+                for index, word in enumerate(words):
+                    times[index] += [now] * printed.count(word.encode())
+        return {"times": times, **_finish(process.returncode)}
+
     def time_apart(self, command: list[str], cpus: list[int]) -> Message:
         """Run a command, and return its wall time with the parts that the system knows of."""
         _pin(cpus)

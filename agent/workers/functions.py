@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from functools import partial
 from importlib import util
+from itertools import product
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from .calls import Calls
 from .channel import Channel, Message, Refusal
@@ -33,22 +36,66 @@ class Functions:
         return self._modules[file]
 
     def list(self, file: str) -> Message:
-        functions = (name for name, value in vars(self._load(file)).items() if callable(value))
-        return {"cases": [name for name in functions if name.startswith("bench_")]}
+        functions = ((name, own) for name, own in vars(self._load(file)).items() if callable(own))
+        benchmarks = ((name, own) for name, own in functions if name.startswith("bench_"))
+        return {"cases": [[name, label] for name, own in benchmarks for label in _settings(own)]}
+
+    def load(self, case: str) -> None:
+        self._load(case.partition("::bench_")[0])
 
     def prepare(self, case: str) -> Message:
-        file, _, function = case.rpartition("::")
-        if not hasattr(module := self._load(file), function):
-            raise Refusal("a fresh process defines no function of this name")
-        if isinstance(call := getattr(module, function)(), Coroutine):
-            call = wait_for(call)
-        if not callable(call):
-            raise Refusal(f"{function} returned {type(call).__name__}, not the callable to time")
-        calls = Calls(call)
-        self._imports.check()
-        sampler, calls.result = calls.sampler(call), None  # The result may be large.
-        self._channel.time(sampler, **calls.observations())
+        file, _, rest = case.partition("::bench_")
+        name, slash, label = f"bench_{rest}".partition("/")
+        function = getattr(self._load(file), name, None)
+        if not function or slash + label not in (settings := _settings(function)):
+            raise Refusal("a fresh process defines no function of this name, with these parameters")
+        set_up = partial(function, **settings[slash + label])
+        if isinstance(returned := set_up(), Coroutine):
+            # An `async def` that returns nothing is itself the work.
+            returned = set_up if (returned := wait_for(returned)) is None else returned
+        if isinstance(returned, tuple) and len(returned) == 2 and all(map(callable, returned)):
+            self._time_with_fresh_input(*returned)
+        elif callable(returned):
+            calls = Calls(returned)
+            self._imports.check()
+            sampler, calls.result = calls.sampler(returned), None  # The result may be large.
+            self._channel.time(sampler, **calls.observations())
+        else:
+            raise Refusal(f"{name} returned {type(returned).__name__}, not the callable to time")
         return leftovers()
+
+    def _time_with_fresh_input(self, make: Callable[[], Any], use: Callable[[Any], Any]) -> None:
+        def next_call() -> partial[Any]:
+            return partial(use, wait_for(made) if isinstance(made := make(), Coroutine) else made)
+
+        calls = Calls(next_call())
+        self._imports.check()
+        observations = calls.observations()
+        self._channel.time(lambda _: calls.sampler(next_call())(1), singly=True, **observations)
+
+
+def _settings(function: Any) -> dict[str, dict[str, Any]]:
+    """Return each combination of a function's `params`, by the ending that it gives the name."""
+    params = getattr(function, "params", None)
+    if not isinstance(params, dict):
+        return {"": {}}
+    labelled = [_labelled(name, values) for name, values in params.items()]
+    return {
+        "".join(label for label, _ in chosen): dict(zip(params, (value for _, value in chosen)))  # noqa: B905
+        for chosen in product(*labelled)
+    }
+
+
+def _labelled(name: str, values: Any) -> list[tuple[str, Any]]:
+    """Return a parameter's values with their labels. A dictionary gives the labels itself."""
+    if isinstance(values, dict):
+        found = [(f"/{name}={label}", value) for label, value in values.items()]
+    else:
+        values = [values] if isinstance(values, str) else values
+        found = [(f"/{name}={getattr(value, '__name__', value)}", value) for value in values]
+    if not found or len(dict(found)) < len(found) or any(" at 0x" in label for label, _ in found):
+        raise Refusal(f'the values of "{name}" need names: give them as a dictionary, by name')
+    return found
 
 
 def main(channel: Channel, checkout: str) -> None:

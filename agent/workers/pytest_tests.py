@@ -6,10 +6,14 @@ import math
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from numbers import Real
 from typing import Any
+from unittest import TestCase
 
 import pytest
 
@@ -50,7 +54,11 @@ class Tests:
             pluginmanager.add_hookspecs(import_module("pytest_benchmark.hookspec"))
 
     def pytest_configure(self, config: Any) -> None:
-        config.addinivalue_line("markers", "benchmark: pytest-benchmark's settings")
+        config.addinivalue_line("markers", "benchmark: a benchmark, or its settings")
+        config.addinivalue_line("markers", "codspeed_benchmark: a test that is timed whole")
+
+    def pytest_addoption(self, parser: Any) -> None:
+        parser.addoption("--codspeed", action="store_true")  # A conftest.py may ask for it.
 
     @pytest.fixture
     def benchmark(self, request: Any) -> Any:
@@ -61,6 +69,24 @@ class Tests:
     @pytest.fixture
     def benchmark_weave(self, benchmark: Benchmark) -> Any:
         return benchmark.weave
+
+    @pytest.fixture
+    def codspeed_benchmark(self, benchmark: Benchmark) -> Benchmark:
+        return benchmark
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: Any) -> bool | None:
+        """Time the whole of a marked test, without its fixtures."""
+        if _takes_benchmark(pyfuncitem):
+            return None
+        arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
+        self._time_whole(pyfuncitem, partial(pyfuncitem.obj, **arguments))
+        return True
+
+    def _time_whole(self, item: Any, call: Callable[[], Any]) -> None:
+        self._fixture = Benchmark(self._channel, self._imports, item)
+        with self._fixture.cleanup:
+            self._fixture(call)
 
     def pytest_itemcollected(self, item: Any) -> None:
         self._collected.add((*_definition(item), _owner(item)))
@@ -84,7 +110,9 @@ class Tests:
         counts: Counter[str] = Counter()
         for item in session.items:
             name = _MEMORY_ADDRESS.sub("", item.nodeid)
-            if _takes_benchmark(item):
+            if _takes_benchmark(item) or _is_marked(item):
+                if isinstance(getattr(item, "instance", None), TestCase):  # It has its own runner.
+                    item.runtest = partial(self._time_whole, item, item.runtest)
                 counts[name] += 1
                 self._items[f"{name}#{counts[name]}" if counts[name] > 1 else name] = item
             elif item.get_closest_marker("benchmark"):
@@ -104,6 +132,9 @@ class Tests:
             "collected": sorted(self._collected),
             "files": self._files.seen,
         }
+
+    def load(self, case: str) -> None:
+        """pytest has imported every test as it started."""
 
     def prepare(self, case: str) -> Message:
         if case not in self._items:
@@ -145,10 +176,17 @@ def _takes_benchmark(item: Any) -> bool:
     """Return whether a test names the fixture as an argument, or in `request.getfixturevalue`."""
     if "benchmark" in getattr(getattr(item, "callspec", None), "params", ()):
         return False  # It is a parameter of that name.
-    if "benchmark" in getattr(item, "fixturenames", ()):
+    if {"benchmark", "codspeed_benchmark"} & set(getattr(item, "fixturenames", ())):
         return True
     code = getattr(getattr(item, "function", None), "__code__", None)
     return bool(code and "getfixturevalue" in code.co_names and "benchmark" in code.co_consts)
+
+
+def _is_marked(item: Any) -> bool:
+    """Return whether a test has pytest-codspeed's mark, not just pytest-benchmark's settings."""
+    mark = item.get_closest_marker("benchmark")
+    own = mark and (not (mark.args or mark.kwargs) or find_spec("pytest_codspeed"))
+    return bool(own or item.get_closest_marker("codspeed_benchmark"))
 
 
 def _definition(item: Any) -> tuple[str, str]:
@@ -171,7 +209,15 @@ def _last_line(report: Any) -> str:
 
 def main(channel: Channel, checkout: str, *arguments: str) -> None:
     # A project's addopts often turn on coverage, or pytest-benchmark's own options.
-    settings = ["-p", "no:benchmark", "-p", "no:cacheprovider", "-o", "addopts=", "-q", "-s"]
+    settings = [
+        "-pno:benchmark",
+        "-pno:codspeed",
+        "-pno:cacheprovider",
+        "-o",
+        "addopts=",
+        "-q",
+        "-s",
+    ]
     adopt_orphans()
     files = Files()
     plugins: list[object] = [Tests(channel, checkout, files)]

@@ -10,6 +10,7 @@ from types import ModuleType
 
 # This variable may hold a command, with a word on each line, under which the worker is to run.
 UNDER = "BENCHFLEET_UNDER"
+COVER = "BENCHFLEET_COVER"  # If set, the worker records which files' code it runs.
 
 _REPLIES = "BENCHFLEET_REPLIES"  # The worker's descriptor for replies, once it runs under that.
 _PACKAGE = "_benchfleet_workers"  # A name that no project has.
@@ -31,6 +32,8 @@ def main() -> None:
         os.execvp(under[0], [*under, sys.executable, *sys.argv])
     os.set_inheritable(replies, False)
     channel = import_module(f"{_PACKAGE}.channel").Channel(replies)
+    if os.environ.pop(COVER, None):
+        import_module(f"{_PACKAGE}.coverage").start()
     import_module(f"{_PACKAGE}.{kind}").main(channel, *arguments)
 
 

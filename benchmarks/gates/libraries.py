@@ -11,7 +11,7 @@ import timeit
 from pathlib import Path
 from typing import NamedTuple
 
-from benchfleet.orchestrator.services.sources.starter import ALIGNED
+from benchfleet.orchestrator.services.starter.native import ALIGNED
 from gates.projects import git, write
 
 REPOSITORY = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from benchfleet.orchestrator.services.sources.starter import ALIGNED
+from benchfleet.orchestrator.services.starter.native import ALIGNED
 
 CHANGES = {"comment": 0, "unused": 0, "5%": 0.05, "10%": 0.10}
 TURNS = 20  # Each case does its step so often, so that one more is 5% more work.

@@ -24,10 +24,13 @@ def conclude(
     unmatched: Sequence[str] = (),
     *,
     strict: bool = False,
+    unreached: int = 0,
 ) -> Comparison:
     """Return a comparison of these cases. One that did not measure all it was asked to fails."""
     cases = sorted(cases, key=_rank)
     found = {Verdict.UNCHANGED if case.allowed else case.verdict for case in cases}
+    if unreached and Verdict.INCONCLUSIVE not in found:  # Those cases cannot have changed.
+        found.add(Verdict.UNCHANGED)
     error = unfinished(run) if run else None
     if error or unmatched:
         found.add(Verdict.BROKEN if run and run.state == RunState.FAILED else Verdict.UNMEASURED)

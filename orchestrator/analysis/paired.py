@@ -76,6 +76,11 @@ class Estimate:
         squares = sum((ratio - mean) ** 2 for ratio in winsorized)
         return cls(fmean(kept), math.sqrt(squares / (len(kept) * (len(kept) - 1))), count)
 
+    @property
+    def spread(self) -> float:
+        """The standard deviation of one pair, as far as it bears on the trimmed mean."""
+        return self.error * math.sqrt(self.pairs)
+
     def margin(self, alpha: float) -> float:
         """Return the half-width of the confidence interval, with `alpha` in each tail."""
         freedom = self.pairs - 2 * _trimmed(self.pairs) - 1
@@ -88,14 +93,14 @@ class Estimate:
 
     def pairs_needed(self, distance: float, alpha: float) -> int:
         """Return how many new pairs would tell the true mean from a value that far from it."""
-        spread = self.error * math.sqrt(self.pairs) * (1 + 2 / math.sqrt(self.pairs))
+        spread = self.spread * (1 + 2 / math.sqrt(self.pairs))
         normal = float(ndtri(1 - alpha))
         # The second term is what Student's distribution asks beyond the normal one.
         return math.ceil(((normal + float(ndtri(_POWER))) * spread / distance) ** 2 + normal**2)
 
     def steady_pairs_needed(self, distance: float, alpha: float, most: int) -> int:
         """Return the fewest pairs with a margin under a distance, at thrice the spread so far."""
-        spread = 3 * self.error * math.sqrt(self.pairs)
+        spread = 3 * self.spread
         counts = range(MIN_STEADY_PAIRS, most)
         trials = (Estimate(0, spread / math.sqrt(count), count) for count in counts)
         return next((own.pairs for own in trials if own.margin(alpha) < distance), most)

@@ -5,8 +5,10 @@ docs/gate.md has the method, and docs/performance.md the error rates that these 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, MIN_STEADY_PAIRS, Estimate, judge
 from benchfleet.orchestrator.model.verdicts import GateSettings, Trial, TrialKey, Verdict
@@ -23,6 +25,11 @@ _FIRST_CALLS = 6  # Pairs that judge a first call.
 _FIRST_SHARE, _REFINING_SHARE, _WATCHING_SHARE = 0.85, 0.6, 0.75
 _GLARING = math.log(3)  # Each screening pair of a glaring case is this far past its threshold.
 _GLARING_PAIRS = 3  # The fewest that confirm one.
+_COSTLY_SECONDS, _COSTLY_GLARING = 2, math.log(1.15)  # If a pair takes this long, less is glaring.
+_MANY, _SETTLING_SHARE = 20, 0.95  # More undecided cases than this are screened on, not confirmed.
+_ROUND_SECONDS = 15  # Of those pairs, after which their order is worked out again.
+_SUSPICIOUS = 1  # Standard errors past the threshold.
+_USUAL_PAIRS = 8  # A case's spread in earlier gates weighs as much as so many new pairs.
 _GLARING_SHARE = 0.1  # Of the error rate, for the glaring cases that are confirmed together.
 _WATCHING_PAIRS, _QUIET = 2, math.log(1.06)  # A watched mean is cleared if each rose by less.
 _SLOWEST_WATCHED = 0.05  # Seconds a call. A process has time for too few of a slower one.
@@ -45,6 +52,15 @@ def is_quiet(watched: Trial) -> bool:
 def can_be_watched(timed: Trial) -> bool:
     """Return whether a case's calls are quick enough for its mean to be watched."""
     return bool(timed.base_values) and min(timed.base_values) <= _SLOWEST_WATCHED
+
+
+def usual_spreads(earlier: Sequence[Trial]) -> dict[TrialKey, float]:
+    """Return each case's spread in earlier gates. It guides the plan, and never a verdict."""
+    variances = defaultdict(list)
+    for trial in earlier:
+        if len(pairs := (*trial.screening, *trial.confirming)) >= MIN_PAIRS:
+            variances[trial.key].append(Estimate.of(pairs).spread ** 2)
+    return {key: math.sqrt(fmean(own)) for key, own in variances.items()}
 
 
 def _min_screening(trial: Trial) -> int:
@@ -77,7 +93,13 @@ class Planner:
         live = [trial for trial in trials if not trial.failure]
         left = self.settings.budget - self.spent
         refuted = [
-            replace(trial, alpha=None, glaring_pairs=0, confirming=())
+            replace(
+                trial,
+                alpha=None,
+                glaring_pairs=0,
+                screening=(*trial.screening, *trial.confirming),
+                confirming=(),
+            )
             for trial in live
             if trial.glaring_pairs and is_confirmed(trial)
             if self._verdict(trial, trial.confirming, trial.alpha) != Verdict.REGRESSED
@@ -86,11 +108,16 @@ class Planner:
         if busy or (left <= 0 and any(trial.glaring_pairs is not None for trial in live)):
             return refuted
         untried = (trial for trial in live if trial.screening and trial.glaring_pairs is None)
-        glaring = [trial for trial in untried if self._least_excess(trial) > _GLARING]
+        glaring = [
+            trial
+            for trial in untried
+            if self._least_excess(trial) > (_COSTLY_GLARING if _is_costly(trial) else _GLARING)
+        ]
         chosen, seconds = list[Trial](), 0.0
         for trial in sorted(glaring, key=self._least_excess, reverse=True):
             plenty = min(int(_SUSPECT_SECONDS / trial.pair_seconds), _usual_pairs(trial))
-            seconds += (pairs := max(_GLARING_PAIRS, plenty)) * trial.pair_seconds
+            fewest = _GLARING_PAIRS + (self._least_excess(trial) <= _GLARING)
+            seconds += (pairs := max(fewest, plenty)) * trial.pair_seconds
             if chosen and seconds > min(_CONFIRMING_SECONDS, left):
                 break
             chosen.append(replace(trial, glaring_pairs=pairs))
@@ -117,7 +144,43 @@ class Planner:
         live = [trial for trial in trials if not (trial.failure or trial.glaring_pairs)]
         asked = [trial for trial in live if not (trial.watched or trial.absent)]
         begun = any(trial.watched and trial.screening for trial in live)
-        return (not begun and self._asked_pairs(asked)) or self._watching_pairs(live)
+        wanted = (not begun and self._asked_pairs(asked)) or self._watching_pairs(live)
+        return wanted or self._settling_pairs(asked)
+
+    def _settling_pairs(self, live: Sequence[Trial]) -> dict[TrialKey, int]:
+        """Spend on a large suite's undecided cases what its suspects will not need.
+
+        To confirm them all, each would get so small a share of the error rate that none is decided.
+        """
+        screened = list(filter(is_screened, live))
+        undecided = [
+            own for own in screened if self._verdict(own, own.screening) == Verdict.INCONCLUSIVE
+        ]
+        if len(undecided) <= _MANY:
+            return {}
+        slower = (own for own in screened if self._verdict(own, own.screening) == Verdict.REGRESSED)
+        kept = sum(_usual_pairs(trial) * trial.pair_seconds for trial in slower)
+        left = (
+            _SETTLING_SHARE * self.settings.budget - self.spent - max(2 * kept, _CONFIRMING_SECONDS)
+        )
+        return self._cheapest_first(undecided, min(left, _ROUND_SECONDS))
+
+    def _cheapest_first(self, trials: Sequence[Trial], seconds: float) -> dict[TrialKey, int]:
+        """Double the pairs of the cases that are cheapest to decide, for so many seconds."""
+        wanted = {}
+        for trial in sorted(trials, key=self._seconds_to_decide):
+            if (pairs := len(trial.screening)) < _MOST_SCREENING and seconds > 0:
+                wanted[trial.key] = pairs
+                seconds -= pairs * trial.pair_seconds
+        return wanted
+
+    def _seconds_to_decide(self, trial: Trial) -> float:
+        """Estimate the cost of a verdict. A case that seems well past its threshold goes first."""
+        if self._surety(trial) > _SUSPICIOUS:
+            return -self._surety(trial)
+        had, threshold = len(trial.screening), self._log_threshold(trial)
+        gap = max(threshold - _harm(trial) * had / (had + _USUAL_PAIRS), threshold / 4, 1e-4)
+        return max(had, (2.5 * _spread(trial) / gap) ** 2 - had) * trial.pair_seconds
 
     def _watching_pairs(self, live: Sequence[Trial]) -> dict[TrialKey, int]:
         """Return the pairs for the means of the cases whose times seem to pass, quickest first."""
@@ -146,13 +209,24 @@ class Planner:
         enough = max(_SCREENING_SECONDS, 2 * _TRUSTED * sum(trial.pair_seconds for trial in paired))
         if self.spent > min(enough, _REFINING_SHARE * self.settings.budget):
             return {}
+        undecided = [
+            own for own in paired if self._verdict(own, own.screening) == Verdict.INCONCLUSIVE
+        ]
+        if len(undecided) > _MANY:
+            return self._cheapest_first(undecided, _ROUND_SECONDS)
+        keys = {trial.key for trial in undecided}
         return {
             trial.key: pairs
             for trial in sorted(paired, key=self._surety, reverse=True)
             if (pairs := len(trial.screening)) < _MOST_SCREENING
-            if (pairs < _TRUSTED and not trial.metric.steady)
-            or self._verdict(trial, trial.screening) == Verdict.INCONCLUSIVE
+            if trial.key in keys or not self._is_trusted(trial)
         }
+
+    def _is_trusted(self, trial: Trial) -> bool:
+        """Return whether a verdict of screening can stand. A few pairs may agree by luck."""
+        known = trial.usual_spread is not None and _spread(trial) < self._log_threshold(trial) / 2
+        clear = _is_costly(trial) and self._is_clearly_slower(trial)
+        return len(trial.screening) >= _TRUSTED or trial.metric.steady or known or clear
 
     def confirming_pairs(self, trials: Sequence[Trial]) -> tuple[dict[TrialKey, int], float]:
         """Return each suspect's number of new pairs, worst first, and each one's error rate.
@@ -171,6 +245,12 @@ class Planner:
             if self._verdict(trial, trial.screening) != Verdict.UNCHANGED
             or -_harm(trial) > trial.threshold(self.settings)
         ]
+        if len(suspects) > _MANY:  # Those that are merely noisy would thin out the error rate.
+            suspects = [
+                own
+                for at, own in enumerate(suspects)
+                if at < _MANY or self._surety(own) > _SUSPICIOUS
+            ]
         left, chosen = self.settings.budget - self.spent, dict[TrialKey, int]()
         needed = {trial.key: self._pairs_needed(trial, len(suspects)) for trial in suspects}
 
@@ -241,7 +321,22 @@ def _first_pairs(trial: Trial) -> int:
 
 
 def _usual_pairs(trial: Trial) -> int:
-    return MIN_STEADY_PAIRS if trial.metric.steady else 2 * MIN_CONFIRMING
+    if trial.metric.steady:
+        return MIN_STEADY_PAIRS
+    return MIN_CONFIRMING if _is_costly(trial) else 2 * MIN_CONFIRMING
+
+
+def _is_costly(trial: Trial) -> bool:
+    return trial.pair_seconds > _COSTLY_SECONDS
+
+
+def _spread(trial: Trial) -> float:
+    """Return the spread of a case's pairs, from this gate and from earlier ones."""
+    own = Estimate.of(trial.screening)
+    if trial.usual_spread is None:
+        return own.spread
+    squares = own.pairs * own.spread**2 + _USUAL_PAIRS * trial.usual_spread**2
+    return math.sqrt(squares / (own.pairs + _USUAL_PAIRS))
 
 
 def _harm(trial: Trial) -> float:

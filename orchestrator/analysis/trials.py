@@ -75,6 +75,7 @@ def judge_trials(
     trials: Sequence[Trial], settings: GateSettings, screening_alpha: float | None = None
 ) -> list[CaseVerdict]:
     """Judge one node's trials. A watched mean has no row of its own."""
+    trials = [trial for trial in trials if not trial.unreached]
     means = {trial.case: trial for trial in trials if trial.watched}
     reported = {(trial.listed.suite, trial.metric) for trial in trials if not trial.absent}
     cases = []

@@ -76,6 +76,9 @@ def _gate_options(
     on: Annotated[list[str] | None, option("SELECTOR", "One node for each that is given.")] = None,
     allow: Annotated[list[str] | None, option("PATTERN", "Accept these cases' slowdown.")] = None,
     strict: Annotated[bool, switch("--strict", "Any inconclusive case fails.")] = False,
+    changed: Annotated[
+        bool, switch("--changed", "Leave out cases that cannot reach the change.")
+    ] = False,
     shard: Annotated[str, option("I/N", "Take every Nth case.")] = "1/1",
     offline_wait: OfflineWait = "10m",
     explain: Annotated[
@@ -86,7 +89,9 @@ def _gate_options(
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise BadInput(f'--shard "{shard}" is not I/N, with I from 1 to N')
     own = replace(limits, patterns=cases.patterns, metrics=cases.metrics, strict=strict)
-    own = replace(own, on=tuple(on or ()), allow=tuple(allow or ()), explain=explain)
+    own = replace(
+        own, on=tuple(on or ()), allow=tuple(allow or ()), explain=explain, changed=changed
+    )
     return replace(own, shard=(int(match[1]), int(match[2])), offline_wait=seconds(offline_wait))
 
 
@@ -117,8 +122,8 @@ def gate(
         with RunProgress() as progress:
             found = lab.gates.measure(Path.cwd(), (base, head), asked, place, progress, say)
     elif run is not None and base is None and not (head or asked.on or asked.allow):
-        if asked.budget or asked.shard != (1, 1) or place != Place():
-            say("--budget, --shard, --local and --node have no effect with --run.")
+        if asked.budget or asked.changed or asked.shard != (1, 1) or place != Place():
+            say("--budget, --changed, --shard, --local and --node have no effect with --run.")
         found = lab.gates.judge(run, asked)
     else:
         raise BadInput("give --base REV to measure two revisions, or --run ID alone to judge a run")

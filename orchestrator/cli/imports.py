@@ -36,6 +36,9 @@ def import_(
     branch: Annotated[Text, option(None, "A side branch's results feed no history.")] = None,
     time: Annotated[Text, option(None, "Default: the file's, else now.")] = None,
     here: Annotated[bool, switch("--here", "They are from this machine: add its cpu.")] = False,
+    repository: Annotated[
+        Path | None, option(None, "A clone, for the project and the order and branch of commits.")
+    ] = None,
     main_branch: Annotated[
         Text, option(None, "The project's own from now on; by default main, master or trunk.")
     ] = None,
@@ -45,7 +48,8 @@ def import_(
 ) -> None:
     """Store other tools' results, and look for changes in their histories."""
     options = ImportOptions(branch, main_branch, here, decimal, dates)
-    done, refusals = lab.imports.add(files, ImportOrigin(project, node, revision, time), options)
+    origin = ImportOrigin(project, node, revision, time)
+    done, refusals = lab.imports.add(files, origin, options, repository)
     counts = field("run", right=True), field("results", right=True)
     show(Table(done, [field("file"), *counts, field("note", wraps=True)], public.Imported), style)
     if any(file.series for file in done):

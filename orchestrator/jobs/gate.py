@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from benchfleet.agent.metrics import ALL
 from benchfleet.agent.projects.messages import CaseRequest
+from benchfleet.agent.projects.reach import reach_round
 from benchfleet.orchestrator.analysis.pairing import open_trials
-from benchfleet.orchestrator.analysis.stages import Planner
+from benchfleet.orchestrator.analysis.stages import Planner, usual_spreads
 from benchfleet.orchestrator.analysis.trials import add_pairs
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Round
@@ -45,6 +46,8 @@ class Gate(ProjectRequest):
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
         if job.round == 0:
             return self.round_of(transaction, job, [])
+        if self.gate.changed and job.round == 1:
+            return self._reach_round(transaction, job)
         due, seconds = self._due_pairs(transaction, job)
         if not due or seconds <= 0:
             return None
@@ -55,11 +58,24 @@ class Gate(ProjectRequest):
         timing = self.round_of(transaction, job, cases, seconds=min(seconds, _ROUND_SECONDS))
         return replace(timing, may_postpone=False)  # Pairs bear noise, and somebody is waiting.
 
+    def _reach_round(self, transaction: Transaction, job: ActiveJob) -> Round:
+        """Return the round that looks which cases the change reaches. Edited ones always count."""
+        every = trials.of_job(transaction, job.id)
+        failed = {trial.case for trial in every if trial.failure}
+        cases = {
+            trial.case: CaseRequest((trial.base, trial.head))
+            for trial in every
+            if trial.base and trial.head and trial.base.sources == trial.head.sources
+            if trial.case not in failed
+        }
+        timing = self.round_of(transaction, job, list(cases.values()), seconds=self.gate.budget / 4)
+        return replace(timing, function=reach_round, may_postpone=False)
+
     def _due_pairs(
         self, transaction: Transaction, job: ActiveJob
     ) -> tuple[list[tuple[Trial, int]], float]:
         """Return each trial's number of pairs, the most urgent first, and the seconds for them."""
-        found = {trial.key: trial for trial in trials.of_job(transaction, job.id)}
+        found = {own.key: own for own in trials.of_job(transaction, job.id) if not own.unreached}
         spent = jobs.seconds_spent(transaction, job.id)
         if "suspects" not in job.plan:
             planner = Planner(self.gate, spent, nodes=len(jobs.plans(transaction, job.run)))
@@ -86,7 +102,12 @@ class Gate(ProjectRequest):
     def store_round(
         self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
     ) -> None:
-        if job.round:
+        if self.gate.changed and job.round == 1:
+            names = set(report.content.unreached)
+            own = (trial for trial in trials.of_job(transaction, job.id) if trial.case in names)
+            trials.save(transaction, job.id, [replace(trial, unreached=True) for trial in own])
+            jobs.set_plan(transaction, job, {"doubt": report.content.doubt})
+        elif job.round:
             found = {trial.key: trial for trial in trials.of_job(transaction, job.id)}
             timed = []
             for timing in report.content:
@@ -99,6 +120,8 @@ class Gate(ProjectRequest):
                 lacking = {name: why for case in cases for name, why in case.lacking.items()}
                 jobs.set_plan(transaction, planned, {"lacking": lacking})
             opened = open_trials(report.content.sides, self, self.gate.shard)
+            usual = usual_spreads(trials.before(transaction, job.id))
+            opened = [replace(trial, usual_spread=usual.get(trial.key)) for trial in opened]
             trials.save(transaction, job.id, opened, new=True)
 
 

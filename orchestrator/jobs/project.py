@@ -50,7 +50,9 @@ class ProjectRequest(Request):
             raise BadInput(f"in {where}, no selector of build fits {node.name}")
         suites = tuple(suite for suite in self.suites(source) if selector.fits(suite.on, node))
         what = (found.project, source.title, source.snapshot, build, found.build_timeout, found.env)
-        return Recipe(*what, suites, self.case_timeout, self.checkout)
+        return Recipe(
+            *what, suites, self.case_timeout, self.checkout, tuple(found.install), source.tag
+        )
 
     def suites(self, source: Source) -> list[config.Suite]:
         """Return the suites that the patterns may match. Listing one can take as long as a run."""

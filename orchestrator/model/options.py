@@ -60,6 +60,7 @@ class GateOptions(Selection):
     shard: tuple[int, int] = (1, 1)
     strict: bool = False
     explain: int | None = None
+    changed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

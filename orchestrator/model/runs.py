@@ -36,6 +36,7 @@ class Source:
     branch: str | None = None
     position: int | None = None  # In commit order.
     feeds_history: bool = False
+    tag: str | None = None  # The latest that names a version.
 
     @property
     def title(self) -> str:

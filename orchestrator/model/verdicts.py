@@ -30,6 +30,7 @@ class GateSettings:
     bisecting: bool = False
     strict: bool = False  # An inconclusive case fails the gate.
     explain: int = 0  # So many of the worst regressions are profiled.
+    changed: bool = False  # Cases that cannot reach the change are left out.
 
     def with_threshold(self, threshold: float | None, metrics: Sequence[str]) -> Self:
         """Apply a command's own threshold: to first metrics, and to those that it names."""
@@ -78,9 +79,9 @@ class Trial:
     alone: bool = False  # Its first calls differ, so no other case shares its processes.
     real_times: Pairs = ()
     warning: str | None = None
-    watched: bool = (
-        False  # Nobody asked for this mean. It shows in its case's row, if it has grown.
-    )
+    watched: bool = False  # Nobody asked for this mean. If it has grown, its case's row shows it.
+    unreached: bool = False  # Its case uses nothing that has changed.
+    usual_spread: float | None = None  # Of one pair, in this node's last gates.
     absent: bool = False  # Neither side reports this counter.
 
     @property

@@ -13,9 +13,12 @@ from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.options import GateOptions, Place, is_wanted, unmatched
 from benchfleet.orchestrator.model.runs import Source, Tell, Watch
 from benchfleet.orchestrator.model.verdicts import Comparison, GateSettings
+from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Service, reproduce
 from benchfleet.orchestrator.services.sources.checkout import Checkout, Packed
 from benchfleet.orchestrator.store import explanations, jobs, nodes, trials
+
+_UNREACHED = "--changed found that they use nothing that has changed"
 
 
 def settings_of(base: Source, given: GateOptions) -> GateSettings:
@@ -25,6 +28,7 @@ def settings_of(base: Source, given: GateOptions) -> GateSettings:
     own = GateSettings(table.threshold, tuple(table.thresholds.items()), on, allow)
     own = own.with_threshold(given.threshold, given.metrics)
     own = replace(own, explain=table.explain if given.explain is None else given.explain)
+    own = replace(own, changed=given.changed)
     return replace(own, budget=given.budget or table.budget, shard=given.shard, strict=given.strict)
 
 
@@ -85,8 +89,10 @@ class Gates(Service):
             settings := settings.with_threshold(options.threshold, options.metrics)
         ) != request.gate:
             screening_alpha = stages.alpha_without_confirming(sum(len(own) for _, own in by_job))
-        cases = []
+        cases, unreached = [], set[str]()
         for job, stored in by_job:
+            own = (trial.case for trial in stored if trial.unreached)
+            unreached |= {case for case in own if is_wanted(options.patterns, case)}
             cpu, name = cpus.get(job.id, (None, None))
             # What cannot be listed may hide a case.
             unlisted = {trial.case for trial in stored if trial.listed.status.broken}
@@ -94,7 +100,8 @@ class Gates(Service):
                 if is_wanted(options.patterns, case.case) or case.case in unlisted:
                     cases.append(replace(case, node=job.node, cpu=cpu, cpu_name=name))
         cases = outcome.of_metrics(cases, options.metrics)
-        lacking += unmatched(options.patterns, [case.case for case in cases])
+        lacking += unmatched(options.patterns, [*unreached, *(case.case for case in cases)])
+        unreached -= {case.case for case in cases}  # Another node may have measured it.
         left_out = {
             suite.name: f"it runs only on nodes that match {suite.on}"
             for suite in request.suites(request.sources[-1])
@@ -102,7 +109,18 @@ class Gates(Service):
         }
         for plan in plans:
             left_out |= {f"the metric {name}": why for name, why in plan.get("lacking", {}).items()}
-        found = outcome.conclude(cases, run, lacking, strict=options.strict)
+        if settings.changed:
+            doubts = {
+                f"; all others were measured, since {plan['doubt']}"
+                for plan in plans
+                if plan.get("doubt")
+            }
+            left_out = {
+                counted(len(unreached), "case"): _UNREACHED + "".join(sorted(doubts))
+            } | left_out
+        found = outcome.conclude(
+            cases, run, lacking, strict=options.strict, unreached=len(unreached)
+        )
         base, head = (source.title for source in request.sources)
         title = f"{run.project}, {head} against {base}"
         shown = {case.case for case in cases}

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats import read
+from benchfleet.agent.formats import asv, read
 from benchfleet.agent.formats.entry import DETACHED, Entry, KnownCpu, Origin, Remark
+from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Dates, Spelling
 from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
@@ -20,6 +21,7 @@ from benchfleet.orchestrator.jobs.file_import import FileImport
 from benchfleet.orchestrator.model.options import ImportOptions, ImportOrigin
 from benchfleet.orchestrator.model.results import Imported
 from benchfleet.orchestrator.services import Service, webhook
+from benchfleet.orchestrator.services.sources.placing import Clone
 from benchfleet.orchestrator.store import alerts, cases, deletion, imports, runs
 from benchfleet.orchestrator.store.database import Transaction, lock_histories
 
@@ -30,7 +32,11 @@ _DETACHED = Remark("it is from a detached checkout: if that is on main, give --b
 
 class Imports(Service):
     def add(
-        self, files: Sequence[Path], origin: ImportOrigin, options: ImportOptions
+        self,
+        files: Sequence[Path],
+        origin: ImportOrigin,
+        options: ImportOptions,
+        repository: Path | None = None,
     ) -> tuple[list[Imported], list[str]]:
         """Store each file whole or not at all, and return what went in and what was refused."""
         webhook.configured()
@@ -38,11 +44,14 @@ class Imports(Service):
         for option, name in names.items():
             check_name(name or "-", f"--{option}")
         time = Dates.read_one(origin.time, Spelling(dates=options.dates)) if origin.time else None
-        given, done, refusals = Origin(origin.project, origin.node, time, origin.revision), [], []
+        clone = Clone(repository, options.main_branch) if repository else None
+        project = origin.project or (clone.project if clone else None)
+        given, done, refusals = Origin(project, origin.node, time, origin.revision), [], []
         for path in files:
             try:
-                with self._database.writing() as transaction, read.explained(path):
-                    done.append(replace(_import(transaction, path, given, options), file=str(path)))
+                with self._database.writing() as transaction, explained(path):
+                    imported = _import(transaction, path, given, options, clone)
+                    done.append(replace(imported, file=str(path)))
             except BadInput as error:
                 refusals.append(str(error))
         if touched := sorted({series for imported in done for series in imported.series}):
@@ -85,12 +94,14 @@ class _Remarks:
 
 
 def _import(
-    transaction: Transaction, path: Path, given: Origin, options: ImportOptions
+    transaction: Transaction, path: Path, given: Origin, options: ImportOptions, clone: Clone | None
 ) -> Imported:
     """Store a file. What is `given` overrides the file, and is part of its identity.
 
     The same file goes in once. If it comes again with other options, its run is corrected.
     """
+    if given.node and path.is_dir() and len(machines := asv.machine_folders(path)) > 1:
+        raise BadInput(f"--node would merge its machines: name one's folder, such as {machines[0]}")
     identity = (read.digest(path), given.project, given.node, given.revision, given.time)
     file_hash = hashlib.sha256(repr(identity).encode()).hexdigest()
     lock_histories(transaction)
@@ -105,7 +116,7 @@ def _import(
         options = replace(before.corrected_by(options), main_branch=options.main_branch)
     remarks = _Remarks()
     spelling = Spelling(options.decimal, options.dates, with_times=not given.time)
-    entries = _completed(read.entries(path, spelling, remarks.add), given, options, remarks)
+    entries = _completed(read.entries(path, spelling, remarks.add), given, options, clone, remarks)
     recorded = request.import_options is not None
     done = imports.Import(transaction, file_hash, options).store(entries, may_replace=recorded)
     if done.run and recorded:
@@ -143,7 +154,11 @@ def _this_machine() -> tuple[KnownCpu, dict[str, str]]:
 
 
 def _completed(
-    entries: Iterable[Entry], given: Origin, options: ImportOptions, remarks: _Remarks
+    entries: Iterable[Entry],
+    given: Origin,
+    options: ImportOptions,
+    clone: Clone | None,
+    remarks: _Remarks,
 ) -> Iterator[Entry]:
     given = replace(given, branch=options.branch)
     usual = {"project": DEFAULT_PROJECT, "node": host_name()}
@@ -157,6 +172,11 @@ def _completed(
             cpu, facts = _this_machine()
             changes |= {"cpu": cpu, "environment": {**(origin.environment or {}), **facts}}
         entry.origin = replace(origin, **changes | overrides)
+        if clone:
+            clone.place(entry, remarks.add)
+            entry.origin = (
+                replace(entry.origin, branch=given.branch) if given.branch else entry.origin
+            )
         if entry.origin.branch == DETACHED:
             remarks.add(_DETACHED)
         yield entry

@@ -18,7 +18,7 @@ from benchfleet.orchestrator.model.results import CaseList, ListedCase
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
 from benchfleet.orchestrator.services.sources.git import Repository
-from benchfleet.orchestrator.services.sources.starter import starter
+from benchfleet.orchestrator.services.starter import starter
 
 
 class Projects(Service):

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import case as when
 from sqlalchemy import delete, exists, func, select, update
+from sqlalchemy.orm import aliased
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.formats.entry import UNPROBED, Entry
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.metrics import Metric, metric_named
 from benchfleet.orchestrator.store import tables as db
@@ -122,6 +123,19 @@ def adopt_device(transaction: Transaction, metrics: Sequence[int], hardware: Har
     for batch in batches(sorted({*metrics} - last_devices(transaction, metrics, hardware).keys())):
         own = update(db.Series).filter_by(node_id=node, cpu_id=cpu)
         transaction.execute(own.where(db.Series.metric_id.in_(batch)).values(device_id=device))
+
+
+def adopt_cpu(transaction: Transaction, node: int, cpu: int) -> None:
+    """Give a node's cpu to the histories that came from asv before it was probed."""
+    stand_ins = select(db.Cpu.id).where(db.Cpu.key.startswith(UNPROBED))
+    other = aliased(db.Series)
+    taken = exists().where(
+        other.metric_id == db.Series.metric_id, other.node_id == node, other.cpu_id == cpu
+    )
+    waiting = (
+        update(db.Series).filter_by(node_id=node).where(db.Series.cpu_id.in_(stand_ins), ~taken)
+    )
+    transaction.execute(waiting.values(cpu_id=cpu).execution_options(synchronize_session=False))
 
 
 def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:

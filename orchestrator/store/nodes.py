@@ -10,12 +10,12 @@ from itertools import groupby
 
 from sqlalchemy import ScalarSelect, select, update
 
-from benchfleet.agent.formats.entry import KnownCpu, KnownDevice
+from benchfleet.agent.formats.entry import UNPROBED, KnownCpu, KnownDevice
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.names import MAX_NAME
 from benchfleet.orchestrator.model.nodes import Node, NodeMode
-from benchfleet.orchestrator.store import leases
+from benchfleet.orchestrator.store import cases, leases
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, batches, id_of, insert_missing, now
 
@@ -36,6 +36,9 @@ def _cpu_id(transaction: Transaction, cpu: Cpu | KnownCpu) -> int:
 
 def imported_cpu_id(transaction: Transaction, node: int, cpu: KnownCpu) -> int:
     """Return the id of a result's cpu, which becomes its node's unless that has been probed."""
+    probed = select(db.Node.cpu_id).where(db.Node.id == node, db.Node.seen_at.is_not(None))
+    if cpu.key.startswith(UNPROBED) and (own := transaction.scalar(probed)):
+        return own
     found = _cpu_id(transaction, cpu)
     transaction.execute(update(db.Node).filter_by(id=node, seen_at=None).values(cpu_id=found))
     return found
@@ -69,6 +72,9 @@ def register(transaction: Transaction, name: str, machine: Machine) -> tuple[int
     """Note what a node is now, and return the ids of its cpu and its environment."""
     node, cpu = id_of(transaction, db.Node, {"name": name}), machine.cpu
     ids = _cpu_id(transaction, cpu), environment_id(transaction, machine.environment)
+    known = select(db.Cpu.key).join(db.Node, db.Node.cpu_id == db.Cpu.id).where(db.Node.id == node)
+    if transaction.scalar(known) != cpu.key:
+        cases.adopt_cpu(transaction, node, ids[0])
     probed = update(db.Cpu).filter_by(id=ids[0])  # An imported file may have come first.
     probed = probed.values(microarchitecture=cpu.microarchitecture, cores=cpu.cores or None)
     core_types = list(map(asdict, cpu.core_types))

@@ -10,6 +10,7 @@ from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction
 
 _TRIAL = TypeAdapter(Trial)
+_LAST_GATES = 3
 
 
 def save(transaction: Transaction, job: int, trials: Sequence[Trial], *, new: bool = False) -> None:
@@ -21,6 +22,20 @@ def of_job(transaction: Transaction, job: int) -> list[Trial]:
     query = select(db.Trial.pairs).filter_by(job_id=job)
     stored = transaction.scalars(query.order_by(db.Trial.case_name, db.Trial.metric))
     return list(map(_TRIAL.validate_python, stored))
+
+
+def before(transaction: Transaction, job: int) -> list[Trial]:
+    """Return the trials of the project's last few gates on the job's node."""
+    own = transaction.get_one(db.Job, job)
+    project = transaction.get_one(db.Run, own.run_id).project_id
+    earlier = (
+        select(db.Job.id).join(db.Run).where(db.Run.project_id == project, db.Run.kind == "gate")
+    )
+    earlier = earlier.where(db.Job.node_id == own.node_id, db.Job.id < job).order_by(
+        db.Job.id.desc()
+    )
+    numbers = transaction.scalars(earlier.limit(_LAST_GATES)).all()
+    return [trial for number in numbers for trial in of_job(transaction, number)]
 
 
 def one(transaction: Transaction, job: int, case: str, metric: str) -> Trial:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
+from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.formats.units import conversion, is_rate
 from support import needs
@@ -78,7 +79,7 @@ def parsed(tmp_path):
         path = tmp_path / "results"
         text = content if isinstance(content, str | bytes) else json.dumps(content)
         path.write_bytes(text.encode() if isinstance(text, str) else text)
-        with read.explained(path):
+        with explained(path):
             return list(read.entries(path, Spelling(**spelling)))
 
     return parse

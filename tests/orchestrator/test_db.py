@@ -13,7 +13,16 @@ import pytest
 from sqlalchemy import select, update
 
 from benchfleet.agent.metrics import ALL, MEMORY, TIME, Metric
-from benchfleet.orchestrator.store import alerts, leases, results, runs, schema, tables
+from benchfleet.orchestrator.model.explanations import Explanation, Stacks
+from benchfleet.orchestrator.store import (
+    alerts,
+    explanations,
+    leases,
+    results,
+    runs,
+    schema,
+    tables,
+)
 from benchfleet.orchestrator.store.database import Database
 from support import histories, in_process, needs
 from support.commands import BENCHFLEET, as_json
@@ -49,11 +58,17 @@ def contents(url):
 
 @pytest.fixture
 def kept(tmp_path):
-    """Return the first release's database in this schema, with an attachment, which it lacked."""
+    """Return the first release's database in this schema, with a row in each newer table."""
     file = shutil.copy(KEPT, tmp_path / "kept.db")
     with Database(f"sqlite:///{file}") as database, database.writing() as transaction:
         result = transaction.get_one(tables.Series, 1).latest_result_id
         transaction.add(tables.Attachment(result_id=result, name="profile.txt", content=b"\0\xff"))
+        gate = transaction.scalar(select(tables.Trial.job_id))
+        explanations.save(
+            transaction,
+            gate,
+            Explanation("fixed/a", TIME, stacks=Stacks([("f", None)], [([0], 1, 2)])),
+        )
     return file
 
 
@@ -183,7 +198,7 @@ def test_pruning_keeps_results_alerts_and_verdicts(filled, home, tmp_path):
     assert prune() == counted and not build.exists()
     after = contents(filled)
     changed = {name for name in after if after[name] != before[name]}
-    assert changed == {"samples", "attachments", "jobs", "snapshots"}
+    assert changed == {"samples", "attachments", "explanations", "jobs", "snapshots"}
     assert after["samples"] and not after["snapshots"]
     in_process.benchfleet("gate", "--run", 2, "--db", filled)
     assert "days or hours" in db(filled, "prune", "--older-than", "6m", status=2).stderr

@@ -82,7 +82,9 @@ def test_bash_completes(typed, offered):
 
 def test_no_password_reaches_the_process_list_a_log_or_a_report(postgres_server, tmp_path):
     url = postgres_server.new_database().replace("postgres@", "postgres:hunter2@")
-    project = Repo(tmp_path / "project", fixed(top='build = "env; false"', a=1))
+    project = Repo(
+        tmp_path / "project", fixed(top='build = "env | grep -e ^PWD= -e hunter; false"', a=1)
+    )
     command = [BENCHFLEET, "gate", "--base", "main", "--db", url, "--json", tmp_path / "gate.json"]
     variables, seen = os.environ | {"MY_TOKEN": "hunter2", "PGPASSWORD": "hunter2"}, set()
     with (tmp_path / "said").open("w") as said:

@@ -63,7 +63,7 @@ def test_this_repositorys_own_file_is_sound():
     [
         (
             "python-extension",
-            "build_ext",
+            "",
             [("python", "benchmarks"), ("pytest", "tests/test_speed.py")],
         ),
         ("google-benchmark", "cmake", [("google-benchmark", "build/**/bench_runs")]),
@@ -77,6 +77,7 @@ def test_init_fits_what_it_finds_and_overwrites_nothing(repo, example, build, su
     places = [(suite.kind, getattr(suite, "path", None) or suite.command) for suite in found.suite]
     assert places == suites
     assert build in found.build.get("", "") and ("-falign" in str(found.env)) == bool(example)
+    assert found.install == ([".", "pytest"] if example == "python-extension" else [])
     assert "exists" in project.run("init", status=2).stderr
 
 

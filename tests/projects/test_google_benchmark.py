@@ -70,7 +70,7 @@ def test_every_printable_name_selects_its_own_benchmark_and_no_other(program):
         cases = runner.cases()
         assert [case.name for case in cases] == [f"s/{name}" for name in names]
         for line, case in enumerate(cases):
-            runner._run(case, 1)
+            runner._times(case, 1)
             assert runner.observed.counters == {"line": line}, case.name
     finally:
         runner.close()

@@ -32,9 +32,9 @@ def test_only_the_main_branchs_clean_commits_feed_history(repo):
 
 
 def test_a_metric_that_a_suite_cannot_measure_does_not_stop_its_others(repo):
-    rows = repo(fixed(a=1)).json("run", "--metric", "time", "--metric", "memory")
+    rows = repo(fixed(a=1)).json("run", "--metric", "time", "--metric", "p99")
     found = {row["metric"]: (row["status"], row["value"]) for row in rows}
-    assert found == {"time": ("ok", 1), "memory": ("skipped", None)}
+    assert found == {"time": ("ok", 1), "p99": ("skipped", None)}
 
 
 def test_built_in_suites_stay_within_reach(repo):

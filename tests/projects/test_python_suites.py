@@ -174,11 +174,14 @@ def test_what_looks_like_a_benchmark_is_named_with_the_reason(repo):
         }
     )
     done = project.run("cases")
-    assert done.stdout.split()[1:] == ["t/tests/test_twice.py::test_it", "py/bench_it"]
+    assert done.stdout.split()[1:] == [
+        "t/tests/test_marked.py::test_it",
+        "t/tests/test_twice.py::test_it",
+        "py/bench_it",
+    ]
     for expected in (
         "test_needs.py::test_it: Skipped: could not import 'absent'",
         "speed.py::test_it: pytest does not collect it",
-        "test_marked.py::test_it: it has the benchmark mark",
         "Suite.time_it: methods are not timed",
         "parsing.py::bench_parse: only files named",
         "2 functions have this name",

@@ -21,7 +21,7 @@ from benchfleet.kernels.vector.target import Unsupported
 
 
 class BuiltIn(Runner[BuiltInSuite]):
-    turns, watch_mean = 10, False  # A kernel is straight code, with nothing in it to stall.
+    turns, by_least = 10, False  # A kernel is straight code, with nothing in it to stall.
     can_profile = False
 
     @cached_property

@@ -3,10 +3,13 @@
 import json
 import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from benchfleet.agent.measure.messages import Measurement
+from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import (
     HARDWARE,
     INSTRUCTIONS,
@@ -26,6 +29,7 @@ from benchfleet.agent.projects.kinds import offers
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import MEAN_TURNS, Found, Runner
 from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.python_source import digest
 
 _PYTHON = re.compile(r"(^|[\s/;&|])(python[\d.]*|\"?\$\{?PYTHON\}?\"?|\S+\.py)(\s|$)")
 _MOST_RUNS = 100  # Under one profiler, which has to load each process's symbols anew.
@@ -36,21 +40,44 @@ class Command(Runner[CommandSuite]):
     turns = 3
     _call_seconds = 0.0
 
-    @property
-    def _command(self) -> list[str]:
-        text = self.suite.command
-        # A shell's own start would dilute a change.
-        plain = re.fullmatch(r"[\w.-]*/[\w./-]+( +[\w./=:,+-]+)*", text)
-        return text.split() if plain else ["sh", "-ec", text]
-
     def cases(self) -> list[SuiteCase]:
-        return self.named([Found("", "wall", "", benchmark_files(self.tree, self.suite.command))])
+        suite, found = self.suite, []
+        for name, template in (suite.commands or {"wall": suite.command or ""}).items():
+            texts = template + (suite.prepare or "")
+            used = {key: own for key, own in suite.parameters.items() if f"{{{key}}}" in texts}
+            for values in product(*map(dict.fromkeys, used.values())):
+                setting = dict(zip(used, values, strict=True))
+                label = "".join(f"/{key}={value}" for key, value in setting.items())
+                text, prepare = (_filled(own or "", setting) for own in (template, suite.prepare))
+                sources = benchmark_files(self.tree, f"{text} {prepare}")
+                sources |= {"its command": digest(text.encode())} if suite.commands else {}
+                address = json.dumps([name + label, text, prepare])
+                found.append(Found("", name + label, address, sources))
+        return self.named(found)
+
+    def _choose(self, case: SuiteCase) -> None:
+        _, self._text, self._preparation = json.loads(case.address)
+        # A shell's own start would dilute a change.
+        plain = re.fullmatch(r"[\w.-]*/[\w./-]+( +[\w./=:,+-]+)*", self._text)
+        self._command = self._text.split() if plain else ["sh", "-ec", self._text]
+
+    def _set_up(self) -> None:
+        if self._preparation:
+            try:
+                super().run(["sh", "-ec", self._preparation])
+            except Refused as error:
+                raise Refused(error.status, f"in prepare, {error}") from None
+
+    def run(self, command: Sequence[str]) -> dict[str, Any]:
+        self._set_up()
+        return super().run(command)
 
     def offers(self) -> Offers:
         counts = offers.of_processor(no_valgrind=offers.without(self.tree.node, "valgrind"))
         return {MEAN: None, P99: None, MEMORY: None, **counts}
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        self._choose(case)
         self.observed = Measurement()
         if metric in (MEAN, P99):
             self._call_seconds = min(self._times(2))
@@ -75,6 +102,7 @@ class Command(Runner[CommandSuite]):
         return [self._noted(self.run(self._command))["seconds"] for _ in range(runs)]
 
     def _ask(self, action: str, **more: object) -> dict[str, Any]:
+        self._set_up()
         what = {"command": self._command, "cpus": self.cpus, **more}
         return self._noted(self.worker.ask(action, self.timeout, **what))
 
@@ -92,8 +120,9 @@ class Command(Runner[CommandSuite]):
         return list(map(callgrind.read, folder.iterdir()))
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        self._choose(case)
         tree, command = self.tree, self._command
-        in_python = bool(_PYTHON.search(self.suite.command))
+        in_python = bool(_PYTHON.search(self._text))
         if metric == MEMORY and in_python:
             return memray.record(self.run, command, tree.scratch, tree.environment(self.suite.env))
         if metric == MEMORY:
@@ -110,9 +139,14 @@ class Command(Runner[CommandSuite]):
         return replace(found, call_seconds=usage["seconds"])
 
     def _sample_stacks(self, usage: dict[str, Any], seconds: float) -> Profile:
-        runs = min(math.ceil(seconds / usage["seconds"]), _MOST_RUNS)
+        runs = min(math.ceil(seconds / usage["seconds"]), 1 if self._preparation else _MOST_RUNS)
         repeated = ["sh", "-c", _REPEAT, "sh", str(runs), *self._command]
         recording = perf.record(self.tree.node, self.run, repeated, self.tree.scratch)
         seen = usage["user"] + (usage["system"] if recording.sees_kernel else 0)
         unsampled = 1 - seen / max(usage["seconds"] - usage["waited"], 1e-9)
         return recording.profile(self.tree.folder).with_unsampled(unsampled)
+
+
+def _filled(template: str, setting: Mapping[str, str]) -> str:
+    """Put each parameter's value in place of `{name}`. Other braces are the shell's."""
+    return re.sub(r"(?<!\$)\{(\w+)\}", lambda match: setting.get(match[1], match[0]), template)

@@ -38,10 +38,12 @@ class Functions(Interpreted[PythonSuite]):
                 unlisted.append(self.unlisted(f"{stem(file)}.py", error))
                 broken.add(file)
                 continue
-            for name in names:
+            for name, settings in names:
                 sources = self.sources.fingerprints(path, name)
-                found.append(Found(stem(file), name, f"{path}::{name}", sources))
-        timed = {case.name for case in found}
+                found.append(
+                    Found(stem(file), name + settings, f"{path}::{name}{settings}", sources)
+                )
+        timed = {case.name.partition("/")[0] for case in found}
         for file in every:
             if file not in broken and b"def " in file.read_bytes():
                 unlisted += self._passed_over(file, stem(file), timed)

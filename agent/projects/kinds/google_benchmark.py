@@ -1,17 +1,15 @@
 """`kind = "google-benchmark"`. A binary cannot be told when to sample: a turn is a process."""
 
 import json
-import os
 import re
 import shlex
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from benchfleet.agent.formats.entry import Entry
-from benchfleet.agent.measure.messages import Measurement, Status
+from benchfleet.agent.measure.messages import Measurement
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import (
     ALLOCATIONS,
@@ -26,6 +24,7 @@ from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
 from benchfleet.agent.projects.kinds import offers
+from benchfleet.agent.projects.kinds.compiled import MAX_OUTPUT_BYTES, programs_matching
 from benchfleet.agent.projects.kinds.google_benchmark_probes import Probes
 from benchfleet.agent.projects.kinds.google_benchmark_program import Benchmark
 from benchfleet.agent.projects.kinds.offers import Offers
@@ -37,7 +36,6 @@ from benchfleet.agent.projects.tree import Tree, run
 # Short processes were less noisy than long ones for the same total time.
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
 _NUMBER = re.compile(r"[0-9a-fx]*[0-9][0-9a-f]*")
-_MAX_LIST_BYTES = 32 << 20
 
 
 class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
@@ -55,15 +53,8 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
         return NativeSources(self.tree.folder)
 
     def cases(self) -> list[SuiteCase]:
-        folder, found, unlisted = self.tree.folder, [], []
-        matched = [Path(self._glob)] if self._glob.startswith("/") else folder.glob(self._glob)
-        binaries = sorted(file for file in matched if file.is_file() and os.access(file, os.X_OK))
-        if not binaries:
-            raise Refused(Status.FAILED, f'the build left no program that matches "{self._glob}"')
-        namesakes = Counter(binary.name for binary in binaries)
-        for binary in binaries:
-            relative = os.path.relpath(binary, folder)
-            path, label = f"./{relative}", relative if namesakes[binary.name] > 1 else binary.name
+        found, unlisted = [], []
+        for label, path in programs_matching(self.tree.folder, self._glob).items():
             try:
                 names = self._names(path)
             except Refused as error:
@@ -102,7 +93,7 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
 
     def _printed_lines(self) -> list[str]:
         with self._output.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-            return [line for line in file.read(_MAX_LIST_BYTES).split("\n") if line]
+            return [line for line in file.read(MAX_OUTPUT_BYTES).split("\n") if line]
 
     def offers(self) -> Offers:
         no_valgrind = offers.without(self.tree.node, "valgrind")

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats import google_benchmark, read
+from benchfleet.agent.formats import google_benchmark
 from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.kinds.runner import Runner
@@ -56,7 +57,7 @@ class Benchmark:
         if not (self._output.exists() and self._output.stat().st_size):
             raise Refused(Status.FAILED, "the program lists it, but does not run it by that name")
         try:
-            with read.explained(Path("its output")):
+            with explained(Path("its output")):
                 text = self._output.read_text(encoding="utf-8", errors="replace")
                 entries = google_benchmark.read_timings(json.loads(text, strict=False), clock)
         except BadInput as error:

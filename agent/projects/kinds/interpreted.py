@@ -16,7 +16,8 @@ from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import ALLOCATIONS, MEAN, MEMORY, P99, TIME, VALGRIND, Metric
 from benchfleet.agent.profilers import callgrind, memray, py_spy, stacks, tools
 from benchfleet.agent.profilers.stacks import Frame, Profile
-from benchfleet.agent.projects.config import PytestSuite, PythonSuite
+from benchfleet.agent.projects.changes import Changes
+from benchfleet.agent.projects.config import InterpretedSuite
 from benchfleet.agent.projects.kinds import offers
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.prepared import Prepared, probe_for
@@ -25,9 +26,9 @@ from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_source import SuiteSources
 from benchfleet.agent.workers import callgrind as callgrind_probe
 from benchfleet.agent.workers import calls
-from benchfleet.agent.workers.start import UNDER
+from benchfleet.agent.workers.start import COVER, UNDER
 
-S = TypeVar("S", PythonSuite, PytestSuite)
+S = TypeVar("S", bound=InterpretedSuite)
 
 _WORKERS = f"{Path(calls.__file__).resolve().parent}/"
 
@@ -38,6 +39,8 @@ class Interpreted(Runner[S]):
     _used: Worker | None = None  # The last worker that has run a case.
     _pass: Sequence[SuiteCase] = ()
     _prepared: Prepared
+    _read_by_imports = False
+    covering = False  # Its next worker records which files' functions run.
 
     @abstractmethod
     def program(self) -> list[str]: ...
@@ -47,6 +50,10 @@ class Interpreted(Runner[S]):
         top = self.tree.folder / self.suite.path
         return SuiteSources(self.tree.folder, top.parent if top.is_file() else top)
 
+    def request_for(self, case: SuiteCase) -> dict[str, Any]:
+        """Return the arguments with which the worker prepares a case."""
+        return {"case": case.address}
+
     def defined_twice(self, part: str, count: int) -> SuiteCase:
         reason = f"{count} functions have this name, and only the last can run: rename the others"
         return self.skipped(part, reason)
@@ -54,22 +61,22 @@ class Interpreted(Runner[S]):
     def start(self) -> Worker:
         tree = self.tree
         named: str | None = self.suite.python
-        python = str(tree.folder / named) if named and "/" in named else named
+        python = str(tree.folder / named) if named and "/" in named else named or tree.python
         # Both sides of a pair hash alike; the next pair does not.
         variables = {"PYTHONHASHSEED": str(self._seed), **tree.environment(self.suite.env)}
         variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile anew.
         path: str = {**tree.recipe.env, **self.suite.env}.get("PYTHONPATH", "")
         folders: list[str] = list(filter(None, path.split(os.pathsep)))
         # An interpreter that the build made has the project as the build installed it.
-        folders += [] if str(python).startswith(str(tree.folder)) else ["src", "."]
+        folders += [] if python.startswith(str(tree.folder)) else ["src", "."]
         own: list[str] = [str(tree.folder / folder) for folder in folders]
         inherited = tree.node.variables.get("PYTHONPATH")
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, inherited]))
-        python = python or tree.node.project_python
         if self._metric.source == VALGRIND:
             folder = tree.scratch / "callgrind"
             options = (*callgrind_probe.OPTIONS, f"--vgdb-prefix={folder}/vgdb")
             variables[UNDER] = "\n".join(callgrind.prefix(tree.node, folder, *options))
+        variables |= {COVER: "1"} if self.covering else {}
         return Worker(python, self.program(), variables, self.cpus, tree.folder)
 
     def offers(self) -> Offers:
@@ -91,6 +98,20 @@ class Interpreted(Runner[S]):
             self.close()
         self._prepare(case, self._probe_for(metric))
 
+    def reaches(self, case: SuiteCase, changes: Changes) -> bool:
+        self.covering = True
+        if self._worker is None or self._worker is not self._used:
+            changes.forget_reads()  # From here on, they are the reads of this worker's imports.
+            self._used, self._read_by_imports = self.worker, False
+        self.worker.ask("load", self.timeout, case=self.request_for(case)["case"])
+        self._read_by_imports |= changes.was_read(but_python=True)
+        if self._read_by_imports:
+            return True
+        used = self.worker.ask("cover", self.timeout, **self.request_for(case))
+        read = changes.was_read(but_python=True) or changes.was_opened(used["opened"])
+        changes.forget_reads()
+        return read or used["unsure"] or changes.in_python(used["imported"], used["ran"])
+
     def _probe_for(self, metric: Metric) -> dict[str, Any]:
         if metric.source == VALGRIND:
             return {"name": "callgrind.Instructions", "folder": f"{self.tree.scratch}/callgrind"}
@@ -102,14 +123,16 @@ class Interpreted(Runner[S]):
         used = self._worker is not None and self._worker is self._used
         if probe:
             self.worker.ask("use_probe", self.timeout, **probe)
-        reply = self.worker.ask("prepare", self.timeout, case=case.address)
+        reply = self.worker.ask("prepare", self.timeout, **self.request_for(case))
         self._used, self._prepared = self._worker, Prepared(self.worker, self.timeout, reply)
         if reply["only_once"] and used:  # An earlier case may have filled a cache that it uses.
             self.close()
             self._prepare(case, probe)
         else:
-            times = {name: reply[name] for name in ("first_call", "until_first_call")}
-            self.observed = Measurement(reason=reply["warning"], **times)
+            first, until = reply.get("first_call"), reply.get("until_first_call")
+            self.observed = Measurement(
+                reason=reply["warning"], first_call=first, until_first_call=until
+            )
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         return self._prepared.times() if metric.is_first else self._prepared.samples(metric)
@@ -146,7 +169,7 @@ class Interpreted(Runner[S]):
     def _sample_stacks(self, case: SuiteCase, seconds: float) -> Profile:
         self._prepare(case, {})
         call_seconds, native = self._prepared.call_seconds, self._has_native_code()
-        work: Any = partial(self._prepared.call, math.ceil(seconds / call_seconds))
+        work: Any = partial(self._prepared.call, math.ceil(seconds / self._prepared.cost_seconds))
         if self._prepared.only_once:  # Its one call is over, so it takes another process.
             self.close()
             work = partial(self._prepare, case, {})

@@ -30,24 +30,32 @@ class Prepared:
     def __init__(self, worker: Worker, timeout: float, reply: Mapping[str, Any]) -> None:
         self._worker, self._timeout, self._reply = worker, timeout, reply
         self.only_once = bool(reply.get("only_once"))
+        self._set_up_seconds = 0.0
 
     def call(self, calls: int, *, singly: bool = False) -> dict[str, Any]:
         return self._worker.ask("call", self._timeout, calls=calls, singly=singly)
 
     def times(self) -> list[float]:
-        return list(self._worker.ask("sample", self._timeout, **_SAMPLING)["samples"])
+        reply = self._worker.ask("sample", self._timeout, **_SAMPLING)
+        self._set_up_seconds = reply["set_up_seconds"]
+        return list(reply["samples"])
 
     @cached_property
     def call_seconds(self) -> float:
         return max(min(self.times()), 1e-9)
 
+    @property
+    def cost_seconds(self) -> float:
+        """The time that one call takes, with any set-up that each call has."""
+        return self.call_seconds + self._set_up_seconds
+
     def samples(self, metric: Metric) -> list[float]:
         """Return one turn's samples. The process must have the metric's probe."""
         if metric == MEAN:
-            calls = math.ceil(calls_for_mean(self.call_seconds) / MEAN_TURNS)
+            calls = math.ceil(calls_for_mean(self.cost_seconds) / MEAN_TURNS)
             return [sum(self.call(calls)["seconds"]) / calls]
         if metric == P99:
-            return list(self.call(calls_for_p99(self.call_seconds), singly=True)["seconds"])
+            return list(self.call(calls_for_p99(self.cost_seconds), singly=True)["seconds"])
         if metric == MEMORY:
             return [self.first_call_probed]
         return [self._count_per_call(metric, _total if metric == ALLOCATIONS else float)]

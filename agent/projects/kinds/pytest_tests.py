@@ -1,4 +1,4 @@
-"""`kind = "pytest"`: tests that use pytest-benchmark's fixture."""
+"""`kind = "pytest"`: tests that use pytest-benchmark's or pytest-codspeed's fixture or mark."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ class PytestTests(Interpreted[PytestSuite]):
             for part in reply["uncollected"]
             if part["status"] == Status.FAILED
         ]
-        reason = "it has the benchmark mark, but does not take the fixture"
+        reason = "its mark has pytest-benchmark's settings, but it does not take the fixture"
         only_marked = [self.skipped(name, reason) for name in reply["only_marked"]]
         passed_over = self._passed_over(reply)
         if not (found or broken):

@@ -8,8 +8,9 @@ from dataclasses import replace
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
 from benchfleet.agent.formats.entry import Entry, Remark
+from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Spelling
-from benchfleet.agent.formats.units import conversion
+from benchfleet.agent.formats.units import conversion, metric_for
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import MEMORY, TIME, Metric
@@ -23,7 +24,7 @@ from benchfleet.agent.projects.tree import run
 
 
 class Report(Runner[ReportSuite]):
-    together, watch_mean, has_counters = True, False, True
+    together, by_least, has_counters = True, False, True
     can_profile = False
     _metric, _peak_bytes = TIME, 0
     _last: dict[str, Entry] | Refused | None = None
@@ -58,13 +59,18 @@ class Report(Runner[ReportSuite]):
         remarks: list[Remark] = []
         try:
             read.digest(output)  # Refuses one that is too large.
-            with read.explained(output):
+            with explained(output):
                 entries = list(read.entries(output, Spelling(with_times=False), remarks.append))
         except BadInput as error:
             raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
         for reason, case in remarks:
             if case:
                 entries.append(Entry(case, status=Status.SKIPPED, reason=reason))
+        firsts = {entry.case for entry in entries if entry.metric.is_first}
+        for entry in entries:  # Each further metric of a case, such as Go's allocations, is a case.
+            if entry.case in firsts and not entry.metric.is_first:
+                entry.case += f"/{entry.metric.short_name}"
+                entry.metric, _ = metric_for(entry.metric.unit, entry.metric.better)
         return dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
 
     def cases(self) -> list[SuiteCase]:

@@ -8,15 +8,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.placement import place
 from benchfleet.agent.measure.process import Refused, Worker
-from benchfleet.agent.metrics import MEAN, Metric
+from benchfleet.agent.metrics import MEAN, TIME, Metric
 from benchfleet.agent.profilers.stacks import Profile
-from benchfleet.agent.projects.config import Suite
+from benchfleet.agent.projects.changes import Changes
+from benchfleet.agent.projects.config import AnySuite
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.tree import Tree, run
 from benchfleet.kernels.case import Settings
 
-S = TypeVar("S", bound=Suite)
+S = TypeVar("S", bound=AnySuite)
 
 MEAN_TURNS = 5  # Over which a process spreads the calls for its mean.
 
@@ -28,13 +29,14 @@ class Found(NamedTuple):
     name: str
     address: str
     sources: Mapping[str, str]
+    first: Metric = TIME  # What the benchmark reports by itself.
 
 
 class Runner(ABC, Generic[S]):
     """Lists and samples one suite of one revision. Its methods raise `Refused`."""
 
     turns = 1  # How often two sides can alternate within one pair of processes.
-    watch_mean = True  # Its time is the least of many calls, and so misses a rare stall.
+    by_least = True  # Its time is the least of many calls, and so misses a rare stall.
     can_profile = True
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
@@ -46,6 +48,10 @@ class Runner(ABC, Generic[S]):
         self.cpus = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
         self.observed = Measurement()  # All but the samples, of the case that was sampled last.
         self._worker: Worker | None = None
+
+    def build(self) -> str:
+        """Build what its own toolchain builds, unless that is done. Return a line for the log."""
+        return ""
 
     @abstractmethod
     def cases(self) -> list[SuiteCase]: ...
@@ -61,6 +67,18 @@ class Runner(ABC, Generic[S]):
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         """Profile a fresh process's timed calls by a metric; by time, for about so many seconds."""
         raise Refused(Status.SKIPPED, f"a {self.suite.kind} suite cannot be profiled case by case")
+
+    def reaches(self, case: SuiteCase, changes: Changes) -> bool:
+        """Run a case, and return whether it used any of the changes."""
+        if not self.together:  # Else the one process has run for an earlier case.
+            changes.forget_reads()
+        self.prepare(case, case.metrics[0])
+        self.sample(case, case.metrics[0])
+        self.release()
+        return changes.was_read()
+
+    def watches_mean(self, case: SuiteCase) -> bool:
+        return self.by_least
 
     def turns_for(self, metric: Metric) -> int:
         if metric == MEAN:
@@ -111,9 +129,9 @@ class Runner(ABC, Generic[S]):
         """Give cases their full names. A file is part of one only where two files share a name."""
         files = Counter(name for _, name in {(case.file, case.name) for case in found})
         cases, suite = [], self.suite.name
-        for file, name, address, sources in found:
+        for file, name, address, sources, first in found:
             full_name = self._full_name(f"{file}/{name}" if files[name] > 1 else name)
-            cases.append(SuiteCase(full_name, suite, address, sources=sources))
+            cases.append(SuiteCase(full_name, suite, address, (first,), sources=sources))
         return cases
 
     def _full_name(self, part: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.folders import cache_folder, data_folder
 from benchfleet.agent.projects import archive, config
-from benchfleet.agent.projects.config import FILE, PytestSuite, PythonSuite
+from benchfleet.agent.projects.config import FILE, InterpretedSuite
 from benchfleet.kernels import catalog
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request
@@ -93,7 +93,8 @@ class Checkout:
         dirty = not commit and (not revision or repository.dirty())
         position = repository.position(revision) if revision else None
         source = Source(archive.key_of(packed), text, revision, dirty, position=position)
-        return Packed(source, packed, borrowed)
+        tag = repository.version_tag(revision) if revision else None
+        return Packed(replace(source, tag=tag), packed, borrowed)
 
     def _files(self, commit: str | None, folder: Path) -> dict[str, Path]:
         if commit:
@@ -162,7 +163,7 @@ class Checkout:
 def _missing_paths(files: Mapping[str, Path], where: str) -> Iterator[str]:
     """Yield the paths of Python suites at which there is no file."""
     for suite in config.parse(read_config(files[FILE], where)).suite:
-        if isinstance(suite, PythonSuite | PytestSuite) and not _under(files, suite.path):
+        if isinstance(suite, InterpretedSuite) and not _under(files, suite.path):
             yield suite.path
 
 

@@ -118,6 +118,18 @@ class Repository:
         times = self.git("log", "--first-parent", f"-{_ANCESTORS}", "--format=%ct", commit, "--")
         return max(int(time) + back for back, time in enumerate(times.split()))
 
+    def positions(self) -> dict[str, int]:
+        """Return the position of every commit that a branch or a tag leads to."""
+        found: dict[str, int] = {}
+        listed = self.git("rev-list", "--all", "--parents", "--timestamp", "--topo-order")
+        for time, commit, *parents in map(str.split, reversed(listed.splitlines())):
+            found[commit] = max(int(time), found.get(parents[0], 0) + 1 if parents else 0)
+        return found
+
+    def version_tag(self, commit: str) -> str | None:
+        """Return the latest tag before a commit that has a digit in it."""
+        return self.maybe("describe", "--tags", "--abbrev=0", "--match=*[0-9]*", commit)
+
     def web_address(self) -> str | None:
         """Return where origin's pages probably are. A user name or password is left out."""
         remote = self.maybe("remote", "get-url", "origin") or ""

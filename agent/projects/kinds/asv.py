@@ -1,0 +1,124 @@
+"""`kind = "asv"`: a folder of airspeed velocity's benchmarks."""
+
+import json
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from benchfleet.agent.formats.asv import metric_in
+from benchfleet.agent.formats.units import conversion
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import MEMORY, TIME, Metric
+from benchfleet.agent.profilers.stacks import Profile
+from benchfleet.agent.profilers.tools import empty_folder
+from benchfleet.agent.projects.changes import Changes
+from benchfleet.agent.projects.config import AsvSuite
+from benchfleet.agent.projects.kinds.interpreted import Interpreted
+from benchfleet.agent.projects.kinds.runner import Found
+from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.python_source import digest
+
+_KEPT = ("kind", "unit", "timeout", "cache", "cache_timeout")  # Of what the worker lists.
+
+
+class Asv(Interpreted[AsvSuite]):
+    _kind, _as_call = "time", False  # Of the case that is being measured.
+
+    def program(self) -> list[str]:
+        specs = filter(None, map(find_spec, ("pympler", "asv_runner")))
+        packages = [str(Path(spec.origin or "").parent) for spec in specs]
+        return ["asv_benchmarks", self.tree.recipe.checkout, self.suite.path, *packages]
+
+    def cases(self) -> list[SuiteCase]:
+        if not (self.tree.folder / self.suite.path).is_dir():
+            raise Refused(Status.FAILED, f'there is no folder "{self.suite.path}"')
+        reply, found, others = self.worker.ask("list", self.timeout), dict[str, Found](), []
+        for listed in reply["cases"]:
+            if not listed.get("labels"):
+                reason = (
+                    "a parameter has no value" if "labels" in listed else "it is marked to skip"
+                )
+                others.append(self.skipped(listed["name"], reason))
+                continue
+            file, first = (
+                os.path.relpath(listed["file"], self.tree.folder),
+                metric_in(listed["unit"]),
+            )
+            sources = self.sources.fingerprints(file, listed["attribute"])
+            for label in listed["labels"]:
+                where = " ".join([listed["module"], listed["owner"], listed["attribute"], label])
+                address, name = json.dumps([where, *map(listed.get, _KEPT)]), listed["name"] + label
+                found[name] = Found("", name, address, sources, first[0])  # An alias is no other.
+        output = self.close()
+        for module, reason in reply["broken"]:
+            name = module.partition(".")[2] or module
+            others.append(self.unlisted(name, Refused(Status.FAILED, reason), output))
+        if not (found or others):
+            raise Refused(Status.FAILED, f'asv finds no benchmark in "{self.suite.path}"')
+        return [*self.named(list(found.values())), *others]
+
+    def watches_mean(self, case: SuiteCase) -> bool:
+        return bool(case.address) and _facts(case)["kind"] == "time"
+
+    def turns_for(self, metric: Metric) -> int:
+        return super().turns_for(metric) if self._kind.startswith("time") else 1
+
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        self._begin(case, as_call=not metric.is_first)
+        if self._kind == "peakmem":  # It is the peak of the whole process.
+            self.close()
+        super().prepare(case, metric)
+
+    def _begin(self, case: SuiteCase, *, as_call: bool) -> None:
+        facts = _facts(case)
+        self._kind, self._as_call = facts["kind"], as_call
+        usual = self.suite.timeout or self.tree.recipe.case_timeout
+        self.timeout = facts["timeout"] or usual
+        if facts["cache"] and not (folder := self._folder(case)).with_suffix(".done").exists():
+            self.close()
+            what = {"case": facts["where"], "folder": str(empty_folder(folder))}
+            self.worker.ask(
+                "fill_cache", facts["cache_timeout"] or max(self.timeout, usual), **what
+            )
+            self.close()
+            folder.with_suffix(".done").touch()
+
+    def _folder(self, case: SuiteCase) -> Path:
+        """Return where a case runs: as in asv, with the files that its `setup_cache` wrote."""
+        owner = f"{self.suite.model_dump_json()} {_facts(case)['cache']}"
+        return self.tree.scratch / f"asv-{digest(owner.encode())}"
+
+    def request_for(self, case: SuiteCase) -> dict[str, Any]:
+        facts, folder = _facts(case), self._folder(case)
+        folder = folder if facts["cache"] else empty_folder(folder)
+        return {"case": facts["where"], "folder": str(folder), "as_call": self._as_call}
+
+    def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
+        if self._as_call or self._kind == "time":
+            return super().sample(case, metric)
+        own, scale = metric_in(_facts(case)["unit"])
+        scale *= conversion(own.unit, metric.unit) or 1
+        return [value * scale for value in self._prepared.call(1, singly=True)["seconds"]]
+
+    def reaches(self, case: SuiteCase, changes: Changes) -> bool:
+        if _facts(case)["cache"]:  # What that ran may be long over.
+            return True
+        self._begin(case, as_call=False)
+        return super().reaches(case, changes)
+
+    def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        kind = _facts(case)["kind"]
+        if kind == "timeraw" or (kind == "track" and metric.is_first):
+            raise Refused(Status.SKIPPED, f"a {kind}_ benchmark's figure is not of its own call")
+        timeout = self.timeout
+        self._begin(case, as_call=True)
+        self.timeout = min(self.timeout, timeout)
+        return super().profile(
+            case, MEMORY if metric.is_first and metric != TIME else metric, seconds
+        )
+
+
+def _facts(case: SuiteCase) -> dict[str, Any]:
+    return dict(zip(("where", *_KEPT), json.loads(case.address), strict=True))

@@ -1,0 +1,46 @@
+"""A round that finds the cases which a change cannot reach, by running each once on head."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import TIME
+from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.projects.changes import Changes, Unsure
+from benchfleet.agent.projects.messages import ProjectRound
+from benchfleet.agent.projects.round import open_round
+
+
+@dataclass(frozen=True)
+class Reach:
+    unreached: Sequence[str] = ()
+    doubt: str | None = None  # Why some cases, or all, were not looked at.
+
+
+def reach_round(node: NodeSettings, request: ProjectRound) -> RoundReport[Reach]:
+    with open_round(node, request) as current:
+        current.build()
+        try:
+            changes = Changes(*current.trees)
+        except Unsure as reason:
+            return current.report(Reach(doubt=str(reason)))
+        unreached, deadline = list[str](), time.monotonic() + request.seconds
+        every = sorted((own.case for own in request.cases), key=lambda case: case.suite)
+        for suite, own in groupby(every, lambda case: case.suite):
+            base, runner, cases = current.runners[0][suite], current.runners[1][suite], list(own)
+            if base.suite != runner.suite or runner.suite.kind == "built-in":
+                continue
+            runner.begin_pass(cases, 0, TIME)
+            changes.forget_reads()
+            for case in cases:
+                if time.monotonic() > deadline:
+                    return current.report(Reach(unreached, "the time to look at them ran out"))
+                try:
+                    unreached += [] if runner.reaches(case, changes) else [case.name]
+                except Refused:  # Measuring it will show what is wrong.
+                    runner.close()
+            runner.close()
+        return current.report(Reach(unreached))

@@ -1,0 +1,70 @@
+"""Records which Python files a case imports, and in which of them it runs a function."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from .channel import Message
+
+_STARTS_A_PROCESS = ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system")
+_SPAWN = "multiprocessing.popen_spawn_posix"  # It starts processes in a way that raises no event.
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+
+_ran: set[str] = set()
+_opened: set[str] = set()
+_processes: list[str] = []
+
+
+def start() -> None:
+    sys.settrace(_note_call)
+    threading.settrace(_note_call)
+
+
+def _note_call(frame: FrameType, event: str, argument: object) -> None:
+    """Note a function's file. The body of a module or of a class is no function."""
+    code = frame.f_code
+    if code.co_flags & inspect.CO_NEWLOCALS and code.co_name not in _COMPREHENSIONS:
+        _ran.add(code.co_filename)
+
+
+def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _STARTS_A_PROCESS:
+        _processes.append(event)
+    elif event == "open" and isinstance(arguments[0], (str, os.PathLike)):
+        caller = sys._getframe(1).f_code.co_filename
+        if "importlib" not in caller:
+            _opened.add(os.path.realpath(arguments[0]))
+
+
+def of_copy(run: Callable[[], None]) -> Message:
+    """Call a function in a forked copy, so that it meets no cache that another case has filled."""
+    read_end, write_end = os.pipe()
+    if not (copy := os.fork()):
+        try:
+            sys.addaudithook(_note_event)
+            run()
+            os.write(write_end, json.dumps(_used()).encode())
+        finally:
+            os._exit(0)
+    os.close(write_end)
+    with os.fdopen(read_end) as pipe:
+        text = pipe.read()
+    os.waitpid(copy, 0)
+    failed: Message = {"imported": [], "ran": [], "opened": [], "unsure": True}
+    return dict(json.loads(text)) if text else failed
+
+
+def _used() -> Message:
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
+    imported = [file for file in files if isinstance(file, str)]
+    # Numba compiles a function without running it.
+    ran = imported if "numba" in sys.modules else list(_ran)
+    unsure = bool(_processes) or _SPAWN in sys.modules or sys.gettrace() is not _note_call
+    return {"imported": imported, "ran": ran, "opened": list(_opened), "unsure": unsure}

@@ -1,0 +1,91 @@
+"""`gate --changed`: which cases a change can reach."""
+
+import pytest
+
+from benchfleet.agent.projects.messages import CaseRequest, ProjectRound
+from benchfleet.agent.projects.reach import reach_round
+from support.projects import fixed, values
+from support.rounds import Rounds
+
+FILES = {
+    "benchfleet.toml": """project = "demo"
+build = "cc -g -o one one.c && cc -g -o two two.c"
+[[suite]]
+name = "py"
+kind = "python"
+[[suite]]
+name = "c"
+kind = "command"
+commands = { one = "./one", two = "./two" }
+""",
+    "one.c": "int main(void) { volatile int x = 1; return !x; }\n",
+    "two.c": "int main(void) { return 0; }\n",
+    "README": "",
+    "table.txt": "1",
+    "left.py": "LIMIT = 1\ndef work():\n    return 1\n",
+    "right.py": "def work():\n    return 1\n",
+    "benchmarks/bench_a.py": """
+import left, right, subprocess, sys, threading
+def bench_left():
+    return left.work
+def bench_right():
+    return right.work
+def bench_thread():
+    def call():
+        (thread := threading.Thread(target=left.work)).start()
+        thread.join()
+    return call
+def bench_table():
+    return open("table.txt").read().strip
+def bench_child():
+    return lambda: subprocess.run([sys.executable, "-Sc", "import left"])
+""",
+}
+PYTHON = {f"py/bench_{name}" for name in ("left", "right", "thread", "table", "child")}
+
+
+def reached(project):
+    rounds = Rounds(project)
+    base, head = rounds.cases
+    asked = tuple(CaseRequest((base[name], case)) for name, case in head.items())
+    found = reach_round(rounds.node, ProjectRound(rounds.recipes, asked)).content
+    return head.keys() - set(found.unreached) - {"py/bench_child"}, found
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "expected"),
+    [
+        ("left.py", "return 1", "return 2", {"py/bench_left", "py/bench_thread"}),
+        ("left.py", "LIMIT = 1", "LIMIT = 2", PYTHON - {"py/bench_child"}),
+        ("table.txt", "1", "2", {"py/bench_table"}),
+        ("one.c", "x = 1", "x = 2", {"c/one"}),
+        ("one.c", "int main", "// A comment.\nint main", set()),
+    ],
+)
+def test_a_case_is_left_out_only_if_it_uses_nothing_that_changed(repo, file, old, new, expected):
+    (project := repo(FILES)).edit(file, old, new)
+    cases, found = reached(project)
+    assert cases == expected and not found.doubt
+    assert "py/bench_child" not in found.unreached  # What another process runs cannot be seen.
+
+
+def test_all_is_measured_when_a_file_is_gone(repo):
+    (project := repo(FILES)).write({"README": None})
+    _, found = reached(project)
+    assert not found.unreached and "README is gone" in found.doubt
+
+
+def test_the_gate_says_how_many_it_left_out_and_still_fails_what_is_reached(repo):
+    project = repo(fixed(a=1, b=1))
+    project.write({"README": "New."})
+    found = project.json("gate", "--base", "main", "--changed", "fixed/*")
+    assert (found["verdict"], found["cases"], found["left_out"][0]["name"]) == (
+        "unchanged",
+        [],
+        "2 cases",
+    )
+    project.write({"values.csv": values(a=2, b=1)})
+    assert project.verdicts("--changed", status=1) == {
+        "fixed/a": "regressed",
+        "fixed/b": "unchanged",
+    }
