@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import AfterValidator, FailFast, Field
+from pydantic import AfterValidator, Field
 
 from benchfleet.agent.machine.model import CoreType, Cpu
 from benchfleet.agent.measure.messages import Status
@@ -21,8 +21,8 @@ def in_utc(moment: datetime) -> datetime:
 
 LARGEST = 1e150  # Of any number in a result, so that no unit or ratio can make it overflow.
 T = TypeVar("T")
-# Without FailFast, a long list of bad items takes gigabytes for its errors.
-Items = Annotated[list[T], FailFast()]
+# Without fail_fast, a long list of bad items takes gigabytes for its errors.
+Items = Annotated[list[T], Field(fail_fast=True)]
 Duration = Annotated[float, Field(ge=0, le=1e30)]
 Moment = Annotated[datetime, AfterValidator(in_utc)]
 Milliseconds = Annotated[float, Field(ge=0, lt=1e14)]  # Since 1970.

@@ -80,6 +80,7 @@ class CaseRequest:
     metric: Metric = TIME  # Every side reports in its unit.
     passes: int = 1
     alone: bool = False  # No other case may run in its process before it.
+    budget: float = 1e9  # A gate's seconds, in which the case's fewest pairs have to fit.
 
     @property
     def case(self) -> SuiteCase:

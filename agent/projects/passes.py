@@ -1,5 +1,6 @@
 """Times cases in passes. In a pass, each side has fresh processes, and the sides take turns."""
 
+import math
 import random
 import time
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, Failure, SuiteCase
 
 _CASE_SECONDS = 0.1  # After which a case gets no more turns in a pass.
+_SLOW_SECONDS, _FEWEST_CALLS = 10, 16  # Four pairs, with a first and a timed call on each side.
 _GROUP = 20  # Cases that share a pass, and so the cost of starting an interpreter.
 
 Runners = Sequence[Mapping[str, Runner[Any]]]  # For each side, by suite.
@@ -88,6 +90,11 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
     try:
         for side, runner, case in order:  # noqa: B007 (the handler names the side)
             runner.prepare(case, taken)
+            if sides[1:] and not side and (reason := _too_slow(runner.observed, timing.request)):
+                timing.failure = Failure(side, Status.SKIPPED, reason, unmeasured=True)
+                for _, other, _ in sides:
+                    other.close()
+                return
         enough = time.monotonic() + _CASE_SECONDS
         for _turn in range(min(runner.turns_for(metric) for _, runner, _ in sides)):
             for side, runner, case in order:
@@ -107,6 +114,15 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
     else:
         pair = (_measurement(runner.observed, metric, turns[side]) for side, runner, _ in sides)
         timing.passes.append([replace(own, case=timing.request.case.name) for own in pair])
+
+
+def _too_slow(base: Measurement, request: CaseRequest) -> str | None:
+    """Return why a case would use up the other cases' time, and still get no verdict."""
+    seconds = base.first_call or 0
+    if request.metric != TIME or seconds <= max(_SLOW_SECONDS, request.budget / _FEWEST_CALLS):
+        return None
+    minutes = math.ceil(seconds * _FEWEST_CALLS / 60)
+    return f"a call takes {seconds:.0f} s: give it {minutes} more minutes of --budget, or leave it out"
 
 
 def _measurement(observed: Measurement, metric: Metric, turns: list[list[float]]) -> Measurement:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchfleet.agent.projects import passes
 from support.rounds import Rounds
 
 CONF = """// A comment, as asv's own template has them.
@@ -158,3 +159,13 @@ def test_marks_coroutines_parameters_and_fresh_inputs_are_timed(repo):
     assert rounds.cases[1].keys() == least.keys()
     for name, pair in zip(least, rounds.pairs("time", *least), strict=True):
         assert min(pair) >= least[name], name
+
+
+def test_a_case_that_cannot_fit_the_budget_is_given_up_after_one_call(repo, monkeypatch):
+    monkeypatch.setattr(passes, "_SLOW_SECONDS", 0.01)
+    slow = "import time\ndef bench_slow():\n    return lambda: time.sleep(0.2)"
+    project = repo({"benchmarks/bench_a.py": slow})
+    project.run("init")
+    project.commit({})
+    (row,) = project.gate("--budget", "3s", status=4).values()
+    assert row["verdict"] == "unmeasured" and "minutes of --budget" in row["reason"]

@@ -109,4 +109,5 @@ def test_a_burst_of_noise_that_looked_glaring_goes_back_to_screening():
     calm = add_pairs(suspect, timing([1.0] * pairs))
     (cleared,) = Planner(GateSettings(), spent=2).advance_glaring([calm])
     assert Planner(GateSettings(), spent=2).advance_glaring([cleared]) == []
-    assert Planner(GateSettings(), spent=2).screening_pairs([cleared]) == {suspect.key: 3}
+    assert (len(cleared.screening), cleared.confirming) == (1 + pairs, ())
+    assert judge_trial(cleared, GateSettings()).verdict == "unchanged"

@@ -87,7 +87,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
             self._target["program"],
             "--bench",
             *options,
-            f"^{start}" + ("" if cut else r"( #\d+)?$"),
+            f"^{start}" + ("" if cut else "$"),
         ]
 
     def offers(self) -> Offers:
@@ -122,8 +122,8 @@ class Criterion(SelfBuilt[CriterionSuite]):
         whole = self.products / "whole-seconds"  # Before version 0.5, it takes no fractions.
         try:
             printed = self._run_for(math.ceil(seconds) if whole.exists() else seconds)
-        except Refused:
-            if whole.exists() or "isn't a valid value" not in self.close():
+        except Refused as error:
+            if whole.exists() or "Invalid value" not in f"{error} {self.close()}":
                 raise
             whole.touch()
             return self._measure(seconds)

@@ -39,11 +39,12 @@ def install(files: Files, suites: Sequence[Found]) -> list[str]:
     by_pytest = any(suite.keys["kind"] == "pytest" for suite in suites)
     sets = _optional_sets(files, table)
     chosen = _named(sets, _FOR_BENCHMARKS) or (_named(sets, _FOR_TESTS) if by_pytest else [])
+    needed = [line for suite in suites for line in suite.requirements]
+    certain = str([*needed, *table.get("project", {}).get("dependencies", ())])
     for module in sorted(imported - {*_PLUGINS}):  # Of the sets that have it, take the smallest.
         with_it = [line for line, (_, text) in sets.items() if _requires(text, module)]
-        if with_it and not {*with_it} & {*chosen}:
+        if with_it and not ({*with_it} & {*chosen} or _requires(certain, module)):
             chosen.append(min(with_it, key=lambda line: len(sets[line][1])))
-    needed = [line for suite in suites for line in suite.requirements]
     needed += [plugin.replace("_", "-") for plugin in _PLUGINS if plugin in imported]
     if not (chosen or {*needed} - {"pytest"} or (is_package and _NEEDS_BUILDING.search(declared))):
         return []
