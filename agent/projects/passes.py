@@ -88,7 +88,7 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
     order = random.sample(sides, len(sides))
     side, runner, _ = order[0]
     try:
-        for side, runner, case in order:  # noqa: B007 (the handler names the side)
+        for side, runner, case in order:
             runner.prepare(case, taken)
             if sides[1:] and not side and (reason := _too_slow(runner.observed, timing.request)):
                 timing.failure = Failure(side, Status.SKIPPED, reason, unmeasured=True)
@@ -122,7 +122,9 @@ def _too_slow(base: Measurement, request: CaseRequest) -> str | None:
     if request.metric != TIME or seconds <= max(_SLOW_SECONDS, request.budget / _FEWEST_CALLS):
         return None
     minutes = math.ceil(seconds * _FEWEST_CALLS / 60)
-    return f"a call takes {seconds:.0f} s: give it {minutes} more minutes of --budget, or leave it out"
+    return (
+        f"a call takes {seconds:.0f} s: give it {minutes} more minutes of --budget, or leave it out"
+    )
 
 
 def _measurement(observed: Measurement, metric: Metric, turns: list[list[float]]) -> Measurement:

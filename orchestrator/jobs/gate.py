@@ -52,7 +52,9 @@ class Gate(ProjectRequest):
         if not due or seconds <= 0:
             return None
         cases = [
-            CaseRequest((trial.base, trial.head), trial.metric, pairs, trial.alone, self.gate.budget)
+            CaseRequest(
+                (trial.base, trial.head), trial.metric, pairs, trial.alone, self.gate.budget
+            )
             for trial, pairs in due[:_ROUND_CASES]
         ]
         timing = self.round_of(transaction, job, cases, seconds=min(seconds, _ROUND_SECONDS))

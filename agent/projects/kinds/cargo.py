@@ -21,7 +21,18 @@ def build(suite: CriterionSuite, target: Path, kept: Path, step: Step) -> list[d
 
     if kept.exists():
         shutil.copytree(kept, target, dirs_exist_ok=True)
-    printed = cargo("bench", "--no-run", "--message-format=json-render-diagnostics", *suite.args)
+    packages = json.loads(cargo("metadata", "--no-deps", "--format-version=1"))["packages"]
+    benches = [
+        (package, own)
+        for package in packages
+        for own in package["targets"]
+        if "bench" in own["kind"]
+    ]
+    chosen = any(word.startswith("--bench") for word in suite.args)
+    # The pattern saves building the unit tests, but is refused if a target lacks a feature.
+    optional = any(own.get("required-features") for _, own in benches)
+    which = [*suite.args, *([] if chosen or optional or not benches else ["--bench=*"])]
+    printed = cargo("bench", "--no-run", "--message-format=json-render-diagnostics", *which)
     messages = [json.loads(line) for line in printed.splitlines() if line.startswith('{"reason"')]
     artifacts = [message for message in messages if message["reason"] == "compiler-artifact"]
     local = {own["package_id"] for own in artifacts if "path+file:" in own["package_id"]}
@@ -37,8 +48,6 @@ def build(suite: CriterionSuite, target: Path, kept: Path, step: Step) -> list[d
     programs = {
         own["target"]["src_path"]: own["executable"] for own in artifacts if own["executable"]
     }
-    metadata = json.loads(cargo("metadata", "--no-deps", "--format-version=1"))
-    chosen = any(word.startswith("--bench") for word in suite.args)
     return [
         {
             "name": own["name"],
@@ -47,9 +56,8 @@ def build(suite: CriterionSuite, target: Path, kept: Path, step: Step) -> list[d
             "program": programs.get(own["src_path"]),
             "features": own.get("required-features", []),
         }
-        for package in metadata["packages"]
-        for own in package["targets"]
-        if "bench" in own["kind"] and (own["src_path"] in programs or not chosen)
+        for package, own in benches
+        if own["src_path"] in programs or not chosen
     ]
 
 

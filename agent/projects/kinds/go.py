@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from benchfleet.agent.formats import go
@@ -25,14 +26,19 @@ from benchfleet.agent.projects.messages import Step, SuiteCase
 from benchfleet.agent.projects.native_source import code_digest
 from benchfleet.agent.projects.python_source import digest
 
-_SECONDS, _RUNS = 0.02, 3  # In one process.
-_USUAL_SECONDS = 1  # Go's own default, over which it spreads any set-up that is timed.
+# A run lasts the first of these that dwarfs any timed set-up. The last is Go's own default.
+_LENGTHS, _DWARFS = (0.002, 0.02, 0.2, 1), 50
+_RUNS, _PROCESS_SECONDS = 6, 0.04  # Short processes were no noisier than long ones.
 _COUNTED_SECONDS = 0.005  # Of calls. A process's own instructions vary by some tens of thousands.
 _SPECIAL = re.compile(r"[][\\.+*?()|{}^$]")
 
 
 class Go(SelfBuilt[GoSuite]):
     has_counters = True
+
+    @cached_property
+    def _call_seconds(self) -> dict[str, float]:
+        return {}
 
     def compile(self, step: Step) -> dict[str, str]:
         """Return the program of each package that has a benchmark, by its folder."""
@@ -80,7 +86,7 @@ class Go(SelfBuilt[GoSuite]):
         """Run a function, which alone shows its sub-benchmarks. Return those, and the skipped."""
         lines = self._lines("1x")
         once = {line.name: _seconds(line) for line in lines if line.figures}
-        if once and min(once.values()) < _USUAL_SECONDS:
+        if once and min(once.values()) < _LENGTHS[-1]:
             self._note_timed_set_ups(3 if sum(once.values()) < 0.1 else 1)
         sources = {file: code_digest(code.encode()) for file, code in self._code().items()}
         found = [
@@ -99,8 +105,12 @@ class Go(SelfBuilt[GoSuite]):
             for line in (line for line in self._lines(f"{calls}x", runs) if line.figures):
                 least[line.name] = min(least.get(line.name, 1e9), _seconds(line) * calls)
         for name in one.keys() & two.keys():
-            if 2 * one[name] - two[name] > max(_SECONDS / 50, one[name] / 4):
-                self._mark(name).touch()
+            if (set_up := 2 * one[name] - two[name]) > one[name] / 4:
+                length = next((own for own in _LENGTHS if own > _DWARFS * set_up), _LENGTHS[-1])
+                self._mark(name).write_text(str(max(length, self._length(name))))
+
+    def _length(self, name: str) -> float:
+        return float(mark.read_text()) if (mark := self._mark(name)).exists() else _LENGTHS[0]
 
     def _mark(self, name: str) -> Path:
         return self.tree.lasting / f"go-set-up-{digest(json.dumps([self.folder, name]).encode())}"
@@ -153,10 +163,10 @@ class Go(SelfBuilt[GoSuite]):
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self.folder, self._name = json.loads(case.address)
-        self._least = _USUAL_SECONDS if self._mark(self._name).exists() else _SECONDS
+        self._least = self._length(self._name)
         self.observed = Measurement()
 
-    def _timed(self, seconds: float, runs: int = 1) -> list[go.Line]:
+    def _timed(self, seconds: float = 0, runs: int = 1) -> list[go.Line]:
         return self._results(f"{max(seconds, self._least):.6f}s", runs)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
@@ -166,14 +176,16 @@ class Go(SelfBuilt[GoSuite]):
             ]
         if metric.source in (HARDWARE, VALGRIND):
             return [self._count_per_call(metric)]
-        lines = self._timed(_SECONDS)
-        seconds = _seconds(lines[0])
         if metric == ALLOCATIONS:
-            return [lines[0].figures["allocs/op"]]
+            return [self._timed(_PROCESS_SECONDS)[0].figures["allocs/op"]]
+        seconds = self._call_seconds.get(case.name)
         if metric == MEAN:
+            seconds = seconds or _seconds(self._timed()[0])
             return [_seconds(self._timed(calls_for_mean(seconds) * seconds)[0])]
-        if seconds * lines[0].calls < 5 * _SECONDS:
-            lines += self._timed(_SECONDS, _RUNS - 1)
+        lines = [] if seconds else self._timed()
+        self._call_seconds[case.name] = seconds = seconds or _seconds(lines[0])
+        runs = max(1, min(_RUNS, int(_PROCESS_SECONDS / max(seconds, self._least))))
+        lines = lines if len(lines) == runs else self._timed(runs=runs)
         counters = {unit: own for unit, own in lines[-1].figures.items() if unit != "ns/op"}
         rate = counters.pop("MB/s", 0) * 1e6
         work = {"bytes/s": rate * _seconds(lines[-1])} if rate else {}
@@ -184,7 +196,7 @@ class Go(SelfBuilt[GoSuite]):
         """Count two runs that differ only in their number of calls."""
         if any("StopTimer" in code for code in self._code().values()):
             raise Refused(Status.SKIPPED, "it stops its timer, which a count cannot follow")
-        calls = 2 + int(_COUNTED_SECONDS / _seconds(self._timed(_SECONDS)[0]))
+        calls = 2 + int(_COUNTED_SECONDS / _seconds(self._timed()[0]))
         count = self._counter(metric)
         fewer, more = (count(self._command(f"{own}x", threads=1)) for own in (calls, 3 * calls))
         return max(0, more - fewer) / (2 * calls)
@@ -202,7 +214,7 @@ class Go(SelfBuilt[GoSuite]):
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         self.prepare(case, metric)
-        tree, call_seconds = self.tree, _seconds(self._timed(_SECONDS)[0])
+        tree, call_seconds = self.tree, _seconds(self._timed()[0])
         if metric in (MEMORY, ALLOCATIONS):
             column, weighs = _OF_HEAP[metric == MEMORY]
             return self._own_profile("mem", "1x", column, weighs, "-test.memprofilerate=1")
