@@ -86,7 +86,7 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
     taken = sides[-1][2].metrics[0] if metric.source == COUNTER else metric
     turns = {side: list[list[float]]() for side, _, _ in sides}
     order = random.sample(sides, len(sides))
-    side, runner, _ = order[0]
+    (side, runner, _), started = order[0], time.monotonic()
     try:
         for side, runner, case in order:
             runner.prepare(case, taken)
@@ -95,7 +95,9 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
                 for _, other, _ in sides:
                     other.close()
                 return
-        enough = time.monotonic() + _CASE_SECONDS
+        # A costly start is worth more turns, unless it is the call itself that is slow.
+        calls = sum(runner.observed.first_call or 0 for _, runner, _ in sides)
+        enough = time.monotonic() + max(_CASE_SECONDS, min(time.monotonic() - started - calls, 1))
         for _turn in range(min(runner.turns_for(metric) for _, runner, _ in sides)):
             for side, runner, case in order:
                 turns[side].append(runner.sample(case, taken))

@@ -263,7 +263,7 @@ class Planner:
                 chosen[trial.key] = pairs
             return (chosen.get(trial.key, 0) - had) * trial.pair_seconds
 
-        slow = list(filter(self._looks_slow, suspects))
+        slow = [trial for trial in suspects if self._surety(trial) > _SUSPICIOUS]
         for trial in slow:  # First each gets what it needs, so that no clear one goes without.
             left -= grant(trial, _min_confirming(trial), left)
         for trial in slow:
@@ -271,9 +271,11 @@ class Planner:
             left -= grant(trial, max(plenty, _usual_pairs(trial)), left)
         # A case that only looks noisy, or faster, is not worth the whole budget.
         spare = min(left, max(_CONFIRMING_SECONDS, self.spent))
-        for trial in suspects:
-            if not self._looks_slow(trial):
-                spare -= grant(trial, _usual_pairs(trial), spare)
+        for trial in suspects[len(slow) :]:
+            plenty = int(_SUSPECT_SECONDS / trial.pair_seconds) * self._looks_slow(trial)
+            spare -= grant(
+                trial, max(0 if trial.metric.steady else plenty, _usual_pairs(trial)), spare
+            )
         return chosen, self._error_rate / max(1, len(chosen))
 
     def _pairs_needed(self, trial: Trial, suspects: int) -> int:

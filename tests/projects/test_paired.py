@@ -13,7 +13,7 @@ from benchfleet.agent.measure.messages import Measurement, Reading
 from benchfleet.agent.metrics import TIME
 from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, SuiteCase
 from benchfleet.orchestrator.analysis.paired import Estimate, pair_ratio
-from benchfleet.orchestrator.analysis.stages import MIN_CONFIRMING, Planner
+from benchfleet.orchestrator.analysis.stages import MIN_CONFIRMING, Planner, usual_spreads
 from benchfleet.orchestrator.analysis.trials import add_pairs, judge_trial
 from benchfleet.orchestrator.model.verdicts import GateSettings, Trial
 
@@ -111,3 +111,20 @@ def test_a_burst_of_noise_that_looked_glaring_goes_back_to_screening():
     assert Planner(GateSettings(), spent=2).advance_glaring([cleared]) == []
     assert (len(cleared.screening), cleared.confirming) == (1 + pairs, ())
     assert judge_trial(cleared, GateSettings()).verdict == "unchanged"
+
+
+def test_half_again_as_slow_takes_a_handful_of_costly_pairs():
+    planner = Planner(GateSettings(), spent=20)
+    (suspect,) = planner.advance_glaring([trial("a", [1.52], pair_seconds=20)])
+    assert planner.glaring_pairs([suspect]) == {suspect.key: 4}
+    confirmed = add_pairs(suspect, timing([1.49, 1.53, 1.5, 1.47]))
+    assert judge_trial(confirmed, GateSettings()).verdict == "regressed"
+    assert planner.advance_glaring([trial("a", [1.52])]) == []
+
+
+def test_a_large_suite_spends_first_on_what_is_known_to_be_cheap_to_decide():
+    unclear = [trial(str(number), [0.95, 1.05, 1.0, 1.01], pair_seconds=1) for number in range(30)]
+    usual = usual_spreads([trial("7", [1.0, 1.01, 0.99, 1.0]), trial("8", [1.5, 0.6, 1.2, 0.8])])
+    known = [replace(own, usual_spread=usual.get(own.key)) for own in unclear]
+    order = [case for case, _ in Planner(GateSettings(), spent=120).screening_pairs(known)]
+    assert order[0] == "7" and "8" not in order

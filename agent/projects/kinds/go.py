@@ -110,7 +110,8 @@ class Go(SelfBuilt[GoSuite]):
                 self._mark(name).write_text(str(max(length, self._length(name))))
 
     def _length(self, name: str) -> float:
-        return float(mark.read_text()) if (mark := self._mark(name)).exists() else _LENGTHS[0]
+        mark = self._mark(name)
+        return float((mark.exists() and mark.read_text()) or _LENGTHS[0])
 
     def _mark(self, name: str) -> Path:
         return self.tree.lasting / f"go-set-up-{digest(json.dumps([self.folder, name]).encode())}"

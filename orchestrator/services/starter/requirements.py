@@ -17,7 +17,7 @@ _NEEDS_BUILDING = re.compile(
     r"|backend-path|^dependencies\s*=\s*\[\s*[^]\s]|^dynamic\b|poetry\.dependencies",
     re.IGNORECASE | re.MULTILINE,
 )
-_IMPORT = re.compile(r"^(?:from +(\w+)[\w.]* +import|import +(\w+))", re.MULTILINE)
+_IMPORT = re.compile(r"^(?:from(?= +\w)|import) +([\w.]+(?: *, *[\w.]+)*)", re.MULTILINE)
 _PLUGINS = ("pytest_codspeed", "pytest_benchmark", "pytest_asyncio")
 
 
