@@ -46,6 +46,7 @@ _JSON_FORMATS: tuple[Any, ...] = (
     jmh,
     own,
 )
+_XML = re.compile(r"(^|[\r\n])\s*<(\?xml |Catch|testsuite)")
 _GO_EVENT = re.compile(r'\{("Time":"[^"]*",)?"(Action|ImportPath)":')
 _KNOWN = (
     "JSON of Google Benchmark, pytest-benchmark, hyperfine, JMH, pyperf, Bencher or benchfleet; "
@@ -148,7 +149,7 @@ def _by_format(path: Path, spelling: Spelling, remark: Remarks) -> Iterable[Entr
         if opening.startswith(benchmark_action.PREFIX):
             document = json.loads((text + file.read()).partition("=")[2].strip().rstrip(";"))
             return _from_json(document, path, spelling)
-        if opening.startswith("<") or "\n<?xml " in text:
+        if _XML.search(text):
             return catch2.read(text + file.read())
         if _GO_EVENT.match(opening):
             return go.read(go.printed_in_json((text + file.read()).splitlines()))

@@ -38,7 +38,8 @@ FROM_GO = {
 CATCH = """Some banner
 <?xml version="1.0" encoding="UTF-8"?>
 <Catch2TestRun name="speed"><TestCase name="sort"><Section name="big">
-<BenchmarkResults name="a &lt; b" samples="3" iterations="2"><mean value="1.5e+06"/></BenchmarkResults>
+<BenchmarkResults name="a &lt; b" samples="3" iterations="2">
+<mean value="1.5e+06"/></BenchmarkResults>
 </Section><OverallResult success="true"/></TestCase>
 <TestCase name="bad"><BenchmarkResults name="x"><failed message="no"/></BenchmarkResults>
 <OverallResult success="false"/></TestCase></Catch2TestRun>

@@ -17,7 +17,8 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     files = {
         "demo/__init__.py": pathlib.Path("src/demo/__init__.py").read_text(),
         "demo/built.py": f"MINOR = {version[2:]}",
-        f"{info}/METADATA": f"Metadata-Version: 2.1\\nName: demo\\nVersion: {version}\\nRequires-Dist: helper",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\\nName: demo\\nVersion: {version}\\n"
+        "Requires-Dist: helper",
         f"{info}/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any",
     }
     with zipfile.ZipFile(f"{folder}/{name}", "w") as wheel:
@@ -50,7 +51,8 @@ def test_each_revision_is_installed_with_its_version_and_the_same_libraries(repo
     (wheels := tmp_path / "wheels").mkdir()
     write_helper(wheels, 1)
     (tmp_path / "uv.toml").write_text(f'no-index = true\nfind-links = ["{wheels}"]')
-    suite = "import demo, demo.built, helper\ndef track_it():\n    return demo.SIZE + 10 * demo.built.MINOR + helper.VERSION"
+    suite = "import demo, demo.built, helper\ndef track_it():\n"
+    suite += "    return demo.SIZE + 10 * demo.built.MINOR + helper.VERSION"
     files = {
         "backend.py": BACKEND,
         "pyproject.toml": PYPROJECT,
@@ -82,7 +84,8 @@ PROJECT = '[project]\nname = "demo"\n'
         (
             {
                 "pyproject.toml": PROJECT
-                + '[project.optional-dependencies]\njson = ["fast-json>1"]\ndocs = ["x"]\n[dependency-groups]\ntest = ["y"]',
+                + '[project.optional-dependencies]\njson = ["fast-json>1"]\n'
+                + 'docs = ["x"]\n[dependency-groups]\ntest = ["y"]',
                 "tests/test_a.py": TEST,
             },
             [".[json]", "--group test", "pytest", "pytest-codspeed"],

@@ -32,10 +32,9 @@ def install(files: Files, suites: Sequence[Found]) -> list[str]:
     is_package = "setup.py" in files or bool({"project", "build-system"} & table.keys())
     code = "\n".join(text_of(files[name]) for suite in suites for name in suite.sources)
     own = {part.removesuffix(".py") for name in files for part in PurePosixPath(name).parts}
-    imported = (
-        {one or other for one, other in _IMPORT.findall(code)} - own - sys.stdlib_module_names
-    )
-    imported -= {"pytest", "asv_runner"}
+    names = ",".join(_IMPORT.findall(code)).split(",")
+    imported = {name.strip().partition(".")[0] for name in names} - {"", "pytest", "asv_runner"}
+    imported -= own | sys.stdlib_module_names
     by_pytest = any(suite.keys["kind"] == "pytest" for suite in suites)
     sets = _optional_sets(files, table)
     chosen = _named(sets, _FOR_BENCHMARKS) or (_named(sets, _FOR_TESTS) if by_pytest else [])
