@@ -68,6 +68,7 @@ class _File(NamedTuple):
     environment: str
     commit: str
     path: Path
+    measured: float
 
 
 def metric_in(unit: str) -> tuple[Metric, float]:
@@ -112,9 +113,11 @@ def _file(path: Path) -> _File:
         head = _Head.model_validate(document)
         if (version := document.get("version", 1)) not in (1, 2):
             raise BadInput(f"it is in asv's format {version}, and benchfleet reads 1 and 2")
+        rows = _rows(_Body.model_validate(document)).values()
+    started = min((row.started_at for row in rows if row.started_at), default=None)
     machine = str(head.params.get("machine") or path.absolute().parent.name)
     environment = head.env_name or path.stem.partition("-")[2]
-    return _File(head.date, machine, environment, head.commit_hash, path)
+    return _File(head.date, machine, environment, head.commit_hash, path, started or head.date)
 
 
 def _described(result: Path) -> dict[str, _Described]:
@@ -134,7 +137,7 @@ def _endings(files: Sequence[_File]) -> dict[tuple[str, str], str]:
     One that mostly measures commits of its own took over from the last, and the history goes on.
     """
     commits, plain, endings = defaultdict(set), defaultdict[str, set[str]](set), {}
-    for file in files:
+    for file in sorted(files, key=lambda file: file.measured):  # So a later one takes no name.
         commits[file.machine, file.environment].add(file.commit)
     for (machine, environment), own in commits.items():
         beside = 2 * len(own & plain[machine]) > len(own)

@@ -20,6 +20,7 @@ _FIGURES = re.compile(
 )
 _ENDING = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
 _SETTING = re.compile(r"(goos|goarch|pkg|cpu|commit|branch): *(.*)")
+_LOGGED = re.compile(r"\S+\.go:\d+: ")
 _THREADS = re.compile(r"-(\d+)$")
 _ARCHES = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -36,6 +37,8 @@ def lines(printed: Iterable[str]) -> Iterator[Line]:
     """Yield each result. What a benchmark prints itself may part its name from its figures."""
     settings, name = dict[str, str](), ""
     for text in map(str.strip, printed):
+        if _LOGGED.match(text):
+            continue
         if setting := _SETTING.fullmatch(text):
             settings = {**settings, setting[1]: setting[2]}
         elif ending := _ENDING.search(text):
@@ -89,7 +92,7 @@ def _threads(name: str) -> int | None:
 
 
 def _entries(case: str, own: list[Line], threads: int | None) -> list[Entry]:
-    origin = _origin(own[0].settings)
+    origin = _origin(own[0].settings, threads)
     if ended := next((line for line in own if line.status != Status.OK), None):
         return [
             Entry(case, origin, status=ended.status, reason=f"go test reports it {ended.status}")
@@ -110,11 +113,13 @@ def _entries(case: str, own: list[Line], threads: int | None) -> list[Entry]:
     return [Entry(case, origin, median(samples), metric, **more), *counted]  # type: ignore[arg-type]
 
 
-def _origin(settings: dict[str, str]) -> Origin:
+def _origin(settings: dict[str, str], threads: int | None) -> Origin:
+    """Its `program` keeps apart the namesakes in other files: see store/variants.py."""
+    program = settings.get("pkg", "go") + (f"-{threads}" if threads else "")
     arch, model = settings.get("goarch", "unknown"), settings.get("cpu")
     return Origin(
         revision=settings.get("commit") or None,
         branch=settings.get("branch") or None,
         cpu=KnownCpu.named(model, _ARCHES.get(arch, arch)) if model else None,
-        environment=facts(os=settings.get("goos")),
+        environment=facts(os=settings.get("goos"), program=program),
     )

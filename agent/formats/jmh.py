@@ -41,14 +41,15 @@ def recognises(document: Any) -> bool:
 
 
 def read(document: Any, spelling: Spelling) -> list[Entry]:
-    benchmarks, seen = TypeAdapter(Items[_Benchmark]).validate_python(document), defaultdict(set)
+    benchmarks, modes = TypeAdapter(Items[_Benchmark]).validate_python(document), defaultdict(set)
     for own in benchmarks:
-        seen[own.name, "mode"].add(own.mode)
-        seen[own.name, "threads"].add(str(own.threads))
+        modes[own.name].add(own.mode)
 
     def full_name(own: _Benchmark) -> str:
-        varied = (key for key in ("mode", "threads") if len(seen[own.name, key]) > 1)
-        return own.name + "".join(f"/{key}={getattr(own, key)}" for key in varied)
+        """Name the mode, unless the unit alone would keep it from joining another's history."""
+        named = len(modes[own.name]) > 1 or own.mode not in ("avgt", "thrpt")
+        threads = f"/threads={own.threads}" if own.threads > 1 else ""
+        return own.name + (f"/mode={own.mode}" if named else "") + threads
 
     return list(map(_entry, told_apart(list(map(full_name, benchmarks))), benchmarks))
 

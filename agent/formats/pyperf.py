@@ -66,6 +66,7 @@ def _entry(common: dict[str, Any], runs: list[_Run]) -> Entry:
     known = _Facts.model_validate(common | (runs[0].metadata if runs else {}))
     if not known.name:
         raise BadInput("a benchmark has no name")
+    known.name += "/memory" if known.unit == "byte" else ""  # Its times have the plain name.
     interpreter = known.python_implementation.removeprefix("cpython")
     origin = Origin(
         node=known.hostname,

@@ -25,8 +25,10 @@ class Unsure(Exception):
 
 class Changes:
     def __init__(self, base: Tree, head: Tree) -> None:
-        if gone := sorted({*base.snapshot_files()} - {*head.snapshot_files()}):
-            raise Unsure(f"{gone[0]} is gone, and any case may miss it")
+        old, new = (tree.folder for tree in (base, head))
+        for gone in (file.relative_to(old) for file in _files(old)):  # Built ones count too.
+            if not os.path.lexists(new / gone):
+                raise Unsure(f"{gone} is gone, and any case may miss it")
         if (base.recipe.env, base.recipe.install) != (head.recipe.env, head.recipe.install):
             raise Unsure(f"the sides differ in the env or install of {FILE}")
         self._base, self._head, self._resolve = base.folder, head.folder, cache(os.path.realpath)

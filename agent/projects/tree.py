@@ -86,6 +86,27 @@ class Tree:
         }
         return {**inherited, **ours, **self.recipe.env, **more}
 
+    def ahead_of_the_checkout(self) -> dict[str, str]:
+        """Return a PYTHONPATH, if a command would else run the user's installed checkout."""
+        pattern, checkout = "lib/*/site-packages/*.dist-info/direct_url.json", self.recipe.checkout
+        records = Path(self.python).parent.parent.glob(pattern) if checkout else ()
+        address = re.compile(re.escape(Path(checkout or "/").as_uri()) + '["/]')
+        if "PYTHONPATH" in self.recipe.env or not any(
+            address.search(own.read_text()) for own in records
+        ):
+            return {}
+        inits = self.folder.glob("*/*/__init__.py")
+        roots = {
+            init.parents[1] for init in inits if not (init.parents[1] / "__init__.py").exists()
+        }
+        folders = [
+            self.folder / "src",
+            self.folder,
+            *sorted(roots),
+            self.node.variables.get("PYTHONPATH"),
+        ]
+        return {"PYTHONPATH": os.pathsep.join(map(str, filter(None, folders)))}
+
     def shell(self, more: Mapping[str, str]) -> Worker:
         variables = self.environment(more)
         return Worker(sys.executable, ["commands"], variables, self.node.cpus, self.folder)

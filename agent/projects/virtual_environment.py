@@ -38,10 +38,13 @@ def create(
     if not pins.exists():
         _seed(pins, tree, uv, step)
     listed.write_text("".join(f"{line}\n" for line in _from_the_root(lines)))
+    resolved = listed.with_name("resolved.txt")  # uv prefers the versions that it finds in it.
+    resolved.write_text(_versions_in(pins))
     groups = [line.replace(" ", "=", 1) for line in lines if line.startswith("--group")]
-    options = ["--no-header", "--no-annotate", "--emit-find-links", f"--output-file={pins}"]
+    options = ["--no-header", "--no-annotate", "--emit-find-links", f"--output-file={resolved}"]
     from_cache_if_possible("pip", "compile", str(listed), *groups, *options)
-    others, own = _THE_PROJECT.subn("", pins.read_text())
+    pins.write_text(_versions_in(resolved))
+    others, own = _THE_PROJECT.subn("", resolved.read_text())
     listed.write_text(others)
     from_cache_if_possible("pip", "install", "--no-deps", f"--requirement={listed}")
     if own:
@@ -50,6 +53,12 @@ def create(
         for installed in set(venv.glob("lib/*/site-packages/*.dist-info")) - before:
             _move_into_tree(installed, tree)
             step([*uv, "cache", "clean", installed.name.partition("-")[0]])  # It is of no more use.
+
+
+def _versions_in(file: Path) -> str:
+    """Return a file's pinned versions, without the paths and options that may not last."""
+    lines = file.read_text().splitlines() if file.exists() else []
+    return "".join(f"{line}\n" for line in lines if re.match(r"[\w.-]+==", line))
 
 
 def _from_the_root(lines: Sequence[str]) -> list[str]:

@@ -18,11 +18,13 @@ _SPAWN = "multiprocessing.popen_spawn_posix"  # It starts processes in a way tha
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 _ran: set[str] = set()
+_executed: set[str] = set()  # As modules, which need not be in `sys.modules`.
 _opened: set[str] = set()
 _processes: list[str] = []
 
 
 def start() -> None:
+    sys.addaudithook(_note_event)
     sys.settrace(_note_call)
     threading.settrace(_note_call)
 
@@ -32,6 +34,8 @@ def _note_call(frame: FrameType, event: str, argument: object) -> None:
     code = frame.f_code
     if code.co_flags & inspect.CO_NEWLOCALS and code.co_name not in _COMPREHENSIONS:
         _ran.add(code.co_filename)
+    else:
+        _executed.add(code.co_filename)
 
 
 def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -48,7 +52,7 @@ def of_copy(run: Callable[[], None]) -> Message:
     read_end, write_end = os.pipe()
     if not (copy := os.fork()):
         try:
-            sys.addaudithook(_note_event)
+            _processes.clear()
             run()
             os.write(write_end, json.dumps(_used()).encode())
         finally:
@@ -63,7 +67,7 @@ def of_copy(run: Callable[[], None]) -> Message:
 
 def _used() -> Message:
     files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
-    imported = [file for file in files if isinstance(file, str)]
+    imported = [*_executed, *(file for file in files if isinstance(file, str))]
     # Numba compiles a function without running it.
     ran = imported if "numba" in sys.modules else list(_ran)
     unsure = bool(_processes) or _SPAWN in sys.modules or sys.gettrace() is not _note_call

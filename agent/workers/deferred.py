@@ -22,7 +22,7 @@ _ITEMS_CHECKED = 100  # How many of a collection's items are checked for unfinis
 
 def finisher_of(result: Any) -> Finisher | None:
     """Return the function that finishes results like this one, if they need it."""
-    if _is_a(result, "asyncio", "Future") and not _is_a(result, "asyncio", "Task"):
+    if _is_a(result, "asyncio", "Future") and not _has_work(result):
         return None  # Nothing may ever complete it.
     if isinstance(result, (Awaitable, AsyncIterator)):
         return wait_for
@@ -98,6 +98,12 @@ def _items(result: object) -> Iterable[Any]:
     if isinstance(result, dict):
         return result.values()
     return result if isinstance(result, (list, tuple)) else ()
+
+
+def _has_work(future: Any) -> bool:
+    """Return whether an asyncio future is a task, or comes from `gather` or `run_in_executor`."""
+    chained = "_chain_future" in repr(getattr(future, "_callbacks", None))
+    return _is_a(future, "asyncio", "Task") or hasattr(future, "_children") or chained
 
 
 def _has_methods(iterator: object) -> bool:

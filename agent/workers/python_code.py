@@ -77,7 +77,8 @@ class ImportCheck:
 
     def _is_foreign(self, name: str, file: str) -> bool:
         if file.startswith(f"{self._tree}{os.sep}"):
-            return False
+            ours = "/.benchfleet-build/venv/" in file and name in self._packages
+            return ours and _is_from_an_index(Path(file).parent)
         if name.startswith(f"{__package__}."):  # A probe, where the project is benchfleet itself.
             return False
         installed = "-packages" + os.sep in file
@@ -85,3 +86,10 @@ class ImportCheck:
             return not file.startswith(os.path.realpath(sys.base_prefix) + os.sep + "lib")
         standard = not installed and file.startswith(os.path.realpath(Path(os.__file__).parent))
         return name.partition(".")[0] in self._packages and not standard
+
+
+def _is_from_an_index(package: Path) -> bool:
+    """Return whether a package was installed by its name, as against from a folder or a file."""
+    records = package.parent.glob("*.dist-info/RECORD")
+    own = (file for file in records if f"{package.name}/__init__.py," in file.read_text())
+    return any(not file.with_name("direct_url.json").exists() for file in own)

@@ -24,6 +24,7 @@ BenchmarkParse/size-16-8   \t 1000\t  1200 ns/op\t  13.3 MB/s\t  64 B/op\t  2 al
 BenchmarkParse/size-16-8   \t 1000\t  1000 ns/op\t  16.0 MB/s\t  64 B/op\t  2 allocs/op
 BenchmarkLoud-8   \tit printed 3 things
      500\t  2.5 ns/op
+    a_test.go:9: BenchmarkOther \t5 3 ns/op
 --- FAIL: BenchmarkBad-8
 pkg: example.invalid/b
 BenchmarkLoud-8   \t 5\t  7e+06 ns/op
@@ -204,6 +205,9 @@ def test_asv_in_both_formats_with_parameters_and_environments(tmp_path):
         "asv/a.track_rows": 7,
         "asv/a.track_rows/env=py4": 9,
     }
+    later = {"result_columns": ["result", "started_at"], "results": {"a.track_rows": [[5], 4e12]}}
+    write_asv(tmp_path, "2" * 40, 2e12, rows(0) | later, "py2")
+    assert values(tmp_path)["asv/a.track_rows"] == 7
     write_asv(tmp_path, "3" * 40, 3e12, rows(1) | {"version": 3})
     with pytest.raises(BadInput, match=r"33333333-py3\.json: it is in asv's format 3"):
         values(tmp_path)

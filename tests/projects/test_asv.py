@@ -124,6 +124,14 @@ async def bench_waits():
         await asyncio.sleep(0.002)
     return call
 
+def bench_gather():
+    asyncio.set_event_loop(asyncio.new_event_loop())
+    return lambda: asyncio.gather(asyncio.sleep(0.002))
+
+def bench_executor():
+    loop = asyncio.new_event_loop()
+    return lambda: loop.run_in_executor(None, time.sleep, 0.002)
+
 def bench_sleeps(length):
     return lambda: time.sleep(length)
 bench_sleeps.params = {"length": [0.002, 0.02]}
@@ -154,6 +162,7 @@ def test_marks_coroutines_parameters_and_fresh_inputs_are_timed(repo):
     rounds = Rounds(repo({"benchfleet.toml": SUITES, **files}))
     least = {f"t/tests/test_a.py::test_{own}": 0.002 for own in ("whole", "fixture", "coroutine")}
     least |= dict.fromkeys(("py/bench_waits", "py/bench_fresh", "sh/plain"), 0.002)
+    least |= dict.fromkeys(("py/bench_gather", "py/bench_executor"), 0.002)
     for length in (0.002, 0.02):
         least |= {f"{own}/length={length}": length for own in ("py/bench_sleeps", "sh/once")}
     assert rounds.cases[1].keys() == least.keys()

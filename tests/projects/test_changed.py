@@ -22,10 +22,11 @@ commands = { one = "./one", two = "./two" }
     "two.c": "int main(void) { return 0; }\n",
     "README": "",
     "table.txt": "1",
+    "script.py": "SIZE = 1",
     "left.py": "LIMIT = 1\ndef work():\n    return 1\n",
     "right.py": "def work():\n    return 1\n",
     "benchmarks/bench_a.py": """
-import left, right, subprocess, sys, threading
+import left, right, runpy, subprocess, sys, threading
 def bench_left():
     return left.work
 def bench_right():
@@ -37,11 +38,13 @@ def bench_thread():
     return call
 def bench_table():
     return open("table.txt").read().strip
+def bench_script():
+    return lambda: runpy.run_module("script")
 def bench_child():
     return lambda: subprocess.run([sys.executable, "-Sc", "import left"])
 """,
 }
-PYTHON = {f"py/bench_{name}" for name in ("left", "right", "thread", "table", "child")}
+PYTHON = {f"py/bench_{name}" for name in ("left", "right", "thread", "table", "script", "child")}
 
 
 def reached(project):
@@ -57,6 +60,7 @@ def reached(project):
     [
         ("left.py", "return 1", "return 2", {"py/bench_left", "py/bench_thread"}),
         ("left.py", "LIMIT = 1", "LIMIT = 2", PYTHON - {"py/bench_child"}),
+        ("script.py", "1", "2", {"py/bench_script"}),
         ("table.txt", "1", "2", {"py/bench_table"}),
         ("one.c", "x = 1", "x = 2", {"c/one"}),
         ("one.c", "int main", "// A comment.\nint main", set()),
@@ -69,10 +73,13 @@ def test_a_case_is_left_out_only_if_it_uses_nothing_that_changed(repo, file, old
     assert "py/bench_child" not in found.unreached  # What another process runs cannot be seen.
 
 
-def test_all_is_measured_when_a_file_is_gone(repo):
-    (project := repo(FILES)).write({"README": None})
+def test_all_is_measured_when_the_build_no_longer_makes_a_file(repo):
+    project = repo(FILES)
+    project.edit("benchfleet.toml", 'build = "', 'build = "[ -s README ] || touch made; ')
+    project.commit({})
+    project.write({"README": "New."})
     _, found = reached(project)
-    assert not found.unreached and "README is gone" in found.doubt
+    assert not found.unreached and "made is gone" in found.doubt
 
 
 def test_the_gate_says_how_many_it_left_out_and_still_fails_what_is_reached(repo):

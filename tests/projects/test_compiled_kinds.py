@@ -26,6 +26,7 @@ func Hold() {
 	}
 }
 """,
+    "work/tagged_test.go": "//go:build x\n\npackage work\n\nfunc BenchmarkTagged() {}\n",
     "work/testdata/input": "",
     "work/work_test.go": """package work
 
@@ -157,6 +158,7 @@ def test_go(repo):
     rounds = Rounds(project)
     left = reasons(rounds)
     assert "skips" in left.pop("go/BenchmarkSkips") and "cheese" in left.pop("go/BenchmarkFails")
+    assert "build tags" in left.pop("go/BenchmarkTagged")
     spins = [f"go/BenchmarkSpin/{own}" for own in ("a_b", "x[1]+(2", "a/b-2", "twin", "twin#01")]
     assert not left and [name for name in rounds.cases[1] if "Spin" in name] == spins
     assert all(timing.passes and not timing.failure for timing in rounds.timings("time", *spins))

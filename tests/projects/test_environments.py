@@ -1,5 +1,6 @@
 """A Python environment for each revision, and what `init` asks to have in it."""
 
+import venv
 import zipfile
 
 import pytest
@@ -34,17 +35,17 @@ backend-path = ["."]
 """
 
 
-def write_helper(folder, version):
+def write_helper(folder, version, module="helper.py"):
     info = f"helper-{version}.dist-info"
     with zipfile.ZipFile(folder / f"helper-{version}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("helper.py", f"VERSION = {version}")
+        wheel.writestr(module, f"VERSION = {version}")
         wheel.writestr(
             f"{info}/METADATA", f"Metadata-Version: 2.1\nName: helper\nVersion: {version}"
         )
         wheel.writestr(
             f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"
         )
-        wheel.writestr(f"{info}/RECORD", "")
+        wheel.writestr(f"{info}/RECORD", f"{module},,")
 
 
 def test_each_revision_is_installed_with_its_version_and_the_same_libraries(repo, tmp_path):
@@ -73,6 +74,42 @@ def test_each_revision_is_installed_with_its_version_and_the_same_libraries(repo
     assert Rounds(project).pairs("first", "asv/a.track_it") == [[171, 271]]
 
 
+def test_a_release_of_the_project_from_an_index_is_refused(repo, tmp_path):
+    write_helper(tmp_path, 1, "helper/__init__.py")
+    settings = 'project = "demo"\ninstall = ["helper"]\n'
+    settings += f'env = {{ UV_FIND_LINKS = "{tmp_path}", UV_OFFLINE = "1" }}\n'
+    files = {
+        config.FILE: settings + '[[suite]]\nname = "py"\nkind = "python"',
+        "lib/helper/__init__.py": "",
+    }
+    project = repo(
+        files | {"benchmarks/bench_a.py": "import helper\ndef bench_a():\n    return int"}
+    )
+    assert "not from the revision" in project.run("cases", status=3).stderr
+
+
+def test_a_command_does_not_run_the_installed_checkout(repo, tmp_path, monkeypatch):
+    suite = '[[suite]]\nname = "r"\nkind = "report"\ncommand = "$PYTHON -m demo"'
+    main = "print('case,value,unit\\na,1,s')"
+    project = repo(
+        {
+            config.FILE: f'project = "demo"\n{suite}',
+            "lib/demo/__init__.py": "",
+            "lib/demo/__main__.py": main,
+        }
+    )
+    venv.create(tmp_path / "venv", symlinks=True)
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    (site / "demo.pth").write_text(f"{project.folder}/lib")
+    (site / "demo-1.dist-info").mkdir()
+    (site / "demo-1.dist-info/direct_url.json").write_text(
+        f'{{"url": "{project.folder.as_uri()}"}}'
+    )
+    monkeypatch.setenv("BENCHFLEET_PYTHON", f"{tmp_path}/venv/bin/python")
+    project.edit("lib/demo/__main__.py", "a,1", "a,2")
+    assert Rounds(project).pairs("time", "r/a") == [[1, 2]]
+
+
 TEST = "import pytest_codspeed, fast_json\ndef test_it(benchmark): pass"
 PROJECT = '[project]\nname = "demo"\n'
 
@@ -80,6 +117,7 @@ PROJECT = '[project]\nname = "demo"\n'
 @pytest.mark.parametrize(
     ("files", "install"),
     [
+        ({"asv.conf.json": '{"project": "x", "repo": "https://x", "repo_subdir": "py"}'}, ["./py"]),
         ({"pyproject.toml": PROJECT, "bench/bench_a.py": "def bench_a(): pass"}, []),
         (
             {

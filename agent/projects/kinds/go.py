@@ -30,6 +30,7 @@ from benchfleet.agent.projects.python_source import digest
 _LENGTHS, _DWARFS = (0.002, 0.02, 0.2, 1), 50
 _RUNS, _PROCESS_SECONDS = 6, 0.04  # Short processes were no noisier than long ones.
 _COUNTED_SECONDS = 0.005  # Of calls. A process's own instructions vary by some tens of thousands.
+_DEFINED = re.compile(r"^func (Benchmark(?![a-z])\w*)\(", re.MULTILINE)
 _SPECIAL = re.compile(r"[][\\.+*?()|{}^$]")
 
 
@@ -71,8 +72,13 @@ class Go(SelfBuilt[GoSuite]):
             except Refused as error:
                 others.append(self.unlisted(self.folder, error))
                 continue
-            if not (functions := re.findall(r"^Benchmark\w*$", listed, re.MULTILINE)):
-                others.append(self.skipped(self.folder, "build tags leave its benchmarks out"))
+            functions = re.findall(r"^Benchmark\w*$", listed, re.MULTILINE)
+            files = (self.tree.folder / self.folder).glob("*_test.go")
+            defined = {
+                own for file in files for own in _DEFINED.findall(file.read_text(errors="replace"))
+            }
+            reason = "build tags leave it out: add -tags=NAME to args"
+            others += [self.skipped(name, reason) for name in sorted(defined - {*functions})]
             for self._name in functions:
                 try:
                     own, skipped = self._list_function()

@@ -99,7 +99,7 @@ class Runner(ABC, Generic[S]):
         pass
 
     def start(self) -> Worker:
-        return self.tree.shell(self.suite.env)
+        return self.tree.shell({**self.tree.ahead_of_the_checkout(), **self.suite.env})
 
     @property
     def worker(self) -> Worker:

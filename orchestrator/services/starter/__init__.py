@@ -45,7 +45,7 @@ def _building(files: Files, kinds: set[str], in_python: list[python.Found]) -> l
     steps = native.build(files) if kinds & {"google-benchmark", "catch2"} else []
     lines = [_INSTALL, *_assignments({"install": install})] if install else []
     lines += _assignments({"build": " && ".join(steps)})
-    has_project = bool(install) and install[0].startswith(".")
+    has_project = any(line.startswith(".") for line in install)
     env = {"PYTHONPATH": "src:."} if install and not has_project else {}
     if steps or (has_project and having(files, r".*\.(c|cc|cpp|pyx)", "")):
         # With CFLAGS set, setuptools no longer passes Python's own -DNDEBUG.

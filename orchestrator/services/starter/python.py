@@ -11,7 +11,7 @@ from benchfleet.orchestrator.services.starter.files import Files, Keys, folder_o
 
 _PYTEST = (
     r"def test\w*\([^)]*\b(codspeed_)?benchmark\b"
-    r"|^\s*(@|pytestmark\b.*)(pytest\.)?mark\.(codspeed_)?benchmark\b"
+    r"|\bmark\.(codspeed_)?benchmark\b"
 )
 _IMPORT_MODE = re.compile(r"--(import-mode|asyncio-mode)[=\"', ]+(\w+)")
 _PYTEST_SETTINGS = ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini")
@@ -77,9 +77,13 @@ def _asv(files: Files) -> list[Found]:
             own: "" for own in listed if re.search(rf"(?<![a-z]){own}\b", code, re.IGNORECASE)
         }
     needed = [_requirement(name, own) for name, own in versions.items() if own is not None]
-    if re.match(r"\w+://|git@", str(settings.get("repo"))) and "project" in settings:
-        elsewhere = not {"pyproject.toml", "setup.py"} & files.keys()  # This has only benchmarks.
-        needed += [str(settings["project"])] if elsewhere else []
+    if inner := posixpath.normpath(settings.get("repo_subdir") or ".").strip("./"):
+        needed.insert(0, f"./{inner}")
+    elif re.match(r"\w+://|git@", str(settings.get("repo"))) and "project" in settings:
+        only_benchmarks = not having(
+            files, r"pyproject\.toml|setup\.py", r"^\[(project|build-system)\]|setup\("
+        )
+        needed += [str(settings["project"])] if only_benchmarks else []
     keys = {"name": "asv", "kind": "asv", "path": path, "env": env}
     return [Found(keys, sources, tuple(own for own in needed if own))]
 

@@ -37,7 +37,8 @@ def install(files: Files, suites: Sequence[Found]) -> list[str]:
     imported -= own | sys.stdlib_module_names
     by_pytest = any(suite.keys["kind"] == "pytest" for suite in suites)
     sets = _optional_sets(files, table)
-    chosen = _named(sets, _FOR_BENCHMARKS) or (_named(sets, _FOR_TESTS) if by_pytest else [])
+    for_tests = (_named(sets, _FOR_TESTS) or _named(sets, "dev")) if by_pytest else []
+    chosen = _named(sets, _FOR_BENCHMARKS) or for_tests
     needed = [line for suite in suites for line in suite.requirements]
     certain = str([*needed, *table.get("project", {}).get("dependencies", ())])
     for module in sorted(imported - {*_PLUGINS}):  # Of the sets that have it, take the smallest.
