@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
+from statistics import fmean, median
 
 from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, MIN_STEADY_PAIRS, Estimate, judge
 from benchfleet.orchestrator.model.verdicts import GateSettings, Trial, TrialKey, Verdict
@@ -108,11 +108,7 @@ class Planner:
         if busy or (left <= 0 and any(trial.glaring_pairs is not None for trial in live)):
             return refuted
         untried = (trial for trial in live if trial.screening and trial.glaring_pairs is None)
-        glaring = [
-            trial
-            for trial in untried
-            if self._least_excess(trial) > (_COSTLY_GLARING if _is_costly(trial) else _GLARING)
-        ]
+        glaring = list(filter(self._is_glaring, untried))
         chosen, seconds = list[Trial](), 0.0
         for trial in sorted(glaring, key=self._least_excess, reverse=True):
             plenty = min(int(_SUSPECT_SECONDS / trial.pair_seconds), _usual_pairs(trial))
@@ -298,6 +294,12 @@ class Planner:
         """Return how far past the threshold a case's mildest screening pair lies."""
         mildest = min(trial.screening) if trial.metric.better == "lower" else -max(trial.screening)
         return mildest - self._log_threshold(trial)
+
+    def _is_glaring(self, trial: Trial) -> bool:
+        """A costly case goes by its median pair, since it cannot afford to wait for more."""
+        harm = median(trial.screening) * (1 if trial.metric.better == "lower" else -1)
+        costly = _is_costly(trial) and harm - self._log_threshold(trial) > _COSTLY_GLARING
+        return costly or self._least_excess(trial) > _GLARING
 
     def _is_clearly_slower(self, trial: Trial) -> bool:
         least = Estimate.of(trial.screening).interval(SCREENING_ALPHA)[0]
