@@ -26,6 +26,7 @@ _FIRST_SHARE, _REFINING_SHARE, _WATCHING_SHARE = 0.85, 0.6, 0.75
 _GLARING = math.log(3)  # Each screening pair of a glaring case is this far past its threshold.
 _GLARING_PAIRS = 3  # The fewest that confirm one.
 _COSTLY_SECONDS, _COSTLY_GLARING = 2, math.log(1.15)  # If a pair takes this long, less is glaring.
+_COSTLY_PAIRS, _COSTLY_SHARE = 5, 0.5  # Its confirming pairs, and their share of the error rate.
 _MANY, _SETTLING_SHARE = 20, 0.95  # More undecided cases than this are screened on, not confirmed.
 _ROUND_SECONDS = 15  # Of those pairs, after which their order is worked out again.
 _SUSPICIOUS = 1  # Standard errors past the threshold.
@@ -112,12 +113,13 @@ class Planner:
         chosen, seconds = list[Trial](), 0.0
         for trial in sorted(glaring, key=self._least_excess, reverse=True):
             plenty = min(int(_SUSPECT_SECONDS / trial.pair_seconds), _usual_pairs(trial))
-            fewest = _GLARING_PAIRS + (self._least_excess(trial) <= _GLARING)
+            fewest = _GLARING_PAIRS if self._least_excess(trial) > _GLARING else _COSTLY_PAIRS
             seconds += (pairs := max(fewest, plenty)) * trial.pair_seconds
             if chosen and seconds > min(_CONFIRMING_SECONDS, left):
                 break
             chosen.append(replace(trial, glaring_pairs=pairs))
-        alpha = _GLARING_SHARE * self._error_rate / max(1, len(chosen))
+        share = _COSTLY_SHARE if all(map(_is_costly, chosen)) else _GLARING_SHARE
+        alpha = share * self._error_rate / max(1, len(chosen))
         return [*refuted, *(replace(trial, alpha=alpha) for trial in chosen)]
 
     def glaring_pairs(self, trials: Sequence[Trial]) -> dict[TrialKey, int]:

@@ -116,8 +116,8 @@ def test_a_burst_of_noise_that_looked_glaring_goes_back_to_screening():
 def test_half_again_as_slow_takes_a_handful_of_costly_pairs():
     planner = Planner(GateSettings(), spent=20)
     (suspect,) = planner.advance_glaring([trial("a", [1.52], pair_seconds=20)])
-    assert planner.glaring_pairs([suspect]) == {suspect.key: 4}
-    confirmed = add_pairs(suspect, timing([1.49, 1.53, 1.5, 1.47]))
+    assert planner.glaring_pairs([suspect]) == {suspect.key: 5}
+    confirmed = add_pairs(suspect, timing([1.35, 1.7, 1.5, 1.4, 1.6]))
     assert judge_trial(confirmed, GateSettings()).verdict == "regressed"
     assert planner.advance_glaring([trial("a", [1.52])]) == []
 
