@@ -265,7 +265,9 @@ class Planner:
         for trial in slow:  # First each gets what it needs, so that no clear one goes without.
             left -= grant(trial, _min_confirming(trial), left)
         for trial in slow:
-            plenty = 0 if trial.metric.steady else int(_SUSPECT_SECONDS / trial.pair_seconds)
+            plenty = int(_SUSPECT_SECONDS / trial.pair_seconds)
+            # On three pairs, Student's interval is seven standard errors wide on each side.
+            plenty = min(plenty, _TRUSTED) if trial.metric.steady else plenty
             left -= grant(trial, max(plenty, _usual_pairs(trial)), left)
         # A case that only looks noisy, or faster, is not worth the whole budget.
         spare = min(left, max(_CONFIRMING_SECONDS, self.spent))
