@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.measure.messages import RoundReport, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import TIME, Metric
 from benchfleet.agent.node import NodeSettings
@@ -17,6 +17,7 @@ from benchfleet.agent.projects.messages import ProjectRound, Recipe, SuiteCase
 from benchfleet.agent.projects.round import open_round
 
 MIN_PAIRS = 3  # Of sampled profiles. With fewer, nothing can stand clear of their spread.
+TOO_SLOW = "it is too slow to profile in the time given (see: benchfleet explain --budget)"
 _MOST_PAIRS = 20
 _SAMPLING_SECONDS = 0.2  # In each process. More processes average out more than longer ones do.
 
@@ -63,20 +64,36 @@ def _profile_pairs(
 ) -> list[list[Profile]]:
     """Take pairs while the time lasts. Their number never depends on what they show."""
     started, pairs = time.monotonic(), list[list[Profile]]()
-    order = random.sample(range(len(sides)), len(sides))
+    deadline, order = started + request.limit, random.sample(range(len(sides)), len(sides))
     while True:
-        seed, profiles = random.randrange(1 << 32), {}
-        for side in order:
-            runner, case = sides[side]
-            runner.timeout = min(runner.timeout, max(1, started + request.limit - time.monotonic()))
-            runner.begin_pass([case], seed, TIME)
-            profiles[side] = runner.profile(case, request.metric, _SAMPLING_SECONDS)
-            runner.close()
+        try:
+            pairs.append(_profile_pair(sides, order, request.metric, deadline))
+        except Refused as error:
+            if error.status != Status.TIMEOUT or time.monotonic() < deadline:
+                raise
+            if pairs:
+                return pairs
+            raise Refused(Status.TIMEOUT, TOO_SLOW) from None
         order.reverse()
-        pairs.append([profiles[side] for side in range(len(sides))])
         after_next = (time.monotonic() - started) * (len(pairs) + 1) / len(pairs)
         # Counts and bytes come out the same each time, so more pairs would add nothing.
         most = _MOST_PAIRS if pairs[0][0].weighs == SAMPLES else 1
         allowed = request.limit if len(pairs) < MIN_PAIRS and sides[1:] else request.seconds
         if len(pairs) >= most or after_next > allowed:
             return pairs
+
+
+def _profile_pair(
+    sides: Sequence[tuple[Runner[Any], SuiteCase]],
+    order: Sequence[int],
+    metric: Metric,
+    deadline: float,
+) -> list[Profile]:
+    seed, profiles = random.randrange(1 << 32), {}
+    for side in order:
+        runner, case = sides[side]
+        runner.timeout = min(runner.timeout, max(1, deadline - time.monotonic()))
+        runner.begin_pass([case], seed, TIME)
+        profiles[side] = runner.profile(case, metric, _SAMPLING_SECONDS)
+        runner.close()
+    return [profiles[side] for side in range(len(sides))]

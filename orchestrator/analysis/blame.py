@@ -15,7 +15,7 @@ from benchfleet.agent.metrics import TIME
 from benchfleet.agent.profilers.stacks import INSTRUCTIONS, SAMPLES, Frame, Profile, Stack
 from benchfleet.agent.projects.attribution import Edit
 from benchfleet.agent.projects.attribution import Function as Key
-from benchfleet.agent.projects.profiling import MIN_PAIRS, Profiles
+from benchfleet.agent.projects.profiling import MIN_PAIRS, TOO_SLOW, Profiles
 from benchfleet.orchestrator.model.explanations import Explanation, Function, Stacks
 from benchfleet.orchestrator.model.wording import joined
 
@@ -63,7 +63,7 @@ def _unusable(pairs: Sequence[Sequence[Profile]]) -> str | None:
     if len({profile.weighs for profile in every}) > 1:
         return "the two sides could not be profiled in the same way"
     if every[0].weighs == SAMPLES and len(pairs[0]) > 1 and len(pairs) < MIN_PAIRS:
-        return "it is too slow to profile in the time given (see: benchfleet explain --budget)"
+        return TOO_SLOW
     # With no samples, a side has no shares. With no allocations, it simply has none.
     empty = any if every[0].weighs == SAMPLES else all
     if empty(not profile.stacks for profile in every):

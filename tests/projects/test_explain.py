@@ -97,6 +97,13 @@ def test_a_profiler_that_fails_changes_no_verdict(project):
     assert project.json("gate", "--run", found["run"], status=1)["cases"] == found["cases"]
 
 
+def test_a_case_that_outlasts_the_time_for_profiling_says_how_to_allow_more(repo):
+    waiting = "import time\ndef bench_wait():\n    return lambda: time.sleep(60)\n"
+    project = repo({**FILES, "benchmarks/bench_it.py": waiting})
+    project.edit("lib.py", "TURNS = 10", "TURNS = 11")
+    assert "explain --budget" in Rounds(project).profiles("py/bench_wait", limit=1).failure
+
+
 def test_explain_ranks_a_function_that_the_diff_did_not_touch(project):
     project.write({"lib.py": LIBRARY.replace("TURNS = 10", "TURNS = 1000")})
     found = project.json("explain", "py/bench_parse", "--base", "main", "--budget", "0.5s")

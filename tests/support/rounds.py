@@ -44,10 +44,14 @@ class Rounds:
         assert not any(timing.failure for timing in timings), [own.failure for own in timings]
         return [[side.readings[0].value for side in timing.passes[0]] for timing in timings]
 
+    def profiles(self, name, metric="time", limit=600):
+        sides = tuple(side[name] for side in self.cases)
+        request = ProfileRound(self.recipes, sides, METRICS[metric], 0, limit)
+        return profile_round(self.node, request).content
+
     def explain(self, name, metric="time", base=1.0, change=1.0):
         """The fewest profiles, scaled to a change that is given, and not measured."""
-        sides, own = tuple(side[name] for side in self.cases), METRICS[metric]
-        profiles = profile_round(self.node, ProfileRound(self.recipes, sides, own, 0, 600)).content
+        own, profiles = METRICS[metric], self.profiles(name, metric)
         measured = Explanation(name, own, "", base, base * (1 + change), change, change, change)
         found = blame.explain(measured, profiles)
         assert not found.problem, found.problem
