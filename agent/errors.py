@@ -15,3 +15,15 @@ class BadInput(BenchfleetError):
 
 class NothingToCompare(BenchfleetError):
     exit_status = 4
+
+
+class NotFound(BadInput):
+    """There is no run or alert with that number."""
+
+
+class Forbidden(BadInput):
+    """A token, or a person who has logged in, lacks the right to do that."""
+
+
+class Unavailable(BenchfleetError):
+    """The database or the server is away, so the same request may work later."""

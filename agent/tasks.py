@@ -8,6 +8,7 @@ from benchfleet.agent import VERSION
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.measure.messages import RoundReport
+from benchfleet.agent.measure.watchdog import watched_task
 from benchfleet.agent.node import NodeSettings
 
 RoundFunction = Callable[[NodeSettings, Any], RoundReport[Any]]
@@ -23,8 +24,10 @@ class Introduction:
 
 def introduce() -> Introduction:
     node = NodeSettings.inherited()
-    return Introduction(describe(node), node.labels, node.allow_projects)
+    with watched_task():
+        return Introduction(describe(node), node.labels, node.allow_projects)
 
 
 def do_round(function: RoundFunction, request: object) -> RoundReport[Any]:
-    return function(NodeSettings.inherited(), request)
+    with watched_task():
+        return function(NodeSettings.inherited(), request)

@@ -2,9 +2,7 @@
 
 import math
 from datetime import timedelta
-from typing import Any, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Self
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator import api_arguments as arguments
@@ -15,21 +13,33 @@ from benchfleet.orchestrator.reports.csv import flatten
 from benchfleet.orchestrator.reports.nodes import node_table
 from benchfleet.orchestrator.reports.results import result_table
 from benchfleet.orchestrator.reports.table import Table
-from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services import following
+from benchfleet.orchestrator.services.opening import open_lab
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = ["BadInput", "BenchfleetError", "Client", "RunRecord"]
 
 
 class Client:
-    """Starts runs and reads results, through one database."""
+    """Starts runs and reads results, through one database or one server."""
 
     @checked_call
-    def __init__(self, db: str | None = None) -> None:
-        """Open the database at a URL. Default: BENCHFLEET_DB, else SQLite in the data folder."""
+    def __init__(self, db: str | None = None, *, token: str | None = None) -> None:
+        """Open a database's URL, or a server's with a token, which is by default BENCHFLEET_TOKEN.
+
+        Without a URL: BENCHFLEET_URL, else BENCHFLEET_DB, else SQLite in the data folder.
+        """
         if not isinstance(db, str | None):  # The value is not shown: it may hold a password.
             raise BadInput("db must be a string: sqlite:///FILE or postgresql://USER@HOST/NAME")
-        self._lab = Lab(db)
-        self._lab.maintenance.open()
+        if not isinstance(token, str | None):
+            raise BadInput("token must be a string")
+        self._lab = open_lab(db, token)
+        if self._lab.is_remote:
+            self._lab.runs.on_fleet()  # So that a wrong address or token shows here.
+        else:
+            self._lab.maintenance.open()
 
     def __enter__(self) -> Self:
         return self
@@ -45,7 +55,7 @@ class Client:
     def wait(self, run: int, timeout: float | str | timedelta | None = None) -> RunRecord:
         """Return the run once it has ended, in whatever state. TimeoutError leaves it running."""
         limit = math.inf if timeout is None else arguments.seconds("timeout", timeout)
-        return self._lab.runs.follow(arguments.run_id(run), _ignore, limit)
+        return following.follow(self._lab, arguments.run_id(run), _ignore, limit)
 
     def run(self, *patterns: str, local: bool = False, **options: Any) -> RunRecord:
         """Submit and wait; with no fleet, or with `local`, measure this machine.
@@ -70,7 +80,7 @@ class Client:
         run: int | None = None,
         all: bool = False,
         metric: str | None = None,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """Return a row for each result, with the columns of `benchfleet results --format csv`."""
         metrics = (name,) if (name := arguments.text("metric", metric)) else ()
         cases, selector = arguments.patterns(patterns), arguments.text("on", on)
@@ -80,15 +90,17 @@ class Client:
         return _frame(result_table(found.rows))
 
     @checked_call
-    def nodes(self) -> pd.DataFrame:
+    def nodes(self) -> "pd.DataFrame":
         """Return a row for each node, with the columns of `benchfleet nodes --format csv`."""
-        return _frame(node_table(self._lab.nodes.status().nodes))
+        return _frame(node_table(self._lab.nodes.listing().nodes))
 
 
 def _ignore(run: RunRecord) -> None:
     pass
 
 
-def _frame(table: Table[Any]) -> pd.DataFrame:
+def _frame(table: Table[Any]) -> "pd.DataFrame":
+    import pandas as pd  # Only here, since it takes half a second.
+
     empty = list(table.public.model_fields) if table.public and not table.rows else None
     return pd.DataFrame(list(map(flatten, table.records())), columns=empty)

@@ -8,8 +8,6 @@ from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
-
 from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
 from benchfleet.kernels.case import BadCase, Threads, parse_threads
@@ -46,7 +44,8 @@ def text(name: str, value: object) -> str:
 
 def flag(name: str, value: object) -> bool:
     """Return True or False. A string is refused, because "false" would count as true."""
-    if value is None or (isinstance(value, Integral | np.bool_) and value in (0, 1)):
+    is_whole = isinstance(value, Integral) or type(value).__name__ == "bool"  # NumPy's too.
+    if value is None or (is_whole and value in (0, 1)):
         return bool(value)
     raise BadInput(f"{name} must be True or False, not {value!r}")
 

@@ -103,5 +103,5 @@ class Daemons:
 
 
 def _is_withheld(name: str) -> bool:
-    """Return whether a variable may hold another cluster's settings or a database password."""
-    return name.startswith(("RAY_", "PGPASS")) or name == "BENCHFLEET_DB"
+    """Return whether a variable may hold another cluster's settings a password or a token."""
+    return name.startswith(("RAY_", "PGPASS")) or name in ("BENCHFLEET_DB", "BENCHFLEET_TOKEN")

@@ -4,6 +4,7 @@ It uses Ray's `Node` class, not `ray start`, which cannot join a cluster without
 route to the internet, and leaves daemons that only `ray stop` finds. Ray's version is pinned.
 """
 
+import itertools
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -22,8 +24,10 @@ from benchfleet.agent.cluster.access import NAME_LABEL
 from benchfleet.agent.cluster.admission import check_admission, check_first_with_name
 from benchfleet.agent.cluster.daemons import Launch
 from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.measure import watchdog
 from benchfleet.agent.workers.keeper import adopt_orphans
 
+_WATCH_EVERY = 10  # Ticks of half a second. Each look lists the host's processes.
 _CLUSTER_CONFIG = {
     # A silent node is given up after about 15 s, not 61.
     "health_check_initial_delay_ms": 2000,
@@ -109,14 +113,21 @@ def main() -> None:
     try:
         name = launch.labels.get(NAME_LABEL)
         head = launch.join and check_admission(launch.join, name)
+        (deadlines := Path(launch.folder, "deadlines")).mkdir()
+        os.environ[watchdog.FOLDER_VARIABLE] = str(deadlines)
         node = _start(launch)
         if head and name:
             check_first_with_name(head, name, node.node_id)
         print(json.dumps({"address": node.gcs_address}), file=replies)
         _pin_to_first_cpu()
-        while not node.dead_processes():
+        dog, raylet = watchdog.Watchdog(deadlines), node.all_processes["raylet"][0].process.pid
+        for tick in itertools.count():
+            if node.dead_processes():
+                break
             time.sleep(0.5)
             _reap_orphans(node)
+            if tick % _WATCH_EVERY == 0:
+                dog.look(raylet)
     except BenchfleetError as error:
         print(json.dumps({"error": str(error), "final": isinstance(error, BadInput)}), file=replies)
     except Exception as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from benchfleet.agent.errors import BadInput
+from benchfleet.agent.errors import BadInput, Forbidden
 
 
 @contextmanager
@@ -31,5 +31,7 @@ def explained(path: Path) -> Iterator[None]:
         raise BadInput(f"{path}: its compressed data is broken or cut short") from None
     except OSError as error:
         raise BadInput(f"{error.filename or path}: {error.strerror or error}") from None
+    except Forbidden as error:
+        raise Forbidden(f"{path}: {error}") from None
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None

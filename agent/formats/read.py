@@ -76,6 +76,18 @@ def _files_in(folder: Path) -> list[Path]:
     return [folder / name for folder in folders for name in ("benchmark.json", "sample.json")]
 
 
+def all_that_is_read(path: Path) -> list[Path]:
+    """Return the files that reading an absolute path may open."""
+    if not path.is_dir():
+        content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+        beside = [path.parent.parent / "benchmarks.json"] if b'"commit_hash"' in content else []
+        return [path, *filter(Path.is_file, beside)]
+    machines = asv.machine_folders(path)
+    beside = [folder / "machine.json" for folder in machines]
+    beside += [folder.parent / "benchmarks.json" for folder in machines]
+    return [*_files_in(path), *filter(Path.is_file, beside)]
+
+
 def entries(path: Path, spelling: Spelling, remark: Remarks = lambda _: None) -> Iterator[Entry]:
     """Yield a file's results. Use it within `explained`."""
     count, first_remark = 0, list[Remark]()

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.measure import watchdog
 
 _DEFAULT_FILE = "/tmp/benchfleet.lock"  # Not under TMPDIR, which differs from user to user.
 
@@ -28,7 +29,8 @@ def host_lock(*, wait: bool = True) -> Iterator[None]:
     """
     path = Path(os.environ.get("BENCHFLEET_HOST_LOCK") or _DEFAULT_FILE)
     try:
-        descriptor = _lock(path, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with watchdog.step():  # Another user's build may hold it for long.
+            descriptor = _lock(path, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise HostBusy(f"another process holds the host lock {path}") from None
     except OSError as error:

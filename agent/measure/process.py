@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from benchfleet.agent.measure import watchdog
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.names import storable
 from benchfleet.agent.workers import start
@@ -68,9 +69,10 @@ class Worker:
 
     def ask(self, do: str, timeout: float, **arguments: object) -> dict[str, Any]:
         """Send a request and return its reply. A crash or a timeout closes the worker."""
-        with suppress(BrokenPipeError):
-            self._requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
-        reply: dict[str, Any] = json.loads(self._read_line(timeout))
+        with watchdog.step(timeout):
+            with suppress(BrokenPipeError):
+                self._requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
+            reply: dict[str, Any] = json.loads(self._read_line(timeout))
         if reply["status"] != Status.OK:
             raise Refused(Status(reply["status"]), storable(reply["reason"]))
         return reply

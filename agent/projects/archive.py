@@ -50,6 +50,21 @@ def key_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def read_file(data: bytes, name: str, most: int) -> bytes:
+    """Return the first bytes of one file at an archive's top."""
+    try:
+        with tarfile.open(fileobj=io.BytesIO(data), mode="r|gz") as archive:
+            for member in archive:
+                if member.offset_data + member.size > 2 * MAX_UNPACKED_BYTES:
+                    raise BadInput(f"the snapshot is over {MAX_UNPACKED_BYTES >> 30} GiB unpacked")
+                is_it = member.name.removeprefix("./") == name and member.isfile()
+                if is_it and (file := archive.extractfile(member)):
+                    return file.read(most)
+    except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"the snapshot is no gzipped tar: {error}") from None
+    raise BadInput(f"the snapshot has no {name} at its top")
+
+
 def unpack(data: bytes, folder: Path) -> None:
     """Unpack into an empty folder, and nowhere else. Links come last, so none is followed."""
     try:
@@ -59,6 +74,8 @@ def unpack(data: bytes, folder: Path) -> None:
                 total += member.size
                 if member.name.startswith("/") or ".." in member.name.split("/"):
                     raise ValueError(f"{member.name} lies outside its folder")
+                if member.isdir():  # `git archive` lists them.
+                    continue
                 if total > MAX_UNPACKED_BYTES or not (member.isfile() or member.issym()):
                     raise ValueError(f"{member.name} is too large, or no file or link")
                 if member.issym():

@@ -8,7 +8,7 @@ import streamlit as st
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import colours, controls, history_charts, tables
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.alerts import CPU, Alert, Change
+from benchfleet.orchestrator.model.alerts import CPU, Alert, Change, Decision
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.wording import moment, name_some
 from benchfleet.orchestrator.reports import public
@@ -26,7 +26,11 @@ _CAUSES = {
     "cpu": "another cpu",
     "unknown": "not known",
 }
-_ACTIONS = {"Acknowledge": "acknowledged", "Dismiss": "dismissed", "Reopen": "open"}
+_ACTIONS: dict[str, Decision] = {
+    "Acknowledge": "acknowledged",
+    "Dismiss": "dismissed",
+    "Reopen": "open",
+}
 
 
 def page(lab: Lab) -> None:

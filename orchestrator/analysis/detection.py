@@ -50,7 +50,9 @@ def same_changes(
             if old.kind == new.kind and not (old.decision and much_larger(new.size, old.size)):
                 earlier_by = index[old.before_id] - index[new.after_id]
                 later_by = index[new.before_id] - index[old.after_id]
-                candidates.append((max(earlier_by, later_by) + 1, new, old.id))
+                gap = max(earlier_by, later_by) + 1
+                if gap <= 1 or not old.paired:  # That one's place is sure.
+                    candidates.append((gap, new, old.id))
     same: dict[DetectedChange, int] = {}
     for gap, new, old_id in sorted(candidates, key=lambda candidate: candidate[0]):
         if gap <= _SAME_WITHIN and new not in same and old_id not in same.values():

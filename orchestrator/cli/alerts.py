@@ -7,6 +7,7 @@ import typer
 from benchfleet.orchestrator.cli import commands
 from benchfleet.orchestrator.cli.options import Db, Patterns, Style, option, switch
 from benchfleet.orchestrator.cli.output import mention_alerts, mention_if_new, say, show
+from benchfleet.orchestrator.model.alerts import Decision
 from benchfleet.orchestrator.reports.alerts import alert_details, alert_table, change_table
 from benchfleet.orchestrator.reports.table import Format
 from benchfleet.orchestrator.services import Lab
@@ -18,7 +19,9 @@ Every = Annotated[bool, switch("--all", "Improvements, fixed and dismissed too."
 
 def detect(lab: Db, patterns: Patterns = None, style: Style = Format.TABLE) -> None:
     """Find the changes in every history, and file them as alerts."""
-    show(change_table(lab.detection.detect(patterns or (), say)), style)
+    changes, remarks = lab.detection.search(patterns or ())
+    say("\n".join(remarks))
+    show(change_table(changes), style)
     mention_alerts(lab)
 
 
@@ -28,12 +31,12 @@ def list_(lab: Db, every: Every = False, style: Style = Format.TABLE) -> None:
     mention_if_new(lab)
     others = 0 if found else len(lab.alerts.find())
     nothing = f"No open alerts. {others} others show with --all." if others else "No open alerts."
-    show(alert_table(list(map(lab.alerts.with_cause, found))), style, nothing)
+    show(alert_table(lab.alerts.explained([alert.id for alert in found])), style, nothing)
 
 
 def show_(alert: AlertId, lab: Db, style: Style = Format.TABLE) -> None:
     """Show an alert with all its changes and notes."""
-    show(alert_details(lab.alerts.with_cause(lab.alerts.get(alert))), style)
+    show(alert_details(lab.alerts.explained([alert])[0]), style)
 
 
 def acknowledge(alert: AlertId, lab: Db, note: Note = None) -> None:
@@ -56,7 +59,7 @@ def annotate(alert: AlertId, text: Annotated[str, typer.Argument(metavar="TEXT")
     _update(lab, alert, None, text)
 
 
-def _update(lab: Lab, alert: int, state: str | None, note: str | None) -> None:
+def _update(lab: Lab, alert: int, state: Decision | None, note: str | None) -> None:
     lab.alerts.update(alert, state, note)
     say(f"Alert {alert} is {state or 'annotated'}.")
 

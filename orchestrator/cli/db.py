@@ -9,7 +9,7 @@ import typer
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.spans import seconds
 from benchfleet.orchestrator.cli import commands
-from benchfleet.orchestrator.cli.options import Db, Style, option, switch
+from benchfleet.orchestrator.cli.options import MaintainedDb, Style, option, switch
 from benchfleet.orchestrator.cli.output import say, show
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Format, Table, field
@@ -20,19 +20,20 @@ def _size(rows: Mapping[str, int]) -> str:
     return f"{rows['runs']:,} runs, with {rows['results']:,} results{verdicts},"
 
 
-def upgrade(lab: Db) -> None:
+def upgrade(lab: MaintainedDb) -> None:
     """Bring the database to this version's schema. Stop `serve` first; queued runs wait."""
     schema = lab.maintenance.upgrade()
     say(f"{lab.maintenance.open()} has schema {schema}.")
 
 
-def export(file: Annotated[Path, typer.Argument(help="A new file.")], lab: Db) -> None:
+def export(file: Annotated[Path, typer.Argument(help="A new file.")], lab: MaintainedDb) -> None:
     """Write the whole database to one file. It may be in use meanwhile."""
     say(f"Wrote {_size(lab.maintenance.export(file))} to {file}.")
 
 
 def restore(
-    file: Annotated[Path, typer.Argument(help="An export, or another benchfleet.db.")], lab: Db
+    file: Annotated[Path, typer.Argument(help="An export, or another benchfleet.db.")],
+    lab: MaintainedDb,
 ) -> None:
     """Add all that a file holds to the database, except the runs that it has already."""
     added, known = lab.maintenance.restore(file)
@@ -41,7 +42,7 @@ def restore(
 
 
 def prune(
-    lab: Db,
+    lab: MaintainedDb,
     older_than: Annotated[str, option("TIME", "Such as 30d.")] = "90d",
     dry_run: Annotated[bool, switch("--dry-run", "Only count.")] = False,
     style: Style = Format.TABLE,

@@ -49,7 +49,7 @@ def import_(
     """Store other tools' results, and look for changes in their histories."""
     options = ImportOptions(branch, main_branch, here, decimal, dates)
     origin = ImportOrigin(project, node, revision, time)
-    done, refusals = lab.imports.add(files, origin, options, repository)
+    done, refusals = lab.uploads.add(files, origin, options, repository)
     counts = field("run", right=True), field("results", right=True)
     show(Table(done, [field("file"), *counts, field("note", wraps=True)], public.Imported), style)
     if any(file.series for file in done):

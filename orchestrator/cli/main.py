@@ -25,10 +25,12 @@ from benchfleet.orchestrator.cli import (
     run,
     runs,
     schedule,
+    tokens,
 )
 from benchfleet.orchestrator.cli.dashboard import dashboard
 from benchfleet.orchestrator.cli.output import DB_WAS_GIVEN
 from benchfleet.orchestrator.cli.serving import agent, serve
+from benchfleet.orchestrator.model.access import URL_VARIABLE
 from benchfleet.orchestrator.model.wording import printable_lines
 
 app = typer.Typer(
@@ -40,12 +42,13 @@ app = typer.Typer(
 )
 commands.add(app, run.run, run.results, run.cases, nodes.probe, dashboard, imports.import_)
 commands.add(app, gate.compare, alerts.detect, run.init, gate.gate, gate.bisect, imports.rename)
-commands.add(app, explain.explain, explain.profile, serve, agent, nodes.doctor)
+commands.add(app, explain.explain, explain.profile, serve, agent, nodes.doctor, tokens.audit)
 app.add_typer(db.app, name="db")
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(nodes.app, name="nodes")
 app.add_typer(runs.app, name="runs")
 app.add_typer(schedule.app, name="schedule")
+app.add_typer(tokens.app, name="token")
 
 
 def _print_version(asked: bool) -> None:
@@ -69,7 +72,7 @@ def _hide_password() -> None:
     words = list(chain.from_iterable(split))
     for index, (option, url) in enumerate(pairwise(words)):
         if option == "--db" and re.search(r"://[^/:]*:.*@|password=", url):
-            moved = {"BENCHFLEET_DB": url, DB_WAS_GIVEN: "1"}
+            moved = {"BENCHFLEET_DB": url, DB_WAS_GIVEN: "1", URL_VARIABLE: ""}
             os.execve(sys.executable, [*words[:index], *words[index + 2 :]], os.environ | moved)
 
 
@@ -86,7 +89,7 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.getLogger("benchfleet").addHandler(handler)
-    logging.getLogger("benchfleet.orchestrator.fleet.queue").setLevel(logging.INFO)
+    logging.getLogger("benchfleet.orchestrator.services.following").setLevel(logging.INFO)
     try:
         app()
     except BenchfleetError as error:

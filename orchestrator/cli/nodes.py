@@ -30,14 +30,16 @@ def probe(source: Saved = None, style: Style = Format.TABLE) -> None:
 
 def doctor(lab: Db, strict: Strict = False, style: Style = Format.TABLE) -> None:
     """Check the database, the fleet and this machine. It exits 3 if something has failed."""
-    show(check_table(checks := lab.doctor.examine()), style)
+    # A machine that only talks to a server measures nothing, so its own state is no matter.
+    checks = lab.doctor.of_the_lab() if lab.is_remote else lab.doctor.examine()
+    show(check_table(checks), style)
     if any(check.level == Level.FAILED or (strict and check.level != Level.OK) for check in checks):
         raise typer.Exit(BenchfleetError.exit_status)
 
 
 def list_(lab: Db, selector: Selector = "", style: Style = Format.TABLE) -> None:
     """List nodes, with their state, cpu, labels, noise and current job."""
-    status = lab.nodes.status(selector)
+    status = lab.nodes.listing(selector)
     nothing = "No nodes yet. `benchfleet run` measures this one, and `benchfleet agent` joins one."
     show(node_table(status.nodes), style, nothing)
     if status.coordinator_is_down:

@@ -14,6 +14,7 @@ from benchfleet.orchestrator.cli.commands import Group
 from benchfleet.orchestrator.model.options import Place, Profile, RunOptions, Selection
 from benchfleet.orchestrator.reports.table import Format
 from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services.opening import open_lab, require_database
 
 
 def option(metavar: str | None, summary: str, *flags: str, **more: Any) -> Any:
@@ -31,7 +32,9 @@ def _complete_case(incomplete: str) -> list[str]:
 
 
 _DB = "sqlite:///FILE or postgresql://USER@HOST/NAME. "
-_DB += "Default: $BENCHFLEET_DB, else SQLite in your data folder."
+_DB += (
+    "Default: the server at $BENCHFLEET_URL, else $BENCHFLEET_DB, else SQLite in your data folder."
+)
 _METRICS = f"{', '.join(METRICS)} or {ALL}. It may be repeated."
 _PATTERNS = "Case names, prefixes of whole segments, or globs."
 
@@ -52,6 +55,15 @@ Wait = Annotated[bool, option(None, "Follow the run, or only queue it on the fle
 
 
 def _lab(db: Url = None) -> Lab:
+    return open_lab(db)
+
+
+def _database(db: Url = None) -> Lab:
+    return Lab(db)
+
+
+def _own_database(db: Url = None) -> Lab:
+    require_database(db, "db")
     return Lab(db)
 
 
@@ -64,7 +76,9 @@ def _cases(patterns: Patterns = None, metrics: Metrics = None) -> Selection:
     return Selection(patterns=tuple(patterns or ()), metrics=tuple(names))
 
 
-Db = Annotated[Lab, Group(_lab)]
+Db = Annotated[Lab, Group(_lab)]  # A database, or a server.
+ServedDb = Annotated[Lab, Group(_database)]
+MaintainedDb = Annotated[Lab, Group(_own_database)]
 Where = Annotated[Place, Group(_place)]
 Cases = Annotated[Selection, Group(_cases)]
 

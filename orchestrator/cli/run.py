@@ -69,7 +69,7 @@ def report(lab: Lab, runs: Sequence[Run], style: Format) -> None:
         show(Table(runs, [field("id", "run"), field("state")], public.QueuedRun), style)
         say(f"Follow it with: {command_line(lab, f'runs follow {last.id}')}")
         return
-    found = (outcome := lab.runs.outcome(runs)).results
+    found = (outcome := lab.runs.outcome([run.id for run in runs])).results
     show(result_table(found.rows), style)
     if style == Format.TABLE:
         for note in cache_notes(found):

@@ -12,6 +12,7 @@ from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.cli.run import report
 from benchfleet.orchestrator.reports.runs import job_table, run_table
 from benchfleet.orchestrator.reports.table import Format
+from benchfleet.orchestrator.services import following
 
 RunId = Annotated[int, typer.Argument(metavar="ID")]
 Limit = Annotated[int, option(None, "How many of the newest.", min=1, max=10**6)]
@@ -30,7 +31,7 @@ def show_(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
 def follow(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
     """Show a run's progress, then its results. Ctrl-C leaves it running."""
     with RunProgress(following=True) as progress:
-        ended = lab.runs.follow(run, progress)
+        ended = following.follow(lab, run, progress)
     if ended.has_verdicts:
         gate.report(lab.gates.judge(run), style, {})
     else:

@@ -27,6 +27,7 @@ from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 
 _log = logging.getLogger(__name__)
 _FAILURES_SHOWN = 3  # In a run's reason; its jobs have them all.
+_BACKGROUND_ROUND = 20  # Seconds. A round of timing ends by itself within that.
 _Requests = dict[int, tuple[Run, Request]]  # The open runs, by id.
 _Fail = Callable[[Transaction, int, str], None]  # Fails a run or a job, with the reason.
 
@@ -36,6 +37,7 @@ class RunningRound:
     job: ActiveJob
     request: Request
     member: str
+    started: float
     deadline: float
     may_postpone: bool
 
@@ -143,6 +145,7 @@ class Coordinator:
                     jobs.stop_waiting(transaction, job.id)
                 for job, reason in decisions.give_up:
                     jobs.fail(transaction, job.id, reason)
+        self._interrupt_background(decisions.wanted_nodes)
         for job in decisions.start:
             with self._failing_alone(jobs.fail, job.id):
                 self._start(job.id, requests[job.run][1])
@@ -154,9 +157,18 @@ class Coordinator:
             if not (due := request.next_round(transaction, job)):
                 jobs.finish(transaction, number)
                 return
-        member, deadline = self.membership.online[job.node], time.monotonic() + due.longest
+        member, started = self.membership.online[job.node], time.monotonic()
         ticket = self._cluster.start(member, tasks.do_round, due.function, due.request)
-        self._running[ticket] = RunningRound(job, request, member, deadline, due.may_postpone)
+        times = started, started + due.longest
+        self._running[ticket] = RunningRound(job, request, member, *times, due.may_postpone)
+
+    def _interrupt_background(self, nodes: set[str]) -> None:
+        """Stop a long background round, such as a build, where other work waits for it."""
+        for ticket, running in list(self._running.items()):
+            is_long = time.monotonic() > running.started + _BACKGROUND_ROUND
+            if running.request.background and running.job.node in nodes and is_long:
+                self._cluster.cancel(ticket)
+                del self._running[ticket]
 
     def _recall(self, wanted: set[int]) -> None:
         """Stop the rounds of jobs that have ended, and those that will never answer."""
@@ -215,4 +227,5 @@ def commit_round(
 
 def _with_terms(job: OpenJob, run: Run, request: Request) -> OpenJob:
     delay = priority_delay(attended=request.attended, scheduled=bool(run.schedule))
+    job = replace(job, background=request.background)
     return replace(job, priority_delay=delay, offline_wait=request.offline_wait)

@@ -19,6 +19,7 @@ class Decisions:
     wait: list[tuple[OpenJob, str]] = field(default_factory=list)  # With the reason.
     stop_waiting: list[OpenJob] = field(default_factory=list)
     give_up: list[tuple[OpenJob, str]] = field(default_factory=list)
+    wanted_nodes: set[str] = field(default_factory=set)  # Busy, with more than background work.
 
 
 def decide(
@@ -31,7 +32,8 @@ def decide(
     """Give each free node a round of its most urgent job.
 
     Urgency is the time since a job's last round, less its priority delay. So a gate goes ahead of
-    scheduled work between two of its rounds, equals take turns, and nothing starves.
+    scheduled work between two of its rounds, equals take turns, and nothing starves. Only
+    background work waits for as long as there is any other.
     """
     decisions, best = Decisions(), dict[str, OpenJob]()
     for job in jobs:
@@ -47,8 +49,12 @@ def decide(
         else:
             if job.waiting_since:
                 decisions.stop_waiting.append(job)
-            if job.node not in busy and (job.not_before is None or job.not_before <= now):
+            if job.not_before and job.not_before > now:
+                continue
+            if job.node not in busy:
                 best[job.node] = min(job, best.get(job.node, job), key=_turn)
+            elif not job.background:
+                decisions.wanted_nodes.add(job.node)
     decisions.start = list(best.values())
     return decisions
 
@@ -57,8 +63,8 @@ def priority_delay(*, attended: bool, scheduled: bool) -> float:
     return 0 if attended else _SCHEDULED_DELAY if scheduled else _MANUAL_DELAY
 
 
-def _turn(job: OpenJob) -> tuple[datetime, int]:
-    return job.served_at + timedelta(seconds=job.priority_delay), job.id
+def _turn(job: OpenJob) -> tuple[bool, datetime, int]:
+    return job.background, job.served_at + timedelta(seconds=job.priority_delay), job.id
 
 
 def postponed_until(since: datetime | None, now: datetime) -> datetime | None:

@@ -1,4 +1,4 @@
-"""Holding a lease for as long as a coordinator works, or a gate waits."""
+"""Holding a lease for as long as a coordinator works."""
 
 import os
 import secrets
@@ -13,18 +13,22 @@ from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 SECONDS, _RENEW_EVERY = 15, 3  # Several renewals can fail before it runs out.
 
 
+def new_holder() -> str:
+    return f"{socket.gethostname()}, process {os.getpid()} ({secrets.token_hex(3)})"
+
+
 class Lease:
     """A lease that a thread renews while it is entered, however long its holder's steps take."""
 
-    def __init__(self, database: Database, name: str, seconds: float = SECONDS) -> None:
-        self._database, self._name, self._seconds = database, name, seconds
-        self._holder = f"{socket.gethostname()}, process {os.getpid()} ({secrets.token_hex(3)})"
+    def __init__(self, database: Database, name: str) -> None:
+        self._database, self._name = database, name
+        self._holder = new_holder()
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
         self.lost = False
 
     def take(self, transaction: Transaction) -> bool:
-        return leases.take(transaction, self._name, self._holder, self._seconds)
+        return leases.take(transaction, self._name, self._holder, SECONDS)
 
     def __enter__(self) -> Self:
         self._thread.start()

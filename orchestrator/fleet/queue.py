@@ -1,22 +1,15 @@
-"""Submitting and following runs. On a fleet, that takes nothing but the database."""
+"""Queueing, attending and cancelling runs. On a fleet, that takes nothing but the database."""
 
-import logging
-import math
-import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.orchestrator.fleet.lease import Lease
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.runs import Run, RunState, Watch
+from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.store import leases, nodes, runs
-from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
+from benchfleet.orchestrator.store.database import Database, Transaction, caller_of
 
-_log = logging.getLogger(__name__)
-_POLL_EVERY = 0.25  # Seconds: progress looks live, for a few small queries.
-_ATTENDED_LEASE = 30  # Seconds after which a gate whose command was killed is cancelled.
-_PATIENCE = 600  # Seconds, with a database or a coordinator that is away.
+ATTENDED_LEASE = 30  # Seconds after which a gate whose command was killed is cancelled.
 
 
 def targets(transaction: Transaction, request: Request) -> list[Node]:
@@ -35,54 +28,32 @@ def submit(transaction: Transaction, request: Request) -> int:
             "this is a fleet's database, and its coordinator is down: start `benchfleet serve`, "
             "or measure this machine with --local"
         )
+    if caller := caller_of(transaction):
+        request.require_of(transaction, caller)
     targets(transaction, request)
     return runs.submit(transaction, request.submission())
 
 
-def run_on_fleet(database: Database, request: Request, watch: Watch) -> Run:
-    """Queue a run and wait for its end. An interruption cancels it."""
-    with database.writing() as transaction:
-        run = submit(transaction, request)
-        # A CI job that is killed outright cannot cancel its gate; then its lease runs out.
-        lease = Lease(database, leases.of_run(run), _ATTENDED_LEASE)
-        if request.attended:
-            lease.take(transaction)
-    with lease if request.attended else nullcontext():
-        try:
-            return follow(database, run, watch)
-        except KeyboardInterrupt:
-            cancel(database, run, "interrupted")
-            raise
+def attend(transaction: Transaction, run: Run, holder: str) -> None:
+    """Take or renew a gate's lease; or give it back, once the gate has ended.
+
+    A CI job that is killed outright cannot cancel its gate. Then this lease runs out.
+    """
+    if run.state.ended:
+        leases.release(transaction, leases.of_run(run.id), holder)
+    else:
+        leases.take(transaction, leases.of_run(run.id), holder, ATTENDED_LEASE)
 
 
-def follow(database: Database, run: int, watch: Watch, timeout: float = math.inf) -> Run:
-    """Wait for a run's end, through restarts of the database and of the coordinator."""
-    deadline, good_at, last_obstacle = time.monotonic() + timeout, time.monotonic(), None
-    while True:
-        try:
-            record, obstacle = _look(database, run)
-            watch(record)
-            if record.state.ended:
-                return record
-        except DatabaseUnavailable as error:
-            obstacle = str(error)
-        if not obstacle:
-            good_at = time.monotonic()
-        elif time.monotonic() > good_at + _PATIENCE:
-            raise BenchfleetError(f"{obstacle}. Run {run} goes on once that is mended")
-        elif not last_obstacle:
-            _log.info("%s; waiting", obstacle)
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"run {run} has not ended")
-        last_obstacle = obstacle
-        time.sleep(_POLL_EVERY)
-
-
-def _look(database: Database, run: int) -> tuple[Run, str | None]:
-    end_abandoned(database)
+def look(database: Database, run: int) -> tuple[Run, str | None]:
+    """Return a run, and what keeps it from going on."""
     with database.reading() as transaction:
         record = runs.get(transaction, run)
         served = leases.holder(transaction, leases.of_run(run) if record.local else leases.FLEET)
+    if record.local and not served:
+        end_abandoned(database)
+        with database.reading() as transaction:
+            record = runs.get(transaction, run)
     return record, None if served else "the coordinator is down"
 
 

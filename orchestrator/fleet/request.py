@@ -13,6 +13,7 @@ from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.metrics import ALL, KNOWN_NAMES, METRICS, Metric
 from benchfleet.agent.tasks import RoundFunction
 from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.model.access import Caller
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
 from benchfleet.orchestrator.model.runs import MEASURE, ActiveJob, Submission
@@ -42,6 +43,12 @@ class Request(Selection, ABC):
     ready: ClassVar[bool] = True  # If not, something else has to replace the request first.
 
     project: str = BUILT_IN
+    detached: bool = False  # It goes on though no command waits for it, whatever its kind.
+    background: bool = False  # It gives way to every other run.
+
+    @property
+    def needs_its_command(self) -> bool:
+        return self.attended and not self.detached
 
     def describe(self) -> str:
         """Say in a few words what it measures."""
@@ -71,6 +78,9 @@ class Request(Selection, ABC):
                 raise BadInput(f'there is no metric "{name}": use {known} or {ALL}')
         if not (self.case_timeout > 0 and self.offline_wait >= 0):
             raise BadInput("the timeout must be above 0, and the wait must not be negative")
+
+    def require_of(self, transaction: Transaction, caller: Caller) -> None:
+        """Refuse what the right to start runs does not cover."""
 
     def counters(self) -> list[str]:
         """Return the names of the benchmarks' own metrics."""

@@ -10,6 +10,7 @@ from benchfleet.orchestrator.jobs.gate import BisectionStep, Gate, GateToExplain
 from benchfleet.orchestrator.jobs.kernel_run import KernelRun
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne
 from benchfleet.orchestrator.jobs.project_run import ProjectRun
+from benchfleet.orchestrator.jobs.screening import Screening
 
 __all__ = ["BranchRun", "Gate", "KernelRun", "ProjectRun", "load"]
 
@@ -20,6 +21,7 @@ KINDS = (
     Gate,
     BisectionStep,
     GateToExplain,
+    Screening,
     ProfileBoth,
     ProfileOne,
     FileImport,

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.model.access import Caller, Scope
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.store.database import Transaction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,11 @@ class BranchRun(Request):
         bad_url = url.startswith("-") or "::" in url.partition("/")[0]
         if bad_url or re.search(r"^[-+]|[:\s]", branch):
             raise BadInput(f'"{url}" is not a git URL, or "{branch}" is not a branch')
+
+    def require_of(self, transaction: Transaction, caller: Caller) -> None:
+        # The server fetches with its own keys, and the project is known only afterwards.
+        caller.require(Scope.ADMIN, action := "make the server fetch a repository")
+        caller.require_whole_lab(action)
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         return selector.targets(self, nodes, for_project=True)

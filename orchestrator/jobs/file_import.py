@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.options import ImportOptions
 from benchfleet.orchestrator.model.runs import IMPORT
@@ -17,3 +18,6 @@ class FileImport(Request):
 
     def describe(self) -> str:
         return self.file
+
+    def check(self) -> None:
+        raise BadInput("an import cannot be queued")

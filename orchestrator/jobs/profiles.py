@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden
 from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEMORY, TIME, Metric
 from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
 from benchfleet.agent.projects.profiling import ProfileRound, profile_round
@@ -12,6 +12,7 @@ from benchfleet.orchestrator.analysis import blame
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Round
 from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
+from benchfleet.orchestrator.model.access import Caller
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import the_one_case
@@ -66,6 +67,11 @@ class ProfileBoth(_Profiling):
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         return [node for node in nodes if self._subjects(node.name)]
+
+    def require_of(self, transaction: Transaction, caller: Caller) -> None:
+        """Its profiles are stored with the gate, which must therefore be the caller's own."""
+        if any(jobs.submitter(transaction, own.job) != caller.name for own in self.subjects):
+            raise Forbidden(f"{caller.name} can profile only its own gates")
 
     def _subjects(self, node: str) -> list[Subject]:
         return [subject for subject in self.subjects if subject.measured.node == node]

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.model.investigations import Investigation
 from benchfleet.orchestrator.model.results import Point, Series
 from benchfleet.orchestrator.model.wording import joined, moment
 
 REGRESSION, IMPROVEMENT, CPU = "regression", "improvement", "cpu"
+Decision = Literal["open", "acknowledged", "dismissed"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class StoredChange:
     after_id: int
     size: float | None
     decision: str | None  # Of its alert.
+    paired: bool = False  # Pairs have shown it, so no noise in the history moves or withdraws it.
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class TimelinePoint:
 
 @dataclass(frozen=True)
 class Cause:
-    kind: str  # code, feature, machine, environment, cpu or unknown
+    kind: str  # code, feature, machine, environment, cpu, noise or unknown
     evidence: str
 
     def __str__(self) -> str:
@@ -92,12 +95,14 @@ class Alert:
     notified: bool
     changes: Sequence[Change]  # Worst first. A withdrawn alert has none.
     cause: Cause | None = None  # It takes some reading, so it is worked out on request.
+    investigation: Investigation | None = None
 
     @property
     def state(self) -> str:
         if not self.changes:
             return "withdrawn"
-        if self.decision != "dismissed" and all(change.undone for change in self.changes):
+        restored = self.investigation and self.investigation.restored_by
+        if self.decision != "dismissed" and (restored or all(own.undone for own in self.changes)):
             return "fixed" if self.kind == REGRESSION else "undone"
         return self.decision or "open"
 

@@ -194,3 +194,7 @@ class Imported:
         notes = (f"{count} {what}" for what, count in counts.items() if count)
         nothing = not (self.results or self.corrected) and "nothing new"
         return joined(nothing, *notes, *self.remarks) or None
+
+    @property
+    def summary(self) -> str:
+        return f"{self.results:,} results, in run {self.run}" if self.run else "nothing new"

@@ -89,6 +89,7 @@ class Run:
     finished_at: datetime | None
     jobs: tuple[Job, ...]
     what: str = ""  # Its request in words, once a service has read that.
+    submitted_by: str | None = None  # Unknown for a run that came straight to the database.
 
     @property
     def has_verdicts(self) -> bool:
@@ -126,6 +127,7 @@ class OpenJob:
     not_before: datetime | None = None  # It is postponed until then.
     priority_delay: float = 0  # Seconds for which it lets more urgent work go first.
     offline_wait: float = 0
+    background: bool = False  # It gets a round only while its node has nothing else to do.
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Tables of changes and alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Change
+from benchfleet.orchestrator.model.investigations import INVESTIGATOR
 from benchfleet.orchestrator.model.wording import joined, moment, percent
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
@@ -33,9 +34,21 @@ def _note(change: Change) -> str:
     return joined(change.drift and "a slow drift", change.undone and later, by=", ")
 
 
+def unsettled(alert: Alert) -> str | None:
+    """Return how an investigation stands, unless it has become the alert's cause."""
+    own = alert.investigation
+    return f"Investigation {own.outcome}: {own.summary}" if own and not own.points_to else None
+
+
+def note_line(note: Mapping[str, str], when: str) -> str:
+    author = f" by {note['author']}" if "author" in note else ""
+    return f"Note of {when}{author}: {note['text']}"
+
+
 def alert_table(alerts: Sequence[Alert]) -> Table[Alert]:
     def why(alert: Alert) -> str:
-        return joined(alert.cause, *(f"note: {note['text']}" for note in alert.notes[-1:]))
+        notes = (note for note in alert.notes[-1:] if note.get("author") != INVESTIGATOR)
+        return joined(alert.cause, unsettled(alert), *(f"note: {note['text']}" for note in notes))
 
     what = field("id", right=True), field("state"), field("kind"), field("summary", "what")
     columns = [*what, field("range"), Column("points to", why, wraps=True)]
@@ -44,7 +57,10 @@ def alert_table(alerts: Sequence[Alert]) -> Table[Alert]:
 
 def alert_details(alert: Alert) -> Table[Change]:
     notes = [f"Range: {alert.range}", f"Points to {alert.cause}"]
-    notes += ["Note of {time}: {text}".format(**note) for note in alert.notes]
+    notes += filter(None, [unsettled(alert)])
+    if alert.investigation and (runs := alert.investigation.run_ids):
+        notes.append(f"Investigated by the runs {', '.join(map(str, runs))}")
+    notes += (note_line(note, note["time"]) for note in alert.notes)
     title = f"Alert {alert.id}, {alert.state}: {alert.summary}"
     document = public.AlertWithChanges.model_validate(alert)
     return replace(change_table(alert.changes), notes=notes, title=title, document=document)

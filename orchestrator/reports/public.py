@@ -185,6 +185,38 @@ class Change(Public):
     metric_source: str | None = _from("metric", "source")
 
 
+class CpuVerdict(Public):
+    cpu_name: str
+    verdict: str
+    node: str | None
+    change: float | None
+    run: int | None
+
+
+class GuiltyCommit(Public):
+    revision: str
+    author: str
+    subject: str
+    case: str
+    change: float
+    low: float
+    high: float
+    run: int
+    untested: list[str]
+    edited: bool
+    functions: list[str]
+    feature: str | None
+    cpus: list[CpuVerdict]
+
+
+class Investigation(Public):
+    outcome: str
+    summary: str
+    culprits: list[GuiltyCommit]
+    restored_by: str | None
+    runs: list[int] = _from("run_ids")
+
+
 class Alert(Public):
     id: int
     state: str
@@ -203,6 +235,7 @@ class Alert(Public):
     evidence: str | None = _from("cause", "evidence")
     metric: str | None = _from("worst", "metric", "short_name")
     metric_source: str | None = _from("worst", "metric", "source")
+    investigation: Investigation | None
 
 
 class AlertWithChanges(Alert):
@@ -287,6 +320,7 @@ class Run(QueuedRun):
     finished_at: datetime | None
     jobs: list[Job]
     what: str
+    submitted_by: str | None
 
 
 class RunWithLogs(Run):
@@ -393,3 +427,24 @@ class Imported(Public):
 class Pruned(Public):
     what: str
     count: int
+
+
+class Token(Public):
+    name: str
+    scope: str
+    projects: list[str]
+    state: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewToken(Token):
+    token: str = _from("secret")
+
+
+class Action(Public):
+    id: int
+    time: datetime
+    actor: str
+    summary: str

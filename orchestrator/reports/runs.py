@@ -18,7 +18,12 @@ def run_table(runs: Sequence[Run]) -> Table[Run]:
         *(field("id", right=True), field("kind"), field("state")),
         Column("queued (UTC)", lambda run: moment(run.created_at)),
         Column("nodes done", nodes_done, right=True),
-        *(field("schedule"), field("what", wraps=True), field("reason", wraps=True)),
+        *(
+            field("schedule"),
+            field("submitted_by", "by"),
+            field("what", wraps=True),
+            field("reason", wraps=True),
+        ),
     ]
     return Table(runs, columns, public.Run)
 

@@ -2,9 +2,10 @@
 
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
+    from benchfleet.orchestrator.model.access import Caller
     from benchfleet.orchestrator.services.alerts import Alerts
     from benchfleet.orchestrator.services.bisection import Bisection
     from benchfleet.orchestrator.services.comparisons import Comparisons
@@ -14,14 +15,19 @@ if TYPE_CHECKING:
     from benchfleet.orchestrator.services.gates import Gates
     from benchfleet.orchestrator.services.histories import Histories
     from benchfleet.orchestrator.services.imports import Imports
+    from benchfleet.orchestrator.services.investigations import Investigations
     from benchfleet.orchestrator.services.machines import Machines
     from benchfleet.orchestrator.services.maintenance import Maintenance
+    from benchfleet.orchestrator.services.monitoring import Monitoring
     from benchfleet.orchestrator.services.nodes import Nodes
     from benchfleet.orchestrator.services.projects import Projects
     from benchfleet.orchestrator.services.results import Results
     from benchfleet.orchestrator.services.runs import Runs
     from benchfleet.orchestrator.services.schedules import Schedules
     from benchfleet.orchestrator.services.serving import Serving
+    from benchfleet.orchestrator.services.snapshots import Snapshots
+    from benchfleet.orchestrator.services.tokens import Tokens
+    from benchfleet.orchestrator.services.uploads import Uploads
     from benchfleet.orchestrator.store.database import Database
 
 
@@ -40,14 +46,21 @@ class Lab:
     gates: "Gates"
     histories: "Histories"
     imports: "Imports"
+    investigations: "Investigations"
     machines: "Machines"
     maintenance: "Maintenance"
+    monitoring: "Monitoring"
     nodes: "Nodes"
     projects: "Projects"
     results: "Results"
     runs: "Runs"
     schedules: "Schedules"
     serving: "Serving"
+    snapshots: "Snapshots"
+    tokens: "Tokens"
+    uploads: "Uploads"
+
+    is_remote = False
 
     def __init__(self, url: str | None = None) -> None:
         """Use the database at `url`, else BENCHFLEET_DB, else SQLite in the data folder."""
@@ -57,8 +70,12 @@ class Lab:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "_database" in vars(self):
+        if self.is_open:
             self._database.close()
+
+    @property
+    def is_open(self) -> bool:
+        return "_database" in vars(self)
 
     @cached_property
     def _database(self) -> "Database":
@@ -66,12 +83,29 @@ class Lab:
 
         return Database(self.url)
 
+    def seen_by(self, caller: "Caller") -> "Lab":
+        """Return the lab within a caller's projects. It checks no scope: `GuardedLab` does."""
+        return Lab.on(self._database.seen_by(caller))
+
+    @staticmethod
+    def on(database: "Database") -> "Lab":
+        lab = Lab()
+        lab._database = database
+        return lab
+
+    def _service(self, name: str) -> object:
+        return service_class(name)(self)
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
             if name not in Lab.__annotations__:
                 raise AttributeError(name)
-            return getattr(import_module(f"{__package__}.{name}"), name.title())(self)
+            return self._service(name)
+
+
+def service_class(name: str) -> Any:
+    return getattr(import_module(f"{__package__}.{name}"), name.title())
 
 
 class Service:

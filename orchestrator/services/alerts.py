@@ -1,11 +1,13 @@
 """Listing alerts, working out what each points to, and deciding on them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
+from benchfleet.agent.names import storable
 from benchfleet.orchestrator.analysis import causes
-from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Cause
+from benchfleet.orchestrator.model.access import Scope
+from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Cause, Decision
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import alerts, history, nodes, series
 from benchfleet.orchestrator.store.database import Transaction
@@ -31,18 +33,30 @@ class Alerts(Service):
         with self._database.reading() as transaction:
             return replace(alert, cause=_cause(transaction, alert))
 
-    def update(self, number: int, state: str | None, note: str | None) -> None:
-        """Set an alert's state to open, acknowledged or dismissed, or add a note, or both."""
+    def explained(self, numbers: Sequence[int]) -> list[Alert]:
+        return [self.with_cause(self.get(number)) for number in numbers]
+
+    def page(self, before: int | None, limit: int) -> list[Alert]:
+        """Return alerts of every state, newest first, each with its cause."""
+        with self._database.reading() as transaction:
+            found = alerts.page(transaction, before, limit)
+            return [replace(alert, cause=_cause(transaction, alert)) for alert in found]
+
+    def update(self, number: int, state: Decision | None, note: str | None) -> str:
+        """Set an alert's state, or add a note, or both. Return what was done, as a verb."""
+        if state and (caller := self._database.caller):
+            caller.require(Scope.ADMIN, "decide on alerts")
         with self._database.writing() as transaction:
             if state:
                 alerts.decide(transaction, number, None if state == "open" else state)
             if note is not None:
-                alerts.annotate(transaction, number, note)
+                alerts.annotate(transaction, number, storable(note))
+        return "reopened" if state == "open" else state or "annotated"
 
 
 def worst_first(found: Iterable[Alert]) -> list[Alert]:
     def rank(alert: Alert) -> tuple[bool, bool, float]:
-        size = abs(alert.changes[0].size or 0)
+        size = abs(alert.worst.size or 0) if alert.worst else 0
         return not alert.needs_attention, alert.kind == IMPROVEMENT, -size
 
     return sorted(found, key=rank)
@@ -51,6 +65,8 @@ def worst_first(found: Iterable[Alert]) -> list[Alert]:
 def _cause(transaction: Transaction, alert: Alert) -> Cause:
     if not alert.changes:
         return causes.explain([], new_revision=False)
+    if alert.investigation and (kind := alert.investigation.points_to):
+        return Cause(kind, alert.investigation.summary)
     worst, hit = alert.changes[0], {change.node: change for change in reversed(alert.changes)}
     if alert.kind == CPU:
         (old,) = series.get(transaction, [worst.before.series])
@@ -70,7 +86,7 @@ def _cause(transaction: Transaction, alert: Alert) -> Cause:
         if seen:
             moved, before, after = seen
             changed = causes.differences(facts(before.environment), facts(after.environment))
-            kind = own.device or own.cpu  # For a GPU's case, its twins have that GPU.
-            evidence[own.node] = causes.NodeEvidence(own.node, moved, kind, features[kind], changed)
+            chip = own.device or own.cpu  # For a GPU's case, its twins have that GPU.
+            evidence[own.node] = causes.NodeEvidence(own.node, moved, chip, features[chip], changed)
     ordered = [evidence[name] for name in sorted(evidence)]
     return causes.explain(ordered, new_revision=worst.before.revision != worst.after.revision)

@@ -8,27 +8,26 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.analysis import detection
 from benchfleet.orchestrator.model.alerts import CPU, Change, DetectedChange, StoredChange
 from benchfleet.orchestrator.model.options import unmatched
-from benchfleet.orchestrator.model.runs import Tell
 from benchfleet.orchestrator.services import Service, webhook
 from benchfleet.orchestrator.store import alerts, cases, history, series, variants
 from benchfleet.orchestrator.store.database import Transaction, lock_histories
 
 
 class Detection(Service):
-    def detect(self, patterns: Sequence[str], tell: Tell) -> list[Change]:
-        """Look at every series that the patterns take in, and return their changes."""
+    def search(self, patterns: Sequence[str]) -> tuple[list[Change], list[str]]:
+        """Look at every series that the patterns take in. Return their changes, and remarks."""
+        remarks = []
         with self._database.reading() as transaction:
             found = series.find(transaction, patterns)
         if lacking := " ".join(unmatched(patterns, [own.case for own in found])):
             message = f"no stored case matches {lacking} (see: benchfleet results)"
             if not found:
                 raise BadInput(message)
-            tell(f"Left out: {message}")
+            remarks.append(f"Left out: {message}")
         self.in_series(ids := self._tidy([own.series for own in found]))
         with self._database.reading() as transaction:
             changes = alerts.changes_in(transaction, ids)
-        tell(f"{len(changes)} changes in {len(ids)} series.")
-        return changes
+        return changes, [*remarks, f"{len(changes)} changes in {len(ids)} series."]
 
     def after_run(self, run: int) -> None:
         with self._database.reading() as transaction:
@@ -51,7 +50,8 @@ class Detection(Service):
         with self._database.writing() as transaction:
             alerts.lock(transaction)
             _file_cpu_changes(transaction)
-        webhook.announce(self._database, self._lab.alerts)
+        if not self._database.caller:  # Else this is within `serve`, which announces by itself.
+            webhook.announce(self._database, self._lab.alerts)
 
     def _in_portion(self, ids: Sequence[int]) -> None:
         with self._database.reading() as transaction:
@@ -66,8 +66,13 @@ class Detection(Service):
             for number, own in found.items():
                 changes = [change for _, change in own]
                 again |= detection.same_changes(pasts[number], changes, stored[number])
-            old = {change.id for own in stored.values() for change in own if change.kind != CPU}
-            alerts.revise(transaction, again, sorted(old - {*again.values()}))
+            old = [change for own in stored.values() for change in own if change.kind != CPU]
+            paired = {change.id for change in old if change.paired}
+            gone = {change.id for change in old} - paired - {*again.values()}
+            moved = {change: number for change, number in again.items() if number not in paired}
+            alerts.revise(transaction, moved, sorted(gone))
+            for change in again.keys() - moved.keys():
+                alerts.set_undone(transaction, again[change], change.undone)
             new = [pair for own in found.values() for pair in own if pair[1] not in again]
             # The surest first, so that they set the ranges which vaguer ones then join.
             for axis, change in sorted(new, key=lambda pair: pair[1].until - pair[1].since):

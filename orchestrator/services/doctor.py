@@ -44,6 +44,9 @@ class Doctor(Service):
                 found.append(Check(name, Level.FAILED, str(error), advice))
         return found
 
+    def of_the_lab(self) -> list[Check]:
+        return list(self._database_and_fleet())
+
     def _database_and_fleet(self) -> Iterator[Check]:
         yield Check("database", Level.OK, f"{self._database}, schema {schema.HEAD}")
         status, others = self._lab.nodes.status(), defaultdict(list)

@@ -8,6 +8,7 @@ from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, COUNTER, FIRST, MEAN, P99
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.kinds import RUNNERS
+from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.orchestrator.analysis.outcome import unfinished
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne, Subject
@@ -21,10 +22,10 @@ from benchfleet.orchestrator.model.options import (
 from benchfleet.orchestrator.model.runs import Tell, Watch
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
 from benchfleet.orchestrator.model.wording import counted
-from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.services import Lab, Service
 from benchfleet.orchestrator.services.gates import settings_of
 from benchfleet.orchestrator.services.sources.checkout import Checkout
-from benchfleet.orchestrator.store import explanations, jobs, trials
+from benchfleet.orchestrator.store import explanations, runs, trials
 
 # Seconds of profiling, and the most that slow cases may take. With the start of the run, that adds
 # under 30 s to a failed gate.
@@ -54,10 +55,10 @@ class Explanations(Service):
         request = self._lab.gates.request(GateToExplain, checkout, sides, options, settings, place)
         found = self._lab.gates.judge(self._lab.runs.carry_out(request, place, watch).id)
         case = _the_verdict(found, options)
-        if reason := _why_not(request, case):
+        if reason := why_not(request, case):
             raise NothingToCompare(f"cannot explain {case.title}: {reason}")
         seconds = options.budget or _WHEN_ASKED
-        (own,) = self._profile(request, found, [case], (seconds, seconds * _PATIENCE), place, watch)
+        (own,) = self._profile(found, [case], (seconds, seconds * _PATIENCE), place, watch)
         return own
 
     def of_regressions(
@@ -65,19 +66,16 @@ class Explanations(Service):
     ) -> Comparison:
         """Return a gate's verdicts, with explanations of its worst regressions."""
         regressed = (case for case in found.cases if case.verdict == Verdict.REGRESSED)
-        worst = [case for case in regressed if not (case.allowed or _why_not(gate, case))]
+        worst = [case for case in regressed if not (case.allowed or why_not(gate, case))]
         if found.verdict != Verdict.REGRESSED or not (
             worst := _distinct(worst)[: gate.gate.explain]
         ):
             return found
         tell(f"Profiling {counted(len(worst), 'regression')}. The verdict is already stored.")
-        return replace(
-            found, explanations=self._profile(gate, found, worst, _IN_A_GATE, place, watch)
-        )
+        return replace(found, explanations=self._profile(found, worst, _IN_A_GATE, place, watch))
 
     def _profile(
         self,
-        gate: Gate,
         found: Comparison,
         cases: Sequence[CaseVerdict],
         seconds: tuple[float, float],
@@ -88,9 +86,7 @@ class Explanations(Service):
         assert found.run is not None
         stored, problem = [], "there was no time left to profile it"
         try:
-            subjects = self._subjects(found.run, cases)
-            request = ProfileBoth.of(gate, subjects=subjects, seconds=seconds[0], limit=seconds[1])
-            request = replace(request, offline_wait=_NODE_WAIT, metrics=())
+            request = profile_request(self._lab, found.run, cases, seconds)
             problem = self._lab.runs.carry_out(request, place, watch).reason or problem
             stored = self.stored(found.run)
         except Exception as error:
@@ -102,16 +98,15 @@ class Explanations(Service):
             for own in map(_measured, cases)
         ]
 
-    def _subjects(self, run: int, cases: Sequence[CaseVerdict]) -> tuple[Subject, ...]:
-        on_node, subjects = {job.node: job.id for job in self._lab.runs.get(run).jobs}, []
+    def sides(
+        self, run: int, node: str, case: str, metric: str
+    ) -> tuple[int, tuple[SuiteCase, SuiteCase]]:
+        """Return a gate's job on a node, and a case as its base and its head have it."""
+        (job,) = (job.id for job in self._lab.runs.get(run).jobs if job.node == node)
         with self._database.reading() as transaction:
-            for case in cases:
-                trial = trials.one(transaction, on_node[case.node], case.case, case.metric.name)
-                assert trial.base and trial.head
-                subjects.append(
-                    Subject(on_node[case.node], (trial.base, trial.head), _measured(case))
-                )
-        return tuple(subjects)
+            trial = trials.one(transaction, job, case, metric)
+        assert trial.base and trial.head
+        return job, (trial.base, trial.head)
 
     def profile(
         self, folder: Path, revision: str | None, options: GateOptions, place: Place, watch: Watch
@@ -120,26 +115,36 @@ class Explanations(Service):
         checkout, seconds = Checkout(folder), options.budget or _OF_ONE_REVISION
         packed = checkout.pack(checkout.repository.commit(revision) if revision else None)
         times = {"seconds": seconds, "limit": max(seconds * _PATIENCE, options.case_timeout)}
-        request = checkout.request(self._database, ProfileOne, options, [packed], **times)
+        request = checkout.request(self._lab, ProfileOne, options, [packed], **times)
         if error := unfinished(run := self._lab.runs.carry_out(request, place, watch)):
             raise error
-        with self._database.reading() as transaction:
-            if refusal := jobs.plans(transaction, run.id)[0].get("refusal"):
-                raise BadInput(refusal)
+        if refusal := self._lab.runs.refusal(run.id):
+            raise BadInput(refusal)
         return self.stored(run.id)[0]
 
     def stored(self, run: int) -> list[Explanation]:
         with self._database.reading() as transaction:
-            return explanations.of_run(transaction, run)
+            return explanations.of_run(transaction, runs.get(transaction, run).id)
 
     def one_stored(self, run: int, options: GateOptions) -> Explanation:
         """Return a run's worst explanation among those of the patterns and metrics."""
-        self._lab.runs.get(run)
         for own in self.stored(run):
             named = not options.metrics or any(map(own.metric.is_named, options.metrics))
             if named and is_wanted(options.patterns, own.case):
                 return own
         raise NothingToCompare(f"run {run} has no such profile: a gate's are stored with the gate")
+
+
+def profile_request(
+    lab: Lab, run: int, cases: Sequence[CaseVerdict], seconds: tuple[float, float]
+) -> ProfileBoth:
+    """Return the request that profiles some of a gate's cases, for a usual and a longest time."""
+    subjects = tuple(
+        Subject(*lab.explanations.sides(run, own.node, own.case, own.metric.name), _measured(own))
+        for own in cases
+    )
+    times = {"seconds": seconds[0], "limit": seconds[1], "offline_wait": _NODE_WAIT}
+    return ProfileBoth.of(lab.runs.request_of(run), subjects=subjects, metrics=(), **times)
 
 
 def _the_verdict(found: Comparison, options: GateOptions) -> CaseVerdict:
@@ -157,7 +162,7 @@ def _the_verdict(found: Comparison, options: GateOptions) -> CaseVerdict:
     return case
 
 
-def _why_not(gate: Gate, case: CaseVerdict) -> str | None:
+def why_not(gate: Gate, case: CaseVerdict) -> str | None:
     """Return why a verdict cannot be explained by any profile."""
     suites = config.parse(gate.sources[-1].config).suite
     kind = next(suite.kind for suite in suites if suite.name == case.suite)

@@ -11,7 +11,7 @@ from benchfleet.orchestrator.analysis.trials import judge_trials
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.options import GateOptions, Place, is_wanted, unmatched
-from benchfleet.orchestrator.model.runs import Source, Tell, Watch
+from benchfleet.orchestrator.model.runs import Run, Source, Tell, Watch
 from benchfleet.orchestrator.model.verdicts import Comparison, GateSettings
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Service, reproduce
@@ -52,6 +52,15 @@ class Gates(Service):
         found = self.judge(self._lab.runs.carry_out(request, place, watch).id)
         return self._lab.explanations.of_regressions(request, found, place, watch, tell)
 
+    def submit(self, sources: tuple[Source, Source], options: GateOptions) -> Run:
+        """Queue a gate of two snapshots, for a caller who does not stay to attend it."""
+        project, settings = (
+            config.parse(sources[1].config).project,
+            settings_of(sources[0], options),
+        )
+        gate = Gate.of(options, project=project, sources=sources, gate=settings, detached=True)
+        return self._lab.runs.enqueue(gate.submission().request)
+
     def request(
         self,
         kind: type[Gate],
@@ -67,7 +76,7 @@ class Gates(Service):
                 "fleet: give the fleet's with --db, or measure this machine alone with --local"
             )
         settings = replace(settings, on=()) if place.local else settings
-        return checkout.request(self._database, kind, options, sides, gate=settings)
+        return checkout.request(self._lab, kind, options, sides, gate=settings)
 
     def judge(self, number: int, options: GateOptions | None = None) -> Comparison:
         """Judge a stored gate, as it was asked or by `options`; any other run by its history."""

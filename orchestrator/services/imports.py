@@ -1,29 +1,26 @@
 """Importing result files, and putting stored histories right."""
 
 import hashlib
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import asv, read
-from benchfleet.agent.formats.entry import DETACHED, Entry, KnownCpu, Origin, Remark
+from benchfleet.agent.formats.entry import DETACHED, Entry, Origin, Remark
 from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Dates, Spelling
-from benchfleet.agent.machine.probe import host_name
-from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
 from benchfleet.agent.names import check_name
-from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.jobs.file_import import FileImport
 from benchfleet.orchestrator.model.options import ImportOptions, ImportOrigin
 from benchfleet.orchestrator.model.results import Imported
 from benchfleet.orchestrator.services import Service, webhook
-from benchfleet.orchestrator.services.sources.placing import Clone
+from benchfleet.orchestrator.services.uploads import Importer, Upload, unpack, with_this_machine
 from benchfleet.orchestrator.store import alerts, cases, deletion, imports, runs
-from benchfleet.orchestrator.store.database import Transaction, lock_histories
+from benchfleet.orchestrator.store.database import Transaction, caller_of, lock_histories
 
 DEFAULT_PROJECT = "imported"
 _SKIPS_SHOWN = 5  # Of a file's skipped lines; the rest are counted.
@@ -36,27 +33,41 @@ class Imports(Service):
         files: Sequence[Path],
         origin: ImportOrigin,
         options: ImportOptions,
-        repository: Path | None = None,
+        importer: Importer,
     ) -> tuple[list[Imported], list[str]]:
         """Store each file whole or not at all, and return what went in and what was refused."""
         webhook.configured()
-        names = vars(origin) | {"branch": options.branch, "main-branch": options.main_branch}
-        for option, name in names.items():
-            check_name(name or "-", f"--{option}")
-        time = Dates.read_one(origin.time, Spelling(dates=options.dates)) if origin.time else None
-        clone = Clone(repository, options.main_branch) if repository else None
-        project = origin.project or (clone.project if clone else None)
-        given, done, refusals = Origin(project, origin.node, time, origin.revision), [], []
+        given, done, refusals = _given(origin, options, importer), [], []
         for path in files:
             try:
                 with self._database.writing() as transaction, explained(path):
-                    imported = _import(transaction, path, given, options, clone)
+                    imported = _import(transaction, path, given, options, importer)
                     done.append(replace(imported, file=str(path)))
             except BadInput as error:
                 refusals.append(str(error))
         if touched := sorted({series for imported in done for series in imported.series}):
             self._lab.detection.in_series(touched)
         return done, refusals
+
+    def add_upload(
+        self,
+        content: bytes,
+        upload: Upload,
+        origin: ImportOrigin,
+        options: ImportOptions,
+        importer: Importer,
+    ) -> Imported:
+        """Store one file, or one folder, that came over the network."""
+        given = _given(origin, options, importer)
+        with tempfile.TemporaryDirectory() as folder:
+            path = unpack(content, upload, Path(folder))
+            try:
+                with self._database.writing() as transaction, explained(path):
+                    imported = _import(transaction, path, given, options, importer)
+            except BadInput as error:
+                raise type(error)(str(error).replace(str(path), upload.path)) from None
+        self._lab.detection.in_series(imported.series)
+        return replace(imported, file=upload.path)
 
     def rename(self, old: str, new: str, project: str | None) -> None:
         check_name(new, "the new name")
@@ -81,6 +92,15 @@ class Imports(Service):
         return {run: count for run, (count, _) in deleted.items()}, sorted(before - standing())
 
 
+def _given(origin: ImportOrigin, options: ImportOptions, importer: Importer) -> Origin:
+    names = vars(origin) | {"branch": options.branch, "main-branch": options.main_branch}
+    for option, name in names.items():
+        check_name(name or "-", f"--{option}")
+    time = Dates.read_one(origin.time, Spelling(dates=options.dates)) if origin.time else None
+    project = origin.project or (importer.clone.project if importer.clone else None)
+    return Origin(project, origin.node, time, origin.revision)
+
+
 @dataclass
 class _Remarks:
     shown: list[str] = field(default_factory=list)
@@ -94,7 +114,7 @@ class _Remarks:
 
 
 def _import(
-    transaction: Transaction, path: Path, given: Origin, options: ImportOptions, clone: Clone | None
+    transaction: Transaction, path: Path, given: Origin, options: ImportOptions, importer: Importer
 ) -> Imported:
     """Store a file. What is `given` overrides the file, and is part of its identity.
 
@@ -114,9 +134,15 @@ def _import(
         if before.corrected_by(options) == before and not may_differ:
             return Imported(earlier.id)
         options = replace(before.corrected_by(options), main_branch=options.main_branch)
+    if options.here and not importer.cpu:  # An earlier import of it had that option.
+        if caller_of(transaction):
+            raise BadInput("it was imported with --here before: give that again")
+        importer = with_this_machine(importer.clone)
     remarks = _Remarks()
     spelling = Spelling(options.decimal, options.dates, with_times=not given.time)
-    entries = _completed(read.entries(path, spelling, remarks.add), given, options, clone, remarks)
+    entries = _completed(
+        read.entries(path, spelling, remarks.add), given, options, importer, remarks
+    )
     recorded = request.import_options is not None
     done = imports.Import(transaction, file_hash, options).store(entries, may_replace=recorded)
     if done.run and recorded:
@@ -146,22 +172,15 @@ def _other_reading(transaction: Transaction, name: str, options: ImportOptions) 
     return None
 
 
-@cache
-def _this_machine() -> tuple[KnownCpu, dict[str, str]]:
-    machine = describe(NodeSettings())
-    cpu, facts = machine.cpu, without_worker_facts(machine.environment)
-    return KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features), facts
-
-
 def _completed(
     entries: Iterable[Entry],
     given: Origin,
     options: ImportOptions,
-    clone: Clone | None,
+    importer: Importer,
     remarks: _Remarks,
 ) -> Iterator[Entry]:
     given = replace(given, branch=options.branch)
-    usual = {"project": DEFAULT_PROJECT, "node": host_name()}
+    usual = {"project": DEFAULT_PROJECT, "node": importer.host}
     overrides = {own.name: value for own in fields(given) if (value := getattr(given, own.name))}
     for entry in entries:
         origin = entry.origin
@@ -169,11 +188,13 @@ def _completed(
         if origin.committed and not str(origin.revision).startswith(given.revision or ""):
             changes |= {"committed": None, "dirty": False}  # Those were another revision's.
         if options.here:
-            cpu, facts = _this_machine()
-            changes |= {"cpu": cpu, "environment": {**(origin.environment or {}), **facts}}
+            facts = {**(origin.environment or {}), **importer.environment}
+            changes |= {"cpu": importer.cpu, "environment": facts}
         entry.origin = replace(origin, **changes | overrides)
-        if clone:
-            clone.place(entry, remarks.add)
+        if not entry.origin.node:
+            raise BadInput("it does not say which machine it is from: give the node")
+        if importer.clone:
+            importer.clone.place(entry, remarks.add)
             entry.origin = (
                 replace(entry.origin, branch=given.branch) if given.branch else entry.origin
             )

@@ -17,7 +17,7 @@ _LONGEST = 1e10  # Seconds; a date cannot lie much further back.
 class Maintenance(Service):
     def open(self, *, create: bool = True) -> str:
         """Open the database now, and return its URL without the password."""
-        if not create:
+        if not (create or self._lab.is_open):
             self._lab._database = Database(self._lab.url, create=False)
         return str(self._database)
 

@@ -48,6 +48,10 @@ class Nodes(Service):
             problems += health.failed_schedules(recent, now(transaction))
         return FleetStatus(rows, problems, down, latest)
 
+    def listing(self, on: str = "") -> FleetStatus:
+        """Return `status` without every node's results, which only the dashboard shows."""
+        return replace(self.status(on), latest=())
+
     def set_mode(self, names: Sequence[str], mode: NodeMode) -> None:
         with self._database.writing() as transaction:
             for name in names:

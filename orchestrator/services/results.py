@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from benchfleet.orchestrator.analysis import caches, limits
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
@@ -23,6 +24,16 @@ class Results(Service):
         most: int | None = None,
     ) -> ResultSet:
         """Return each series' latest result, or a run's results, or `every` one."""
+        return self.with_limits(self._read(asked, run, every=every, most=most))
+
+    def page(
+        self, asked: Selection, run: int | None, every: bool, after: int, limit: int
+    ) -> list[Result]:
+        """Return the next so many of what `find` would, in order of id."""
+        found = self._read(asked, run, every=every, most=limit, after=after)
+        return sorted(self.with_limits(found).rows, key=lambda result: result.id)
+
+    def _read(self, asked: Selection, run: int | None, **which: Any) -> list[Result]:
         with self._database.reading() as transaction:
             names = list(asked.only_nodes) or None
             if asked.selector:
@@ -30,15 +41,14 @@ class Results(Service):
                 names = [node.name for node in chosen]
             run = None if run is None else runs.get(transaction, run).id
             what = asked.patterns, asked.metrics
-            found = results.find(transaction, *what, nodes=names, run=run, every=every, most=most)
-        return self.with_limits(found)
+            return results.find(transaction, *what, nodes=names, run=run, **which)
 
     def with_limits(self, found: Sequence[Result]) -> ResultSet:
         built_in = [result for result in found if result.project == BUILT_IN]
         with self._database.reading() as transaction:
             names, features = {result.node for result in built_in}, nodes.cpu_features(transaction)
-            ceilings = results.find(transaction, CEILING_PATTERNS, nodes=names, project=BUILT_IN)
-            roofs = Rooflines(ceilings)
+            where: dict[str, Any] = {"nodes": names, "project": BUILT_IN}
+            roofs = Rooflines(results.find(transaction, CEILING_PATTERNS, **where) if names else [])
         rows = [replace(own, limit=roofs.limit(own), features=features[own.cpu]) for own in found]
         rows.sort(key=lambda own: (own.project, natural_order(own.title), own.node))
         levels = {

@@ -1,33 +1,36 @@
 """Starting, following and ending runs."""
 
-import math
 import os
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from subprocess import DEVNULL, Popen
 from typing import Any, TypeVar
 
-from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
+from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden, NothingToCompare
 from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.metrics import ALL
-from benchfleet.agent.names import check_name
+from benchfleet.agent.names import check_name, storable
 from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.projects import config
 from benchfleet.orchestrator import jobs
-from benchfleet.orchestrator.fleet import embedded, queue
+from benchfleet.orchestrator.fleet import embedded, lease, queue
 from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.model.access import URL_VARIABLE, Scope
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import Place, RunOptions, no_match
 from benchfleet.orchestrator.model.results import RunOutcome
-from benchfleet.orchestrator.model.runs import MEASURE, Run, RunState, Schedule, Watch
+from benchfleet.orchestrator.model.runs import MEASURE, Run, RunState, Schedule, Source, Watch
 from benchfleet.orchestrator.model.wording import joined
-from benchfleet.orchestrator.services import Service, webhook
+from benchfleet.orchestrator.services import Service, following, webhook
 from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
+from benchfleet.orchestrator.store import jobs as stored_jobs
 from benchfleet.orchestrator.store import leases, results, runs
+from benchfleet.orchestrator.store.database import Transaction, caller_of
 
 Stored = TypeVar("Stored", Run, Schedule)
 
@@ -67,6 +70,16 @@ class Runs(Service):
         """Queue a run on the fleet, or one for each revision of a range."""
         return [self._submit(request, place or Place()) for request in self._requests(options)]
 
+    def submit_source(self, options: RunOptions, source: Source | None) -> Run:
+        """Queue a run of a snapshot that is stored already, or else of the built-in suites."""
+        if not source:
+            return self._submit(request_for(options), Place())
+        _refuse_kernel_settings(options)
+        project = config.parse(source.config).project
+        return self._submit(
+            jobs.ProjectRun.of(options, project=project, sources=(source,)), Place()
+        )
+
     def _submit(self, request: Request, place: Place) -> Run:
         if place.local:
             raise BadInput("--no-wait needs a fleet: a local run ends with this command")
@@ -74,8 +87,26 @@ class Runs(Service):
             raise BadInput(
                 f"--node names this machine: on a fleet, choose with --on node={place.node}"
             )
+        return self.enqueue(request.submission().request)
+
+    def enqueue(self, stored: Mapping[str, Any], holder: str | None = None) -> Run:
+        """Queue a request on the fleet. With a `holder`, it lasts only while that attends it."""
+        request = jobs.load(dict(stored))
         with self._database.writing() as transaction:
-            return runs.get(transaction, queue.submit(transaction, request))
+            run = runs.get(transaction, queue.submit(transaction, request))
+            if holder:
+                queue.attend(transaction, run, holder)
+        return described(run)
+
+    def attend(self, run: int, holder: str) -> None:
+        with self._database.writing() as transaction:
+            queue.attend(transaction, self._own(transaction, run, "attend"), holder)
+
+    def _own(self, transaction: Transaction, run: int, action: str) -> Run:
+        found, caller = runs.get(transaction, run), caller_of(transaction)
+        if caller and caller.scope != Scope.ADMIN and found.submitted_by != caller.name:
+            raise Forbidden(f"{caller.name} can {action} only its own runs, and run {run} is not")
+        return found
 
     def _requests(self, options: RunOptions) -> Iterator[Request]:
         folder, named = options.folder, options.revision or options.branch
@@ -86,7 +117,7 @@ class Runs(Service):
         checkout = Checkout(folder)
         for commit in checkout.commits(options.revision) if options.revision else [None]:
             packed = checkout.on_branch(commit, options.branch)
-            yield checkout.request(self._database, jobs.ProjectRun, options, [packed], branch=None)
+            yield checkout.request(self._lab, jobs.ProjectRun, options, [packed], branch=None)
 
     def on_fleet(self) -> bool:
         with self._database.reading() as transaction:
@@ -96,6 +127,11 @@ class Runs(Service):
         """Run a request on the fleet if there is one, else here. An interruption cancels it."""
         request.check()
         if place.local or not self.on_fleet():
+            if self._lab.is_remote:
+                raise BadInput(
+                    f"--local needs a database: unset {URL_VARIABLE}, and send the results "
+                    "afterwards with `benchfleet import`"
+                )
             check_name(name := place.node or host_name(), "the node's name")
             webhook.configured()
             run = embedded.run_here(self._database, request, jobs.load, NodeSettings(name), watch)
@@ -105,7 +141,9 @@ class Runs(Service):
             raise BadInput(
                 f"--node names this machine: add --local, or choose with --on node={place.node}"
             )
-        return described(queue.run_on_fleet(self._database, request, watch))
+        holder = lease.new_holder() if request.needs_its_command else None
+        run = self.enqueue(request.submission().request, holder)
+        return following.see_through(self._lab, run.id, watch, holder)
 
     def targets(self, options: RunOptions) -> list[Node]:
         """Return the fleet's nodes that a run would take now; none if there is no fleet."""
@@ -136,11 +174,17 @@ class Runs(Service):
                 raise BenchfleetError(errors.read().strip().removeprefix("benchfleet: "))
         return run
 
-    def follow(self, run: int, watch: Watch, timeout: float = math.inf) -> Run:
-        return described(queue.follow(self._database, run, watch, timeout))
+    def look(self, run: int) -> tuple[Run, str | None]:
+        """Return a run, and what keeps it from going on."""
+        record, obstacle = queue.look(self._database, run)
+        return described(record), obstacle
 
     def cancel(self, run: int, reason: str = "by request") -> bool:
         """Stop a run, and return whether it was still open."""
+        with self._database.reading() as transaction:
+            self._own(transaction, run, "cancel")
+        caller = self._database.caller
+        reason = f"{storable(reason)}, from {caller.name}" if caller else reason
         return queue.cancel(self._database, run, reason)
 
     def retry(self, run: int, watch: Watch | None) -> Run:
@@ -159,29 +203,39 @@ class Runs(Service):
         return self.carry_out(request, place, watch) if watch else self._submit(request, place)
 
     def request_of(self, run: int) -> Request:
+        return jobs.load(self.stored_request(run))
+
+    def stored_request(self, run: int) -> Any:
         with self._database.reading() as transaction:
-            return jobs.load(runs.get(transaction, run).request)
+            return runs.get(transaction, run).request
+
+    def refusal(self, run: int) -> str | None:
+        """Return why a node found that it could not do what a run asked of it."""
+        with self._database.reading() as transaction:
+            plans = stored_jobs.plans(transaction, runs.get(transaction, run).id)
+        return next((plan["refusal"] for plan in plans if plan.get("refusal")), None)
 
     def get(self, run: int, *, with_logs: bool = False) -> Run:
         with self._database.reading() as transaction:
             return described(runs.get(transaction, run, with_logs=with_logs))
 
-    def recent(self, limit: int) -> list[Run]:
+    def recent(self, limit: int, before: int | None = None) -> list[Run]:
         queue.end_abandoned(self._database)
         with self._database.reading() as transaction:
-            return list(map(described, runs.list_runs(transaction, limit)))
+            return list(map(described, runs.list_runs(transaction, limit, before)))
 
     def unfinished(self) -> list[Run]:
         with self._database.reading() as transaction:
             return list(map(described, runs.list_open(transaction)))
 
-    def outcome(self, ended: Sequence[Run]) -> RunOutcome:
+    def outcome(self, numbers: Sequence[int]) -> RunOutcome:
         """Return the results of ended runs, and the error if anything in them broke."""
+        ended = list(map(self.get, numbers))
         last, metrics, lacking = ended[-1], tuple[str, ...](), []
         shown, every = [], []
         with self._database.reading() as transaction:
             with suppress(BadInput):  # Such a run has failed, with that as its reason.
-                metrics = (request := jobs.load(last.request)).metrics
+                metrics = (request := self.request_of(last.id)).metrics
                 if isinstance(request, jobs.ProjectRun):
                     lacking = request.unmatched_patterns(transaction, last.id)
             for run in ended:

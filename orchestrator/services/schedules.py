@@ -33,11 +33,13 @@ class Schedules(Service):
                 return described(new), str(error)
         return described(new), None
 
-    def set_paused(self, name: str, *, paused: bool) -> None:
+    def set_paused(self, name: str, *, paused: bool) -> str:
+        """Pause or resume a schedule, and return which of the two was done."""
         with self._database.writing() as transaction:
             found = schedules.get(transaction, name)
             following = found.next_at or next_slot(found.cron, found.timezone, now(transaction))
             schedules.set_next(transaction, name, None if paused else following)
+        return "paused" if paused else "resumed"
 
     def remove(self, name: str) -> None:
         with self._database.writing() as transaction:

@@ -1,73 +1,69 @@
 """The two processes of a fleet, which run until they are stopped: its server and its agents."""
 
-import hashlib
 import logging
 import re
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 from benchfleet.agent.cluster.access import Access
 from benchfleet.agent.cluster.supervisor import supervise
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator import jobs
-from benchfleet.orchestrator.fleet import lease, schedules, selector, server
+from benchfleet.orchestrator.fleet import lease, selector, server
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
-from benchfleet.orchestrator.model.runs import Tell
 from benchfleet.orchestrator.services import Service, webhook
-from benchfleet.orchestrator.services.sources.checkout import Checkout
-from benchfleet.orchestrator.services.sources.git import Repository
+from benchfleet.orchestrator.services.chores import Chores
+from benchfleet.orchestrator.services.sources import clones
 from benchfleet.orchestrator.store import runs
 from benchfleet.orchestrator.store.database import DatabaseUnavailable
 from benchfleet.orchestrator.store.waiting import open_when_up
 
 _log = logging.getLogger(__name__)
-_CHORES_EVERY = 2  # Seconds; each takes the write lock, so not at every step.
 _REJOINING = 45  # Seconds that agents may take to find a head that has restarted.
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")  # What Ray takes as a label.
 
 
 class Serving(Service):
     def serve(
-        self, access: Access, listen: tuple[str, int], attach_to: str | None, announce: Tell
+        self,
+        access: Access,
+        listen: tuple[str, int],
+        attach_to: str | None,
+        daily_investigating: float,
+        while_up: Callable[[str], AbstractContextManager[object]],
     ) -> NoReturn:
-        """Start a Ray head, or join the cluster at `attach_to`. `announce` gets its address."""
+        """Start a Ray head, or join the cluster at `attach_to`.
+
+        `while_up` gets the head's address, and is entered for as long as the fleet is served.
+        """
         webhook.configured()
         self._lab._database = database = open_when_up(self._lab.url)
-        with server.fleet(database, access, listen, attach_to) as (held, cluster, address):
-            announce(address)
-            self._coordinate(Coordinator(database, cluster, jobs.load, grace=_REJOINING), held)
+        with (
+            server.fleet(database, access, listen, attach_to) as (held, cluster, address),
+            while_up(address),
+        ):
+            coordinator = Coordinator(database, cluster, jobs.load, grace=_REJOINING)
+            self._coordinate(coordinator, held, Chores(self._lab, daily_investigating))
 
-    def _coordinate(self, coordinator: Coordinator, held: lease.Lease) -> NoReturn:
-        chores_due, away = 0.0, False
-        detector, fetcher = ThreadPoolExecutor(1), ThreadPoolExecutor(1)  # No round waits for them.
-        fetch = partial(_logging_errors, "fetch sources", self.fetch_waiting)
-        detect = partial(_logging_errors, "look for changes", self._lab.detection.after_run)
-        fetching = fetcher.submit(fetch)
+    def _coordinate(self, coordinator: Coordinator, held: lease.Lease, chores: Chores) -> NoReturn:
+        away = False
         while not held.lost:
             try:
-                if time.monotonic() >= chores_due:
-                    schedules.fire_due(self._database, jobs.load)
-                    with self._database.writing() as transaction:
-                        runs.end_abandoned(transaction)
-                    if fetching.done():
-                        fetching = fetcher.submit(fetch)
-                    chores_due = time.monotonic() + _CHORES_EVERY
-                for run in coordinator.step():  # If this fails, the series' next run looks again.
-                    detector.submit(detect, run)
+                chores.do_those_due()
+                for run in coordinator.step():
+                    chores.after_run(run)
             except DatabaseUnavailable as error:
                 if not away:
                     _log.info("%s. Finished rounds are held until it is back.", error)
-                # No gate could renew its lease meanwhile, so none is taken for abandoned at once.
-                away, chores_due = True, time.monotonic() + lease.SECONDS
+                away = True
+                chores.after_an_outage()
                 time.sleep(1)
             else:
                 if away:
@@ -95,17 +91,14 @@ class Serving(Service):
 
     def _fetch(self, request: jobs.BranchRun) -> jobs.ProjectRun:
         request.check()
-        key = hashlib.sha256(request.repository.encode()).hexdigest()[:16]
-        folder = cache_folder() / "clones" / key
         try:
-            Repository(folder).follow(request.repository, request.branch or "HEAD")
-            checkout = Checkout(folder)
+            checkout = clones.fetched(request.repository, request.branch)
             packed = checkout.on_branch(checkout.repository.commit("HEAD"), request.branch)
         except (BenchfleetError, OSError) as error:
             raise BenchfleetError(f"{request.repository}: {error}") from None
         if not request.branch:  # The clone is detached, but a remote's HEAD is its main branch.
             packed = replace(packed, source=replace(packed.source, feeds_history=True))
-        return checkout.request(self._database, jobs.ProjectRun, request, [packed])
+        return checkout.request(self._lab, jobs.ProjectRun, request, [packed])
 
     def join(
         self,
@@ -135,11 +128,3 @@ def _label(text: str) -> tuple[str, str]:
     if key.lower() in selector.BUILT_IN_KEYS:
         raise BadInput(f'--label "{text}": selectors already know every node\'s {key}')
     return key, value
-
-
-def _logging_errors(what: str, function: Callable[..., object], *arguments: object) -> None:
-    try:
-        function(*arguments)
-    except Exception as error:
-        unexpected = not isinstance(error, BenchfleetError)
-        _log.warning("could not %s: %s", what, error, exc_info=unexpected)

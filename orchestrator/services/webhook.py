@@ -1,4 +1,4 @@
-"""Tells a Slack-style webhook of each new alert, once."""
+"""Tells a Slack-style webhook of each new alert, and of what its investigation found, once each."""
 
 import html
 import http.client
@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import Alert
+from benchfleet.orchestrator.model.investigations import Outcome
 from benchfleet.orchestrator.model.wording import joined, printable
 from benchfleet.orchestrator.services.alerts import Alerts, worst_first
-from benchfleet.orchestrator.store import alerts
+from benchfleet.orchestrator.store import alerts, investigations
 from benchfleet.orchestrator.store.database import Database
 
 VARIABLE = "BENCHFLEET_WEBHOOK"  # Not an option: its URL is a secret, and arguments are public.
@@ -34,24 +35,32 @@ def configured() -> str | None:
 
 def _line(alert: Alert) -> str:
     cause = alert.cause and f"Points to {alert.cause}"
-    link = links.to("regressions", alert=alert.id)
-    headline = f"benchfleet alert {alert.id}: {alert.summary}, {alert.range}."
-    return joined(headline, cause, link, by=" ")
+    state = "" if alert.state == "open" else f" ({alert.state})"
+    headline = f"benchfleet alert {alert.id}{state}: {alert.summary}, {alert.range}."
+    own = alert.investigation
+    unsettled = own and own.outcome == Outcome.INCONCLUSIVE and f"(in pairs: {own.summary})"
+    return joined(headline, cause, unsettled, links.to("regressions", alert=alert.id), by=" ")
 
 
-def announce(database: Database, service: Alerts) -> None:
-    """Post the new alerts. They are claimed before they are sent, and given back if that fails."""
+def announce(database: Database, service: Alerts) -> bool:
+    """Post the new alerts, and those with a new conclusion. Return False if that failed.
+
+    They are claimed before they are sent, and given back if that fails.
+    """
     if not (url := configured()):
-        return
+        return True
     with database.writing() as transaction:
         alerts.lock(transaction)
         active = alerts.list_alerts(transaction, active=True)
-        new = worst_first(alert for alert in active if alert.needs_attention and not alert.notified)
-        if not new:
-            return
-        alerts.set_notified(transaction, [alert.id for alert in new], True)
-    lines = [_line(service.with_cause(alert)) for alert in new[:_MOST_IN_FULL]]
-    if rest := len(new) - len(lines):
+        new = [alert.id for alert in active if alert.needs_attention and not alert.notified]
+        concluded = investigations.unannounced(transaction)
+        news = worst_first(alerts.get(transaction, number) for number in sorted({*new, *concluded}))
+        if not news:
+            return True
+        alerts.set_notified(transaction, new, True)
+        investigations.set_announced(transaction, concluded, True)
+    lines = [_line(service.with_cause(alert)) for alert in news[:_MOST_IN_FULL]]
+    if rest := len(news) - len(lines):
         lines.append(f"and {rest} more (see: benchfleet alerts)")
     text = html.escape("\n".join(map(printable, lines)), quote=False)
     try:
@@ -60,7 +69,10 @@ def announce(database: Database, service: Alerts) -> None:
         cause = getattr(error, "strerror", None) or type(error).__name__
         _log.warning("the webhook failed (%s); it will be tried after the next detection", cause)
         with database.writing() as transaction:
-            alerts.set_notified(transaction, [alert.id for alert in new], False)
+            alerts.set_notified(transaction, new, False)
+            investigations.set_announced(transaction, concluded, False)
+        return False
+    return True
 
 
 def _post(url: str, message: object) -> None:

@@ -3,26 +3,36 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from sqlalchemy import select, true, update
 
-from benchfleet.agent.errors import BadInput
+from benchfleet.agent.errors import NotFound
 from benchfleet.orchestrator.model.alerts import (
     CPU,
     IMPROVEMENT,
+    REGRESSION,
     Alert,
     Change,
     DetectedChange,
     StoredChange,
 )
-from benchfleet.orchestrator.store import history
+from benchfleet.orchestrator.model.investigations import Outcome
+from benchfleet.orchestrator.store import history, investigations
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction, batches, in_batches, now
+from benchfleet.orchestrator.store.database import (
+    Transaction,
+    batches,
+    caller_of,
+    in_batches,
+    now,
+    visible,
+)
 from benchfleet.orchestrator.store.series import select_series, split
 
 _ENDS = (db.Change.result_id, db.Change.before_id, db.Change.after_id)
 _FOUND = (db.Change.id, db.Change.series_id, db.Change.kind, *_ENDS[1:], db.Change.size)
-_STORED = select(*_FOUND, db.Alert.decision).join(db.Alert)
+_STORED = select(*_FOUND, db.Alert.decision, db.Change.paired).join(db.Alert)
 
 
 def lock(transaction: Transaction) -> None:
@@ -48,6 +58,17 @@ def revise(
     rows = [vars(change) | {"id": number, "withdrawn": False} for change, number in again.items()]
     for changes in filter(None, (rows, [{"id": number, "withdrawn": True} for number in gone])):
         transaction.execute(update(db.Change), changes)
+
+
+def set_undone(transaction: Transaction, change: int, undone: bool) -> None:
+    transaction.execute(update(db.Change).filter_by(id=change).values(undone=undone))
+
+
+def mark_paired(transaction: Transaction, changes: Sequence[tuple[int, int]]) -> None:
+    """Note that pairs have shown these regressions, each a series and its first result."""
+    for series, result in changes:
+        own = update(db.Change).filter_by(series_id=series, result_id=result, kind=REGRESSION)
+        transaction.execute(own.where(~db.Change.withdrawn).values(paired=True))
 
 
 def add_change(
@@ -105,6 +126,7 @@ def list_alerts(transaction: Transaction, *, active: bool = False) -> list[Alert
     wanted = db.Alert.id.in_(select(db.Change.alert_id).where(*standing))
     kept = db.Alert.decision.is_distinct_from("dismissed")
     query = select(db.Alert).where(wanted & kept if active else true()).order_by(db.Alert.id)
+    query = query.join(db.Project).where(visible(transaction))
     return _alerts(transaction, transaction.scalars(query).all())
 
 
@@ -113,7 +135,8 @@ def _alerts(transaction: Transaction, rows: Sequence[db.Alert]) -> list[Alert]:
     members = defaultdict(list)
     for change in sorted(changes, key=lambda change: -abs(change.size or 0)):
         members[change.alert].append(change)
-    return [_alert(row, members[row.id]) for row in rows]
+    found = investigations.of_alerts(transaction, [row.id for row in rows])
+    return [replace(_alert(row, members[row.id]), investigation=found.get(row.id)) for row in rows]
 
 
 def _alert(row: db.Alert, changes: list[Change]) -> Alert:
@@ -121,13 +144,28 @@ def _alert(row: db.Alert, changes: list[Change]) -> Alert:
     return Alert(row.id, kind, row.decision, row.notes, bool(row.notified_at), changes)
 
 
+def investigated(transaction: Transaction, *outcomes: Outcome) -> list[Alert]:
+    """Return the alerts whose investigations have one of these outcomes."""
+    query = select(db.Alert).join(db.Investigation).where(investigations.has_outcome(*outcomes))
+    return _alerts(transaction, transaction.scalars(query.order_by(db.Alert.id)).all())
+
+
+def page(transaction: Transaction, before: int | None, limit: int) -> list[Alert]:
+    """Return alerts, newest first."""
+    query = select(db.Alert).join(db.Project).where(visible(transaction))
+    query = query.where(db.Alert.id < before) if before else query
+    rows = transaction.scalars(query.order_by(db.Alert.id.desc()).limit(limit))
+    return _alerts(transaction, rows.all())
+
+
 def decide(transaction: Transaction, alert: int, decision: str | None) -> None:
     _row(transaction, alert).decision = decision
 
 
 def annotate(transaction: Transaction, alert: int, text: str) -> None:
-    row = _row(transaction, alert, locked=True)
-    row.notes = [*row.notes, {"time": now(transaction).isoformat(timespec="seconds"), "text": text}]
+    row, caller = _row(transaction, alert, locked=True), caller_of(transaction)
+    note = {"time": now(transaction).isoformat(timespec="seconds"), "text": text}
+    row.notes = [*row.notes, note | ({"author": caller.name} if caller else {})]
 
 
 def set_notified(transaction: Transaction, alerts: Sequence[int], notified: bool) -> None:
@@ -137,7 +175,8 @@ def set_notified(transaction: Transaction, alerts: Sequence[int], notified: bool
 
 
 def _row(transaction: Transaction, alert: int, *, locked: bool = False) -> db.Alert:
-    possible = 0 < alert < db.MAX_ID
-    if not (possible and (row := transaction.get(db.Alert, alert, with_for_update=locked))):
-        raise BadInput(f"there is no alert {alert} (see: benchfleet alerts list --all)")
+    query = select(db.Alert).filter_by(id=alert).join(db.Project).where(visible(transaction))
+    query = query.with_for_update(of=db.Alert) if locked else query
+    if not (0 < alert < db.MAX_ID and (row := transaction.scalar(query))):
+        raise NotFound(f"there is no alert {alert} (see: benchfleet alerts list --all)")
     return row

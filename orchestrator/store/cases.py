@@ -12,7 +12,13 @@ from benchfleet.agent.formats.entry import UNPROBED, Entry
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.metrics import Metric, metric_named
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction, batches, in_batches, insert_missing
+from benchfleet.orchestrator.store.database import (
+    Transaction,
+    batches,
+    in_batches,
+    insert_missing,
+    visible,
+)
 
 MetricKey = tuple[str, str]  # A case, and a metric's name; or "" for its first, by whatever name.
 Hardware = tuple[int, int | None, int | None]  # The ids of a node, a cpu and a device.
@@ -164,6 +170,7 @@ def rename(transaction: Transaction, old: str, new: str, project: str | None) ->
     """Move a renamed case's results to its new name, and return the series that got them."""
     named = select(db.Case).join(db.Project).where(db.Case.name == old)
     named = named.where(db.Project.name == project) if project else named
+    named = named.where(visible(transaction))
     sources = transaction.scalars(named).all()
     if len(sources) != 1 or old == new:
         fault = "is in several projects: give --project" if sources[1:] else "is its own new name"

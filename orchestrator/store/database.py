@@ -1,5 +1,6 @@
 """Opening a database, and transactions on it."""
 
+import copy
 import json
 import os
 import sqlite3
@@ -13,23 +14,28 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.errors import BadInput, BenchfleetError, Unavailable
 from benchfleet.agent.folders import data_folder
+from benchfleet.orchestrator.model.access import Caller
 from benchfleet.orchestrator.store.schema import ensure_schema, version_of
-from benchfleet.orchestrator.store.tables import Base
+from benchfleet.orchestrator.store.tables import Base, Project
 
 Transaction = Session
 
 _SQLITE_PATIENCE = 120  # Seconds to wait for another writer.
 _HISTORIES_LOCK = 0x68697374  # A PostgreSQL advisory lock's number.
+_POOL: dict[str, Any] = {"pool_size": 16}  # For the threads of `serve`. They open on demand.
 _BATCH = 5000  # Well under both databases' limits on the values in one statement.
 
 
-class DatabaseUnavailable(BenchfleetError):
+class DatabaseUnavailable(Unavailable):
     pass
 
 
 class Database:
+    caller: Caller | None = None  # See `seen_by`.
+    _connection: sa.Connection | None = None  # See `as_one_transaction`.
+
     def __init__(
         self, url: str | None = None, *, upgrade: bool = False, create: bool = True
     ) -> None:
@@ -86,20 +92,38 @@ class Database:
         with self.reading() as transaction:
             return bool(transaction.scalar(sa.select(writable & granted)))
 
+    def seen_by(self, caller: Caller) -> Self:
+        """Return a view whose runs, results and alerts are those of the caller's projects."""
+        view = copy.copy(self)
+        view.caller = caller
+        return view
+
+    @contextmanager
+    def as_one_transaction(self) -> Iterator[Self]:
+        """Yield a view whose transactions all commit at the end of the block, or not at all."""
+        view, engine = copy.copy(self), self._engine.execution_options(writing=True)
+        with self._explained(), engine.begin() as view._connection:
+            yield view
+
+    def _session(self, engine: sa.Engine, *, writes: bool = False) -> Session:
+        joining: Any = "create_savepoint" if writes else "rollback_only"
+        bind, info = self._connection or engine, {"caller": self.caller}
+        return Session(bind, info=info, join_transaction_mode=joining)
+
     @contextmanager
     def reading(self, *, snapshot: bool = False) -> Iterator[Transaction]:
         """Open a transaction. With `snapshot`, all its queries see one moment, as on SQLite."""
         engine = self._engine
         if snapshot and not self.on_sqlite:
             engine = engine.execution_options(isolation_level="REPEATABLE READ")
-        with self._explained(), Session(engine) as session:
+        with self._explained(), self._session(engine) as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         """Open a transaction that commits at the end of the block, or not at all."""
         engine = self._engine.execution_options(writing=True)
-        with self._explained(), Session(engine) as session, session.begin():
+        with self._explained(), self._session(engine, writes=True) as session, session.begin():
             yield session
 
     @contextmanager
@@ -138,9 +162,9 @@ def _engine(url: sa.URL) -> sa.Engine:
     if url.get_backend_name() == "postgresql":
         patience = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15}
         defaults = {name: value for name, value in patience.items() if name not in url.query}
-        return sa.create_engine(url, pool_pre_ping=True, connect_args=defaults)
+        return sa.create_engine(url, pool_pre_ping=True, connect_args=defaults, **_POOL)
     settings = {"timeout": _SQLITE_PATIENCE, "isolation_level": None}
-    engine = sa.create_engine(url, connect_args=settings, json_deserializer=_json_or_text)
+    engine = sa.create_engine(url, connect_args=settings, json_deserializer=_json_or_text, **_POOL)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
@@ -165,6 +189,16 @@ def _json_or_text(text: str) -> object:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
+
+
+def caller_of(transaction: Transaction) -> Caller | None:
+    return transaction.info.get("caller")
+
+
+def visible(transaction: Transaction) -> sa.ColumnElement[bool]:
+    """Narrow a query that joins the projects to those that the caller may see."""
+    caller = caller_of(transaction)
+    return Project.name.in_(caller.projects) if caller and caller.projects else sa.true()
 
 
 def now(transaction: Transaction) -> datetime:

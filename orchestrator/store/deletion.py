@@ -27,7 +27,8 @@ def delete_run(transaction: Transaction, run: int) -> tuple[int, list[int]]:
     jobs = select(db.Job.id).filter_by(run_id=run)
     for table in (db.Trial, db.Explanation, db.Round):
         _delete(transaction, table, table.job_id.in_(jobs))
-    _delete(transaction, db.Job, db.Job.run_id == run)
+    for owned in (db.Job, db.Submitter):
+        _delete(transaction, owned, owned.run_id == run)
     _delete(transaction, db.Run, db.Run.id == run)
     return len(results), series
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import chain, islice
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import func, select, update
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry
@@ -15,7 +15,7 @@ from benchfleet.orchestrator.model.runs import IMPORT, Run, Submission
 from benchfleet.orchestrator.store import deletion, repeats, runs, variants
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.cases import refresh_latest
-from benchfleet.orchestrator.store.database import Transaction, in_batches
+from benchfleet.orchestrator.store.database import Transaction, in_batches, visible
 from benchfleet.orchestrator.store.writer import Writer
 
 _CHUNK = 20_000  # Results in memory at a time.
@@ -29,7 +29,7 @@ def run_with_hash(transaction: Transaction, file_hash: str) -> Run | None:
 def requests(transaction: Transaction) -> dict[int, object]:
     """Return the stored request of every import, by run."""
     query = select(db.Run.id, db.Run.request).filter_by(kind=IMPORT).order_by(db.Run.id)
-    return dict(transaction.execute(query).all())
+    return dict(transaction.execute(query.join(db.Project).where(visible(transaction))).all())
 
 
 class Import:
@@ -69,7 +69,7 @@ class Import:
             series = sorted({*series, *deletion.delete_results(transaction, wrong)})
         known = len(self._repeated)
         if known == self._written and not self._earlier:
-            transaction.execute(delete(db.Run).filter_by(id=run.id))
+            deletion.delete_run(transaction, run.id)
             return Imported(None, 0, known, 0, series if corrected else (), corrected)
         outside = own.with_only_columns(func.count()).where(~db.Result.in_history)
         counts = self._written - known, known, transaction.scalars(outside).one()

@@ -104,6 +104,11 @@ def cpus(transaction: Transaction, run: int) -> dict[int, tuple[str, str]]:
     return {job: (key, name) for job, key, name in transaction.execute(query)}
 
 
+def submitter(transaction: Transaction, job: int) -> str | None:
+    query = select(db.Submitter.actor).join(db.Job, db.Job.run_id == db.Submitter.run_id)
+    return transaction.scalar(query.where(db.Job.id == job))
+
+
 def finish(transaction: Transaction, job: int) -> None:
     row = transaction.get_one(db.Job, job)
     row.state, row.rounds_total = RunState.DONE, row.rounds_done

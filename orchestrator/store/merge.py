@@ -34,6 +34,8 @@ _AS_A_GUEST: dict[str, Row] = {
     "nodes": {"in_fleet": False, "online": False},
     "schedules": {"next_at": None},
 }
+# Nor may its tokens open the other's API. The last two speak of runs by their old numbers.
+_NOT_AS_A_GUEST = ("tokens", "actions", "investigations")
 _ROWS_AT_A_TIME = 2000
 
 
@@ -96,6 +98,8 @@ class _Copier:
         self._left_out: dict[str, set[int]] = defaultdict(set)
 
     def copy(self, table: Table) -> int:
+        if table.name in _NOT_AS_A_GUEST and self.joining:
+            return 0
         step = 1 if table.name == "snapshots" else _ROWS_AT_A_TIME  # Each may be hundreds of MiB.
         query = select(table).order_by(*table.primary_key).execution_options(yield_per=step)
         present, count = None, 0

@@ -38,6 +38,10 @@ def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Count
         needs = cast(db.Run.request, Text).contains(db.Snapshot.key) & db.Run.state.in_(runs.OPEN)
         unused = db.Snapshot.used_at < moment - max(age, _IN_TRANSIT)
         drop("snapshots", transaction, delete(db.Snapshot).where(unused, ~exists().where(needs)))
+        if not dry_run:  # Nobody retries a request after a day. Its entry in the audit log stays.
+            past = update(db.Action).where(db.Action.time < moment - max(age, timedelta(days=1)))
+            past = past.where(db.Action.request_key.is_not(None))
+            transaction.execute(past.values(request_key=None, request_hash=None, answer=None))
         last = transaction.scalar(select(func.max(db.Samples.result_id))) or 0
     for start in range(0, last + 1, _RESULTS_AT_A_TIME):
         with database.writing() as transaction:

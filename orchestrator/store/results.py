@@ -12,7 +12,7 @@ from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction
+from benchfleet.orchestrator.store.database import Transaction, visible
 from benchfleet.orchestrator.store.series import may_match, select_series, split
 
 _COLUMNS = (  # In the order of Result's own fields.
@@ -36,8 +36,12 @@ def find(
     revision: str | None = None,
     every: bool = False,
     most: int | None = None,
+    after: int | None = None,
 ) -> list[Result]:
-    """Return each series' latest result; or a run's, a revision's or `every` one. Oldest first."""
+    """Return each series' latest result; or a run's, a revision's or `every` one. Oldest first.
+
+    With `after`, they are those with a greater id, in order of id, which is how they are paged.
+    """
     link = db.Result.id == db.Series.latest_result_id
     if every or run is not None or revision is not None:
         link = db.Result.series_id == db.Series.id
@@ -46,9 +50,17 @@ def find(
     filters = ((db.Result.run_id, run), (db.Project.name, project), (db.Revision.name, revision))
     query = query.where(*(column == value for column, value in filters if value is not None))
     query = query if nodes is None else query.where(db.Node.name.in_(nodes))
-    query = query.where(may_match(patterns, metrics)).order_by(db.Result.measured_at, db.Result.id)
-    found = map(_result, transaction.connection().execute(query.limit(most)))
-    return [result for result in found if is_wanted(patterns, result.case)]
+    query = query.where(may_match(patterns, metrics), visible(transaction))
+    query = query.order_by(*([db.Result.measured_at] if after is None else []), db.Result.id)
+    wanted = list[Result]()
+    while True:
+        own = query if after is None else query.where(db.Result.id > after)
+        found = list(map(_result, transaction.connection().execute(own.limit(most))))
+        wanted += (result for result in found if is_wanted(patterns, result.case))
+        # SQL has only narrowed the patterns, so a page may need more rows to fill it.
+        if after is None or most is None or len(found) < most or len(wanted) >= most:
+            return wanted[:most]
+        after = found[-1].id
 
 
 def _result(row: Sequence[Any]) -> Result:
@@ -92,6 +104,7 @@ def attachments(transaction: Transaction, result: int) -> dict[str, bytes]:
 def full_revision(transaction: Transaction, name: str) -> str:
     """Return a revision's stored name, given that or the beginning of it."""
     query = select(db.Revision.name).where(db.Revision.name.startswith(name, autoescape=True))
+    query = query.join(db.Project).where(visible(transaction))
     names = transaction.scalars(query.distinct().order_by(db.Revision.name).limit(3)).all()
     if name in names or len(names) == 1:
         return name if name in names else names[0]

@@ -6,18 +6,28 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, exists, insert, select, update
 
-from benchfleet.agent.errors import BadInput
+from benchfleet.agent.errors import NotFound
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.runs import MEASURE, Job, Run, RunState, Source, Submission
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction, id_of, in_batches, now
+from benchfleet.orchestrator.store.database import (
+    Transaction,
+    caller_of,
+    id_of,
+    in_batches,
+    now,
+    visible,
+)
 
 OPEN = (RunState.QUEUED, RunState.RUNNING)
 _AS_STORED = ("id", "kind", "reason", "request", "local", "schedule", "created_at", "finished_at")
 
 
 def project_id(transaction: Transaction, name: str) -> int:
+    """Return the id of a project that is about to be written to."""
+    if caller := caller_of(transaction):
+        caller.require_project(name)
     return id_of(transaction, db.Project, {"name": name})
 
 
@@ -32,6 +42,8 @@ def submit(
     _describe(transaction, run, asked)
     transaction.add(run)
     transaction.flush()
+    if caller := caller_of(transaction):
+        transaction.execute(insert(db.Submitter).values(run_id=run.id, actor=caller.name))
     return run.id
 
 
@@ -104,8 +116,9 @@ def finished(transaction: Transaction, only_run: int | None) -> list[Run]:
 def abandoned(transaction: Transaction, *, local_only: bool = False) -> list[int]:
     """Return the local runs, and the gates, whose command was killed."""
     attended = db.Run.local if local_only else db.Run.local | (db.Run.kind != MEASURE)
-    query = select(db.Run.id).where(attended, db.Run.state.in_(OPEN))
-    unfinished = transaction.scalars(query).all()
+    query = select(db.Run.id, db.Run.request).where(attended, db.Run.state.in_(OPEN))
+    rows = transaction.execute(query).all()
+    unfinished = [run for run, asked in rows if not (type(asked) is dict and asked.get("detached"))]
     return [run for run in unfinished if not leases.holder(transaction, leases.of_run(run))]
 
 
@@ -119,13 +132,33 @@ def end_abandoned(transaction: Transaction, *, local_only: bool = False) -> None
 def get(transaction: Transaction, run: int, *, with_logs: bool = False) -> Run:
     found = _read(transaction, db.Run.id == run, with_logs=with_logs) if 0 < run < db.MAX_ID else []
     if not found:
-        raise BadInput(f"there is no run {run} (see: benchfleet runs list)")
+        raise NotFound(f"there is no run {run} (see: benchfleet runs list)")
     return found[0]
 
 
-def list_runs(transaction: Transaction, limit: int | None = None) -> list[Run]:
+def list_runs(
+    transaction: Transaction, limit: int | None = None, before: int | None = None
+) -> list[Run]:
     """Return runs, newest first."""
-    return _read(transaction, limit=limit)
+    return _read(transaction, *([db.Run.id < before] if before else []), limit=limit)
+
+
+def of_schedule(transaction: Transaction, schedule: str, limit: int) -> list[Run]:
+    return _read(transaction, db.Run.schedule == schedule, limit=limit)
+
+
+def has_compared(transaction: Transaction, kind: str, older: int, newer: int) -> bool:
+    """Return whether a run of this kind has had the revisions of two others as base and head."""
+    base, head = (transaction.get_one(db.Run, run).revision_id for run in (older, newer))
+    query = select(db.Run.id).filter_by(kind=kind, base_revision_id=base, revision_id=head)
+    return transaction.scalar(query.where(db.Run.id > older).limit(1)) is not None
+
+
+def last_followed(transaction: Transaction, project: str) -> Run | None:
+    """Return a project's newest run by a schedule that still exists."""
+    scheduled = db.Run.schedule.in_(select(db.Schedule.name))
+    found = _read(transaction, db.Project.name == project, scheduled, limit=1, with_jobs=False)
+    return found[0] if found else None
 
 
 def list_open(
@@ -151,20 +184,21 @@ def _read(
     with_jobs: bool = True,
     with_logs: bool = False,
 ) -> list[Run]:
-    query = select(db.Run, db.Project.name).join(db.Project).where(*conditions)
+    query = select(db.Run, db.Project.name, db.Submitter.actor).join(db.Project)
+    query = query.outerjoin(db.Submitter).where(*conditions, visible(transaction))
     rows = transaction.execute(query.order_by(db.Run.id.desc()).limit(limit)).all()
     own = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state, db.Job.reason).join(db.Node)
     own = own.add_columns(db.Job.rounds_done, db.Job.rounds_total).order_by(db.Node.name)
     own = own.add_columns(db.Job.log) if with_logs else own
-    jobs, ids = defaultdict(list), [run.id for run, _ in rows if with_jobs]
+    jobs, ids = defaultdict(list), [run.id for run, *_ in rows if with_jobs]
     for job, run, node, state, *rest in in_batches(transaction, own, db.Job.run_id, ids):
         jobs[run].append(Job(job, run, node, _state(state), *rest))
-    return [_run(row, project, tuple(jobs[row.id])) for row, project in rows]
+    return [_run(row, project, actor, tuple(jobs[row.id])) for row, project, actor in rows]
 
 
-def _run(row: db.Run, project: str, jobs: tuple[Job, ...]) -> Run:
+def _run(row: db.Run, project: str, actor: str | None, jobs: tuple[Job, ...]) -> Run:
     as_stored = {name: getattr(row, name) for name in _AS_STORED}
-    return Run(state=_state(row.state), project=project, jobs=jobs, **as_stored)
+    return Run(state=_state(row.state), project=project, jobs=jobs, submitted_by=actor, **as_stored)
 
 
 def _state(stored: str) -> RunState:

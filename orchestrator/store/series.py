@@ -15,7 +15,7 @@ from benchfleet.kernels.case import BadCase
 from benchfleet.orchestrator.model.options import BUILT_IN, is_wanted
 from benchfleet.orchestrator.model.results import Series
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction, in_batches
+from benchfleet.orchestrator.store.database import Transaction, in_batches, visible
 
 _COLUMNS = (
     *(db.Series.id, db.Project.name, db.Case.name, db.Case.suite, db.Case.params, db.Node.name),
@@ -56,8 +56,9 @@ def may_match(patterns: Sequence[str], metrics: Sequence[str]) -> ColumnElement[
 
 
 def find(transaction: Transaction, patterns: Sequence[str] = ()) -> list[Series]:
-    query = select_series().where(may_match(patterns, [ALL])).order_by(db.Series.id)
-    found = (Series(*split(row)[0]) for row in transaction.execute(query))
+    query = select_series().where(may_match(patterns, [ALL]), visible(transaction))
+    rows = transaction.execute(query.order_by(db.Series.id))
+    found = (Series(*split(row)[0]) for row in rows)
     return [series for series in found if is_wanted(patterns, series.case)]
 
 

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
     text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -328,6 +329,47 @@ class Change(Base):
     drift: Mapped[bool]
     undone: Mapped[bool]
     withdrawn: Mapped[bool]  # No longer found; kept, so that a decision holds if it comes back.
+    paired: Mapped[bool] = mapped_column(server_default=false())  # Pairs have shown it.
+
+
+class Investigation(Base):
+    __tablename__ = "investigations"
+    alert_id: Mapped[int] = mapped_column(ForeignKey("alerts.id"), primary_key=True)
+    findings: Mapped[Json]
+    announced: Mapped[bool] = mapped_column(default=True)  # The webhook has no news to be told.
+
+
+class Token(Base):
+    __tablename__ = "tokens"
+    hash: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    scope: Mapped[str]
+    projects: Mapped[list[Any]]
+    created_at: Mapped[datetime]
+    expires_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
+
+
+class Submitter(Base):
+    """Who queued a run. It is no column of `runs`, since database roles have rights by column."""
+
+    __tablename__ = "submitters"
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    actor: Mapped[str] = mapped_column(index=True)
+
+
+class Action(Base):
+    """An entry of the audit log. The last three columns answer a request that comes again."""
+
+    __tablename__ = "actions"
+    __table_args__ = (UniqueConstraint("actor", "request_key"),)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    time: Mapped[datetime]
+    actor: Mapped[str]
+    summary: Mapped[str]
+    request_key: Mapped[str | None]
+    request_hash: Mapped[str | None]
+    answer: Mapped[str | None]
 
 
 class Schedule(Base):

@@ -11,7 +11,7 @@ from sqlalchemy import text
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import Noise, Status
-from benchfleet.orchestrator.fleet import coordinator, decisions, queue
+from benchfleet.orchestrator.fleet import coordinator, decisions
 from benchfleet.orchestrator.fleet.decisions import decide, postponed_until
 from benchfleet.orchestrator.jobs import Gate, KernelRun, kernel_run
 from benchfleet.orchestrator.jobs.measuring import PASSES
@@ -19,6 +19,7 @@ from benchfleet.orchestrator.model.nodes import Lag, NodeMode
 from benchfleet.orchestrator.model.options import Profile, RunOptions
 from benchfleet.orchestrator.model.runs import OpenJob, RunState, Source
 from benchfleet.orchestrator.model.verdicts import GateSettings
+from benchfleet.orchestrator.services.following import follow
 from benchfleet.orchestrator.store import jobs, leases, nodes, results, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable
 from support import needs
@@ -294,7 +295,7 @@ def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):
         with opened("benchfleet_ci") as ci, opened("benchfleet_reader") as reader:
             run = queue_as(ci)
             fleet.finish(run)
-            assert queue.follow(reader, run, lambda _: None).state == RunState.DONE
+            assert follow(lab_of(reader), run, lambda _: None).state == RunState.DONE
             assert lab_of(ci).runs.cancel(queue_as(ci))
             assert lab_of(reader).nodes.status().nodes
             with pytest.raises(Exception, match="permission denied"):

@@ -44,7 +44,9 @@ def coordinator(database, tmp_path):
 def queue_gate(database, project, *on):
     checkout = Checkout(project.folder)
     sides, settings = checkout.fork_and_head("main", None), GateSettings(on=on)
-    return submit(database, checkout.request(database, Gate, GateOptions(), sides, gate=settings))
+    return submit(
+        database, checkout.request(lab_of(database), Gate, GateOptions(), sides, gate=settings)
+    )
 
 
 def test_a_gate_takes_one_willing_node_for_each_selector(database, coordinator, repo, tmp_path):

@@ -55,7 +55,9 @@ def fill(database, folder):
     repo.write(projects.fixed(a=0.5, b=1))
     checkout = Checkout(repo.folder)
     sides = checkout.fork_and_head("main", None)
-    gate = checkout.request(database, Gate, GateOptions(), sides, gate=GateSettings())
+    gate = checkout.request(
+        simulation.lab_of(database), Gate, GateOptions(), sides, gate=GateSettings()
+    )
     carry_out(replace(gate, checkout=""))
     histories.store(database, histories.entries("parse", "old", histories.noisy(30, at20=0.2)))
     simulation.lab_of(database).detection.after_run(3)

@@ -45,7 +45,7 @@ def store(database, *groups):
 def import_file(database, path, branch=None, **origin):
     """Import one file as the command does, and raise if it is refused."""
     options = ImportOptions(branch=branch)
-    done, refusals = lab_of(database).imports.add([path], ImportOrigin(**origin), options)
+    done, refusals = lab_of(database).uploads.add([path], ImportOrigin(**origin), options)
     if refusals:
         raise BadInput(refusals[0])
     return done[0]

@@ -98,9 +98,7 @@ def coordinator_of(database, cluster, **options):
 
 def lab_of(database):
     """Return the services on a database that is open already."""
-    lab = Lab()
-    lab._database = database
-    return lab
+    return Lab.on(database)
 
 
 def submit(database, request, **options):

@@ -15,10 +15,9 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.options import BUILT_IN, USUAL_MAIN_BRANCHES, Selection
 from benchfleet.orchestrator.model.runs import Source
+from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.sources import lfs
 from benchfleet.orchestrator.services.sources.git import Repository
-from benchfleet.orchestrator.store import snapshots
-from benchfleet.orchestrator.store.database import Database
 
 MOST_REVISIONS = 1000  # In one range; more is surely a mistake.
 R = TypeVar("R", bound=Request)
@@ -47,6 +46,10 @@ def read_config(path: Path, where: str = FILE) -> str:
             text = config.decode(file.read(config.MAX_BYTES + 1), where)
     except OSError as error:
         raise BadInput(f"cannot read {where}: {error.strerror}") from None
+    return checked_config(text, where)
+
+
+def checked_config(text: str, where: str) -> str:
     found = config.parse(text, where)
     selectors = [(f'build."{on}"', on) for on in found.build]
     selectors += [(f"suite[{number}].on", suite.on) for number, suite in enumerate(found.suite, 1)]
@@ -144,16 +147,15 @@ class Checkout:
 
     def request(
         self,
-        database: Database,
+        lab: Lab,
         kind: type[R],
         asked: Selection,
         sides: Sequence[Packed],
         **more: Any,
     ) -> R:
         """Store the sides' snapshots, and return a request of that kind for them."""
-        with database.writing() as transaction:
-            for side in sides:
-                snapshots.add(transaction, side.archive)
+        for side in sides:
+            lab.snapshots.add(side.archive)
         sources, repository = tuple(side.source for side in sides), self.repository
         more |= {"checkout": str(repository.root), "web_address": repository.web_address()}
         project = config.parse(sources[-1].config).project

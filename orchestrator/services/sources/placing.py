@@ -1,9 +1,9 @@
 """Places imported results in a clone's history."""
 
 from bisect import bisect_left
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 from benchfleet.agent.formats import asv
@@ -17,23 +17,34 @@ _LEAST_DIGITS = 7
 _UNKNOWN = Remark("the clone lacks some of its commits, which are ordered by the file's dates")
 
 
+@dataclass(frozen=True)
 class Clone:
-    def __init__(self, folder: Path, main_branch: str | None) -> None:
+    """What an import needs to know of a repository. It can travel to a server."""
+
+    project: str
+    asv_suite: str
+    on_main: frozenset[str]
+    positions: dict[str, int]
+
+    @classmethod
+    def read(cls, folder: Path, main_branch: str | None) -> "Clone":
         repository = Repository.around(folder)
         file = repository.root / config.FILE
         own = config.parse(file.read_text(encoding="utf-8-sig")) if file.is_file() else None
-        self.project = own.project if own else repository.root.name
         suites = (suite.name for suite in (own.suite if own else ()) if suite.kind == "asv")
-        self._asv_suite = next(suites, asv.SUITE)
         named = main_branch or (own and own.branch)
         branches = [named] if named else USUAL_MAIN_BRANCHES
         found = (repository.find(remote + name) for name in branches for remote in ("", "origin/"))
         tips = list(filter(None, found)) or ["HEAD"]
-        self._on_main = set(repository.git("rev-list", *tips, "--").split())
-        self._positions = repository.positions()
-        self._commits, self._commit = sorted(self._positions), cache(self._find)
+        on_main = frozenset(repository.git("rev-list", *tips, "--").split())
+        project = own.project if own else repository.root.name
+        return cls(project, next(suites, asv.SUITE), on_main, repository.positions())
 
-    def _find(self, revision: str) -> str | None:
+    @cached_property
+    def _commits(self) -> list[str]:
+        return sorted(self.positions)
+
+    def _commit(self, revision: str) -> str | None:
         start = bisect_left(self._commits, revision)
         fitting = [own for own in self._commits[start : start + 2] if own.startswith(revision)]
         return fitting[0] if len(fitting) == 1 and len(revision) >= _LEAST_DIGITS else None
@@ -41,10 +52,10 @@ class Clone:
     def place(self, entry: Entry, remark: Remarks) -> None:
         origin = entry.origin
         if origin.environment and origin.environment.get("harness") == "asv":
-            entry.case = self._asv_suite + entry.case.removeprefix(asv.SUITE)
+            entry.case = self.asv_suite + entry.case.removeprefix(asv.SUITE)
         if origin.revision and (commit := self._commit(origin.revision.lower())):
-            committed = datetime.fromtimestamp(self._positions[commit], UTC)
-            branch = None if commit in self._on_main else origin.branch or _ELSEWHERE
+            committed = datetime.fromtimestamp(self.positions[commit], UTC)
+            branch = None if commit in self.on_main else origin.branch or _ELSEWHERE
             entry.origin = replace(origin, revision=commit, committed=committed, branch=branch)
         elif origin.revision:
             remark(_UNKNOWN)

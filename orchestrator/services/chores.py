@@ -1,0 +1,72 @@
+"""What `serve` does beside its rounds. Whatever may be slow runs in a thread: no round waits."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator import jobs
+from benchfleet.orchestrator.fleet import queue, schedules
+from benchfleet.orchestrator.services import Lab, webhook
+from benchfleet.orchestrator.store import runs
+
+_log = logging.getLogger(__name__)
+_EVERY = 2  # Seconds; each time takes the write lock, so not at every step.
+_ALERTS_EVERY, _WEBHOOK_RETRY = 10, 60  # Seconds, unless a run has ended.
+
+
+class Chores:
+    def __init__(self, lab: Lab, daily_investigating: float) -> None:
+        self._lab, self._daily_investigating = lab, daily_investigating
+        self._due = self._alerts_due = self._webhook_due = 0.0
+        # Fetching and investigating share the clones, and so a thread.
+        self._with_git, self._detector = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._pending: dict[str, Future[None]] = {}
+        self.after_an_outage()
+
+    def after_an_outage(self) -> None:
+        """No gate could renew its lease meanwhile, so none is taken for abandoned for a while."""
+        self._abandon_from = time.monotonic() + queue.ATTENDED_LEASE
+
+    def do_those_due(self) -> None:
+        moment, database = time.monotonic(), self._lab._database
+        if moment >= self._due:
+            schedules.fire_due(database, jobs.load)
+            if moment >= self._abandon_from:
+                with database.writing() as transaction:
+                    runs.end_abandoned(transaction)
+            self._start(self._with_git, "fetch sources", self._lab.serving.fetch_waiting)
+            self._due = time.monotonic() + _EVERY
+        if moment >= self._alerts_due and self._start(self._with_git, "investigate", self._advance):
+            self._alerts_due = moment + _ALERTS_EVERY
+            if moment >= self._webhook_due:
+                self._start(self._detector, "tell the webhook", self._announce)
+
+    def after_run(self, run: int) -> None:
+        def detect() -> None:  # If this fails, the series' next run looks again.
+            self._lab.detection.after_run(run)
+            self._alerts_due = 0
+
+        self._detector.submit(_logging_errors, "look for changes", detect)
+
+    def _advance(self) -> None:
+        self._lab.investigations.advance(self._daily_investigating)
+
+    def _announce(self) -> None:
+        if not webhook.announce(self._lab._database, self._lab.alerts):
+            self._webhook_due = time.monotonic() + _WEBHOOK_RETRY
+
+    def _start(self, thread: ThreadPoolExecutor, what: str, chore: Callable[[], None]) -> bool:
+        """Start a chore, unless it is still going on."""
+        if is_free := what not in self._pending or self._pending[what].done():
+            self._pending[what] = thread.submit(_logging_errors, what, chore)
+        return is_free
+
+
+def _logging_errors(what: str, chore: Callable[[], None]) -> None:
+    try:
+        chore()
+    except Exception as error:
+        unexpected = not isinstance(error, BenchfleetError)
+        _log.warning("could not %s: %s", what, error, exc_info=unexpected)

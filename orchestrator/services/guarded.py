@@ -1,0 +1,57 @@
+"""The lab as a token or a person may use it: rights are checked, and changes are recorded."""
+
+import hashlib
+import inspect
+import uuid
+from typing import Any
+
+from pydantic_core import to_json
+
+from benchfleet.agent.names import storable
+from benchfleet.orchestrator.model import wire
+from benchfleet.orchestrator.model.access import Caller
+from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services.operations import OPERATIONS, DelegatingLab
+from benchfleet.orchestrator.store import actions
+
+
+class GuardedLab(DelegatingLab):
+    def __init__(self, lab: Lab, caller: Caller, request_key: str | None = None) -> None:
+        """A change that comes again with the same `request_key` gets its first answer again."""
+        super().__init__()
+        self.caller, self._request_key = caller, request_key
+        self._database = lab._database.seen_by(caller)
+
+    def __exit__(self, *_: object) -> None:
+        """Leave the database open: it belongs to the lab that this one guards."""
+
+    def perform(self, operation: str, /, *arguments: Any, **keywords: Any) -> Any:
+        (rules := OPERATIONS[operation]).require_of(self.caller)
+        if not rules.summary:
+            return _method(Lab.on(self._database), operation)(*arguments, **keywords)
+        actor, key = self.caller.name, self._request_key or uuid.uuid4().hex
+        # The change, its entry in the audit log and its answer are stored together or not at all.
+        with self._database.as_one_transaction() as database:
+            method = _method(Lab.on(database), operation)
+            named = inspect.signature(method).bind(*arguments, **keywords).arguments
+            with database.writing() as transaction:
+                earlier = actions.claim(transaction, actor, key, _digest(operation, named))
+            if earlier is not None:
+                return wire.decode(earlier)
+            answer = method(*arguments, **keywords)
+            summary = storable(rules.summary.format(**named, answer=answer))
+            with database.writing() as transaction:
+                actions.complete(transaction, actor, key, summary, wire.encode(answer))
+        return answer
+
+
+def _method(lab: Lab, operation: str) -> Any:
+    service, _, method = operation.partition(".")
+    return getattr(getattr(lab, service), method)
+
+
+def _digest(operation: str, arguments: dict[str, Any]) -> str:
+    total = hashlib.sha256(operation.encode())
+    for value in arguments.values():
+        total.update(value if isinstance(value, bytes) else to_json(value))
+    return total.hexdigest()

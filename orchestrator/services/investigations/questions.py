@@ -1,0 +1,154 @@
+"""Answers an investigation's questions from its ended runs, or says which run is needed next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.metrics import FIRST
+from benchfleet.agent.metrics.metric import FIRST_NAMES
+from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator import jobs
+from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.jobs.gate import BisectionStep, Gate
+from benchfleet.orchestrator.model.explanations import Explanation
+from benchfleet.orchestrator.model.investigations import Investigation, Subject
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.runs import Run, RunState
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, GateSettings, Verdict
+from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services.explanations import profile_request, why_not
+from benchfleet.orchestrator.services.gates import settings_of
+from benchfleet.orchestrator.services.sources.checkout import Checkout
+from benchfleet.orchestrator.services.sources.clones import clone_with
+
+_TRIES = 3  # Of a run that fails through no fault of its commits, such as a node that went away.
+_PROFILE_SECONDS = 20, 120  # The usual time, and the most that a slow case may take.
+_MEASURED = (Verdict.REGRESSED, Verdict.UNCHANGED, Verdict.IMPROVED, Verdict.INCONCLUSIVE)
+
+
+@dataclass
+class Unanswered(Exception):
+    """The investigation needs one more run."""
+
+    key: str
+    doing: str
+    obstacle: str | None  # Why that run cannot be queued now.
+    make_request: Callable[[], Request]
+
+
+class Questions:
+    def __init__(self, lab: Lab, known: Investigation, followed: Run) -> None:
+        """`followed` is the latest run of the schedule that follows the alert's project."""
+        self._lab, self._known = lab, known
+        self._schedule = jobs.ProjectRun.read(followed.request)
+        self._judged: dict[int, CaseVerdict | str] = {}
+        self._runs_of: dict[int, int] = {}  # By the identity of a verdict in `_judged`.
+        self.why_unmeasured = ""  # For the last comparison that gave no verdict.
+
+    @cached_property
+    def checkout(self) -> Checkout:
+        wanted = [self._schedule.sources[0].revision, *(own.bad for own in self._known.subjects)]
+        return clone_with(str(self._schedule.repository), self._schedule.branch, wanted)
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        """The fleet's nodes that may be given a project, by name."""
+        fleet = (node for node in self._lab.nodes.every() if node.in_fleet and node.allow_projects)
+        return {node.name: node for node in fleet if node.mode != "retired"}
+
+    @cached_property
+    def busy(self) -> set[str]:
+        waiting = (job for run in self._lab.runs.unfinished() for job in run.jobs)
+        return {job.node for job in waiting if not job.state.ended}
+
+    def was_asked(self, subject: Subject, base: str, head: str, node: str) -> bool:
+        return f"{_key(subject, base, head, 0, node)} 0" in self._known.runs
+
+    def compare(
+        self, subject: Subject, base: str, head: str, attempt: int, node: str | None = None
+    ) -> CaseVerdict | None:
+        """Return head against base, in pairs. None means that they cannot be measured."""
+        node = node or subject.node
+        doing = f"measuring {short_revision(head)} against {short_revision(base)} on {node}"
+        key = _key(subject, base, head, attempt, node)
+        run = self._ended(key, doing, node, lambda: self._gate(subject, base, head, node))
+        if not isinstance(run, str) and run.id not in self._judged:
+            self._judged[run.id] = self._judge(run, subject)
+        if isinstance(found := run if isinstance(run, str) else self._judged[run.id], str):
+            self.why_unmeasured = found.partition("\n")[0]
+            return None
+        assert not isinstance(run, str)
+        self._runs_of[id(found)] = run.id
+        return found
+
+    def run_of(self, verdict: CaseVerdict) -> int:
+        return self._runs_of[id(verdict)]
+
+    def explanation(self, verdict: CaseVerdict) -> Explanation | None:
+        """Return the profile of both sides of a comparison, if its kind of suite has one."""
+        run = self.run_of(verdict)
+        gate = self._lab.runs.request_of(run)
+        assert isinstance(gate, Gate)
+        if why_not(gate, verdict):
+            return None
+
+        def request() -> Request:
+            return profile_request(self._lab, run, [verdict], _PROFILE_SECONDS)
+
+        doing = f"profiling {gate.sources[-1].title} on {verdict.node}"
+        self._ended(f"profile {run}", doing, verdict.node, request, tries=1)
+        return next(iter(self._lab.explanations.stored(run)), None)
+
+    def _ended(
+        self, key: str, doing: str, node: str, request: Callable[[], Request], tries: int = _TRIES
+    ) -> Run | str:
+        """Return the run that answers a question, or why its commits cannot be measured."""
+        for number in range(tries):
+            if refusal := self._known.refusals.get(own := f"{key} {number}"):
+                return refusal
+            if own not in self._known.runs:
+                raise Unanswered(own, doing, self._obstacle(node), request)
+            run = self._lab.runs.get(self._known.runs[own])
+            if run.state == RunState.DONE:
+                return run
+            if run.state == RunState.CANCELLED:
+                raise BenchfleetError(f"run {run.id} was cancelled")
+            if tries == 1 or "the build of" in str(run.reason):
+                return str(run.reason)
+        raise BenchfleetError(f"run {run.id} failed: {run.reason}")
+
+    def _obstacle(self, name: str) -> str | None:
+        if not (node := self.nodes.get(name)):
+            raise BadInput(f"{name} is not in the fleet with --allow-projects")
+        if node.state != "online":
+            return f"{name} is {node.state}"
+        return f"{name} is busy" if name in self.busy else None
+
+    def _gate(self, subject: Subject, base: str, head: str, node: str) -> Gate:
+        sides = self.checkout.pack(base, subject.bad), self.checkout.pack(head, subject.bad)
+        # Every question has the threshold of the oldest commit, so no later one can loosen it.
+        oldest = sides[0] if base == subject.good else self.checkout.pack(subject.good, subject.bad)
+        usual = settings_of(oldest.source, GateOptions())
+        settings = GateSettings(usual.threshold, usual.thresholds, budget=usual.budget)
+        options = GateOptions(
+            patterns=(subject.case,),
+            metrics=(FIRST if subject.metric in FIRST_NAMES else subject.metric,),
+            only_nodes=(node,),
+            case_timeout=self._schedule.case_timeout,
+        )
+        gate = self.checkout.request(self._lab, BisectionStep, options, sides, gate=settings)
+        return replace(gate, detached=True, background=True)
+
+    def _judge(self, run: Run, subject: Subject) -> CaseVerdict | str:
+        cases = [own for own in self._lab.gates.judge(run.id).cases if own.case == subject.case]
+        if not cases:
+            return f"it has no case {subject.case}"
+        if cases[0].verdict not in _MEASURED or cases[0].change is None:
+            return f"{subject.case} is {cases[0].verdict}: {cases[0].reason}"
+        return cases[0]
+
+
+def _key(subject: Subject, base: str, head: str, attempt: int, node: str) -> str:
+    return f"{subject.case} ({subject.metric}) on {node}: {base}..{head} {attempt}"

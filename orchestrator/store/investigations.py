@@ -1,0 +1,52 @@
+"""The investigation of each alert, and the node time that investigations have used."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cache
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, func, select, update
+
+from benchfleet.orchestrator.model.investigations import INVESTIGATOR, Investigation, Outcome
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.database import Transaction, in_batches, now
+
+
+@cache
+def _adapter() -> TypeAdapter[Investigation]:
+    return TypeAdapter(Investigation)
+
+
+def has_outcome(*outcomes: Outcome) -> ColumnElement[bool]:
+    found: ColumnElement[bool] = db.Investigation.findings["outcome"].as_string().in_(outcomes)
+    return found
+
+
+def of_alerts(transaction: Transaction, alerts: Sequence[int]) -> dict[int, Investigation]:
+    query = select(db.Investigation.alert_id, db.Investigation.findings)
+    rows = in_batches(transaction, query, db.Investigation.alert_id, alerts)
+    return {alert: _adapter().validate_python(findings) for alert, findings in rows}
+
+
+def save(transaction: Transaction, alert: int, investigation: Investigation) -> None:
+    findings = _adapter().dump_python(investigation, mode="json")
+    transaction.merge(db.Investigation(alert_id=alert, findings=findings))
+
+
+def unannounced(transaction: Transaction) -> list[int]:
+    """Return the alerts whose investigation has a conclusion that the webhook has not been told."""
+    query = select(db.Investigation.alert_id).filter_by(announced=False)
+    return list(transaction.scalars(query.order_by(db.Investigation.alert_id)))
+
+
+def set_announced(transaction: Transaction, alerts: Sequence[int], announced: bool) -> None:
+    chosen = update(db.Investigation).where(db.Investigation.alert_id.in_(alerts))
+    transaction.execute(chosen.values(announced=announced))
+
+
+def seconds_in_last_day(transaction: Transaction) -> float:
+    """Return the time of the rounds that investigations have had, summed over all nodes."""
+    query = select(func.sum(db.Round.seconds)).join(db.Job)
+    query = query.join(db.Submitter, db.Submitter.run_id == db.Job.run_id)
+    recent = db.Round.stored_at > now(transaction) - timedelta(days=1)
+    return transaction.scalar(query.where(db.Submitter.actor == INVESTIGATOR, recent)) or 0

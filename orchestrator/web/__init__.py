@@ -1,0 +1,1 @@
+"""The HTTP API that `serve` offers. docs/http.md describes it."""

@@ -1,0 +1,59 @@
+"""How each kind of error is answered."""
+
+import logging
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+
+from benchfleet.agent.errors import (
+    BadInput,
+    BenchfleetError,
+    Forbidden,
+    NotFound,
+    NothingToCompare,
+    Unavailable,
+)
+
+_log = logging.getLogger(__name__)
+# The first that fits counts.
+_STATUSES = {Forbidden: 403, NotFound: 404, BadInput: 400, NothingToCompare: 409, Unavailable: 503}
+
+
+class Problem(BaseModel):
+    error: str
+    kind: str
+
+
+def refusal(error: BenchfleetError, status: int | None = None) -> JSONResponse:
+    kind = next((kind for kind in _STATUSES if isinstance(error, kind)), BenchfleetError)
+    status, text = status or _STATUSES.get(kind, 500), str(error)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    if status == 503:  # The driver's message names the database's host and role.
+        _log.debug("%s", error)
+        text = "the server cannot reach its database"
+    if kind is Unavailable:
+        headers["Retry-After"] = "1"
+    return JSONResponse({"error": text, "kind": kind.__name__}, status, headers)
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(BenchfleetError)
+    async def ours(request: Request, error: BenchfleetError) -> JSONResponse:
+        return refusal(error)
+
+    @app.exception_handler(HTTPException)
+    async def of_routing(request: Request, error: HTTPException) -> JSONResponse:
+        return refusal(BadInput(error.detail), error.status_code)
+
+    @app.exception_handler(RequestValidationError)
+    @app.exception_handler(ValidationError)
+    async def of_validation(request: Request, error: ValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        return refusal(BadInput(f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"))
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> JSONResponse:
+        return refusal(BenchfleetError("the server met an unexpected error, which is in its log"))

@@ -1,0 +1,83 @@
+"""Builds the application, and serves it from a thread."""
+
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from benchfleet.agent import VERSION
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.web import client_routes, monitoring_routes, public_routes
+from benchfleet.orchestrator.web.calls import Threads
+from benchfleet.orchestrator.web.doorkeeper import Doorkeeper
+from benchfleet.orchestrator.web.errors import handle_errors
+
+ROUTERS = (public_routes.router, monitoring_routes.router, client_routes.router)
+_SUMMARY = "Runs, gates, results, nodes and alerts of a lab. Reading needs the scope read."
+_STOPPING_SECONDS = 3  # For the requests under way. Their clients try again.
+
+
+def application(lab: Lab) -> FastAPI:
+    # FastAPI's own pages of documentation would load their scripts from other hosts.
+    app = FastAPI(
+        title="benchfleet", summary=_SUMMARY, version=VERSION, docs_url=None, redoc_url=None
+    )
+    app.state.lab, app.state.threads = lab, Threads()
+    for router in ROUTERS:
+        app.include_router(router)
+    handle_errors(app)
+    uploads = {*public_routes.UPLOAD_PATHS, *client_routes.UPLOAD_PATHS}
+    app.add_middleware(Doorkeeper, lab=lab, upload_paths=uploads)
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def check_certificate(certificate: Path | None, key: Path | None) -> None:
+    if key and not certificate:
+        raise BadInput("--http-key needs --http-cert")
+    try:
+        if certificate:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise BadInput(f"cannot use the certificate {certificate} and its key: {error}") from None
+
+
+@contextmanager
+def serving(
+    lab: Lab, listener: socket.socket, certificate: Path | None = None, key: Path | None = None
+) -> Iterator[str]:
+    """Answer requests for as long as the block lasts, and yield the API's address."""
+    config = uvicorn.Config(
+        application(lab),
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=30,
+        timeout_graceful_shutdown=_STOPPING_SECONDS,
+    )
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    server, (host, port) = uvicorn.Server(config), listener.getsockname()[:2]
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    try:
+        yield f"http{'s' if certificate else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+    finally:
+        server.should_exit = True
+        thread.join(2 * _STOPPING_SECONDS)
