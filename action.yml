@@ -10,8 +10,14 @@ inputs:
   arguments:
     description: More for `benchfleet gate`, parted by spaces, such as `--budget 5m --shard 1/4`.
     default: ""
+  url:
+    description: The address of a fleet's HTTP API. Without it or `db`, the runner itself is measured.
+    default: ""
+  token:
+    description: A token of that API with the scope `run`, from a secret.
+    default: ""
   db:
-    description: A fleet's database URL, from a secret. Without it, the runner itself is measured.
+    description: In place of `url` and `token`, a fleet's database URL, from a secret.
     default: ""
   gate:
     description: With `false`, it only installs benchfleet, for the steps after it.
@@ -37,6 +43,7 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+        URL: ${{ inputs.url }}
       run: |
         # In an environment of its own. The project's benchmarks keep the job's Python.
         own="$RUNNER_TEMP/benchfleet"
@@ -45,7 +52,12 @@ runs:
         library="$(dirname "$(dirname "$PYTHON")")/lib"
         export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$library"
         "$PYTHON" -m venv "$own/venv"
-        "$own/venv/bin/pip" install --quiet -c "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+        install=("$own/venv/bin/pip" install --quiet -c "$GITHUB_ACTION_PATH/constraints.txt")
+        if [ -n "$URL" ]; then # The fleet measures, so this machine needs no Ray and no Numba.
+          "${install[@]}" -r "$GITHUB_ACTION_PATH/client-requirements.txt"
+          install+=(--no-deps)
+        fi
+        "${install[@]}" "$GITHUB_ACTION_PATH"
         mkdir -p "$own/bin"
         cat > "$own/bin/benchfleet" <<END
         #!/bin/sh
@@ -63,6 +75,8 @@ runs:
         BASE: ${{ inputs.base }}
         ARGUMENTS: ${{ inputs.arguments }}
         DB: ${{ inputs.db }}
+        URL: ${{ inputs.url }}
+        TOKEN: ${{ inputs.token }}
         PULL_BASE: ${{ github.event.pull_request.base.sha }}
         PULL_BRANCH: ${{ github.event.pull_request.base.ref }}
         PULL_HEAD: ${{ github.event.pull_request.head.sha }}
@@ -71,7 +85,15 @@ runs:
         mkdir -p "$reports"
         echo "reports=$reports" >> "$GITHUB_OUTPUT"
         read -ra arguments <<< "$ARGUMENTS"
-        export BENCHFLEET_DB="${DB:-${BENCHFLEET_DB:-}}"
+        # An input goes before the job's variables.
+        [ -z "$DB" ] || BENCHFLEET_URL=
+        export BENCHFLEET_DB="${DB:-${BENCHFLEET_DB:-}}" BENCHFLEET_URL="${URL:-${BENCHFLEET_URL:-}}"
+        export BENCHFLEET_TOKEN="${TOKEN:-${BENCHFLEET_TOKEN:-}}"
+        if [ -n "$TOKEN" ] && [ -z "$BENCHFLEET_URL" ]; then
+          echo "::error::There is a token but no url, so the runner itself would be measured."
+          echo "status=2" >> "$GITHUB_OUTPUT"
+          exit 2
+        fi
         if [ "$GITHUB_EVENT_NAME" = pull_request_target ] && [[ "$ARGUMENTS" != *--head* ]] &&
           [ "$(git rev-parse HEAD)" = "$GITHUB_SHA" ] && git diff --quiet HEAD; then
           echo "::error::The checkout is not the pull request. Give actions/checkout its head as ref."

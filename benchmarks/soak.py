@@ -2,33 +2,45 @@
 
     python benchmarks/soak.py [--faults 100] [--seed 1]
 
-It needs root, Debian's postgresql and iproute2, and `pip install time-machine`.
+The lab starts at version 0.1.0, and is upgraded with runs queued and the migration killed at random
+moments. After that, a client on a host of its own queues runs through the HTTP API, and a followed
+project gains slowdowns whose commits `serve` has to find.
+
+It needs a git clone, root, Debian's postgresql and iproute2, and `pip install time-machine`.
 """
 
 import argparse
+import json
 import random
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import psycopg
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.folders import cache_folder
-from benchfleet.orchestrator.api import Client
-from support.commands import command_line, wait_until
+from support import upgrading
+from support.commands import BENCHFLEET, as_json, command_line, wait_until
 from support.lab import WORKER, Lab
+from support.projects import Repo, fixed
 
-NODES, CASES = ("a", "b"), ("unary/clamp/f32/3840", "bandwidth/read/16KiB")
+NODES, CASES = ("a", "b", "builder"), ("unary/clamp/f32/3840", "bandwidth/read/16KiB")
 PASSWORD = "a-password-of-the-soak"
 OPEN = "SELECT 1 FROM runs WHERE finished_at IS NULL"
+OF_KERNELS = "project_id = (SELECT id FROM projects WHERE name = 'benchfleet')"
+QUEUE = ("run", "--built-in", *CASES, "--on", "node!=builder", "--no-wait", "--format", "json")
+DUE = "SELECT 1 FROM schedules WHERE next_at <= now()"
+MIGRATING = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"
+FAULTS_PER_CULPRIT = 30
 
 # Each must find nothing.
 CHECKS = {
@@ -38,7 +50,11 @@ CHECKS = {
     "jobs with a round lost or doubled": "SELECT id FROM jobs WHERE rounds_total <> "
     "(SELECT count(*) FROM rounds WHERE job_id = jobs.id)",
     "runs with a result lost or doubled": "SELECT id FROM runs WHERE (SELECT count(*) FROM results "
-    f"WHERE run_id = runs.id) <> {len(NODES) * len(CASES)}",
+    f"WHERE run_id = runs.id) <> {2 * len(CASES)} AND {OF_KERNELS}",
+    "runs without their entry in the audit log": "SELECT run_id FROM submitters WHERE actor = "
+    "'token soak' AND (SELECT count(*) FROM actions WHERE summary = 'queued run ' || run_id) <> 1",
+    "revisions that were screened twice": "SELECT revision_id FROM runs WHERE kind = 'screen' "
+    "GROUP BY revision_id HAVING count(*) > 1",
     "results with samples lost or doubled": "SELECT id FROM results WHERE status = 'ok' AND "
     "(json_array_length(round_values), 5) <> (5, (SELECT count(*) FROM samples "
     "WHERE result_id = results.id))",
@@ -92,7 +108,7 @@ class Faults:
         self._restart(self._lab.head)
 
     def partition(self):
-        host = self._lab.hosts[self._chance.choice([*NODES, "head", "db"])]
+        host = self._lab.hosts[self._chance.choice([*NODES, "head", "db", "client"])]
         host.unplug()
         self._pause(self._chance.choice([3, 25]))  # Shorter than Ray's patience, or longer.
         host.plug()
@@ -124,45 +140,143 @@ def footprint(lab):
     processes = [process for name in (*NODES, "head") for process in lab.hosts[name].processes()]
     memory = sum(process.memory_full_info().pss for process in processes)
     files = [file for folder in Path("/tmp").glob("bf-????????") for file in folder.rglob("*")]
-    secrets = (PASSWORD, lab.token.read_text().strip())
+    secrets = (PASSWORD, lab.token.read_text().strip(), "bft_")
     texts = [*map(command_line, processes), *(lab.hosts[name].log for name in (*NODES, "head"))]
     assert not any(secret in text for secret in secrets for text in texts)
     disk = sum(file.lstat().st_size for file in files)
     return f"{len(processes)} processes, {memory >> 20} MiB of memory, {disk >> 10} KiB in /tmp"
 
 
+class Submitter(threading.Thread):
+    """Keeps two runs open, through the API. The faults hit its requests wherever they are."""
+
+    def __init__(self, lab):
+        super().__init__(daemon=True)
+        self._lab, self.busy = lab, threading.Lock()
+        self.accepted, self.refusals = [], []
+        token = as_json("token", "create", "soak", "--scope", "run", "--db", lab.url)["token"]
+        self._variables = {"BENCHFLEET_URL": f"http://{lab.head.address}:6391"}
+        self._variables |= {"BENCHFLEET_TOKEN": token}
+
+    def run(self):
+        host = self._lab.hosts["client"]
+        command, variables = [*host.prefix, BENCHFLEET, *QUEUE], host.environment(**self._variables)
+        while True:
+            time.sleep(0.5)
+            with self.busy, suppress(psycopg.Error):
+                if len(self._lab.query(f"{OPEN} AND {OF_KERNELS}")) < 2:
+                    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+                    self.accepted += [run["id"] for run in json.loads(done.stdout or "[]")]
+                    self.refusals += [done.stderr] if done.returncode else []
+
+
+class FollowedProject:
+    """Its values come from a file, so that only a fault can make an investigation go wrong."""
+
+    def __init__(self, lab, chance):
+        self._lab, self._chance, self.planted = lab, chance, []
+        self._repo = Repo(lab.folder / "project", fixed(a=1))
+        where = ("--repository", self._repo.folder, "--on", "node=builder", "--db", lab.url)
+        as_json("schedule", "add", "nightly", "--cron", "0 0 1 1 *", *where)
+        self._measure()
+
+    def gain_a_slowdown(self):
+        """Add ten commits, unless the last ten are still being measured."""
+        if self._lab.query(f"{OPEN} AND schedule IS NOT NULL") or self._lab.query(DUE):
+            return
+        guilty = self._chance.randrange(10)
+        for number in range(10):
+            slower = fixed(a=1.2 ** (len(self.planted) + 1)) if number == guilty else {}
+            commit = self._repo.commit({"notes": f"{len(self.planted)} {number}"} | slower)
+            self.planted += [commit] if slower else []
+        self._measure()
+
+    def _measure(self):
+        self._lab.query("UPDATE schedules SET next_at = now()")
+
+    def named(self):
+        alerts = as_json("alerts", "list", "--all", "--db", self._lab.url)
+        found = [alert["investigation"] for alert in alerts if alert["investigation"]]
+        asked = sorted(run for own in found for run in own["runs"])
+        return {culprit["revision"] for own in found for culprit in own["culprits"]}, asked
+
+
+def start_at_the_first_release(lab, faults, chance):
+    """Return the runs that were queued before the upgrade."""
+
+    def break_migrations():
+        for _ in range(5):
+            command = [BENCHFLEET, "db", "upgrade", "--db", lab.url]
+            with subprocess.Popen(command, stderr=subprocess.DEVNULL) as migration:
+                wait_until(lambda: lab.query(MIGRATING) or migration.poll() is not None, every=0.01)
+                time.sleep(chance.uniform(0, 0.6))
+                chance.choice([migration.kill, faults.crash_the_database])()
+            print("schema after a broken migration:", *lab.query("TABLE alembic_version")[0])
+
+    command = [lab.program, *QUEUE, "--db", lab.url]
+    queued = [json.loads(subprocess.check_output(command))[0]["id"] for _ in range(3)]
+    await_a_round(lab)
+    upgrading.upgrade(lab, NODES, break_migrations)
+    lab.head.stop()
+    lab.serve("--http-host", lab.head.address, "--investigate", "24h")
+    lab.wait_online(*NODES)
+    return queued
+
+
 def soak(lab, faults, count, chance):
-    names, done, submitted = [name for name in vars(Faults) if name[0] != "_"], Counter(), []
+    names, done = [name for name in vars(Faults) if name[0] != "_"], Counter()
+    submitted = start_at_the_first_release(lab, faults, chance)
+    submitter, project = Submitter(lab), FollowedProject(lab, chance)
 
     def settle():
-        wait_until(lambda: keep_serving(lab) or not lab.query(OPEN), 900, every=1)
-        lab.wait_online(*NODES)
-        time.sleep(5)
-        print(f"after {done.total()} faults: {footprint(lab)}", flush=True)
+        with submitter.busy:
+            busy_at = started = time.monotonic()
+            while time.monotonic() < min(busy_at + 25, started + 1800):
+                keep_serving(lab)
+                lab.accept_any_noise()
+                busy_at = time.monotonic() if lab.query(OPEN) else busy_at
+                time.sleep(1)
+            lab.wait_online(*NODES)
+            print(f"after {done.total()} faults: {footprint(lab)}", flush=True)
+            if done.total() == count:
+                return check(lab, submitted, submitter, project)
+        return None
 
-    with Client(lab.url) as client:
-        submitted.append(client.submit(*CASES))
-        settle()
-        while done.total() < count:
-            with suppress(BenchfleetError):  # It is refused while the coordinator is down.
-                while len(lab.query(OPEN)) < 2:
-                    submitted.append(client.submit(*CASES))
-            keep_serving(lab)
-            lab.accept_any_noise()
-            getattr(faults, name := chance.choice(names))()
-            done[name] += 1
-            print(done.total(), name, file=sys.stderr)
-            if done.total() % 3 == 0:  # Faults overlap, and yet the work goes on.
-                await_a_round(lab)
-            if done.total() in (count // 2, count):
-                settle()
-    assert lab.query("SELECT id FROM runs ORDER BY id") == [(run,) for run in submitted]
+    submitter.start()
+    settle()
+    while True:
+        keep_serving(lab)
+        lab.accept_any_noise()
+        if done.total() >= len(project.planted) * FAULTS_PER_CULPRIT:
+            project.gain_a_slowdown()
+        getattr(faults, name := chance.choice(names))()
+        done[name] += 1
+        print(done.total(), name, file=sys.stderr)
+        if done.total() % 3 == 0:  # Faults overlap, and yet the work goes on.
+            await_a_round(lab)
+        if done.total() == count:
+            print(dict(done))
+            return settle()
+        if done.total() == count // 2:
+            settle()
+
+
+def check(lab, submitted, submitter, project):
+    def ids(condition):
+        return Counter(run for (run,) in lab.query(f"SELECT id FROM runs WHERE {condition}"))
+
+    stored, accepted = ids(OF_KERNELS), Counter(submitted + submitter.accepted)
+    named, asked = project.named()
     print(
-        dict(done),
-        f"\n{len(submitted)} runs;",
+        f"{accepted.total()} runs accepted, and {len(submitter.refusals)} submissions given up;",
+        f"{len(project.planted)} planted commits, and {len(asked)} runs to find them;",
         lab.query("SELECT status, count(*) FROM results GROUP BY 1"),
     )
     found = {name: lab.query(query) for name, query in CHECKS.items()}
+    found["accepted runs that are lost"] = list(accepted - stored)
+    found["runs that nobody was told of"] = list(stored - accepted)
+    found["investigations' runs that are doubled"] = list(ids("kind = 'bisect'") - Counter(asked))
+    found["culprits that were missed or wrong"] = list(named ^ set(project.planted))
     found["tracebacks"] = [name for name in (*NODES, "head") if "Traceback" in lab.hosts[name].log]
     for name, rows in found.items():
         print(f"{name}: {len(rows)}", *rows[:3])
@@ -188,12 +302,14 @@ if __name__ == "__main__":
     options, logs = parser.parse_args(), Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Each host's log is under {logs}", flush=True)
     with ExitStack() as stack:
+        old = upgrading.install_first_release(logs / "release")
         tiny = stack.enter_context(small_disk(stack.enter_context(tempfile.TemporaryDirectory())))
-        fleet = stack.enter_context(Lab(logs, cache_folder(), database_disk=tiny))
+        fleet = stack.enter_context(Lab(logs, cache_folder(), database_disk=tiny, program=old))
         fleet.network_url = fleet.network_url.replace("postgres@", f"postgres:{PASSWORD}@")
         fleet.serve()
         for node in NODES:
-            fleet.join(node)
+            fleet.join(node, "--allow-projects")
+        fleet.host("client")
         fleet.wait_online(*NODES)
         seeded = random.Random(options.seed)
         passed = soak(fleet, Faults(fleet, tiny, seeded), options.faults, seeded)

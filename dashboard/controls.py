@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.links import READ_ONLY
 from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services.guarded import GuardedLab
 
 T = TypeVar("T")
 
@@ -77,6 +79,8 @@ def number_in_url(name: str) -> int | None:
 
 
 def why_read_only(lab: Lab, table: str) -> str | None:
+    if isinstance(lab, GuardedLab) and lab.caller.scope == Scope.READ:
+        return "You are a viewer here, and only editors can make changes."
     if os.environ.get(READ_ONLY):
-        return "This dashboard is read-only, since others can reach it (see: `--allow-writes`)."
+        return "This dashboard is read-only, since others can reach it (see: `--login`)."
     return None if lab.maintenance.may_write(table) else "The dashboard's role is read-only."

@@ -1,4 +1,4 @@
-"""What surrounds every page: the database, and a message when that is away."""
+"""What surrounds every page: the login, the database, and a message when that is away."""
 
 import os
 from importlib import import_module
@@ -6,9 +6,11 @@ from importlib import import_module
 import streamlit as st
 
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.dashboard import login
 from benchfleet.orchestrator.reports import html
 from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services.guarded import GuardedLab
 
 # Each is a module of screens/, with a function `page(lab)`.
 PAGES = ("fleet", "compare", "machine", "history", "regressions", "runs")
@@ -30,7 +32,8 @@ def _lab(url: str | None) -> Lab:
 def draw(name: str) -> None:
     st.html(f"<style>{html.STYLE}{_STYLE}</style>")
     try:
-        lab = _lab(os.environ.get("BENCHFLEET_DB"))
+        visitor, lab = login.visitor(), _lab(os.environ.get("BENCHFLEET_DB"))
+        lab = GuardedLab(lab, visitor) if visitor else lab
         import_module(f"benchfleet.dashboard.screens.{name}").page(lab)
     except BenchfleetError as error:
         st.error(escape(str(error)))

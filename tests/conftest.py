@@ -38,7 +38,8 @@ def home(tmp_path, monkeypatch):
     (folder / "cache").symlink_to(own)
     monkeypatch.setenv("BENCHFLEET_HOME", str(folder))
     monkeypatch.setenv("BENCHFLEET_HOST_LOCK", str(folder / "host.lock"))
-    monkeypatch.delenv("BENCHFLEET_DB", raising=False)
+    for name in ("BENCHFLEET_DB", "BENCHFLEET_URL", "BENCHFLEET_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
     return folder
 
 

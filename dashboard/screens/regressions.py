@@ -12,7 +12,7 @@ from benchfleet.orchestrator.model.alerts import CPU, Alert, Change, Decision
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.wording import moment, name_some
 from benchfleet.orchestrator.reports import public
-from benchfleet.orchestrator.reports.alerts import change_table
+from benchfleet.orchestrator.reports.alerts import change_table, note_line, unsettled
 from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
@@ -24,6 +24,7 @@ _CAUSES = {
     "machine": "the machine",
     "environment": "the environment",
     "cpu": "another cpu",
+    "noise": "noise",
     "unknown": "not known",
 }
 _ACTIONS: dict[str, Decision] = {
@@ -93,6 +94,8 @@ def _facts(lab: Lab, alert: Alert, worst: Change) -> None:
     st.markdown(f"**Where:** {escape(name_some(alert.nodes))}")
     if cause := lab.alerts.with_cause(alert).cause:
         st.markdown(f"**Likely cause: {_CAUSES[cause.kind]}** ({escape(cause.evidence)})")
+    if standing := unsettled(alert):
+        st.markdown(escape(standing))
     history = links.history(worst, node=alert.nodes[:_NODES_IN_LINK], result=first.result)
     commit = lab.histories.commit_page(worst.project, first.revision)
     tables.onward(
@@ -100,10 +103,17 @@ def _facts(lab: Lab, alert: Alert, worst: Change) -> None:
         (f"Revision {short_revision(first.revision)}", commit),
         ("Link to this alert", links.page("regressions", alert=alert.id)),
     )
-    if alert.can_be_bisected:
+    found = alert.investigation.culprits if alert.investigation else ()
+    for culprit in found:
+        name = short_revision(culprit.revision)
+        tables.onward(
+            (f"Culprit {name}", lab.histories.commit_page(worst.project, culprit.revision)),
+            (f"The pairs and the profile of {name}", links.page("runs", run=culprit.run)),
+        )
+    if alert.can_be_bisected and not found:
         st.code(f"benchfleet bisect --alert {alert.id}", language=None)
     for note in alert.notes:
-        st.caption(escape(f"Note of {note['time'][:10]}: {note['text']}"))
+        st.caption(escape(note_line(note, note["time"][:10])))
 
 
 def _actions(lab: Lab, alert: Alert, locked: str | None) -> None:

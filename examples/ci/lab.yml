@@ -1,6 +1,6 @@
 # A runner inside the lab, which queues the gate on the fleet. A pull request's code then runs on
 # the lab's machines, with no sandbox, so one from a fork waits for a maintainer.
-# In the repository's settings, make two environments, each with the secret BENCHFLEET_DB:
+# In the repository's settings, make two environments, each with the secret BENCHFLEET_TOKEN:
 #   lab           no rules
 #   lab-approval  with required reviewers
 # Under Actions, also require approval for all outside collaborators: a fork can otherwise bring a
@@ -27,7 +27,7 @@ jobs:
           # The commit that was approved, and not one pushed since. Nothing of it runs on the runner.
           ref: ${{ github.event.pull_request.head.sha }}
           # Without this, a fork is refused. Add no step that builds or runs the checkout: it would
-          # have the database's secret. Remove `submodules` if you have none, since a fork can
+          # have the token. Remove `submodules` if you have none, since a fork can
           # point them at any address.
           allow-unsafe-pr-checkout: true
           fetch-depth: 0
@@ -35,5 +35,6 @@ jobs:
           persist-credentials: false
       - uses: your-org/benchfleet@main
         with:
-          db: ${{ secrets.BENCHFLEET_DB }}
+          url: https://bench.example.com
+          token: ${{ secrets.BENCHFLEET_TOKEN }} # benchfleet token create ci --scope run --project NAME
           arguments: --on arch=x86_64 --on arch=aarch64

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from importlib import resources
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -13,6 +14,7 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.cli.options import Url, option, switch
 from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.model.links import READ_ONLY, VARIABLE
+from benchfleet.orchestrator.services.opening import require_database
 
 Writes = Annotated[bool, switch("--allow-writes", "Let visitors make changes, even off loopback.")]
 PublicUrl = Annotated[str | None, option("URL", "Its address behind a proxy.", envvar=VARIABLE)]
@@ -24,13 +26,19 @@ def dashboard(
     browser: Annotated[bool, option(None, "Open a browser.")] = True,
     allow_writes: Writes = False,
     public_url: PublicUrl = None,
+    login: Annotated[Path | None, option("FILE", "Ask visitors to log in, as it says.")] = None,
     db: Url = None,
 ) -> None:
     """Browse the results."""
+    from benchfleet.orchestrator.model import login as logins
+
+    require_database(db, "dashboard")
+    provider = logins.Login.read(login).auth if login else None
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with socket.create_server((host, port), family=family) as trial:
-            read_only = not (allow_writes or ip_address(trial.getsockname()[0]).is_loopback)
+            is_private = ip_address(trial.getsockname()[0]).is_loopback
+            read_only = not (allow_writes or login or is_private)
     except OSError as error:
         raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
     settings = {
@@ -46,8 +54,11 @@ def dashboard(
         "theme.dark.primaryColor": "#2F8FCB",
         "logger.hideWelcomeMessage": True,
     }
-    if public_url:
+    if public_url := public_url or (provider.redirect_uri if provider else None):
         settings["server.corsAllowedOrigins"] = _origin(public_url)
+    if login:
+        settings["secrets.files"] = login.absolute()
+    os.environ[logins.VARIABLE] = str(login.absolute()) if login else ""
     script = resources.files("benchfleet.dashboard") / "app.py"
     flags = [f"--{name}={value}" for name, value in settings.items()]
     if db:

@@ -79,7 +79,8 @@ def report(lab: Lab, runs: Sequence[Run], style: Format) -> None:
             show(headline_table(found.headlines), style)
         if found.rows:
             which = f"runs {runs[0].id} to {last.id}" if runs[1:] else f"run {last.id}"
-            say(f"\nStored as {which}. Next: {command_line(lab, 'dashboard')}")
+            onward = "" if lab.is_remote else f" Next: {command_line(lab, 'dashboard')}"
+            say(f"\nStored as {which}.{onward}")
     if outcome.other_metrics:
         hint = command_line(lab, f"results --run {last.id} --metric all")
         say(f"Also measured: {', '.join(outcome.other_metrics)} (see: {hint})")

@@ -28,8 +28,8 @@ from benchfleet.orchestrator.model.runs import MEASURE, Run, RunState, Schedule,
 from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.services import Service, following, webhook
 from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
+from benchfleet.orchestrator.store import actions, leases, results, runs
 from benchfleet.orchestrator.store import jobs as stored_jobs
-from benchfleet.orchestrator.store import leases, results, runs
 from benchfleet.orchestrator.store.database import Transaction, caller_of
 
 Stored = TypeVar("Stored", Run, Schedule)
@@ -172,6 +172,9 @@ class Runs(Service):
             if (run := newest()) == before:
                 errors.seek(0)
                 raise BenchfleetError(errors.read().strip().removeprefix("benchfleet: "))
+        if caller := self._database.caller:
+            with self._database.writing() as transaction:
+                actions.add(transaction, caller.name, f"started run {run}")
         return run
 
     def look(self, run: int) -> tuple[Run, str | None]:

@@ -33,7 +33,12 @@ def _parameters(operation: str) -> tuple[inspect.Signature, dict[str, TypeAdapte
     service, _, method = operation.partition(".")
     signature = inspect.signature(getattr(service_class(service), method))
     own = list(signature.parameters.values())[1:]
-    return signature.replace(parameters=own), {at.name: TypeAdapter(at.annotation) for at in own}
+    return signature.replace(parameters=own), {at.name: _adapter(at) for at in own}
+
+
+def _adapter(parameter: inspect.Parameter) -> TypeAdapter[Any]:
+    kind = parameter.annotation
+    return TypeAdapter(tuple[kind, ...] if parameter.kind == parameter.VAR_POSITIONAL else kind)  # type: ignore[valid-type]
 
 
 def _perform(lab: Lab, operation: str, body: bytes) -> str:
@@ -41,12 +46,13 @@ def _perform(lab: Lab, operation: str, body: bytes) -> str:
     given, (signature, types) = _Given.model_validate_json(line), _parameters(operation)
     upload = [content] if OPERATIONS[operation].upload else []
     try:
-        named = signature.bind(*upload, *given.arguments, **given.keywords).arguments
+        bound = signature.bind(*upload, *given.arguments, **given.keywords)
     except TypeError as error:
         raise BadInput(f"{operation}: {error}") from None
-    checked = {name: types[name].validate_python(value) for name, value in named.items()}
+    for name, value in bound.arguments.items():
+        bound.arguments[name] = types[name].validate_python(value)
     service, _, method = operation.partition(".")
-    return wire.encode(getattr(getattr(lab, service), method)(**checked))
+    return wire.encode(getattr(getattr(lab, service), method)(*bound.args, **bound.kwargs))
 
 
 def _add(operation: str) -> None:

@@ -20,17 +20,21 @@ _QUIET = [
 LAPTOP = {"width": 1366, "height": 768}
 
 
-@contextmanager
-def dashboard(url, command=BENCHFLEET):
-    """Yields its address and its process."""
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def dashboard(url, command=BENCHFLEET, *, port=None, options=()):
+    """Yields its address and its process."""
+    port = port or free_port()
 
     def listening():
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return True
 
-    arguments = [command, "dashboard", "--no-browser", "--port", str(port)]
+    arguments = [command, "dashboard", "--no-browser", "--port", str(port), *options]
     with subprocess.Popen(arguments, env=os.environ | {"BENCHFLEET_DB": url}) as server:
         try:
             wait_until(listening)

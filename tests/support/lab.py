@@ -12,11 +12,11 @@ import threading
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 
 from benchfleet.agent.cluster.addresses import DEFAULT_PORT
-from benchfleet.orchestrator.store import nodes
 from benchfleet.orchestrator.store.database import Database
 from support.commands import BENCHFLEET, alive, command_line, wait_until
 from support.postgres import Postgres
@@ -36,7 +36,7 @@ class Host:
         self.folder = lab.folder / name
         self.folder.mkdir()
         (self.folder / "cache").symlink_to(lab.cache)
-        self.service = None
+        self.service, self.program = None, lab.program
         ip("netns", "add", self.namespace)
         ip(
             "-n",
@@ -74,7 +74,7 @@ class Host:
         """Start this host's one service; with no arguments, again, with any more variables."""
         self._command = (arguments, variables) if arguments else self._command
         with (self.folder / "log").open("a") as log:
-            command = [*self.prefix, BENCHFLEET, *map(str, self._command[0])]
+            command = [*self.prefix, self.program, *map(str, self._command[0])]
             self.service = subprocess.Popen(
                 command,
                 stdout=log,
@@ -101,8 +101,8 @@ class Host:
 class Lab:
     """PostgreSQL on one host and `serve` on another. Clients use the database's socket."""
 
-    def __init__(self, folder, cache, database_disk="/tmp"):
-        self._database_disk = database_disk
+    def __init__(self, folder, cache, database_disk="/tmp", program=BENCHFLEET):
+        self._database_disk, self.program = database_disk, program
         self.folder, self.cache, self.hosts = folder, cache, {}
         self.switch, self._numbers = f"bf{secrets.token_hex(3)}", itertools.count(1)
         self.postgres = self.database = None
@@ -117,8 +117,10 @@ class Lab:
                 store.address, store.prefix, durable=True, under=self._database_disk
             )
             self.url = self.postgres.new_database()
-            self.database = Database(self.url)
-            self.network_url = f"postgresql://postgres@{store.address}/{self.database.url.database}"
+            self._name = urlsplit(self.url).path[1:]
+            if self.program == BENCHFLEET:  # Another version makes its own schema.
+                self.database = Database(self.url)
+            self.network_url = f"postgresql://postgres@{store.address}/{self._name}"
             self.head = self.host("head")
             self.address = f"{self.head.address}:{DEFAULT_PORT}"
         except BaseException:
@@ -131,8 +133,9 @@ class Lab:
             if host.service and host.service.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
                     host.stop()
-        if self.postgres:
+        if self.database:
             self.database.close()
+        if self.postgres:
             self.postgres.close()
         for host in self.hosts.values():
             for process in host.processes():  # All that is in the namespace was started here.
@@ -166,8 +169,9 @@ class Lab:
 
     def wait_online(self, *names, seconds=180):
         def online():
-            with self.database.reading() as transaction:
-                return {node.name for node in nodes.list_nodes(transaction) if node.online}
+            served = "SELECT 1 FROM leases WHERE name = 'fleet' AND expires_at > now()"
+            rows = self.query(f"SELECT name FROM nodes WHERE online AND EXISTS ({served})")
+            return {name for (name,) in rows}
 
         wait_until(lambda: online() >= set(names), seconds, every=0.3)
 
@@ -176,7 +180,7 @@ class Lab:
         self.query("""UPDATE rounds SET noise = '{"load": 1, "steal": 1, "jitter": 99}'""")
 
     def query(self, statement):
-        return self.postgres.execute(statement, self.database.url.database)
+        return self.postgres.execute(statement, self._name)
 
 
 class WorkerWatch(threading.Thread):

@@ -1,0 +1,166 @@
+"""Who may use which route."""
+
+import re
+import time
+
+import pytest
+from sqlalchemy import text
+
+from benchfleet.agent import VERSION
+from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.model.access import Scope
+from benchfleet.orchestrator.services.remote import RemoteLab
+from benchfleet.orchestrator.web import doorkeeper, server
+from support.in_process import as_json, benchfleet
+
+ABS = {"patterns": ["unary/abs/f32/3840"], "on": "node=a"}
+OPEN = {"GET /health", "GET /openapi.json"}
+# Written out, so that a route whose rights change, or a new one, has to be thought about here.
+NEEDS = {
+    "read": """GET /v1/runs, GET /v1/runs/{run}, GET /v1/gates/{run}, GET /v1/results,
+        GET /v1/nodes, GET /v1/alerts, GET /v1/alerts/{alert}, GET /metrics, results.find,
+        results.page, comparisons.compare, gates.judge, explanations.stored,
+        explanations.one_stored, explanations.sides, runs.get, runs.recent, runs.outcome,
+        runs.stored_request, runs.on_fleet, runs.refusal, runs.look, alerts.find, alerts.get,
+        alerts.explained, alerts.page, nodes.listing, doctor.of_the_lab, schedules.every,
+        monitoring.figures""",
+    "report": """POST /v1/imports, PATCH /v1/alerts/{alert}, detection.search, imports.add_upload,
+        alerts.update""",
+    "run": """POST /v1/runs, POST /v1/gates, POST /v1/snapshots, POST /v1/runs/{run}/cancel,
+        snapshots.add, runs.enqueue, runs.attend, runs.cancel""",
+    "admin": """imports.rename, imports.delete_runs, nodes.set_mode, schedules.add,
+        schedules.set_paused, schedules.remove, tokens.every, tokens.add, tokens.revoke,
+        tokens.audit""",
+}
+SCOPE_OF = {
+    name if " " in name else f"POST /client/{name}": Scope(scope)
+    for scope, names in NEEDS.items()
+    for name in re.split(r",\s+", names)
+}
+
+
+def test_every_route_refuses_no_token_a_dead_one_and_each_lesser_scope(api):
+    routes = (route for router in server.ROUTERS for route in router.routes)
+    served = {f"{method} {route.path}" for route in routes for method in route.methods}
+    paths = api.ask("GET", "/openapi.json")["paths"]
+    described = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+    assert served | described | OPEN == SCOPE_OF.keys() | OPEN
+    assert described == {route for route in served if "/client/" not in route}
+    tokens, revoked = {scope: api.token(scope) for scope in Scope}, api.token("old", "admin")
+    api.lab.tokens.revoke("old")
+    expired = api.lab.tokens.create("brief", Scope.ADMIN, seconds=0.001).secret
+    time.sleep(0.01)
+    for route, needed in SCOPE_OF.items():
+        method, path = re.sub(r"\{\w+\}", "1", route).split()
+        for token in (None, "bft_unknown", revoked, expired):
+            api.ask(method, path, token, {}, 401, Benchfleet_Version=VERSION)
+        for scope in (scope for scope in Scope if not scope.includes(needed)):
+            refusal = api.ask(method, path, tokens[scope], {}, 403, Benchfleet_Version=VERSION)
+            assert f"needs {needed}" in refusal["error"]
+    api.ask("GET", "/docs", status=401)
+    assert api.ask("GET", "/health") == {"status": "ok", "version": VERSION, "problem": None}
+
+
+def test_a_token_is_shown_once_stored_hashed_and_dead_once_revoked(api, database_url):
+    where = ("--db", database_url)
+    made = as_json("token", "create", "ci", "--scope", "run", "--expires", "90d", *where)
+    with api.database.reading() as transaction:
+        for table in ("tokens", "actions"):
+            assert made["token"] not in repr(
+                transaction.execute(text(f"SELECT * FROM {table}")).all()
+            )
+    (listed,) = as_json("token", "list", *where)
+    assert "token" not in listed and listed["expires_at"] > listed["created_at"]
+    benchfleet("token", "create", "ci", "--scope", "read", *where, status=2)
+    api.ask("GET", "/v1/runs", made["token"])
+    benchfleet("token", "revoke", "ci", *where)
+    assert "revoked" in api.ask("GET", "/v1/runs", made["token"], status=401)["error"]
+    assert len(as_json("audit", *where)) == 2
+
+
+def test_a_token_cancels_only_its_own_runs_and_each_change_names_it(api):
+    mine, other, admin = api.token("mine", "run"), api.token("other", "run"), api.token("admin")
+    for number, canceller in enumerate((mine, admin), 1):
+        assert api.ask("POST", "/v1/runs", mine, ABS, 201)["submitted_by"] == "token mine"
+        api.ask("POST", f"/v1/runs/{number}/cancel", other, status=403)
+        assert api.ask("POST", f"/v1/runs/{number}/cancel", canceller) == {"cancelled": True}
+    assert [(own.actor, own.summary) for own in api.lab.tokens.audit(4)] == [
+        ("token admin", "asked to cancel run 2"),
+        ("token mine", "queued run 2"),
+        ("token mine", "asked to cancel run 1"),
+        ("token mine", "queued run 1"),
+    ]
+
+
+def history(project):
+    rows = (f"{project}/a,{1 + (day > 9)},s,2026-01-{day:02},{project}\n" for day in range(1, 20))
+    return "case,value,unit,time,project\n" + "".join(rows)
+
+
+def test_a_token_sees_and_changes_only_its_projects(api, through):
+    whole, own = api.token("admin"), api.token("limited", "admin", "ours")
+    path = "/v1/imports?name=x.csv&node=n"
+    api.ask("POST", path, own, history("theirs"), 403)
+    mixed = history("ours") + history("theirs").partition("\n")[2]
+    api.ask("POST", path, own, mixed, 403)
+    assert not api.ask("GET", "/v1/results", whole)["items"]
+    theirs = api.ask("POST", path, whole, history("theirs"), 201)["run"]
+    api.ask("POST", path, own, history("ours"), 201)
+    for kind in ("runs", "results", "alerts"):
+        for token, projects in ((own, ["ours"]), (whole, ["ours", "theirs"])):
+            items = api.ask("GET", f"/v1/{kind}", token)["items"]
+            assert sorted(item["project"] for item in items) == projects
+    for path in (f"runs/{theirs}", f"gates/{theirs}", f"results?run={theirs}", "alerts/1"):
+        api.ask("GET", f"/v1/{path}", own, status=404)
+    api.ask("PATCH", "/v1/alerts/1", own, {"note": "Mine now"}, 404)
+    api.ask("POST", "/v1/runs", own, ABS, 403)  # The built-in suites are a project too.
+    api.ask("GET", "/metrics", own, status=403)
+    through("again", "admin", "ours")
+    for command in (
+        f"runs delete {theirs}",
+        f"explain --run {theirs}",
+        f"compare runs {theirs} {theirs}",
+        "rename theirs/a b",
+        "detect theirs",
+        "token create wider --scope admin",
+        "nodes drain a",
+        "schedule list",
+    ):
+        benchfleet(*command.split(), status=2)
+    assert "theirs" not in benchfleet("compare", "nodes", "n", "n").stdout
+
+
+def test_only_an_admin_decides_on_an_alert_and_a_note_has_its_author(api):
+    report = api.token("report")
+    api.ask("POST", "/v1/imports?name=x.csv&node=n", report, history("ours"), 201)
+    api.ask("PATCH", "/v1/alerts/1", report, {"state": "dismissed", "note": "No"}, 403)
+    alert = api.ask("PATCH", "/v1/alerts/1", report, {"note": "Seen"})
+    assert alert["state"] == "open"
+    assert [(note["author"], note["text"]) for note in alert["notes"]] == [("token report", "Seen")]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"type": "branch", "repository": "/srv/secret.git"},
+        {"type": "import", "file": "x.csv"},
+    ],
+)
+def test_a_run_token_cannot_queue_what_is_no_run_of_its_own(api, stored):
+    with pytest.raises(BadInput, match=r"needs admin|cannot be queued"):
+        RemoteLab(api.address, api.token("run")).runs.enqueue(stored)
+    assert not api.lab.runs.recent(1)
+
+
+def test_bodies_and_rates_have_limits(api, monkeypatch):
+    token = api.token("run")
+    monkeypatch.setattr(doorkeeper, "MAX_BODY", 1 << 20)
+    large = b" " * (2 << 20)
+    for body in (large, iter([large])):  # With its length stated, and without.
+        refusal = api.ask("POST", "/v1/runs", token, body, 413, Content_Type="application/json")
+        assert "limit of 1 MiB" in refusal["error"]
+    monkeypatch.setattr(doorkeeper, "BURST", 2)
+    monkeypatch.setattr(doorkeeper, "RATE", 1e-9)
+    for status in (200, 200, 429):
+        api.ask("GET", "/v1/runs", token, status=status)
+    api.ask("GET", "/v1/runs", api.token("read"))
