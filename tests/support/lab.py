@@ -79,6 +79,7 @@ class Host:
                 command,
                 stdout=log,
                 stderr=log,
+                cwd=self.folder,  # Ray puts it on the workers' import path.
                 env=self.environment(**self._command[1] | variables),
             )
 
