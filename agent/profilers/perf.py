@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from benchfleet.agent.measure import watchdog
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.node import NodeSettings
@@ -92,7 +93,8 @@ def record(
         fields = ["--fields=time,event,ip,sym,dso", "--ns", "--no-inline", f"--input={data}"]
         # Without this variable, perf asks a server for the debugging data of system libraries.
         offline = {"DEBUGINFOD_URLS": "", "HOME": str(data.parent)}
-        done = subprocess.run([perf, "script", *fields], capture_output=True, env=offline)
+        with watchdog.step():  # Unwinding many stacks can be slow. The round's own limit holds.
+            done = subprocess.run([perf, "script", *fields], capture_output=True, env=offline)
     finally:
         data.unlink(missing_ok=True)
     if done.returncode:

@@ -27,6 +27,7 @@ class Recipe:
     install: tuple[str, ...] = ()
     tag: str | None = None  # The latest that names a version.
     archive: bytes | None = field(default=None, repr=False)  # Unless the node should have it.
+    build_label: str = ""
 
 
 class Step(Protocol):

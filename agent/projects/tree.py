@@ -63,6 +63,7 @@ class Tree:
             sorted(recipe.env.items()),
             recipe.install,
             recipe.tag,
+            recipe.build_label,
         )
         how = (self.machine.cpu.key, self.node.project_python, tools, flags)
         return hashlib.sha256(repr((what, how)).encode()).hexdigest()[:16]

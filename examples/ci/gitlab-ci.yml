@@ -1,5 +1,5 @@
 # For .gitlab-ci.yml. Set BENCHFLEET_SOURCE to what pip should install, such as git+URL@COMMIT.
-# With BENCHFLEET_DB set as a masked variable, the gate runs on that fleet, and not on the runner.
+# With BENCHFLEET_URL and a masked BENCHFLEET_TOKEN, the gate runs on that fleet, and not on the runner.
 performance:
   image: python:3.12
   interruptible: true

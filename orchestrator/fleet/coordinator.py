@@ -167,6 +167,7 @@ class Coordinator:
         for ticket, running in list(self._running.items()):
             is_long = time.monotonic() > running.started + _BACKGROUND_ROUND
             if running.request.background and running.job.node in nodes and is_long:
+                self._store(running, Lost("it gave way to other work"))  # So that this has an end.
                 self._cluster.cancel(ticket)
                 del self._running[ticket]
 

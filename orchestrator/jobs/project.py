@@ -26,6 +26,7 @@ class ProjectRequest(Request):
     sources: tuple[Source, ...]  # Head is the last.
     checkout: str = ""  # The folder that they came from.
     web_address: str | None = None  # Of its repository.
+    build_label: str = ""  # A node reuses only those builds that it made under the same label.
 
     def describe(self) -> str:
         titles = " against ".join(source.title for source in reversed(self.sources))
@@ -50,9 +51,8 @@ class ProjectRequest(Request):
             raise BadInput(f"in {where}, no selector of build fits {node.name}")
         suites = tuple(suite for suite in self.suites(source) if selector.fits(suite.on, node))
         what = (found.project, source.title, source.snapshot, build, found.build_timeout, found.env)
-        return Recipe(
-            *what, suites, self.case_timeout, self.checkout, tuple(found.install), source.tag
-        )
+        how = (suites, self.case_timeout, self.checkout, tuple(found.install), source.tag)
+        return Recipe(*what, *how, build_label=self.build_label)
 
     def suites(self, source: Source) -> list[config.Suite]:
         """Return the suites that the patterns may match. Listing one can take as long as a run."""

@@ -22,13 +22,12 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Subject:
-    """One case of an alert, as it stood when it was taken up. Detection may move it later."""
+    """One case of an alert on one node, as it was when taken up. Detection may move it later."""
 
     case: str
     metric: str
-    node: str  # The one that is worst hit.
+    node: str
     series: int  # On that node.
-    all_series: tuple[int, ...]  # On every node that is hit.
     since: float
     until: float
     size: float
@@ -119,6 +118,8 @@ class Investigation:
     culprits: Sequence[GuiltyCommit] = ()
     restored_by: str | None = None  # A later revision that is as fast as before the change.
     subjects: Sequence[Subject] = ()
+    # Places in `subjects` whose code is no worse in pairs. That says nothing of other nodes.
+    cleared: Sequence[int] = ()
     runs: Mapping[str, int] = field(default_factory=dict)  # By the question that each answers.
     refusals: Mapping[str, str] = field(default_factory=dict)  # Why no run could be made for one.
     concluded_on: str = ""  # A hash of what it knew of the alert when it concluded.

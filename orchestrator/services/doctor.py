@@ -48,7 +48,8 @@ class Doctor(Service):
         return list(self._database_and_fleet())
 
     def _database_and_fleet(self) -> Iterator[Check]:
-        yield Check("database", Level.OK, f"{self._database}, schema {schema.HEAD}")
+        where = "the server's" if self._database.caller else self._database
+        yield Check("database", Level.OK, f"{where}, schema {schema.HEAD}")
         status, others = self._lab.nodes.status(), defaultdict(list)
         online = [node for node in status.nodes if node.online]
         summary = f"{len(online)} online" if online else "there is none"
@@ -61,14 +62,15 @@ class Doctor(Service):
             found += f", and this machine's {fingerprint()}"
             yield Check("versions", Level.WARNING, found, "install the same benchfleet everywhere")
         if self._database.on_sqlite:
-            yield from _disk(Path(str(self._database.url.database)).absolute().parent)
+            folder = Path(str(self._database.url.database)).absolute().parent
+            yield from _disk(folder, "the server's database" if self._database.caller else None)
 
 
-def _disk(folder: Path | None = None) -> Iterator[Check]:
+def _disk(folder: Path | None = None, name: str | None = None) -> Iterator[Check]:
     free = shutil.disk_usage(folder := folder or cache_folder()).free
     level = Level.FAILED if free < _FULL_DISK else Level.WARNING if free < _LOW_DISK else Level.OK
     advice = None if level == Level.OK else "make room, or run `benchfleet db prune`"
-    yield Check("disk", level, f"{free / 2**30:.1f} GiB free for {folder}", advice)
+    yield Check("disk", level, f"{free / 2**30:.1f} GiB free for {name or folder}", advice)
 
 
 def _this_host() -> Iterator[Check]:

@@ -31,7 +31,7 @@ class Results(Service):
     ) -> list[Result]:
         """Return the next so many of what `find` would, in order of id."""
         found = self._read(asked, run, every=every, most=limit, after=after)
-        return sorted(self.with_limits(found).rows, key=lambda result: result.id)
+        return self._beside_limits(found)
 
     def _read(self, asked: Selection, run: int | None, **which: Any) -> list[Result]:
         with self._database.reading() as transaction:
@@ -43,13 +43,19 @@ class Results(Service):
             what = asked.patterns, asked.metrics
             return results.find(transaction, *what, nodes=names, run=run, **which)
 
-    def with_limits(self, found: Sequence[Result]) -> ResultSet:
-        built_in = [result for result in found if result.project == BUILT_IN]
+    def _beside_limits(self, found: Sequence[Result]) -> list[Result]:
         with self._database.reading() as transaction:
-            names, features = {result.node for result in built_in}, nodes.cpu_features(transaction)
+            names = {result.node for result in found if result.project == BUILT_IN}
+            features = nodes.cpu_features(transaction)
             where: dict[str, Any] = {"nodes": names, "project": BUILT_IN}
             roofs = Rooflines(results.find(transaction, CEILING_PATTERNS, **where) if names else [])
-        rows = [replace(own, limit=roofs.limit(own), features=features[own.cpu]) for own in found]
+        return [replace(own, limit=roofs.limit(own), features=features[own.cpu]) for own in found]
+
+    def with_limits(self, found: Sequence[Result]) -> ResultSet:
+        rows, built_in = (
+            self._beside_limits(found),
+            [own for own in found if own.project == BUILT_IN],
+        )
         rows.sort(key=lambda own: (own.project, natural_order(own.title), own.node))
         levels = {
             (node, core): caches.cache_levels(

@@ -8,7 +8,7 @@ from sqlalchemy import delete, exists, func, select
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.model.alerts import CPU
-from benchfleet.orchestrator.store import alerts, runs
+from benchfleet.orchestrator.store import alerts, investigations, runs
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.cases import refresh_latest
 from benchfleet.orchestrator.store.database import Transaction, batches, in_batches, lock_histories
@@ -24,6 +24,7 @@ def delete_run(transaction: Transaction, run: int) -> tuple[int, list[int]]:
         raise BadInput(f"run {run} is still {record.state}: cancel it first")
     results = transaction.scalars(select(db.Result.id).filter_by(run_id=run)).all()
     series = delete_results(transaction, results)
+    investigations.forget_run(transaction, run)
     jobs = select(db.Job.id).filter_by(run_id=run)
     for table in (db.Trial, db.Explanation, db.Round):
         _delete(transaction, table, table.job_id.in_(jobs))
@@ -87,7 +88,7 @@ def _withdraw_changes(transaction: Transaction, gone: Collection[int]) -> None:
         if change.kind == CPU or not left:
             transaction.delete(change)
             continue
-        change.withdrawn = True
+        change.withdrawn, change.paired = True, False
         for name in ends:
             place = places.get(getattr(change, name), 0)
             setattr(change, name, min(left, key=lambda result: abs(places[result] - place)))

@@ -1,6 +1,7 @@
 """The investigation of each alert, and the node time that investigations have used."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
@@ -31,6 +32,16 @@ def of_alerts(transaction: Transaction, alerts: Sequence[int]) -> dict[int, Inve
 def save(transaction: Transaction, alert: int, investigation: Investigation) -> None:
     findings = _adapter().dump_python(investigation, mode="json")
     transaction.merge(db.Investigation(alert_id=alert, findings=findings))
+
+
+def forget_run(transaction: Transaction, run: int) -> None:
+    """Take a deleted run out of the investigation that it answered. Its id may be used again."""
+    if transaction.scalar(select(db.Submitter.actor).filter_by(run_id=run)) == INVESTIGATOR:
+        alerts = transaction.scalars(select(db.Investigation.alert_id)).all()
+        for alert, own in of_alerts(transaction, alerts).items():
+            if run in own.runs.values():
+                kept = {key: other for key, other in own.runs.items() if other != run}
+                save(transaction, alert, replace(own, runs=kept))
 
 
 def unannounced(transaction: Transaction) -> list[int]:

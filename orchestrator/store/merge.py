@@ -93,7 +93,8 @@ class _Copier:
         self._source, self._target = source, target
         last_ids = {table.name: select(func.max(table.c.id)) for table in _NUMBERED}
         self.offsets = {name: target.scalar(query) or 0 for name, query in last_ids.items()}
-        self.joining = any(self.offsets.values())
+        # A database in which only a token has been created still counts as empty.
+        self.joining = any(last for name, last in self.offsets.items() if name != "actions")
         self.known: dict[str, dict[int, int]] = defaultdict(dict)
         self._left_out: dict[str, set[int]] = defaultdict(set)
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, exists, insert, select, update
 
 from benchfleet.agent.errors import NotFound
+from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.runs import MEASURE, Job, Run, RunState, Source, Submission
 from benchfleet.orchestrator.store import leases
@@ -21,6 +22,7 @@ from benchfleet.orchestrator.store.database import (
 )
 
 OPEN = (RunState.QUEUED, RunState.RUNNING)
+_STATES = {state.value: state for state in RunState}
 _AS_STORED = ("id", "kind", "reason", "request", "local", "schedule", "created_at", "finished_at")
 
 
@@ -29,6 +31,11 @@ def project_id(transaction: Transaction, name: str) -> int:
     if caller := caller_of(transaction):
         caller.require_project(name)
     return id_of(transaction, db.Project, {"name": name})
+
+
+def may_overwrite(transaction: Transaction) -> bool:
+    """Return whether the caller may change what is known of a project, and not only fill it in."""
+    return not (caller := caller_of(transaction)) or caller.scope == Scope.ADMIN
 
 
 def web_address(transaction: Transaction, project: str) -> str | None:
@@ -60,8 +67,9 @@ def set_request(transaction: Transaction, run: int, asked: Submission) -> None:
 def _describe(transaction: Transaction, run: db.Run, asked: Submission) -> None:
     project = project_id(transaction, asked.project)
     ids = [_revision_id(transaction, project, source) for source in asked.sources]
-    if asked.web_address:
-        transaction.get_one(db.Project, project).web_address = asked.web_address
+    row = transaction.get_one(db.Project, project) if asked.web_address else None
+    if row and (not row.web_address or may_overwrite(transaction)):
+        row.web_address = asked.web_address
     run.kind, run.request, run.project_id = asked.kind, dict(asked.request), project
     run.base_revision_id, run.revision_id = (None, None, *ids)[-2:]
 
@@ -73,7 +81,8 @@ def _revision_id(transaction: Transaction, project: int, source: Source) -> int 
     found = id_of(transaction, db.Revision, key, first_measured_at=now(transaction))
     if source.feeds_history:  # An import, or a gate, may have brought it without these.
         known = {"position": source.position, "branch": source.branch}
-        transaction.execute(update(db.Revision).filter_by(id=found).values(known))
+        unknown = {} if may_overwrite(transaction) else {"position": None}
+        transaction.execute(update(db.Revision).filter_by(id=found, **unknown).values(known))
     return found
 
 
@@ -203,4 +212,4 @@ def _run(row: db.Run, project: str, actor: str | None, jobs: tuple[Job, ...]) ->
 
 def _state(stored: str) -> RunState:
     """Read a state. No coordinator takes up one that it does not know, so such a row has ended."""
-    return RunState(stored) if stored in tuple(RunState) else RunState.FAILED
+    return _STATES.get(stored, RunState.FAILED)

@@ -74,6 +74,11 @@ def alike(transaction: Transaction, series: int) -> list[Series]:
     return get(transaction, ids)
 
 
+def latest_results(transaction: Transaction, ids: Sequence[int]) -> list[int]:
+    rows = in_batches(transaction, select(db.Series.latest_result_id), db.Series.id, ids)
+    return sorted(result for (result,) in rows if result)
+
+
 def of_run(transaction: Transaction, run: int) -> list[int]:
     return list(transaction.scalars(select(db.Result.series_id).filter_by(run_id=run).distinct()))
 

@@ -14,11 +14,18 @@ from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
 from benchfleet.kernels.gpu.names import CPU
+from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.options import USUAL_MAIN_BRANCHES
 from benchfleet.orchestrator.store import cases, nodes, runs
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.cases import MetricKey, StoredMetric, key_of
-from benchfleet.orchestrator.store.database import Transaction, id_of, in_batches, insert_missing
+from benchfleet.orchestrator.store.database import (
+    Transaction,
+    caller_of,
+    id_of,
+    in_batches,
+    insert_missing,
+)
 from benchfleet.orchestrator.store.series import new_names
 
 Combine = Callable[[Entry, Entry], Entry | None]  # Of a result so far, and one more round of it.
@@ -107,6 +114,9 @@ class Writer:
     ) -> list[tuple[Entry, StoredMetric, dict[str, Any]]]:
         """Return each entry with its stored metric, and the columns that say where it belongs."""
         project = self._transaction.get_one(db.Project, runs.project_id(self._transaction, name))
+        is_another = self._main_branch not in (None, project.main_branch)
+        if is_another and (caller := caller_of(self._transaction)):
+            caller.require(Scope.ADMIN, "change a project's main branch")
         project.main_branch = self._main_branch or project.main_branch
         renamed, known = new_names(self._transaction, name), self._metrics[project.id]
         new: dict[MetricKey, Entry] = {}

@@ -11,7 +11,7 @@ import pytest
 from benchfleet.orchestrator.api import Client
 from benchfleet.orchestrator.jobs.measuring import PASSES
 from support import needs
-from support.commands import as_json, benchfleet, command_line, wait_until
+from support.commands import alive, as_json, benchfleet, command_line, wait_until
 from support.lab import WORKER, Lab, WorkerWatch
 from support.projects import Repo, values
 
@@ -48,6 +48,13 @@ def hang_a_job(lab):
 
 def kill_rays_worker(lab):
     measuring(lab.hosts["a"]).parent().kill()
+
+
+def freeze_rays_worker(lab):
+    """It holds the host lock, and cannot hear that it is cancelled."""
+    ancestors = measuring(lab.hosts["a"]).parents()
+    (task := next(own for own in ancestors if command_line(own).startswith("ray::"))).suspend()
+    wait_until(lambda: not alive([task]), 180)
 
 
 def kill_an_agent(lab):
@@ -91,6 +98,7 @@ FAULTS = [
     kill_a_worker,
     hang_a_job,
     kill_rays_worker,
+    freeze_rays_worker,
     kill_an_agent,
     kill_the_coordinator,
     restart_postgresql,

@@ -1,6 +1,7 @@
 """benchfleet as it is installed, far from this checkout."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,9 +14,13 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from benchfleet.agent.node import NodeSettings
+from benchfleet.orchestrator.store.database import Database
 from support import browser, needs
 from support.action import Runner
+from support.in_process import RealNode
 from support.projects import Repo, fixed
+from support.serving import served
 
 PACKAGES = ("agent", "dashboard", "kernels", "migrations", "orchestrator")
 CASE = "bandwidth/read/16KiB"
@@ -134,6 +139,30 @@ def test_the_action_installs_benchfleet_and_fails_a_slowdown(source, tmp_path):
     reports = Path(runner.outputs["reports"])
     assert {file.name for file in reports.iterdir()} == {"gate.json", "gate.md", "gate.xml"}
     assert "allowed" in (reports / "gate.md").read_text()
+
+
+@pytest.mark.full
+def test_the_action_gates_through_a_server_with_no_ray_installed(source, tmp_path):
+    project = Repo(tmp_path / "project", fixed(a=1))
+    project.write(fixed(a=2))
+    with (
+        Database(f"sqlite:///{tmp_path}/lab.db") as database,
+        served(database, builder=RealNode(NodeSettings("builder"))) as api,
+        api.coordinating(),
+    ):
+        context = {"inputs.url": api.address, "inputs.token": (token := api.token("run"))}
+        context |= {"steps.python.outputs.python-path": sys.executable, "inputs.base": "main"}
+        runner = Runner(tmp_path, project.folder, context, GITHUB_ACTION_PATH=source)
+        installing = runner.run("Install benchfleet")
+        assert installing.returncode == 0, installing.stderr
+        (site,) = tmp_path.glob("benchfleet/venv/lib/*/site-packages")
+        assert not [name for name in ("ray", "numba", "streamlit") if (site / name).exists()]
+        done = runner.run("Gate")
+        assert runner.outputs["status"] == "1", done.stdout + done.stderr
+        (results := tmp_path / "results.csv").write_text("case,value,unit\na,1,s\n")
+        variables = os.environ | {"BENCHFLEET_URL": api.address, "BENCHFLEET_TOKEN": token}
+        for words in (["import", results], ["results"], ["nodes"], ["doctor"], ["alerts"]):
+            run(tmp_path / "benchfleet/bin/benchfleet", *words, env=variables)
 
 
 @pytest.mark.full

@@ -58,7 +58,7 @@ class Chip(RealNode):
 
 
 class Followed:
-    def __init__(self, database, folder, **chips):
+    def __init__(self, database, folder, on="node=wide", **chips):
         self.database, self.lab = database, lab_of(database)
         files = {"benchfleet.toml": CONFIG, "report.sh": REPORT, "values.csv": values(a=1, b=1)}
         self.repo, self._days = Repo(folder / "repo", files), count(1)
@@ -68,7 +68,7 @@ class Followed:
             leases.take(transaction, leases.FLEET, "a test", 3600)
         self.restart()
         asked = RunOptions(repository=self.repo.folder.as_uri(), branch="main")
-        self.lab.schedules.add("nightly", "@daily", "UTC", replace(asked, selector="node=wide"))
+        self.lab.schedules.add("nightly", "@daily", "UTC", replace(asked, selector=on))
 
     def restart(self):
         self.coordinator = coordinator_of(self.database, self.cluster)
@@ -148,6 +148,7 @@ def test_the_morning_after_an_alert_names_the_commit_and_the_cpus(
     assert len(posted) == 1 and f"{slow[:12]} by T" in posted[0] and "&lt;wider&gt;" in posted[0]
 
 
+@pytest.mark.full
 def test_every_culprit_of_a_range_is_found_though_serve_restarts(lab):
     lab.nights()
     lab.harmless()
@@ -178,6 +179,7 @@ def test_a_commit_that_does_not_build_is_named_beside_the_culprit(lab):
     assert "or 1 commit just before it" in alert.cause.evidence
 
 
+@pytest.mark.full
 def test_a_culprit_is_found_on_a_merged_branch(lab):
     lab.nights()
     lab.repo.git("checkout", "-b", "side")
@@ -228,7 +230,67 @@ def test_an_alert_closes_when_the_level_is_back_and_only_while_it_is(lab, by_his
     assert (alert.state, alert.investigation.restored_by) == ("fixed", fix)
     lab.change(a=1.5)
     lab.nights()
+    assert [alert.state for alert in lab.investigate(budget=1e-6)] == ["open"]  # Without a check.
     assert [alert.state for alert in lab.investigate()] == ["open"]
+
+
+@pytest.mark.full
+def test_a_regression_under_the_gates_threshold_is_not_taken_for_noise(lab, by_history_alone):
+    lab.repo.commit({"benchfleet.toml": f'{CONFIG}[gate]\nthreshold = "10%"\n'})
+    lab.nights(3)
+    slow = lab.change(a=1.08)
+    lab.nights(3)
+    (alert,) = lab.investigate()
+    assert (alert.state, revisions(alert)) == ("open", [slow])
+    lab.lab.imports.delete_runs([4])  # The first slow night.
+    lab.nights()
+    assert [alert.state for alert in lab.lab.alerts.find()] == ["open"]
+
+
+@pytest.mark.full
+def test_one_node_neither_clears_nor_restores_another(url, tmp_path, by_history_alone):
+    with Database(url) as database:
+        lab = Followed(database, tmp_path, "", wide=AVX512, narrow=AVX2)
+        lab.nights(3)
+        slow = lab.repo.commit({"narrow.csv": values(a=1.15, b=1)})
+        lab.nodes["wide"].factor.write_text("1.3")
+        lab.nights(3)
+        lab.nodes["wide"].factor.write_text("1")
+        (alert,) = lab.investigate()
+        assert (alert.state, revisions(alert)) == ("open", [slow])
+        lab.harmless()
+        lab.nights()
+        assert lab.investigate()[0].state == "open"
+        lab.repo.commit({"narrow.csv": None})
+        lab.nights()
+        assert lab.investigate()[0].state == "fixed"
+
+
+@pytest.mark.full
+def test_a_dependency_that_changed_makes_no_commit_guilty(lab, by_history_alone):
+    config = CONFIG.replace("test ! -e broken", "cp $FACTOR built")
+    report = REPORT.replace('"$FACTOR"', "built")
+    lab.repo.commit({"benchfleet.toml": config, "report.sh": report})
+    slow_for_three_nights(lab)
+    (alert,) = lab.investigate()
+    assert (alert.cause.kind, revisions(alert)) == ("machine", [])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_cancelled_question_is_asked_again(lab, by_history_alone, deleted):
+    lab.nights(3)
+    slow = lab.change(a=1.5)
+    lab.nights(3)
+    lab.lab.investigations.advance(3600)
+    (own,) = lab.lab.runs.unfinished()
+    lab.lab.runs.cancel(own.id)
+    if deleted:
+        lab.lab.imports.delete_runs([own.id])  # The next run gets its id.
+    else:
+        assert "cancelled" in lab.investigate()[0].investigation.summary
+    lab.nights()
+    assert revisions(*lab.investigate()) == [slow]
 
 
 def test_nothing_is_started_past_the_budget_or_on_a_busy_node(lab, by_history_alone):

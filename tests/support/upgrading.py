@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 from benchfleet.agent import VERSION
 from support import needs
@@ -25,6 +26,13 @@ def install_first_release(folder):
     return str(folder / "bin/benchfleet")
 
 
+def _is_refused(lab, host):
+    """An agent sees the mismatch itself, unless it joins while the head is still starting."""
+    by_the_head = f"{host.name} cannot take work: it has benchfleet 0.1.0, not {VERSION}"
+    by_itself = f"benchfleet {VERSION}, and this machine has 0.1.0"
+    return by_the_head in lab.head.log or by_itself in host.log
+
+
 def upgrade(lab, names, before_migrating=lambda: None):
     """Follow "Upgrading" in docs/lab.md."""
     lab.head.stop()
@@ -35,8 +43,8 @@ def upgrade(lab, names, before_migrating=lambda: None):
     lab.program = lab.head.program = BENCHFLEET
     lab.head.start()
     for host in map(lab.hosts.get, names):
-        assert wait_until(host.service.poll, 180) == 2, host.log
-        assert f"benchfleet {VERSION}, and this machine has 0.1.0" in host.log
+        wait_until(partial(_is_refused, lab, host), 180)
+        host.stop()
         host.program = BENCHFLEET
         host.start()
     lab.wait_online(*names)

@@ -12,6 +12,7 @@ from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.services.remote import RemoteLab
 from benchfleet.orchestrator.web import doorkeeper, server
 from support.in_process import as_json, benchfleet
+from support.projects import Repo, fixed
 
 ABS = {"patterns": ["unary/abs/f32/3840"], "on": "node=a"}
 OPEN = {"GET /health", "GET /openapi.json"}
@@ -128,6 +129,32 @@ def test_a_token_sees_and_changes_only_its_projects(api, through):
     ):
         benchfleet(*command.split(), status=2)
     assert "theirs" not in benchfleet("compare", "nodes", "n", "n").stdout
+
+
+def test_a_lesser_token_only_fills_in_what_is_known_of_a_project(api, through, tmp_path):
+    through("run")
+    repo = Repo(tmp_path / "repo", fixed(a=1))
+    repo.git("remote", "add", "origin", "https://example.invalid/ours")
+    repo.run("run", "--no-wait")
+    repo.git("remote", "set-url", "origin", "https://example.invalid/a-fork")
+    repo.run("run", "--no-wait")
+    assert "/ours/" in api.lab.histories.commit_page("demo", repo.first)
+    refusal = repo.run("import", "values.csv", "--main-branch", "mine", status=2)
+    assert "needs admin" in refusal.stderr
+    assert "test" not in as_json("doctor")[0]["found"]  # The database's name.
+
+
+def test_a_restore_keeps_tokens_unless_it_joins_another_lab(api, tmp_path):
+    api.token("ci", "run")
+    api.lab.maintenance.export(file := tmp_path / "export.db")
+    api.ask("POST", "/v1/imports?name=x.csv&node=n", api.token("report"), history("ours"), 201)
+    api.lab.maintenance.export(later := tmp_path / "later.db")
+    where = ("--db", f"sqlite:///{tmp_path}/new.db")
+    benchfleet("token", "create", "first", "--scope", "admin", *where)
+    for export in (file, later):
+        benchfleet("db", "restore", export, *where)
+        assert [own["name"] for own in as_json("token", *where)] == ["ci", "first"]
+    assert as_json("runs", *where)[0]["submitted_by"] == "token report"
 
 
 def test_only_an_admin_decides_on_an_alert_and_a_note_has_its_author(api):

@@ -19,7 +19,7 @@ from benchfleet.orchestrator.services.alerts import worst_first
 from benchfleet.orchestrator.services.investigations import screening, subjects
 from benchfleet.orchestrator.services.investigations.inquiry import Inquiry
 from benchfleet.orchestrator.services.investigations.questions import Questions, Unanswered
-from benchfleet.orchestrator.store import actions, alerts, investigations, runs
+from benchfleet.orchestrator.store import actions, alerts, investigations, runs, series
 from benchfleet.orchestrator.store.database import Transaction
 
 _log = logging.getLogger(__name__)
@@ -57,25 +57,39 @@ class Investigations(Service):
                     self._stop(alert, known, set(), "no schedule follows its project any more")
                 return
             taken = subjects.take_up(transaction, alert, known)
-            latest = subjects.latest_points(transaction, taken)
-            seen = _digest(alert, [point.result for point in latest.values()])
+            latest = series.latest_results(transaction, [own.series for own in alert.changes])
+            seen = _digest(alert, latest)
         if not taken or known.concluded_on == seen:
             return
-        if list(taken) != list(known.subjects):
-            known = replace(known, subjects=taken, outcome=Outcome.RUNNING, restored_by=None)
-        questions = Questions(self._lab, known, followed)
         try:
-            found = Inquiry(questions, alert, known, latest).conclude()
+            while True:  # A case that is cleared on one node is taken up on the next.
+                if list(taken) != list(known.subjects):
+                    known = replace(known, subjects=taken, outcome=Outcome.RUNNING)
+                found = Inquiry(Questions(self._lab, known, followed), alert, known).conclude()
+                with self._database.reading() as transaction:
+                    taken = subjects.take_up(transaction, alert, found)
+                if list(taken) == list(known.subjects):
+                    break
+                known = replace(known, cleared=found.cleared)
         except Unanswered as question:
-            self._ask(alert, known, question, in_budget=in_budget)
+            # While a question is open, the level does not count as restored.
+            self._ask(alert, replace(known, restored_by=None), question, in_budget=in_budget)
             return
         except Unavailable:
             raise
         except Exception as error:  # One alert that cannot be investigated stops no other.
             if not isinstance(error, BenchfleetError):
                 _log.exception("cannot investigate alert %d", alert.id)
-            found = _stopped(known, str(error).partition("\n")[0])
+            found = self._without_failures(_stopped(known, str(error).partition("\n")[0]))
+        if found.outcome == Outcome.INCONCLUSIVE:
+            found = self._without_failures(found)
         self._save(alert, replace(found, concluded_on=seen))
+
+    def _without_failures(self, found: Investigation) -> Investigation:
+        """Forget what failed or was cancelled, so that it is tried again after the next result."""
+        asked, get = found.runs.items(), self._lab.runs.get
+        done = {key: run for key, run in asked if get(run).state == RunState.DONE}
+        return replace(found, runs=done, refusals={})
 
     def _ask(
         self, alert: Alert, known: Investigation, question: Unanswered, *, in_budget: bool
@@ -159,9 +173,11 @@ def _reopen_if_closed(transaction: Transaction, alert: Alert) -> None:
 
 def _stopped(known: Investigation, reason: str) -> Investigation:
     outcome = Outcome.CULPRIT if known.culprits else Outcome.INCONCLUSIVE
-    return replace(known, outcome=outcome, remarks=[f"the investigation stopped: {reason}"])
+    return replace(
+        known, outcome=outcome, restored_by=None, remarks=[f"the investigation stopped: {reason}"]
+    )
 
 
 def _digest(alert: Alert, latest: list[int]) -> str:
     ranges = [(change.series, change.since, change.until) for change in alert.changes]
-    return hashlib.sha256(repr((sorted(ranges), sorted(latest))).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr((sorted(ranges), latest)).encode()).hexdigest()[:16]

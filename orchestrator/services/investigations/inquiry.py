@@ -1,7 +1,7 @@
 """The reasoning of an investigation: confirm, then bisect, explain and try the other cpus."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,7 +10,7 @@ from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis import culprits
 from benchfleet.orchestrator.analysis.culprits import Step, harm
 from benchfleet.orchestrator.analysis.paired import log_ratio_of
-from benchfleet.orchestrator.model.alerts import Alert
+from benchfleet.orchestrator.model.alerts import Alert, Change
 from benchfleet.orchestrator.model.investigations import (
     CpuVerdict,
     GuiltyCommit,
@@ -19,13 +19,13 @@ from benchfleet.orchestrator.model.investigations import (
     Subject,
 )
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 from benchfleet.orchestrator.model.wording import counted, name_some, quantity
 from benchfleet.orchestrator.services.investigations import subjects
 from benchfleet.orchestrator.services.investigations.questions import Questions
 
 _NO_WORSE = (Verdict.UNCHANGED, Verdict.IMPROVED)
+_CLEARING = (Outcome.NOT_REPRODUCED, Outcome.MACHINE, Outcome.ENVIRONMENT)
 _MOST_FUNCTIONS = 3
 # Of the outcomes of an alert's cases, the first in this order is the alert's.
 _PRECEDENCE = (
@@ -44,15 +44,16 @@ class Inquiry:
     questions: Questions
     alert: Alert
     known: Investigation
-    latest: Mapping[int, Point]  # By series.
     _guilty: dict[str, GuiltyCommit] = field(default_factory=dict)  # By revision.
+    _cleared: list[int] = field(default_factory=list)
     _remarks: list[str] = field(default_factory=list)
     _confirmed: dict[Subject, str] = field(default_factory=dict)  # With its last good commit.
 
     def conclude(self) -> Investigation:
         outcomes = [self._examine(subject) for subject in self.known.subjects]
-        found = replace(self.known, outcome=min(outcomes, key=_PRECEDENCE.index))
-        untested = {change.title for change in subjects.left_out(self.alert, found)}
+        self._cleared = [place for place, outcome in enumerate(outcomes) if outcome in _CLEARING]
+        found = replace(self.known, cleared=self._cleared)
+        untested = {f"{own.title} on {own.node}" for own in subjects.left_out(self.alert, found)}
         # Only if every case was either confirmed or cleared can pairs show that all is well again.
         cases = zip(self.known.subjects, outcomes, strict=True)
         doubtful = [own for own, outcome in cases if outcome != Outcome.NOT_REPRODUCED]
@@ -90,10 +91,10 @@ class Inquiry:
         if blamed:
             self._remarks.append(evidence)
             return blamed
-        if whole.verdict in _NO_WORSE:
+        if _rules_out(whole, subject.size):
             self._remarks.append(f"it does not reproduce: {evidence}")
             return Outcome.NOT_REPRODUCED
-        self._remarks.append(f"the pairs are too noisy to tell: {evidence}")
+        self._remarks.append(f"the pairs neither confirm it nor rule it out: {evidence}")
         return Outcome.INCONCLUSIVE
 
     def _blame_the_machine(self, subject: Subject, good: str, whole: CaseVerdict) -> Outcome | None:
@@ -198,21 +199,41 @@ class Inquiry:
         return CpuVerdict(name, features, verdict.verdict, node.name, verdict.change, run)
 
     def _restoring_revision(self) -> str | None:
-        """Return the newest revision, if pairs show that it has every case's old level back."""
-        revision = None
+        """Return a revision with the old level back, in every series and in pairs on each cpu."""
+        standing = [change for change in self.alert.changes if not change.undone]
+        latest = self.questions.latest_points([change.series for change in standing])
+        if not (self._confirmed and all(latest[own.series].revision for own in standing)):
+            return None
+        levels = {subject.series: subject.level_before for subject in self.known.subjects}
+
+        def looks_restored(change: Change) -> bool:
+            before = levels.get(change.series, change.before.value)
+            floor, now = max(change.metric.floor, 1e-300), latest[change.series].value
+            moved = math.log(max(now, floor) / max(before, floor))
+            return moved / (log_ratio_of(change.size or 0) or math.inf) < 0.5
+
+        still_high = [change for change in standing if not looks_restored(change)]
+        if bool(still_high) != bool(self.known.restored_by):
+            return self.known.restored_by  # The history agrees with what is known.
+        cleared = {self.known.subjects[place].series for place in self._cleared}
+        # The worst node of each cpu is measured; or, where the level has gone again, that node.
+        chosen = still_high or {(own.title, own.cpu): own for own in reversed(standing)}.values()
+        for change in (own for own in chosen if own.series not in cleared):
+            if not self._is_restored(change, str(latest[change.series].revision)):
+                return None
+        return self.known.restored_by or latest[standing[0].series].revision
+
+    def _is_restored(self, change: Change, revision: str) -> bool:
         for subject, good in self._confirmed.items():
-            if not ((point := self.latest.get(subject.series)) and point.revision):
-                return None
-            level = max(point.value, 1e-300) / subject.level_before
-            looks_restored = math.log(level) / log_ratio_of(subject.size) < 0.5
-            if looks_restored and self.known.restored_by:
-                revision = self.known.restored_by
-                continue
-            if not (looks_restored or self.known.restored_by):
-                return None
-            measure = partial(self.questions.compare, subject)
-            verdict = culprits.settle(measure, good, point.revision)
-            if not verdict or verdict.verdict not in _NO_WORSE:
-                return None
-            revision = self.known.restored_by or point.revision
-        return revision
+            if (subject.case, subject.metric) == (change.case, change.metric.name):
+                measure = partial(self.questions.compare, subject, node=change.node)
+                return _rules_out(culprits.settle(measure, good, revision), change.size or 0)
+        return False
+
+
+def _rules_out(verdict: CaseVerdict | None, size: float) -> bool:
+    """Return whether pairs exclude half of a change, which "unchanged" alone need not mean."""
+    if not verdict or verdict.verdict not in _NO_WORSE:
+        return False
+    worst_end = verdict.high if verdict.metric.better == "lower" else verdict.low
+    return harm(replace(verdict, change=worst_end)) < abs(log_ratio_of(size)) / 2

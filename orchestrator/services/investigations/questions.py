@@ -1,11 +1,12 @@
 """Answers an investigation's questions from its ended runs, or says which run is needed next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.metrics import FIRST
+from benchfleet.agent.metrics import FIRST, METRICS, TIME, Metric
 from benchfleet.agent.metrics.metric import FIRST_NAMES
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator import jobs
@@ -15,6 +16,7 @@ from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.investigations import Investigation, Subject
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, GateSettings, Verdict
 from benchfleet.orchestrator.services import Lab
@@ -22,8 +24,10 @@ from benchfleet.orchestrator.services.explanations import profile_request, why_n
 from benchfleet.orchestrator.services.gates import settings_of
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.services.sources.clones import clone_with
+from benchfleet.orchestrator.store import history
 
 _TRIES = 3  # Of a run that fails through no fault of its commits, such as a node that went away.
+_LEAST = 0.01  # Under this, the layout of code alone can make a commit look guilty.
 _PROFILE_SECONDS = 20, 120  # The usual time, and the most that a slow case may take.
 _MEASURED = (Verdict.REGRESSED, Verdict.UNCHANGED, Verdict.IMPROVED, Verdict.INCONCLUSIVE)
 
@@ -62,6 +66,12 @@ class Questions:
     def busy(self) -> set[str]:
         waiting = (job for run in self._lab.runs.unfinished() for job in run.jobs)
         return {job.node for job in waiting if not job.state.ended}
+
+    def latest_points(self, series: Sequence[int]) -> dict[int, Point]:
+        with self._lab._database.reading() as transaction:
+            return {
+                at: past.points[-1] for at, past in history.read(transaction, series, 1).items()
+            }
 
     def was_asked(self, subject: Subject, base: str, head: str, node: str) -> bool:
         return f"{_key(subject, base, head, 0, node)} 0" in self._known.runs
@@ -131,15 +141,21 @@ class Questions:
         # Every question has the threshold of the oldest commit, so no later one can loosen it.
         oldest = sides[0] if base == subject.good else self.checkout.pack(subject.good, subject.bad)
         usual = settings_of(oldest.source, GateOptions())
-        settings = GateSettings(usual.threshold, usual.thresholds, budget=usual.budget)
         options = GateOptions(
             patterns=(subject.case,),
             metrics=(FIRST if subject.metric in FIRST_NAMES else subject.metric,),
             only_nodes=(node,),
             case_timeout=self._schedule.case_timeout,
         )
+        metric = METRICS.get(Metric(subject.metric, "").short_name, TIME)
+        # An alert can be smaller than what the project lets pass in a gate.
+        threshold = min(
+            usual.threshold_of(subject.case, metric), max(abs(subject.size) / 2, _LEAST)
+        )
+        settings = GateSettings(budget=usual.budget).with_threshold(threshold, options.metrics)
         gate = self.checkout.request(self._lab, BisectionStep, options, sides, gate=settings)
-        return replace(gate, detached=True, background=True)
+        # A side that was built before some dependency changed would make a harmless commit guilty.
+        return replace(gate, detached=True, background=True, build_label=str(date.today()))
 
     def _judge(self, run: Run, subject: Subject) -> CaseVerdict | str:
         cases = [own for own in self._lab.gates.judge(run.id).cases if own.case == subject.case]

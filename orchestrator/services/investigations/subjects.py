@@ -1,13 +1,13 @@
 """Chooses which of an alert's changes are measured, on which node and between which commits."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
 from benchfleet.orchestrator.analysis import causes
 from benchfleet.orchestrator.model.alerts import Alert, Change
-from benchfleet.orchestrator.model.investigations import Investigation, Outcome, Subject
-from benchfleet.orchestrator.model.results import Point
+from benchfleet.orchestrator.model.investigations import Investigation, Subject
 from benchfleet.orchestrator.store import alerts, history, nodes
 from benchfleet.orchestrator.store.database import Transaction
 
@@ -28,22 +28,15 @@ def take_up(transaction: Transaction, alert: Alert, known: Investigation) -> lis
 def left_out(alert: Alert, known: Investigation) -> list[Change]:
     """Return an alert's changes that no subject stands for."""
 
-    def stands_for(subject: Subject, change: Change) -> bool:
-        if known.outcome == Outcome.CULPRIT:  # That it shows on a further node is no news.
-            return (subject.case, subject.metric) == (change.case, change.metric.name) and (
-                subject.since < change.until and change.since < subject.until
-            )
-        within = subject.since <= change.since and change.until <= subject.until
-        return change.series in subject.all_series and within
+    def stands_for(place: int, subject: Subject, change: Change) -> bool:
+        if place in known.cleared:
+            within = subject.since <= change.since and change.until <= subject.until
+            return change.series == subject.series and within
+        overlaps = subject.since < change.until and change.since < subject.until
+        return overlaps and (subject.case, subject.metric) == (change.case, change.metric.name)
 
-    standing = (change for change in alert.changes if not change.undone)
-    return [own for own in standing if not any(stands_for(old, own) for old in known.subjects)]
-
-
-def latest_points(transaction: Transaction, taken: Sequence[Subject]) -> dict[int, Point]:
-    """Return the newest result of each subject's series."""
-    pasts = history.read(transaction, [subject.series for subject in taken], 1)
-    return {number: past.points[-1] for number, past in pasts.items() if past.points}
+    standing, taken = (own for own in alert.changes if not own.undone), [*enumerate(known.subjects)]
+    return [own for own in standing if not any(stands_for(*subject, own) for subject in taken)]
 
 
 def _subject(transaction: Transaction, changes: Sequence[Change]) -> Subject:
@@ -51,7 +44,7 @@ def _subject(transaction: Transaction, changes: Sequence[Change]) -> Subject:
     worst = changes[0]
     opening = min(changes, key=lambda change: change.since)
     closing = max(changes, key=lambda change: change.until)
-    past = history.read(transaction, [worst.series])[worst.series].trusted()
+    past = history.read(transaction, [worst.series])[worst.series]
     place = {point.result: at for at, point in enumerate(past.points)}
     first, last = place.get(worst.before.result, 0), place.get(worst.after.result, len(place) - 1)
     # The wider range stops short of the series' other changes, which have alerts of their own.
@@ -68,13 +61,14 @@ def _subject(transaction: Transaction, changes: Sequence[Change]) -> Subject:
         metric=worst.metric.name,
         node=worst.node,
         series=worst.series,
-        all_series=tuple(change.series for change in changes),
         since=opening.since,
         until=closing.until,
         size=worst.size or 0,
         good=good,
         bad=bad,
         wider=(earliest.revision or good, latest.revision or bad),
-        level_before=median(past.values[start : first + 1][-_LEVEL_POINTS:]),
+        level_before=max(
+            median(past.values[start : first + 1][-_LEVEL_POINTS:]), sys.float_info.min
+        ),
         environment_change=causes.describe(causes.differences(*facts)),
     )

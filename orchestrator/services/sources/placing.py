@@ -23,7 +23,7 @@ class Clone:
 
     project: str
     asv_suite: str
-    on_main: frozenset[str]
+    on_main: tuple[str, ...]
     positions: dict[str, int]
 
     @classmethod
@@ -36,9 +36,13 @@ class Clone:
         branches = [named] if named else USUAL_MAIN_BRANCHES
         found = (repository.find(remote + name) for name in branches for remote in ("", "origin/"))
         tips = list(filter(None, found)) or ["HEAD"]
-        on_main = frozenset(repository.git("rev-list", *tips, "--").split())
+        on_main = tuple(repository.git("rev-list", *tips, "--").split())
         project = own.project if own else repository.root.name
         return cls(project, next(suites, asv.SUITE), on_main, repository.positions())
+
+    @cached_property
+    def _on_main(self) -> set[str]:
+        return set(self.on_main)
 
     @cached_property
     def _commits(self) -> list[str]:
@@ -55,7 +59,7 @@ class Clone:
             entry.case = self.asv_suite + entry.case.removeprefix(asv.SUITE)
         if origin.revision and (commit := self._commit(origin.revision.lower())):
             committed = datetime.fromtimestamp(self.positions[commit], UTC)
-            branch = None if commit in self.on_main else origin.branch or _ELSEWHERE
+            branch = None if commit in self._on_main else origin.branch or _ELSEWHERE
             entry.origin = replace(origin, revision=commit, committed=committed, branch=branch)
         elif origin.revision:
             remark(_UNKNOWN)
