@@ -1,6 +1,6 @@
 """The HTTP API under many clients at once, on PostgreSQL; and how soon a client starts.
 
-    python benchmarks/api.py [--clients 50] [--seconds 60] [--pause 0.5]
+    python benchmarks/api.py [--clients 50] [--seconds 60] [--pause 0.5] [--starts]
 
 The server is a real `serve`, with a made-up history of 20 nodes. Each client has a token of its
 own, and pauses between requests as a command that follows a run does; with `--pause 0` it never
@@ -150,7 +150,8 @@ def main(options):
         stored = {name: lab.query(query)[0][0] for name, query in counts.items()}
         for name, count in stored.items():
             print(f"{name}: {made[name]} made, {count:.0f} stored")
-        time_starts(lab.head, tokens[0], BENCHFLEET)
+        if options.starts:
+            time_starts(lab.head, tokens[0], BENCHFLEET)
         return made["errors"] or any(made[name] != count for name, count in stored.items())
 
 
@@ -159,6 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("--clients", type=int, default=50)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--pause", type=float, default=0.5)
+    parser.add_argument("--starts", action="store_true", help="time the client's start too")
     given = parser.parse_args()
     if "TOKENS" in os.environ:  # This is the copy within the server's namespace.
         load(os.environ["TOKENS"].split(), given.seconds, given.pause)

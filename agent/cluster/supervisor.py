@@ -2,12 +2,14 @@
 
 import logging
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 from benchfleet.agent.cluster.access import Access
 from benchfleet.agent.cluster.addresses import route_to, split
 from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
 from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 
@@ -15,11 +17,19 @@ _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2  # The pause after a failed attempt to join.
 
 
+def _probe(node: NodeSettings) -> Machine:
+    """A probe may be killed, as when memory is short. Only repeated failure ends the agent."""
+    for _ in range(2):
+        with suppress(BenchfleetError):
+            return describe(node)
+    return describe(node)
+
+
 def supervise(head: str, access: Access, node: NodeSettings) -> NoReturn:
     """Join the head, and rejoin for ever. Raise BadInput if trying again cannot help."""
     split(head)
     access.check()
-    cpu, last_error = describe(node).cpu, None
+    cpu, last_error = _probe(node).cpu, None
     while True:
         try:
             address, host = route_to(head)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median, stdev
 
-from scipy.special import stdtrit
+import scipy  # It loads scipy.special on first use, which a client never comes to.
 
 from benchfleet.agent.metrics import TIME
 from benchfleet.agent.profilers.stacks import INSTRUCTIONS, SAMPLES, Frame, Profile, Stack
@@ -123,7 +123,7 @@ def _functions(
         return sorted(functions, key=lambda function: -function.head)
     whole = sum(function.head for function in functions)
     notable = sum(function.head > _NOTABLE * whole for function in functions)
-    quantile = float(stdtrit(len(pairs) - 1, 1 - _FALSE_BLAME / max(1, notable)))
+    quantile = float(scipy.special.stdtrit(len(pairs) - 1, 1 - _FALSE_BLAME / max(1, notable)))
     change, low = measured.change or 0, measured.low or 0
     scale_error = (change - low) / (1 + change) if sampled else 0
     least = _LEAST_PART * (measured.base * change if sampled else _growth(measured))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from scipy.special import ndtri, stdtrit
+import scipy  # It loads scipy.special on first use, which a client never comes to.
 
 from benchfleet.agent.measure.messages import Reading
 from benchfleet.orchestrator.model.verdicts import Verdict
@@ -84,7 +84,7 @@ class Estimate:
     def margin(self, alpha: float) -> float:
         """Return the half-width of the confidence interval, with `alpha` in each tail."""
         freedom = self.pairs - 2 * _trimmed(self.pairs) - 1
-        return float(stdtrit(freedom, 1 - alpha)) * self.error
+        return float(scipy.special.stdtrit(freedom, 1 - alpha)) * self.error
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """Return the confidence interval of head ÷ base − 1."""
@@ -94,9 +94,11 @@ class Estimate:
     def pairs_needed(self, distance: float, alpha: float) -> int:
         """Return how many new pairs would tell the true mean from a value that far from it."""
         spread = self.spread * (1 + 2 / math.sqrt(self.pairs))
-        normal = float(ndtri(1 - alpha))
+        normal = float(scipy.special.ndtri(1 - alpha))
         # The second term is what Student's distribution asks beyond the normal one.
-        return math.ceil(((normal + float(ndtri(_POWER))) * spread / distance) ** 2 + normal**2)
+        return math.ceil(
+            ((normal + float(scipy.special.ndtri(_POWER))) * spread / distance) ** 2 + normal**2
+        )
 
     def steady_pairs_needed(self, distance: float, alpha: float, most: int) -> int:
         """Return the fewest pairs with a margin under a distance, at thrice the spread so far."""

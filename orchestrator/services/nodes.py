@@ -42,7 +42,7 @@ class Nodes(Service):
                     row = replace(row, last_run=run, last_run_at=started[run])
                 rows.append(replace(row, slower_than_twins=lags.get(node.name)))
             down, is_fleet = leases.coordinator_is_down(transaction), leases.is_fleet(transaction)
-            recent = runs.list_runs(transaction, _RECENT_RUNS)
+            recent = runs.list_runs(transaction, _RECENT_RUNS, with_jobs=False)
             problems = list(health.obstacles(rows, is_fleet=is_fleet, down=down))
             problems += health.poor_nodes(rows, latest)
             problems += health.failed_schedules(recent, now(transaction))

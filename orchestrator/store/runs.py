@@ -146,10 +146,16 @@ def get(transaction: Transaction, run: int, *, with_logs: bool = False) -> Run:
 
 
 def list_runs(
-    transaction: Transaction, limit: int | None = None, before: int | None = None
+    transaction: Transaction,
+    limit: int | None = None,
+    before: int | None = None,
+    *,
+    with_jobs: bool = True,
 ) -> list[Run]:
     """Return runs, newest first."""
-    return _read(transaction, *([db.Run.id < before] if before else []), limit=limit)
+    return _read(
+        transaction, *([db.Run.id < before] if before else []), limit=limit, with_jobs=with_jobs
+    )
 
 
 def of_schedule(transaction: Transaction, schedule: str, limit: int) -> list[Run]:

@@ -1,5 +1,6 @@
 """Carries a request's work out of the event loop, on the lab as its token may use it."""
 
+import asyncio
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,8 +27,8 @@ class Threads:
     """Each kind of work has threads of its own, so that slow imports hold up no waiting gate."""
 
     def __init__(self) -> None:
-        self._polls, self._reads = CapacityLimiter(2), CapacityLimiter(4)
-        self._changes, self._uploads = CapacityLimiter(3), CapacityLimiter(2)
+        self._polls, self._reads = CapacityLimiter(2), CapacityLimiter(2)
+        self._changes, self._uploads = CapacityLimiter(2), CapacityLimiter(2)
 
     def of(self, operation: Operation) -> CapacityLimiter:
         if operation.upload:
@@ -45,6 +46,23 @@ class Call:
 
     async def run(self, work: Callable[[Lab], T]) -> T:
         return await to_thread.run_sync(work, self.lab, limiter=self.threads)
+
+    async def run_shared(self, read: Callable[[Lab], T]) -> T:
+        """Let equal reads share one answer while it waits for a thread, so that none is stale."""
+        waiting: dict[object, asyncio.Future[T]] = self.request.app.state.waiting_reads
+        key = (
+            self.request.scope["path"],
+            self.request.scope["query_string"],
+            self.request.state.caller.projects,
+        )
+
+        def begin(lab: Lab) -> T:
+            del waiting[key]
+            return read(lab)
+
+        if not (answer := waiting.get(key)):
+            answer = waiting[key] = asyncio.ensure_future(self.run(begin))
+        return await asyncio.shield(answer)
 
     async def run_on_body(self, work: Callable[[Lab, bytes], T]) -> T:
         """A large body waits on disk until a thread is free, so memory holds only a few."""

@@ -37,7 +37,7 @@ class Allowance:
 class Doorkeeper:
     def __init__(self, app: ASGIApp, lab: Lab, upload_paths: Collection[str]) -> None:
         self._app, self._lab, self._upload_paths = app, lab, upload_paths
-        self._allowance, self._threads = Allowance(), CapacityLimiter(2)
+        self._allowance, self._threads = Allowance(), CapacityLimiter(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         limit, received = MAX_UPLOAD if scope["path"] in self._upload_paths else MAX_BODY, 0

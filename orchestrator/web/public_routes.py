@@ -54,8 +54,9 @@ async def list_runs(
     call: Annotated[Call, needing("runs.recent")], after: After = None, limit: Limit = 50
 ) -> Page[public.Run]:
     """List runs and gates, newest first."""
-    found = await call.run(lambda lab: lab.runs.recent(limit + 1, after))
-    return _page(public.Run, found, limit)
+    return await call.run_shared(
+        lambda lab: _page(public.Run, lab.runs.recent(limit + 1, after), limit)
+    )
 
 
 @router.get("/runs/{run}", tags=["runs"])
@@ -139,7 +140,7 @@ async def list_results(
 ) -> Page[public.Result]:
     """List each series' latest result, or a run's, or all, in the order in which they came."""
     asked = Selection(patterns=tuple(pattern or ()), metrics=tuple(metric or ()), selector=on)
-    found = await call.run(lambda lab: lab.results.page(asked, run, every, after, limit + 1))
+    found = await call.run_shared(lambda lab: lab.results.page(asked, run, every, after, limit + 1))
     return _page(public.Result, found, limit)
 
 
@@ -151,7 +152,7 @@ async def list_nodes(
     limit: Limit = 100,
 ) -> Page[public.Node]:
     """List nodes, in the order in which they were first seen."""
-    status = await call.run(lambda lab: lab.nodes.listing(on))
+    status = await call.run_shared(lambda lab: lab.nodes.listing(on))
     found = sorted((node for node in status.nodes if node.id > (after or 0)), key=lambda at: at.id)
     return _page(public.Node, found, limit)
 
@@ -161,7 +162,7 @@ async def list_alerts(
     call: Annotated[Call, needing("alerts.page")], after: After = None, limit: Limit = 20
 ) -> Page[public.Alert]:
     """List alerts of every state, newest first."""
-    found = await call.run(lambda lab: lab.alerts.page(after, limit + 1))
+    found = await call.run_shared(lambda lab: lab.alerts.page(after, limit + 1))
     return _page(public.Alert, found, limit)
 
 

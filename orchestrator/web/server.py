@@ -1,5 +1,6 @@
 """Builds the application, and serves it from a thread."""
 
+import gc
 import socket
 import ssl
 import threading
@@ -28,7 +29,7 @@ def application(lab: Lab) -> FastAPI:
     app = FastAPI(
         title="benchfleet", summary=_SUMMARY, version=VERSION, docs_url=None, redoc_url=None
     )
-    app.state.lab, app.state.threads = lab, Threads()
+    app.state.lab, app.state.threads, app.state.waiting_reads = lab, Threads(), {}
     for router in ROUTERS:
         app.include_router(router)
     handle_errors(app)
@@ -75,6 +76,7 @@ def serving(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
     server, (host, port) = uvicorn.Server(config), listener.getsockname()[:2]
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    gc.freeze()  # Or each full collection would walk all of Ray and SciPy, while requests wait.
     thread.start()
     try:
         yield f"http{'s' if certificate else ''}://{f'[{host}]' if ':' in host else host}:{port}"

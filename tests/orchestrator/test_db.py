@@ -14,9 +14,11 @@ from sqlalchemy import select, update
 
 from benchfleet.agent.metrics import ALL, MEMORY, TIME, Metric
 from benchfleet.orchestrator.model.explanations import Explanation, Stacks
+from benchfleet.orchestrator.model.investigations import Investigation
 from benchfleet.orchestrator.store import (
     alerts,
     explanations,
+    investigations,
     leases,
     results,
     runs,
@@ -69,6 +71,9 @@ def kept(tmp_path):
             gate,
             Explanation("fixed/a", TIME, stacks=Stacks([("f", None)], [([0], 1, 2)])),
         )
+        investigations.save(transaction, 1, Investigation())
+        transaction.add(tables.Submitter(run_id=1, actor="token ci"))
+    in_process.benchfleet("token", "create", "ci", "--scope", "run", "--db", f"sqlite:///{file}")
     return file
 
 

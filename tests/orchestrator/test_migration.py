@@ -94,7 +94,9 @@ def test_the_upgrade_keeps_every_row_and_gives_the_schema_of_the_tables(old, dat
     with Database(database_url, upgrade=True) as database, database.reading() as transaction:
         context = MigrationContext.configure(transaction.connection())
         assert compare_metadata(context, tables.Base.metadata) == []
-    assert {name: rows_of(old, name) for name in kept} == before and all(before.values())
+    after = {name: rows_of(old, name) for name in kept}
+    assert not any(change.pop("paired") for change in after["changes"])
+    assert after == before and all(before.values())
 
 
 def test_each_case_gets_one_metric_named_after_its_unit(old, database_url):
