@@ -10,13 +10,15 @@ from benchfleet.orchestrator.model.runs import Run, Watch
 from benchfleet.orchestrator.services import Lab
 
 _log = logging.getLogger(__name__)
-_POLL_EVERY, _POLL_A_SERVER_EVERY = 0.25, 0.5  # Seconds: progress looks live.
+_POLL_EVERY = 0.25  # Seconds: progress looks live.
+_SLOWEST_POLL = 2  # Of a server, which many commands share. A short run is still seen to end soon.
 _ATTEND_EVERY = 3  # Seconds. Several renewals can fail before a gate's lease runs out.
 _PATIENCE = 600  # Seconds, with a database or a coordinator that is away.
 
 
 def follow(lab: Lab, run: int, watch: Watch, timeout: float = math.inf) -> Run:
-    deadline, good_at, last_obstacle = time.monotonic() + timeout, time.monotonic(), None
+    good_at, last_obstacle, pause = time.monotonic(), None, _POLL_EVERY
+    deadline = good_at + timeout
     while True:
         try:
             record, obstacle = lab.runs.look(run)
@@ -34,7 +36,8 @@ def follow(lab: Lab, run: int, watch: Watch, timeout: float = math.inf) -> Run:
         if time.monotonic() > deadline:
             raise TimeoutError(f"run {run} has not ended")
         last_obstacle = obstacle
-        time.sleep(_POLL_A_SERVER_EVERY if lab.is_remote else _POLL_EVERY)
+        time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
+        pause = min(1.2 * pause, _SLOWEST_POLL) if lab.is_remote else pause
 
 
 def see_through(lab: Lab, run: int, watch: Watch, holder: str | None) -> Run:
