@@ -3,8 +3,8 @@
     python benchmarks/api.py [--clients 50] [--seconds 60] [--pause 0.5] [--starts]
 
 The server is a real `serve`, with a made-up history of 20 nodes. Each client has a token of its
-own, and pauses between requests for `--pause` seconds on average; a command that follows a run
-pauses for 2. One request in ten is a change, which is sent twice with one key, as after a lost answer.
+own, and waits `--pause` seconds between requests on average; a command that follows a run waits 2.
+One request in ten is a change, which is sent twice with one key, as after a lost answer.
 The server and the clients are in a network namespace. It needs root, postgresql and iproute2.
 """
 
