@@ -40,8 +40,9 @@ class Source:
 
     @property
     def title(self) -> str:
-        clean = self.revision and not self.dirty
-        return short_revision(self.revision) if clean else "the working tree"
+        if self.dirty:
+            return "the working tree"
+        return short_revision(self.revision) or f"snapshot {self.snapshot[:12]}"
 
 
 @dataclass(frozen=True)

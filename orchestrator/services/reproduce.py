@@ -13,9 +13,9 @@ _MOST_CASES = 5
 
 
 def of_gate(request: Gate, settings: GateSettings, found: Comparison) -> str | None:
-    if found.passed:
-        return None
     base, head = request.sources
+    if found.passed or not base.revision:  # An uploaded snapshot need not name its commit.
+        return None
     words = ["benchfleet", "gate", "--local", "--base", str(base.revision)]
     words += ["--head", head.revision] if head.revision and not head.dirty else []
     words += [word for name in request.metrics for word in ("--metric", name)]

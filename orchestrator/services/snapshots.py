@@ -25,4 +25,4 @@ class Snapshots(Service):
                 raise BadInput(f"there is no snapshot {key}: upload it first") from None
         raw = archive.read_file(content, config.FILE, config.MAX_BYTES + 1)
         where = f"{config.FILE} of the snapshot {key[:12]}"
-        return Source(key, checked_config(config.decode(raw, where), where), revision, not revision)
+        return Source(key, checked_config(config.decode(raw, where), where), revision)
