@@ -5,12 +5,16 @@
 Each fit minimises the largest weighted error, by Lawson's reweighted least squares.
 """
 
+import textwrap
+
 import numpy as np
 from numpy.polynomial.polynomial import polyval, polyvander
 from scipy.special import log_ndtr, ndtr
 
 # Each fit covers magnitudes up to its limit, and the kernel clamps its argument there.
 TANH_LIMIT, ROUGH_TANH_LIMIT, GELU_LIMIT = 9.0, 4.0, 6.0
+PIECES = 32  # Of a piecewise polynomial. Piece i covers what lies within half a step of i steps.
+TANH_STEP, GELU_STEP = 37 / 128, 3 / 16
 
 
 def grid(low, high):
@@ -69,6 +73,29 @@ def log2_tail(degree):
     return [-1, *found], error
 
 
+def pieces(function, step, degree, *, centred, relative):
+    """Fit an odd or even function that is 0 at 0, piece by piece. The last piece is its limit.
+
+    A `centred` piece is a polynomial in the distance from its centre, which rounds less.
+    """
+    table, errors = [], []
+    for index in range(PIECES - 1):
+        a = grid(max(0, index - 0.5) * step, (index + 0.5) * step)[::10]
+        basis = polyvander(a - centred * index * step, degree)[:, index == 0 :]
+        found, error = minimax(basis, function(a), 1 / function(a) if relative else np.ones_like(a))
+        table.append(found if index else [0, *found])
+        errors.append(error)
+    return np.transpose([*table, [function(np.float64(100)), *[0] * degree]]), max(errors)
+
+
+def show_table(name, table, comment):
+    print(f"\n# {comment}\n# fmt: off\n{name} = (")
+    for row in table:
+        text = ", ".join(repr(float(f"{coefficient:.9g}")) for coefficient in row)
+        print(textwrap.fill(f"({text}),", 100, initial_indent=" " * 4, subsequent_indent=" " * 5))
+    print(")\n# fmt: on")
+
+
 def show(name, coefficients, comment):
     print(f"\n# {comment}\n{name} = (")
     for coefficient in coefficients:
@@ -79,6 +106,7 @@ def show(name, coefficients, comment):
 def main():
     print('"""Written by benchmarks/fit_coefficients.py. The constant term comes first."""\n')
     print(f"{TANH_LIMIT = }\n{ROUGH_TANH_LIMIT = }\n{GELU_LIMIT = }")
+    print(f"{TANH_STEP = }\n{GELU_STEP = }")
     for degree in (2, 3, 4, 5):
         found, error = exp2(degree)
         show(f"EXP2_{degree}", found, f"2^f on [0, 1]; relative error {error:.1e}.")
@@ -92,6 +120,10 @@ def main():
     show("LOG1P", found, f"log(1 + f) = f·P(f) on [−0.25, 0.5]; absolute error {error:.1e}.")
     found, error = log2_tail(6)
     show("LOG2_TAIL", found, f"log₂ Φ(−a) up to GELU_LIMIT; absolute error in gelu {error:.1e}.")
+    table, error = pieces(np.tanh, TANH_STEP, 5, centred=True, relative=True)
+    show_table("TANH_PIECES", table, f"tanh a, by power and piece; relative error {error:.1e}.")
+    table, error = pieces(lambda a: -a * ndtr(-a), GELU_STEP, 4, centred=False, relative=False)
+    show_table("GELU_PIECES", table, f"gelu(−a), by power and piece; absolute error {error:.1e}.")
 
 
 if __name__ == "__main__":

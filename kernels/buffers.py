@@ -5,6 +5,7 @@ from contextlib import suppress
 from math import prod
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (It gives NumPy the types bfloat16 and float8_e4m3fn.)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -49,7 +50,7 @@ def fill_uniform(array: Array, low: float = -10, high: float = 10, seed: int = 0
     generator, flat = np.random.default_rng(seed), array.reshape(-1)
     for part in chunks(flat.size):
         count = part.stop - part.start
-        if array.dtype.kind == "f":
+        if array.dtype.kind not in "iu":
             flat[part] = generator.uniform(low, high, count)
         else:
             flat[part] = np.frombuffer(generator.bytes(count * array.itemsize), array.dtype)

@@ -73,12 +73,27 @@ class Case:
             params["dtype"] = self.dtype
         if len(self.shape) == 1:
             params["elements" if self.dtype else "bytes"] = self.shape[0]
-        elif self.suite == "tensor":
-            params |= zip(("outer", "axis", "inner"), self.shape, strict=True)
         elif self.shape:
-            params |= zip(("batch", "m", "k", "n")[-len(self.shape) :], self.shape, strict=True)
+            params |= zip(self._axes, self.shape, strict=True)
         settings = {key: value for key, value in vars(self.settings).items() if value is not None}
         return params | settings
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether it multiplies a language model's weights, which are packed beforehand."""
+        return self.op in ("decode", "prefill") or self.dtype == "q4"
+
+    @property
+    def _axes(self) -> tuple[str, ...]:
+        if self.suite == "matmul":
+            return (
+                ("m", "n", "k")
+                if self.has_weights
+                else ("batch", "m", "k", "n")[-len(self.shape) :]
+            )
+        if self.op == "attention":
+            return "heads", "tokens", "head_size"
+        return ("outer", "axis", "inner") if self.suite == "tensor" else ("rows", "columns")
 
     @property
     def on_device(self) -> bool:

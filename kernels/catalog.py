@@ -9,10 +9,10 @@ from functools import cache, lru_cache
 from benchfleet.kernels.bandwidth.cases import SUITE as BANDWIDTH
 from benchfleet.kernels.case import BadCase, Case, Settings, Threads, parse_bytes, parse_shape
 from benchfleet.kernels.gpu.names import ALL_DEVICES, CPU, device_sets, gpu_names
-from benchfleet.kernels.gpu.tensor_cases import SUITE as TENSOR
 from benchfleet.kernels.matmul.cases import SUITE as MATMUL
 from benchfleet.kernels.quantize.cases import SUITE as QUANTIZE
 from benchfleet.kernels.suite import Cost
+from benchfleet.kernels.tensor.cases import SUITE as TENSOR
 from benchfleet.kernels.unary.cases import SUITE as UNARY
 
 SUITES = {suite.name: suite for suite in (BANDWIDTH, UNARY, QUANTIZE, MATMUL, TENSOR)}
@@ -38,7 +38,7 @@ def parse(name: str) -> Case:
         case = replace(listed, shape=parse_shape(size) if listed.dtype else (parse_bytes(size),))
         if len(case.shape) != len(listed.shape):
             raise BadCase(f'"{size}" is not a size of {family}, which takes one like {listed.size}')
-        SUITES[case.suite].check_shape(case)
+        SUITES[case.suite].check_shape(replace(case, settings=settings))
     else:
         raise BadCase(f'no case matches "{name}" ({_hint(stem, settings.device != CPU)})')
     case = replace(case, settings=settings)

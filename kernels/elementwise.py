@@ -1,16 +1,20 @@
 """The loop that the unary and quantize suites share: one output element for each input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from benchfleet.kernels.buffers import Array, address, allocate, chunks
 from benchfleet.kernels.harness import Team, Workload, WrongResult, fastest, kernel_for
+from benchfleet.kernels.suite import DIVISIONS, MULTIPLIES, OPERATIONS
 from benchfleet.kernels.vector.control import Int, loop, repeat, when
 from benchfleet.kernels.vector.dtypes import DType
+from benchfleet.kernels.vector.instructions import count_in_longest_loop
 from benchfleet.kernels.vector.memory import LINE, Pointer, drain
 from benchfleet.kernels.vector.routine import Routine
+from benchfleet.kernels.vector.target import Target
 from benchfleet.kernels.vector.trace import lanes_of, target
 from benchfleet.kernels.vector.vec import Vec
 
@@ -63,17 +67,16 @@ def map_routine(spec: Map, variant: str = "plain") -> Routine:
     def body(repeats: Int, source: Int, result: Int, count: Int) -> None:
         x, y = Pointer.at(source, spec.source), Pointer.at(result, spec.result)
         lanes = lanes_of(spec.result)
-        widest = max(spec.source, spec.result, key=lambda dtype: dtype.size)
-        step = max(lanes, _UNROLL * lanes_of(widest))
+        step = _step(spec, target())
         # Several registers at once interleave their chains of dependent instructions.
         group = max(lanes, step if target().level.registers == 32 else step // 2)
         unrolled, whole = count.round_down(step), count.round_down(lanes)
         for _ in repeat(repeats):
             for i in loop(0, unrolled, step):
                 if variant in ("prefetching", "streaming"):
-                    _prefetch(x + i, step)
+                    prefetch_ahead(x + i, step)
                 if variant == "prefetching":
-                    _prefetch(y + i, step)
+                    prefetch_ahead(y + i, step)
                 write = Pointer.stream if variant == "streaming" else Pointer.store
                 for offset in range(0, step, group):
                     write(y + i + offset, spec.formula((x + i + offset).load(group)))
@@ -88,7 +91,13 @@ def map_routine(spec: Map, variant: str = "plain") -> Routine:
     return Routine(f"{spec.name}_{variant}", body, narrow=variant == "narrow")
 
 
-def _prefetch(start: Pointer, count: int) -> None:
+def _step(spec: Map, target: Target) -> int:
+    """Return the number of elements in one iteration of the loop."""
+    widest = max(spec.source, spec.result, key=lambda dtype: dtype.size)
+    return max(target.lanes(spec.result), _UNROLL * target.lanes(widest))
+
+
+def prefetch_ahead(start: Pointer, count: int) -> None:
     for offset in range(_PREFETCH_BYTES, _PREFETCH_BYTES + count * start.dtype.size, LINE):
         (start + offset // start.dtype.size).prefetch()
 
@@ -101,21 +110,43 @@ def apply(spec: Map, inputs: Array) -> Array:
 
 
 def prepare_map(
-    spec: Map, reference: Reference, count: int, fill: Callable[[Array], None], team: Team
+    forms: Sequence[Map],
+    reference: Reference,
+    count: int,
+    fill: Callable[[Array], None],
+    team: Team,
 ) -> Workload:
-    """Split one array among the team, and check the result."""
-    inputs, outputs = allocate((spec.source, count), (spec.result, count))
+    """Split one array among the team, and check the result of the fastest of a map's forms."""
+    inputs, outputs = allocate((forms[0].source, count), (forms[0].result, count))
     cuts = (team.part(count, thread, _PART_MULTIPLE) for thread in range(team.size))
     parts = [(inputs[cut], outputs[cut]) for cut in cuts]
     team.map(lambda thread: fill(parts[thread][0]))
     team.map(lambda thread: parts[thread][1].fill(0))
     arguments = [(address(x), address(y), x.size) for x, y in parts]
     variants = team.variants((inputs.nbytes + outputs.nbytes) // team.size)
-    kernels = [kernel_for(map_routine, spec, variant) for variant in variants]
+    # The further forms are written for the target's whole width.
+    choices = [(forms[0], variant) for variant in variants]
+    choices += [
+        (form, variant) for form in forms[1:] for variant in variants if variant != "narrow"
+    ]
+    kernels = [kernel_for(map_routine, *choice) for choice in choices]
     keep = inputs, outputs
     samplers = [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
     sample = fastest(samplers)
     outputs.view(np.uint8).fill(0x55)  # Or the other variants' output would pass for this one's.
     sample(1)
     reference.check(inputs, outputs)
-    return Workload(sample)
+    return Workload(
+        sample, instruction_counts(choices[samplers.index(sample)][0], Target.of_process())
+    )
+
+
+@cache
+def instruction_counts(spec: Map, target: Target) -> dict[str, float]:
+    """Return the operations on 32-bit lanes for each element, from the loop's machine code."""
+    if not target.level.vector_bytes:
+        return {}
+    counts = count_in_longest_loop(map_routine(spec).assembly(target))
+    lanes = target.level.vector_bytes // 4 / _step(spec, target)
+    kinds = {MULTIPLIES: counts.multiplies, DIVISIONS: counts.divisions, OPERATIONS: counts.total}
+    return {name: count * lanes for name, count in kinds.items() if count}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 # These files, and each suite's `SUITE = ...`, only list and select cases, or hash the rest.
-UNHASHED_FILES = ("catalog.py", "fingerprint.py", "gpu/tensor_cases.py")
+UNHASHED_FILES = ("catalog.py", "fingerprint.py")
 # A line comment; a block comment's start; a word, with its $names; an operator; any other sign.
 _WGSL_TOKEN = re.compile(r"//.*|/\*|(?:\$\{\w+\}|[\w$])+|([-+&|<>])\1=?|[-+*/%&|^<>=!]=|\S")
 _WGSL_COMMENT_EDGE = re.compile(r"/\*|\*/")

@@ -39,12 +39,19 @@ class WrongResult(Exception):
     status = "wrong"
 
 
+def require_within(worst_error: float, allowed: float) -> None:
+    if not worst_error <= allowed:  # A NaN fails too.
+        raise WrongResult(f"an element is off by {worst_error:.3g}; {allowed:.3g} is allowed")
+
+
 @dataclass(frozen=True)
 class Workload:
     """A workload is a case whose output was checked, and which is ready to be timed."""
 
     sample: Sampler
     counters: Mapping[str, float] = field(default_factory=dict)  # Stored with its result.
+    note: str | None = None  # What a reader of its result should know.
+    least_calls: int = 1  # In a sample, where calls take turns with several sets of data.
 
 
 @dataclass(frozen=True)

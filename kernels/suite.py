@@ -7,6 +7,11 @@ from benchfleet.kernels.case import Case, Threads
 from benchfleet.kernels.vector.dtypes import DTYPES, DType
 
 GPU_ELEMENTS = 1 << 25  # Past any GPU's cache; in f32, the largest buffer that all must allow.
+BLOCK = 32  # The values that share a scale in the block formats.
+# Each block format's bytes for one block: its values, and an f16 scale.
+BLOCK_BYTES = {"q4": BLOCK // 2 + 2, "q8": BLOCK + 2}
+# An elementwise result's counters: what its kernel does for each element, on 32-bit lanes.
+MULTIPLIES, DIVISIONS, OPERATIONS = "multiplies", "divisions", "vector operations"
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,8 @@ class Cost:
     work: Mapping[str, int]  # Rate unit ("bytes/s") → the amount in one call, over all threads.
     footprint: int  # The bytes that one call touches, over all threads.
     memory: int  # The bytes that preparing and checking it need.
+    uncached: bool = False  # Each call reads other memory than the last, and none from a cache.
+    operations: int = 0  # Of arithmetic in one call, if it has much and `work` does not count it.
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,7 @@ from benchfleet.agent.machine.features import features_of, flags_of_hwcaps
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.macos import MacOS
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
-
-_RECORDED_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")  # Either can halve OpenBLAS.
+from benchfleet.kernels.matmul.cases import ALL_FORCING_VARIABLES
 
 
 def host_name() -> str:
@@ -47,7 +46,7 @@ def probe(interpreter: Mapping[str, Any], allowed: Collection[int]) -> Machine:
         cores = tuple(replace(core, role="performance") for core in cores)
     memory = psutil.virtual_memory().total
     facts |= {"memory": f"{memory / 2**30:.0f} GiB", **interpreter["versions"]}
-    facts |= {name: os.environ.get(name, "") for name in _RECORDED_VARIABLES}
+    facts |= {name: os.environ.get(name, "") for name in ALL_FORCING_VARIABLES}
     if len(cpu.core_types) > 1:  # The types can change under one key, which moves the results.
         facts["core_types"] = ", ".join(
             f"{core_type.count} {core_type.name} ({core_type.role})" for core_type in cpu.core_types

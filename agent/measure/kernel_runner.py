@@ -10,6 +10,7 @@ from typing import Self
 import psutil
 
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.machine.energy import WATTS, PowerMeter
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.machine.probe import probe
@@ -23,7 +24,7 @@ from benchfleet.agent.workers import built_in
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Case, format_bytes
 from benchfleet.kernels.gpu.names import adapters_in
-from benchfleet.kernels.matmul.cases import LIBRARIES
+from benchfleet.kernels.matmul.cases import ALL_FORCING_VARIABLES, LIBRARIES, OTHER_PEAKS
 from benchfleet.kernels.vector.target import Target, Unsupported
 
 # Many short samples: some will have met no interference. docs/measuring.md has the method.
@@ -46,7 +47,7 @@ _INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "MESA_", "XDG_RUNTIME_DIR")
 def start_worker(
     node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
 ) -> Worker:
-    kept = (*_INHERITED, *_INHERITED_BY_DRIVERS)
+    kept = (*_INHERITED, *_INHERITED_BY_DRIVERS, *ALL_FORCING_VARIABLES)
     inherited = {name: value for name, value in os.environ.items() if name.startswith(kept)}
     environment = {**inherited, "HOME": node.home, **(variables or {})}
     return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
@@ -92,6 +93,7 @@ class KernelRunner:
         self._settings: WorkerSettings | None = None
         self._prepared = False
         self._counters: Mapping[str, float] = {}
+        self._note: str | None = None
         self.workers: list[Worker] = []
 
     def __enter__(self) -> Self:
@@ -116,7 +118,10 @@ class KernelRunner:
     def measure(self, case: Case, timeout: float) -> Measurement:
         try:
             self.prepare(case, timeout)
+            meter = PowerMeter()
             samples = self.sample(_allowance(case, timeout))
+            if not case.on_device and (watts := meter.watts()):
+                self._counters = {**self._counters, WATTS: watts}
             self.release(timeout)
         except Unsupported as error:
             return Measurement(str(case), [Reading(TIME)], Status.SKIPPED, str(error))
@@ -129,7 +134,8 @@ class KernelRunner:
     def observe(self, case: Case) -> Measurement:
         """Return all that is known of the case last prepared, apart from its samples."""
         threads = threads_of(self._machine, case)
-        note = _note(case, self._machine, threads) if threads else None
+        notes = [self._note, *(_notes(case, self._machine, threads) if threads else ())]
+        note = "; ".join(filter(None, notes)) or None
         work = catalog.cost(case, threads or 1).work
         return Measurement(str(case), (), Status.OK, note, work, threads, self._counters)
 
@@ -153,6 +159,7 @@ class KernelRunner:
         what = {"case": str(case), "placement": asdict(placement)}
         reply = self.workers[-1].ask("prepare", _allowance(case, timeout), **what)
         self._prepared, self._counters = True, reply["counters"]
+        self._note = reply["note"]
         return placement
 
     def sample(self, timeout: float = 180, count: int = SAMPLES) -> tuple[float, ...]:
@@ -178,13 +185,19 @@ def _require_memory(needed: int) -> None:
         raise Unsupported(f"it needs {wanted} of memory, and {spare} is free")
 
 
-def _note(case: Case, machine: Machine, threads: int) -> str | None:
+def _notes(case: Case, machine: Machine, threads: int) -> list[str]:
     notes = []
     if threads > (cores := usable_cores(machine, case.settings.core)):
         notes.append(f"{threads} threads on {cores} {'cores' if cores > 1 else 'core'}")
-    if case.suite == "matmul" and case.op not in LIBRARIES and (unit := _matrix_unit(machine.cpu)):
-        notes.append(f"this kernel does not use the CPU's matrix unit ({unit})")
-    return "; ".join(notes) or None
+    multiplies = (
+        case.suite == "matmul" and case.op not in LIBRARIES and case.dtype not in OTHER_PEAKS
+    )
+    if multiplies and (unit := _matrix_unit(machine.cpu)):
+        on_amx = unit == "AMX" and case.op in ("gemm", "peak") and case.dtype in ("bf16", "s8")
+        if not (on_amx and case.settings.isa == "amx"):
+            hint = "; try --isa amx" if on_amx else ""
+            notes.append(f"this kernel does not use the CPU's matrix unit ({unit}){hint}")
+    return notes
 
 
 def _matrix_unit(cpu: Cpu) -> str | None:

@@ -43,7 +43,11 @@ class Kernels:
                 with probes.current:
                     return float(workload.sample(loops)) if loops else 0
 
-            self._channel.time(sample, counters=dict(workload.counters))
+            # A gate may run the kernels of an older revision, which lack these two.
+            note, least = getattr(workload, "note", None), getattr(workload, "least_calls", 1)
+            self._channel.time(
+                sample, least_calls=least, counters=dict(workload.counters), note=note
+            )
 
 
 def main(channel: Channel, source: str) -> None:

@@ -86,7 +86,9 @@ class Channel:
             import_module("ctypes").CDLL(None).prctl(_PR_SET_PTRACER, parent, 0, 0, 0)
         return {"pid": self._pid}
 
-    def time(self, sample: Sampler, *, singly: bool = False, **more: object) -> None:
+    def time(
+        self, sample: Sampler, *, singly: bool = False, least_calls: int = 1, **more: object
+    ) -> None:
         """Answer `prepare`, then each `sample` and `call`. The handler's end answers `release`."""
         if self.dry_run:
             _sample(sample, 1 if singly else 0, count=3, seconds=0.001, budget=0.01)
@@ -95,7 +97,7 @@ class Channel:
         loops = 1 if singly else 0  # 0 until it is calibrated.
         while (request := self._receive())["do"] != "release":
             if (action := request.pop("do")) == "sample":
-                loops, reply = _sample(sample, loops, **request)
+                loops, reply = _sample(sample, loops, least_calls=least_calls, **request)
             elif action == "call":
                 reply = _call(sample, request["calls"], singly=singly or request["singly"])
             else:
@@ -104,12 +106,12 @@ class Channel:
 
 
 def _sample(
-    sample: Sampler, loops: int, count: int, seconds: float, budget: float
+    sample: Sampler, loops: int, count: int, seconds: float, budget: float, least_calls: int = 1
 ) -> tuple[int, Message]:
     """Return the calls in a sample, which the first request finds out, and the samples."""
     times = []
     if not loops:
-        loops, elapsed = _calibrate(sample, seconds)
+        loops, elapsed = _calibrate(sample, seconds, least_calls)
         times = [elapsed] if elapsed > budget else []
     had, start = len(times), perf_counter()
     # Set-up before each call may take far longer than the call.
@@ -140,9 +142,8 @@ def failure(error: BaseException) -> Message:
     return {"status": "failed", "reason": f"{type(error).__name__}: {error}"[:_MAX_REASON]}
 
 
-def _calibrate(sample: Sampler, seconds: float) -> tuple[int, float]:
+def _calibrate(sample: Sampler, seconds: float, loops: int) -> tuple[int, float]:
     """Return the loops that fill a sample of about `seconds`, and their time. It warms up too."""
-    loops = 1
     while (elapsed := sample(loops)) < seconds * 0.8:  # Up to 20% short will do.
         loops = math.ceil(loops * seconds / max(elapsed, seconds / 100))  # Up to 100-fold.
         if loops > 1 << 50:  # At a nanosecond a call, that would take 13 days.

@@ -71,7 +71,7 @@ def apply(device: Device, op: str, dtypes: str, inputs: Array, outputs: Array) -
 def _reference(case: Case) -> Reference:
     """Return the CPU's reference with WGSL's bounds, which let a subnormal result flush to zero."""
     if case.suite == "quantize":
-        plain = quantize.REFERENCES[case.op]
+        plain = quantize.REFERENCES[str(case.dtype)]
     else:
         plain = references.reference(case.op, str(case.dtype))
     if plain.off_by_one:

@@ -1,8 +1,10 @@
 """How one element type is tiled and packed on one target."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
-from benchfleet.kernels.vector.dtypes import DType
+from benchfleet.kernels.vector import matrix_unit
+from benchfleet.kernels.vector.dtypes import BF16, F32, S8, S32, DType
 from benchfleet.kernels.vector.product import Product
 from benchfleet.kernels.vector.target import Target
 
@@ -23,6 +25,8 @@ class Layout:
 
     @classmethod
     def best(cls, target: Target, dtype: DType) -> "Layout":
+        if target.has("amx") and dtype in MatrixLayout.PRODUCTS:
+            return MatrixLayout(target, dtype, MatrixLayout.PRODUCTS[dtype])
         return cls(target, dtype, Product.choose(target, dtype))
 
     def __str__(self) -> str:
@@ -64,3 +68,37 @@ class Layout:
     @property
     def reads_b_unpacked(self) -> bool:
         return self.product.operand == self.dtype and self.product.depth == 1
+
+
+@dataclass(frozen=True)
+class MatrixLayout(Layout):
+    """The layout for a matrix unit. Its operands are packed alike, and are whole matrices."""
+
+    PRODUCTS: ClassVar = {S8: Product(S8, S32, depth=4), BF16: Product(BF16, F32, depth=2)}
+
+    def __str__(self) -> str:
+        return f"{self.dtype}_as_matrices"
+
+    @property
+    def height(self) -> int:
+        return 2  # Four totals and two operands on each side fill the eight registers.
+
+    @property
+    def width(self) -> int:
+        return 2
+
+    @property
+    def columns(self) -> int:
+        return matrix_unit.COLUMNS
+
+    @property
+    def tile_rows(self) -> int:
+        return self.height * matrix_unit.ROWS
+
+    @property
+    def k_unroll(self) -> int:
+        return matrix_unit.ROW_BYTES // self.dtype.size
+
+    @property
+    def reads_a_unpacked(self) -> bool:
+        return False  # A register takes 16 rows, even where A has fewer left.

@@ -6,12 +6,12 @@ import numpy as np
 
 from benchfleet.kernels.buffers import Array, allocate, chunks, fill_uniform
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Team, WrongResult
+from benchfleet.kernels.harness import Team, require_within
 from benchfleet.kernels.matmul.cases import dimensions, result_type
-from benchfleet.kernels.vector.dtypes import DTYPES
+from benchfleet.kernels.vector.dtypes import BF16, DTYPES
 
 # The error allowed, as a share of the largest element of the reference.
-TOLERANCE = {"float32": 1e-5, "float64": 1e-13, "float16": 1e-3, "int32": 0}
+TOLERANCE = {"float32": 1e-5, "float64": 1e-13, "float16": 1e-3, "bfloat16": 2**-8, "int32": 0}
 _REFERENCE_ELEMENTS = 1 << 20  # The reference is computed this many elements at a time.
 
 
@@ -24,7 +24,9 @@ class Operands:
     @classmethod
     def of(cls, case: Case, team: Team) -> "Operands":
         (m, n, k), dtype = dimensions(case), DTYPES[str(case.dtype)]
-        a, b, c = allocate((dtype, (m, k)), (dtype, (k, n)), (result_type(dtype), (m, n)))
+        # PyTorch sums bf16 in f32 too, but has no way to return that.
+        result = dtype if (case.op, dtype) == ("torch", BF16) else result_type(dtype)
+        a, b, c = allocate((dtype, (m, k)), (dtype, (k, n)), (result, (m, n)))
 
         def fill(thread: int) -> None:
             fill_uniform(a[team.part(m, thread, 1)], -1, 1, seed=2 * thread)
@@ -43,6 +45,4 @@ class Operands:
             expected = self.a[rows].astype(np.float64) @ b
             largest = max(largest, np.abs(expected).max())
             errors.append(np.abs(self.c[rows] - expected).max())
-        worst, allowed = np.max(errors), TOLERANCE[self.c.dtype.name] * largest
-        if not worst <= allowed:
-            raise WrongResult(f"an element is off by {worst:.3g}; {allowed:.3g} is allowed")
+        require_within(np.max(errors), TOLERANCE[self.c.dtype.name] * largest)

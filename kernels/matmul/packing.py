@@ -1,7 +1,7 @@
 """Routines that copy blocks of A and B into the form that tiles read, and round C to f16."""
 
 from benchfleet.kernels.matmul.layout import Layout
-from benchfleet.kernels.vector.control import Int, Var, loop, when
+from benchfleet.kernels.vector.control import Int, Var, loop, steps
 from benchfleet.kernels.vector.convert import to_half, widen
 from benchfleet.kernels.vector.dtypes import F16, F32
 from benchfleet.kernels.vector.memory import LINE, Pointer
@@ -109,13 +109,9 @@ def narrow_routine() -> Routine:
 
     def body(rows: Int, columns: Int, source: Int, result: Int, ldc: Int) -> None:
         lanes = lanes_of(F32)
-        whole = columns.round_down(lanes)
         for i in loop(0, rows):
             wide, c = Pointer.at(source, F32) + i * columns, Pointer.at(result, F16) + i * ldc
-            for j in loop(0, whole, lanes):
-                (c + j).store(to_half((wide + j).load()))
-            with when(whole < columns):
-                rest = columns - whole
-                (c + whole).store(to_half((wide + whole).load(lanes, rest)), rest)
+            for j, count in steps(columns, lanes):
+                (c + j).store(to_half((wide + j).load(lanes, count)), count)
 
     return Routine("narrow_f16", body)

@@ -2,26 +2,38 @@
 
 from benchfleet.kernels.buffers import address, allocate
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Sampler, Team, Workload, WrongResult, even_part, kernel_for
-from benchfleet.kernels.matmul import libraries
-from benchfleet.kernels.matmul.cases import LIBRARIES, PEAK_PRODUCTS
+from benchfleet.kernels.harness import (
+    Kernel,
+    Sampler,
+    Team,
+    Workload,
+    WrongResult,
+    even_part,
+    kernel_for,
+)
+from benchfleet.kernels.matmul import libraries, prepare_weights
+from benchfleet.kernels.matmul.cases import LIBRARIES, OTHER_PEAKS, PEAK_PRODUCTS
 from benchfleet.kernels.matmul.gemm import Plan, gemm_kernel, plan_call
 from benchfleet.kernels.matmul.gemv import gemv_routine
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
-from benchfleet.kernels.matmul.tiles import peak_routine
-from benchfleet.kernels.vector.dtypes import DTYPES
+from benchfleet.kernels.matmul.tiles import other_peak_routine, peak_routine
+from benchfleet.kernels.vector.dtypes import DTYPES, F32, DType
 from benchfleet.kernels.vector.target import Target
 
-_PEAK_TOTALS = 512  # Elements; more than any target's tile holds.
+_PEAK_TOTALS = 1024  # Elements; more than any target's tile holds.
 
 
 def prepare(case: Case, team: Team) -> Workload:
     if case.op in LIBRARIES:
         return libraries.prepare(case, team)
+    if case.has_weights:
+        return prepare_weights.prepare(case, team)
+    if case.dtype in OTHER_PEAKS:
+        return _prepare_peak(kernel_for(other_peak_routine, case.dtype), F32, team)
     layout = Layout.best(Target.of_process(), DTYPES[str(case.dtype)])
     if case.op == "peak":
-        return _prepare_peak(layout, team)
+        return _prepare_peak(kernel_for(peak_routine, layout), layout.product.total, team)
     operands = Operands.of(case, team)
     sample = gemm_sampler(layout, operands, team)
     sample(1)
@@ -63,12 +75,12 @@ def _grid(layout: Layout, m: int, n: int, threads: int) -> tuple[int, int]:
     return threads // across, across
 
 
-def _prepare_peak(layout: Layout, team: Team) -> Workload:
-    totals = team.map(lambda _: allocate((layout.product.total, _PEAK_TOTALS))[0])
+def _prepare_peak(kernel: Kernel, dtype: DType, team: Team) -> Workload:
+    totals = team.map(lambda _: allocate((dtype, _PEAK_TOTALS))[0])
     arguments = [(address(array),) for array in totals]
-    sample = team.sampler(kernel_for(peak_routine, layout), arguments, lockstep=False, keep=totals)
+    sample = team.sampler(kernel, arguments, lockstep=False, keep=totals)
     sample(1)
-    for array in totals:  # Every product is 1·1.
+    for array in totals:  # Every operation adds 1.
         if array.sum() != PEAK_PRODUCTS:
-            raise WrongResult(f"{array.sum():.0f} multiply-adds were done, not {PEAK_PRODUCTS}")
+            raise WrongResult(f"{array.sum():.0f} operations were done, not {PEAK_PRODUCTS}")
     return Workload(sample)

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
+from benchfleet.kernels.matmul import matrix_tiles
 from benchfleet.kernels.matmul.cases import PEAK_PRODUCTS
-from benchfleet.kernels.matmul.layout import Layout
+from benchfleet.kernels.matmul.layout import Layout, MatrixLayout
 from benchfleet.kernels.vector.control import Int, Var, loop, when
+from benchfleet.kernels.vector.dtypes import F32, S32
 from benchfleet.kernels.vector.memory import LINE, Cursor, Pointer
 from benchfleet.kernels.vector.routine import Routine
 from benchfleet.kernels.vector.trace import lanes_of
 from benchfleet.kernels.vector.vec import Vec, opaque
+
+_CHAINS = 12  # Independent totals: enough to keep every unit busy, and to fit in 16 registers.
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,8 @@ class _Block:
 
 def block_routine(layout: Layout) -> Routine:
     """Return C = A·B, or C += A·B, for a block of B in L2. `depth` is a multiple of `k_unroll`."""
+    if isinstance(layout, MatrixLayout):
+        return matrix_tiles.block_routine(layout)
     product, nr = layout.product, layout.tile_columns
     heights = [layout.height, *(height for height in (4, 2, 1) if height < layout.height)]
     narrowest = product.rows  # Right operands that make one register of a row of C.
@@ -137,6 +143,8 @@ def block_routine(layout: Layout) -> Routine:
 
 def peak_routine(layout: Layout) -> Routine:
     """Return a routine of multiply-adds with no loads. It stores the totals, to be checked."""
+    if isinstance(layout, MatrixLayout):
+        return matrix_tiles.peak_routine(layout)
     product = layout.product
 
     def body(repeats: Int, result: Int) -> None:
@@ -154,3 +162,24 @@ def peak_routine(layout: Layout) -> Routine:
             (Pointer.at(result, product.total) + j * lanes).store(total.value)
 
     return Routine(f"peak_{layout}", body)
+
+
+def other_peak_routine(name: str) -> Routine:
+    """Return a routine that counts to PEAK_PRODUCTS, by adding ones or quotients that are 1."""
+    dtype = S32 if name == "add" else F32
+
+    def body(repeats: Int, result: Int) -> None:
+        totals = [Var(Vec.full(0, dtype)) for _ in range(_CHAINS)]
+        # Some dividers finish early with a power of two.
+        x, lanes = Var(Vec.full(1 if name == "add" else 1.2345, dtype)), lanes_of(dtype)
+        divisor = opaque(x.value)
+        for _ in loop(0, repeats * (PEAK_PRODUCTS // (_CHAINS * lanes))):
+            for total in totals:
+                x.value = opaque(x.value)
+                total.value = opaque(
+                    total.value + (x.value if name == "add" else x.value / divisor)
+                )
+        for j, total in enumerate(totals):
+            (Pointer.at(result, F32) + j * lanes).store(total.value.cast(F32))
+
+    return Routine(f"peak_{name}", body)

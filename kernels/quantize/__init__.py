@@ -1,1 +1,1 @@
-"""gemmlowp's one-dimensional transforms."""
+"""Conversions between f32 and the narrow types that models are stored in."""

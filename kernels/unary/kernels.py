@@ -1,7 +1,8 @@
 """The unary operators. A new one is a function, a row here, and its pair and reference."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from benchfleet.kernels.elementwise import Map
@@ -12,12 +13,16 @@ from benchfleet.kernels.vector.arithmetic import (
     at_most,
     ceil,
     clamp,
+    clamp_integers,
     divide,
     exp2,
+    exp2_of_any,
     floor,
     fma,
     frexp,
+    looks_up,
     multiply_q15,
+    piecewise,
     polynomial,
     rough_divide,
     rough_rsqrt,
@@ -25,9 +30,11 @@ from benchfleet.kernels.vector.arithmetic import (
     rsqrt,
     sqrt,
     trunc,
+    with_sign_of,
 )
 from benchfleet.kernels.vector.convert import on_halves, saturate, to_byte, to_half, widen
 from benchfleet.kernels.vector.dtypes import DTYPES, F16, F32, S16, S32, U16
+from benchfleet.kernels.vector.target import Target
 from benchfleet.kernels.vector.vec import Vec, select
 
 Formula = Callable[[Vec], Vec]
@@ -35,6 +42,11 @@ Formula = Callable[[Vec], Vec]
 _LOG2_E = math.log2(math.e)
 _MAX_EXPONENT = 125  # Within ± this, a power of two and its reciprocal are normal f32 numbers.
 _HALF_ONE, _HALF_INFINITY, _HALF_SIGN = 0x3C00, 0x7C00, 0x8000  # Bit patterns of f16.
+
+
+def _monic(coefficients: Sequence[float]) -> list[float]:
+    """Scale a polynomial to lead with 1: its first step then leaves the multiplier free."""
+    return [coefficient / coefficients[-1] for coefficient in coefficients]
 
 
 def hswish(x: Vec) -> Vec:
@@ -45,8 +57,13 @@ def lrelu(x: Vec) -> Vec:
     return at_least(x, x * SLOPE)
 
 
-def sigmoid(x: Vec) -> Vec:
+def newton_sigmoid(x: Vec) -> Vec:
     return divide(1, exp2(clamp(x * -_LOG2_E, -_MAX_EXPONENT, _MAX_EXPONENT), fit.EXP2_4) + 1)
+
+
+def sigmoid(x: Vec) -> Vec:
+    one = 1 / fit.EXP2_4[-1]
+    return one / (exp2_of_any(x * -_LOG2_E, _monic(fit.EXP2_4)) + one)
 
 
 def rough_sigmoid(x: Vec) -> Vec:
@@ -54,8 +71,15 @@ def rough_sigmoid(x: Vec) -> Vec:
 
 
 def tanh(x: Vec) -> Vec:
-    x = clamp(x, -fit.TANH_LIMIT, fit.TANH_LIMIT)
-    return divide(x * polynomial(x * x, fit.TANH_P), polynomial(x * x, fit.TANH_Q))
+    """P ÷ Q is a constant plus a remainder over Q, which is one degree lower than P."""
+    x, whole = clamp(x, -fit.TANH_LIMIT, fit.TANH_LIMIT), fit.TANH_P[-1] / fit.TANH_Q[-1]
+    terms = zip(fit.TANH_P[:-1], fit.TANH_Q, strict=False)
+    remainder = [(p - whole * q) / fit.TANH_Q[-1] for p, q in terms]
+    return x * (polynomial(x * x, remainder) / polynomial(x * x, _monic(fit.TANH_Q)) + whole)
+
+
+def piecewise_tanh(x: Vec) -> Vec:
+    return with_sign_of(x, piecewise(abs(x), fit.TANH_PIECES, fit.TANH_STEP, centred=True))
 
 
 def rough_tanh(x: Vec) -> Vec:
@@ -70,6 +94,8 @@ def elu(x: Vec, coefficients: tuple[float, ...] = fit.EXP2_5) -> Vec:
 
 def gelu(x: Vec) -> Vec:
     """Return x·Φ(x) as max(x, 0) − |x|·Φ(−|x|), since log Φ(−a) is close to a polynomial."""
+    if looks_up():
+        return at_least(x, 0) + piecewise(abs(x), fit.GELU_PIECES, fit.GELU_STEP, centred=False)
     a = at_most(abs(x), fit.GELU_LIMIT)
     return fma(-a, exp2(polynomial(a, fit.LOG2_TAIL), fit.EXP2_4), at_least(x, 0))
 
@@ -156,8 +182,8 @@ FORMULAS: dict[tuple[str, str], Formula] = {
     ("tanh", "f16"): _through_f32(rough_tanh),
     ("elu", "f16"): _through_f32(lambda x: elu(x, fit.EXP2_3)),
     ("clamp", "f16"): clamp_half,
-    ("clamp", "s8"): lambda q: clamp(q, *BYTE_CLAMP["s8"]),
-    ("clamp", "u8"): lambda q: clamp(q, *BYTE_CLAMP["u8"]),
+    ("clamp", "s8"): lambda q: clamp_integers(q, *BYTE_CLAMP["s8"]),
+    ("clamp", "u8"): lambda q: clamp_integers(q, *BYTE_CLAMP["u8"]),
     **{("lrelu", q8): requantized(q8, SLOPE) for q8 in QUANTIZED_OUT},
     **{("convert", f"{q8}-{q8}"): requantized(q8, 1) for q8 in QUANTIZED_OUT},
     **{("convert", f"{q8}-f32"): from_quantized(q8) for q8 in QUANTIZED_OUT},
@@ -169,9 +195,21 @@ FORMULAS: dict[tuple[str, str], Formula] = {
     ("convert", "s32-f32"): from_s32,
 }
 
+# For AVX-512, whose divider is slow on Intel and fast on AMD. The faster form is timed.
+_WITHOUT_DIVISION = {("sigmoid", "f32"): newton_sigmoid, ("tanh", "f32"): piecewise_tanh}
+
 
 @cache
 def unary_map(op: str, dtypes: str) -> Map:
     names = dtypes.split("-")
     source, result = DTYPES[names[0]], DTYPES[names[-1]]
     return Map(f"unary_{op}_{'_'.join(names)}", FORMULAS[op, dtypes], source, result)
+
+
+@cache
+def unary_forms(op: str, dtypes: str, target: Target) -> list[Map]:
+    """Return the maps that compute an operator on a target, of which any may be the fastest."""
+    usual = unary_map(op, dtypes)
+    if target.x86_bits == 512 and (formula := _WITHOUT_DIVISION.get((op, dtypes))):
+        return [usual, replace(usual, name=f"{usual.name}_without_division", formula=formula)]
+    return [usual]

@@ -6,8 +6,9 @@ from benchfleet.kernels.buffers import fill_uniform
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.elementwise import apply, prepare_map
 from benchfleet.kernels.harness import Team, Workload
-from benchfleet.kernels.unary.kernels import unary_map
+from benchfleet.kernels.unary.kernels import unary_forms
 from benchfleet.kernels.unary.references import OPERATORS, domain_inputs, reference
+from benchfleet.kernels.vector.target import Target
 
 
 def lowest_input(op: str) -> float:
@@ -17,7 +18,9 @@ def lowest_input(op: str) -> float:
 
 def prepare(case: Case, team: Team) -> Workload:
     pair = case.op, str(case.dtype)
-    spec, expected, sweep = unary_map(*pair), reference(*pair), domain_inputs(*pair)
-    expected.check(sweep, apply(spec, sweep))
+    forms = unary_forms(*pair, Target.of_process())
+    expected, sweep = reference(*pair), domain_inputs(*pair)
+    for form in forms:
+        expected.check(sweep, apply(form, sweep))
     fill = partial(fill_uniform, low=lowest_input(case.op))
-    return prepare_map(spec, expected, case.shape[0], fill, team)
+    return prepare_map(forms, expected, case.shape[0], fill, team)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from benchfleet.kernels.vector.dtypes import F32, S16, S32
-from benchfleet.kernels.vector.trace import I32, target
-from benchfleet.kernels.vector.vec import Vec, native, per_register, select
+from benchfleet.kernels.vector.trace import I32, lanes_of, target
+from benchfleet.kernels.vector.vec import Vec, native, opaque_constant, per_register, select
 
 _ALL_LANES = ir.IntType(16)(-1)
 _CURRENT_ROUNDING = I32(4)
@@ -19,7 +19,7 @@ def fma(a: Vec, b: Vec | float, c: Vec | float) -> Vec:
     return a.generic("fmuladd", b, c)
 
 
-def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+def polynomial(x: Vec, coefficients: Sequence[Vec | float]) -> Vec:
     """Horner's rule; the constant term comes first."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
@@ -27,10 +27,40 @@ def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     return total
 
 
+def looks_up() -> bool:
+    """Whether `piecewise` is available: one instruction picks from a table of 32 in registers."""
+    return target().x86_bits == 512
+
+
+def piecewise(a: Vec, table: Sequence[Sequence[float]], step: float, *, centred: bool) -> Vec:
+    """Evaluate one of 32 polynomials for f32 a ≥ 0: the one whose index is nearest to a ÷ step.
+
+    The last serves all that is greater. `table` has a row for each power, the constant term first.
+    A `centred` polynomial is in the distance from index · step.
+    """
+    a = at_most(a, (len(table[0]) - 1) * step)
+    index = fma(a, 1 / step, _ROUNDER)
+    x = fma(index - _ROUNDER, -step, a) if centred else a
+
+    def pick(row: Sequence[float]) -> Vec:
+        low, high = (Vec.of(half, F32) for half in (row[:16], row[16:]))
+        name = "x86.avx512.vpermi2var.ps.512"
+        return per_register(lambda index: native(name, F32, low, index.view(S32), high), index)
+
+    return polynomial(x, list(map(pick, table)))
+
+
+def with_sign_of(x: Vec, magnitude: Vec) -> Vec:
+    """An f32 that is not negative, with the sign of x."""
+    return (magnitude.view(S32) | x.view(S32) & S32.lowest).view(F32)
+
+
 def at_least(x: Vec, bound: Vec | float) -> Vec:
     """max(x, bound). A NaN in x stays."""
     if x.dtype.kind == "f" and target().level.arch == "aarch64":
         return x.generic("maximum", bound)
+    if _is_x86_singles(x):
+        return _x86_extreme("max", x, bound)
     return select(x.like(bound) > x, x.like(bound), x)
 
 
@@ -38,11 +68,19 @@ def at_most(x: Vec, bound: Vec | float) -> Vec:
     """min(x, bound). A NaN in x stays."""
     if x.dtype.kind == "f" and target().level.arch == "aarch64":
         return x.generic("minimum", bound)
+    if _is_x86_singles(x):
+        return _x86_extreme("min", x, bound)
     return select(x.like(bound) < x, x.like(bound), x)
 
 
 def clamp(x: Vec, low: float, high: float) -> Vec:
     return at_most(at_least(x, low), high)
+
+
+def clamp_integers(x: Vec, low: int, high: int) -> Vec:
+    """Clamp with one max and one min. If LLVM knew the bounds to be ±1, it would use masks."""
+    bounds = [opaque_constant(bound, x.dtype) for bound in (low, high)]
+    return per_register(lambda x: at_most(at_least(x, bounds[0]), bounds[1]), x)
 
 
 def floor(x: Vec) -> Vec:
@@ -119,6 +157,11 @@ def exp2(t: Vec, coefficients: Sequence[float]) -> Vec:
     return power * ((whole + (_ROUNDER + 127)).view(S32) << 23).view(F32)
 
 
+def exp2_of_any(t: Vec, coefficients: Sequence[float]) -> Vec:
+    """2^t for any f32 t. Past ±125, it may be as for ±125."""
+    return exp2(t if target().x86_bits == 512 else clamp(t, -125, 125), coefficients)
+
+
 def frexp(x: Vec) -> tuple[Vec, Vec]:
     """f32 (m, e) with x = m·2^e and m in [0.75, 1.5), for x that is not denormal.
 
@@ -145,6 +188,18 @@ def multiply_q15(a: Vec, b: Vec | int) -> Vec:
     if name is None:
         return ((a.cast(S32) * b.cast(S32) + (1 << 14)) >> 15).cast(S16)
     return per_register(lambda a, b: native(name, S16, a, b), a, b)
+
+
+def _is_x86_singles(x: Vec) -> bool:
+    return bool(target().x86_bits) and x.dtype == F32 and x.lanes >= lanes_of(F32)
+
+
+def _x86_extreme(which: str, x: Vec, bound: Vec | float) -> Vec:
+    """x86's own "min" or "max". From a select, LLVM may make a compare and a blend instead."""
+    bits = target().x86_bits
+    name = {128: "sse.{}.ps", 256: "avx.{}.ps.256", 512: "avx512.{}.ps.512"}[bits].format(which)
+    tail = (_CURRENT_ROUNDING,) if bits == 512 else ()
+    return per_register(lambda a, b: native(f"x86.{name}", F32, a, b, *tail), x.like(bound), x)
 
 
 def _estimate(function: str, x: Vec) -> Vec:

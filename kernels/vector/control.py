@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
+from benchfleet.kernels.vector.dtypes import S64
 from benchfleet.kernels.vector.trace import I64, Ir, builder, clobber_memory, stack_slot
 from benchfleet.kernels.vector.vec import Vec
 
@@ -24,6 +25,10 @@ class Int:
     def first_lane(cls, vector: Vec) -> "Int":
         return cls(builder().extract_element(vector.ir, I64(0)))
 
+    def as_vector(self) -> Vec:
+        """This integer in a vector of one lane."""
+        return Vec(builder().insert_element(Vec.full(0, S64, 1).ir, self.ir, I64(0)), S64)
+
     def __add__(self, other: "Int | int") -> "Int":
         return Int(builder().add(self.ir, Int.of(other).ir))
 
@@ -33,9 +38,9 @@ class Int:
     def __mul__(self, other: "Int | int") -> "Int":
         return Int(builder().mul(self.ir, Int.of(other).ir))
 
-    def __floordiv__(self, other: int) -> "Int":
+    def __floordiv__(self, other: "Int | int") -> "Int":
         """For values that are not negative."""
-        return Int(builder().udiv(self.ir, I64(other)))
+        return Int(builder().udiv(self.ir, Int.of(other).ir))
 
     def __lt__(self, other: "Int | int") -> Ir:
         return builder().icmp_signed("<", self.ir, Int.of(other).ir)
@@ -45,6 +50,9 @@ class Int:
 
     def at_most(self, limit: "Int | int") -> "Int":
         return Int(builder().select(self < limit, self.ir, Int.of(limit).ir))
+
+    def at_least(self, limit: "Int | int") -> "Int":
+        return Int(builder().select(self > limit, self.ir, Int.of(limit).ir))
 
     def round_down(self, multiple: int) -> "Int":
         return self // multiple * multiple
@@ -79,6 +87,15 @@ def loop(start: Int | int, stop: Int | int, step: Int | int = 1) -> Iterator[Int
     index.add_incoming(following.ir, emit.block)
     emit.cbranch(following < stop, body, after).set_metadata("llvm.loop", _leave_as_written())
     emit.position_at_end(after)
+
+
+def steps(length: Int, lanes: int) -> Iterator[tuple[Int, Int | None]]:
+    """Cover a length in vectors. Yield each one's offset and, for a last partial one, its count."""
+    whole = length.round_down(lanes)
+    for offset in loop(0, whole, lanes):
+        yield offset, None
+    with when(whole < length):
+        yield whole, length - whole
 
 
 def repeat(times: Int) -> Iterator[Int]:

@@ -1,17 +1,21 @@
-"""Conversions that round, saturate, or involve half floats."""
+"""Conversions that round, saturate, or involve floats of under 32 bits."""
 
 from collections.abc import Callable
 
 from llvmlite import ir
 
 from benchfleet.kernels.vector.arithmetic import at_least, at_most, clamp, round_even
-from benchfleet.kernels.vector.dtypes import F16, F32, S16, S32, U16, U32, DType
+from benchfleet.kernels.vector.dtypes import BF16, F16, F32, FP8, S8, S16, S32, U16, U32, DType
 from benchfleet.kernels.vector.trace import I32, call, lanes_of, suffix, target, vector_type
 from benchfleet.kernels.vector.vec import Vec, join, native, opaque, per_register, select
 
 
 def widen(x: Vec, dtype: DType) -> Vec:
     """An exact conversion to a type that holds every value of x's."""
+    if x.dtype == BF16 and dtype != BF16:
+        return (x.view(U16).cast(U32) << 16).view(F32).cast(dtype)
+    if x.dtype == FP8:
+        return _fp8_to_single(x).cast(dtype)
     if x.dtype == F16 and dtype != F16 and not _converts_halves():
         return _half_to_single(x).cast(dtype)
     if x.dtype.kind != "f" and dtype.kind == "f":
@@ -24,6 +28,27 @@ def to_half(x: Vec) -> Vec:
     return x.cast(F16) if _converts_halves() else _single_to_half(x)
 
 
+def to_bfloat(x: Vec) -> Vec:
+    """f32 to bf16, to nearest even. A denormal may become 0."""
+    if target().has("avx512bf16") and x.lanes >= lanes_of(BF16):
+        name = f"x86.avx512bf16.cvtne2ps2bf16.{target().x86_bits}"
+        return join([native(name, BF16, *pair.split()[::-1]) for pair in x.split(lanes_of(BF16))])
+    bits = x.view(U32)
+    rounded = select(x.is_nan(), bits | 0x400000, bits + 0x7FFF + (bits >> 16 & 1))
+    return (rounded >> 16).cast(U16).view(BF16)
+
+
+def to_fp8(x: Vec) -> Vec:
+    """f32 to fp8, to nearest even, saturating at ±448."""
+    magnitude = at_most(abs(x), 448)
+    exponent = at_least(magnitude.view(S32) & 0x7F800000, (127 - 6) << 23)
+    # Adding 2²⁰ times the leading power of two rounds to the 4 bits that an fp8 keeps.
+    carrier = exponent + (20 << 23)
+    significand = (magnitude + carrier.view(F32)).view(S32) - carrier
+    bits = select(x.is_nan(), carrier.like(0x7F), significand + (exponent >> 20) - (127 - 6 << 3))
+    return saturate(bits | x.view(S32) >> 24 & -0x80, S8).view(FP8)
+
+
 def on_halves(operation: Callable[[Vec], Vec], x: Vec) -> Vec:
     """Apply an operation to f16: in f16 where the target has that arithmetic, else in f32."""
     if target().has("fp16"):
@@ -34,7 +59,7 @@ def on_halves(operation: Callable[[Vec], Vec], x: Vec) -> Vec:
 
 def to_byte(x: Vec, dtype: DType, *, nearest: bool) -> Vec:
     """f32 to s8 or u8, saturating; rounded to nearest even, or toward zero."""
-    if target().x86_bits:
+    if target().x86_bits and x.lanes >= lanes_of(F32):
         # x86 turns all that is out of range into −2³¹, which is right only for the negative.
         whole = per_register(lambda x: _x86_to_integer(x, nearest), at_most(x, dtype.highest))
     elif target().neon:
@@ -45,6 +70,13 @@ def to_byte(x: Vec, dtype: DType, *, nearest: bool) -> Vec:
         bounded = clamp(x, dtype.lowest, dtype.highest)
         return (round_even(bounded) if nearest else bounded).cast(S32).cast(dtype)
     return saturate(whole, dtype)
+
+
+def to_integer(x: Vec) -> Vec:
+    """f32 to s32, to nearest even, for values that s32 holds."""
+    if target().x86_bits and x.lanes >= lanes_of(F32):
+        return per_register(lambda x: _x86_to_integer(x, nearest=True), x)
+    return round_even(x).cast(S32)
 
 
 def saturate(x: Vec, dtype: DType) -> Vec:
@@ -80,6 +112,13 @@ def _x86_pack(x: Vec, dtype: DType) -> Vec:
     blocks = target().x86_bits // 128
     order = [block * count + piece for piece in range(count) for block in range(blocks)]
     return packed.view(DType("u", 128 // count)).shuffle(order).view(dtype)
+
+
+def _fp8_to_single(x: Vec) -> Vec:
+    """Move the bits to their places in an f16, whose exponent's bias is greater by 8."""
+    bits = x.view(S8).cast(S16) << 7 & ~0x4000
+    is_nan = (bits & 0x3F80).equals(0x3F80)
+    return widen(select(is_nan, bits.like(0x7E00), bits).view(F16), F32) * 256
 
 
 def _half_to_single(x: Vec) -> Vec:

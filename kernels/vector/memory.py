@@ -45,17 +45,17 @@ class Pointer:
     def _to_vector(self, lanes: int) -> Ir:
         return builder().bitcast(self.ir, vector_type(self.dtype, lanes).as_pointer())
 
-    def load(self, lanes: int | None = None, count: Int | None = None) -> Vec:
-        """A vector. With `count`, only so many elements are read, and the other lanes are 0."""
+    def load(self, lanes: int | None = None, count: Int | None = None, fill: float = 0) -> Vec:
+        """A vector. With `count`, only so many elements are read, and the rest are `fill`."""
         lanes = lanes or lanes_of(self.dtype)
         if count is None:
             return Vec(builder().load(self._to_vector(lanes), align=self.dtype.size), self.dtype)
-        zeros = Vec.full(0, self.dtype, lanes)
+        rest = Vec.full(fill, self.dtype, lanes)
         if target().has("avx512bw"):
             name = f"llvm.masked.load.{suffix(self.dtype, lanes)}.p0"
-            arguments = [self._to_vector(lanes), _first(count, lanes), zeros.ir]
-            return Vec(call(name, zeros.ir.type, arguments), self.dtype)
-        scratch = _on_stack(zeros)
+            arguments = [self._to_vector(lanes), _first(count, lanes), rest.ir]
+            return Vec(call(name, rest.ir.type, arguments), self.dtype)
+        scratch = _on_stack(rest)
         _copy(self, scratch, count.at_most(lanes))
         return scratch.load(lanes)
 
@@ -114,6 +114,13 @@ class Cursor:
         builder().store(hidden, self._slot)
 
 
+def local_array(dtype: DType, count: int) -> Pointer:
+    """An array on the stack of the function being traced, aligned to a cache line."""
+    slot = stack_slot(ir.ArrayType(element_type(dtype), count))
+    slot.align = LINE
+    return Pointer(slot, dtype).view(dtype)
+
+
 def drain() -> None:
     """Wait until streamed stores are visible."""
     builder().fence("seq_cst")
@@ -126,7 +133,9 @@ def _narrowed_on_x86(value: Vec) -> bool:
 def _first(count: Int, lanes: int) -> Ir:
     """A mask of the first `count` lanes."""
     name = f"llvm.get.active.lane.mask.{suffix(MASK, lanes)}.i32"
-    bounded = builder().trunc(count.at_most(lanes).ir, I32)
+    bounded = builder().trunc(
+        count.at_most(lanes).at_least(0).ir, I32
+    )  # LLVM reads it as unsigned.
     return call(name, vector_type(MASK, lanes), [I32(0), bounded])
 
 

@@ -4,9 +4,13 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from benchfleet.kernels.vector.dtypes import DType
+
 _VARIABLE = "BENCHFLEET_TARGET"
-_LLVM_SPELLING = {"fp16": "fullfp16"}
+_LLVM_SPELLING = {"fp16": "fullfp16", "amx": "amx-tile,+amx-int8,+amx-bf16"}
 _AVX2 = ("sse4.2", "avx", "avx2", "fma", "f16c")
+_AVX512, _AVX512_EXTRAS = (*_AVX2, "avx512f", "avx512bw"), ("avx512vnni", "avx512bf16")
+_NEON_DOT = ("neon", "dotprod", "fp16")
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Level:
     registers: int
     needs: tuple[str, ...]
     optional: tuple[str, ...] = ()  # Used where the CPU has them.
+    untried: bool = False  # Its code has never run, on hardware or emulated, so it is no default.
 
 
 # Within an architecture, worst first.
@@ -25,13 +30,12 @@ LEVELS = (
     Level("scalar", "x86_64", "x86-64-v2", 0, 16, ("sse4.2",)),
     Level("sse4.2", "x86_64", "x86-64-v2", 16, 16, ("sse4.2",)),
     Level("avx2", "x86_64", "x86-64-v3", 32, 16, _AVX2, ("avxvnni",)),
-    Level(
-        "avx512", "x86_64", "x86-64-v4", 64, 32, (*_AVX2, "avx512f", "avx512bw"), ("avx512vnni",)
-    ),
+    Level("avx512", "x86_64", "x86-64-v4", 64, 32, _AVX512, _AVX512_EXTRAS),
+    Level("amx", "x86_64", "x86-64-v4", 64, 32, (*_AVX512, "amx"), _AVX512_EXTRAS, untried=True),
     Level("scalar", "aarch64", "generic", 0, 32, ("neon",)),
     Level("neon", "aarch64", "generic", 16, 32, ("neon",)),
-    Level("neon-dot", "aarch64", "generic", 16, 32, ("neon", "dotprod", "fp16")),
-    Level("neon-i8mm", "aarch64", "generic", 16, 32, ("neon", "dotprod", "fp16", "i8mm")),
+    Level("neon-dot", "aarch64", "generic", 16, 32, _NEON_DOT),
+    Level("neon-i8mm", "aarch64", "generic", 16, 32, (*_NEON_DOT, "i8mm"), ("bf16",)),
 )
 LEVEL_NAMES = tuple(dict.fromkeys(level.name for level in LEVELS))
 
@@ -56,8 +60,9 @@ class Target:
 
     @classmethod
     def choose(cls, arch: str, features: Collection[str], name: str | None = None) -> "Target":
-        """The named level, or the best one that a CPU with these features can run."""
-        levels = [one for one in LEVELS if one.arch == arch and name in (None, one.name)]
+        """The named level, or the best tried one that a CPU with these features can run."""
+        levels = [level for level in LEVELS if level.arch == arch]
+        levels = [level for level in levels if (level.name == name if name else not level.untried)]
         if not levels:
             raise Unsupported(f"{arch} has no level {name}" if name else f"no kernels for {arch}")
         for level in reversed(levels):
@@ -81,8 +86,16 @@ class Target:
     def halved(self) -> "Target":
         return replace(self, level=replace(self.level, vector_bytes=self.level.vector_bytes // 2))
 
+    def lanes(self, dtype: DType) -> int:
+        """How many elements fill one register."""
+        return max(1, self.level.vector_bytes // dtype.size)
+
     def has(self, feature: str) -> bool:
         return feature in self.level.needs or feature in self.extras
+
+    @property
+    def has_vnni(self) -> bool:
+        return self.has("avx512vnni") or self.has("avxvnni")
 
     @property
     def x86_bits(self) -> int:

@@ -16,6 +16,16 @@ I32, I64 = ir.IntType(32), ir.IntType(64)
 BYTE_POINTER = ir.IntType(8).as_pointer()
 _FLOATS = {16: ir.HalfType(), 32: ir.FloatType(), 64: ir.DoubleType()}
 
+
+class _BFloatType(ir.Type):  # type: ignore[misc]
+    """LLVM's bfloat, which llvmlite lacks. Only the intrinsics for bf16 take or return it."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BFLOAT = _BFloatType()
+
 _current: ContextVar[tuple[Ir, Target]] = ContextVar("trace")
 
 
@@ -38,7 +48,7 @@ def target() -> Target:
 
 def lanes_of(dtype: DType) -> int:
     """How many elements fill one register."""
-    return max(1, target().level.vector_bytes // dtype.size)
+    return target().lanes(dtype)
 
 
 def element_type(dtype: DType) -> Ir:
@@ -62,13 +72,19 @@ def call(name: str, returns: Ir, arguments: Sequence[Ir]) -> Ir:
     return builder().call(function, arguments)
 
 
-def stack_slot(kind: Ir) -> Ir:
-    """A local variable. It sits at the function's start, where LLVM turns it into a register."""
+@contextmanager
+def at_start() -> Iterator[None]:
+    """Emit at the start of the function, outside every loop."""
     block = builder().block
     builder().position_at_start(builder().function.entry_basic_block)
-    slot = builder().alloca(kind)
+    yield
     builder().position_at_end(block)
-    return slot
+
+
+def stack_slot(kind: Ir) -> Ir:
+    """A local variable. It sits at the function's start, where LLVM turns it into a register."""
+    with at_start():
+        return builder().alloca(kind)
 
 
 def clobber_memory() -> None:

@@ -1,14 +1,17 @@
 """`Vec`: a vector of any element type and any number of lanes, with Python's operators."""
 
-from collections.abc import Callable, Iterable
+import struct
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from llvmlite import ir
 
-from benchfleet.kernels.vector.dtypes import MASK, DType
+from benchfleet.kernels.vector.dtypes import BF16, MASK, DType
 from benchfleet.kernels.vector.trace import (
+    BFLOAT,
     I32,
     Ir,
+    at_start,
     builder,
     call,
     element_type,
@@ -29,8 +32,15 @@ class Vec:
     @classmethod
     def full(cls, value: float, dtype: DType, lanes: int | None = None) -> "Vec":
         lanes = lanes or lanes_of(dtype)
+        if dtype == BF16:  # The upper half of an f32.
+            value = int.from_bytes(struct.pack(">f", value)[:2])
         element = element_type(dtype)(float(value) if dtype.kind == "f" else int(value))
         return cls(vector_type(dtype, lanes)([element] * lanes), dtype)
+
+    @classmethod
+    def of(cls, values: Sequence[float], dtype: DType) -> "Vec":
+        """A constant whose lanes differ."""
+        return cls(vector_type(dtype, len(values))(list(map(element_type(dtype), values))), dtype)
 
     @property
     def lanes(self) -> int:
@@ -158,8 +168,14 @@ def per_register(operation: Callable[..., Vec], *operands: Vec) -> Vec:
 
 def native(name: str, returns: DType, *arguments: Vec | Ir) -> Vec:
     """Call a target's own intrinsic, which returns one register."""
-    values = [one.ir if isinstance(one, Vec) else one for one in arguments]
-    return Vec(call(f"llvm.{name}", vector_type(returns, lanes_of(returns)), values), returns)
+
+    def typed(x: Vec) -> Ir:
+        return builder().bitcast(x.ir, ir.VectorType(BFLOAT, x.lanes)) if x.dtype == BF16 else x.ir
+
+    values = [typed(argument) if isinstance(argument, Vec) else argument for argument in arguments]
+    register = vector_type(returns, lanes_of(returns))
+    declared = ir.VectorType(BFLOAT, register.count) if returns == BF16 else register
+    return Vec(builder().bitcast(call(f"llvm.{name}", declared, values), register), returns)
 
 
 def opaque(x: Vec) -> Vec:
@@ -170,3 +186,9 @@ def opaque(x: Vec) -> Vec:
     constraint = "=r,0" if x.lanes == 1 and x.dtype.kind != "f" else f"={register},0"
     hidden = emit.asm(ir.FunctionType(value.type, [value.type]), "", constraint, [value], True)
     return Vec(emit.insert_element(x.ir, hidden, I32(0)) if x.lanes == 1 else hidden, x.dtype)
+
+
+def opaque_constant(value: float, dtype: DType) -> Vec:
+    """A register that is filled once, at the function's start, unknown to the optimiser."""
+    with at_start():
+        return opaque(Vec.full(value, dtype))

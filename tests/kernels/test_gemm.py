@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchfleet.kernels import catalog
-from benchfleet.kernels.harness import WrongResult
+from benchfleet.kernels.harness import WrongResult, kernel_for
 from benchfleet.kernels.matmul import prepare_matmul
-from benchfleet.kernels.matmul.layout import Layout
+from benchfleet.kernels.matmul.layout import Layout, MatrixLayout
 from benchfleet.kernels.matmul.operands import Operands
+from benchfleet.kernels.matmul.tiles import peak_routine
 from benchfleet.kernels.vector.dtypes import DTYPES, S8, S32
 from benchfleet.kernels.vector.product import Product
 from benchfleet.kernels.vector.target import Target
@@ -27,7 +28,7 @@ def multiplied(layout, shape, team, fill=None):
     return operands
 
 
-@pytest.mark.parametrize("dtype", ["f32", "f64", "f16", "s8"])
+@pytest.mark.parametrize("dtype", ["f32", "f64", "f16", "bf16", "s8"])
 def test_any_shape_matches_the_reference(dtype, team):
     layout = Layout.best(Target.of_process(), DTYPES[dtype])
 
@@ -50,6 +51,29 @@ def test_the_packing_for_vnni_is_exact(team):
         multiplied(layout, shape, team).check()
 
     check()
+
+
+@pytest.mark.parametrize("dtype", MatrixLayout.PRODUCTS, ids=str)
+def test_the_tiles_for_a_matrix_unit_are_right_on_its_stand_in(dtype, team):
+    layout = MatrixLayout(Target.of_process(), dtype, MatrixLayout.PRODUCTS[dtype])
+
+    @settings(max_examples=20)
+    @given(SHAPES)
+    def check(shape):
+        multiplied(layout, shape, team).check()
+
+    check()
+    multiplied(layout, (300, 2200, 64), team).check()  # Whole tiles, which add to C in place.
+    peak = kernel_for(peak_routine, layout)
+    assert prepare_matmul._prepare_peak(peak, layout.product.total, team).sample(1) > 0
+
+
+def test_what_lies_past_the_last_row_of_b_is_not_read(team):
+    a, c = np.ones((9, 5), np.float32), np.zeros((9, 70), np.float32)
+    b = np.vstack([np.ones((5, 70)), np.full((4, 70), np.nan)], dtype=np.float32)[:5]
+    layout = Layout.best(Target.of_process(), DTYPES["f32"])
+    prepare_matmul.gemm_sampler(layout, Operands(a, b, c), team)(1)
+    assert (c == 5).all()
 
 
 @pytest.mark.parametrize("fill", [(-128, -128), (127, -128), (127, 127)])

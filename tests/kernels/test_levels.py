@@ -15,7 +15,8 @@ from benchfleet.kernels.fingerprint import fingerprint
 from benchfleet.kernels.vector.target import LEVEL_NAMES, Target, Unsupported
 from support import needs
 
-HOST = [(None, level) for level in LEVEL_NAMES]
+HOST = [(None, level) for level in LEVEL_NAMES if level != "amx"]
+UNTRIED = [(None, "amx")]  # It is no default, so a fault in it must not stop every check.
 EMULATED = [("cortex-a72", "neon"), ("max", "neon-i8mm")]
 MORE_EMULATED = [("neoverse-n1", "neon-dot"), ("cortex-a72", "scalar")]
 
@@ -26,6 +27,8 @@ ONE_OF_EACH = [
     "matmul/gemm/s8/23x70x75",
 ]
 SHAPES = ["64x64x64", "23x70x75", "37x2100x19", "9x100x1"]
+GEMM_TYPES = ("f32", "f64", "f16", "bf16", "s8")
+QUANTIZED_SIZES = {"block": (1056, 1000032), "channel": ("3x77", "301x1001")}
 EVERY_KERNEL = [
     *(
         f"bandwidth/{op}/{size}"
@@ -36,10 +39,21 @@ EVERY_KERNEL = [
     *(
         f"quantize/{case.op}/{case.dtype}/{size}"
         for case in catalog.SUITES["quantize"].cases[::2]
-        for size in (1001, 1000001)
+        for size in QUANTIZED_SIZES.get(case.op, (1001, 1000001))
     ),
-    *(f"matmul/gemm/{dtype}/{shape}" for dtype in ("f32", "f64", "f16", "s8") for shape in SHAPES),
-    *(f"matmul/peak/{dtype}" for dtype in ("f32", "f64", "s8")),
+    *(f"matmul/gemm/{dtype}/{shape}" for dtype in GEMM_TYPES for shape in SHAPES),
+    *(str(case) for case in catalog.SUITES["matmul"].cases if case.op == "peak"),
+    *(
+        f"matmul/prefill/{dtype}/70x{tokens}x96"
+        for dtype in ("q4", "q8", "bf16")
+        for tokens in (1, 2, 3, 21)
+    ),
+    *(
+        f"tensor/{op}/f32/{shape}"
+        for op in ("softmax", "rmsnorm")
+        for shape in ("3x77x1", "90x4112x1")
+    ),
+    "tensor/attention/f16/8x192x64/threads=2",
     "matmul/batched/f32/3x20x30x40/threads=2",
 ]
 
@@ -95,7 +109,12 @@ def test_a_kernel_of_each_suite(setup):
     measure(setup, ONE_OF_EACH)
 
 
-@each(exhaustive([*HOST, *EMULATED, *MORE_EMULATED]))
+@each(HOST)
+def test_four_bit_weights(setup):
+    measure(setup, ["matmul/prefill/q4/70x3x96/threads=2"])
+
+
+@each(exhaustive([*HOST, *UNTRIED, *EMULATED, *MORE_EMULATED]))
 def test_every_kernel(setup):
     measure(setup, EVERY_KERNEL)
 

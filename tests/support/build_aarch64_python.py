@@ -49,7 +49,8 @@ def main():
         *(f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28)),
         *(f"--target={root}/usr/lib/python3/dist-packages", f"--constraint={CONSTRAINTS}"),
     ]
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *wheels, "numba"], check=True)
+    packages = ["numba", "ml-dtypes", "threadpoolctl"]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *wheels, *packages], check=True)
     qemu = ["qemu-aarch64-static", "-L", root, "-E", f"PYTHONHOME={root}/usr", python]
     wrapper.write_text(
         f'#!/bin/sh\n# QEMU_CPU picks the CPU.\nexec {shlex.join(map(str, qemu))} "$@"\n'

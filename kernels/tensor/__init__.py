@@ -1,0 +1,1 @@
+"""Operations along an axis of a tensor, and attention."""
