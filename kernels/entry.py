@@ -22,7 +22,11 @@ def adapters() -> list[dict[str, Any]]:
 @contextmanager
 def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
     """Compile a case, fill its buffers, and check its output."""
-    from benchfleet.kernels.harness import Placement, Team  # Late: only a case needs Numba.
+    from benchfleet.kernels.harness import (  # Late: only a case needs Numba.
+        Placement,
+        Team,
+        warm_up,
+    )
 
     case = catalog.parse(name)
     if case.on_device:
@@ -37,4 +41,9 @@ def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
         request_permission()
     with closing(Team(Placement(**placement))) as team:
         module = import_module(f"benchfleet.kernels.{case.suite}.prepare_{case.suite}")
-        yield module.prepare(case, team)
+        workload = module.prepare(case, team)
+        if (
+            case.suite != "matmul"
+        ):  # A product's time does not depend on what the check left cached.
+            warm_up(workload.sample)
+        yield workload

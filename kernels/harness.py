@@ -30,6 +30,8 @@ _CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
 _QOS_INTERACTIVE, _QOS_BACKGROUND = 0x21, 0x09  # macOS's quality-of-service classes.
 _TRIAL_SECONDS = 0.001  # How long each variant of a kernel runs in one trial.
 _MAX_TRIALS, _TUNING_SECONDS = 5, 0.1  # Trials stop at whichever comes first.
+# An L3 that other data has filled takes about ten sweeps to give way, and is slower until then.
+_WARMUP_CALLS, _WARMUP_SECONDS = 16, 0.012
 _SMALLEST_L1 = 32 << 10  # Bytes. Data that fits any CPU's L1 needs only the plain variant.
 
 
@@ -186,8 +188,8 @@ def fastest(samplers: Sequence[Sampler]) -> Sampler:
     if len(samplers) == 1:
         return samplers[0]
     repeats = math.ceil(_TRIAL_SECONDS / min(sample(1) for sample in samplers))
-    trials: list[list[float]] = []
-    while len(trials) < _MAX_TRIALS and sum(map(sum, trials)) < _TUNING_SECONDS:
+    trials, deadline = list[list[float]](), time.monotonic() + _TUNING_SECONDS
+    while len(trials) < _MAX_TRIALS and (not trials or time.monotonic() < deadline):
         trials.append([_time_warm(sample, repeats) for sample in samplers])
     # Variants are compared within a trial, since the machine's own speed changes between trials.
     ratios = [median(row[i] / min(row) for row in trials) for i in range(len(samplers))]
@@ -195,6 +197,14 @@ def fastest(samplers: Sequence[Sampler]) -> Sampler:
 
 
 def _time_warm(sample: Sampler, repeats: int) -> float:
-    """Time a variant after a warmup, unless it runs too long for the caches' state to matter."""
-    first = sample(repeats)
-    return first if first > _TUNING_SECONDS / 5 else sample(repeats)
+    """Time a call after a warmup, unless it runs too long for the caches' state to matter."""
+    last = warm_up(sample)
+    return last if last > _WARMUP_SECONDS / 2 else sample(repeats) / repeats
+
+
+def warm_up(sample: Sampler) -> float:
+    """Make calls until the caches hold what they can, and return the time of the last one."""
+    times = [sample(1)]
+    while len(times) < _WARMUP_CALLS and sum(times) < _WARMUP_SECONDS:
+        times.append(sample(1))
+    return times[-1]

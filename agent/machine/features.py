@@ -40,3 +40,9 @@ def features_of(flags: Collection[str]) -> tuple[str, ...]:
 def flags_of_hwcaps(first: int, second: int) -> list[str]:
     words = ((first, _HWCAP), (second, _HWCAP2))
     return [flag for word, flags in words for bit, flag in flags.items() if word >> bit & 1]
+
+
+def matrix_unit(cpu_name: str, features: Collection[str]) -> str | None:
+    """Return the name of a CPU's matrix unit, if it has one. Apple's has no feature flag."""
+    named = [feature.upper() for feature in ("amx", "sme") if feature in features]
+    return named[0] if named else "Apple AMX" if cpu_name.startswith("Apple") else None

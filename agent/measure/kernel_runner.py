@@ -11,8 +11,9 @@ import psutil
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.energy import WATTS, PowerMeter
+from benchfleet.agent.machine.features import matrix_unit
 from benchfleet.agent.machine.linux import Linux
-from benchfleet.agent.machine.model import Cpu, Machine
+from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.machine.probe import probe
 from benchfleet.agent.measure.gpus import with_adapters
 from benchfleet.agent.measure.messages import KernelRound, Measurement, Reading, Status
@@ -192,14 +193,9 @@ def _notes(case: Case, machine: Machine, threads: int) -> list[str]:
     multiplies = (
         case.suite == "matmul" and case.op not in LIBRARIES and case.dtype not in OTHER_PEAKS
     )
-    if multiplies and (unit := _matrix_unit(machine.cpu)):
+    if multiplies and (unit := matrix_unit(machine.cpu.name, machine.cpu.features)):
         on_amx = unit == "AMX" and case.op in ("gemm", "peak") and case.dtype in ("bf16", "s8")
         if not (on_amx and case.settings.isa == "amx"):
             hint = "; try --isa amx" if on_amx else ""
             notes.append(f"this kernel does not use the CPU's matrix unit ({unit}){hint}")
     return notes
-
-
-def _matrix_unit(cpu: Cpu) -> str | None:
-    named = [feature.upper() for feature in ("amx", "sme") if feature in cpu.features]
-    return named[0] if named else "Apple AMX" if cpu.name.startswith("Apple") else None

@@ -61,7 +61,8 @@ def headlines(figures: Sequence[Headline]) -> None:
     for column, figure in zip(st.columns(len(figures)) if figures else (), figures, strict=True):
         with column.container(border=True, gap=None):
             st.metric(figure.name, main_rate(figure.rates))
-            st.caption(f"{figure.limit.share:.0%} of {figure.limit.source}")
+            limit = figure.limit
+            st.caption(f"{limit.share:.0%} of {limit.source}" if limit else "measured")
 
 
 def _curves(found: MachineLimits, node: Node) -> None:

@@ -3,26 +3,25 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import CPU
+from benchfleet.orchestrator.analysis.caches import memory_read, read_curve
+from benchfleet.orchestrator.model.nodes import CacheSizes
 from benchfleet.orchestrator.model.options import BUILT_IN
-from benchfleet.orchestrator.model.results import (
-    MEMORY_READ,
-    MEMORY_READ_ALL,
-    Headline,
-    Limit,
-    Result,
-)
+from benchfleet.orchestrator.model.results import Headline, Result
 from benchfleet.orchestrator.model.speeds import Roofline
 
+_MEMORY_HEADLINES: dict[str, int | str] = {
+    "memory read, one core": 1,
+    "memory read, all cores": "all",
+}
 _HEADLINES = {
     "unary/sigmoid/f32/3840": "f32 sigmoid in L1",
-    "quantize/quantize/f32-u8/4194304": "quantize 4 Mi to u8",
     "matmul/gemm/f32/1024x1024x1024": "f32 gemm, one core",
     "matmul/gemm/f32/1024x1024x1024/threads=all": "f32 gemm, all cores",
+    "matmul/decode/q4/14336x1x4096/threads=all": "4-bit weights, all cores",
 }
 _MEMORY_BYTES = 32 << 20  # From here on, a bandwidth is taken for memory's.
 _SCALED = ("read", "triad", "sigmoid", "quantize", "gemm", "peak")  # As many as fit in one chart.
@@ -39,20 +38,20 @@ def usual(results: Sequence[Result]) -> list[Result]:
     ]
 
 
-def headlines(results: Sequence[Result]) -> list[Headline]:
-    """Return a few named figures for each node, each with its limit."""
-    known, found = {(result.node, result.case): result for result in usual(results)}, []
-    for node in sorted({node for node, _ in known}):
-        if (single := known.get((node, MEMORY_READ))) and (
-            every := known.get((node, MEMORY_READ_ALL))
-        ):
-            rate, most = (result.rates.get("bytes/s", 0) for result in (single, every))
-            limit = Limit(most, "bytes/s", "all cores", rate / most) if rate and most else None
-            found.append(("memory read, one core", replace(single, limit=limit)))
-        found += [
-            (name, known[node, case]) for case, name in _HEADLINES.items() if (node, case) in known
-        ]
-    return [Headline(name, own.node, own.rates, own.limit) for name, own in found if own.limit]
+def headlines(results: Sequence[Result], caches: CacheSizes) -> list[Headline]:
+    """Return a few named figures for each node, each with its limit if that is known."""
+    by_node, found = defaultdict[str, dict[str, Result]](dict), list[Headline]()
+    for result in usual(results):
+        by_node[result.node][result.case] = result
+    for node, known in sorted(by_node.items()):
+        sizes = caches.get((next(iter(known.values())).cpu, "performance"), {})
+        named = {
+            name: memory_read(read_curve(known.values(), threads=threads), sizes)
+            for name, threads in _MEMORY_HEADLINES.items()
+        }
+        named |= {name: known.get(case) for case, name in _HEADLINES.items()}
+        found += [Headline(name, node, own.rates, own.limit) for name, own in named.items() if own]
+    return found
 
 
 def roofline(results: Sequence[Result]) -> Roofline | None:

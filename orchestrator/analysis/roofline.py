@@ -1,16 +1,22 @@
-"""Sets a result against its machine's limit: that node's own bandwidth and arithmetic peak."""
+"""Sets a result against the limit that binds it: its node's bandwidth, or one of its peaks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from benchfleet.kernels import catalog
-from benchfleet.kernels.case import BadCase, format_bytes
+from benchfleet.kernels.case import BadCase, Case, format_bytes
+from benchfleet.kernels.matmul.cases import LIBRARIES
+from benchfleet.kernels.suite import BLOCK_BYTES, DIVISIONS, MULTIPLIES, OPERATIONS, Cost
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Limit, Result
 
 _SWEEPS = ("read", "write", "copy", "triad")
 CEILING_PATTERNS = (*(f"bandwidth/{op}" for op in _SWEEPS), "matmul/peak")
 _SPAN = 8  # A bandwidth stands for footprints from its own size to this many times it.
+_LEAST_UNCACHED = 64 << 20  # The least sweep, for each thread, that stands for memory.
+_EVIDENTLY_BOUND = 2 / 3  # A kernel this near its bandwidth is bound by it, whatever it computes.
+_BEYOND_NOISE = 1.1  # A library this far past a peak has a unit that the peak did not measure.
+_PEAK_NAMES = {"add": "vector instruction", "divide": "division"}
 
 _Setup = tuple[str, str | None, str, int | None]  # Node, cpu, core type and threads.
 
@@ -19,7 +25,8 @@ class Rooflines:
     def __init__(self, ceilings: Iterable[Result]) -> None:
         """Learn the limits from the latest results that match CEILING_PATTERNS."""
         self._bandwidth: dict[_Setup, dict[int, float]] = defaultdict(dict)
-        self._peak: dict[tuple[_Setup, str], float] = {}
+        self._reading: dict[_Setup, dict[int, float]] = defaultdict(dict)
+        self._peaks: dict[tuple[_Setup, str | None], dict[str, float]] = defaultdict(dict)
         self._all_cores: dict[tuple[str, str | None, str], int] = {}
         for result in ceilings:
             local = result.params.get("memory") == "local"
@@ -28,15 +35,17 @@ class Rooflines:
             setup, rate = _setup(result), max(result.rates.values())
             if result.params["threads"] == "all" and result.threads:
                 self._all_cores[setup[:3]] = result.threads
-            if result.suite == "bandwidth":  # The fastest sweep of any kind, at any level.
-                size = result.params["bytes"]
-                self._bandwidth[setup][size] = max(rate, self._bandwidth[setup].get(size, 0))
-            else:
-                key = setup, result.params["dtype"]
-                self._peak[key] = max(rate, self._peak.get(key, 0))
+            if result.suite != "bandwidth":
+                self._peaks[setup, result.params.get("isa")][result.params["dtype"]] = rate
+                continue
+            size, reads = result.params["bytes"], result.params["op"] == "read"
+            for curves in (self._bandwidth, self._reading)[
+                : 1 + reads
+            ]:  # The fastest at any level.
+                curves[setup][size] = max(rate, curves[setup].get(size, 0))
 
     def limit(self, result: Result) -> Limit | None:
-        """Return a result's limit; None for a ceiling, or if the node's are not measured."""
+        """Return a result's limit; None for a ceiling, or if the one that binds is not known."""
         if result.project != BUILT_IN or not result.value or not result.threads:
             return None
         try:
@@ -46,23 +55,70 @@ class Rooflines:
         if case.suite == "bandwidth" or case.op == "peak":
             return None
         where = _setup(result)[:3]
-        threads = min(result.threads, self._all_cores.get(where, result.threads))
-        cost = catalog.cost(case, result.threads)
-        unit = "bytes/s" if "bytes/s" in cost.work else next(iter(cost.work))
-        least_seconds = {}
-        curve, share = self._bandwidth[*where, threads], cost.footprint / threads
-        if sizes := [size for size in curve if share / _SPAN <= size <= share]:
-            source = f"bandwidth at {format_bytes(max(sizes))}"
-            least_seconds[source] = cost.footprint / curve[max(sizes)]
-        if case.suite == "matmul":
-            dtype = "f32" if case.dtype == "f16" else str(case.dtype)  # f16 is summed in f32.
-            if ((*where, threads), dtype) not in self._peak:
-                return None
-            least_seconds[f"{dtype} peak"] = cost.work[unit] / self._peak[(*where, threads), dtype]
+        setup = (*where, min(result.threads, self._all_cores.get(where, result.threads)))
+        cost, peaks = catalog.cost(case, result.threads), self._peaks[setup, case.settings.isa]
+        by_bandwidth, arithmetic = (
+            self._bandwidth_seconds(setup, cost),
+            _arithmetic(case, cost, result),
+        )
+        all_peaks_known = arithmetic and arithmetic.keys() <= peaks.keys()
+        least_seconds = by_bandwidth | {
+            f"{_PEAK_NAMES.get(name, name)} peak": amount / peaks[name]
+            for name, amount in arithmetic.items()
+            if name in peaks
+        }
         if not least_seconds:
             return None
         source, seconds = max(least_seconds.items(), key=lambda pair: pair[1])
-        return Limit(cost.work[unit] / seconds, unit, source, seconds / result.value)
+        share, unit = (
+            seconds / result.value,
+            "bytes/s" if "bytes/s" in cost.work else next(iter(cost.work)),
+        )
+        if share < _EVIDENTLY_BOUND and not (all_peaks_known and by_bandwidth):
+            return None  # A limit that is not measured may be the one that binds.
+        if share > _BEYOND_NOISE and case.op in LIBRARIES:
+            return None
+        return Limit(cost.work[unit] / seconds, unit, source, share)
+
+    def _bandwidth_seconds(self, setup: _Setup, cost: Cost) -> dict[str, float]:
+        """Return the least time that a call's bytes take, under the name of that limit."""
+        if cost.uncached:
+            curve = self._reading[setup]
+            sizes = [size for size in curve if size >= _LEAST_UNCACHED]
+        else:
+            curve, share = self._bandwidth[setup], cost.footprint / (setup[-1] or 1)
+            sizes = [size for size in curve if share / _SPAN <= size <= share]
+        if not sizes:
+            return {}
+        return {f"bandwidth at {format_bytes(max(sizes))}": cost.footprint / curve[max(sizes)]}
+
+
+def _arithmetic(case: Case, cost: Cost, result: Result) -> dict[str, float]:
+    """Return a call's work for each peak that limits it, in that peak's unit, if known."""
+    if operations := cost.operations or cost.work.get("flop/s") or cost.work.get("op/s"):
+        if case.dtype == "q4":
+            return {"s8": operations / narrow_speedup(result)}
+        summed_as = (
+            "s8" if case.dtype in BLOCK_BYTES else "f32" if case.dtype == "f16" else case.dtype
+        )
+        return {str(summed_as): operations}
+    counters, elements = result.counters or {}, cost.work["elements/s"]
+    # The f32 peak counts a multiply-add as two operations.
+    kinds = (("f32", MULTIPLIES, 2), ("divide", DIVISIONS, 1), ("add", OPERATIONS, 1))
+    return {
+        peak: counters[name] * each * elements for peak, name, each in kinds if name in counters
+    }
+
+
+def narrow_speedup(result: Result) -> int:
+    """Return how many times the s8 peak a product can reach if its sums may fit 16 bits.
+
+    Without VNNI, x86 has a byte multiply that is twice as fast, and saturates on general s8.
+    """
+    vnni = {None: {"avx512vnni", "avxvnni"}, "avx512": {"avx512vnni"}, "avx2": {"avxvnni"}}
+    has_vnni = vnni.get(result.params.get("isa"), set()) & result.features
+    exact_form = result.params.get("isa") in ("scalar", "amx") or has_vnni
+    return 2 if result.arch == "x86_64" and not exact_form else 1
 
 
 def _setup(result: Result) -> _Setup:

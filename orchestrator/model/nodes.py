@@ -10,6 +10,9 @@ from benchfleet.agent.measure.messages import Noise
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import Job
 
+# By a cpu's key and a role of its cores: "l1d", "l2" and "l3" → the bytes of one such cache.
+CacheSizes = Mapping[tuple[str | None, str], Mapping[str, int]]
+
 
 class NodeMode(StrEnum):
     ACTIVE = "active"

@@ -69,7 +69,10 @@ class Result(Series):
     counters: Mapping[str, float] | None
     rounds: int  # Independent processes behind the value.
     rates: Mapping[str, float]
-    limit: Limit | None = None  # These two are added for display.
+    round_values: Sequence[float] = ()
+    limit: Limit | None = None  # These are added for display.
+    low: float | None = None  # Another run gives a value from `low` to `high` nine times in ten.
+    high: float | None = None
     features: frozenset[str] = frozenset()
 
 
@@ -139,8 +142,9 @@ class CaseList:
 
 @dataclass(frozen=True)
 class CacheLevel:
-    name: str  # "L1", "L2", "L1 and L2", "L3" or "memory"
-    size: int | None  # The largest size measured that still fits; None for memory.
+    name: str  # "L1", "L2", "L3" or "memory"
+    size: int | None  # As the OS reports it.
+    end: int | None  # The largest size measured that still runs at its speed, if a step follows.
     bandwidth: float
 
 
@@ -151,7 +155,7 @@ class Headline:
     name: str
     node: str
     rates: Mapping[str, float]
-    limit: Limit
+    limit: Limit | None
 
 
 @dataclass(frozen=True)

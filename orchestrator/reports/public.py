@@ -61,6 +61,20 @@ class Result(Public):
     features: SortedNames
     metric: str = _from("metric", "short_name")
     metric_source: str | None = _from("metric", "source")
+    low: float | None
+    high: float | None
+
+
+class Figure(Public):
+    node: str
+    figure: str = _from("name")
+    value: float
+    unit: str
+    basis: str
+    low: float | None
+    high: float | None
+    case: str | None
+    doubt: str | None = _from("warning")
 
 
 class CaseVerdict(Public):

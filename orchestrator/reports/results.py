@@ -41,15 +41,16 @@ def _note(result: Result) -> str:
 
 def headline_table(figures: Sequence[Headline]) -> Table[Headline]:
     def limit(figure: Headline) -> str:
-        return main_rate({unit: rate / figure.limit.share for unit, rate in figure.rates.items()})
+        bound = figure.limit
+        return main_rate({unit: rate / bound.share for unit, rate in figure.rates.items() if bound})
 
     columns: list[Column[Headline]] = [
         *([field("node")] if len({figure.node for figure in figures}) > 1 else []),
         field("name", "headline"),
         Column("rate", lambda figure: main_rate(figure.rates), right=True),
         Column("limit", limit, right=True),
-        Column("share", lambda figure: percent(figure.limit.share), right=True),
-        field("limit.source", "limit set by"),
+        Column("share", lambda figure: figure.limit and percent(figure.limit.share), right=True),
+        Column("limit set by", lambda figure: figure.limit and figure.limit.source),
     ]
     return Table(figures, columns)
 
@@ -58,14 +59,16 @@ def cache_notes(found: ResultSet) -> list[str]:
     """Return a line for each node and type of core whose whole read curve is among the results."""
     notes = []
     for (node, core), levels in found.caches.items():
-        parts = (f"{_name(level)} at {quantity(level.bandwidth, 'bytes/s')}" for level in levels)
+        parts = map(_describe, levels)
         cores = "" if core == "performance" else f" ({core} cores)"
-        notes.append(f"Read curve of {node}{cores}: {', '.join(parts)}")
+        notes.append(f"Read curve of {node}{cores}: {'; '.join(parts)}")
     return notes
 
 
-def _name(level: CacheLevel) -> str:
-    return f"{level.name} to {format_bytes(level.size)}" if level.size else level.name
+def _describe(level: CacheLevel) -> str:
+    size, end = (count and format_bytes(count) for count in (level.size, level.end))
+    rate = quantity(level.bandwidth, "bytes/s")
+    return joined(level.name, size and f"({size})", rate, end and f"up to {end}", by=" ")
 
 
 def history_table(rows: Sequence[TimelinePoint]) -> Table[TimelinePoint]:

@@ -1,16 +1,22 @@
 """How machines stand to each other and to their own limits, from their latest results."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from benchfleet.agent.errors import BadInput
+from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.machine.description import parse_description
 from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import levels_of
-from benchfleet.orchestrator.analysis import limits, speeds
-from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.analysis import capabilities, limits, speeds
+from benchfleet.orchestrator.analysis.unpaired import grouped
+from benchfleet.orchestrator.fleet import selector
+from benchfleet.orchestrator.model.capabilities import Figure, MachineReport, ReportOptions
+from benchfleet.orchestrator.model.nodes import Node, NodeMode
+from benchfleet.orchestrator.model.options import BUILT_IN, Selection
 from benchfleet.orchestrator.model.results import Result, Series
 from benchfleet.orchestrator.model.speeds import MachineLimits, Scope, Speeds, Standing
 from benchfleet.orchestrator.services import Service
@@ -57,6 +63,39 @@ class Machines(Service):
     def by_level(self, node: Node) -> Speeds:
         levels = [level.name for level in levels_of(node.arch, node.features)]
         return speeds.by_level(self.latest([node.name]), levels)
+
+    def report(self, asked: ReportOptions) -> MachineReport:
+        """Return the figures for a buyer, from some nodes' latest results."""
+        if not 1e3 <= asked.model_weights <= 1e15:
+            raise BadInput("a model must have from a thousand to 10¹⁵ weights")
+        known = {node.name: node for node in self._lab.nodes.every()}
+        labelled = [name for by_node in asked.labels.values() for name in by_node]
+        if unknown := [name for name in (*asked.names, *labelled) if name not in known]:
+            raise BadInput(f'there is no node "{unknown[0]}" (see: benchfleet nodes)')
+        chosen = [known[name] for name in dict.fromkeys(asked.names)] or [
+            node for node in known.values() if node.cpu and node.mode != NodeMode.RETIRED
+        ]
+        if not chosen:
+            raise NothingToCompare("no machine is measured yet. Measure this one: benchfleet run")
+        chosen = selector.choose(asked.selector, chosen) if asked.selector else chosen
+        wanted = Selection(patterns=capabilities.PATTERNS)
+        found = self._lab.results.find(
+            replace(wanted, only_nodes=tuple(own.name for own in chosen))
+        )
+        by_node = grouped(found.rows, lambda result: (result.node, result.cpu, result.project))
+        by_name, notes = defaultdict[str, list[Figure]](list), []
+        for node in chosen:
+            given = {
+                label: own[node.name] for label, own in asked.labels.items() if node.name in own
+            }
+            node = replace(node, labels={**node.labels, **given})
+            own = capabilities.Capabilities(
+                node, by_node[node.name, node.cpu, BUILT_IN], asked.model_weights
+            )
+            notes += [f"{node.name}: {note}." for note in dict.fromkeys(own.notes)]
+            for figure in own.figures:
+                by_name[figure.name].append(figure)
+        return MachineReport(chosen, [own for alike in by_name.values() for own in alike], notes)
 
     def limits(self, node: Node, scope: Scope) -> MachineLimits:
         found = self._lab.results.with_limits(self.latest([node.name]))

@@ -43,7 +43,7 @@ OPERATIONS: dict[str, Operation] = {
     **_reading("runs", "runs.on_fleet", "runs.refusal"),
     **_reading("runs", "runs.look", polled=True),
     **_reading("alerts", "alerts.find", "alerts.get", "alerts.explained", "alerts.page"),
-    **_reading("nodes", "nodes.listing", "doctor.of_the_lab"),
+    **_reading("nodes", "nodes.listing", "machines.report", "doctor.of_the_lab"),
     **_reading("schedules", "schedules.every", whole_lab=True),
     **_reading("metrics", "monitoring.figures", whole_lab=True),
     "detection.search": _report("look for changes"),

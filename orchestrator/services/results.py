@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchfleet.orchestrator.analysis import caches, limits
+from benchfleet.orchestrator.analysis import caches, limits, summary
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
+from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
 from benchfleet.orchestrator.model.results import Result, ResultSet
@@ -49,24 +50,29 @@ class Results(Service):
             features = nodes.cpu_features(transaction)
             where: dict[str, Any] = {"nodes": names, "project": BUILT_IN}
             roofs = Rooflines(results.find(transaction, CEILING_PATTERNS, **where) if names else [])
-        return [replace(own, limit=roofs.limit(own), features=features[own.cpu]) for own in found]
+        rows = []
+        for result in found:
+            low, high = summary.interval(result.round_values) if result.value else (None, None)
+            result = replace(result, features=features[result.cpu], low=low, high=high)
+            rows.append(replace(result, limit=limit) if (limit := roofs.limit(result)) else result)
+        return rows
 
     def with_limits(self, found: Sequence[Result]) -> ResultSet:
-        rows, built_in = (
-            self._beside_limits(found),
-            [own for own in found if own.project == BUILT_IN],
-        )
+        rows = self._beside_limits(found)
         rows.sort(key=lambda own: (own.project, natural_order(own.title), own.node))
-        levels = {
-            (node, core): caches.cache_levels(
-                caches.read_curve((own for own in built_in if own.node == node), core)
+        sweeps = [own for own in found if own.suite == "bandwidth" and "core" in own.params]
+        with self._database.reading() as transaction:
+            sizes = nodes.cache_sizes(transaction) if sweeps else {}
+        levels = {}
+        by_cores = grouped(sweeps, lambda own: (own.node, own.params["core"]))
+        for *earlier, last in by_cores.values():
+            core = last.params["core"]
+            curve = caches.read_curve(
+                (own for own in (*earlier, last) if own.cpu == last.cpu), core
             )
-            for node, core in sorted(
-                {(own.node, own.params["core"]) for own in built_in if "core" in own.params}
-            )
-        }
-        known = {key: own for key, own in levels.items() if own}
-        return ResultSet(rows, known, limits.headlines(rows))
+            levels[last.node, core] = caches.cache_levels(curve, sizes.get((last.cpu, core), {}))
+        known = {key: own for key, own in sorted(levels.items()) if own}
+        return ResultSet(rows, known, limits.headlines(rows, sizes))
 
     def samples(self, result: int) -> list[list[float]]:
         with self._database.reading() as transaction:

@@ -14,7 +14,7 @@ from benchfleet.agent.formats.entry import UNPROBED, KnownCpu, KnownDevice
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.names import MAX_NAME
-from benchfleet.orchestrator.model.nodes import Node, NodeMode
+from benchfleet.orchestrator.model.nodes import CacheSizes, Node, NodeMode
 from benchfleet.orchestrator.store import cases, leases
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, batches, id_of, insert_missing, now
@@ -126,6 +126,13 @@ def cpu_features(transaction: Transaction) -> dict[str | None, frozenset[str]]:
     for key, feature in transaction.execute(query):
         features[key].add(feature)
     return defaultdict(frozenset, {key: frozenset(own) for key, own in features.items()})
+
+
+def cache_sizes(transaction: Transaction) -> CacheSizes:
+    """Return what the OS reported of each cpu's caches. A role has those of its first core type."""
+    rows = transaction.execute(select(db.Cpu.key, db.Cpu.core_types))
+    kinds = [(key, CoreType(**kind)) for key, own in rows for kind in reversed(own)]
+    return {(key, kind.role): kind.caches for key, kind in kinds}
 
 
 def get(transaction: Transaction, name: str) -> Node:

@@ -71,7 +71,7 @@ def _result(row: Sequence[Any]) -> Result:
     pairs = zip(db.RATE_COLUMNS, own[len(_COLUMNS) :], strict=True)
     rates = {unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)}
     fields: list[Any] = [*series, *own[:5], Status(status), reason, value, *details]
-    fields += [len(round_values or ()), rates]
+    fields += [len(round_values or ()), rates, round_values or ()]
     return Result(*fields)
 
 

@@ -1,0 +1,61 @@
+"""The page for a buyer: a row for each figure, and a column for each machine."""
+
+from collections.abc import Callable, Mapping
+
+from benchfleet.orchestrator.model.capabilities import Basis, Figure, MachineReport
+from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.wording import joined, quantity
+from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports.table import Column, Table
+
+_Row = tuple[str, Mapping[str, str]]  # A title, and each node's text.
+
+_FACTS: dict[str, Callable[[Node], str]] = {
+    "cpu": lambda node: node.cpu_name or "",
+    "cores": lambda node: node.core_counts,
+    "cores used": lambda node: str(node.usable_cores.get("performance", "")),
+    "memory": lambda node: f"{node.memory_bytes / 2**30:.0f} GiB" if node.memory_bytes else "",
+}
+
+
+def figure_table(found: MachineReport) -> Table[Figure]:
+    """Return a row for each figure of each machine, for programs."""
+    return Table(found.figures, [], public.Figure)
+
+
+def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:
+    rows = {
+        title: {node.name: fact(node) for node in found.nodes} for title, fact in _FACTS.items()
+    }
+    for figure in found.figures:
+        rows.setdefault(figure.name, {})[figure.node] = _text(figure)
+
+    def column(node: Node) -> Column[_Row]:
+        return Column(node.name, lambda row: row[1].get(node.name) or "–", right=True)
+
+    notes = [
+        "Peaks are multiply-adds on registers, on all cores.",
+        "Another run falls within each ± nine times in ten.",
+    ]
+    if any(figure.basis == Basis.BOUND for figure in found.figures):
+        notes.append(
+            f"≤ marks an upper bound for a model of {model_weights / 1e9:g} billion weights; no "
+            "model was run. Bandwidth bounds generating for one user, and the peak a prompt."
+        )
+    if any(figure.warning for figure in found.figures):
+        notes.append("? marks a figure from a result that was measured on a disturbed machine.")
+    columns: list[Column[_Row]] = [Column("", lambda row: row[0]), *map(column, found.nodes)]
+    return Table(list(rows.items()), columns, notes=[*notes, *found.notes])
+
+
+def _text(figure: Figure) -> str:
+    if figure.basis == Basis.LABEL:
+        return f"${figure.value:,.0f}" if figure.unit == "$" else f"{figure.value:g} {figure.unit}"
+    rate, per = (
+        (figure.unit[:-2], figure.unit[-2:]) if figure.unit[-1] in "$W" else (figure.unit, "")
+    )
+    spread = figure.high and figure.low and f"±{(figure.high - figure.low) / 2 / figure.value:.0%}"
+    value = quantity(figure.value, rate) + per
+    return joined(
+        figure.basis == Basis.BOUND and "≤", value, spread, figure.warning and "?", by=" "
+    )
