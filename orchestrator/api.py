@@ -60,9 +60,10 @@ class Client:
     def run(self, *patterns: str, local: bool = False, **options: Any) -> RunRecord:
         """Submit and wait; with no fleet, or with `local`, measure this machine.
 
-        The options are on, profile, threads, isa, one_per_cpu, timeout and offline_wait. Each
-        takes what the command line takes, such as threads="1,4,all" or timeout="3m". Threads
-        may also be a number or a list, and a time may be a number of seconds or a timedelta.
+        The options are on, profile, threads, isa, precision, time_limit, one_per_cpu, timeout
+        and offline_wait. Each takes what the command line takes, such as threads="1,4,all" or
+        timeout="3m". Threads may also be a number or a list, and a time may be a number of
+        seconds or a timedelta.
         """
         asked, here = arguments.run_options(patterns, options), arguments.flag("local", local)
         return self._lab.runs.measure(asked, Place(here), _ignore)[0]

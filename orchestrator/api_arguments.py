@@ -114,6 +114,14 @@ def _thread_counts(name: str, value: object) -> tuple[Threads, ...]:
         raise BadInput(f"{name}: {error}") from None
 
 
+def _share(name: str, value: object) -> float:
+    """Return the share in a percentage such as "2%". A bare 2 could mean that or 200%."""
+    try:
+        return spans.share(str(value))
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+
+
 def _finite_seconds(name: str, value: object) -> float:
     """Return seconds that can be stored: a request is kept as JSON, which has no infinity."""
     if math.isinf(result := seconds(name, value)):
@@ -127,6 +135,8 @@ _OPTIONS: dict[str, tuple[str, Callable[[str, object], object]]] = {
     "profile": ("profile", _profile),
     "threads": ("threads", _thread_counts),
     "isa": ("isa", text),
+    "precision": ("precision", _share),
+    "time_limit": ("time_limit", _finite_seconds),
     "one_per_cpu": ("one_per_cpu", flag),
     "timeout": ("case_timeout", _finite_seconds),
     "offline_wait": ("offline_wait", _finite_seconds),

@@ -36,7 +36,3 @@ def add_round(earlier: Entry, new: Entry) -> Entry | None:
         warned_rounds=warned,
         warning=(new.warning or earlier.warning) if swayed else None,
     )
-
-
-def interval(values: Sequence[float]) -> tuple[float | None, float | None]:
-    return None, None

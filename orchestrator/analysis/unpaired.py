@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
 from benchfleet.orchestrator.analysis.baselines import ENOUGH_HISTORY, Baseline, Outliers
+from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, standard_error
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
 from benchfleet.orchestrator.model.results import History, Result, Series
@@ -21,8 +22,7 @@ Histories = Mapping[int, History]
 Threshold = Callable[[str, Metric], float]  # Of a case and a metric.
 
 _LEAST_RUN_NOISE = 0.01  # No machine repeats a whole run more closely.
-_BETWEEN_RUNS = 2  # Runs differ by more than the processes of one run do.
-_MEDIAN_ERROR = 1.25  # A median's standard error, over a mean's.
+_ALPHA = 0.05
 
 
 def compare_sides(
@@ -36,10 +36,10 @@ def compare_sides(
     key: Callable[[Result], Hashable] = place if across_cpus else lambda result: result.series
     olds, news = grouped(old, key), grouped(new, key)
     only_old = {place(result): result for result in old if key(result) not in news}
-    cases = []
+    cases, shared = [], len(olds.keys() & news.keys())
     for name, after in news.items():
         if name in olds:
-            cases.append(_compare(olds[name], after, histories, threshold, across_cpus))
+            cases.append(_compare(olds[name], after, histories, threshold, across_cpus, shared))
         elif other := only_old.pop(place(after[0]), None):
             cases.append(verdict_on(after[0], Verdict.UNMEASURED, other_hardware(other, after[0])))
         else:
@@ -106,7 +106,7 @@ def other_hardware(old: Series, new: Series) -> str:
 
 
 def _compare(
-    old: Side, new: Side, histories: Histories, threshold: Threshold, across_cpus: bool
+    old: Side, new: Side, histories: Histories, threshold: Threshold, across_cpus: bool, cases: int
 ) -> CaseVerdict:
     if problem := _unusable(new, was_positive=bool(_values(old))):
         return problem
@@ -127,17 +127,29 @@ def _compare(
         sigma, freedom = math.hypot(first[0], second[0]), min(first[1], second[1])
         least = after.metric.threshold_at(base, threshold(after.case, after.metric))
         case = _estimated(after, shift, sigma, freedom, least)
-        return replace(case, base=base, head=head, reason=first[2] or second[2])
+        case = replace(case, base=base, head=head, reason=first[2] or second[2])
+        if across_cpus and case.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
+            # Two equal machines must not seem to differ because one of many cases strayed.
+            corrected = _estimated(after, shift, sigma, freedom, least, _ALPHA / cases)
+            if corrected.verdict != case.verdict:
+                reason = f"among {cases} cases, one may stray this far by chance"
+                return replace(case, verdict=Verdict.INCONCLUSIVE, reason=reason)
+        return case
     count = min(len(past.points) for past in pasts)
     case = verdict_on(after, Verdict.INCONCLUSIVE, _too_little(count))
     return replace(case, base=base, head=head, change=change_of(shift))
 
 
 def _estimated(
-    result: Result, shift: float, sigma: float, freedom: int, threshold: float
+    result: Result,
+    shift: float,
+    sigma: float,
+    freedom: int,
+    threshold: float,
+    alpha: float = _ALPHA,
 ) -> CaseVerdict:
-    """Return the verdict that a shift's 95% interval gives."""
-    margin = float(stdtrit(freedom, 0.975)) * sigma
+    """Return the verdict that a shift's interval gives, which is a 95% one by default."""
+    margin = float(stdtrit(freedom, 1 - alpha / 2)) * sigma
     low, high = change_of(shift - margin), change_of(shift + margin)
     case = verdict_on(result, judge(low, high, result.metric.better, threshold))
     return replace(case, change=change_of(shift), low=low, high=high)
@@ -147,8 +159,8 @@ def _noise(side: Side, history: History) -> tuple[float, int, str | None] | None
     """Return the standard error of a side's median, its degrees of freedom, and a caveat."""
     if baseline := Baseline.of(history.values):
         return baseline.sigma * _median_error(len(_values(side))), baseline.freedom, None
-    if (last := side[-1]).rounds >= 3 and last.spread is not None:
-        sigma = max(_BETWEEN_RUNS * last.spread * _median_error(last.rounds), _LEAST_RUN_NOISE)
+    if (last := side[-1]).rounds >= 3 and (error := standard_error(last.round_values)):
+        sigma = max(error, _LEAST_RUN_NOISE)
         return sigma, last.rounds - 1, "little history: noise taken from the run's own rounds"
     return None
 
@@ -188,4 +200,4 @@ def _too_little(count: int) -> str:
 
 
 def _median_error(count: int) -> float:
-    return min(1, _MEDIAN_ERROR / math.sqrt(count))
+    return min(1, MEDIAN_ERROR / math.sqrt(count))

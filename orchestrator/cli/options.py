@@ -6,12 +6,18 @@ import typer
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.metrics import ALL, METRICS
-from benchfleet.agent.spans import seconds
+from benchfleet.agent.spans import seconds, share
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, parse_threads
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 from benchfleet.orchestrator.cli.commands import Group
-from benchfleet.orchestrator.model.options import Place, Profile, RunOptions, Selection
+from benchfleet.orchestrator.model.options import (
+    DEFAULT_PRECISION,
+    Place,
+    Profile,
+    RunOptions,
+    Selection,
+)
 from benchfleet.orchestrator.reports.table import Format
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.opening import open_lab, require_database
@@ -93,6 +99,12 @@ def _run_options(
     isa: Annotated[
         str | None, option("LEVEL", f"{', '.join(LEVEL_NAMES)}. Default: each node's best.")
     ] = None,
+    precision: Annotated[
+        str, option("PERCENT", "A built-in case with a wider interval gets more rounds.")
+    ] = f"{DEFAULT_PRECISION:.0%}",
+    time_limit: Annotated[
+        str | None, option("TIME", "For a node's rounds. Default: 48s for the quick profile.")
+    ] = None,
     one_per_cpu: Annotated[bool, switch("--one-per-cpu", "One node of each kind of cpu.")] = False,
     timeout: CaseTimeout = "3m",
     offline_wait: OfflineWait = "10m",
@@ -103,6 +115,7 @@ def _run_options(
         raise BadInput(f"--threads: {error}") from None
     own: dict[str, Any] = {"selector": selector, "one_per_cpu": one_per_cpu}
     own |= {"case_timeout": seconds(timeout), "offline_wait": seconds(offline_wait)}
+    own |= {"precision": share(precision), "time_limit": time_limit and seconds(time_limit)}
     return RunOptions(**vars(cases) | own, profile=profile, threads=counts, isa=isa)
 
 

@@ -1,7 +1,8 @@
 """A run of the built-in suites."""
 
+import math
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -9,20 +10,24 @@ from typing import Any
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Origin
 from benchfleet.agent.measure.kernel_runner import CASE_SECONDS, longest_round
-from benchfleet.agent.measure.messages import KernelRound, Measurement, RoundReport
+from benchfleet.agent.measure.messages import KernelRound, Measurement, RoundReport, Status
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.metrics import ALL, FIRST, TIME
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case, Settings
+from benchfleet.orchestrator.analysis import intervals
 from benchfleet.orchestrator.fleet.request import Request, Round
 from benchfleet.orchestrator.jobs import measuring
 from benchfleet.orchestrator.model.options import KernelSettings, Profile
 from benchfleet.orchestrator.model.runs import ActiveJob
 from benchfleet.orchestrator.model.wording import joined
-from benchfleet.orchestrator.store import jobs, nodes
+from benchfleet.orchestrator.store import jobs, nodes, results, series
 from benchfleet.orchestrator.store.database import Transaction
 
 _LONG_PASSES, _LONG_CASE = 3, 0.36  # One of so many seconds averages over more by itself.
+_MOST_PASSES = 30  # For a case that stays imprecise. More would not narrow its interval.
+# The usual time limit: seconds for the quick profile, or so many times the planned rounds' time.
+_QUICK_SECONDS, _LONGER = 48, 1.5
 _ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
 # Cautious speeds, for sizing rounds only.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
@@ -41,6 +46,8 @@ class KernelRun(KernelSettings, Request):
     def check(self) -> None:
         super().check()
         self.cases({"performance": MAX_THREADS}, numa_nodes=1)
+        if not (0 < self.precision < math.inf and 0 <= (self.time_limit or 0) < math.inf):
+            raise BadInput("the precision must be above 0, and the time limit must not be negative")
         if others := set(self.metrics) - {TIME.name, ALL, FIRST}:
             raise BadInput(f"the built-in suites measure only time, and not {', '.join(others)}")
 
@@ -62,6 +69,41 @@ class KernelRun(KernelSettings, Request):
     ) -> None:
         measured = list(map(described, report.content))
         measuring.store(transaction, job, report, Origin(self.project), measured, warning)
+        if job.round + 1 == len(job.plan["rounds"]):
+            self._extend(transaction, job, report.seconds)
+
+    def _extend(self, transaction: Transaction, job: ActiveJob, last_round: float) -> None:
+        """Add a round for the cases that are not precise yet, if there is time for one more."""
+        spent = jobs.seconds_spent(transaction, job.id, first=0) + last_round
+        is_quick = self.profile == Profile.QUICK and not self.patterns
+        usual = job.plan.get("time_limit", _QUICK_SECONDS if is_quick else _LONGER * spent)
+        limit = usual if self.time_limit is None else self.time_limit
+        if spent + last_round > limit:
+            return
+        stored = results.find(transaction, run=job.run, nodes=[job.node])
+        rounds = {
+            result.case: result.rounds
+            for result in stored
+            if result.status == Status.OK and result.rounds < _MOST_PASSES
+            if (intervals.margin(result.round_values) or 0) > math.log1p(self.precision)
+        }
+        renamed = series.new_names(transaction, self.project)
+        done = {
+            index: rounds.get(renamed.get(name, name))
+            for index, name in enumerate(job.plan["cases"])
+        }
+        if due := sorted(filter(done.get, done), key=lambda index: done[index] or 0):
+            cores = nodes.get(transaction, job.node).usable_cores
+            seconds = {
+                index: _seconds(catalog.parse(job.plan["cases"][index]), cores) for index in due
+            }
+            chosen = _cut_into_rounds(due, seconds)[0]
+            random.Random(f"{job.run} {job.round}").shuffle(chosen)
+            jobs.set_plan(
+                transaction,
+                job,
+                {**job.plan, "rounds": [*job.plan["rounds"], chosen], "time_limit": limit},
+            )
 
     def cases(self, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0) -> list[Case]:
         """Return a machine's cases. A hybrid CPU gets each on each core type that has a name."""
@@ -98,21 +140,27 @@ def plan(
     """Return the cases, and the rounds as indexes into them. Each pass has an order of its own."""
     usable = dict(cores)
     cases = request.cases(usable, numa_nodes, gpus)
-    seconds = [_seconds(case, usable.get(case.settings.core, 1)) for case in cases]
+    seconds = {index: _seconds(case, usable) for index, case in enumerate(cases)}
     shuffler, rounds = random.Random(seed), list[list[int]]()
-    short = [index for index, own in enumerate(seconds) if own < _LONG_CASE]
+    short = [index for index, own in seconds.items() if own < _LONG_CASE]
     for done in range(measuring.PASSES):
         due = range(len(cases)) if done < _LONG_PASSES else short
-        current: list[int] = []
-        for index in shuffler.sample(due, len(due)):
-            taken = sum(seconds[member] for member in (*current, index))
-            if not current or taken > _ROUND_SECONDS or len(current) == measuring.ROUND_CASES:
-                rounds.append(current := [])
-            current.append(index)
+        rounds += _cut_into_rounds(shuffler.sample(due, len(due)), seconds)
     return {"cases": list(map(str, cases)), "rounds": rounds}
 
 
-def _seconds(case: Case, cores: int) -> float:
+def _cut_into_rounds(indexes: Sequence[int], seconds: Mapping[int, float]) -> list[list[int]]:
+    rounds, current = list[list[int]](), list[int]()
+    for index in indexes:
+        taken = sum(seconds[member] for member in (*current, index))
+        if not current or taken > _ROUND_SECONDS or len(current) == measuring.ROUND_CASES:
+            rounds.append(current := [])
+        current.append(index)
+    return rounds
+
+
+def _seconds(case: Case, usable_cores: Mapping[str, int]) -> float:
+    cores = usable_cores.get(case.settings.core, 1)
     threads = cores if case.settings.threads == "all" else case.settings.threads
     cost = catalog.cost(case, threads)
     arithmetic = cost.work.get("flop/s") or cost.work.get("op/s", 0)

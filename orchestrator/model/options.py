@@ -19,6 +19,9 @@ class Profile(StrEnum):
     FULL = "full"
 
 
+DEFAULT_PRECISION = 0.03
+
+
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     """The cases, metrics and nodes of any kind of run."""
@@ -37,6 +40,8 @@ class KernelSettings:
     profile: Profile = Profile.QUICK
     threads: tuple[Threads, ...] = ()
     isa: str | None = None
+    precision: float = DEFAULT_PRECISION  # A case with a wider interval gets more rounds,
+    time_limit: float | None = None  # until its node has measured for so many seconds.
 
 
 @dataclass(frozen=True, kw_only=True)

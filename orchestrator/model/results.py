@@ -75,6 +75,11 @@ class Result(Series):
     high: float | None = None
     features: frozenset[str] = frozenset()
 
+    @property
+    def margin(self) -> float | None:
+        """The further end of the interval, as a share of the value."""
+        return self.high / self.value - 1 if self.high and self.value else None
+
 
 class Point(NamedTuple):
     """A result in a history. It is a tuple because detection reads millions."""

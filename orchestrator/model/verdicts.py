@@ -169,6 +169,7 @@ class Comparison:
     run: int | None = None  # A gate's.
     explanations: Sequence[Explanation] = ()
     reproduce: str | None = None  # If it failed, the command that repeats that on another machine.
+    of_machines: bool = False  # It sets two nodes against each other.
 
     @property
     def passed(self) -> bool:

@@ -54,7 +54,7 @@ def _text(figure: Figure) -> str:
     rate, per = (
         (figure.unit[:-2], figure.unit[-2:]) if figure.unit[-1] in "$W" else (figure.unit, "")
     )
-    spread = figure.high and figure.low and f"±{(figure.high - figure.low) / 2 / figure.value:.0%}"
+    spread = figure.high and f"±{figure.high / figure.value - 1:.0%}"
     value = quantity(figure.value, rate) + per
     return joined(
         figure.basis == Basis.BOUND and "≤", value, spread, figure.warning and "?", by=" "

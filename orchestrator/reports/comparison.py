@@ -90,9 +90,17 @@ def _notes(found: Comparison) -> list[str]:
     if (more := len(found.left_out) - _MOST_LEFT_OUT) > 0:
         notes.append(f"And {more} more, which --format json lists.")
     counts = Counter(case.verdict for case in found.cases)
-    unsure = found.verdict == Verdict.UNCHANGED and counts[Verdict.INCONCLUSIVE]
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "no cases"
-    return [*notes, f"Verdict: {'no regression shown' if unsure else found.verdict} ({tally})"]
+    return [*notes, f"Verdict: {_in_words(found)} ({tally})"]
+
+
+def _in_words(found: Comparison) -> str:
+    if found.verdict not in (Verdict.UNCHANGED, Verdict.INCONCLUSIVE):
+        return found.verdict
+    if found.of_machines and any(case.low is not None for case in found.cases):
+        return "no clear difference"
+    unsure = any(case.verdict == Verdict.INCONCLUSIVE for case in found.cases)
+    return "no regression shown" if unsure and found.verdict == Verdict.UNCHANGED else found.verdict
 
 
 def culprit_table(found: Culprit) -> Table[Commit]:

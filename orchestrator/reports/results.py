@@ -25,7 +25,11 @@ def result_table(rows: Sequence[Result]) -> Table[Result]:
         Column("revision", lambda row: short_revision(row.revision)),
         Column("value", lambda row: quantity(row.value, row.metric.unit) or row.status, right=True),
         Column("rate", lambda row: main_rate(row.rates), right=True),
-        Column("spread", lambda row: percent(row.spread, "±{:.1%}"), right=True),
+        Column("90% interval", lambda row: percent(row.margin, "±{:.1%}"), right=True),
+        # An imported result has no rounds to give an interval, but may have its tool's spread.
+        Column(
+            "spread", lambda row: percent(None if row.high else row.spread, "±{:.1%}"), right=True
+        ),
         Column("of limit", lambda row: row.limit and percent(row.limit.share), right=True),
         Column("note", _note, wraps=True),
     ]

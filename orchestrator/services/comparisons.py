@@ -39,7 +39,8 @@ class Comparisons(Service):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
         lacking = unmatched(options.patterns, [case.case for case in cases])
         left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
-        return replace(outcome.conclude(cases), differences=notes, left_out=left_out)
+        whole = outcome.conclude(cases)
+        return replace(whole, differences=notes, left_out=left_out, of_machines=across)
 
     def choices(self, what: str, most: int) -> list[str]:
         """Return the newest "runs" or "revisions" that have results."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchfleet.orchestrator.analysis import caches, limits, summary
+from benchfleet.orchestrator.analysis import caches, intervals, limits
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
@@ -52,7 +52,7 @@ class Results(Service):
             roofs = Rooflines(results.find(transaction, CEILING_PATTERNS, **where) if names else [])
         rows = []
         for result in found:
-            low, high = summary.interval(result.round_values) if result.value else (None, None)
+            low, high = intervals.interval(result.round_values) if result.value else (None, None)
             result = replace(result, features=features[result.cpu], low=low, high=high)
             rows.append(replace(result, limit=limit) if (limit := roofs.limit(result)) else result)
         return rows

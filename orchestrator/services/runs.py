@@ -22,7 +22,7 @@ from benchfleet.orchestrator.fleet import embedded, lease, queue
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.access import URL_VARIABLE, Scope
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.options import Place, RunOptions, no_match
+from benchfleet.orchestrator.model.options import DEFAULT_PRECISION, Place, RunOptions, no_match
 from benchfleet.orchestrator.model.results import RunOutcome
 from benchfleet.orchestrator.model.runs import MEASURE, Run, RunState, Schedule, Source, Watch
 from benchfleet.orchestrator.model.wording import joined
@@ -59,6 +59,8 @@ def request_for(options: RunOptions) -> Request:
 def _refuse_kernel_settings(options: RunOptions) -> None:
     if options.threads or options.isa:
         raise BadInput("--threads and --isa are for the built-in suites (see: --built-in)")
+    if options.precision != DEFAULT_PRECISION or options.time_limit is not None:
+        raise BadInput("--precision and --time-limit are for the built-in suites (see: --built-in)")
 
 
 class Runs(Service):

@@ -78,9 +78,9 @@ def past_noise(transaction: Transaction, node: str, limit: int) -> list[Noise]:
     return [Noise(**noise) for noise in transaction.scalars(query) if noise]
 
 
-def seconds_spent(transaction: Transaction, job: int) -> float:
-    """Return the time of a job's rounds after the first, which builds."""
-    query = select(func.sum(db.Round.seconds)).where(db.Round.job_id == job, db.Round.number > 0)
+def seconds_spent(transaction: Transaction, job: int, first: int = 1) -> float:
+    """Return the time of a job's rounds from `first` on. A project's round 0 builds."""
+    query = select(func.sum(db.Round.seconds)).filter_by(job_id=job).where(db.Round.number >= first)
     return transaction.scalar(query) or 0
 
 

@@ -7,7 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from benchfleet.agent.errors import BadInput
 from benchfleet.kernels.case import BadCase, parse_threads
 from benchfleet.orchestrator.model.alerts import Decision
-from benchfleet.orchestrator.model.options import GateOptions, Profile, RunOptions
+from benchfleet.orchestrator.model.options import (
+    DEFAULT_PRECISION,
+    GateOptions,
+    Profile,
+    RunOptions,
+)
 
 Item = TypeVar("Item", bound=BaseModel)
 Text = Annotated[str, Field(max_length=1000, pattern="^[^\\x00]*$")]
@@ -43,6 +48,8 @@ class NewRun(Measuring):
     profile: Profile = Profile.QUICK
     threads: tuple[int | Literal["all"], ...] = ()
     isa: Text | None = None
+    precision: float = Field(DEFAULT_PRECISION, gt=0, le=100, description="A share: 0.03 is 3%.")
+    time_limit: Seconds | None = None
 
     def options(self) -> RunOptions:
         try:

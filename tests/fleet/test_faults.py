@@ -130,7 +130,7 @@ def test_a_run_survives(lab, fault):
     lab.accept_any_noise()
     watch = WorkerWatch()
     with Client(lab.url) as client:
-        run = client.submit(*CASES, timeout=90 if fault is hang_a_job else 300)
+        run = client.submit(*CASES, timeout=90 if fault is hang_a_job else 300, time_limit=0)
         started = (
             f"SELECT 1 FROM jobs JOIN nodes n ON n.id = node_id WHERE run_id = {run} AND name = "
             "'a' AND rounds_done > 0"

@@ -1,0 +1,45 @@
+"""How far another run's result may lie from this one's, judged by this one's rounds."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from statistics import median
+
+MEDIAN_ERROR = 1.25  # A median's standard error, over a mean's.
+_BETWEEN_RUNS = 0.0075  # The standard deviation of what changes too slowly for rounds to show.
+_LEAST_FENCE = 0.02  # A round is no outlier within this of the others.
+
+
+def standard_error(values: Sequence[float]) -> float | None:
+    """Return the standard error of the log of the rounds' median; None without two above 0."""
+    if len(values) < 2 or min(values) <= 0:
+        return None
+    logs = sorted(map(math.log, values))
+    if len(logs) >= 5:  # One wild round does not move the median, so it is winsorized.
+        lowest = max(logs[0], logs[1] - 2 * (logs[-1] - logs[1]) - _LEAST_FENCE)
+        highest = min(logs[-1], logs[-2] + 2 * (logs[-2] - logs[0]) + _LEAST_FENCE)
+        logs = [lowest, *logs[1:-1], highest]
+    mean = sum(logs) / len(logs)
+    variance = sum((log - mean) ** 2 for log in logs) / (len(logs) - 1)
+    return math.hypot(MEDIAN_ERROR * math.sqrt(variance / len(logs)), _BETWEEN_RUNS)
+
+
+def margin(values: Sequence[float]) -> float | None:
+    """Return the log ratio within which another run's median falls nine times in ten."""
+    error = standard_error(values)
+    return error and _t_quantile(len(values) - 1) * math.sqrt(2) * error  # Both runs have it.
+
+
+def interval(values: Sequence[float]) -> tuple[float | None, float | None]:
+    """Return the 90% prediction interval for another run's result."""
+    if not (reach := margin(values)):
+        return None, None
+    factor = math.exp(min(reach, 50))
+    return median(values) / factor, median(values) * factor
+
+
+@cache
+def _t_quantile(freedom: int) -> float:
+    from scipy.special import stdtrit  # Late: a client that only queues runs lacks SciPy.
+
+    return float(stdtrit(freedom, 0.95))
