@@ -2,8 +2,9 @@
 
     python benchmarks/against_peers.py [SECTION...] [--only GLOB]
 
-It needs the extra `peers`, and Debian's likwid and libxnnpack-dev. Unset OPENBLAS_CORETYPE and
-OPENBLAS_L2_SIZE, and run nothing else meanwhile. docs/performance.md explains the method.
+It needs the extra `peers`, Debian's likwid, and for XNNPACK `pip install --no-deps executorch`.
+Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE, and run nothing else meanwhile.
+docs/performance.md explains the method.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import Target
 
-SECTIONS = ("bandwidth", "quantize", "unary", "gemm")
+SECTIONS = ("bandwidth", "quantize", "unary", "gemm", "decode")
 
 
 def main():

@@ -1,28 +1,26 @@
-"""XNNPACK's unary operators, through the interface of February 2022 that Debian 12 has."""
+"""XNNPACK's unary operators, through the C interface that ExecuTorch's wheel exports."""
 
 import ctypes
-from ctypes import c_float, c_int8, c_size_t, c_uint8, c_uint32, c_void_p
+from ctypes import byref, c_float, c_int32, c_size_t, c_void_p
+from importlib.metadata import distribution
 
 import numba
 
 from benchfleet.kernels.unary.cases import BYTE_CLAMP, QUANTIZED_IN, QUANTIZED_OUT, SLOPE
 
-for dependency in ("libcpuinfo.so", "libpthreadpool.so"):  # Debian's build does not name them.
-    ctypes.CDLL(dependency, ctypes.RTLD_GLOBAL)
-LIBRARY = ctypes.CDLL("libXNNPACK.so")
+FILE = distribution("executorch").locate_file("executorch/lib/libexecutorch_backend_xnnpack.so")
+LIBRARY = ctypes.CDLL(str(FILE))
 RUN = LIBRARY.xnn_run_operator
 RUN.argtypes, RUN.restype = (c_size_t, c_size_t), ctypes.c_int
-NAMES = {
-    "neg": "negate",
-    "sqr": "square",
-    "sqrt": "square_root",
-    "ceil": "ceiling",
-    "trunc": "truncation",
-    "round": "bankers_rounding",
-    "hswish": "hardswish",
-    "lrelu": "leaky_relu",
-    "relu": "clamp",
-}
+# In the order of xnn_unary_operator in xnnpack.h; and the values of xnn_datatype.
+OPERATORS = "convert clamp abs round ceil elu exp floor gelu hswish lrelu log neg sigmoid"
+OPERATORS += " sqr sqrt rsqrt tanh"
+TYPES = {"f32": 1, "f16": 2, "s8": 3, "qs8": 3, "u8": 4, "qu8": 4, "s32": 5}
+PARAMETERS = {"clamp": (-1, 1), "relu": (0, float("inf")), "elu": (1,), "lrelu": (SLOPE,)}
+
+
+class Quantization(ctypes.Structure):
+    _fields_ = (("zero_point", c_int32), ("scale", c_float))
 
 
 @numba.njit
@@ -31,34 +29,20 @@ def run(operator, repeats):
         RUN(operator, 0)
 
 
-def parameters(op, dtypes):
-    source, result = dtypes.split("-")[0], dtypes.split("-")[-1]
-    byte = c_int8 if "s8" in dtypes else c_uint8
-    limits = (byte(-128), byte(127)) if byte is c_int8 else (byte(0), byte(255))
-    zero_in, scale_in = QUANTIZED_IN.get(source, (0, 0))
-    zero, scale = QUANTIZED_OUT.get(result, (0, 0))
-    if op == "convert" and scale:
-        return c_float(scale), byte(zero), *limits
-    if op == "convert":
-        return (c_float(scale_in), byte(zero_in)) if scale_in else ()
-    if op == "lrelu" and scale:
-        return c_float(SLOPE), byte(zero_in), c_float(scale_in), byte(zero), c_float(scale), *limits
-    if dtypes in BYTE_CLAMP:
-        return map(byte, BYTE_CLAMP[dtypes])
-    floats = {"clamp": (-1, 1), "relu": (0, float("inf")), "elu": (1,), "lrelu": (SLOPE,)}
-    return map(c_float, floats.get(op, ()))
-
-
 def prepare(op, dtypes, x, y):
-    name = f"{NAMES.get(op, op)}_nc_{dtypes.replace('-', '_')}"
-    if not hasattr(LIBRARY, f"xnn_create_{name}"):
+    known, name = OPERATORS.split(), "clamp" if op == "relu" else op
+    if name not in known:
         return None
-    operator, row = c_void_p(), [c_size_t(1)] * 3
+    source, result = dtypes.split("-")[0], dtypes.split("-")[-1]
+    parameters = (c_float * 2)(*BYTE_CLAMP.get(dtypes, PARAMETERS.get(op, ())))
+    sides = QUANTIZED_IN.get(source, (0, 1)), QUANTIZED_OUT.get(result, (0, 1))
+    operator, what = c_void_p(), (known.index(name), TYPES[source], TYPES[result], parameters, None)
     assert LIBRARY.xnn_initialize(None) == 0
-    if getattr(LIBRARY, f"xnn_create_{name}")(
-        *row, *parameters(op, dtypes), c_uint32(0), ctypes.byref(operator)
-    ):
+    quantizations = (byref(Quantization(*side)) for side in sides)
+    if LIBRARY.xnn_create_unary_elementwise_nc(*what, *quantizations, 0, byref(operator)):
         return None  # Not on this CPU.
+    one_row = c_size_t(1), *[c_size_t(x.size)] * 3
+    assert LIBRARY.xnn_reshape_unary_elementwise_nc(operator, *one_row, None) == 0
     arrays = c_void_p(x.ctypes.data), c_void_p(y.ctypes.data)
-    assert getattr(LIBRARY, f"xnn_setup_{name}")(operator, c_size_t(x.size), *arrays, None) == 0
+    assert LIBRARY.xnn_setup_unary_elementwise_nc(operator, *arrays) == 0
     return lambda repeats, keep=(x, y): run(operator.value, repeats)

@@ -4,7 +4,7 @@ import numpy as np
 
 from benchfleet.kernels.buffers import Array, address, allocate
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Arguments, Team, Workload
+from benchfleet.kernels.harness import Arguments, Team, Workload, fastest
 from benchfleet.kernels.matmul.weight_layout import WeightLayout
 from benchfleet.kernels.matmul.weight_tiles import weights_kernel
 from benchfleet.kernels.matmul.weights import Weights, check_rows, matrix_count
@@ -52,7 +52,13 @@ def prepare(case: Case, team: Team) -> Workload:
 
     plans = team.map(plan)
     arguments, keep = [own for own, _ in plans], (weights, shared, plans)
-    sample = team.sampler(weights_kernel(layout), arguments, lockstep=True, keep=keep)
+    # Prefetches help some CPUs, and on others disturb the hardware's own.
+    variants = ["plain", "prefetching"] if case.op == "decode" else ["prefetching"]
+    kernels = [weights_kernel(layout, variant) for variant in variants]
+    sample = fastest([team.sampler(own, arguments, lockstep=True, keep=keep) for own in kernels])
+    result.fill(np.nan)
+    for _, (_, turns) in plans:
+        turns[0] = 0
     products = weights.products(weights.rounded_activations())
     for panel_numbers in drawn[:2]:  # The second shows that each call takes the next matrix.
         sample(1)

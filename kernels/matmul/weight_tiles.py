@@ -52,11 +52,11 @@ def pack_tokens_routine(layout: WeightLayout) -> Routine:
 
 
 def _block_products(
-    layout: WeightLayout, strip: Pointer, panel: Pointer, ahead: Pointer
+    layout: WeightLayout, strip: Pointer, panel: Pointer, ahead: Pointer | None
 ) -> list[list[Vec]]:
     """Return a tile's dot products over one record, unscaled, by left and right operand.
 
-    It prefetches as much from `ahead`, a little in each step, since a burst would stall it.
+    It prefetches as much from any `ahead`, a little in each step, since a burst would stall it.
     """
     dot, product = layout.dot, layout.dot.product
     parts = [strip + i * layout.operand_record for i in range(layout.height)]
@@ -71,7 +71,8 @@ def _block_products(
         weights += layout.width * product.lanes
         for rights in zip(*map(dot.operands, stored), strict=True):
             for offset in lines[len(lines) * step // steps : len(lines) * (step + 1) // steps]:
-                (ahead + offset).prefetch(2)
+                if ahead is not None:
+                    (ahead + offset).prefetch(2)
             for i, part in enumerate(parts):
                 if step % per_load == 0:
                     offset = step * product.depth * product.rows
@@ -111,7 +112,7 @@ def _add_block(
                 row[j].value += products[i][j]
 
 
-def multiply_routine(layout: WeightLayout) -> Routine:
+def multiply_routine(layout: WeightLayout, variant: str = "prefetching") -> Routine:
     """Return a routine that takes each panel from memory once, and all the strips past it."""
     record = layout.panel_record
 
@@ -128,7 +129,8 @@ def multiply_routine(layout: WeightLayout) -> Routine:
                 panel, zero = Cursor(first), Vec.full(0, F32)
                 totals = [[Var(zero) for _ in range(layout.width)] for _ in range(layout.height)]
                 for _ in loop(0, blocks):
-                    products = _block_products(layout, strip.here, panel.here, ahead.here)
+                    fetched = ahead.here if variant == "prefetching" else None
+                    products = _block_products(layout, strip.here, panel.here, fetched)
                     _add_block(layout, totals, products, strip.here, panel.here)
                     ahead.advance(pace)
                     panel.advance(record)
@@ -139,7 +141,7 @@ def multiply_routine(layout: WeightLayout) -> Routine:
                     for j, vector in enumerate(row):
                         (out + width * i + j * vector.lanes).store(vector)
 
-    return Routine(f"multiply_weights_{layout}", body)
+    return Routine(f"multiply_weights_{layout}_{variant}", body)
 
 
 @routine
@@ -152,8 +154,8 @@ def take_turn(counter: Int) -> Int:
 
 
 @cache
-def weights_kernel(layout: WeightLayout) -> Kernel:
-    pack_tokens, multiply = pack_tokens_routine(layout), multiply_routine(layout)
+def weights_kernel(layout: WeightLayout, variant: str) -> Kernel:
+    pack_tokens, multiply = pack_tokens_routine(layout), multiply_routine(layout, variant)
 
     def multiply_weights(
         repeats: int,
@@ -170,4 +172,4 @@ def weights_kernel(layout: WeightLayout) -> Kernel:
             meet(*team)
             multiply(*shape, first + take_turn(turns) % count * size, activations[4], *result)
 
-    return Kernel(f"weights_{layout}", register_jitable(multiply_weights))
+    return Kernel(f"weights_{layout}_{variant}", register_jitable(multiply_weights))

@@ -5,7 +5,7 @@ leaves its largest score and its sum beside them, by which the threads' results 
 """
 
 import math
-from functools import cache
+from functools import cache, partial
 
 from numba.extending import register_jitable
 
@@ -18,7 +18,7 @@ from benchfleet.kernels.vector.convert import widen
 from benchfleet.kernels.vector.dtypes import F16, F32
 from benchfleet.kernels.vector.memory import LINE, Pointer
 from benchfleet.kernels.vector.reduce import spread
-from benchfleet.kernels.vector.routine import routine
+from benchfleet.kernels.vector.routine import Routine, routine
 from benchfleet.kernels.vector.threads import meet
 from benchfleet.kernels.vector.trace import lanes_of, target
 from benchfleet.kernels.vector.vec import Vec
@@ -39,31 +39,38 @@ def _add_products(
     right: Pointer,
     stride: Int | int,
     depth: Int | int,
+    variant: str,
 ) -> None:
     """Add an f32 row for each query times `depth` rows of f16, to a tile."""
     lanes = _tile_lanes()
     for k in loop(0, depth):
-        (right + k * stride + _PREFETCH).prefetch(2)
-        if lanes * F16.size > LINE:
-            (right + k * stride + _PREFETCH + LINE // F16.size).prefetch(2)
+        if variant == "prefetching":
+            for offset in range(0, lanes, LINE // F16.size):
+                (right + k * stride + _PREFETCH + offset).prefetch(2)
         row = widen((right + k * stride).load(lanes), F32)
         for query, total in enumerate(totals):
             total.value = fma((left + left_stride * query + k).broadcast(lanes), row, total.value)
 
 
-@routine
-def attend(
-    tokens: Int, size: Int, query: Int, keys: Int, values: Int, scratch: Int, partial: Int
+def _attend(
+    variant: str,
+    tokens: Int,
+    size: Int,
+    query: Int,
+    keys: Int,
+    values: Int,
+    scratch: Int,
+    part: Int,
 ) -> None:
     """Write one group's weighted values for some whole pages, which may be none."""
     lanes, stride = _tile_lanes(), size + PARTIAL_EXTRA
-    scores, out = Pointer.at(scratch, F32), Pointer.at(partial, F32)
+    scores, out = Pointer.at(scratch, F32), Pointer.at(part, F32)
     scale = spread(1 / size.as_vector().cast(F32).generic("sqrt"), lanes)
     for page in loop(0, tokens, PAGE):
         for j in loop(0, PAGE, lanes):
             totals = [Var(Vec.full(0, F32, lanes)) for _ in range(GROUP)]
             transposed = Pointer.at(keys, F16) + page * size + j
-            _add_products(totals, Pointer.at(query, F32), size, transposed, PAGE, size)
+            _add_products(totals, Pointer.at(query, F32), size, transposed, PAGE, size, variant)
             for i, total in enumerate(totals):
                 (scores + tokens * i + page + j).store(total.value * scale)
     for head in loop(0, GROUP):
@@ -76,7 +83,7 @@ def attend(
         for j in loop(0, size, lanes):
             totals = [Var(Vec.full(0, F32, lanes)) for _ in range(GROUP)]
             rows = Pointer.at(values, F16) + page * size + j
-            _add_products(totals, scores + page, tokens, rows, size, PAGE)
+            _add_products(totals, scores + page, tokens, rows, size, PAGE, variant)
             for i, total in enumerate(totals):
                 place = out + stride * i + j
                 place.store(place.load(lanes) + total.value)
@@ -101,7 +108,9 @@ def merge(size: Int, threads: Int, partials: Int, thread_stride: Int, result: In
 
 
 @cache
-def attention_kernel() -> Kernel:
+def attention_kernel(variant: str) -> Kernel:
+    attend = Routine(f"attend_{variant}", partial(_attend, variant))
+
     def attention(
         repeats: int,
         team: tuple[int, int, int],
@@ -115,12 +124,12 @@ def attention_kernel() -> Kernel:
         for _ in range(repeats):
             for head in range(0, heads, GROUP):  # Addresses count bytes: 4 for f32, 2 for f16.
                 cached = 2 * (head // GROUP) * tokens * size
-                partial = partials + 4 * (thread * heads + head) * stride
+                part = partials + 4 * (thread * heads + head) * stride
                 query = queries + 4 * head * size
-                attend(tokens, size, query, keys + cached, values + cached, scratch, partial)
+                attend(tokens, size, query, keys + cached, values + cached, scratch, part)
             meet(barrier, threads)
             for head in range(thread, heads, threads):
                 first = partials + 4 * head * stride
                 merge(size, threads, first, heads * stride, result + 4 * head * size)
 
-    return Kernel("attention", register_jitable(attention))
+    return Kernel(f"attention_{variant}", register_jitable(attention))

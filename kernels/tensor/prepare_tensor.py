@@ -95,7 +95,9 @@ def _prepare_attention(case: Case, team: Team) -> Workload:
         )
         for thread, own in enumerate(caches)
     ]
-    sample = team.sampler(attention_kernel(), arguments, lockstep=True, keep=(shared, caches))
+    kernels, keep = map(attention_kernel, ("plain", "prefetching")), (shared, caches)
+    sample = fastest([team.sampler(own, arguments, lockstep=True, keep=keep) for own in kernels])
+    result.fill(np.nan)
     sample(1)
     for group, own in enumerate(chunks(heads, GROUP)):
         keys = np.concatenate([cache[0][group] for cache in caches], dtype=np.float64)

@@ -9,6 +9,7 @@ from benchfleet.orchestrator.model.results import CacheLevel, Result
 
 _NAMES = {"l1d": "L1", "l2": "L2", "l3": "L3"}
 _LEAST_DROP = 1.1  # From one level to the next. After a smaller one, the curve shows no end.
+TIMES_THE_CACHE = 4  # For a sweep to be of memory. A cache keeps much of one twice its size.
 _LEAST_MEMORY = 128 << 20  # Bytes. A smaller sweep may fit a cache that the OS does not report.
 
 
@@ -31,7 +32,11 @@ def memory_read(curve: Mapping[int, Result], caches: Mapping[str, int]) -> Resul
         return None
     size = max(curve)
     swept = size * (curve[size].threads or 1)
-    return curve[size] if swept >= max(_LEAST_MEMORY, 2 * max(caches.values(), default=0)) else None
+    return (
+        curve[size]
+        if swept >= max(_LEAST_MEMORY, TIMES_THE_CACHE * max(caches.values(), default=0))
+        else None
+    )
 
 
 def cache_levels(curve: Mapping[int, Result], caches: Mapping[str, int]) -> list[CacheLevel]:

@@ -1,12 +1,13 @@
 """Derives a machine's figures for a buyer: bandwidth, peaks, and bounds for a language model."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from benchfleet.agent.machine.energy import WATTS
 from benchfleet.agent.machine.features import matrix_unit
 from benchfleet.kernels.matmul.cases import bytes_per_weight
-from benchfleet.orchestrator.analysis.caches import memory_read, read_curve
+from benchfleet.orchestrator.analysis.caches import TIMES_THE_CACHE, memory_read, read_curve
 from benchfleet.orchestrator.analysis.roofline import narrow_speedup
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, Basis, Figure, amount
 from benchfleet.orchestrator.model.nodes import Node
@@ -56,7 +57,7 @@ class Capabilities:
             if result := memory_read(curve, caches):
                 yield self._figure(name, result)
             else:
-                size = "1GiB" if 2 * max(caches.values(), default=0) > 256 << 20 else "256MiB"
+                size = _sweep_size(max(caches.values(), default=0))
                 self._missing.append(
                     f"bandwidth/read/{size}{'' if threads == 1 else '/threads=all'}"
                 )
@@ -120,6 +121,12 @@ class Capabilities:
             if watts := counters.get(WATTS):
                 name = f"{figure.name}, per measured watt of the CPU"
                 yield _scaled(figure, name, 1 / watts, f"{figure.unit}/W")
+
+
+def _sweep_size(cache_bytes: int) -> str:
+    """Return a size for each thread that is certain to pass a cache."""
+    needed = TIMES_THE_CACHE * cache_bytes
+    return "256MiB" if needed <= 256 << 20 else f"{math.ceil(needed / 2**30)}GiB"
 
 
 def _bound(figure: Figure, name: str, factor: float) -> Figure:

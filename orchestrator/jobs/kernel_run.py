@@ -31,6 +31,8 @@ _QUICK_SECONDS, _LONGER = 48, 1.5
 _ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
 # Cautious speeds, for sizing rounds only.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
+# With fewer cores, the quick profile's 64 MiB for each would stay partly in the cache.
+_FEW_CORES, _MEMORY_ON_FEW_CORES = 4, "bandwidth/read/256MiB/threads=all"
 _REMOTE_MEMORY = [f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "copy", "latency")]
 
 
@@ -112,6 +114,8 @@ class KernelRun(KernelSettings, Request):
             patterns = [pattern.partition("/threads=")[0] for pattern in patterns]
         if not self.patterns and self.profile == Profile.FULL and numa_nodes > 1:
             patterns += _REMOTE_MEMORY
+        if not (self.patterns or self.threads) and usable_cores.get("performance", 1) < _FEW_CORES:
+            patterns.append(_MEMORY_ON_FEW_CORES)
         named = {role: cores for role, cores in usable_cores.items() if role in CORE_ROLES}
         cases: list[Case] = []
         try:
