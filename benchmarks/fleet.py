@@ -50,7 +50,7 @@ def idle(lab):
     with Client(lab.url) as client:
         for _ in range(TRIALS):
             lab.accept_any_noise()
-            run = client.run(*KERNELS).id
+            run = client.run(*KERNELS, time_limit=0).id
             rounds = lab.query(ROUNDS.format(run))
             delays.append(rounds[0][0])
             first_rounds.append(sum(rounds[0]))
@@ -79,7 +79,7 @@ def sixteen(lab):
         lab.wait_online(name)
     joined = time.monotonic()
     with Client(lab.url) as client:
-        run = client.run(KERNELS[1])
+        run = client.run(KERNELS[1], time_limit=0)
         ok = (client.results(run=run.id).status == "ok").sum()
     print(f"16 nodes joined, one by one, in {joined - start:.0f} s")
     print(f"their run is {run.state} in {time.monotonic() - joined:.0f} s, with {ok} results ok")

@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from benchfleet.kernels import catalog
-from benchfleet.kernels.vector.target import Target
 
 if TYPE_CHECKING:
     from benchfleet.kernels.harness import Workload
@@ -35,15 +34,10 @@ def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
         with prepare_gpu.prepared(case, Placement(**placement)) as workload:
             yield workload
         return
-    if Target.of_process().has("amx"):
-        from benchfleet.kernels.vector.matrix_unit import request_permission
-
-        request_permission()
     with closing(Team(Placement(**placement))) as team:
         module = import_module(f"benchfleet.kernels.{case.suite}.prepare_{case.suite}")
         workload = module.prepare(case, team)
-        if (
-            case.suite != "matmul"
-        ):  # A product's time does not depend on what the check left cached.
+        # A product's time does not depend on what the check left in the caches.
+        if case.suite != "matmul":
             warm_up(workload.sample)
         yield workload

@@ -77,8 +77,11 @@ def database(database_url):
 
 @pytest.fixture
 def team():
-    """Three threads, wherever they may run."""
+    """Three threads, wherever they may run. They may use a matrix unit."""
     from benchfleet.kernels.harness import Placement, Team
+    from benchfleet.kernels.vector.matrix_unit import request_permission
+
+    request_permission()
 
     class Unpinned(Team):
         def pin(self, cpus):

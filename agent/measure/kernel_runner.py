@@ -11,7 +11,7 @@ import psutil
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.energy import WATTS, PowerMeter
-from benchfleet.agent.machine.features import matrix_unit
+from benchfleet.agent.machine.features import NO_MATRIX_UNIT, matrix_unit
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.machine.probe import probe
@@ -190,12 +190,16 @@ def _notes(case: Case, machine: Machine, threads: int) -> list[str]:
     notes = []
     if threads > (cores := usable_cores(machine, case.settings.core)):
         notes.append(f"{threads} threads on {cores} {'cores' if cores > 1 else 'core'}")
-    multiplies = (
-        case.suite == "matmul" and case.op not in LIBRARIES and case.dtype not in OTHER_PEAKS
-    )
-    if multiplies and (unit := matrix_unit(machine.cpu.name, machine.cpu.features)):
-        on_amx = unit == "AMX" and case.op in ("gemm", "peak") and case.dtype in ("bf16", "s8")
-        if not (on_amx and case.settings.isa == "amx"):
-            hint = "; try --isa amx" if on_amx else ""
-            notes.append(f"this kernel does not use the CPU's matrix unit ({unit}){hint}")
+    if unit := _unused_matrix_unit(case, machine):
+        notes.append(f"{NO_MATRIX_UNIT} ({unit})")
     return notes
+
+
+def _unused_matrix_unit(case: Case, machine: Machine) -> str | None:
+    """Return the name of a matrix unit that could do a case's work, and that our kernel leaves."""
+    if case.suite != "matmul" or case.op in LIBRARIES or case.dtype in OTHER_PEAKS:
+        return None
+    unit = matrix_unit(machine.cpu.name, machine.cpu.features)
+    if unit == "AMX" and (case.settings.isa in (None, "amx") or case.dtype in ("f32", "f64")):
+        return None
+    return unit

@@ -77,7 +77,8 @@ def _machines(lab: Lab, known: Known) -> None:
     _by_scope(summary, f"speed {against}", palette := colours.by_node(known.values(), others))
     with st.expander("As a table"):
         tables.show(summary, "speeds")
-    facts = differences_table([known[name] for name in (baseline, *others)], latest)
+    shown = [known[name] for name in (baseline, *others)]
+    facts = differences_table(shown, lab.machines.ceilings(shown, latest))
     _why(facts, latest, colours.by_node(known.values(), [baseline, *others]))
     st.subheader("Case by case")
     family, verdicts = _family(lab, [own for own in latest if own.node == baseline]), list[Any]()

@@ -15,10 +15,11 @@ from benchfleet.kernels.matmul import libraries, prepare_weights
 from benchfleet.kernels.matmul.cases import LIBRARIES, OTHER_PEAKS, PEAK_PRODUCTS
 from benchfleet.kernels.matmul.gemm import Plan, gemm_kernel, plan_call
 from benchfleet.kernels.matmul.gemv import gemv_routine
-from benchfleet.kernels.matmul.layout import Layout
+from benchfleet.kernels.matmul.layout import Layout, MatrixLayout
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.matmul.tiles import other_peak_routine, peak_routine
 from benchfleet.kernels.vector.dtypes import DTYPES, F32, DType
+from benchfleet.kernels.vector.matrix_unit import request_permission
 from benchfleet.kernels.vector.target import Target
 
 _PEAK_TOTALS = 1024  # Elements; more than any target's tile holds.
@@ -32,6 +33,8 @@ def prepare(case: Case, team: Team) -> Workload:
     if case.dtype in OTHER_PEAKS:
         return _prepare_peak(kernel_for(other_peak_routine, case.dtype), F32, team)
     layout = Layout.best(Target.of_process(), DTYPES[str(case.dtype)])
+    if isinstance(layout, MatrixLayout):
+        request_permission()
     if case.op == "peak":
         return _prepare_peak(kernel_for(peak_routine, layout), layout.product.total, team)
     operands = Operands.of(case, team)

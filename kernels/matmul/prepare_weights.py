@@ -5,26 +5,25 @@ import numpy as np
 from benchfleet.kernels.buffers import Array, address, allocate
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.harness import Arguments, Team, Workload, fastest
-from benchfleet.kernels.matmul.weight_layout import WeightLayout
+from benchfleet.kernels.matmul.weight_layout import MatrixWeightLayout, WeightLayout
 from benchfleet.kernels.matmul.weight_tiles import weights_kernel
 from benchfleet.kernels.matmul.weights import Weights, check_rows, matrix_count
 from benchfleet.kernels.suite import BLOCK
 from benchfleet.kernels.vector.dtypes import F32, S64, U8
+from benchfleet.kernels.vector.matrix_unit import request_permission
 from benchfleet.kernels.vector.target import Target
 
-_TOLERANCE = (
-    1e-5  # Of the largest element. The reference rounds the activations as the kernel does.
-)
+# Of the largest element. The reference rounds the activations as the kernel does.
+_TOLERANCE = 1e-5
 
 
 def prepare(case: Case, team: Team) -> Workload:
     m, tokens, k = case.shape
     layout = WeightLayout.best(Target.of_process(), str(case.dtype), tokens)
-    panels, strips, blocks = (
-        -(-m // layout.panel_rows),
-        -(-tokens // layout.strip_tokens),
-        k // BLOCK,
-    )
+    if isinstance(layout, MatrixWeightLayout):
+        request_permission()
+    panels, strips = -(-m // layout.panel_rows), -(-tokens // layout.strip_tokens)
+    blocks = k // BLOCK
     weights = Weights.of(case)
     pool = layout.pack(weights.values, weights.scales)
     count = matrix_count(case, panels * pool.shape[1], team.placement.cpus)

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchfleet.kernels.buffers import Array
+from benchfleet.kernels.matmul.layout import MatrixLayout
 from benchfleet.kernels.suite import BLOCK
+from benchfleet.kernels.vector import matrix_unit
 from benchfleet.kernels.vector.block_dot import BlockDot
+from benchfleet.kernels.vector.dtypes import BF16, S8
 from benchfleet.kernels.vector.target import Target
 
 BITS = {"q4": 4, "q8": 8, "bf16": 16}  # Of a weight.
+_FEW_TOKENS = 4  # Up to here, a matrix unit would multiply mostly empty rows.
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class WeightLayout:
 
     @classmethod
     def best(cls, target: Target, dtype: str, tokens: int) -> "WeightLayout":
+        if target.has("amx") and tokens > _FEW_TOKENS:
+            return MatrixWeightLayout.of(target, dtype)
         dot = BlockDot.choose(target, BITS[dtype], several_tokens=tokens > 1)
         tallest = 8 if target.x86_bits == 512 else 4
         height = min(tallest, -(-tokens // dot.product.rows))
@@ -86,3 +92,20 @@ class WeightLayout:
             by_block = scales.reshape(panels, self.panel_rows, blocks).transpose(0, 2, 1)
             parts.append(np.ascontiguousarray(by_block).view(np.uint8))
         return np.concatenate(parts, axis=2).reshape(panels, -1)
+
+
+@dataclass(frozen=True)
+class MatrixWeightLayout(WeightLayout):
+    """The layout for a matrix unit. A block's steps are the rows of a right operand."""
+
+    @classmethod
+    def of(cls, target: Target, dtype: str) -> "MatrixWeightLayout":
+        if dtype == "bf16":
+            return cls(target, BlockDot(16, MatrixLayout.PRODUCTS[BF16]), 2 * matrix_unit.ROWS, 2)
+        # Scaled totals are kept in vector registers, which hold one matrix of them.
+        dot = BlockDot(BITS[dtype], MatrixLayout.PRODUCTS[S8], bias=8 if dtype == "q4" else 0)
+        return cls(target, dot, matrix_unit.ROWS, 1)
+
+    @property
+    def columns(self) -> int:
+        return matrix_unit.COLUMNS

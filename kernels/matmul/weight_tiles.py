@@ -6,7 +6,8 @@ from functools import cache
 from numba.extending import register_jitable
 
 from benchfleet.kernels.harness import Kernel
-from benchfleet.kernels.matmul.weight_layout import WeightLayout
+from benchfleet.kernels.matmul import matrix_weights
+from benchfleet.kernels.matmul.weight_layout import MatrixWeightLayout, WeightLayout
 from benchfleet.kernels.quantize.scaled import inverse_scale, largest_level, magnitudes
 from benchfleet.kernels.suite import BLOCK
 from benchfleet.kernels.vector.arithmetic import at_least, fma
@@ -114,6 +115,8 @@ def _add_block(
 
 def multiply_routine(layout: WeightLayout, variant: str = "prefetching") -> Routine:
     """Return a routine that takes each panel from memory once, and all the strips past it."""
+    if isinstance(layout, MatrixWeightLayout):
+        return matrix_weights.multiply_routine(layout, variant)
     record = layout.panel_record
 
     def body(

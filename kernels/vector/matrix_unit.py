@@ -6,7 +6,9 @@ and serves to test the code that is built on them.
 
 import ctypes
 import os
+import struct
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llvmlite import ir
@@ -15,24 +17,26 @@ from benchfleet.kernels.vector.control import Int, loop
 from benchfleet.kernels.vector.dtypes import S32, U8, DType
 from benchfleet.kernels.vector.memory import Pointer, local_array
 from benchfleet.kernels.vector.product import Product
-from benchfleet.kernels.vector.target import Unsupported
+from benchfleet.kernels.vector.target import Target, Unsupported
 from benchfleet.kernels.vector.trace import BYTE_POINTER, Ir, builder, call, lanes_of, target
 from benchfleet.kernels.vector.vec import Vec
 
-REGISTERS, ROWS, ROW_BYTES = 8, 16, 64
+ROWS, ROW_BYTES = 16, 64
 COLUMNS = ROW_BYTES // S32.size  # Of a register of totals.
-# Palette 1, then the bytes in a row of each of 16 registers, then the rows in each.
-_CONFIGURATION = [1, *[0] * 15, *[ROW_BYTES, 0] * 8, *[0] * 16, *[ROWS] * 8, *[0] * 8]
+WHOLE = ROWS, ROW_BYTES  # The largest shape of a register.
 _SYS_ARCH_PRCTL, _ARCH_REQ_XCOMP_PERM, _XFEATURE_XTILEDATA = 158, 0x1023, 18  # Linux's, on x86_64.
 
 
 def request_permission() -> None:
     """Ask Linux to let this process use AMX. Without that, its first use ends the process."""
+    if not Target.of_process().has("amx"):
+        return
     if sys.platform != "linux":
-        raise Unsupported("AMX is used only on Linux")
+        raise Unsupported("AMX is used only on Linux; try --isa avx512")
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.syscall(_SYS_ARCH_PRCTL, _ARCH_REQ_XCOMP_PERM, _XFEATURE_XTILEDATA):
-        raise Unsupported(f"Linux does not allow AMX: {os.strerror(ctypes.get_errno())}")
+        cause = os.strerror(ctypes.get_errno())
+        raise Unsupported(f"Linux does not allow AMX ({cause}); try --isa avx512")
 
 
 @dataclass(frozen=True)
@@ -40,18 +44,25 @@ class Matrix:
     """One register. Strides are in elements, from one row in memory to the next."""
 
     number: int
+    rows: int
+    row_bytes: int
     stand_in: Pointer | None  # Its bytes, on a target that has no matrix unit.
 
     @classmethod
-    def registers(cls) -> "list[Matrix]":
-        """Set the unit up for the routine being traced, and return its registers."""
+    def registers(cls, shapes: Sequence[tuple[int, int]] = (WHOLE,) * 8) -> "list[Matrix]":
+        """Set the unit up for the routine being traced, and return its eight registers."""
         if not target().has("amx"):
-            return [cls(number, local_array(U8, ROWS * ROW_BYTES)) for number in range(REGISTERS)]
-        configuration = local_array(U8, len(_CONFIGURATION))
-        for offset, byte in enumerate(_CONFIGURATION):
+            return [
+                cls(number, *shape, local_array(U8, ROWS * ROW_BYTES))
+                for number, shape in enumerate(shapes)
+            ]
+        rows, row_bytes = zip(*shapes, strict=True)
+        settings = struct.pack("<B15x8H16x8B8x", 1, *row_bytes, *rows)  # The 1 is the palette.
+        configuration = local_array(U8, len(settings))
+        for offset, byte in enumerate(settings):
             (configuration + offset).store(Vec.full(byte, U8, 1))
         _amx("ldtilecfg", configuration)
-        return [cls(number, None) for number in range(REGISTERS)]
+        return [cls(number, *shape, None) for number, shape in enumerate(shapes)]
 
     def clear(self) -> None:
         if self.stand_in is None:
@@ -60,12 +71,14 @@ class Matrix:
         for row in loop(0, ROWS):
             self._row(row, U8).store(Vec.full(0, U8, ROW_BYTES))
 
-    def load(self, source: Pointer, stride: Int | int) -> None:
+    def load(self, source: Pointer, stride: Int | int, *, once: bool = False) -> None:
+        """Load rows. Those that are needed only `once` do not push other data out of L1."""
         if self.stand_in is None:
-            _amx("tileloadd64", self, source, Int.of(stride) * source.dtype.size)
+            name = "tileloaddt164" if once else "tileloadd64"
+            _amx(name, self, source, Int.of(stride) * source.dtype.size)
             return
-        for row in loop(0, ROWS):
-            self._row(row, U8).store((source + row * stride).view(U8).load(ROW_BYTES))
+        for row in loop(0, self.rows):
+            self._row(row, U8).store((source + row * stride).view(U8).load(self.row_bytes))
 
     def store(self, destination: Pointer, stride: Int | int) -> None:
         if self.stand_in is None:
@@ -80,7 +93,7 @@ class Matrix:
             _amx("tdpbssd" if product.total == S32 else "tdpbf16ps", self, left, right)
             return
         for row in loop(0, ROWS):
-            for step in loop(0, ROWS):
+            for step in loop(0, right.rows):
                 spread = (left._row(row, S32) + step).broadcast().view(product.operand)
                 for column in range(0, COLUMNS, lanes_of(S32)):
                     total = self._row(row, product.total) + column

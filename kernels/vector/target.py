@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from benchfleet.kernels.vector.dtypes import DType
 
 _VARIABLE = "BENCHFLEET_TARGET"
+# A gate may run the kernels of 0.1.0, which have no level amx, and pass over an unknown extra.
+_AMX_AS_EXTRA = "avx512+amx"
 _LLVM_SPELLING = {"fp16": "fullfp16", "amx": "amx-tile,+amx-int8,+amx-bf16"}
 _AVX2 = ("sse4.2", "avx", "avx2", "fma", "f16c")
 _AVX512, _AVX512_EXTRAS = (*_AVX2, "avx512f", "avx512bw"), ("avx512vnni", "avx512bf16")
@@ -22,7 +24,6 @@ class Level:
     registers: int
     needs: tuple[str, ...]
     optional: tuple[str, ...] = ()  # Used where the CPU has them.
-    untried: bool = False  # Its code has never run, on hardware or emulated, so it is no default.
 
 
 # Within an architecture, worst first.
@@ -31,7 +32,7 @@ LEVELS = (
     Level("sse4.2", "x86_64", "x86-64-v2", 16, 16, ("sse4.2",)),
     Level("avx2", "x86_64", "x86-64-v3", 32, 16, _AVX2, ("avxvnni",)),
     Level("avx512", "x86_64", "x86-64-v4", 64, 32, _AVX512, _AVX512_EXTRAS),
-    Level("amx", "x86_64", "x86-64-v4", 64, 32, (*_AVX512, "amx"), _AVX512_EXTRAS, untried=True),
+    Level("amx", "x86_64", "x86-64-v4", 64, 32, (*_AVX512, "amx"), _AVX512_EXTRAS),
     Level("scalar", "aarch64", "generic", 0, 32, ("neon",)),
     Level("neon", "aarch64", "generic", 16, 32, ("neon",)),
     Level("neon-dot", "aarch64", "generic", 16, 32, _NEON_DOT),
@@ -60,9 +61,8 @@ class Target:
 
     @classmethod
     def choose(cls, arch: str, features: Collection[str], name: str | None = None) -> "Target":
-        """The named level, or the best tried one that a CPU with these features can run."""
-        levels = [level for level in LEVELS if level.arch == arch]
-        levels = [level for level in levels if (level.name == name if name else not level.untried)]
+        """The named level, or the best that a CPU with these features can run."""
+        levels = [level for level in LEVELS if level.arch == arch and name in (None, level.name)]
         if not levels:
             raise Unsupported(f"{arch} has no level {name}" if name else f"no kernels for {arch}")
         for level in reversed(levels):
@@ -76,7 +76,7 @@ class Target:
         """The target whose `environment` this process was started with."""
         if _VARIABLE not in os.environ:
             raise RuntimeError("apply Target.environment() to os.environ before importing Numba")
-        arch, name, *extras = os.environ[_VARIABLE].split("+")
+        arch, name, *extras = os.environ[_VARIABLE].replace(_AMX_AS_EXTRA, "amx").split("+")
         level = next(one for one in LEVELS if (one.arch, one.name) == (arch, name))
         return cls(level, tuple(extras))
 
@@ -114,7 +114,7 @@ class Target:
     def environment(self) -> dict[str, str]:
         """Variables that make a process compile for this target. Numba reads them on import."""
         return {
-            _VARIABLE: str(self),
+            _VARIABLE: str(self).replace("amx", _AMX_AS_EXTRA),
             "NUMBA_CPU_NAME": self.level.llvm_cpu,
             "NUMBA_CPU_FEATURES": self.llvm_features,
         }

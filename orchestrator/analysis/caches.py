@@ -1,15 +1,16 @@
 """Reads each cache level's bandwidth from a read curve, at the sizes that the OS reports."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
+from benchfleet.kernels.case import format_bytes
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import CacheLevel, Result
 
 _NAMES = {"l1d": "L1", "l2": "L2", "l3": "L3"}
 _LEAST_DROP = 1.1  # From one level to the next. After a smaller one, the curve shows no end.
-TIMES_THE_CACHE = 4  # For a sweep to be of memory. A cache keeps much of one twice its size.
+_TIMES_THE_CACHE = 4  # For a sweep to be of memory. A cache keeps much of one twice its size.
 _LEAST_MEMORY = 128 << 20  # Bytes. A smaller sweep may fit a cache that the OS does not report.
 
 
@@ -32,11 +33,27 @@ def memory_read(curve: Mapping[int, Result], caches: Mapping[str, int]) -> Resul
         return None
     size = max(curve)
     swept = size * (curve[size].threads or 1)
-    return (
-        curve[size]
-        if swept >= max(_LEAST_MEMORY, TIMES_THE_CACHE * max(caches.values(), default=0))
-        else None
-    )
+    return curve[size] if swept >= _least_memory(caches) else None
+
+
+def memory_reads(results: Sequence[Result], caches: Mapping[str, int]) -> dict[str, Result | None]:
+    """Return one node's two memory figures, under the names that every page gives them."""
+    return {
+        "memory read, one core": memory_read(read_curve(results), caches),
+        "memory read, all cores": memory_read(read_curve(results, threads="all"), caches),
+    }
+
+
+def memory_case(caches: Mapping[str, int], all_cores: int | None = None) -> str:
+    """Return a case that reads memory: on one core, or on all of so many."""
+    each = _least_memory(caches) / (all_cores or 1)
+    steps = math.ceil(each / (256 << 20))
+    size = 64 << 20 if all_cores and each <= 32 << 20 else steps * 256 << 20
+    return f"bandwidth/read/{format_bytes(size)}{'/threads=all' if all_cores else ''}"
+
+
+def _least_memory(caches: Mapping[str, int]) -> int:
+    return max(_LEAST_MEMORY, _TIMES_THE_CACHE * max(caches.values(), default=0))
 
 
 def cache_levels(curve: Mapping[int, Result], caches: Mapping[str, int]) -> list[CacheLevel]:

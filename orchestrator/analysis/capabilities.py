@@ -1,13 +1,12 @@
 """Derives a machine's figures for a buyer: bandwidth, peaks, and bounds for a language model."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from benchfleet.agent.machine.energy import WATTS
-from benchfleet.agent.machine.features import matrix_unit
+from benchfleet.agent.machine.features import NO_MATRIX_UNIT, matrix_unit
 from benchfleet.kernels.matmul.cases import bytes_per_weight
-from benchfleet.orchestrator.analysis.caches import TIMES_THE_CACHE, memory_read, read_curve
+from benchfleet.orchestrator.analysis.caches import memory_case, memory_read, read_curve
 from benchfleet.orchestrator.analysis.roofline import narrow_speedup
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, Basis, Figure, amount
 from benchfleet.orchestrator.model.nodes import Node
@@ -50,22 +49,17 @@ class Capabilities:
         return Figure(self._node.name, name, rate, unit, Basis.MEASURED, *details)
 
     def _measured(self) -> Iterator[Figure]:
-        kinds = [kind for kind in self._node.core_types if kind.role == "performance"]
-        caches = kinds[0].caches if kinds else {}
+        caches, cores = self._node.caches, self._node.usable_cores.get("performance", 1)
         for name, threads in (("memory bandwidth, one core", 1), (_MEMORY_ALL, "all")):
             curve = read_curve(self._results.values(), threads=threads)
             if result := memory_read(curve, caches):
                 yield self._figure(name, result)
             else:
-                size = _sweep_size(max(caches.values(), default=0))
-                self._missing.append(
-                    f"bandwidth/read/{size}{'' if threads == 1 else '/threads=all'}"
-                )
+                self._missing.append(memory_case(caches, None if threads == 1 else cores))
         for dtype in _PEAK_TYPES:
             case = f"matmul/peak/{dtype}/threads=all"
-            if found := list(filter(None, map(self._results.get, (case, f"{case}/isa=amx")))):
-                best = max(found, key=lambda result: max(result.rates.values()))
-                yield self._figure(f"{dtype} peak", best)
+            if case in self._results:
+                yield self._figure(f"{dtype} peak", self._results[case])
             else:
                 self._missing.append(case)
         if _DECODE in self._results:
@@ -93,13 +87,13 @@ class Capabilities:
         for dtype, peak_type in (("q8", "s8"), ("bf16", "bf16")):
             if dtype not in fitting or not (peak := self._figures.get(f"{peak_type} peak")):
                 continue
-            if unit and "isa=amx" not in str(peak.case):
-                hint = " (try: benchfleet run matmul/peak --isa amx)" if unit == "AMX" else ""
+            result = self._results[str(peak.case)]
+            if unit and (unit != "AMX" or NO_MATRIX_UNIT in (result.reason or "")):
                 self.notes.append(
-                    f"its peaks leave out its matrix unit ({unit}), so they bound no prompt{hint}"
+                    f"its peaks leave out its matrix unit ({unit}), so they bound no prompt"
                 )
                 continue
-            speedup = narrow_speedup(self._results[str(peak.case)]) if dtype == "q8" else 1
+            speedup = narrow_speedup(result) if dtype == "q8" else 1
             yield _bound(peak, _PROMPT.format(_WEIGHTS[dtype]), speedup / (2 * self._model_weights))
 
     def _for_value(self) -> Iterator[Figure]:
@@ -121,12 +115,6 @@ class Capabilities:
             if watts := counters.get(WATTS):
                 name = f"{figure.name}, per measured watt of the CPU"
                 yield _scaled(figure, name, 1 / watts, f"{figure.unit}/W")
-
-
-def _sweep_size(cache_bytes: int) -> str:
-    """Return a size for each thread that is certain to pass a cache."""
-    needed = TIMES_THE_CACHE * cache_bytes
-    return "256MiB" if needed <= 256 << 20 else f"{math.ceil(needed / 2**30)}GiB"
 
 
 def _bound(figure: Figure, name: str, factor: float) -> Figure:

@@ -1,29 +1,28 @@
 """Picks out what one machine's built-in results show: its headlines, roofs and thread scaling."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import CPU
-from benchfleet.orchestrator.analysis.caches import memory_read, read_curve
+from benchfleet.orchestrator.analysis.caches import memory_read, memory_reads
 from benchfleet.orchestrator.model.nodes import CacheSizes
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Headline, Result
-from benchfleet.orchestrator.model.speeds import Roofline
+from benchfleet.orchestrator.model.speeds import Ceilings, Roofline
 
-_MEMORY_HEADLINES: dict[str, int | str] = {
-    "memory read, one core": 1,
-    "memory read, all cores": "all",
-}
 _HEADLINES = {
     "unary/sigmoid/f32/3840": "f32 sigmoid in L1",
     "matmul/gemm/f32/1024x1024x1024": "f32 gemm, one core",
     "matmul/gemm/f32/1024x1024x1024/threads=all": "f32 gemm, all cores",
     "matmul/decode/q4/14336x1x4096/threads=all": "4-bit weights, all cores",
 }
-_MEMORY_BYTES = 32 << 20  # From here on, a bandwidth is taken for memory's.
+_PEAKS = {
+    "f32 peak, one core": "matmul/peak/f32",
+    "f32 peak, all cores": "matmul/peak/f32/threads=all",
+}
 _SCALED = ("read", "triad", "sigmoid", "quantize", "gemm", "peak")  # As many as fit in one chart.
 
 
@@ -45,26 +44,30 @@ def headlines(results: Sequence[Result], caches: CacheSizes) -> list[Headline]:
         by_node[result.node][result.case] = result
     for node, known in sorted(by_node.items()):
         sizes = caches.get((next(iter(known.values())).cpu, "performance"), {})
-        named = {
-            name: memory_read(read_curve(known.values(), threads=threads), sizes)
-            for name, threads in _MEMORY_HEADLINES.items()
-        }
+        named = memory_reads(list(known.values()), sizes)
         named |= {name: known.get(case) for case, name in _HEADLINES.items()}
         found += [Headline(name, node, own.rates, own.limit) for name, own in named.items() if own]
     return found
 
 
-def roofline(results: Sequence[Result]) -> Roofline | None:
+def ceilings(results: Sequence[Result], caches: Mapping[str, int]) -> Ceilings:
+    """Return the limits that most explain a node's speed, from its results."""
+    known = {result.case: result for result in usual(results)}
+    peaks = {name: known.get(case) for name, case in _PEAKS.items()}
+    return memory_reads(results, caches) | peaks
+
+
+def roofline(results: Sequence[Result], caches: Mapping[str, int]) -> Roofline | None:
     """Return the f32 roofs, and the f32 products under them, from results of one thread count."""
     floats = [own for own in results if own.params.get("dtype") == "f32" and "flop/s" in own.rates]
     peak = next((own.rates["flop/s"] for own in floats if own.params["op"] == "peak"), None)
     sweeps = (own for own in results if own.params["op"] == "read" and "bytes/s" in own.rates)
-    reads = {result.params["bytes"]: result.rates["bytes/s"] for result in sweeps}
+    reads = {result.params["bytes"]: result for result in sweeps}
     if not (peak and reads):
         return None
-    slopes, kernels = {"cache": max(reads.values())}, []
-    if max(reads) >= _MEMORY_BYTES:
-        slopes["memory"] = reads[max(reads)]
+    slopes, kernels = {"cache": max(own.rates["bytes/s"] for own in reads.values())}, []
+    if memory := memory_read(reads, caches):
+        slopes["memory"] = memory.rates["bytes/s"]
     for result in floats:
         with suppress(BadCase):
             cost = catalog.cost(catalog.parse(result.case), result.threads or 1)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, Case, format_bytes
 from benchfleet.kernels.matmul.cases import LIBRARIES
-from benchfleet.kernels.suite import BLOCK_BYTES, DIVISIONS, MULTIPLIES, OPERATIONS, Cost
+from benchfleet.kernels.suite import BLOCK, BLOCK_BYTES, DIVISIONS, MULTIPLIES, OPERATIONS, Cost
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Limit, Result
 
@@ -15,7 +15,10 @@ CEILING_PATTERNS = (*(f"bandwidth/{op}" for op in _SWEEPS), "matmul/peak")
 _SPAN = 8  # A bandwidth stands for footprints from its own size to this many times it.
 _LEAST_UNCACHED = 64 << 20  # The least sweep, for each thread, that stands for memory.
 _EVIDENTLY_BOUND = 2 / 3  # A kernel this near its bandwidth is bound by it, whatever it computes.
-_BEYOND_NOISE = 1.1  # A library this far past a peak has a unit that the peak did not measure.
+# A share beyond these shows that the limit is not one: a library has a unit that the peak did
+# not measure, or the ceiling is from older kernels or a disturbed run.
+_MOST_FOR_A_LIBRARY, _MOST_SHARE = 1.1, 1.5
+_SCALING = 3  # Vector operations that convert, scale and add one block's sum.
 _PEAK_NAMES = {"add": "vector instruction", "divide": "division"}
 
 _Setup = tuple[str, str | None, str, int | None]  # Node, cpu, core type and threads.
@@ -39,10 +42,8 @@ class Rooflines:
                 self._peaks[setup, result.params.get("isa")][result.params["dtype"]] = rate
                 continue
             size, reads = result.params["bytes"], result.params["op"] == "read"
-            for curves in (self._bandwidth, self._reading)[
-                : 1 + reads
-            ]:  # The fastest at any level.
-                curves[setup][size] = max(rate, curves[setup].get(size, 0))
+            for curves in (self._bandwidth, self._reading) if reads else (self._bandwidth,):
+                curves[setup][size] = max(rate, curves[setup].get(size, 0))  # At any level.
 
     def limit(self, result: Result) -> Limit | None:
         """Return a result's limit; None for a ceiling, or if the one that binds is not known."""
@@ -57,10 +58,8 @@ class Rooflines:
         where = _setup(result)[:3]
         setup = (*where, min(result.threads, self._all_cores.get(where, result.threads)))
         cost, peaks = catalog.cost(case, result.threads), self._peaks[setup, case.settings.isa]
-        by_bandwidth, arithmetic = (
-            self._bandwidth_seconds(setup, cost),
-            _arithmetic(case, cost, result),
-        )
+        by_bandwidth = self._bandwidth_seconds(setup, cost)
+        arithmetic = _arithmetic(case, cost, result)
         all_peaks_known = arithmetic and arithmetic.keys() <= peaks.keys()
         least_seconds = by_bandwidth | {
             f"{_PEAK_NAMES.get(name, name)} peak": amount / peaks[name]
@@ -70,13 +69,11 @@ class Rooflines:
         if not least_seconds:
             return None
         source, seconds = max(least_seconds.items(), key=lambda pair: pair[1])
-        share, unit = (
-            seconds / result.value,
-            "bytes/s" if "bytes/s" in cost.work else next(iter(cost.work)),
-        )
+        share = seconds / result.value
+        unit = "bytes/s" if "bytes/s" in cost.work else next(iter(cost.work))
         if share < _EVIDENTLY_BOUND and not (all_peaks_known and by_bandwidth):
             return None  # A limit that is not measured may be the one that binds.
-        if share > _BEYOND_NOISE and case.op in LIBRARIES:
+        if share > (_MOST_FOR_A_LIBRARY if case.op in LIBRARIES else _MOST_SHARE):
             return None
         return Limit(cost.work[unit] / seconds, unit, source, share)
 
@@ -96,12 +93,10 @@ class Rooflines:
 def _arithmetic(case: Case, cost: Cost, result: Result) -> dict[str, float]:
     """Return a call's work for each peak that limits it, in that peak's unit, if known."""
     if operations := cost.operations or cost.work.get("flop/s") or cost.work.get("op/s"):
-        if case.dtype == "q4":
-            return {"s8": operations / narrow_speedup(result)}
-        summed_as = (
-            "s8" if case.dtype in BLOCK_BYTES else "f32" if case.dtype == "f16" else case.dtype
-        )
-        return {str(summed_as): operations}
+        if case.dtype in BLOCK_BYTES:
+            speedup = narrow_speedup(result) if case.dtype == "q4" else 1
+            return {"s8": operations / speedup, "add": _SCALING * operations / (2 * BLOCK)}
+        return {"f32" if case.dtype == "f16" else str(case.dtype): operations}
     counters, elements = result.counters or {}, cost.work["elements/s"]
     # The f32 peak counts a multiply-add as two operations.
     kinds = (("f32", MULTIPLIES, 2), ("divide", DIVISIONS, 1), ("add", OPERATIONS, 1))

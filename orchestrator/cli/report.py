@@ -45,15 +45,9 @@ def report(
     else:
         show(page, style)
     if html:
+        subject = "these machines" if found.nodes[1:] else found.nodes[0].name
         with opened(html) as file:
-            file.write(
-                document(
-                    "What these machines can do"
-                    if found.nodes[1:]
-                    else f"What {found.nodes[0].name} can do",
-                    [page],
-                )
-            )
+            file.write(document(f"What {subject} can do", [page]))
 
 
 def _by_node(label: str, given: Sequence[str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.metrics import ALL, FIRST, TIME
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case, Settings
-from benchfleet.orchestrator.analysis import intervals
+from benchfleet.orchestrator.analysis import caches, intervals
 from benchfleet.orchestrator.fleet.request import Request, Round
 from benchfleet.orchestrator.jobs import measuring
 from benchfleet.orchestrator.model.options import KernelSettings, Profile
@@ -31,8 +31,6 @@ _QUICK_SECONDS, _LONGER = 48, 1.5
 _ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
 # Cautious speeds, for sizing rounds only.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
-# With fewer cores, the quick profile's 64 MiB for each would stay partly in the cache.
-_FEW_CORES, _MEMORY_ON_FEW_CORES = 4, "bandwidth/read/256MiB/threads=all"
 _REMOTE_MEMORY = [f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "copy", "latency")]
 
 
@@ -57,7 +55,8 @@ class KernelRun(KernelSettings, Request):
         if not job.plan:
             node = nodes.get(transaction, job.node)
             hardware = tuple(sorted(node.usable_cores.items())), node.numa_nodes, len(node.gpus)
-            job = jobs.set_plan(transaction, job, plan(self, job.run, *hardware))
+            memory = caches.memory_case(node.caches, node.usable_cores.get("performance", 1))
+            job = jobs.set_plan(transaction, job, plan(self, job.run, *hardware, memory))
         cases = measuring.due_cases(transaction, job, self.project)
         request = KernelRound(tuple(cases), self.case_timeout)
         return Round(run_round, request, longest_round(request))
@@ -101,21 +100,23 @@ class KernelRun(KernelSettings, Request):
             }
             chosen = _cut_into_rounds(due, seconds)[0]
             random.Random(f"{job.run} {job.round}").shuffle(chosen)
-            jobs.set_plan(
-                transaction,
-                job,
-                {**job.plan, "rounds": [*job.plan["rounds"], chosen], "time_limit": limit},
-            )
+            longer = {"rounds": [*job.plan["rounds"], chosen], "time_limit": limit}
+            jobs.set_plan(transaction, job, {**job.plan, **longer})
 
-    def cases(self, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0) -> list[Case]:
-        """Return a machine's cases. A hybrid CPU gets each on each core type that has a name."""
+    def cases(
+        self, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0, memory: str = ""
+    ) -> list[Case]:
+        """Return a machine's cases. A hybrid CPU gets each on each core type that has a name.
+
+        A profile gains the case `memory`, since its own sizes may not pass this machine's caches.
+        """
         patterns = list(self.patterns or catalog.profile_patterns(self.profile, gpus))
         if not self.patterns and self.threads:
             patterns = [pattern.partition("/threads=")[0] for pattern in patterns]
         if not self.patterns and self.profile == Profile.FULL and numa_nodes > 1:
             patterns += _REMOTE_MEMORY
-        if not (self.patterns or self.threads) and usable_cores.get("performance", 1) < _FEW_CORES:
-            patterns.append(_MEMORY_ON_FEW_CORES)
+        if memory and not (self.patterns or self.threads):
+            patterns.append(memory)
         named = {role: cores for role, cores in usable_cores.items() if role in CORE_ROLES}
         cases: list[Case] = []
         try:
@@ -139,11 +140,16 @@ def described(measurement: Measurement) -> measuring.Described:
 
 @lru_cache(maxsize=32)  # A fleet has many nodes of few kinds.
 def plan(
-    request: KernelRun, seed: int, cores: tuple[tuple[str, int], ...], numa_nodes: int, gpus: int
+    request: KernelRun,
+    seed: int,
+    cores: tuple[tuple[str, int], ...],
+    numa_nodes: int,
+    gpus: int,
+    memory: str = "",
 ) -> dict[str, Any]:
     """Return the cases, and the rounds as indexes into them. Each pass has an order of its own."""
     usable = dict(cores)
-    cases = request.cases(usable, numa_nodes, gpus)
+    cases = request.cases(usable, numa_nodes, gpus, memory)
     seconds = {index: _seconds(case, usable) for index, case in enumerate(cases)}
     shuffler, rounds = random.Random(seed), list[list[int]]()
     short = [index for index, own in seconds.items() if own < _LONG_CASE]

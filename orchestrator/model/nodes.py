@@ -58,6 +58,11 @@ class Node:
         return "standalone" if not self.in_fleet else "online" if self.online else "offline"
 
     @property
+    def caches(self) -> Mapping[str, int]:
+        """The size of each cache of its performance cores, as the OS reports it."""
+        return next((kind.caches for kind in self.core_types if kind.role == "performance"), {})
+
+    @property
     def core_counts(self) -> str:
         """The count of each type of core: by role, or by name where roles would repeat."""
         if len(self.core_types) < 2:

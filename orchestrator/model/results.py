@@ -11,8 +11,6 @@ from benchfleet.agent.metrics import Metric
 from benchfleet.orchestrator.model.runs import Run
 from benchfleet.orchestrator.model.wording import joined
 
-MEMORY_READ, MEMORY_READ_ALL = "bandwidth/read/256MiB", "bandwidth/read/64MiB/threads=all"
-
 
 @dataclass(frozen=True)
 class Series:

@@ -57,3 +57,6 @@ class MachineLimits:
     roofline: Roofline | None
     speedups: Mapping[str, Mapping[int, float]]  # By case, then by thread count.
     twins: Speeds
+
+
+Ceilings = Mapping[str, Result | None]  # One node's memory bandwidth and peaks, by their names.

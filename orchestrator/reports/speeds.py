@@ -4,19 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from benchfleet.kernels.case import format_bytes
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.options import BUILT_IN
-from benchfleet.orchestrator.model.results import MEMORY_READ, MEMORY_READ_ALL, Result
-from benchfleet.orchestrator.model.speeds import Speed, Speeds
-from benchfleet.orchestrator.model.wording import joined, name_some, quantity, times
+from benchfleet.orchestrator.model.speeds import Ceilings, Speed, Speeds
+from benchfleet.orchestrator.model.wording import joined, main_rate, name_some, times
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
-
-_CEILINGS = {
-    "memory read, one core": (MEMORY_READ, "bytes/s"),
-    "memory read, all cores": (MEMORY_READ_ALL, "bytes/s"),
-    "f32 peak, one core": ("matmul/peak/f32", "flop/s"),
-    "f32 peak, all cores": ("matmul/peak/f32/threads=all", "flop/s"),
-}
 
 
 def left_out_note(unranked: Mapping[str, Sequence[str]]) -> str:
@@ -43,26 +34,21 @@ def speed_table(
     return Table(speeds.rows, columns, public.Speed, notes, title)
 
 
-def differences_table(nodes: Sequence[Node], latest: Sequence[Result]) -> Table[str]:
+def differences_table(nodes: Sequence[Node], ceilings: Mapping[str, Ceilings]) -> Table[str]:
     """Return what may explain a difference in speed, with a column for each node."""
-    rates = {(own.node, own.case): own.rates for own in latest if own.project == BUILT_IN}
     shared = frozenset.intersection(*(node.features for node in nodes))
 
     def facts(node: Node) -> dict[str, str | None]:
-        caches = next((kind.caches for kind in node.core_types if kind.role == "performance"), {})
         return {
             "cpu": node.cpu_name,
             "gpus": ", ".join(node.gpus),
             "architecture": node.arch,
             "cores": node.core_counts,
             "caches": ", ".join(
-                f"{level.upper()} {format_bytes(size)}" for level, size in caches.items()
+                f"{level.upper()} {format_bytes(size)}" for level, size in node.caches.items()
             ),
             "features that not all have": " ".join(sorted(node.features - shared)),
-        } | {
-            name: quantity(rates.get((node.name, case), {}).get(unit), unit)
-            for name, (case, unit) in _CEILINGS.items()
-        }
+        } | {name: row and main_rate(row.rates) for name, row in ceilings[node.name].items()}
 
     known = {node.name: facts(node) for node in nodes}
     told = [fact for fact in known[nodes[0].name] if any(own[fact] for own in known.values())]

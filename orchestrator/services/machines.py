@@ -18,7 +18,7 @@ from benchfleet.orchestrator.model.capabilities import Figure, MachineReport, Re
 from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
 from benchfleet.orchestrator.model.results import Result, Series
-from benchfleet.orchestrator.model.speeds import MachineLimits, Scope, Speeds, Standing
+from benchfleet.orchestrator.model.speeds import Ceilings, MachineLimits, Scope, Speeds, Standing
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import nodes, results
 
@@ -97,9 +97,14 @@ class Machines(Service):
                 by_name[figure.name].append(figure)
         return MachineReport(chosen, [own for alike in by_name.values() for own in alike], notes)
 
+    def ceilings(self, nodes: Sequence[Node], latest: Sequence[Result]) -> dict[str, Ceilings]:
+        by_node = grouped(latest, lambda result: result.node)
+        return {node.name: limits.ceilings(by_node[node.name], node.caches) for node in nodes}
+
     def limits(self, node: Node, scope: Scope) -> MachineLimits:
         found = self._lab.results.with_limits(self.latest([node.name]))
         own = [result for result in limits.usual(found.rows) if speeds.in_scope(result, scope)]
         twins = [own.name for own in self._lab.nodes.every() if node.cpu and own.cpu == node.cpu]
         scores = speeds.among_twins(self.latest(twins) if twins[1:] else [], scope)
-        return MachineLimits(found, own, limits.roofline(own), limits.speedups(found.rows), scores)
+        roofline = limits.roofline(own, node.caches)
+        return MachineLimits(found, own, roofline, limits.speedups(found.rows), scores)

@@ -2,12 +2,13 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import psutil
 import pytest
 
-from benchfleet.agent.measure.kernel_runner import KernelRunner, _note, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, _notes, describe
 from benchfleet.agent.measure.messages import KernelRound, Status
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
@@ -114,10 +115,12 @@ def test_what_a_node_cannot_run_is_skipped_with_the_reason():
 
 def test_results_note_an_unused_matrix_unit_and_too_many_threads():
     gemm, blas = (catalog.parse(f"matmul/{op}/f32/64x64x64") for op in ("gemm", "blas"))
-    assert "matrix unit (AMX)" in _note(gemm, machine(features=(*AVX512, "amx")), 1)
-    assert "matrix unit (Apple AMX)" in _note(gemm, machine("Apple M1", NEON), 1)
-    assert _note(blas, machine("Apple M1", NEON), 1) is None
-    assert _note(gemm, machine(cores=2), 4) == "4 threads on 2 cores"
+    with_amx, bf16 = machine(features=(*AVX512, "amx")), replace(gemm, dtype="bf16")
+    assert "matrix unit (AMX)" in _notes(bf16.with_settings(isa="avx512"), with_amx, 1)[0]
+    assert _notes(bf16, with_amx, 1) == _notes(gemm.with_settings(isa="avx2"), with_amx, 1) == []
+    assert "matrix unit (Apple AMX)" in _notes(gemm, machine("Apple M1", NEON), 1)[0]
+    assert _notes(blas, machine("Apple M1", NEON), 1) == []
+    assert _notes(gemm, machine(cores=2), 4) == ["4 threads on 2 cores"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins threads")

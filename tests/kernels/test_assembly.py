@@ -133,10 +133,9 @@ def test_weights_are_multiplied_by_each_cpus_own_instruction(machine, dtype, tok
 
 
 @pytest.mark.parametrize(("dtype", "multiply"), [("s8", "tdpbssd"), ("bf16", "tdpbf16ps")])
-def test_amx_is_used_only_when_asked_for(dtype, multiply):
+def test_gemm_keeps_the_matrix_unit_busy(dtype, multiply):
     features = [*AVX512, "avx512vnni", "avx512bf16", "amx"]
-    assert Target.choose("x86_64", features).level.name == "avx512"
-    target = Target.choose("x86_64", features, "amx")
+    target = Target.choose("x86_64", features)
     assembly = block_routine(Layout.best(target, DTYPES[dtype])).assembly(target)
     inner = [
         line.split()[0] for line in next(own for own in loops(assembly) if multiply in str(own))

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.harness import WrongResult
 from benchfleet.kernels.matmul import libraries, prepare_weights, weights
-from benchfleet.kernels.matmul.weight_layout import WeightLayout
+from benchfleet.kernels.matmul.weight_layout import MatrixWeightLayout, WeightLayout
 from benchfleet.kernels.tensor import prepare_tensor
 
 TYPES = ["q4", "q8", "bf16"]
@@ -18,6 +18,22 @@ TYPES = ["q4", "q8", "bf16"]
 def test_any_shape_of_weights_matches_the_reference(dtype, team):
     @settings(max_examples=15)
     @given(st.integers(1, 300), st.sampled_from([1, 8, 9, 21]), st.integers(1, 9))
+    def check(rows, tokens, blocks):
+        case = catalog.parse(f"matmul/prefill/{dtype}/{rows}x{tokens}x{32 * blocks}")
+        assert prepare_weights.prepare(case, team).sample(2) > 0
+
+    check()
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_weights_are_right_on_a_matrix_unit_or_its_stand_in(dtype, team, monkeypatch):
+    monkeypatch.setattr(
+        WeightLayout, "best", lambda target, dtype, tokens: MatrixWeightLayout.of(target, dtype)
+    )
+
+    @settings(max_examples=10)
+    @given(st.integers(1, 100), st.integers(1, 70), st.integers(1, 70))
+    @example(20, 90, 301)  # Its tokens make several groups.
     def check(rows, tokens, blocks):
         case = catalog.parse(f"matmul/prefill/{dtype}/{rows}x{tokens}x{32 * blocks}")
         assert prepare_weights.prepare(case, team).sample(2) > 0

@@ -15,8 +15,7 @@ from benchfleet.kernels.fingerprint import fingerprint
 from benchfleet.kernels.vector.target import LEVEL_NAMES, Target, Unsupported
 from support import needs
 
-HOST = [(None, level) for level in LEVEL_NAMES if level != "amx"]
-UNTRIED = [(None, "amx")]  # It is no default, so a fault in it must not stop every check.
+HOST = [(None, level) for level in LEVEL_NAMES]
 EMULATED = [("cortex-a72", "neon"), ("max", "neon-i8mm")]
 MORE_EMULATED = [("neoverse-n1", "neon-dot"), ("cortex-a72", "scalar")]
 
@@ -111,10 +110,10 @@ def test_a_kernel_of_each_suite(setup):
 
 @each(HOST)
 def test_four_bit_weights(setup):
-    measure(setup, ["matmul/prefill/q4/70x3x96/threads=2"])
+    measure(setup, ["matmul/prefill/q4/70x3x96/threads=2", "matmul/prefill/q4/70x9x96"])
 
 
-@each(exhaustive([*HOST, *UNTRIED, *EMULATED, *MORE_EMULATED]))
+@each(exhaustive([*HOST, *EMULATED, *MORE_EMULATED]))
 def test_every_kernel(setup):
     measure(setup, EVERY_KERNEL)
 
