@@ -17,9 +17,7 @@ from benchfleet.kernels.vector.memory import LINE
 
 Plan = tuple[Arguments, list[Array]]  # The arguments, and the scratch arrays they point into.
 
-_DEPTH_BYTES = 2048  # The length of one row of A in a block.
 _L2_SHARE = 0.5  # The fraction of L2 that a block of B may take.
-_STRIPS = 8  # How many strips of A, each as tall as a tile, are packed at a time.
 _SMALL_B = 32 << 10  # Bytes; up to here B stays in L1 as it is, and packing would not pay.
 
 
@@ -67,13 +65,13 @@ def plan_call(layout: Layout, a: Array, b: Array, c: Array, l2_bytes: int) -> Pl
     """Choose the blocks and allocate scratch. B and C may be the same columns of wider matrices."""
     (m, k), n = a.shape, b.shape[1]
     operand, nr = layout.product.operand, layout.tile_columns
-    kc = _even_blocks(k, _DEPTH_BYTES // operand.size, layout.k_unroll)
+    kc = _even_blocks(k, layout.depth_bytes // operand.size, layout.k_unroll)
     nc = _even_blocks(n, int(l2_bytes * _L2_SHARE) // (kc * operand.size), nr)
     no_k_tail = k % layout.k_unroll == 0
-    pack_a = not (layout.reads_a_unpacked and no_k_tail)
+    pack_a = not (layout.reads_a_unpacked(m, n) and no_k_tail)
     few_uses = m <= layout.tile_rows or b.nbytes <= _SMALL_B
     pack_b = not (layout.reads_b_unpacked and no_k_tail and n % layout.columns == 0 and few_uses)
-    mc = _STRIPS * layout.tile_rows if pack_a else max(m, 1)
+    mc = layout.strips * layout.tile_rows if pack_a else max(m, 1)
     # A line's padding keeps rows and panels out of each other's cache sets.
     a_stride = _round_up(kc, LINE) + LINE // operand.size
     panel_stride = (kc + layout.product.depth) * nr + LINE // operand.size

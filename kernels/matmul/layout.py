@@ -23,6 +23,9 @@ class Layout:
     dtype: DType
     product: Product
 
+    depth_bytes: ClassVar[int] = 2048  # The length of one row of A in a block.
+    strips: ClassVar[int] = 8  # How many strips of A, each as tall as a tile, are packed at a time.
+
     @classmethod
     def best(cls, target: Target, dtype: DType) -> "Layout":
         if target.has("amx") and dtype in MatrixLayout.PRODUCTS:
@@ -60,8 +63,7 @@ class Layout:
         """Return how far one iteration of the inner loop advances k. Packing pads to a multiple."""
         return self.product.depth * max(_STEPS, self.product.steps_per_load(self.target))
 
-    @property
-    def reads_a_unpacked(self) -> bool:
+    def reads_a_unpacked(self, m: int, n: int) -> bool:
         product = self.product
         return product.operand == self.dtype and product.rows == 1 and not product.biased
 
@@ -75,6 +77,7 @@ class MatrixLayout(Layout):
     """The layout for a matrix unit. Its operands are packed alike, and are whole matrices."""
 
     PRODUCTS: ClassVar = {S8: Product(S8, S32, depth=4), BF16: Product(BF16, F32, depth=2)}
+    depth_bytes, strips = 1024, 1  # One strip then takes 32 KiB, and stays in L1.
 
     def __str__(self) -> str:
         return f"{self.dtype}_as_matrices"
@@ -99,6 +102,6 @@ class MatrixLayout(Layout):
     def k_unroll(self) -> int:
         return matrix_unit.ROW_BYTES // self.dtype.size
 
-    @property
-    def reads_a_unpacked(self) -> bool:
-        return False  # A register takes 16 rows, even where A has fewer left.
+    def reads_a_unpacked(self, m: int, n: int) -> bool:
+        """A register takes 16 rows, even where A has fewer left. Packing pays only with reuse."""
+        return m % self.tile_rows == 0 and n <= 512

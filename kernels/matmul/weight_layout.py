@@ -13,7 +13,7 @@ from benchfleet.kernels.vector.dtypes import BF16, S8
 from benchfleet.kernels.vector.target import Target
 
 BITS = {"q4": 4, "q8": 8, "bf16": 16}  # Of a weight.
-_FEW_TOKENS = 4  # Up to here, a matrix unit would multiply mostly empty rows.
+_FEW_TOKENS = {"q4": 24, "q8": 24, "bf16": 4}  # Up to here, vectors are as fast as a matrix unit.
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class WeightLayout:
 
     @classmethod
     def best(cls, target: Target, dtype: str, tokens: int) -> "WeightLayout":
-        if target.has("amx") and tokens > _FEW_TOKENS:
+        if target.has("amx") and tokens > _FEW_TOKENS[dtype]:
             return MatrixWeightLayout.of(target, dtype)
         dot = BlockDot.choose(target, BITS[dtype], several_tokens=tokens > 1)
         tallest = 8 if target.x86_bits == 512 else 4

@@ -48,7 +48,7 @@ def differences_table(nodes: Sequence[Node], ceilings: Mapping[str, Ceilings]) -
                 f"{level.upper()} {format_bytes(size)}" for level, size in node.caches.items()
             ),
             "features that not all have": " ".join(sorted(node.features - shared)),
-        } | {name: row and main_rate(row.rates) for name, row in ceilings[node.name].items()}
+        } | {name: main_rate(row.rates if row else {}) for name, row in ceilings[node.name].items()}
 
     known = {node.name: facts(node) for node in nodes}
     told = [fact for fact in known[nodes[0].name] if any(own[fact] for own in known.values())]
