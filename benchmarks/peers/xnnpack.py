@@ -13,8 +13,8 @@ LIBRARY = ctypes.CDLL(str(FILE))
 RUN = LIBRARY.xnn_run_operator
 RUN.argtypes, RUN.restype = (c_size_t, c_size_t), ctypes.c_int
 # In the order of xnn_unary_operator in xnnpack.h; and the values of xnn_datatype.
-OPERATORS = "convert clamp abs round ceil elu exp floor gelu hswish lrelu log neg sigmoid"
-OPERATORS += " sqr sqrt rsqrt tanh"
+OPERATORS = "abs approxgelu round ceil clamp convert cos elu exp floor gelu hswish lrelu log neg"
+OPERATORS += " rsqrt sigmoid sin sqrt sqr tanh"
 TYPES = {"f32": 1, "f16": 2, "s8": 3, "qs8": 3, "u8": 4, "qu8": 4, "s32": 5}
 PARAMETERS = {"clamp": (-1, 1), "relu": (0, float("inf")), "elu": (1,), "lrelu": (SLOPE,)}
 
