@@ -19,7 +19,7 @@ from benchfleet.kernels.vector.trace import lanes_of, target
 from benchfleet.kernels.vector.vec import Vec
 
 _UNROLL = 4  # Registers of the wider type in one iteration of the loop.
-_PREFETCH_BYTES = 1024  # How far a prefetch runs ahead of the loads.
+_PREFETCH_BYTES = {1: 1024, 2: 4096}  # How far a prefetch into each cache runs ahead of the loads.
 _PART_MULTIPLE = 256  # Elements. It makes each thread's part whole, aligned cache lines.
 
 
@@ -74,7 +74,7 @@ def map_routine(spec: Map, variant: str = "plain") -> Routine:
         for _ in repeat(repeats):
             for i in loop(0, unrolled, step):
                 if variant in ("prefetching", "streaming"):
-                    prefetch_ahead(x + i, step)
+                    prefetch_ahead(x + i, step, level=2 if variant == "streaming" else 1)
                 if variant == "prefetching":
                     prefetch_ahead(y + i, step)
                 write = Pointer.stream if variant == "streaming" else Pointer.store
@@ -97,9 +97,9 @@ def _step(spec: Map, target: Target) -> int:
     return max(target.lanes(spec.result), _UNROLL * target.lanes(widest))
 
 
-def prefetch_ahead(start: Pointer, count: int) -> None:
-    for offset in range(_PREFETCH_BYTES, _PREFETCH_BYTES + count * start.dtype.size, LINE):
-        (start + offset // start.dtype.size).prefetch()
+def prefetch_ahead(start: Pointer, count: int, level: int = 1) -> None:
+    for offset in range(0, count * start.dtype.size, LINE):
+        (start + (_PREFETCH_BYTES[level] + offset) // start.dtype.size).prefetch(level)
 
 
 def apply(spec: Map, inputs: Array) -> Array:

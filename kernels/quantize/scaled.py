@@ -50,7 +50,7 @@ def channel_routine(variant: str) -> Routine:
                 row, following = i * columns, (i + 1).at_most(rows - 1) * columns
                 for j, count in steps(columns, lanes):
                     if variant == "prefetching":
-                        prefetch_ahead(x + following + j, lanes)
+                        prefetch_ahead(x + following + j, lanes, level=2)
                     ahead = (x + following + j).load(lanes, count)
                     running.value = at_least(running.value, magnitudes(ahead))
                     levels = to_integer((x + row + j).load(lanes, count) * inverse)
@@ -87,7 +87,7 @@ def block_routine(bits: int, variant: str) -> Routine:
             together = min(count, max(1, lanes_of(S8) // size))  # Blocks that fill a register.
             for start in range(0, count, together):
                 if variant == "prefetching":
-                    prefetch_ahead(x + (first + start + count) * BLOCK, together * BLOCK)
+                    prefetch_ahead(x + (first + start + count) * BLOCK, together * BLOCK, level=2)
                 values = join(
                     [levels(first + i, inverses[i]) for i in range(start, start + together)]
                 )
