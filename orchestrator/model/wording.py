@@ -80,3 +80,10 @@ def natural_order(name: str) -> list[tuple[str, float]]:
     factors = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
     parts = re.findall(r"([^0-9]*)([0-9]{1,30}(?:\.[0-9]+)?|$)(KiB|MiB|GiB|)", name)
     return [(text, float(number or 0) * factors[unit]) for text, number, unit in parts]
+
+
+def margin(share: float | None) -> str:
+    """Return how far an interval reaches, as a factor where ± would misstate its lower end."""
+    if share is None:
+        return ""
+    return f"±{share:.1%}" if share < 0.2 else f"within {1 + share:.1f}×"

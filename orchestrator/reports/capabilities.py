@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from benchfleet.orchestrator.model.capabilities import Basis, Figure, MachineReport
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.wording import joined, quantity
+from benchfleet.orchestrator.model.wording import joined, margin, quantity
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table
 
@@ -35,7 +35,7 @@ def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:
 
     notes = [
         "Peaks are multiply-adds on registers, on all cores.",
-        "Another run falls within each ± nine times in ten.",
+        "Another run falls within the range in brackets nine times in ten.",
     ]
     if any(figure.basis == Basis.BOUND for figure in found.figures):
         notes.append(
@@ -54,7 +54,7 @@ def _text(figure: Figure) -> str:
     rate, per = (
         (figure.unit[:-2], figure.unit[-2:]) if figure.unit[-1] in "$W" else (figure.unit, "")
     )
-    spread = figure.high and f"±{figure.high / figure.value - 1:.0%}"
+    spread = figure.high and f"({margin(figure.high / figure.value - 1)})"
     value = quantity(figure.value, rate) + per
     return joined(
         figure.basis == Basis.BOUND and "≤", value, spread, figure.warning and "?", by=" "

@@ -7,7 +7,14 @@ from benchfleet.kernels.case import format_bytes
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import TimelinePoint
 from benchfleet.orchestrator.model.results import CacheLevel, Headline, Result, ResultSet
-from benchfleet.orchestrator.model.wording import joined, main_rate, moment, percent, quantity
+from benchfleet.orchestrator.model.wording import (
+    joined,
+    main_rate,
+    margin,
+    moment,
+    percent,
+    quantity,
+)
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
@@ -25,7 +32,7 @@ def result_table(rows: Sequence[Result]) -> Table[Result]:
         Column("revision", lambda row: short_revision(row.revision)),
         Column("value", lambda row: quantity(row.value, row.metric.unit) or row.status, right=True),
         Column("rate", lambda row: main_rate(row.rates), right=True),
-        Column("90% interval", lambda row: percent(row.margin, "±{:.1%}"), right=True),
+        Column("90% interval", lambda row: margin(row.margin), right=True),
         # An imported result has no rounds to give an interval, but may have its tool's spread.
         Column(
             "spread", lambda row: percent(None if row.high else row.spread, "±{:.1%}"), right=True

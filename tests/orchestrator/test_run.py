@@ -46,18 +46,21 @@ def test_the_main_job_measures_all_four_suites_and_reaches_only_loopback(tmp_pat
         trace,
     ]
     strace += ["--trace=connect,bind,sendto,sendmsg,sendmmsg", "--signal=none", "--string-limit=0"]
-    done = benchfleet("run", prefix=[*needs.namespaces(), *strace])
+    done = benchfleet("run", "--time-limit", "0s", prefix=[*needs.namespaces(), *strace])
 
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]*)"', trace.read_text()))
     assert "::ffff:127.0.0.1" in addresses or "127.0.0.1" in addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "htons(53)" not in trace.read_text()
 
-    assert len(re.findall(r"%  (all cores|bandwidth at|f32 peak)", done.stdout)) == 5
+    headlines = done.stdout.partition("headline")[2]
+    assert re.search(r"f32 gemm, one core .* GFLOP/s", headlines) and "memory read" in headlines
     assert "benchfleet dashboard" in done.stderr
     stored = as_json("results")
     assert {row["suite"] for row in stored} == {"bandwidth", "unary", "quantize", "matmul"}
     assert {row["status"] for row in stored} == {"ok"}
+    assert all(row["low"] < row["value"] < row["high"] for row in stored)
+    assert "generating, 4-bit weights" in benchfleet("report", "--model-size", 1).stdout
 
 
 @pytest.mark.parametrize(
