@@ -81,7 +81,8 @@ def team():
     from benchfleet.kernels.harness import Placement, Team
     from benchfleet.kernels.vector.matrix_unit import request_permission
 
-    request_permission()
+    if Target.of_process().has("amx"):
+        assert not request_permission()
 
     class Unpinned(Team):
         def pin(self, cpus):

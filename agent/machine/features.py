@@ -42,9 +42,6 @@ def flags_of_hwcaps(first: int, second: int) -> list[str]:
     return [flag for word, flags in words for bit, flag in flags.items() if word >> bit & 1]
 
 
-NO_MATRIX_UNIT = "this kernel does not use the CPU's matrix unit"  # A result's note.
-
-
 def matrix_unit(cpu_name: str, features: Collection[str]) -> str | None:
     """Return the name of a CPU's matrix unit, if it has one. Apple's has no feature flag."""
     named = [feature.upper() for feature in ("amx", "sme") if feature in features]

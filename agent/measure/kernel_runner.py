@@ -11,7 +11,7 @@ import psutil
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.energy import WATTS, PowerMeter
-from benchfleet.agent.machine.features import NO_MATRIX_UNIT, matrix_unit
+from benchfleet.agent.machine.features import matrix_unit
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.machine.probe import probe
@@ -25,7 +25,14 @@ from benchfleet.agent.workers import built_in
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Case, format_bytes
 from benchfleet.kernels.gpu.names import adapters_in
-from benchfleet.kernels.matmul.cases import ALL_FORCING_VARIABLES, LIBRARIES, OTHER_PEAKS
+from benchfleet.kernels.matmul.cases import (
+    ALL_FORCING_VARIABLES,
+    LEAST_CYCLED_BYTES,
+    LIBRARIES,
+    NO_MATRIX_UNIT,
+    OTHER_PEAKS,
+    cycled_bytes,
+)
 from benchfleet.kernels.vector.target import Target, Unsupported
 
 # Many short samples: some will have met no interference. docs/measuring.md has the method.
@@ -149,7 +156,9 @@ class KernelRunner:
         target = Target.choose(cpu.arch, cpu.features, case.settings.isa)
         placement = place(self._machine, case.settings)
         threads = len(placement.cpus)
-        _require_memory(catalog.cost(case, threads).memory)
+        cost = catalog.cost(case, threads)
+        times = cycled_bytes(placement.cpus) / LEAST_CYCLED_BYTES if cost.uncached else 1
+        _require_memory(int(cost.memory * times))
         if (settings := WorkerSettings.of(case)) != self._settings:
             self.retire()
             compiled = Path(self._node.cache, "kernels", self._machine.environment["kernels"])

@@ -3,6 +3,9 @@
 A language model's shapes are m x n x k instead: m rows of k weights, times n tokens.
 """
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from benchfleet.kernels.case import BadCase, Case
 from benchfleet.kernels.suite import BLOCK, BLOCK_BYTES, Cost, Suite
 from benchfleet.kernels.vector.dtypes import BF16, DTYPES, F32, S8, S32, DType
@@ -18,8 +21,11 @@ ALL_FORCING_VARIABLES = tuple(name for names in FORCING_VARIABLES.values() for n
 PEAK_PRODUCTS = 240 * 4096  # Multiply-adds in one call; every target's step divides it.
 OTHER_PEAKS = ("add", "divide")  # Of s32 additions and f32 divisions, which bound the maps.
 LEAST_CYCLED_BYTES = 256 << 20  # Of the matrices that a decode case goes through.
+NO_MATRIX_UNIT = "this kernel does not use the CPU's matrix unit"  # A result's note.
 POOL_ROWS = 512  # The distinct rows of weights in a case. Every target's panel divides it.
 
+_TIMES_THE_CACHES = 4  # A cache keeps a part of a sweep that is only somewhat larger.
+_UNLISTED_CACHES = 256 << 20  # What is assumed where the OS does not say.
 _SQUARES = [(side, side, side) for side in (64, 128, 256, 512, 1024, 2048)]
 _SKINNY = [(512, 512, 1), (16, 1024, 1024), (1024, 1024, 16), (1024, 16, 1024)]
 _SHAPES = [*_SQUARES, *_SKINNY, (333, 555, 777)]  # The last leaves partial tiles at the edges.
@@ -49,6 +55,21 @@ def weight_bytes(case: Case) -> int:
     """Return the size of one matrix of weights, with its scales."""
     m, _, k = case.shape
     return int(m * k * bytes_per_weight(str(case.dtype)))
+
+
+def cycled_bytes(cpus: Sequence[int]) -> int:
+    """Return the size of the weights that a decode case goes through on these CPUs."""
+    return max(LEAST_CYCLED_BYTES, _TIMES_THE_CACHES * (_cache_bytes(cpus) or _UNLISTED_CACHES))
+
+
+def _cache_bytes(cpus: Sequence[int]) -> int:
+    """Return the total size of the caches that these CPUs reach; 0 if Linux does not list them."""
+    sizes = {}
+    for cpu in set(cpus):
+        for size in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*/size"):
+            shared_by = size.with_name("shared_cpu_list").read_text()
+            sizes[size.parent.name, shared_by] = int(size.read_text().strip().rstrip("K")) << 10
+    return sum(sizes.values())
 
 
 def _cost(case: Case, threads: int) -> Cost:

@@ -77,7 +77,7 @@ class MatrixLayout(Layout):
     """The layout for a matrix unit. Its operands are packed alike, and are whole matrices."""
 
     PRODUCTS: ClassVar = {S8: Product(S8, S32, depth=4), BF16: Product(BF16, F32, depth=2)}
-    depth_bytes, strips = 1024, 1  # One strip then takes 32 KiB, and stays in L1.
+    depth_bytes, strips = 1280, 1  # One strip then takes at most 40 KiB, and stays in L1.
 
     def __str__(self) -> str:
         return f"{self.dtype}_as_matrices"

@@ -5,7 +5,7 @@ from itertools import product as pairs_of
 from benchfleet.kernels.matmul.cases import PEAK_PRODUCTS
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.vector.control import Int, loop, when
-from benchfleet.kernels.vector.matrix_unit import COLUMNS, ROW_BYTES, ROWS, Matrix
+from benchfleet.kernels.vector.matrix_unit import COLUMNS, ROWS, Matrix
 from benchfleet.kernels.vector.memory import Cursor, Pointer, local_array
 from benchfleet.kernels.vector.routine import Routine
 from benchfleet.kernels.vector.vec import Vec
@@ -25,17 +25,18 @@ class _Tile:
         for total in self.totals.values():
             total.clear()
 
-    def step(self, a: Pointer, lda: Int | int, b: Pointer, ldb: Int | int, width: int) -> None:
-        """Add the products with the first `width` right operands, which leave A's strip in L1."""
+    def step(
+        self, a: Pointer, lda: Int | int, b: Pointer, ldb: Int | int, shape: tuple[int, int]
+    ) -> None:
+        """Add the products of so many left and right operands. The right leave A's strip in L1."""
         product = self.layout.product
-        for (i, j), total in self.totals.items():
+        for i, j in pairs_of(*map(range, shape)):
             if j == 0:
                 self.lefts[i].load(a + lda * (i * ROWS), lda)
-            if j < width:
-                if i == 0:
-                    first = b + j * COLUMNS * product.depth
-                    self.rights[j].load(first, ldb * product.depth, once=True)
-                total.add_product(product, self.lefts[i], self.rights[j])
+            if i == 0:
+                first = b + j * COLUMNS * product.depth
+                self.rights[j].load(first, ldb * product.depth, once=True)
+            self.totals[i, j].add_product(product, self.lefts[i], self.rights[j])
 
     def multiply(self) -> None:
         for (i, j), total in self.totals.items():
@@ -78,17 +79,17 @@ def block_routine(layout: Layout) -> Routine:
                 tile.clear()
                 with when(whole * accumulate > 0):
                     tile.load(c, ldc)
-                with when(columns > COLUMNS):
-                    next_tile = Cursor(c + nr)
-                    for k in loop(0, depth, layout.k_unroll):
-                        tile.step(a + k, lda, b + k * ldb, ldb, layout.width)
-                        for _ in range(mr * ROW_BYTES // layout.depth_bytes):  # Its rows, evenly.
-                            next_tile.here.prefetch(2)
-                            (next_tile.here + COLUMNS).prefetch(2)
-                            next_tile.advance(ldc)
-                with when(columns < COLUMNS + 1):
-                    for k in loop(0, depth, layout.k_unroll):
-                        tile.step(a + k, lda, b + k * ldb, ldb, 1)
+                # An edge with only one operand's rows or columns leaves the other operand out.
+                tall, wide = (rows - 1) // ROWS, (columns - 1) // COLUMNS
+                for height, width in pairs_of((1, 2), (1, 2)):
+                    with when((tall * 2 + wide).equals(height * 2 + width - 3)):
+                        next_tile = Cursor(c + nr)
+                        for k in loop(0, depth, layout.k_unroll):
+                            tile.step(a + k, lda, b + k * ldb, ldb, (height, width))
+                            for _ in range(height):  # Its rows are fetched over 16 steps.
+                                next_tile.here.prefetch(2)
+                                (next_tile.here + COLUMNS).prefetch(2)
+                                next_tile.advance(ldc)
                 with when(whole > 0):
                     tile.store(c, ldc)
                 with when(whole < 1):
@@ -109,7 +110,7 @@ def peak_routine(layout: Layout) -> Routine:
     def body(repeats: Int, result: Int) -> None:
         tile, ones = _Tile(layout), local_array(operand, 2 * layout.k_unroll)
         ones.store(Vec.full(1, operand, 2 * layout.k_unroll))
-        tile.step(ones, 0, ones, 0, layout.width)  # This loads the operands.
+        tile.step(ones, 0, ones, 0, (layout.height, layout.width))  # This loads the operands.
         tile.clear()
         for _ in loop(0, repeats * (PEAK_PRODUCTS // (layout.tile_rows * nr * layout.k_unroll))):
             tile.multiply()

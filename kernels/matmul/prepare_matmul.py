@@ -1,5 +1,7 @@
 """Prepares and checks the matmul cases."""
 
+from dataclasses import replace
+
 from benchfleet.kernels.buffers import address, allocate
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.harness import (
@@ -12,29 +14,38 @@ from benchfleet.kernels.harness import (
     kernel_for,
 )
 from benchfleet.kernels.matmul import libraries, prepare_weights
-from benchfleet.kernels.matmul.cases import LIBRARIES, OTHER_PEAKS, PEAK_PRODUCTS
+from benchfleet.kernels.matmul.cases import LIBRARIES, NO_MATRIX_UNIT, OTHER_PEAKS, PEAK_PRODUCTS
 from benchfleet.kernels.matmul.gemm import Plan, gemm_kernel, plan_call
 from benchfleet.kernels.matmul.gemv import gemv_routine
-from benchfleet.kernels.matmul.layout import Layout, MatrixLayout
+from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.matmul.tiles import other_peak_routine, peak_routine
 from benchfleet.kernels.vector.dtypes import DTYPES, F32, DType
 from benchfleet.kernels.vector.matrix_unit import request_permission
-from benchfleet.kernels.vector.target import Target
+from benchfleet.kernels.vector.target import Target, Unsupported
 
+_ON_AMX = ("s8", "bf16", "q4", "q8")
 _PEAK_TOTALS = 1024  # Elements; more than any target's tile holds.
 
 
 def prepare(case: Case, team: Team) -> Workload:
     if case.op in LIBRARIES:
         return libraries.prepare(case, team)
+    target = Target.of_process()
+    if target.has("amx") and case.dtype in _ON_AMX and (refusal := request_permission()):
+        if case.settings.isa:
+            raise Unsupported(refusal)
+        vectors = Target.choose("x86_64", (*target.level.needs, *target.extras), "avx512")
+        return replace(_prepare(case, team, vectors), note=f"{NO_MATRIX_UNIT} (AMX), as {refusal}")
+    return _prepare(case, team, target)
+
+
+def _prepare(case: Case, team: Team, target: Target) -> Workload:
     if case.has_weights:
-        return prepare_weights.prepare(case, team)
+        return prepare_weights.prepare(case, team, target)
     if case.dtype in OTHER_PEAKS:
         return _prepare_peak(kernel_for(other_peak_routine, case.dtype), F32, team)
-    layout = Layout.best(Target.of_process(), DTYPES[str(case.dtype)])
-    if isinstance(layout, MatrixLayout):
-        request_permission()
+    layout = Layout.best(target, DTYPES[str(case.dtype)])
     if case.op == "peak":
         return _prepare_peak(kernel_for(peak_routine, layout), layout.product.total, team)
     operands = Operands.of(case, team)

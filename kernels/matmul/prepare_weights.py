@@ -5,23 +5,20 @@ import numpy as np
 from benchfleet.kernels.buffers import Array, address, allocate
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.harness import Arguments, Team, Workload, fastest
-from benchfleet.kernels.matmul.weight_layout import MatrixWeightLayout, WeightLayout
+from benchfleet.kernels.matmul.weight_layout import WeightLayout
 from benchfleet.kernels.matmul.weight_tiles import weights_kernel
 from benchfleet.kernels.matmul.weights import Weights, check_rows, matrix_count
 from benchfleet.kernels.suite import BLOCK
 from benchfleet.kernels.vector.dtypes import F32, S64, U8
-from benchfleet.kernels.vector.matrix_unit import request_permission
 from benchfleet.kernels.vector.target import Target
 
 # Of the largest element. The reference rounds the activations as the kernel does.
 _TOLERANCE = 1e-5
 
 
-def prepare(case: Case, team: Team) -> Workload:
+def prepare(case: Case, team: Team, target: Target) -> Workload:
     m, tokens, k = case.shape
-    layout = WeightLayout.best(Target.of_process(), str(case.dtype), tokens)
-    if isinstance(layout, MatrixWeightLayout):
-        request_permission()
+    layout = WeightLayout.best(target, str(case.dtype), tokens)
     panels, strips = -(-m // layout.panel_rows), -(-tokens // layout.strip_tokens)
     blocks = k // BLOCK
     weights = Weights.of(case)

@@ -3,18 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from benchfleet.kernels.buffers import Array, allocate, fill_uniform
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.harness import require_within
-from benchfleet.kernels.matmul.cases import LEAST_CYCLED_BYTES, POOL_ROWS
+from benchfleet.kernels.matmul.cases import POOL_ROWS, cycled_bytes
 from benchfleet.kernels.suite import BLOCK
 from benchfleet.kernels.vector.dtypes import BF16, F32
-
-_TIMES_THE_CACHES = 4  # A cache keeps a part of a sweep that is only somewhat larger.
 
 
 @dataclass(frozen=True)
@@ -66,15 +63,4 @@ def matrix_count(case: Case, matrix_bytes: int, cpus: Sequence[int]) -> int:
     """Return how many matrices the calls go through, so that none finds its weights in a cache."""
     if case.op == "prefill":
         return 1
-    cycled = max(LEAST_CYCLED_BYTES, _TIMES_THE_CACHES * _cache_bytes(cpus))
-    return math.ceil(cycled / matrix_bytes)
-
-
-def _cache_bytes(cpus: Sequence[int]) -> int:
-    """Return the total size of the caches that these CPUs reach; 0 if Linux does not list them."""
-    sizes = {}
-    for cpu in set(cpus):
-        for size in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*/size"):
-            shared_by = size.with_name("shared_cpu_list").read_text()
-            sizes[size.parent.name, shared_by] = int(size.read_text().strip().rstrip("K")) << 10
-    return sum(sizes.values())
+    return math.ceil(cycled_bytes(cpus) / matrix_bytes)

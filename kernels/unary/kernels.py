@@ -35,7 +35,7 @@ from benchfleet.kernels.vector.arithmetic import (
 from benchfleet.kernels.vector.convert import on_halves, saturate, to_byte, to_half, widen
 from benchfleet.kernels.vector.dtypes import DTYPES, F16, F32, S16, S32, U16
 from benchfleet.kernels.vector.target import Target
-from benchfleet.kernels.vector.vec import Vec, select
+from benchfleet.kernels.vector.vec import Vec, join, opaque, select
 
 Formula = Callable[[Vec], Vec]
 
@@ -111,6 +111,16 @@ def clamp_half(x: Vec) -> Vec:
     bits = x.view(U16)
     beyond = (bits & ~_HALF_SIGN) - (_HALF_ONE + 1) < _HALF_INFINITY - _HALF_ONE
     return select(beyond, bits & _HALF_SIGN | _HALF_ONE, bits).view(F16)
+
+
+def blended_clamp(low: int, high: int) -> Formula:
+    """Return a clamp that compares and blends. The bound is hidden, or LLVM would undo that."""
+
+    def formula(q: Vec) -> Vec:
+        bound = opaque(q.split()[0].like(high))
+        return join([select(part > high, bound, at_least(part, low)) for part in q.split()])
+
+    return formula
 
 
 def rough_sqrt(x: Vec) -> Vec:
@@ -195,8 +205,12 @@ FORMULAS: dict[tuple[str, str], Formula] = {
     ("convert", "s32-f32"): from_s32,
 }
 
-# For AVX-512, whose divider is slow on Intel and fast on AMD. The faster form is timed.
-_WITHOUT_DIVISION = {("sigmoid", "f32"): newton_sigmoid, ("tanh", "f32"): piecewise_tanh}
+# For AVX-512 on Intel, whose divider is slow, and which has one port for integer minima and maxima.
+_SECOND_FORMS = {
+    ("sigmoid", "f32"): newton_sigmoid,
+    ("tanh", "f32"): piecewise_tanh,
+    **{("clamp", dtype): blended_clamp(*bounds) for dtype, bounds in BYTE_CLAMP.items()},
+}
 
 
 @cache
@@ -210,6 +224,6 @@ def unary_map(op: str, dtypes: str) -> Map:
 def unary_forms(op: str, dtypes: str, target: Target) -> list[Map]:
     """Return the maps that compute an operator on a target, of which any may be the fastest."""
     usual = unary_map(op, dtypes)
-    if target.x86_bits == 512 and (formula := _WITHOUT_DIVISION.get((op, dtypes))):
-        return [usual, replace(usual, name=f"{usual.name}_without_division", formula=formula)]
+    if target.x86_bits == 512 and (formula := _SECOND_FORMS.get((op, dtypes))):
+        return [usual, replace(usual, name=f"{usual.name}_second", formula=formula)]
     return [usual]

@@ -48,6 +48,9 @@ class Int:
     def __gt__(self, other: "Int | int") -> Ir:
         return builder().icmp_signed(">", self.ir, Int.of(other).ir)
 
+    def equals(self, other: "Int | int") -> Ir:
+        return builder().icmp_signed("==", self.ir, Int.of(other).ir)
+
     def at_most(self, limit: "Int | int") -> "Int":
         return Int(builder().select(self < limit, self.ir, Int.of(limit).ir))
 

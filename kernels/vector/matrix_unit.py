@@ -17,7 +17,6 @@ from benchfleet.kernels.vector.control import Int, loop
 from benchfleet.kernels.vector.dtypes import S32, U8, DType
 from benchfleet.kernels.vector.memory import Pointer, local_array
 from benchfleet.kernels.vector.product import Product
-from benchfleet.kernels.vector.target import Target, Unsupported
 from benchfleet.kernels.vector.trace import BYTE_POINTER, Ir, builder, call, lanes_of, target
 from benchfleet.kernels.vector.vec import Vec
 
@@ -27,16 +26,14 @@ WHOLE = ROWS, ROW_BYTES  # The largest shape of a register.
 _SYS_ARCH_PRCTL, _ARCH_REQ_XCOMP_PERM, _XFEATURE_XTILEDATA = 158, 0x1023, 18  # Linux's, on x86_64.
 
 
-def request_permission() -> None:
-    """Ask Linux to let this process use AMX. Without that, its first use ends the process."""
-    if not Target.of_process().has("amx"):
-        return
+def request_permission() -> str | None:
+    """Ask Linux for AMX, whose first use otherwise ends the process. Return why not, if refused."""
     if sys.platform != "linux":
-        raise Unsupported("AMX is used only on Linux; try --isa avx512")
+        return "AMX is used only on Linux"
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.syscall(_SYS_ARCH_PRCTL, _ARCH_REQ_XCOMP_PERM, _XFEATURE_XTILEDATA):
-        cause = os.strerror(ctypes.get_errno())
-        raise Unsupported(f"Linux does not allow AMX ({cause}); try --isa avx512")
+        return f"Linux does not allow AMX: {os.strerror(ctypes.get_errno())}"
+    return None
 
 
 @dataclass(frozen=True)

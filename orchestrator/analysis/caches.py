@@ -12,6 +12,7 @@ _NAMES = {"l1d": "L1", "l2": "L2", "l3": "L3"}
 _LEAST_DROP = 1.1  # From one level to the next. After a smaller one, the curve shows no end.
 _TIMES_THE_CACHE = 4  # For a sweep to be of memory. A cache keeps much of one twice its size.
 _LEAST_MEMORY = 128 << 20  # Bytes. A smaller sweep may fit a cache that the OS does not report.
+_LEAST_FOR_A_THREAD = 64 << 20  # Many cores have several last caches between them.
 
 
 def read_curve(
@@ -28,12 +29,13 @@ def read_curve(
 
 
 def memory_read(curve: Mapping[int, Result], caches: Mapping[str, int]) -> Result | None:
-    """Return the curve's largest sweep, if that is too large to be served from a cache."""
-    if not curve:
-        return None
-    size = max(curve)
-    swept = size * (curve[size].threads or 1)
-    return curve[size] if swept >= _least_memory(caches) else None
+    """Return the latest run's largest sweep, of those too large to be served from a cache."""
+    sizes = [
+        size
+        for size, result in curve.items()
+        if size >= _LEAST_FOR_A_THREAD and size * (result.threads or 1) >= _least_memory(caches)
+    ]
+    return curve[max(sizes, key=lambda size: (curve[size].run, size))] if sizes else None
 
 
 def memory_reads(results: Sequence[Result], caches: Mapping[str, int]) -> dict[str, Result | None]:
@@ -48,7 +50,7 @@ def memory_case(caches: Mapping[str, int], all_cores: int | None = None) -> str:
     """Return a case that reads memory: on one core, or on all of so many."""
     each = _least_memory(caches) / (all_cores or 1)
     steps = math.ceil(each / (256 << 20))
-    size = 64 << 20 if all_cores and each <= 32 << 20 else steps * 256 << 20
+    size = _LEAST_FOR_A_THREAD if each <= _LEAST_FOR_A_THREAD / 2 else steps * 256 << 20
     return f"bandwidth/read/{format_bytes(size)}{'/threads=all' if all_cores else ''}"
 
 

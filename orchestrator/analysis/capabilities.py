@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from benchfleet.agent.machine.energy import WATTS
-from benchfleet.agent.machine.features import NO_MATRIX_UNIT, matrix_unit
-from benchfleet.kernels.matmul.cases import bytes_per_weight
+from benchfleet.agent.machine.features import matrix_unit
+from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT, bytes_per_weight
 from benchfleet.orchestrator.analysis.caches import memory_case, memory_read, read_curve
 from benchfleet.orchestrator.analysis.roofline import narrow_speedup
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, Basis, Figure, amount
@@ -37,7 +37,13 @@ class Capabilities:
         if self._missing:
             command = f"benchfleet run {' '.join(self._missing)}"
             where = f" --on node={node.name}" if node.in_fleet else ""
-            self.notes.append(f"some figures are not measured yet. Run: {command}{where}")
+            self.notes.append(f"some figures have no result. Run: {command}{where}")
+        if self.figures and not node.caches:
+            self.notes.append(
+                "its caches' sizes are not known, so a memory figure may be a cache's"
+            )
+        if self.figures and not node.memory_bytes:
+            self.notes.append("its memory's size is not known, so the weights may not fit")
         if len({kind.role for kind in node.core_types}) > 1:
             self.notes.append("all figures are of its performance cores alone")
 

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase, Case, format_bytes
-from benchfleet.kernels.matmul.cases import LIBRARIES
+from benchfleet.kernels.matmul.cases import LIBRARIES, NO_MATRIX_UNIT
 from benchfleet.kernels.suite import BLOCK, BLOCK_BYTES, DIVISIONS, MULTIPLIES, OPERATIONS, Cost
+from benchfleet.orchestrator.analysis.caches import memory_read
+from benchfleet.orchestrator.model.nodes import CacheSizes
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Limit, Result
 
 _SWEEPS = ("read", "write", "copy", "triad")
 CEILING_PATTERNS = (*(f"bandwidth/{op}" for op in _SWEEPS), "matmul/peak")
 _SPAN = 8  # A bandwidth stands for footprints from its own size to this many times it.
-_LEAST_UNCACHED = 64 << 20  # The least sweep, for each thread, that stands for memory.
 _EVIDENTLY_BOUND = 2 / 3  # A kernel this near its bandwidth is bound by it, whatever it computes.
 # A share beyond these shows that the limit is not one: a library has a unit that the peak did
 # not measure, or the ceiling is from older kernels or a disturbed run.
@@ -25,10 +26,11 @@ _Setup = tuple[str, str | None, str, int | None]  # Node, cpu, core type and thr
 
 
 class Rooflines:
-    def __init__(self, ceilings: Iterable[Result]) -> None:
+    def __init__(self, ceilings: Iterable[Result], caches: CacheSizes) -> None:
         """Learn the limits from the latest results that match CEILING_PATTERNS."""
         self._bandwidth: dict[_Setup, dict[int, float]] = defaultdict(dict)
-        self._reading: dict[_Setup, dict[int, float]] = defaultdict(dict)
+        self._reading: dict[_Setup, dict[int, Result]] = defaultdict(dict)
+        self._caches = caches
         self._peaks: dict[tuple[_Setup, str | None], dict[str, float]] = defaultdict(dict)
         self._all_cores: dict[tuple[str, str | None, str], int] = {}
         for result in ceilings:
@@ -39,11 +41,12 @@ class Rooflines:
             if result.params["threads"] == "all" and result.threads:
                 self._all_cores[setup[:3]] = result.threads
             if result.suite != "bandwidth":
-                self._peaks[setup, result.params.get("isa")][result.params["dtype"]] = rate
+                self._peaks[setup, _level(result)][result.params["dtype"]] = rate
                 continue
-            size, reads = result.params["bytes"], result.params["op"] == "read"
-            for curves in (self._bandwidth, self._reading) if reads else (self._bandwidth,):
-                curves[setup][size] = max(rate, curves[setup].get(size, 0))  # At any level.
+            size, curve = result.params["bytes"], self._bandwidth[setup]
+            curve[size] = max(rate, curve.get(size, 0))  # At any level.
+            if result.params["op"] == "read" and "isa" not in result.params:
+                self._reading[setup][size] = result
 
     def limit(self, result: Result) -> Limit | None:
         """Return a result's limit; None for a ceiling, or if the one that binds is not known."""
@@ -57,7 +60,7 @@ class Rooflines:
             return None
         where = _setup(result)[:3]
         setup = (*where, min(result.threads, self._all_cores.get(where, result.threads)))
-        cost, peaks = catalog.cost(case, result.threads), self._peaks[setup, case.settings.isa]
+        cost, peaks = catalog.cost(case, result.threads), self._peaks[setup, _level(result)]
         by_bandwidth = self._bandwidth_seconds(setup, cost)
         arithmetic = _arithmetic(case, cost, result)
         all_peaks_known = arithmetic and arithmetic.keys() <= peaks.keys()
@@ -80,12 +83,10 @@ class Rooflines:
     def _bandwidth_seconds(self, setup: _Setup, cost: Cost) -> dict[str, float]:
         """Return the least time that a call's bytes take, under the name of that limit."""
         if cost.uncached:
-            curve = self._reading[setup]
-            sizes = [size for size in curve if size >= _LEAST_UNCACHED]
-        else:
-            curve, share = self._bandwidth[setup], cost.footprint / (setup[-1] or 1)
-            sizes = [size for size in curve if share / _SPAN <= size <= share]
-        if not sizes:
+            memory = memory_read(self._reading[setup], self._caches.get(setup[1:3], {}))
+            return {"memory read": cost.footprint / max(memory.rates.values())} if memory else {}
+        curve, share = self._bandwidth[setup], cost.footprint / (setup[-1] or 1)
+        if not (sizes := [size for size in curve if share / _SPAN <= size <= share]):
             return {}
         return {f"bandwidth at {format_bytes(max(sizes))}": cost.footprint / curve[max(sizes)]}
 
@@ -114,6 +115,12 @@ def narrow_speedup(result: Result) -> int:
     has_vnni = vnni.get(result.params.get("isa"), set()) & result.features
     exact_form = result.params.get("isa") in ("scalar", "amx") or has_vnni
     return 2 if result.arch == "x86_64" and not exact_form else 1
+
+
+def _level(result: Result) -> str | None:
+    """Return a result's instruction-set level; None for the best. 0.1.0 never used AMX."""
+    without_amx = f"{NO_MATRIX_UNIT} (AMX)" in (result.reason or "")
+    return result.params.get("isa") or ("avx512" if without_amx else None)
 
 
 def _setup(result: Result) -> _Setup:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
@@ -36,15 +36,30 @@ def compare_sides(
     key: Callable[[Result], Hashable] = place if across_cpus else lambda result: result.series
     olds, news = grouped(old, key), grouped(new, key)
     only_old = {place(result): result for result in old if key(result) not in news}
-    cases, shared = [], len(olds.keys() & news.keys())
+    cases = []
     for name, after in news.items():
         if name in olds:
-            cases.append(_compare(olds[name], after, histories, threshold, across_cpus, shared))
+            cases.append(_compare(olds[name], after, histories, threshold, across_cpus))
         elif other := only_old.pop(place(after[0]), None):
             cases.append(verdict_on(after[0], Verdict.UNMEASURED, other_hardware(other, after[0])))
         else:
             cases.append(verdict_on(after[0], Verdict.NEW))
-    return [*cases, *(verdict_on(result, Verdict.REMOVED) for result in only_old.values())]
+    cases += [verdict_on(result, Verdict.REMOVED) for result in only_old.values()]
+    return _beyond_chance(cases) if across_cpus else cases
+
+
+def _beyond_chance(cases: list[CaseVerdict]) -> list[CaseVerdict]:
+    """Apply Benjamini and Hochberg's rule, so that equal machines do not differ by a stray case."""
+    ranked = sorted(case.p_value for case in cases if case.p_value is not None)
+    passing = (p for rank, p in enumerate(ranked, 1) if p <= _ALPHA * rank / len(ranked))
+    largest = max(passing, default=0)
+    reason = f"among {len(ranked)} cases, one may stray this far by chance"
+    return [
+        replace(case, verdict=Verdict.INCONCLUSIVE, reason=reason)
+        if case.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and (case.p_value or 0) > largest
+        else case
+        for case in cases
+    ]
 
 
 def judge_run(
@@ -106,7 +121,7 @@ def other_hardware(old: Series, new: Series) -> str:
 
 
 def _compare(
-    old: Side, new: Side, histories: Histories, threshold: Threshold, across_cpus: bool, cases: int
+    old: Side, new: Side, histories: Histories, threshold: Threshold, across_cpus: bool
 ) -> CaseVerdict:
     if problem := _unusable(new, was_positive=bool(_values(old))):
         return problem
@@ -125,31 +140,22 @@ def _compare(
     base, head = (median(own.value or 0 for own in side if _values([own])) for side in (old, new))
     if (first := _noise(old, pasts[0])) and (second := _noise(new, pasts[1])):
         sigma, freedom = math.hypot(first[0], second[0]), min(first[1], second[1])
+        if across_cpus:  # Welch and Satterthwaite's, since the two machines' noise is independent.
+            freedom = int(sigma**4 / sum(error**4 / own for error, own, _ in (first, second)))
         least = after.metric.threshold_at(base, threshold(after.case, after.metric))
         case = _estimated(after, shift, sigma, freedom, least)
-        case = replace(case, base=base, head=head, reason=first[2] or second[2])
-        if across_cpus and case.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
-            # Two equal machines must not seem to differ because one of many cases strayed.
-            corrected = _estimated(after, shift, sigma, freedom, least, _ALPHA / cases)
-            if corrected.verdict != case.verdict:
-                reason = f"among {cases} cases, one may stray this far by chance"
-                return replace(case, verdict=Verdict.INCONCLUSIVE, reason=reason)
-        return case
+        p_value = 2 * float(stdtr(freedom, (math.log1p(least) - abs(shift)) / sigma))
+        return replace(case, base=base, head=head, reason=first[2] or second[2], p_value=p_value)
     count = min(len(past.points) for past in pasts)
     case = verdict_on(after, Verdict.INCONCLUSIVE, _too_little(count))
     return replace(case, base=base, head=head, change=change_of(shift))
 
 
 def _estimated(
-    result: Result,
-    shift: float,
-    sigma: float,
-    freedom: int,
-    threshold: float,
-    alpha: float = _ALPHA,
+    result: Result, shift: float, sigma: float, freedom: int, threshold: float
 ) -> CaseVerdict:
-    """Return the verdict that a shift's interval gives, which is a 95% one by default."""
-    margin = float(stdtrit(freedom, 1 - alpha / 2)) * sigma
+    """Return the verdict that a shift's 95% interval gives."""
+    margin = float(stdtrit(freedom, 1 - _ALPHA / 2)) * sigma
     low, high = change_of(shift - margin), change_of(shift + margin)
     case = verdict_on(result, judge(low, high, result.metric.better, threshold))
     return replace(case, change=change_of(shift), low=low, high=high)

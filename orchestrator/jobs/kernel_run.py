@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -82,18 +83,21 @@ class KernelRun(KernelSettings, Request):
         if spent + last_round > limit:
             return
         stored = results.find(transaction, run=job.run, nodes=[job.node])
-        rounds = {
-            result.case: result.rounds
+        imprecise = {
+            result.case
             for result in stored
-            if result.status == Status.OK and result.rounds < _MOST_PASSES
-            if (intervals.margin(result.round_values) or 0) > math.log1p(self.precision)
+            if result.status == Status.OK
+            and (intervals.margin(result.round_values) or 0) > math.log1p(self.precision)
         }
         renamed = series.new_names(transaction, self.project)
-        done = {
-            index: rounds.get(renamed.get(name, name))
+        passes = Counter(index for indexes in job.plan["rounds"] for index in indexes)
+        due = [
+            index
             for index, name in enumerate(job.plan["cases"])
-        }
-        if due := sorted(filter(done.get, done), key=lambda index: done[index] or 0):
+            if renamed.get(name, name) in imprecise and passes[index] < _MOST_PASSES
+        ]
+        if due:
+            due.sort(key=passes.__getitem__)
             cores = nodes.get(transaction, job.node).usable_cores
             seconds = {
                 index: _seconds(catalog.parse(job.plan["cases"][index]), cores) for index in due

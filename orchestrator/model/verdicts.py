@@ -133,6 +133,7 @@ class CaseVerdict:
     high: float | None = None
     base: float | None = None  # Each side's value.
     head: float | None = None
+    p_value: float | None = None  # Without pairs: that of a change beyond the threshold.
     # The rest are a paired gate's.
     threshold: float | None = None
     pairs: int | None = None

@@ -50,7 +50,8 @@ def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:
 
 def _text(figure: Figure) -> str:
     if figure.basis == Basis.LABEL:
-        return f"${figure.value:,.0f}" if figure.unit == "$" else f"{figure.value:g} {figure.unit}"
+        number = f"{figure.value:,.2f}".removesuffix(".00")
+        return f"${number}" if figure.unit == "$" else f"{number} {figure.unit}"
     rate, per = (
         (figure.unit[:-2], figure.unit[-2:]) if figure.unit[-1] in "$W" else (figure.unit, "")
     )

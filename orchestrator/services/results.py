@@ -49,7 +49,8 @@ class Results(Service):
             names = {result.node for result in found if result.project == BUILT_IN}
             features = nodes.cpu_features(transaction)
             where: dict[str, Any] = {"nodes": names, "project": BUILT_IN}
-            roofs = Rooflines(results.find(transaction, CEILING_PATTERNS, **where) if names else [])
+            ceilings = results.find(transaction, CEILING_PATTERNS, **where) if names else []
+            roofs = Rooflines(ceilings, nodes.cache_sizes(transaction) if ceilings else {})
         rows = []
         for result in found:
             low, high = intervals.interval(result.round_values) if result.value else (None, None)

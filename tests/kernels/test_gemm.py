@@ -11,7 +11,7 @@ from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.matmul.tiles import peak_routine
 from benchfleet.kernels.vector.dtypes import DTYPES, S8, S32
 from benchfleet.kernels.vector.product import Product
-from benchfleet.kernels.vector.target import Target
+from benchfleet.kernels.vector.target import Target, Unsupported
 
 SHAPES = st.tuples(
     st.integers(1, 70), st.integers(1, 40) | st.integers(500, 2200), st.integers(1, 200)
@@ -64,8 +64,19 @@ def test_the_tiles_for_a_matrix_unit_are_right_on_its_stand_in(dtype, team):
 
     check()
     multiplied(layout, (300, 2200, 64), team).check()  # Whole tiles, which add to C in place.
+    multiplied(layout, (192, 1152, 40), team).check()  # Each thread reads A where it lies.
     peak = kernel_for(peak_routine, layout)
     assert prepare_matmul._prepare_peak(peak, layout.product.total, team).sample(1) > 0
+
+
+def test_where_amx_is_refused_a_product_runs_without_it_and_says_so(team, monkeypatch):
+    if not Target.of_process().has("amx"):
+        pytest.skip("this CPU has no AMX")
+    monkeypatch.setattr(prepare_matmul, "request_permission", lambda: "it is forbidden")
+    case = catalog.parse("matmul/gemm/s8/23x70x75")
+    assert "matrix unit (AMX), as it is forbidden" in prepare_matmul.prepare(case, team).note
+    with pytest.raises(Unsupported, match="forbidden"):
+        prepare_matmul.prepare(case.with_settings(isa="amx"), team)
 
 
 def test_what_lies_past_the_last_row_of_b_is_not_read(team):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.harness import WrongResult
-from benchfleet.kernels.matmul import libraries, prepare_weights, weights
+from benchfleet.kernels.matmul import cases, libraries, prepare_matmul, weights
 from benchfleet.kernels.matmul.weight_layout import MatrixWeightLayout, WeightLayout
 from benchfleet.kernels.tensor import prepare_tensor
 
@@ -20,7 +20,7 @@ def test_any_shape_of_weights_matches_the_reference(dtype, team):
     @given(st.integers(1, 300), st.sampled_from([1, 8, 9, 21]), st.integers(1, 9))
     def check(rows, tokens, blocks):
         case = catalog.parse(f"matmul/prefill/{dtype}/{rows}x{tokens}x{32 * blocks}")
-        assert prepare_weights.prepare(case, team).sample(2) > 0
+        assert prepare_matmul.prepare(case, team).sample(2) > 0
 
     check()
 
@@ -36,7 +36,7 @@ def test_weights_are_right_on_a_matrix_unit_or_its_stand_in(dtype, team, monkeyp
     @example(20, 90, 301)  # Its tokens make several groups.
     def check(rows, tokens, blocks):
         case = catalog.parse(f"matmul/prefill/{dtype}/{rows}x{tokens}x{32 * blocks}")
-        assert prepare_weights.prepare(case, team).sample(2) > 0
+        assert prepare_matmul.prepare(case, team).sample(2) > 0
 
     check()
 
@@ -47,7 +47,7 @@ def test_the_largest_weights_and_activations_do_not_saturate(dtype, extreme, tea
     made = weights.Weights.of(case)
     made.values[:], made.activations[:4], made.activations[4:] = extreme, 1, -1
     monkeypatch.setattr(weights.Weights, "of", lambda case: made)
-    assert prepare_weights.prepare(case, team).sample(1) > 0
+    assert prepare_matmul.prepare(case, team).sample(1) > 0
 
 
 def test_weights_that_are_packed_wrongly_get_no_time(team, monkeypatch):
@@ -56,7 +56,7 @@ def test_weights_that_are_packed_wrongly_get_no_time(team, monkeypatch):
         WeightLayout, "pack", lambda self, values, scales: pack(self, values, scales[::-1])
     )
     with pytest.raises(WrongResult, match="off by"):
-        prepare_weights.prepare(catalog.parse("matmul/prefill/q4/70x1x64"), team)
+        prepare_matmul.prepare(catalog.parse("matmul/prefill/q4/70x1x64"), team)
 
 
 def test_decoding_goes_through_more_weights_than_the_caches_hold(team, monkeypatch):
@@ -64,8 +64,8 @@ def test_decoding_goes_through_more_weights_than_the_caches_hold(team, monkeypat
     size = 14336 * 4096 * 18 // 32
     assert catalog.cost(case, 1).work == {"bytes/s": size}
     assert (case.params["m"], case.params["n"], case.params["k"]) == (14336, 1, 4096)
-    assert prepare_weights.prepare(case, team).least_calls * size >= 256 << 20
-    monkeypatch.setattr(weights, "_cache_bytes", lambda cpus: 1152 << 20)
+    assert prepare_matmul.prepare(case, team).least_calls * size >= 256 << 20
+    monkeypatch.setattr(cases, "_cache_bytes", lambda cpus: 1152 << 20)
     assert weights.matrix_count(case, size, [0]) * size >= 4 * 1152 << 20
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from benchfleet.agent.machine.energy import WATTS
-from benchfleet.agent.machine.features import NO_MATRIX_UNIT
 from benchfleet.agent.machine.model import CoreType
+from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, amount
 from benchfleet.orchestrator.store.database import Database
 from support.in_process import as_json, benchfleet
@@ -70,6 +70,7 @@ def test_a_price_a_power_and_measured_energy_give_figures_for_value(measured):
     for name, divisor in per.items():
         assert found[f"f32 peak, per {name}"]["value"] == pytest.approx(4e10 / divisor)
     assert found[f"{GENERATING}, per dollar"]["basis"] == "bound"
+    assert "$0.35" in benchfleet("report", "--price", "a=0.35").stdout
 
 
 @pytest.mark.parametrize("text", ["0", "-3", "4,20", "1.234", "1e9", "nan", "€40", ""])

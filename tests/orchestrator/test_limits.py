@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from benchfleet.kernels import catalog
 from benchfleet.kernels.bandwidth.cases import SIZES
 from benchfleet.kernels.case import format_bytes
+from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT
 from benchfleet.kernels.suite import DIVISIONS, MULTIPLIES, OPERATIONS
 from benchfleet.orchestrator.analysis.caches import cache_levels, memory_case, memory_read
 from benchfleet.orchestrator.analysis.roofline import Rooflines
@@ -45,7 +47,8 @@ ROOFS = Rooflines(
         result("matmul/peak/s8", 400e9),
         result("matmul/peak/add", 80e9),
         result("matmul/peak/divide", 5e9),
-    ]
+    ],
+    {},
 )
 
 
@@ -74,7 +77,29 @@ def test_a_kernel_far_from_its_bandwidth_has_no_limit_if_its_instructions_are_no
 
 def test_one_cores_weights_are_set_against_one_cores_memory_whatever_the_matrixs_size():
     limit = ROOFS.limit(result("matmul/decode/q4/4096x1x4096", 9e9))
-    assert (limit.source, limit.share) == ("bandwidth at 256MiB", pytest.approx(0.9))
+    assert (limit.source, limit.share) == ("memory read", pytest.approx(0.9))
+
+
+def test_weights_have_no_limit_from_a_sweep_that_fits_the_cache():
+    roofs = Rooflines(
+        [result("bandwidth/read/256MiB", 10e9)], {(None, "performance"): {"l3": 2**28}}
+    )
+    assert roofs.limit(result("matmul/decode/q4/4096x1x4096", 9e9)) is None
+
+
+def test_a_product_that_left_amx_unused_is_not_set_against_its_peak():
+    before = result("matmul/gemm/s8/1024x1024x1024", 100e9, reason=f"{NO_MATRIX_UNIT} (AMX)")
+    assert ROOFS.limit(before) is None
+    assert ROOFS.limit(replace(before, reason=None)).source == "s8 peak"
+
+
+def test_the_memory_figure_is_the_latest_and_not_of_many_caches_together():
+    old, new = (
+        result(f"bandwidth/read/{mib}MiB", 1e9, run=run) for mib, run in ((1024, 1), (256, 2))
+    )
+    assert memory_read({1 << 30: old, 1 << 28: new}, CACHES) is new
+    spread_out = result("bandwidth/read/2MiB/threads=all", 1e12, threads=96)
+    assert memory_read({2 << 20: spread_out}, CACHES) is None
 
 
 def test_a_limit_that_is_passed_by_far_is_not_shown():

@@ -65,7 +65,7 @@ def test_a_bad_precision_or_time_limit_is_refused(flags, cause):
     assert cause in benchfleet("run", CASE, *flags, status=2).stderr
 
 
-@pytest.mark.parametrize(("speed", "verdict"), [(1, "no clear difference"), (2, "regressed")])
+@pytest.mark.parametrize(("speed", "verdict"), [(1, "no clear difference"), (1.25, "regressed")])
 def test_machines_differ_only_if_they_really_do(speed, verdict, database, database_url):
     nodes = {"a": SimulatedNode(), "b": SimulatedNode()}
     for seed, (node, seconds) in enumerate(zip(nodes.values(), (1, speed), strict=True)):
