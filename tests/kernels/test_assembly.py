@@ -137,10 +137,11 @@ def test_gemm_keeps_the_matrix_unit_busy(dtype, multiply):
     features = [*AVX512, "avx512vnni", "avx512bf16", "amx"]
     target = Target.choose("x86_64", features)
     assembly = block_routine(Layout.best(target, DTYPES[dtype])).assembly(target)
-    inner = [
-        line.split()[0] for line in next(own for own in loops(assembly) if multiply in str(own))
+    kinds = "tileloadd", "tileloaddt1", multiply
+    counts = [
+        [[line.split()[0] for line in own].count(kind) for kind in kinds] for own in loops(assembly)
     ]
-    assert (inner.count("tileloadd"), inner.count(multiply)) == (4, 4)
+    assert [2, 2, 4] in counts
     assert assembly.index("ldtilecfg") < assembly.index("tilezero")
 
 
