@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := $(foreach name,kernels agent orchestrator dashboard migrations,-p benchfleet.$(name))
 
-.PHONY: run install test test-full lint aarch64
+.PHONY: run install test test-full lint aarch64 cuda
 
 run: install
 	@$(BIN)/benchfleet run
@@ -21,6 +21,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	cd .venv/src && ../bin/mypy --config-file ../../pyproject.toml $(PACKAGES)
 	cd .venv/src && ../bin/lint-imports ../../pyproject.toml
+
+# PyTorch and Triton, for the tests of the native GPU back end. They need no GPU.
+cuda: install
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[cuda]'
 
 # An emulated aarch64 Python for the ARM tests. Needs Debian on x86_64, with qemu-user-static.
 aarch64: .venv/aarch64/python

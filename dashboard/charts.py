@@ -11,7 +11,7 @@ import streamlit as st
 from benchfleet.dashboard.colours import BETTER, GREY, PALETTE
 from benchfleet.kernels.gpu.names import SHARE_OF
 from benchfleet.orchestrator.model.results import CacheLevel, Result
-from benchfleet.orchestrator.model.speeds import Roofline, Speed
+from benchfleet.orchestrator.model.speeds import GpuRoofline, Roofline, Speed
 from benchfleet.orchestrator.model.wording import main_rate, quantity, times
 
 _SIZE_LABEL = (
@@ -125,23 +125,39 @@ def levels(rows: Sequence[Speed]) -> Any:
 
 
 def roofline(roofs: Roofline) -> Any:
-    span = [0.25, 4.0, *(intensity for _, intensity in roofs.kernels)]
-    span += [roofs.peak / slope for slope in roofs.slopes.values()]
+    lines = {f"{name} roof": (slope, roofs.peak) for name, slope in roofs.slopes.items()}
+    return _roofline(lines, roofs.kernels, "op", "f32 GFLOP/s")
+
+
+def gpu_roofline(roofs: GpuRoofline, bandwidth: float) -> Any:
+    lines = {dtype: (bandwidth, max(own.rates.values())) for dtype, own in roofs.products.items()}
+    return _roofline(lines, roofs.kernels, "dtype", "G operations/s")
+
+
+def _roofline(
+    lines: Mapping[str, tuple[float, float]],
+    kernels: Sequence[tuple[Result, float]],
+    colour_by: str,
+    unit: str,
+) -> Any:
+    """Chart a roof for each bandwidth and peak, and a dot for each product under them."""
+    span = [0.25, 4.0, *(intensity for _, intensity in kernels)]
+    span += [peak / slope for slope, peak in lines.values()]
     left, right = min(span) / 2, max(span) * 2
     corners: list[dict[str, Any]] = [
-        {"name": f"{name} roof", "x": x, "y": min(roofs.peak, slope * x) / 1e9}
-        for name, slope in roofs.slopes.items()
-        for x in (left, roofs.peak / slope, right)
+        {"name": name, "x": x, "y": min(peak, slope * x) / 1e9}
+        for name, (slope, peak) in lines.items()
+        for x in (left, peak / slope, right)
     ]
     dots = [
-        {"name": result.params["op"], "case": result.case, "rate": main_rate(result.rates)}
-        | {"x": intensity, "y": result.rates["flop/s"] / 1e9}
-        for result, intensity in roofs.kernels
+        {"name": result.params[colour_by], "case": result.case, "rate": main_rate(result.rates)}
+        | {"x": intensity, "y": max(result.rates.values()) / 1e9}
+        for result, intensity in kernels
     ]
     names, heights = ([point[key] for point in (*corners, *dots)] for key in ("name", "y"))
     axes = (
-        _log_axis(alt.X("x:Q"), [left, right], "FLOP per byte touched"),
-        _log_axis(alt.Y("y:Q"), heights, "f32 GFLOP/s (higher is better)"),
+        _log_axis(alt.X("x:Q"), [left, right], "operations per byte touched"),
+        _log_axis(alt.Y("y:Q"), heights, f"{unit} (higher is better)"),
         alt.Color("name:N", legend=_BELOW).scale(domain=list(dict.fromkeys(names)), range=PALETTE),
     )
     chart, tips = of(corners).mark_line().encode(*axes), ["case:N", "rate:N"]
@@ -192,6 +208,7 @@ def device_shares(rows: Sequence[Result]) -> Any:
         | {"device": name.removeprefix(SHARE_OF), "x": row.rates["flop/s"] * share / 1e9}
         for row in sorted(rows, key=lambda row: -row.rates["flop/s"])
         for name, share in (row.counters or {}).items()
+        if name.startswith(SHARE_OF)
     )
     bars = of(parts).encode(
         alt.X("x:Q", title="GFLOP/s, transfers included (higher is better)").axis(tickCount=8),

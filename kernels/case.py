@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
-from benchfleet.kernels.gpu.names import CPU, normalize_devices
+from benchfleet.kernels.gpu.names import BACKENDS, CPU, WGPU, normalize_devices
 from benchfleet.kernels.vector.target import LEVEL_NAMES
 
 Threads = int | Literal["all"]
@@ -27,6 +27,7 @@ class Settings:
     core: str = "performance"
     memory: str = "local"
     device: str = CPU
+    backend: str | None = None  # On a device, None is wgpu.
 
     def with_text(self, key: str, text: str) -> "Settings":
         if key == "threads":
@@ -38,11 +39,12 @@ class Settings:
                 )
             return replace(self, device=device)
         choices = {"isa": LEVEL_NAMES, "core": CORE_ROLES, "memory": ("local", "remote")}
+        choices["backend"] = BACKENDS
         if key not in choices:
             raise BadCase(f'unknown setting "{key}": use threads, device, {", ".join(choices)}')
         if text not in choices[key]:
             raise BadCase(f'unknown {key} "{text}": use {", ".join(choices[key])}')
-        return replace(self, **{key: text})  # type: ignore[arg-type]
+        return replace(self, **{key: None if text == WGPU else text})  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         pairs = ((field, getattr(self, field.name)) for field in fields(self))
@@ -63,7 +65,8 @@ class Case:
 
     @property
     def size(self) -> str:
-        return "x".join(map(str, self.shape)) if self.dtype else format_bytes(self.shape[0])
+        in_bytes = self.shape and not self.dtype
+        return format_bytes(self.shape[0]) if in_bytes else "x".join(map(str, self.shape))
 
     @property
     def params(self) -> dict[str, str | int]:

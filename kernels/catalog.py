@@ -1,6 +1,6 @@
 """Lists the built-in cases, and selects among them by name, pattern or profile."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -8,7 +8,8 @@ from functools import cache, lru_cache
 
 from benchfleet.kernels.bandwidth.cases import SUITE as BANDWIDTH
 from benchfleet.kernels.case import BadCase, Case, Settings, Threads, parse_bytes, parse_shape
-from benchfleet.kernels.gpu.names import ALL_DEVICES, CPU, device_sets, gpu_names
+from benchfleet.kernels.gpu.names import ALL_DEVICES, CPU, TRITON, WGPU, device_sets, gpu_names
+from benchfleet.kernels.matmul.cases import LIBRARIES, QUICK_GPU_LIBRARY
 from benchfleet.kernels.matmul.cases import SUITE as MATMUL
 from benchfleet.kernels.quantize.cases import SUITE as QUANTIZE
 from benchfleet.kernels.suite import Cost
@@ -19,9 +20,9 @@ SUITES = {suite.name: suite for suite in (BANDWIDTH, UNARY, QUANTIZE, MATMUL, TE
 
 
 @cache
-def _families(on_device: bool) -> dict[str, Case]:
+def _families(runner: str) -> dict[str, Case]:
     """Map each name without its size, such as `unary/abs/f32`, to a listed case of that name."""
-    listed = _listed(on_device).values()
+    listed = _listed(runner).values()
     return {"/".join(filter(None, (case.suite, case.op, case.dtype))): case for case in listed}
 
 
@@ -30,7 +31,9 @@ def parse(name: str) -> Case:
     """Return the case with this name. Its size need not be a listed one."""
     stem, settings = _split_settings(name)
     family, _, size = stem.rpartition("/")
-    families = _families(settings.device != CPU)
+    if settings.backend and settings.device == CPU:
+        raise BadCase(f'"{name}": a back end needs a device, as in /device=gpu/backend={TRITON}')
+    families = _families(_runner(settings))
     if stem in families and not families[stem].shape:
         case = families[stem]
     elif family in families and families[family].shape:
@@ -40,28 +43,39 @@ def parse(name: str) -> Case:
             raise BadCase(f'"{size}" is not a size of {family}, which takes one like {listed.size}')
         SUITES[case.suite].check_shape(replace(case, settings=settings))
     else:
-        raise BadCase(f'no case matches "{name}" ({_hint(stem, settings.device != CPU)})')
+        raise BadCase(f'no case matches "{name}" ({_hint(stem, _runner(settings))})')
     case = replace(case, settings=settings)
     if settings.memory == "remote" and case.suite != BANDWIDTH.name:
         raise BadCase(f'"{name}": only bandwidth cases take memory=remote')
-    plain = settings == Settings(device=settings.device)
+    plain = settings == Settings(device=settings.device, backend=settings.backend)
     if case.on_device and (not plain or settings.device == ALL_DEVICES):
-        raise BadCase(f'"{name}": a case on a device names that device, and has no other setting')
+        raise BadCase(f'"{name}": a GPU case has no other setting than its device and back end')
     if "+" in settings.device and case.op != "batched":
         raise BadCase(f'"{name}": only matmul/batched runs on several devices')
     return case
 
 
-def _hint(stem: str, on_device: bool) -> str:
-    if any(matches(stem, name) or matches(name, stem) for name in _families(not on_device)):
-        return "it runs only on the CPU" if on_device else "it runs only on a GPU: add /device=gpu"
-    close = get_close_matches(stem, [*SUITES, *_families(on_device)], n=1)
+def _runner(settings: Settings) -> str:
+    """Return what runs a case with these settings: the CPU, or a back end."""
+    return CPU if settings.device == CPU else settings.backend or WGPU
+
+
+def _hint(stem: str, runner: str) -> str:
+    elsewhere = {
+        WGPU: "it runs only on a GPU: add /device=gpu" if runner == CPU else "it takes no back end",
+        TRITON: f"it needs the native back end: end it with /device=gpu/backend={TRITON}",
+        CPU: "it runs only on the CPU",
+    }
+    for other in [other for other in elsewhere if other != runner]:
+        if any(matches(stem, name) or matches(name, stem) for name in _families(other)):
+            return elsewhere[other]
+    close = get_close_matches(stem, [*SUITES, *_families(runner)], n=1)
     return "".join(f"did you mean {name}? " for name in close) + "see: benchfleet cases"
 
 
 def names() -> list[str]:
     """Return the names of the listed cases, without settings."""
-    return [*_listed(False), *_listed(True)]
+    return list({**_listed(CPU), **_listed(WGPU), **_listed(TRITON)})
 
 
 def cost(case: Case, threads: int) -> Cost:
@@ -99,11 +113,13 @@ def select(
     chosen: list[Case] = []
     for pattern in patterns:
         stem, settings = _split_settings(pattern)
+        if "backend=" in pattern and "device=" not in pattern:
+            settings = replace(settings, device=ALL_DEVICES)
         if settings.device != CPU:
             chosen += _on_devices(stem, settings, gpus)
             continue
-        listed = [case for name, case in _listed(False).items() if matches(stem, name)]
-        named = not listed or stem in _listed(False)
+        listed = [case for name, case in _listed(CPU).items() if matches(stem, name)]
+        named = not listed or stem in _listed(CPU)
         for case in listed or [parse(stem)]:
             counts = threads or ([1] if named else SUITES[case.suite].threads(cores))
             for count in [settings.threads] if "/threads=" in pattern else counts:
@@ -114,32 +130,39 @@ def select(
 
 def _on_devices(stem: str, settings: Settings, gpus: int) -> list[Case]:
     """Return the matching device cases. `all` is each GPU, or for `batched` each set of devices."""
-    listed = [case for name, case in _listed(True).items() if matches(stem or "*", name)]
+    known = _listed(_runner(settings))
+    listed = [case for name, case in known.items() if matches(stem or "*", name)]
     if "+" in settings.device:
         listed = [case for case in listed if case.op == "batched"] or listed
-    chosen = []
-    for case in listed or [parse(f"{stem}/device={settings.device.replace(ALL_DEVICES, 'gpu')}")]:
+    chosen, one = [], replace(settings, device=settings.device.replace(ALL_DEVICES, "gpu"))
+    for case in listed or [parse(f"{stem}{one}")]:
         every = device_sets(gpus) if case.op == "batched" else gpu_names(gpus)
         for device in every if settings.device == ALL_DEVICES else [settings.device]:
             chosen.append(parse(str(replace(case, settings=replace(settings, device=device)))))
     return chosen
 
 
-def profile_patterns(profile: str, gpus: int = 0) -> list[str]:
+def profile_patterns(profile: str, gpus: int = 0, installed: Collection[str] = ()) -> list[str]:
+    """Return a profile's patterns, for a node with so many GPUs and these Python packages."""
+    every, native = f"device={ALL_DEVICES}", f"device={ALL_DEVICES}/backend={TRITON}"
     if profile == "full":
         on_cpu = [suite.name for suite in SUITES.values() if suite.cases]
-        on_gpus = [f"device={ALL_DEVICES}"]
+        on_gpus, natively = [every], [native]
     else:
         on_cpu = [name for suite in SUITES.values() for name in suite.quick]
-        quick = (name for suite in SUITES.values() for name in suite.quick_on_gpu)
-        on_gpus = [f"{name}/device={ALL_DEVICES}" for name in quick]
-    return on_cpu + on_gpus if gpus else on_cpu
+        on_gpus = [f"{name}/{every}" for suite in SUITES.values() for name in suite.quick_on_gpu]
+        on_gpus += [f"{QUICK_GPU_LIBRARY}/{every}"] if "torch" in installed else []
+        natively = [f"{name}/{native}" for suite in SUITES.values() for name in suite.quick_native]
+    return on_cpu + on_gpus + (natively if TRITON in installed else []) if gpus else on_cpu
 
 
 @cache
-def _listed(on_device: bool) -> dict[str, Case]:
-    lists = (suite.on_gpu if on_device else suite.cases for suite in SUITES.values())
-    return {str(case): case for cases in lists for case in cases}
+def _listed(runner: str) -> dict[str, Case]:
+    cases: list[Case] = []
+    for suite in SUITES.values():
+        native = [case for case in (*suite.on_gpu, *suite.only_native) if case.op not in LIBRARIES]
+        cases += {CPU: suite.cases, WGPU: suite.on_gpu, TRITON: native}[runner]
+    return {str(case): case for case in cases}
 
 
 def _split_settings(name: str) -> tuple[str, Settings]:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 def adapters() -> list[dict[str, Any]]:
     """Describe this machine's GPU adapters, which needs wgpu."""
-    from benchfleet.kernels.gpu.adapters import list_adapters
+    from benchfleet.kernels.gpu.cards import list_cards
 
-    return [vars(adapter) for adapter, _ in list_adapters()]
+    return [vars(adapter) for adapter, _ in list_cards()]
 
 
 @contextmanager

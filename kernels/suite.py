@@ -34,6 +34,8 @@ class Suite:
     cost: Callable[[Case, int], Cost]  # Given the number of threads.
     on_gpu: Sequence[Case] = ()  # The standard list for a device, whose sizes are larger.
     quick_on_gpu: Sequence[str] = ()
+    only_native: Sequence[Case] = ()  # What the triton back end adds to that list.
+    quick_native: Sequence[str] = ()  # The quick profile's names for that back end.
     check_shape: Callable[[Case], None] = lambda _: None  # Raises BadCase.
 
 

@@ -67,3 +67,9 @@ class Machine:
     @property
     def gpus(self) -> list[Adapter]:
         return [adapter for adapter in self.adapters if adapter.kind != SOFTWARE]
+
+    @property
+    def gpu_memory_bytes(self) -> int | None:
+        """The memory of the GPU that has most. Apple's GPUs share all of the machine's."""
+        shared = (self.memory_bytes for gpu in self.gpus if gpu.backend == "Metal")
+        return max(filter(None, (*shared, *(gpu.memory_bytes for gpu in self.gpus))), default=None)

@@ -1,10 +1,12 @@
 """Times built-in cases on one node, starting workers as the cases need them."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Self
 
 import psutil
@@ -15,16 +17,17 @@ from benchfleet.agent.machine.features import matrix_unit
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.machine.probe import probe
+from benchfleet.agent.measure.card_watch import GPU_WATTS, WATCHED_SECONDS, CardWatch, watched_card
 from benchfleet.agent.measure.gpus import with_adapters
 from benchfleet.agent.measure.messages import KernelRound, Measurement, Reading, Status
 from benchfleet.agent.measure.placement import Placement, place, threads_of, usable_cores
 from benchfleet.agent.measure.process import Refused, Worker
-from benchfleet.agent.metrics import TIME
+from benchfleet.agent.metrics import ENERGY, TIME
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.workers import built_in
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Case, format_bytes
-from benchfleet.kernels.gpu.names import adapters_in
+from benchfleet.kernels.gpu.names import Adapter, adapters_in
 from benchfleet.kernels.matmul.cases import (
     ALL_FORCING_VARIABLES,
     LEAST_CYCLED_BYTES,
@@ -49,7 +52,7 @@ _THREAD_VARIABLES = (
 )
 # All else is withheld: secrets, and Ray's own settings such as OMP_NUM_THREADS.
 _INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_")
-_INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "MESA_", "XDG_RUNTIME_DIR")
+_INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "HIP_", "ROCR_", "HSA_", "MESA_", "XDG_RUNTIME_DIR")
 
 
 def start_worker(
@@ -88,7 +91,8 @@ class WorkerSettings:
     @classmethod
     def of(cls, case: Case) -> "WorkerSettings":
         if case.on_device:
-            return cls("", "", case.op if case.op in LIBRARIES else "", case.settings.device)
+            library = case.op if case.op in LIBRARIES else ""
+            return cls("", "", library, f"{case.settings.device} {case.settings.backend}")
         settings, shared = case.settings, case.op == "blas" and case.settings.threads == 1
         if case.op not in LIBRARIES or shared:
             return cls(settings.isa or "", "", "")
@@ -130,6 +134,9 @@ class KernelRunner:
             samples = self.sample(_allowance(case, timeout))
             if not case.on_device and (watts := meter.watts()):
                 self._counters = {**self._counters, WATTS: watts}
+            measured = replace(self.observe(case), readings=[Reading(TIME, [samples])])
+            if card := self._card_of(case):
+                measured = self._under_watch(card, measured, _allowance(case, timeout))
             self.release(timeout)
         except Unsupported as error:
             return Measurement(str(case), [Reading(TIME)], Status.SKIPPED, str(error))
@@ -137,7 +144,31 @@ class KernelRunner:
             if error.status.broken:
                 self.retire()  # Nothing that it measures afterwards could be trusted.
             return Measurement(str(case), [Reading(TIME)], error.status, str(error))
-        return replace(self.observe(case), readings=[Reading(TIME, [samples])])
+        return measured
+
+    def _adapters(self, case: Case) -> list[Adapter]:
+        return adapters_in(case.settings.device, self._machine.adapters, case.settings.backend)
+
+    def _card_of(self, case: Case) -> str | None:
+        by_uuid = bool(case.settings.backend) or case.op in LIBRARIES
+        return watched_card(self._adapters(case), self._machine.adapters, by_uuid=by_uuid)
+
+    def _under_watch(self, card: str, measured: Measurement, timeout: float) -> Measurement:
+        """Time a case again, for long enough that the card's clock and power settle and show."""
+        samples, deadline = list[float](), time.monotonic() + WATCHED_SECONDS
+        with CardWatch(card, [process.pid for process in self.workers[-1].family()]) as watch:
+            while time.monotonic() < deadline:
+                samples += self.sample(timeout)
+        state, readings = watch.state(), [Reading(TIME, [samples])]
+        if watts := state.counters.get(GPU_WATTS):
+            readings.append(Reading(ENERGY, [[watts * fmean(samples)]]))
+        return replace(
+            measured,
+            readings=readings,
+            counters={**measured.counters, **state.counters},
+            reason="; ".join(filter(None, (measured.reason, state.note))) or None,
+            disturbance=state.disturbance,
+        )
 
     def observe(self, case: Case) -> Measurement:
         """Return all that is known of the case last prepared, apart from its samples."""
@@ -151,7 +182,7 @@ class KernelRunner:
         self.release(timeout)
         if case.on_device and self._machine.no_adapters:
             raise Unsupported(self._machine.no_adapters)
-        adapters_in(case.settings.device, self._machine.adapters)  # Refuses one that it lacks.
+        self._adapters(case)  # Refuses one that it lacks.
         cpu = self._machine.cpu
         target = Target.choose(cpu.arch, cpu.features, case.settings.isa)
         placement = place(self._machine, case.settings)
@@ -163,6 +194,7 @@ class KernelRunner:
             self.retire()
             compiled = Path(self._node.cache, "kernels", self._machine.environment["kernels"])
             variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
+            variables["TRITON_CACHE_DIR"] = str(compiled / "triton")
             variables |= dict.fromkeys(_THREAD_VARIABLES, str(threads if settings.library else 1))
             self.workers.append(start_worker(self._node, variables, placement.cpus))
             self._settings = settings

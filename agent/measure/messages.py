@@ -60,6 +60,8 @@ class Measurement:
     first_call: float | None = None  # Seconds.
     until_first_call: float | None = None  # Seconds of imports, set-up and that call together.
     real_time: float | None = None  # Seconds per call, where the samples are CPU time.
+    disturbance: str | None = None  # Why it is doubtful, whatever the rest of its round met.
+    gpus: tuple[str, ...] = ()  # The cards that a project's case worked on.
 
 
 @dataclass(frozen=True)

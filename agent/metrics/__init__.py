@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from benchfleet.agent.metrics.allocations import ALLOCATIONS
+from benchfleet.agent.metrics.energy import ENERGY
 from benchfleet.agent.metrics.latency import MEAN, P99
 from benchfleet.agent.metrics.memory import MEMORY
 from benchfleet.agent.metrics.metric import COUNTER, FIRST_NAMES, HARDWARE, VALGRIND, Metric
@@ -14,6 +15,7 @@ __all__ = [
     "ALL",
     "ALLOCATIONS",
     "COUNTER",
+    "ENERGY",
     "FIRST",
     "HARDWARE",
     "INSTRUCTIONS",
@@ -28,7 +30,7 @@ __all__ = [
     "metric_named",
 ]
 
-METRICS = {metric.name: metric for metric in (TIME, MEAN, P99, MEMORY, ALLOCATIONS, *EVENTS)}
+METRICS = {own.name: own for own in (TIME, MEAN, P99, MEMORY, ALLOCATIONS, *EVENTS, ENERGY)}
 ALL, FIRST = "all", "first"  # These ask for every metric of a case, and for its first.
 KNOWN_NAMES = (*METRICS, *FIRST_NAMES, ALL, FIRST)
 

@@ -91,10 +91,11 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
         for side, runner, case in order:
             runner.prepare(case, taken)
             if sides[1:] and not side and (reason := _too_slow(runner.observed, timing.request)):
-                timing.failure = Failure(side, Status.SKIPPED, reason, unmeasured=True)
-                for _, other, _ in sides:
-                    other.close()
+                timing.failure = _give_up(sides, side, reason)
                 return
+        if reason := _on_different_gpus(sides[0][1].observed, sides[-1][1].observed):
+            timing.failure = _give_up(sides, sides[-1][0], reason)
+            return
         # A costly start is worth more turns, unless it is the call itself that is slow.
         calls = sum(runner.observed.first_call or 0 for _, runner, _ in sides)
         enough = time.monotonic() + max(_CASE_SECONDS, min(time.monotonic() - started - calls, 1))
@@ -116,6 +117,22 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
     else:
         pair = (_measurement(runner.observed, metric, turns[side]) for side, runner, _ in sides)
         timing.passes.append([replace(own, case=timing.request.case.name) for own in pair])
+
+
+def _give_up(sides: Sides, side: int, reason: str) -> Failure:
+    for _, runner, _ in sides:
+        runner.close()
+    return Failure(side, Status.SKIPPED, reason, unmeasured=True)
+
+
+def _on_different_gpus(base: Measurement, head: Measurement) -> str | None:
+    """Return why the sides do not compare. One of them may well use more cards than the other."""
+    if {*base.gpus} <= {*head.gpus} or {*head.gpus} <= {*base.gpus}:
+        return None
+    return (
+        f"base ran on {', '.join(base.gpus)}, and head on {', '.join(head.gpus)}: "
+        "give both the same card, with CUDA_VISIBLE_DEVICES"
+    )
 
 
 def _too_slow(base: Measurement, request: CaseRequest) -> str | None:

@@ -13,7 +13,7 @@ from . import probes
 from .channel import Channel, Message
 
 _AT_HWCAP, _AT_HWCAP2 = 16, 26  # The keys of the CPU's feature bits in Linux's auxiliary vector.
-LIBRARIES = ("numpy", "numba", "llvmlite", "onnxruntime", "torch", "wgpu")
+LIBRARIES = ("numpy", "numba", "llvmlite", "onnxruntime", "torch", "triton", "wgpu")
 
 
 class Kernels:

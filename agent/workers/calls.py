@@ -18,6 +18,7 @@ from typing import Any
 
 from . import deferred, probes
 from .channel import Message, Sampler
+from .gpus import Gpus
 
 _STARTED = time.perf_counter()
 _IDLE_SECONDS = 0.003  # How long other threads are watched after a call has returned.
@@ -38,8 +39,11 @@ class Calls:
         peak = probes.current.takes_first_call
         # A count leaves out the look at the result, which comes between the call and its end.
         self._counting = probes.current if only_once and not peak else probes.NOTHING
+        self._gpus = Gpus()
+        self._gpus.wait()  # For what set-up has queued.
         with probes.current if peak else probes.NOTHING:
             self._timed_first_call(call, keep_result=keep_result)
+        self.first_seconds += self._wait_for_first_call()
         self._since_start = time.perf_counter() - _STARTED
         self._warning = self._warning or _busy_threads()
 
@@ -56,6 +60,17 @@ class Calls:
             excluded.clear()
             self.result = self._finish_first(first, keep_result=keep_result)
             self.first_seconds -= sum(excluded)
+
+    def _wait_for_first_call(self) -> float:
+        """Return the seconds for which GPUs worked on. The call may be the first to use one."""
+        start, known = time.perf_counter(), self._gpus.names
+        self._gpus.wait()
+        seconds = time.perf_counter() - start if known else 0
+        self._gpus = Gpus()
+        if self._gpus.names == known:
+            return seconds
+        self._gpus.wait()
+        return time.perf_counter() - start
 
     def _finish_first(self, first: Any, *, keep_result: bool) -> Any:
         """Finish the first call's result, and return one that a test can use in its place."""
@@ -90,10 +105,22 @@ class Calls:
             "until_first_call": self._since_start,
             "only_once": self._only_once,
             "warning": self._warning,
+            "gpus": self._gpus.names,
         }
 
     def sampler(self, call: Callable[[], Any]) -> Sampler:
-        """Return a function that times a number of calls."""
+        """Return a function that times a number of calls, with the work that they give a GPU."""
+        on_host = self._host_sampler(call)
+
+        def _timed_with_gpus(loops: int) -> float:
+            self._gpus.wait()
+            seconds, start = on_host(loops), time.perf_counter()
+            self._gpus.wait()
+            return seconds + time.perf_counter() - start
+
+        return _timed_with_gpus if self._gpus.names else on_host
+
+    def _host_sampler(self, call: Callable[[], Any]) -> Sampler:
         finish = self._finish
         if finish is deferred.wait_for and not hasattr(self.result, "get_loop"):
             return lambda loops: float(deferred.wait_for(_timed_awaits(call, loops)))

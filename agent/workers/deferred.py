@@ -1,4 +1,4 @@
-"""Finishes work that a call defers by returning a coroutine, iterator, future or thread."""
+"""Finishes work that a call defers: a coroutine, iterator, future, thread or lazy array."""
 
 from __future__ import annotations
 
@@ -24,6 +24,10 @@ def finisher_of(result: Any) -> Finisher | None:
     """Return the function that finishes results like this one, if they need it."""
     if _is_a(result, "asyncio", "Future") and not _has_work(result):
         return None  # Nothing may ever complete it.
+    if hasattr(type(result), "block_until_ready"):  # JAX's arrays are computed in the background.
+        return _block_until_ready
+    if _is_a(result, "mlx.core", "array"):  # MLX's are not computed until somebody asks.
+        return sys.modules["mlx.core"].eval  # type: ignore[no-any-return]
     if isinstance(result, (Awaitable, AsyncIterator)):
         return wait_for
     if inspect.isgenerator(result) or (isinstance(result, Iterator) and not _has_methods(result)):
@@ -35,6 +39,10 @@ def finisher_of(result: Any) -> Finisher | None:
     if _is_a(result, "threading", "Thread") and result.ident and not result.daemon:
         return lambda thread: thread.join()
     return None
+
+
+def _block_until_ready(array: Any) -> None:
+    array.block_until_ready()
 
 
 def finish_items(results: Any) -> None:

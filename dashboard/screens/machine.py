@@ -10,7 +10,7 @@ from benchfleet.dashboard import charts, colours, controls, tables
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Headline, Result
-from benchfleet.orchestrator.model.speeds import MachineLimits, Scope, Speeds
+from benchfleet.orchestrator.model.speeds import GpuRoofline, MachineLimits, Scope, Speeds
 from benchfleet.orchestrator.model.wording import joined, main_rate, moment
 from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.reports.results import cache_notes, result_table
@@ -44,7 +44,10 @@ def page(lab: Lab) -> None:
         _shares([result for result in found.usual if result.limit])
     with right:
         _twins(found.twins, list(known.values()))
-    if shared := [row for row in found.latest.rows if row.device and row.rates and row.counters]:
+    for roofs in found.gpus:
+        _gpu(roofs)
+    batched = (row for row in found.latest.rows if row.device and row.params.get("op") == "batched")
+    if shared := [row for row in batched if row.rates and row.counters]:
         st.subheader("Each device's share of the batched product")
         charts.show(charts.device_shares(shared))
     st.subheader("Environment over time")
@@ -95,6 +98,18 @@ def _roofline_and_scaling(found: MachineLimits) -> None:
         else:
             command = "benchfleet run bandwidth/read"
             tables.nothing_yet("No case has run on several threads.", command)
+
+
+def _gpu(roofs: GpuRoofline) -> None:
+    st.subheader(escape(f"Roofline of {roofs.place}: {roofs.name}"))
+    if roofs.bandwidth and roofs.products:
+        charts.show(charts.gpu_roofline(roofs, roofs.bandwidth.rates["bytes/s"]))
+        bandwidth = main_rate(roofs.bandwidth.rates)
+        st.caption(f"The slope is its copy at {bandwidth}, and each roof its fastest product.")
+    else:
+        tables.nothing_yet("Its roofs are not measured yet.", "benchfleet run device=all")
+    if roofs.caution:
+        st.warning(escape(roofs.caution))
 
 
 def _shares(limited: Sequence[Result]) -> None:

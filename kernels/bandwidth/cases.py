@@ -16,6 +16,8 @@ def array_bytes(case: Case) -> int:
 
 
 def _cost(case: Case, threads: int) -> Cost:
+    if case.op == "launch":
+        return Cost({"elements/s": 1}, footprint=0, memory=0)
     touched = array_bytes(case) * ARRAYS.get(case.op, 1) * threads
     if case.op == "latency":  # One call is one load. Laying out the chain takes an eighth more.
         return Cost({"elements/s": threads}, touched, touched + touched // 8)
@@ -46,10 +48,12 @@ SUITE = Suite(
         "bandwidth/copy/16MiB",
     ],
     on_gpu=[
-        *(Case("bandwidth", "copy", shape=(size * MIB,)) for size in (1, 4, 16, 64, 256)),
+        *(Case("bandwidth", "copy", shape=(size * MIB,)) for size in (1, 4, 16, 64, 256, 1024)),
         *(Case("bandwidth", op, shape=(size * MIB,)) for op in _TRANSFERS for size in (1, 64)),
+        Case("bandwidth", "launch"),
     ],
     quick_on_gpu=["bandwidth/copy/256MiB"],
+    quick_native=["bandwidth/copy/1GiB"],
     threads=_threads,
     cost=_cost,
     check_shape=_check_shape,

@@ -1,1 +1,1 @@
-"""The suites on GPUs, in WGSL through wgpu."""
+"""The suites on GPUs. This folder checks the cases, and each back end runs them."""

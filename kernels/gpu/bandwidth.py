@@ -1,32 +1,26 @@
-"""Copying within a device, to it, and from it."""
+"""Copying within a device, to it and from it; and the time that a launch takes."""
 
 import numpy as np
 
 from benchfleet.kernels.bandwidth.cases import array_bytes
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.gpu import maps
-from benchfleet.kernels.gpu.device import Device, in_batches
-from benchfleet.kernels.harness import Sampler, WrongResult, wall_clock
+from benchfleet.kernels.gpu.backend import Backend
+from benchfleet.kernels.harness import Sampler, WrongResult
 
 _ONE = 0x3F800000  # Counting up from these bits gives normal floats, no two alike.
+_NORMAL_FLOATS = 0x7F800000 - _ONE  # After so many, the count would reach infinity.
 
 
-def prepare(case: Case, device: Device) -> Sampler:
-    buffer = device.allocate(size := array_bytes(case))  # First, so that too much is refused.
-    sent = np.arange(_ONE, _ONE + size // 4, dtype=np.uint32)
-    received = np.zeros_like(sent)
+def prepare(case: Case, backend: Backend) -> Sampler:
+    if case.op == "launch":
+        return backend.launch()
+    backend.require_buffer(size := array_bytes(case))
+    words = np.resize(np.arange(min(size // 4, _NORMAL_FLOATS), dtype=np.int32) + _ONE, size // 4)
+    sent, received = words.view(np.float32), np.zeros(words.size, np.float32)
     if case.op == "copy":
-        sample = maps.apply(device, "copy", "f32", sent, received)
+        sample = backend.map("copy", sent, received)
     else:
-        download = device.reader(buffer, received)
-
-        def upload() -> None:
-            device.write(buffer, sent)
-            device.run()
-
-        upload()
-        download()
-        sample = in_batches(wall_clock(upload if case.op == "upload" else download))
+        sample = backend.transfer(sent, received, upload=case.op == "upload")
     if not np.array_equal(sent, received):
         raise WrongResult(f"word {(sent != received).argmax()} did not arrive")
     return sample

@@ -1,4 +1,4 @@
-"""The `device` setting: `gpu`, `gpu2`, `software`, or a set such as `cpu+gpu+gpu2`."""
+"""The names of devices (`gpu`, `gpu2`, `software`, or a set like `cpu+gpu`) and of back ends."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from itertools import combinations
 from benchfleet.kernels.vector.target import Unsupported
 
 CPU, ALL_DEVICES, SOFTWARE = "cpu", "all", "software"
+WGPU, TRITON = BACKENDS = "wgpu", "triton"  # A name that gives no back end means the first.
 SHARE_OF = "share of "  # Before a member's name, among a result's counters.
 
 _MEMBER = re.compile(r"cpu|(gpu|software)([2-9]|[1-9][0-9])?")
@@ -23,12 +24,18 @@ class Adapter:
     driver: str
     model: str  # The vendor's and the device's PCI ids.
     limits: dict[str, int]
+    memory_bytes: int | None = None  # Its own, where the driver says.
+    uuid: str | None = None  # Of an NVIDIA card, as NVML spells it.
 
     @property
     def key(self) -> str:
         """Return the id that results are stored under, without Mesa's version after the name."""
         identity = f"{self.name.partition(' (')[0]} {self.model}"
         return sha256(identity.encode()).hexdigest()[:12]
+
+
+# What `device=software` means to the native back end.
+INTERPRETER = Adapter("Triton's interpreter", SOFTWARE, "Triton", "NumPy", "0000:0000", {})
 
 
 def normalize_devices(text: str) -> str | None:
@@ -69,5 +76,11 @@ def adapter_index(member: str, adapters: Sequence[Adapter]) -> int:
     return found[0 if kind == SOFTWARE else number]
 
 
-def adapters_in(device: str, adapters: Sequence[Adapter]) -> list[Adapter]:
-    return [adapters[adapter_index(name, adapters)] for name in device.split("+") if name != CPU]
+def adapters_in(device: str, adapters: Sequence[Adapter], backend: str | None) -> list[Adapter]:
+    return [
+        INTERPRETER
+        if (name, backend) == (SOFTWARE, TRITON)
+        else adapters[adapter_index(name, adapters)]
+        for name in device.split("+")
+        if name != CPU
+    ]

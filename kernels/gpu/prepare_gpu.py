@@ -1,21 +1,26 @@
 """Prepares and checks any case that names a device."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.gpu import bandwidth, gemm, maps, pytorch, split, tensor
-from benchfleet.kernels.gpu.device import open_device
-from benchfleet.kernels.gpu.names import CPU
-from benchfleet.kernels.harness import Placement, Team, Workload, allow_cpus
+from benchfleet.kernels.gpu import bandwidth, maps, split, tensor
+from benchfleet.kernels.gpu.backend import Backend
+from benchfleet.kernels.gpu.cards import list_cards
+from benchfleet.kernels.gpu.names import CPU, SOFTWARE, TRITON, adapter_index
+from benchfleet.kernels.gpu.webgpu.backend import WebGpu
+from benchfleet.kernels.gpu.webgpu.device import Device
+from benchfleet.kernels.harness import Placement, Sampler, Team, Workload, allow_cpus
 from benchfleet.kernels.matmul.layout import Layout
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.matmul.prepare_matmul import gemm_sampler
 from benchfleet.kernels.vector.dtypes import F32
-from benchfleet.kernels.vector.target import Target
+from benchfleet.kernels.vector.target import Target, Unsupported
 
 _SUITES = {"bandwidth": bandwidth, "unary": maps, "quantize": maps, "tensor": tensor}
 
@@ -23,27 +28,67 @@ _SUITES = {"bandwidth": bandwidth, "unary": maps, "quantize": maps, "tensor": te
 @contextmanager
 def prepared(case: Case, placement: Placement) -> Iterator[Workload]:
     """Prepare and check a case. The threads that drive a device may use any placement CPU."""
-    names, unpin = case.settings.device.split("+"), partial(allow_cpus, placement.cpus)
-    unpin()
-    devices = {name: open_device(name) for name in names if name != CPU}
-    if case.suite in _SUITES:
-        yield Workload(_SUITES[case.suite].prepare(case, *devices.values()))
-        return
-    host = placement if CPU in names else replace(placement, cpus=placement.cpus[:1])
-    with closing(Team(host)) as team, ThreadPoolExecutor(len(names), initializer=unpin) as pool:
-        operands = Operands.of(case, team)
-        members: dict[str, split.Member] = {}
-        if CPU in names:
-            members[CPU] = partial(gemm_sampler, Layout.best(Target.of_process(), F32), team=team)
-        else:
-            unpin()
+    allow_cpus(placement.cpus)
+    with ExitStack() as stack:
+        if case.op == "torch" or case.settings.backend == TRITON:
+            _require("torch")
+            from benchfleet.kernels.gpu.native.card import skipping_without_memory
+
+            stack.enter_context(skipping_without_memory())
         if case.op == "batched":
-            members |= {name: partial(gemm.with_transfers, gpu) for name, gpu in devices.items()}
-            yield split.prepare(operands, members, pool)
-            return
-        if case.op == "torch":
-            sample = pytorch.product(pytorch.device_of(*names), operands)
+            yield _shared_product(case, placement, stack)
         else:
-            sample = gemm.resident(devices[names[0]], operands)
-        operands.check()
-        yield Workload(sample)
+            yield Workload(_on_one_device(case))
+
+
+def _on_one_device(case: Case) -> Sampler:
+    if case.op == "torch":
+        from benchfleet.kernels.gpu.native import card, products
+
+        return products.by_library(card.open_card(case.settings.device), case)
+    backend = open_backend(case.settings.device, case.settings.backend)
+    if case.op in ("rmsnorm", "attention"):
+        from benchfleet.kernels.gpu.native import layers
+
+        return layers.prepare(case, backend)
+    if case.suite in _SUITES:
+        sample: Sampler = _SUITES[case.suite].prepare(case, backend)
+        return sample
+    return backend.product(case)
+
+
+def _shared_product(case: Case, placement: Placement, stack: ExitStack) -> Workload:
+    names, unpin = case.settings.device.split("+"), partial(allow_cpus, placement.cpus)
+    gpus = {name: open_backend(name, case.settings.backend) for name in names if name != CPU}
+    host = placement if CPU in names else replace(placement, cpus=placement.cpus[:1])
+    team = stack.enter_context(closing(Team(host)))
+    pool = stack.enter_context(ThreadPoolExecutor(len(names), initializer=unpin))
+    operands = Operands.of(case, team)
+    members: dict[str, split.Member] = {}
+    if CPU in names:
+        members[CPU] = partial(gemm_sampler, Layout.best(Target.of_process(), F32), team=team)
+    else:
+        unpin()
+    members |= {name: gpu.product_with_transfers for name, gpu in gpus.items()}
+    return split.prepare(operands, members, pool)
+
+
+@cache
+def open_backend(member: str, backend: str | None = None) -> Backend:
+    if backend == TRITON:
+        _require("triton")
+        if member == SOFTWARE:
+            os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as the kernels are defined.
+        from benchfleet.kernels.gpu.native.backend import Native
+
+        return Native.on(member)
+    cards = list_cards()
+    adapter, handle = cards[adapter_index(member, [adapter for adapter, _ in cards])]
+    if handle is None:
+        raise Unsupported(f"{adapter.name} has no Vulkan driver, which wgpu needs")
+    return WebGpu(Device(adapter, handle))
+
+
+def _require(package: str) -> None:
+    if find_spec(package) is None:
+        raise Unsupported(f"{package} is not installed: benchfleet's extra `cuda` has it")

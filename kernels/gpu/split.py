@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import accumulate, pairwise
 
-from benchfleet.kernels.gpu.gemm import TILE
 from benchfleet.kernels.gpu.names import SHARE_OF
 from benchfleet.kernels.harness import Sampler, Workload, wall_clock
 from benchfleet.kernels.matmul.operands import Operands
 
 Member = Callable[[Operands], Sampler]
 
+_TILE = 128  # Rows. A share of whole tiles wastes no work in any back end.
 _MAX_TRIALS = 5  # Splits to try, unless one is balanced sooner.
 _BALANCED = 1.05  # The slowest device's time over the fastest's, in a split that is good enough.
 
@@ -25,7 +25,7 @@ def split_rows(rows: int, speeds: Sequence[float], multiple: int) -> list[slice]
 def prepare(operands: Operands, members: Mapping[str, Member], pool: Executor) -> Workload:
     """Find a balanced split. The first member runs on this thread, and the others in the pool."""
     rows = len(operands.a)
-    multiple = min(TILE, max(1, rows // (8 * len(members))))  # Eight or more for each member.
+    multiple = min(_TILE, max(1, rows // (8 * len(members))))  # Eight or more for each member.
 
     def start(parts: Sequence[slice]) -> Callable[[], list[float]]:
         first, *rest = (

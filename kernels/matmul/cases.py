@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchfleet.kernels.case import BadCase, Case
 from benchfleet.kernels.suite import BLOCK, BLOCK_BYTES, Cost, Suite
-from benchfleet.kernels.vector.dtypes import BF16, DTYPES, F32, S8, S32, DType
+from benchfleet.kernels.vector.dtypes import BF16, DTYPES, F32, FP8, S8, S32, DType
 
 # Each library, with the environment variables that change which kernel it chooses.
 FORCING_VARIABLES = {
@@ -21,6 +21,7 @@ ALL_FORCING_VARIABLES = tuple(name for names in FORCING_VARIABLES.values() for n
 PEAK_PRODUCTS = 240 * 4096  # Multiply-adds in one call; every target's step divides it.
 OTHER_PEAKS = ("add", "divide")  # Of s32 additions and f32 divisions, which bound the maps.
 LEAST_CYCLED_BYTES = 256 << 20  # Of the matrices that a decode case goes through.
+QUICK_GPU_LIBRARY = "matmul/torch/bf16/4096x4096x4096"  # In the quick profile, where it can run.
 NO_MATRIX_UNIT = "this kernel does not use the CPU's matrix unit"  # A result's note.
 POOL_ROWS = 512  # The distinct rows of weights in a case. Every target's panel divides it.
 
@@ -34,6 +35,8 @@ _DECODE = [(rows, tokens, 4096) for rows in (4096, 14336) for tokens in (1, 8)]
 _PREFILL = [(rows, 512, 4096) for rows in (4096, 14336)]
 _BATCHED = Case("matmul", "batched", "f32", (16, 1024, 1024, 1024))
 _ON_GPU = [(side, side, side) for side in (1024, 2048, 4096)]
+_ON_TENSOR_CORES = [(side, side, side) for side in (2048, 4096, 8192)]
+_TENSOR_CORE_TYPES = "tf32 f16 bf16 s8 fp8"
 _MAX_S8_DEPTH = 131_071  # Beyond it, a sum of products of −128 overflows s32.
 
 
@@ -79,8 +82,9 @@ def _cost(case: Case, threads: int) -> Cost:
         return Cost({unit: each * PEAK_PRODUCTS * threads}, footprint=0, memory=0)
     if case.has_weights:
         return _cost_with_weights(case, unit)
-    (m, n, k), dtype = dimensions(case), DTYPES[str(case.dtype)]
-    touched = (m * k + k * n) * dtype.size + m * n * result_type(dtype).size
+    (m, n, k), dtype = dimensions(case), F32 if case.dtype == "tf32" else DTYPES[str(case.dtype)]
+    result = BF16 if case.on_device and dtype in (BF16, FP8) else result_type(dtype)
+    touched = (m * k + k * n) * dtype.size + m * n * result.size
     scratch = 8 * k * n + 4 * m * n  # B in f64 for the reference, and C in f32 for an f16 product.
     return Cost({unit: 2 * m * n * k}, touched, memory=touched + scratch)
 
@@ -129,8 +133,15 @@ SUITE = Suite(
         *(f"matmul/peak/{name}/threads=all" for name in ("f32", "f64", "bf16", "s8", *OTHER_PEAKS)),
         "matmul/decode/q4/14336x1x4096/threads=all",
     ],
-    on_gpu=[*_cases("gemm", "f32", _ON_GPU), *_cases("torch", "f32", _ON_GPU), _BATCHED],
+    on_gpu=[
+        *_cases("gemm", "f32", _ON_GPU),
+        *_cases("torch", "f32", _ON_GPU),
+        *_cases("torch", _TENSOR_CORE_TYPES, _ON_TENSOR_CORES),
+        _BATCHED,
+    ],
     quick_on_gpu=["matmul/gemm/f32/2048x2048x2048"],
+    only_native=_cases("gemm", _TENSOR_CORE_TYPES, _ON_TENSOR_CORES),
+    quick_native=["matmul/gemm/bf16/4096x4096x4096"],
     threads=lambda _: (1, "all"),
     cost=_cost,
     check_shape=_check_shape,

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchfleet.kernels.buffers import Array, allocate, chunks, fill_uniform
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.harness import Team, require_within
+from benchfleet.kernels.harness import Team, even_part, require_within
 from benchfleet.kernels.matmul.cases import dimensions, result_type
 from benchfleet.kernels.vector.dtypes import BF16, DTYPES
 
@@ -22,18 +22,23 @@ class Operands:
     c: Array
 
     @classmethod
-    def of(cls, case: Case, team: Team) -> "Operands":
+    def of(cls, case: Case, team: Team | None = None) -> "Operands":
+        """Make a case's matrices. Each of a team's threads is the first to touch its part."""
         (m, n, k), dtype = dimensions(case), DTYPES[str(case.dtype)]
         # PyTorch sums bf16 in f32 too, but has no way to return that.
         result = dtype if (case.op, dtype) == ("torch", BF16) else result_type(dtype)
         a, b, c = allocate((dtype, (m, k)), (dtype, (k, n)), (result, (m, n)))
 
         def fill(thread: int) -> None:
-            fill_uniform(a[team.part(m, thread, 1)], -1, 1, seed=2 * thread)
-            fill_uniform(b[team.part(k, thread, 1)], -1, 1, seed=2 * thread + 1)
-            c[team.part(m, thread, 1)] = 12345  # A kernel must overwrite C, not add to it.
+            rows, depth = (even_part(size, thread, team.size if team else 1, 1) for size in (m, k))
+            fill_uniform(a[rows], -1, 1, seed=2 * thread)
+            fill_uniform(b[depth], -1, 1, seed=2 * thread + 1)
+            c[rows] = 12345  # A kernel must overwrite C, not add to it.
 
-        team.map(fill)
+        if team:
+            team.map(fill)
+        else:
+            fill(0)
         return cls(a, b, c)
 
     def check(self) -> None:

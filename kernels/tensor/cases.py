@@ -48,6 +48,10 @@ SUITE = Suite(
         *(Case("tensor", op, "f32", _ON_GPU[1]) for op in ("add", "mul")),
         *(Case("tensor", op, "f32", shape) for op in ("sum", "softmax") for shape in _ON_GPU),
     ],
+    only_native=[
+        Case("tensor", "rmsnorm", "f32", _ON_GPU[0]),
+        *(Case("tensor", "attention", "f16", shape) for shape in _CONTEXTS),
+    ],
     quick=[],
     threads=lambda _: (1, "all"),
     cost=_cost,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from benchfleet.agent.machine.energy import WATTS
 from benchfleet.agent.machine.features import matrix_unit
 from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT, bytes_per_weight
+from benchfleet.orchestrator.analysis import gpu_limits
 from benchfleet.orchestrator.analysis.caches import memory_case, memory_read, read_curve
 from benchfleet.orchestrator.analysis.roofline import narrow_speedup
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, Basis, Figure, amount
@@ -33,7 +34,7 @@ class Capabilities:
         self.notes: list[str] = []
         self._figures = {figure.name: figure for figure in self._measured()}
         self._figures |= {figure.name: figure for figure in self._bounds()}
-        self.figures = [*self._figures.values(), *self._for_value()]
+        self.figures = [*self._figures.values(), *self._for_value(), *self._of_gpus(results)]
         if self._missing:
             command = f"benchfleet run {' '.join(self._missing)}"
             where = f" --on node={node.name}" if node.in_fleet else ""
@@ -72,6 +73,19 @@ class Capabilities:
             yield self._figure("4-bit weights multiplied", self._results[_DECODE])
         else:
             self._missing.append(_DECODE)
+
+    def _of_gpus(self, results: Sequence[Result]) -> Iterator[Figure]:
+        measured = gpu_limits.rooflines(results)
+        for roofs in measured:
+            if roofs.bandwidth:
+                yield self._figure(f"{roofs.place}: memory bandwidth", roofs.bandwidth)
+            for dtype, result in roofs.products.items():
+                yield self._figure(f"{roofs.place}: fastest {dtype} product", result)
+            self.notes += [roofs.caution] if roofs.caution else []
+        if len(measured) < len(self._node.gpus):
+            self.notes.append("a GPU has no results. Run: benchfleet run device=all")
+        if self._node.gpus:
+            self.notes.append("the bounds, and the figures per dollar and watt, are its CPU's")
 
     def _bounds(self) -> Iterator[Figure]:
         """Each new token reads every weight once. Each of a prompt's multiplies by every weight."""

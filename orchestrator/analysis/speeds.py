@@ -26,7 +26,8 @@ def work_of(series: Series) -> str:
     if series.project != BUILT_IN:
         return joined(series.project, series.suite != series.project and series.suite, by=": ")
     device = series.params.get("device", CPU)
-    return series.suite if device == CPU else f"{series.suite} on {device}"
+    backend = f" with {series.params['backend']}" if "backend" in series.params else ""
+    return series.suite if device == CPU else f"{series.suite} on {device}{backend}"
 
 
 def in_scope(series: Series, scope: Scope) -> bool:

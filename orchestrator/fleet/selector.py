@@ -13,6 +13,7 @@ from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.model.options import Selection
 
 BUILT_IN_KEYS = ("node", "cpu", "gpu", "arch", "os", "cores", "memory")
+_GPU_MEMORY = "gpu_memory"  # Version 0.1.0 allowed a label of this name, which then comes first.
 
 _TERM = re.compile(r"(!?)\s*([\w.-]+)\s*(?:(>=|<=|!=|==|=|>|<)\s*(\S.*))?", re.DOTALL)
 _ORDERS: dict[str, Callable[[float, float], bool]] = {
@@ -26,6 +27,7 @@ _CHOICES = {"arch": ("x86_64", "aarch64"), "os": ("linux", "macos")}
 _SYNONYMS = {"arm64": "aarch64", "amd64": "x86_64", "darwin": "macos"}
 _GIB_IN = {"": 1.0, "g": 1.0, "m": 2.0**-10, "t": 2.0**10}
 _MEMORY_SIZES = sorted(base << power for base in (2, 3, 5, 7, 9) for power in range(16))
+_GPU_SIZES = sorted({*_MEMORY_SIZES, 11, 94, 141, 180})
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Term:
     def _stated(self, node: Node) -> bool:
         if self.comparison is None:
             return bool(node.gpus) if self.key == "gpu" else self.key in node.features
-        if self.key in ("cores", "memory") or self.comparison != "=":
+        if self.key == _GPU_MEMORY and self.key in node.labels and self.comparison == "=":
+            return node.labels[self.key] == self.value
+        if self.key in ("cores", "memory", _GPU_MEMORY) or self.comparison != "=":
             number = _quantity(node, self.key)
             return number is not None and _ORDERS[self.comparison](number, self.number())
         if self.key in ("cpu", "gpu"):
@@ -53,10 +57,11 @@ class Term:
         return {**node.labels, "arch": node.arch, "os": node.os}.get(self.key) == self.value
 
     def number(self) -> float:
-        units = r"\s*(?:([mgt])i?b?)?" if self.key == "memory" else "()"
+        in_bytes = self.key in ("memory", _GPU_MEMORY)
+        units = r"\s*(?:([mgt])i?b?)?" if in_bytes else "()"
         if match := re.fullmatch(rf"([0-9]{{1,15}}(?:\.[0-9]+)?){units}", self.value.lower()):
             return float(match[1]) * _GIB_IN[match[2] or ""]
-        example = "16GiB" if self.key == "memory" else "8"
+        example = "16GiB" if in_bytes else "8"
         raise BadInput(f'in "{self.text}", "{self.value}" is not a number like {example}')
 
 
@@ -90,7 +95,7 @@ def targets(asked: Selection, nodes: Sequence[Node], *, for_project: bool = Fals
 def choose(selector: str, nodes: Sequence[Node]) -> list[Node]:
     """Return the nodes that match. If none does, the error says which term ruled out the last."""
     terms = parse(selector)
-    labels = sorted({key for node in nodes for key in node.labels})
+    labels = sorted({_GPU_MEMORY, *(key for node in nodes for key in node.labels)})
     for term in terms:
         if term.comparison and term.key not in (*BUILT_IN_KEYS, *labels):
             raise _unknown("key or label", term.key, (*BUILT_IN_KEYS, *labels))
@@ -151,6 +156,8 @@ def _quantity(node: Node, key: str) -> float | None:
         return node.cores
     if key == "memory":
         return node.memory_bytes and _installed_gib(node.memory_bytes)
+    if key == _GPU_MEMORY and key not in node.labels:
+        return node.gpu_memory_bytes and _as_sold(node.gpu_memory_bytes)
     label = node.labels.get(key, "")
     return float(label) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", label) else None
 
@@ -159,3 +166,9 @@ def _installed_gib(usable_bytes: int) -> float:
     """Return the installed memory. The OS keeps a few percent, yet 16 GiB should match 16GiB."""
     usable = usable_bytes / 2**30
     return next((size for size in (1, *_MEMORY_SIZES) if usable <= size <= usable * 1.08), usable)
+
+
+def _as_sold(gpu_bytes: int) -> float:
+    """Return a card's memory as its maker gives it. Error correction takes up to a sixteenth."""
+    usable = gpu_bytes / 2**30
+    return next((size for size in _GPU_SIZES if usable <= size <= usable * 1.08), usable)

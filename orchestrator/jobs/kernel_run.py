@@ -13,7 +13,7 @@ from benchfleet.agent.formats.entry import Origin
 from benchfleet.agent.measure.kernel_runner import CASE_SECONDS, longest_round
 from benchfleet.agent.measure.messages import KernelRound, Measurement, RoundReport, Status
 from benchfleet.agent.measure.round import run_round
-from benchfleet.agent.metrics import ALL, FIRST, TIME
+from benchfleet.agent.metrics import ALL, ENERGY, FIRST, TIME
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case, Settings
 from benchfleet.orchestrator.analysis import caches, intervals
@@ -32,6 +32,8 @@ _QUICK_SECONDS, _LONGER = 48, 1.5
 _ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
 # Cautious speeds, for sizing rounds only.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
+_GPU_SPEEDUP = 100
+GPU_PACKAGES = ("torch", "triton")  # A profile has more GPU cases on a node that has these.
 _REMOTE_MEMORY = [f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "copy", "latency")]
 
 
@@ -49,15 +51,18 @@ class KernelRun(KernelSettings, Request):
         self.cases({"performance": MAX_THREADS}, numa_nodes=1)
         if not (0 < self.precision < math.inf and 0 <= (self.time_limit or 0) < math.inf):
             raise BadInput("the precision must be above 0, and the time limit must not be negative")
-        if others := set(self.metrics) - {TIME.name, ALL, FIRST}:
-            raise BadInput(f"the built-in suites measure only time, and not {', '.join(others)}")
+        if others := set(self.metrics) - {TIME.name, ENERGY.name, ALL, FIRST}:
+            raise BadInput(
+                f"the built-in suites measure only time and a GPU's energy, not {', '.join(others)}"
+            )
 
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
         if not job.plan:
             node = nodes.get(transaction, job.node)
             hardware = tuple(sorted(node.usable_cores.items())), node.numa_nodes, len(node.gpus)
             memory = caches.memory_case(node.caches, node.usable_cores.get("performance", 1))
-            job = jobs.set_plan(transaction, job, plan(self, job.run, *hardware, memory))
+            extras = tuple(name for name in GPU_PACKAGES if name in node.environment)
+            job = jobs.set_plan(transaction, job, plan(self, job.run, *hardware, memory, extras))
         cases = measuring.due_cases(transaction, job, self.project)
         request = KernelRound(tuple(cases), self.case_timeout)
         return Round(run_round, request, longest_round(request))
@@ -108,13 +113,18 @@ class KernelRun(KernelSettings, Request):
             jobs.set_plan(transaction, job, {**job.plan, **longer})
 
     def cases(
-        self, usable_cores: Mapping[str, int], numa_nodes: int, gpus: int = 0, memory: str = ""
+        self,
+        usable_cores: Mapping[str, int],
+        numa_nodes: int,
+        gpus: int = 0,
+        memory: str = "",
+        installed: Sequence[str] = (),
     ) -> list[Case]:
         """Return a machine's cases. A hybrid CPU gets each on each core type that has a name.
 
         A profile gains the case `memory`, since its own sizes may not pass this machine's caches.
         """
-        patterns = list(self.patterns or catalog.profile_patterns(self.profile, gpus))
+        patterns = list(self.patterns or catalog.profile_patterns(self.profile, gpus, installed))
         if not self.patterns and self.threads:
             patterns = [pattern.partition("/threads=")[0] for pattern in patterns]
         if not self.patterns and self.profile == Profile.FULL and numa_nodes > 1:
@@ -150,10 +160,11 @@ def plan(
     numa_nodes: int,
     gpus: int,
     memory: str = "",
+    installed: tuple[str, ...] = (),
 ) -> dict[str, Any]:
     """Return the cases, and the rounds as indexes into them. Each pass has an order of its own."""
     usable = dict(cores)
-    cases = request.cases(usable, numa_nodes, gpus, memory)
+    cases = request.cases(usable, numa_nodes, gpus, memory, installed)
     seconds = {index: _seconds(case, usable) for index, case in enumerate(cases)}
     shuffler, rounds = random.Random(seed), list[list[int]]()
     short = [index for index, own in seconds.items() if own < _LONG_CASE]
@@ -178,5 +189,6 @@ def _seconds(case: Case, usable_cores: Mapping[str, int]) -> float:
     threads = cores if case.settings.threads == "all" else case.settings.threads
     cost = catalog.cost(case, threads)
     arithmetic = cost.work.get("flop/s") or cost.work.get("op/s", 0)
+    arithmetic //= _GPU_SPEEDUP if case.on_device else 1
     preparing = cost.memory / threads / _PREPARED_BYTES_PER_SECOND
     return CASE_SECONDS + preparing + arithmetic / _OPERATIONS_PER_SECOND

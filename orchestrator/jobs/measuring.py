@@ -44,13 +44,14 @@ def store(
     origin = replace(origin, cpu=KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features))
     origin = replace(origin, environment=report.environment or machine.environment)
     for measurement, suite, params in measured:
-        where = replace(origin, device=_device(machine, params.get("device", CPU)))
+        where = replace(origin, device=_device(machine, params))
         for reading in measurement.readings:
             entry = Entry(measurement.case, where, metric=reading.metric)
             entry.status, entry.reason = measurement.status, measurement.reason
             entry.suite, entry.params, entry.threads = suite, params, measurement.threads
             if measurement.status == Status.OK:
-                entry.value, entry.samples, entry.warning = reading.value, reading.samples, warning
+                entry.value, entry.samples = reading.value, reading.samples
+                entry.warning = measurement.disturbance or warning
                 entry.attachments = measurement.attachments
             if entry.value and reading.metric.is_first:
                 entry.rates = {unit: work / entry.value for unit, work in measurement.work.items()}
@@ -63,10 +64,10 @@ def store(
         Writer(transaction, job.run).add_round(entries, job.round, add_round)
 
 
-def _device(machine: Machine, setting: str) -> KnownDevice | None:
+def _device(machine: Machine, params: Mapping[str, Any]) -> KnownDevice | None:
     """Return the adapters that a case's `device` names; None for the CPU, or if one is lacking."""
     with suppress(Unsupported):
-        if used := adapters_in(setting, machine.adapters):
+        if used := adapters_in(params.get("device", CPU), machine.adapters, params.get("backend")):
             names, keys, kinds = zip(*((gpu.name, gpu.key, gpu.kind) for gpu in used), strict=True)
             return KnownDevice("+".join(names), "+".join(keys), "+".join(kinds))
     return None

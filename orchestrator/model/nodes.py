@@ -1,7 +1,7 @@
 """Nodes, and how they are doing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -42,6 +42,7 @@ class Node:
     seen_at: datetime | None = None
     allow_projects: bool = False
     gpus: tuple[str, ...] = ()  # Their names.
+    gpu_memory_bytes: int | None = None  # Of the one that has most.
 
     @classmethod
     def of(cls, name: str, machine: Machine) -> "Node":
@@ -49,7 +50,8 @@ class Node:
         cpu = machine.cpu
         what = cpu.key, cpu.name, cpu.arch, frozenset(cpu.features)
         gpus, memory = tuple(gpu.name for gpu in machine.gpus), machine.memory_bytes
-        return cls(0, name, *what, (), cpu.cores, os=machine.os, memory_bytes=memory, gpus=gpus)
+        node = cls(0, name, *what, (), cpu.cores, os=machine.os, memory_bytes=memory, gpus=gpus)
+        return replace(node, gpu_memory_bytes=machine.gpu_memory_bytes)
 
     @property
     def state(self) -> str:

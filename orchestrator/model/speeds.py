@@ -49,6 +49,26 @@ class Roofline:
 
 
 @dataclass(frozen=True)
+class GpuRoofline:
+    """A GPU's roofs are the best results of any back end or library, not its maker's figures."""
+
+    place: str  # "gpu", "gpu2" and so on.
+    name: str
+    bandwidth: Result | None  # A copy that passes its cache.
+    products: Mapping[str, Result]  # The fastest of each type.
+    kernels: Sequence[tuple[Result, float]]  # Each product, with its operations per byte.
+
+    @property
+    def caution(self) -> str | None:
+        if self.products.keys() - {"f32"}:
+            return None
+        return (
+            f"{self.place} has no result from its matrix units, which may be ten times as fast. "
+            "Install PyTorch for it, and run: benchfleet run matmul/torch/device=all"
+        )
+
+
+@dataclass(frozen=True)
 class MachineLimits:
     """One machine's built-in results, arranged for its page."""
 
@@ -57,6 +77,7 @@ class MachineLimits:
     roofline: Roofline | None
     speedups: Mapping[str, Mapping[int, float]]  # By case, then by thread count.
     twins: Speeds
+    gpus: Sequence[GpuRoofline] = ()
 
 
 Ceilings = Mapping[str, Result | None]  # One node's memory bandwidth and peaks, by their names.

@@ -15,6 +15,7 @@ _FACTS: dict[str, Callable[[Node], str]] = {
     "cores": lambda node: node.core_counts,
     "cores used": lambda node: str(node.usable_cores.get("performance", "")),
     "memory": lambda node: f"{node.memory_bytes / 2**30:.0f} GiB" if node.memory_bytes else "",
+    "gpus": lambda node: ", ".join(node.gpus),
 }
 
 
@@ -27,6 +28,8 @@ def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:
     rows = {
         title: {node.name: fact(node) for node in found.nodes} for title, fact in _FACTS.items()
     }
+    if not any(rows["gpus"].values()):
+        del rows["gpus"]
     for figure in found.figures:
         rows.setdefault(figure.name, {})[figure.node] = _text(figure)
 

@@ -60,7 +60,9 @@ def machine_table(cpu: Cpu, machine: Machine | None = None) -> Table[tuple[str, 
 
 def _adapter(adapter: Adapter) -> str:
     limits = ", ".join(f"{name} {most}" for name, most in adapter.limits.items())
-    return f"{adapter.name}: {adapter.kind}, on {adapter.backend}, {adapter.driver}; {limits}"
+    memory = f", {adapter.memory_bytes / 2**30:.0f} GiB" if adapter.memory_bytes else ""
+    what = f"{adapter.name}: {adapter.kind}{memory}, on {adapter.backend}, {adapter.driver}"
+    return f"{what}; {limits}" if limits else what
 
 
 def _cores(kind: CoreType) -> str:

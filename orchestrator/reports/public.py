@@ -379,6 +379,7 @@ class Node(Public):
     core_types: str = _from("core_counts")
     features: SortedNames
     gpus: list[str]
+    gpu_memory_bytes: int | None
     environment: dict[str, str]
     noise: Noise | None
     job: Job | None
@@ -406,6 +407,8 @@ class Adapter(Public):
     driver: str
     model: str
     limits: dict[str, int]
+    memory_bytes: int | None
+    uuid: str | None
     key: str
 
 

@@ -11,7 +11,7 @@ from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import levels_of
-from benchfleet.orchestrator.analysis import capabilities, limits, speeds
+from benchfleet.orchestrator.analysis import capabilities, gpu_limits, limits, speeds
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.capabilities import Figure, MachineReport, ReportOptions
@@ -78,7 +78,7 @@ class Machines(Service):
         if not chosen:
             raise NothingToCompare("no machine is measured yet. Measure this one: benchfleet run")
         chosen = selector.choose(asked.selector, chosen) if asked.selector else chosen
-        wanted = Selection(patterns=capabilities.PATTERNS)
+        wanted = Selection(patterns=(*capabilities.PATTERNS, *gpu_limits.PATTERNS))
         found = self._lab.results.find(
             replace(wanted, only_nodes=tuple(own.name for own in chosen))
         )
@@ -107,4 +107,5 @@ class Machines(Service):
         twins = [own.name for own in self._lab.nodes.every() if node.cpu and own.cpu == node.cpu]
         scores = speeds.among_twins(self.latest(twins) if twins[1:] else [], scope)
         roofline = limits.roofline(own, node.caches)
-        return MachineLimits(found, own, roofline, limits.speedups(found.rows), scores)
+        gpus = gpu_limits.rooflines(found.rows)
+        return MachineLimits(found, own, roofline, limits.speedups(found.rows), scores, gpus)

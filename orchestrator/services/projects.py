@@ -12,6 +12,7 @@ from benchfleet.agent.projects import config
 from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
 from benchfleet.agent.projects.round import build_and_list
 from benchfleet.orchestrator.jobs import KernelRun, ProjectRun
+from benchfleet.orchestrator.jobs.kernel_run import GPU_PACKAGES
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import Profile, RunOptions, is_wanted, no_match
 from benchfleet.orchestrator.model.results import CaseList, ListedCase
@@ -26,7 +27,8 @@ class Projects(Service):
         """List the built-in cases; or a project's, which takes a build on this machine."""
         if not (asked.folder and (asked.revision or means_project(asked.folder, asked.patterns))):
             cores = {"performance": max(5, os.cpu_count() or 1)}  # Enough for 2, 3 and 4 threads.
-            chosen = KernelRun.of(asked, profile=Profile.FULL).cases(cores, numa_nodes=1, gpus=1)
+            run = KernelRun.of(asked, profile=Profile.FULL)
+            chosen = run.cases(cores, numa_nodes=1, gpus=1, installed=GPU_PACKAGES)
             return CaseList([ListedCase(str(case), case.suite, case.params) for case in chosen])
         listed = _build_and_list(Checkout(asked.folder), asked)
         wanted = partial(is_wanted, asked.patterns)

@@ -88,6 +88,7 @@ def register(transaction: Transaction, name: str, machine: Machine) -> tuple[int
         "usable_cores": {role: usable_cores(machine, role) for role in roles},
         "numa_nodes": len({core.numa_node for core in machine.cores}),
         "gpus": [gpu.name for gpu in machine.gpus],
+        "gpu_memory_bytes": machine.gpu_memory_bytes,
         "seen_at": now(transaction),
     }
     transaction.execute(update(db.Node).filter_by(id=node).values(facts))
@@ -147,7 +148,10 @@ def list_nodes(transaction: Transaction, only: str | None = None) -> list[Node]:
     for node, cpu, facts in transaction.execute(query):
         kinds = tuple(CoreType(**kind) for kind in cpu.core_types) if cpu else ()
         of_cpu = (cpu.key, cpu.name, cpu.arch, features[cpu.key], kinds, cpu.cores) if cpu else ()
-        own = {name: getattr(node, name) for name in (*_AS_STORED, "allow_projects")}
+        own = {
+            name: getattr(node, name)
+            for name in (*_AS_STORED, "allow_projects", "gpu_memory_bytes")
+        }
         own |= {"online": node.online and watched is not None, "mode": NodeMode(node.mode)}
         own |= {"environment": facts or {}, "gpus": tuple(node.gpus)}
         found.append(Node(node.id, node.name, *of_cpu, **own))

@@ -116,6 +116,7 @@ class Node(Base):
     seen_at: Mapped[datetime | None]
     allow_projects: Mapped[bool] = mapped_column(default=False)
     gpus: Mapped[list[Any]] = mapped_column(default=list)  # Their names.
+    gpu_memory_bytes: Mapped[int | None] = mapped_column(BigInteger)  # Of the largest.
 
 
 class Revision(Base):

@@ -125,6 +125,7 @@ def test_each_refusal_has_its_own_message(lab, tmp_path):
     wait_until(lambda: not other.processes())
 
 
+@pytest.mark.full
 def test_with_tls_only_a_node_with_a_certificate_joins(lab, tmp_path):
     openssl, tls = needs.program("openssl", "openssl"), tmp_path / "tls"
     tls.mkdir()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from benchfleet.agent.formats.entry import KnownDevice
 from benchfleet.agent.machine.energy import WATTS
 from benchfleet.agent.machine.model import CoreType
 from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT
@@ -114,3 +115,22 @@ def test_a_peak_that_leaves_out_a_matrix_unit_bounds_no_prompt(measured):
 def test_bad_input_is_named(arguments, cause, measured):
     measured("a")
     assert cause in benchfleet("report", *arguments, status=2).stderr
+
+
+def test_a_gpus_roofline_is_its_largest_copy_and_its_fastest_product_of_each_type(measured):
+    card = KnownDevice("Card", "key", "discrete")
+    product = "matmul/{}/4096x4096x4096/device=gpu"
+    portable = ["bandwidth/copy/256MiB/device=gpu", product.format("gemm/f32")]
+    measured("a", 9, portable, device=card)
+    assert "no result from its matrix units" in benchfleet("report").stdout
+    native = ["bandwidth/copy/1GiB/device=gpu", product.format("gemm/bf16")]
+    measured("a", 5, [f"{name}/backend=triton" for name in native], device=card)
+    measured("a", 6, [product.format("torch/bf16")], device=card)
+    assert {name: row["value"] for name, row in figures().items()} == pytest.approx(
+        {
+            "gpu: memory bandwidth": 5e10,
+            "gpu: fastest f32 product": 9e10,
+            "gpu: fastest bf16 product": 6e10,
+        }
+    )
+    assert "matrix units" not in benchfleet("report").stdout

@@ -167,6 +167,7 @@ def test_every_culprit_of_a_range_is_found_though_serve_restarts(lab):
     assert sorted(asked) == alert.investigation.run_ids
 
 
+@pytest.mark.full
 def test_a_commit_that_does_not_build_is_named_beside_the_culprit(lab):
     lab.nights()
     lab.harmless()
@@ -200,6 +201,7 @@ def slow_for_three_nights(lab):
             lab.nights()
 
 
+@pytest.mark.full
 def test_the_machine_is_blamed_if_the_old_commit_has_become_slower(lab, by_history_alone):
     slow_for_three_nights(lab)
     (alert,) = lab.investigate()
@@ -219,6 +221,7 @@ def test_an_alert_that_does_not_reproduce_is_closed_with_the_evidence(lab, by_hi
     assert lab.investigate()[0].state == "open"
 
 
+@pytest.mark.full
 def test_an_alert_closes_when_the_level_is_back_and_only_while_it_is(lab, by_history_alone):
     lab.nights(3)
     lab.change(a=1.5)
@@ -293,6 +296,7 @@ def test_a_cancelled_question_is_asked_again(lab, by_history_alone, deleted):
     assert revisions(*lab.investigate()) == [slow]
 
 
+@pytest.mark.full
 def test_nothing_is_started_past_the_budget_or_on_a_busy_node(lab, by_history_alone):
     slow_for_three_nights(lab)
     assert lab.investigate(budget=0)[0].investigation is None
@@ -305,6 +309,7 @@ def test_nothing_is_started_past_the_budget_or_on_a_busy_node(lab, by_history_al
     assert "wide is busy" in lab.lab.alerts.get(alert.id).investigation.summary
 
 
+@pytest.mark.full
 def test_a_persons_run_goes_first_and_a_dismissal_stops_the_work(lab, by_history_alone):
     slow_for_three_nights(lab)
     lab.lab.investigations.advance(3600)

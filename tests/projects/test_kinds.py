@@ -20,6 +20,7 @@ def work(count):
     return f"def do():\n    return sum(range({count}))\n"
 
 
+@pytest.mark.full
 def test_the_python_example_is_gated_by_the_real_command(repo):
     needs.program("cc", "g++")
     project = repo(example="python-extension")

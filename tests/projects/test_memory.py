@@ -82,6 +82,7 @@ def test_a_metric_that_nothing_measures_is_no_pass(repo):
     assert "memroy" in repo.run("run", "--metric", "memroy", status=2).stderr
 
 
+@pytest.mark.full
 def test_a_step_in_memory_is_detected_bisected_and_drawn(repo):
     commits = [repo.commit({"size.py": size(20 if day < 7 else 40)}) for day in range(11)]
     repo.run("run", "--metric", "memory", "--revision", f"{repo.first}..HEAD")

@@ -26,12 +26,12 @@ def add(transaction, node, cases, speed=1.0, *, cores=4, units=None, bare=False,
     """Give a node a result for each case. On each thread it is `speed` times the usual.
 
     `units` limits the rates that are stored. A `bare` result has no rates, thread count or
-    parameters, like one from a CSV file. `hardware` is the node's machine. Other keywords are
-    the result's own fields.
+    parameters, like one from a CSV file. `hardware` is the node's machine, and `device` its
+    GPU. Other keywords are the result's own fields.
     """
     nodes.register(transaction, node, own := fields.pop("hardware", None) or machine())
     cpu = KnownCpu(own.cpu.key, own.cpu.arch, own.cpu.name, own.cpu.features)
-    origin = Origin(BUILT_IN, node, datetime.now(UTC), cpu=cpu)
+    origin = Origin(BUILT_IN, node, datetime.now(UTC), cpu=cpu, device=fields.pop("device", None))
     run = runs.submit(transaction, KernelRun().submission())
     runs.end(transaction, run, RunState.DONE)
     writer = Writer(transaction, run)

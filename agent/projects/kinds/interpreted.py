@@ -130,8 +130,9 @@ class Interpreted(Runner[S]):
             self._prepare(case, probe)
         else:
             first, until = reply.get("first_call"), reply.get("until_first_call")
+            gpus = tuple(reply.get("gpus", ()))
             self.observed = Measurement(
-                reason=reply["warning"], first_call=first, until_first_call=until
+                reason=reply["warning"], first_call=first, until_first_call=until, gpus=gpus
             )
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:

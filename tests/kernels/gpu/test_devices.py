@@ -12,7 +12,8 @@ from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
-from benchfleet.kernels.gpu import adapters, names
+from benchfleet.kernels.gpu import names
+from benchfleet.kernels.gpu.webgpu import adapters
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.nodes import Node
@@ -48,7 +49,7 @@ def test_each_card_is_listed_once_and_the_discrete_come_first():
     twins = [listed("Big", "DiscreteGPU", 7, driver) for driver in ("one", "two", "one", "two")]
     made = with_cards(listed("soft", "CPU", 0), listed("Small", "IntegratedGPU", 3), *twins)
     assert [card.name for card in made.gpus] == ["Big", "Big", "Small"]
-    used = names.adapters_in("cpu+gpu3+software2", made.adapters)
+    used = names.adapters_in("cpu+gpu3+software2", made.adapters, None)
     assert [card.name for card in used] == ["Small", "soft"]
 
 
@@ -77,6 +78,21 @@ def test_a_profile_takes_in_the_gpus_that_a_node_has(gpus):
     assert sum("device=" in str(case) for case in cases) == 3 * gpus
 
 
+def test_a_profile_takes_in_the_native_cases_where_they_can_run():
+    cases = map(str, KernelRun().cases({"performance": 4}, 1, 1, installed=("torch", "triton")))
+    assert {name for name in cases if "bf16/4096" in name} == {
+        "matmul/torch/bf16/4096x4096x4096/device=gpu",
+        "matmul/gemm/bf16/4096x4096x4096/device=gpu/backend=triton",
+    }
+
+
+def test_the_back_end_is_part_of_a_name_unless_it_is_wgpu():
+    assert str(catalog.parse(f"{COPY}/backend=wgpu/device=gpu")) == f"{COPY}/device=gpu"
+    assert list(map(str, catalog.select([f"{COPY}/backend=triton"], 1, gpus=2))) == [
+        f"{COPY}/device={name}/backend=triton" for name in ("gpu", "gpu2")
+    ]
+
+
 @pytest.mark.parametrize(
     ("pattern", "message"),
     [
@@ -85,6 +101,10 @@ def test_a_profile_takes_in_the_gpus_that_a_node_has(gpus):
         (f"{COPY}/device=gpu/threads=2", "no other setting"),
         ("bandwidth/latency/device=gpu", "only on the CPU"),
         ("tensor/sum", "add /device=gpu"),
+        ("matmul/gemm/fp8/device=gpu", "needs the native back end"),
+        ("matmul/torch/device=gpu/backend=triton", "takes no back end"),
+        (f"{COPY}/device=cpu/backend=triton", "needs a device"),
+        (f"{COPY}/device=gpu/backend=opencl", "use wgpu, triton"),
     ],
 )
 def test_a_name_that_cannot_run_says_why(pattern, message):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchfleet.kernels.gpu import geometry
-from benchfleet.kernels.gpu.geometry import Limits
+from benchfleet.kernels.gpu.webgpu import geometry
+from benchfleet.kernels.gpu.webgpu.geometry import Limits
 
 shapes = st.lists(st.integers(1, 9), min_size=1, max_size=6).filter(
     lambda shape: prod(shape) < 4000

@@ -10,34 +10,26 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 
-from benchfleet.agent.machine.probe import allowed_cpus
-from benchfleet.kernels import catalog, entry
-from benchfleet.kernels.gpu import gemm, maps, split, tensor
-from benchfleet.kernels.gpu.geometry import Limits
-from benchfleet.kernels.harness import WrongResult, allow_cpus
+from benchfleet.kernels import catalog
+from benchfleet.kernels.gpu import split
+from benchfleet.kernels.gpu.webgpu import backend
+from benchfleet.kernels.gpu.webgpu.device import believable
+from benchfleet.kernels.gpu.webgpu.geometry import Limits
+from benchfleet.kernels.harness import WrongResult
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.vector.target import Unsupported
+from support.gpu_cases import checked
 
 SMALL = {"unary": (70_001,), "quantize": (70_001,), "bandwidth": (70 << 10,)}
 FAMILIES = sorted(
     {
         str(replace(case, shape=SMALL.get(case.suite, (3, 130, 67, 201)[-len(case.shape) :])))
         for case in catalog.select(["device=software"], 1)
-        if case.op != "torch"
+        if case.op not in ("torch", "launch")
     }
+    | {"bandwidth/launch/device=software"}
 )
 few = settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
-
-
-def checked(name):
-    """Preparing a case checks it."""
-    cpus = allowed_cpus()
-    try:
-        with entry.prepared(name, {"cpus": cpus[:2]}) as workload:
-            assert workload.sample(2) > 0
-            return workload
-    finally:
-        allow_cpus(cpus)
 
 
 def floats(*shape):
@@ -45,10 +37,10 @@ def floats(*shape):
 
 
 @pytest.fixture
-def cramped(device, monkeypatch):
+def cramped(webgpu, device, monkeypatch):
     """With limits that small shapes pass."""
     monkeypatch.setattr(device, "limits", Limits(workgroup=4, groups=11))
-    return device
+    return webgpu
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -59,7 +51,7 @@ def test_each_case_matches_its_reference(device, name):
 @pytest.mark.full
 @pytest.mark.parametrize("case", catalog.select(["device=software"], 1), ids=str)
 def test_each_case_matches_at_its_listed_size(device, case):
-    if case.op == "torch" or case.params.get("k") == 4096:
+    if case.op == "torch" or case.params.get("k") == 4096 or case.size == "1GiB":
         pytest.skip("needs a real GPU")
     checked(str(case))
 
@@ -67,7 +59,7 @@ def test_each_case_matches_at_its_listed_size(device, case):
 @pytest.mark.parametrize("name", ["unary/sigmoid/f16/99", "quantize/quantize/f32-u8/999"])
 def test_a_wrong_shader_is_caught(device, monkeypatch, name):
     op = name.split("/")[1]
-    monkeypatch.setitem(maps.FORMULAS, op, f"0.98 * ({maps.FORMULAS[op]})")
+    monkeypatch.setitem(backend.FORMULAS, op, f"0.98 * ({backend.FORMULAS[op]})")
     with pytest.raises(WrongResult):
         checked(f"{name}/device=software")
 
@@ -77,7 +69,8 @@ def test_a_wrong_shader_is_caught(device, monkeypatch, name):
 def test_any_broadcast_past_the_devices_limits(cramped, shapes):
     rank = len(shapes.result_shape)
     a, b = (floats(*[1] * (rank - len(shape)), *shape) for shape in shapes.input_shapes)
-    np.testing.assert_array_equal(tensor.broadcast(cramped, "mul", a, b)[0], a * b)
+    cramped.broadcast("mul", a, b, c := np.empty_like(a * b))
+    np.testing.assert_array_equal(c, a * b)
 
 
 @few
@@ -85,17 +78,16 @@ def test_any_broadcast_past_the_devices_limits(cramped, shapes):
 def test_any_axis_past_the_devices_limits(cramped, shape, data):
     x, axis = floats(*shape), data.draw(st.integers(0, len(shape) - 1))
     sums, powers = x.sum(axis, keepdims=True), np.exp(x)
-    np.testing.assert_allclose(tensor.reduce_axis(cramped, "sum", x, axis)[0], sums, atol=1e-5)
-    shares = powers / powers.sum(axis, keepdims=True)
-    np.testing.assert_allclose(
-        tensor.reduce_axis(cramped, "softmax", 99 + x, axis)[0], shares, rtol=1e-4
-    )
+    cramped.reduce("sum", x, y := np.empty_like(sums), axis)
+    np.testing.assert_allclose(y, sums, atol=1e-5)
+    cramped.reduce("softmax", 99 + x, y := np.empty_like(x), axis)
+    np.testing.assert_allclose(y, powers / powers.sum(axis, keepdims=True), rtol=1e-4)
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (128, 8, 128), (1600, 9, 3), (2, 500, 1500)])
 def test_gemm_at_its_edges(cramped, m, k, n):
     operands = Operands(floats(m, k), floats(k, n), floats(m, n))
-    gemm.resident(cramped, operands)
+    cramped.product_with_transfers(operands)(1)
     np.testing.assert_allclose(operands.c, operands.a @ operands.b, atol=1e-4)
 
 
@@ -106,6 +98,23 @@ def test_gemm_at_its_edges(cramped, m, k, n):
 def test_what_the_device_cannot_do_is_skipped(device, name, message):
     with pytest.raises(Unsupported, match=message):
         checked(f"{name}/device=software")
+
+
+def test_a_batch_is_timed_by_the_devices_timestamps(device, monkeypatch):
+    seen = []
+
+    def spy(on_device, on_host):
+        seen.append((on_device, on_host))
+        return on_device
+
+    monkeypatch.setattr("benchfleet.kernels.gpu.webgpu.device.believable", spy)
+    checked("matmul/gemm/f32/256x256x256/device=software")
+    assert seen and all(0 < on_device <= on_host for on_device, on_host in seen)
+
+
+@pytest.mark.parametrize(("on_device", "used"), [(0.09, 0.09), (0, 0.1), (0.002, 0.1), (4, 0.1)])
+def test_a_timestamp_that_the_hosts_clock_belies_is_not_used(on_device, used):
+    assert believable(on_device, on_host=0.1) == used
 
 
 def test_the_cpu_and_two_logical_devices_share_a_product(device):

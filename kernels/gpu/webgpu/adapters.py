@@ -1,4 +1,4 @@
-"""Finds this machine's adapters."""
+"""Finds the adapters that wgpu can use."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -22,7 +22,8 @@ _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": SOFTW
 @cache
 def list_adapters() -> list[tuple[Adapter, Any]]:
     """Return this machine's adapters, each with wgpu's handle for it."""
-    set_instance_extras(backends=["Vulkan", "Metal"])  # OpenGL would look for a display.
+    # OpenGL would look for a display. The flag turns a device's timestamps into nanoseconds.
+    set_instance_extras(["Vulkan", "Metal"], ["AutomaticTimestampNormalization"])
     return deduplicate(wgpu.gpu.enumerate_adapters_sync())
 
 

@@ -1,10 +1,8 @@
 """One logical device: its buffers and shaders, and the timing of them."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -14,8 +12,9 @@ import wgpu
 
 from benchfleet.kernels.buffers import Array
 from benchfleet.kernels.case import format_bytes
-from benchfleet.kernels.gpu import adapters, names
-from benchfleet.kernels.gpu.geometry import Dispatch, Limits
+from benchfleet.kernels.gpu import names
+from benchfleet.kernels.gpu.backend import in_batches
+from benchfleet.kernels.gpu.webgpu.geometry import Dispatch, Limits
 from benchfleet.kernels.harness import Sampler
 from benchfleet.kernels.vector.target import Unsupported
 
@@ -26,7 +25,7 @@ _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsa
 _PADDING = 16  # Bytes: the most that one invocation reads at once.
 # The software adapter silently ends a shader's loops after this many iterations in all.
 _LOOP_LIMIT = 65_535
-_BATCH_SECONDS, _MAX_BATCH = 0.01, 2000  # A batch grows until it reaches either.
+_SUBMITTING_SECONDS = 0.005  # The most that the host is taken to add to a batch.
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,10 @@ class Launch:
 class Device:
     def __init__(self, adapter: names.Adapter, handle: Any) -> None:
         self.adapter, limits = adapter, adapter.limits
-        self.handle = handle.request_device_sync(required_limits=limits)
+        # Metal's timestamps are unreliable.
+        features = {"timestamp-query"} & handle.features if adapter.backend == "Vulkan" else set()
+        self.handle = handle.request_device_sync(required_features=features, required_limits=limits)
+        self.has_timestamps = bool(features)
         self.limits = Limits(groups=limits["max-compute-workgroups-per-dimension"])
         allowed = min(limits["max-buffer-size"], limits["max-storage-buffer-binding-size"])
         self._largest = min(allowed, 1 << 32)  # Shaders index with 32 bits.
@@ -48,13 +50,17 @@ class Device:
         if self.adapter.kind == names.SOFTWARE and count >= _LOOP_LIMIT:
             raise Unsupported(f"the software adapter ends loops after {_LOOP_LIMIT} iterations")
 
-    def allocate(self, size: int, usage: int = _STORAGE) -> Buffer:
-        wanted = f"it needs a buffer of {format_bytes(size)}"
+    def require_buffer(self, size: int) -> None:
         if size > self._largest:
-            raise Unsupported(f"{wanted}; {self.adapter.name} allows {format_bytes(self._largest)}")
+            allowed = f"{self.adapter.name} allows {format_bytes(self._largest)}"
+            raise Unsupported(f"it needs a buffer of {format_bytes(size)}; {allowed}")
+
+    def allocate(self, size: int, usage: int = _STORAGE) -> Buffer:
+        self.require_buffer(size)
         try:
             return self.handle.create_buffer(size=size + -size % _PADDING, usage=usage)
         except wgpu.GPUOutOfMemoryError:
+            wanted = f"it needs a buffer of {format_bytes(size)}"
             raise Unsupported(f"{wanted}, and {self.adapter.name} is out of memory") from None
 
     def upload(self, array: Array) -> Buffer:
@@ -92,9 +98,9 @@ class Device:
         bindings = self.handle.create_bind_group(layout=layout, entries=entries)
         return Launch(pipeline, bindings, dispatch)
 
-    def encode(self, launch: Launch, count: int = 1) -> Any:
+    def encode(self, launch: Launch, count: int = 1, timestamps: Any = None) -> Any:
         encoder = self.handle.create_command_encoder()
-        steps = encoder.begin_compute_pass()
+        steps = encoder.begin_compute_pass(timestamp_writes=timestamps)
         steps.set_pipeline(launch.pipeline)
         steps.set_bind_group(0, launch.bindings)
         for _ in range(count):
@@ -103,7 +109,7 @@ class Device:
         return encoder.finish()
 
     def run(self, *commands: Any) -> float:
-        """Run commands and return wall-clock seconds, since Metal's timestamps are unreliable."""
+        """Run commands, and return the seconds that they took on the host's clock."""
         start = time.perf_counter()
         self.handle.queue.submit(commands)
         self.handle.queue.on_submitted_work_done_sync()
@@ -113,26 +119,30 @@ class Device:
         """Run a launch once, fetch its result, and return a sampler that runs it again."""
         self.run(self.encode(launch))
         self.reader(result, into)()
+        if self.has_timestamps:
+            return in_batches(self._by_timestamps(launch))
         return in_batches(lambda count: self.run(self.encode(launch, count)))
 
+    def _by_timestamps(self, launch: Launch) -> Sampler:
+        queries = self.handle.create_query_set(type="timestamp", count=2)
+        ends = {"beginning_of_pass_write_index": 0, "end_of_pass_write_index": 1}
+        nanoseconds = np.zeros(2, np.int64)
+        resolved = self.allocate(nanoseconds.nbytes, _STORAGE | wgpu.BufferUsage.QUERY_RESOLVE)
+        fetch = self.reader(resolved, nanoseconds)
 
-def in_batches(sample: Sampler) -> Sampler:
-    """Return a sampler whose batches dwarf the fraction of a millisecond that submitting takes."""
-    min_count = 1
+        def sample(count: int) -> float:
+            on_host = self.run(self.encode(launch, count, {"query_set": queries, **ends}))
+            encoder = self.handle.create_command_encoder()
+            encoder.resolve_query_set(queries, 0, 2, resolved, 0)
+            self.handle.queue.submit([encoder.finish()])
+            fetch()
+            return believable(float(nanoseconds[1] - nanoseconds[0]) * 1e-9, on_host)
 
-    def batched(repeats: int) -> float:
-        nonlocal min_count
-        while True:
-            count = max(min_count, min(repeats, _MAX_BATCH))
-            seconds = sample(count)
-            if seconds >= _BATCH_SECONDS / 2 or count >= _MAX_BATCH:
-                return seconds * repeats / count
-            min_count = min(_MAX_BATCH, math.ceil(count * _BATCH_SECONDS / seconds))
-
-    return batched
+        return sample
 
 
-@cache
-def open_device(member: str) -> Device:
-    found = adapters.list_adapters()
-    return Device(*found[names.adapter_index(member, [adapter for adapter, _ in found])])
+def believable(on_device: float, on_host: float) -> float:
+    """Return the device's seconds; or the host's, if they show that a driver's clock is wrong."""
+    return (
+        on_device if max(0, on_host / 2 - _SUBMITTING_SECONDS) < on_device <= on_host else on_host
+    )

@@ -1,0 +1,121 @@
+"""One of PyTorch's devices: finding it, and timing work on it."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from benchfleet.kernels.buffers import Array
+from benchfleet.kernels.gpu.backend import in_batches
+from benchfleet.kernels.gpu.cards import list_cards
+from benchfleet.kernels.gpu.names import Adapter, adapter_index
+from benchfleet.kernels.harness import Sampler
+from benchfleet.kernels.vector.target import Unsupported
+
+Tensor = Any
+Call = Callable[[], object]
+
+
+class Card:
+    """A Card is a CUDA, ROCm or MPS device; or the CPU, where Triton's interpreter runs."""
+
+    def __init__(self, device: Any) -> None:
+        self.device, self.has_events = device, device.type == "cuda"  # ROCm has that type too.
+        # NVIDIA's compute capability, such as (9, 0), and the number of multiprocessors.
+        self.capability: tuple[int, int] | None = None
+        self.processors = 1
+        if self.has_events and not torch.version.hip:
+            facts = torch.cuda.get_device_properties(device)
+            self.capability = facts.major, facts.minor
+            self.processors = facts.multi_processor_count
+
+    def current(self) -> AbstractContextManager[object]:
+        """Make this the card that this thread's kernels, graphs and events go to."""
+        return torch.cuda.device(self.device) if self.has_events else nullcontext()
+
+    def wait(self) -> None:
+        with self.current():
+            getattr(torch, self.device.type).synchronize()
+
+    def upload(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device, copy=True)
+
+    def sampler(self, call: Call) -> Sampler:
+        """Make a call once, which compiles what it needs, and return a sampler of it."""
+        with self.current():
+            call()
+        self.wait()
+        return in_batches(self._by_events(call) if self.has_events else self._by_clock(call))
+
+    def _by_events(self, call: Call) -> Sampler:
+        """Replay the calls as a graph, since Python starts a kernel more slowly than most run."""
+        stream = torch.cuda.Stream(self.device)
+        with self.current(), torch.cuda.stream(stream):
+            call()  # cuBLAS sets up a workspace for each stream, which it cannot do in a capture.
+        self.wait()
+
+        @lru_cache(maxsize=2)
+        def graph_of(count: int) -> Any:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, stream=stream):
+                for _ in range(count):
+                    call()
+            graph.replay()  # The first replay also sends the graph to the card.
+            return graph
+
+        def sample(count: int) -> float:
+            with self.current():
+                graph = graph_of(count)
+                start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+                start.record()
+                graph.replay()
+                end.record()
+                end.synchronize()
+                return float(start.elapsed_time(end)) / 1000
+
+        return sample
+
+    def _by_clock(self, call: Call) -> Sampler:
+        def sample(count: int) -> float:
+            start = time.perf_counter()
+            for _ in range(count):
+                call()
+            self.wait()
+            return time.perf_counter() - start
+
+        return sample
+
+
+def open_card(member: str) -> Card:
+    known = [adapter for adapter, _ in list_cards()]
+    ours = known[index := adapter_index(member, known)]
+    if ours.backend == "Metal" and torch.backends.mps.is_available():
+        return Card(torch.device("mps"))
+    seen = list(map(torch.cuda.get_device_properties, range(torch.cuda.device_count())))
+    return Card(torch.device("cuda", place_among(seen, ours, known[:index])))
+
+
+def place_among(seen: Sequence[Any], ours: Adapter, earlier: Sequence[Adapter]) -> int:
+    """Return a card's number in PyTorch: by its UUID, or else by its place among its namesakes."""
+    if ours.uuid:
+        alike = [i for i, card in enumerate(seen) if f"GPU-{card.uuid}" == ours.uuid]
+    else:
+        alike = [i for i, card in enumerate(seen) if card.name == ours.name.partition(" (")[0]]
+        alike = alike[sum(card.name == ours.name for card in earlier) :]
+    if not alike:
+        raise Unsupported(
+            f"PyTorch does not see {ours.name}: it is not built for that card, "
+            "or a variable such as CUDA_VISIBLE_DEVICES hides it"
+        )
+    return alike[0]
+
+
+@contextmanager
+def skipping_without_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise Unsupported("the GPU has too little free memory for it") from None

@@ -1,0 +1,1 @@
+"""The portable back end: WGSL shaders on Metal and Vulkan, through wgpu."""

@@ -1,0 +1,52 @@
+"""Each GPU's roofline: its memory's bandwidth, and its fastest product in each type."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import BadCase
+from benchfleet.orchestrator.analysis.unpaired import grouped
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.speeds import GpuRoofline
+
+PATTERNS = tuple(f"{name}/device=all" for name in ("bandwidth/copy", "matmul/gemm", "matmul/torch"))
+_PAST_THE_CACHE = 256 << 20  # Bytes. The largest caches of GPUs hold about half of this.
+_TYPES = ("f32", "tf32", "f16", "bf16", "fp8", "s8")
+
+
+def rooflines(results: Sequence[Result]) -> list[GpuRoofline]:
+    """Return the roofline of each of a node's GPUs, from the card that is now in that place."""
+    on_one = [
+        result
+        for result in results
+        if result.project == BUILT_IN and result.rates and result.device
+        if (place := result.params.get("device", "")).startswith("gpu") and "+" not in place
+    ]
+    found = []
+    for place, own in sorted(grouped(on_one, lambda result: result.params["device"]).items()):
+        card = max(own, key=lambda result: result.measured_at).device_key
+        found.append(_roofline(str(place), [result for result in own if result.device_key == card]))
+    return [roofs for roofs in found if roofs.bandwidth or roofs.products]
+
+
+def _rate(result: Result) -> float:
+    return max(result.rates.values())
+
+
+def _roofline(place: str, results: Sequence[Result]) -> GpuRoofline:
+    copies = (own for own in results if own.params["op"] == "copy")
+    # The largest copy is the one that a cache helps least.
+    memory = max(
+        (own for own in copies if own.params["bytes"] >= _PAST_THE_CACHE),
+        key=lambda own: (own.params["bytes"], _rate(own)),
+        default=None,
+    )
+    products = [own for own in results if own.params["op"] in ("gemm", "torch")]
+    by_type, kernels = grouped(products, lambda own: own.params["dtype"]), []
+    for result in products:
+        with suppress(BadCase):
+            cost = catalog.cost(catalog.parse(result.case), 1)
+            kernels.append((result, max(cost.work.values()) / cost.footprint))
+    best = {dtype: max(by_type[dtype], key=_rate) for dtype in _TYPES if dtype in by_type}
+    return GpuRoofline(place, str(results[0].device), memory, best, kernels)
