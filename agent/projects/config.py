@@ -1,4 +1,4 @@
-"""benchfleet.toml. docs/projects.md describes each key."""
+"""benchfleet.toml. docs/configuration.md describes each key."""
 
 import math
 import re

@@ -1,7 +1,7 @@
 """What a gate measures next on one node: it screens every case, then confirms the suspects.
 
 A glaring slowdown is confirmed at once, on a few pairs, since each of them may be costly.
-docs/gate.md has the method, and docs/performance.md the error rates that these constants give.
+docs/gate-method.md has the method, and docs/performance.md the error rates of these constants.
 """
 
 import math

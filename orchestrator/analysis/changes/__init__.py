@@ -1,1 +1,1 @@
-"""Finds what changed in a series. docs/histories.md explains the method."""
+"""Finds what changed in a series. docs/detection-method.md explains the method."""
