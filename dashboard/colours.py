@@ -4,27 +4,32 @@ import math
 from collections.abc import Collection, Iterable
 from typing import Any
 
-import altair as alt
-
 from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.reports.trends import BETTER, GREY, WORSE
+
+__all__ = ["BETTER", "GREY", "PALETTE", "WORSE", "NodeStyle", "by_node", "tint"]
+
+NodeStyle = dict[str, dict[str, Any]]  # Vega-Lite's channels "color" and "shape".
 
 # Okabe and Ito's, without their black and yellow.
-PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"]
-BETTER, WORSE, GREY = PALETTE[0], PALETTE[5], "#888888"
+PALETTE = [BETTER, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", WORSE, "#999999"]
 
 _SHAPES = ["circle", "square", "diamond", "cross"]
 _SHAPES += [f"triangle-{direction}" for direction in ("up", "down", "left", "right")]
 
 
-def by_node(nodes: Iterable[Node], shown: Collection[str]) -> tuple[Any, Any]:
+def by_node(nodes: Iterable[Node], shown: Collection[str]) -> NodeStyle:
     """Return a colour and a shape for each node. They follow its id, and so suit every page."""
     chosen = {node.name: divmod(node.id - 1, len(PALETTE)) for node in nodes if node.name in shown}
-    names, places = list(chosen), chosen.values()
-    legend = alt.Legend(title=None, orient="bottom", columns=4, labelLimit=150, symbolOpacity=1)
-    colours = alt.Scale(domain=names, range=[PALETTE[place] for _, place in places])
-    shapes = alt.Scale(domain=names, range=[_SHAPES[turn % len(_SHAPES)] for turn, _ in places])
-    colour = alt.Color("node:N", scale=colours, legend=legend)
-    return colour, alt.Shape("node:N", scale=shapes, legend=legend)
+    ranges = {
+        "color": [PALETTE[place] for _, place in chosen.values()],
+        "shape": [_SHAPES[turn % len(_SHAPES)] for turn, _ in chosen.values()],
+    }
+    channel = {"field": "node", "type": "nominal", "title": None}
+    return {
+        name: channel | {"scale": {"domain": list(chosen), "range": own}}
+        for name, own in ranges.items()
+    }
 
 
 def tint(speed: float | None) -> str | None:

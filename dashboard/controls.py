@@ -1,39 +1,72 @@
 """Widgets whose state is the page's URL, so that the URL restores any view."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import streamlit as st
 
+from benchfleet.agent.metrics import ALL, FIRST
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.links import READ_ONLY
-from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.guarded import GuardedLab
 
 T = TypeVar("T")
+Parameters = dict[str, list[str]]
+
+_DEFAULTS = "defaults"  # In the session: the choices that this page made for want of a parameter.
 
 
-def _bound(name: str, value: object) -> dict[str, Any]:
+@contextmanager
+def defaults_in_address() -> Iterator[None]:
+    """Write a page's default choices into its address, since they depend on the data of the day.
+
+    That is done once, at the end, since each change of the address is a step for the Back button.
+    """
+    st.session_state[_DEFAULTS] = defaults = Parameters()
+    yield
+    if defaults:
+        st.query_params.update(defaults)
+
+
+def parameters() -> Parameters:
+    return {name: st.query_params.get_all(name) for name in st.query_params}
+
+
+def _bound(
+    name: str,
+    value: object,
+    clears: Sequence[str] = (),
+    adjust: Callable[[Parameters], None] | None = None,
+) -> dict[str, Any]:
     key = f"url:{name}"
 
     def to_url() -> None:
         new = st.session_state[key]
-        if new is None:
-            st.query_params.pop(name, None)
-        else:  # An empty list is a choice too, and must not bring the default back.
-            st.query_params[name] = [*map(str, new)] or "" if isinstance(new, list) else str(new)
+        kept = {own: values for own, values in parameters().items() if own not in (name, *clears)}
+        if new is not None:  # An empty list is a choice too, and must not bring the default back.
+            kept[name] = [*map(str, new)] or [""] if isinstance(new, list) else [str(new)]
+        if adjust:
+            adjust(kept)
+        st.query_params.from_dict(kept)
 
     st.session_state[key] = value
     return {"key": key, "on_change": to_url}
 
 
-def _asked(name: str, options: Sequence[T], default: T | None) -> T:
+def _not_a_choice(name: str, given: str) -> None:
+    st.warning(escape(f'The address asks for {name} "{given}", which is not a choice here.'))
+
+
+def asked(name: str, options: Sequence[T], default: T | None = None) -> T:
+    """Return the option that the address names, or else the default, or else the first."""
     given = st.query_params.get(name)
     found = next((option for option in options if str(option) == given), None)
     if given and found is None:
-        st.warning(escape(f'The address asks for {name} "{given}", which is not a choice here.'))
+        _not_a_choice(name, given)
     return found if found is not None else default if default in options else options[0]  # type: ignore[return-value]
 
 
@@ -43,34 +76,89 @@ def one_of(
     options: Sequence[T],
     default: T | None = None,
     show: Callable[[T], str] = str,
+    *,
+    clears: Sequence[str] = (),
+    adjust: Callable[[Parameters], None] | None = None,
+    pinned: bool = True,
 ) -> T:
-    value = _asked(name, options, default)
+    """Offer a list. A new choice `clears` the parameters that depend on it, or may `adjust` them.
+
+    Unless it is not `pinned`, the default goes into the address too.
+    """
+    value = asked(name, options, default)
+    if pinned and name not in st.query_params:
+        st.session_state[_DEFAULTS][name] = [str(value)]
     # Streamlit knows an option by its label, so no two may share one.
     distinct = len({show(option) for option in options}) == len(options)
-    st.selectbox(label, options, format_func=show if distinct else str, **_bound(name, value))
+    bound = _bound(name, value, clears, adjust)
+    st.selectbox(label, options, format_func=show if distinct else str, **bound)
     return value
 
 
-def switch(label: str, name: str, options: Sequence[T], default: T | None = None) -> T:
+def metric(further: Sequence[str], clears: Sequence[str] = (), *, every: bool = False) -> str:
+    """Offer the metrics, if there are any beside each case's first, which is usually time."""
+    options = [*([ALL] if every else []), FIRST, *further]
+    if not further:
+        return asked("metric", options)
+
+    def show(name: str) -> str:
+        return "time" if name == FIRST else name
+
+    return one_of("Metric", "metric", options, show=show, clears=clears, pinned=False)
+
+
+def switch(
+    label: str,
+    name: str,
+    options: Sequence[T],
+    default: T | None = None,
+    *,
+    clears: Sequence[str] = (),
+    pinned: bool = False,
+) -> T:
     """Offer a few choices as buttons. They are drawn as Markdown, so none may be a user's text."""
-    value = _asked(name, options, default)
-    st.segmented_control(label, options, required=True, **_bound(name, value))
+    value = asked(name, options, default)
+    if pinned and name not in st.query_params:
+        st.session_state[_DEFAULTS][name] = [str(value)]
+    st.segmented_control(label, options, required=True, **_bound(name, value, clears))
     return value
 
 
 def some_of(
-    label: str, name: str, options: Sequence[str], default: Sequence[str] = (), empty: str = "Any"
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: Sequence[str] = (),
+    empty: str = "Any",
+    clears: Sequence[str] = (),
 ) -> list[str]:
-    given = st.query_params.get_all(name) if name in st.query_params else default
-    value = [option for option in dict.fromkeys(given) if option in options]
-    st.multiselect(label, options, placeholder=empty, **_bound(name, value))
+    if default and name not in st.query_params:
+        st.session_state[_DEFAULTS][name] = list(default)
+    given = dict.fromkeys(st.query_params.get_all(name) if name in st.query_params else default)
+    for unknown in (own for own in given if own and own not in options):
+        _not_a_choice(name, unknown)
+    value = [option for option in given if option in options]
+    st.multiselect(label, options, placeholder=empty, **_bound(name, value, clears))
     return value
 
 
-def text(label: str, name: str, placeholder: str) -> str:
+def text(label: str, name: str, placeholder: str, clears: Sequence[str] = ()) -> str:
     value = st.query_params.get(name, "")
-    st.text_input(label, placeholder=placeholder, **_bound(name, value))
+    st.text_input(label, placeholder=placeholder, **_bound(name, value, clears))
     return value.strip()
+
+
+def one_page(rows: Sequence[T], size: int, name: str) -> Sequence[T]:
+    """Return the rows of the page that the parameter `name` asks for, and offer the others."""
+    if len(rows) <= size:
+        return rows
+
+    def span(page: int) -> str:
+        return f"{(page - 1) * size + 1} to {min(page * size, len(rows))} of {len(rows):,}"
+
+    with st.columns(4)[0]:
+        page = one_of("Show", name, range(1, (len(rows) - 1) // size + 2), show=span, pinned=False)
+    return rows[(page - 1) * size :][:size]
 
 
 def number_in_url(name: str) -> int | None:

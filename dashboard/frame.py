@@ -6,17 +6,18 @@ from importlib import import_module
 import streamlit as st
 
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.dashboard import login
+from benchfleet.dashboard import actions, controls, login
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.reports import html
-from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.guarded import GuardedLab
 
 # Each is a module of screens/, with a function `page(lab)`.
-PAGES = ("fleet", "compare", "machine", "history", "regressions", "runs")
+PAGES = ("fleet", "compare", "machine", "projects", "history", "regressions", "runs")
 
 _STYLE = """
 [data-testid="stMainBlockContainer"] { padding: 4.5rem 3rem 3rem }
+@media (max-width: 700px) { [data-testid="stMainBlockContainer"] { padding: 4rem 0.75rem } }
 h1 { font-size: 1.9rem !important; overflow-wrap: anywhere } h3 { font-size: 1.25rem !important }
 [data-testid="stMetricValue"] { font-size: 1.6rem }
 .scrolls { overflow: auto; max-height: 600px }
@@ -34,6 +35,8 @@ def draw(name: str) -> None:
     try:
         visitor, lab = login.visitor(), _lab(os.environ.get("BENCHFLEET_DB"))
         lab = GuardedLab(lab, visitor) if visitor else lab
-        import_module(f"benchfleet.dashboard.screens.{name}").page(lab)
+        actions.show_outcome()
+        with controls.defaults_in_address():
+            import_module(f"benchfleet.dashboard.screens.{name}").page(lab)
     except BenchfleetError as error:
         st.error(escape(str(error)))

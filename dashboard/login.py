@@ -6,9 +6,9 @@ from pathlib import Path
 import streamlit as st
 
 from benchfleet.agent.errors import Forbidden
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.access import Caller, Scope
 from benchfleet.orchestrator.model.login import VARIABLE, Login
-from benchfleet.orchestrator.reports.markdown import escape
 
 
 def visitor() -> Caller | None:

@@ -1,28 +1,31 @@
 """Tables and links on a page."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from html import escape as escape_html
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
+from benchfleet.dashboard import controls
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.wording import printable
 from benchfleet.orchestrator.reports import csv, html
-from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.reports.table import Table
 
-_MOST_WITH_LINKS = 300  # Rows. A longer table is a grid, which draws only what is in view.
+NO_HISTORY = (
+    "There is no history here. Only results with a value, from clean commits of the main branch, "
+    "count."
+)
+
+_A_PAGE = 300  # Rows. More would slow the browser.
 
 
 def show(table: Table[Any], name: str | None = None) -> None:
-    """Draw a table. With a name, which must be unique on the page, offer it as a CSV file too."""
-    if len(table.rows) <= _MOST_WITH_LINKS:
-        st.html(f'<div class="scrolls">{html.fragment(table)}</div>')
-    else:
-        columns, cells = table.cells()
-        st.dataframe(pd.DataFrame(cells, columns=[own.title for own in columns]), hide_index=True)
+    """Draw a table. A long one needs a name, unique on the page, for its pages and its CSV file."""
+    rows = controls.one_page(table.rows, _A_PAGE, f"{name}_page") if name else table.rows
+    st.html(f'<div class="scrolls">{html.fragment(replace(table, rows=rows))}</div>')
     for note in table.notes:
         st.caption(escape(note))
     if name:
@@ -34,9 +37,10 @@ def _as_csv(table: Table[Any]) -> str:
     return "\ufeff" + stream.getvalue()  # By that mark, Excel knows it for UTF-8.
 
 
-def offer_html(title: str, tables: Sequence[Table[Any]]) -> None:
+def offer_html(title: str, tables: Callable[[], Sequence[Table[Any]]]) -> None:
+    """Offer tables as a file. They are made only when somebody asks for it."""
     label = "This comparison as one HTML file"
-    download(label, lambda: html.document(title, tables), "comparison.html", "text/html")
+    download(label, lambda: html.document(title, tables()), "comparison.html", "text/html")
 
 
 def download(label: str, content: Any, file: str, mime: str | None = None) -> None:
@@ -45,11 +49,13 @@ def download(label: str, content: Any, file: str, mime: str | None = None) -> No
 
 
 def onward(*links: tuple[str, str | None]) -> None:
-    """Draw links in a row, each from a text and an address. They open in the same tab."""
+    """Draw links in a row, each from a text and an address. One without an address is plain."""
     anchors = (
         f'<a class="onward" href="{escape_html(address)}">{escape_html(printable(text))}</a>'
-        for text, address in links
         if address
+        else escape_html(printable(text))
+        for text, address in links
+        if text
     )
     st.html(f'<div style="font-size:14px">{" &nbsp;·&nbsp; ".join(anchors)}</div>')
 

@@ -1,25 +1,26 @@
-"""Fleet: is the lab healthy, and which machine is fastest at what?"""
+"""Fleet: is the lab healthy, what got slower, and which machine is fastest at what?"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import streamlit as st
 
-from benchfleet.dashboard import colours, controls, tables
-from benchfleet.dashboard.screens import machine, regressions
+from benchfleet.agent.metrics import FIRST
+from benchfleet.dashboard import controls, tables
+from benchfleet.dashboard.screens import fleet_table, machine, regressions
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.alerts import Alert
 from benchfleet.orchestrator.model.nodes import FleetStatus, Node, NodeMode, NodeStatus
+from benchfleet.orchestrator.model.runs import RunState
 from benchfleet.orchestrator.model.speeds import Scope, Standing
 from benchfleet.orchestrator.model.wording import counted, joined, name_some, times
 from benchfleet.orchestrator.reports import public
-from benchfleet.orchestrator.reports.markdown import escape
+from benchfleet.orchestrator.reports.alerts import culprit_column
 from benchfleet.orchestrator.reports.speeds import left_out_note
 from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
 
-_CARDS, _ALERTS, _PROBLEMS = 5, 4, 4  # As many as fit on the first screen.
+_CARDS, _LINES = 5, 3  # As many as fit on the first screen.
 
 
 def page(lab: Lab) -> None:
@@ -27,22 +28,28 @@ def page(lab: Lab) -> None:
     if not (known := (status := lab.nodes.status()).nodes):
         tables.nothing_yet("Nothing is measured yet.", "benchfleet run")
         return
-    left, right = st.columns(2, gap="large")
+    left, middle, right = st.columns([3, 4, 3], gap="medium")
     with left:
         _health(status)
+    with middle:
+        _alerts(lab)
     with right:
-        _alerts(lab.alerts.find("open"))
+        _gates_and_queue(lab, status)
     st.subheader("Which machine is fastest" if known[1:] else "This machine")
-    shown, scope = _filter(known) if known[1:] else (known, Scope.CORE)
-    names = {node.name for node in shown}
-    by_work = lab.machines.standings([own for own in status.latest if own.node in names], scope)
-    ranked = {work: standing for work, standing in by_work.items() if standing.scores}
-    _winners(ranked, names)
+    shown, scope, metric = _filter(lab, known) if known[1:] else (known, Scope.CORE, FIRST)
+    names = {node.name for node in shown if node.mode != NodeMode.RETIRED}
+    timed = [own for own in status.latest if own.node in names]
+    latest = timed if metric == FIRST else lab.machines.latest(names, metric)
+    by_work = lab.machines.standings(latest, scope)
+    ranking = fleet_table.Ranking(
+        {k: own for k, own in by_work.items() if own.scores}, scope, metric
+    )
+    _winners(ranking, names)
     if shown[1:] and (note := left_out_note({work: own.unranked for work, own in by_work.items()})):
         st.caption(escape(note))
     if len(known) == 1:
         machine.headlines(lab.results.with_limits(status.latest).headlines)
-    tables.show(_table(shown, ranked, scope), "fleet")
+    fleet_table.show(shown, ranking, lambda: lab.machines.headlines(timed))
 
 
 def _health(status: FleetStatus) -> None:
@@ -56,8 +63,8 @@ def _health(status: FleetStatus) -> None:
     if problems := status.problems:
         st.warning(f"{len(problems)} to look at. {summary}")
         columns = [field("found", "", wraps=True, link=lambda check: check.page)]
-        tables.show(Table(problems[:_PROBLEMS], columns))
-        if rest := problems[_PROBLEMS:]:
+        tables.show(Table(problems[:_LINES], columns))
+        if rest := problems[_LINES:]:
             with st.expander(f"{len(rest)} more"):
                 tables.show(Table(rest, columns, public.Check), "problems")
     elif waiting := [node.name for node in kept if not node.last_run]:
@@ -66,26 +73,51 @@ def _health(status: FleetStatus) -> None:
         st.success(f"Yes, nothing needs attention. {summary}")
 
 
-def _alerts(waiting: Sequence[Alert]) -> None:
+def _alerts(lab: Lab) -> None:
     st.subheader("What got slower")
-    if not waiting:
+    if not (waiting := lab.alerts.find("open")):
         st.success("No alert is open.")
         return
     st.warning(f"{counted(len(waiting), 'open alert')}. The worst come first.")
-    when: Column[Any] = Column("", lambda alert: alert.worst.first.measured_at.date(), right=True)
-    tables.show(Table(waiting[:_ALERTS], [regressions.summary_column(""), when]))
+    when: Column[Any] = Column("since", lambda alert: alert.worst.first.measured_at.date())
+    columns = [field("project"), regressions.summary_column("what")]
+    columns += [culprit_column(lab.histories.forges()), when]
+    tables.show(Table(waiting[:_LINES], columns))
 
 
-def _filter(known: Sequence[NodeStatus]) -> tuple[Sequence[NodeStatus], Scope]:
+def _gates_and_queue(lab: Lab, status: FleetStatus) -> None:
+    st.subheader("Gates and the queue")
+    if failed := lab.gates.failed_lately():
+        st.warning(f"{counted(len(failed), 'recent gate')} failed.")
+        line: Column[Any] = Column(
+            "",
+            lambda run: f"Run {run.id}, {run.verdict}: {run.what}",
+            wraps=True,
+            link=lambda run: links.page("runs", run=run.id),
+        )
+        tables.show(Table(failed[:_LINES], [line]))
+    else:
+        st.success("No recent gate has failed.")
+    waiting = lab.runs.unfinished()
+    running = sum(run.state == RunState.RUNNING for run in waiting)
+    counts = f"{counted(running, 'run')} under way, {len(waiting) - running} queued"
+    down = status.coordinator_is_down and "the coordinator is down"
+    tables.onward((joined(counts if waiting else "Nothing is queued or running", down), "runs"))
+
+
+def _filter(lab: Lab, known: Sequence[NodeStatus]) -> tuple[Sequence[NodeStatus], Scope, str]:
     filters: dict[tuple[str, str], Callable[[Node], Collection[str]]] = {
         ("Architecture", "arch"): lambda node: [node.arch] if node.arch else [],
         ("Has features", "feature"): lambda node: node.features,
         ("Has labels", "label"): lambda node: list(map("=".join, node.labels.items())),
     }
-    (first, *others), shown = st.columns(4), known
+    further, shown = lab.histories.further_metrics(), known
+    first, *others = st.columns(5 if further else 4)
     with first:
-        scope = controls.switch("Speed", "scope", list(Scope))
-    for column, ((label, name), has) in zip(others, filters.items(), strict=True):
+        scope = controls.switch("Speed", "scope", list(Scope), clears=["sort"])
+    with others[-1]:
+        metric = controls.metric(further, clears=["sort"])
+    for column, ((label, name), has) in zip(others, filters.items(), strict=False):
         with column:
             choices = sorted({value for node in known for value in has(node)})
             if wanted := controls.some_of(label, name, choices):
@@ -93,65 +125,24 @@ def _filter(known: Sequence[NodeStatus]) -> tuple[Sequence[NodeStatus], Scope]:
                 shown = [node for node in shown if fits(value in has(node) for value in wanted)]
     if not shown:
         st.info("No node matches all of that.")
-    return shown, scope
+    return shown, scope, metric
 
 
-def _compared(standing: Standing, node: str, work: str) -> str:
-    """Link to a node against the median machine; or, for that one, against the fastest other."""
-    ranked = sorted(standing.scores, key=standing.scores.__getitem__)
-    middle = ranked[(len(ranked) - 1) // 2]
-    other = middle if middle != node else next(name for name in ranked[::-1] if name != node)
-    return links.page("compare", baseline=other, node=node, work=work)
-
-
-def _winners(ranked: Mapping[str, Standing], machines: set[str]) -> None:
-    shown = list(ranked.items())[:_CARDS]
+def _winners(ranking: fleet_table.Ranking, machines: set[str]) -> None:
+    shown: Mapping[str, Standing] = dict(list(ranking.by_work.items())[:_CARDS])
     columns = st.columns(len(shown)) if shown else ()
-    for column, (work, standing) in zip(columns, shown, strict=True):
-        best = max(standing.scores, key=standing.scores.__getitem__)
+    for column, (work, standing) in zip(columns, shown.items(), strict=True):
+        best, *tied = leaders = standing.leaders
+        title = (
+            f"Fastest at {work}" if ranking.metric == FIRST else f"Best {ranking.metric} in {work}"
+        )
         with column.container(border=True, gap=None):
-            st.metric(escape(f"Fastest at {work}"), escape(best))
-            text = f"{times(standing.scores[best])} the median machine. Why?"
-            tables.onward((text, _compared(standing, best, work)))
+            st.metric(escape(title), "A tie" if tied else escape(best))
+            ahead = f"{times(standing.scores[best])} the median machine. Why?"
+            if tied:
+                st.caption(escape(f"Within 1%: {name_some(leaders)}"))
+            tables.onward((ahead, ranking.link(work, best)))
+            if doubtful := sorted(standing.doubtful):
+                st.caption(escape(f"? Doubtful results on {name_some(doubtful)}"))
             if missing := sorted(machines.difference(standing.scores)):
                 st.caption(escape(f"Not ranked: {name_some(missing)}"))
-
-
-def _table(
-    nodes: Sequence[NodeStatus], ranked: Mapping[str, Standing], scope: Scope
-) -> Table[NodeStatus]:
-    def speed(work: str) -> Column[NodeStatus]:
-        def link(node: NodeStatus) -> str | None:
-            return _compared(ranked[work], node.name, work) if node.speed[work] else None
-
-        column: Column[NodeStatus] = Column(work, lambda node: times(node.speed[work]), right=True)
-        return replace(column, link=link, tint=lambda node: colours.tint(node.speed[work]))
-
-    def last_run(node: NodeStatus) -> str | None:
-        return links.page("runs", run=node.last_run) if node.last_run else None
-
-    scores = [{work: own.scores.get(node.name) for work, own in ranked.items()} for node in nodes]
-    nodes = [replace(node, speed=own) for node, own in zip(nodes, scores, strict=True)]
-    if ranked and nodes[5:]:
-        with st.columns(4)[0]:
-            order = controls.one_of("Sort by", "sort", ["name", *ranked])
-        nodes.sort(key=lambda node: -(node.speed.get(order) or 0))
-    columns: list[Column[NodeStatus]] = [
-        field("name", "node", wraps=True, link=lambda node: links.page("machine", node=node.name)),
-        field("state", tint=lambda node: node.state == "offline" and f"{colours.WORSE}44"),
-        field("cpu_name", "cpu", wraps=True),
-        field("core_counts", "cores"),
-        Column("gpus", lambda node: ", ".join(node.gpus), wraps=True),
-        Column("noise", lambda node: node.noise and f"±{node.noise.jitter:.1%}", right=True),
-        Column(
-            "last run", lambda node: node.last_run_at and node.last_run_at.date(), link=last_run
-        ),
-        *map(speed, ranked),
-    ]
-    sizes = (f"{work} {len(own.cases)} ({own.left_out} left out)" for work, own in ranked.items())
-    counts = joined(*sizes)
-    note = (
-        f"Speed {scope} against the median machine: above 1× and blue is faster. Each is a "
-        f"geometric mean over the cases that are ok on all machines with a figure: {counts}."
-    )
-    return Table(nodes, columns, public.RankedNode, [note] if ranked else [])

@@ -1,19 +1,25 @@
 """Regressions: alerts, worst first."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from benchfleet.agent.names import short_revision
-from benchfleet.dashboard import colours, controls, history_charts, tables
+from benchfleet.dashboard import actions, colours, controls, history_charts, tables
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import CPU, Alert, Change, Decision
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.wording import moment, name_some
+from benchfleet.orchestrator.model.wording import joined, moment, name_some
 from benchfleet.orchestrator.reports import public
-from benchfleet.orchestrator.reports.alerts import change_table, note_line, unsettled
-from benchfleet.orchestrator.reports.markdown import escape
+from benchfleet.orchestrator.reports.alerts import (
+    change_table,
+    culprit_column,
+    note_line,
+    unsettled,
+)
 from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
 
@@ -43,7 +49,7 @@ def page(lab: Lab) -> None:
         return
     left, right = st.columns([5, 1])
     with left:
-        state = controls.switch("Show", "state", ["open", "acknowledged", "all"])
+        state = controls.switch("Show", "state", ["open", "acknowledged", "all"], clears=["page"])
     if not (found := lab.alerts.find() if state == "all" else lab.alerts.find(state)):
         st.success(f"There are no {'' if state == 'all' else state} alerts.")
         st.caption(
@@ -53,11 +59,12 @@ def page(lab: Lab) -> None:
         return
     with right:
         pages = range(1, (len(found) - 1) // _A_PAGE + 2)
-        number = controls.one_of("Page", "page", pages) if pages[1:] else 1
+        number = controls.one_of("Page", "page", pages, pinned=False) if pages[1:] else 1
     for alert in found[(number - 1) * _A_PAGE :][:_A_PAGE]:
         _card(lab, alert, known, locked)
     st.subheader(f"All {len(found)}")
-    columns = [field("id", right=True), field("state"), field("kind"), summary_column("what")]
+    columns = [field("id", right=True), field("state"), field("kind"), field("project")]
+    columns += [summary_column("what"), culprit_column(lab.histories.forges())]
     columns.append(Column("first seen (UTC)", lambda alert: moment(alert.worst.first.measured_at)))
     tables.show(Table(found, columns, public.Alert), "alerts")
 
@@ -70,7 +77,7 @@ def summary_column(title: str) -> Column[Any]:
 
 def _card(lab: Lab, alert: Alert, known: Sequence[Node], locked: str | None) -> None:
     with st.container(border=True):
-        st.subheader(escape(alert.summary))
+        st.subheader(escape(joined(alert.project, alert.summary, by=": ")))
         if not alert.worst:
             return
         left, right = st.columns([3, 2], gap="large")
@@ -78,7 +85,7 @@ def _card(lab: Lab, alert: Alert, known: Sequence[Node], locked: str | None) -> 
             if alert.kind != CPU and (rows := lab.histories.around(alert)):
                 placed = all(row.point.revision and row.point.position for row in rows)
                 palette = colours.by_node(known, {row.series.node for row in rows})
-                history_charts.show_history(rows, palette, by_revision=placed)
+                history_charts.history(rows, palette, by_revision=placed)
         with right:
             _facts(lab, alert, alert.worst)
             _actions(lab, alert, locked)
@@ -97,17 +104,20 @@ def _facts(lab: Lab, alert: Alert, worst: Change) -> None:
     if standing := unsettled(alert):
         st.markdown(escape(standing))
     history = links.history(worst, node=alert.nodes[:_NODES_IN_LINK], result=first.result)
-    commit = lab.histories.commit_page(worst.project, first.revision)
+    commit = partial(lab.histories.forges().commit, worst.project)
     tables.onward(
         ("Whole history", history),
-        (f"Revision {short_revision(first.revision)}", commit),
+        (
+            f"Revision {short_revision(first.revision)}" if first.revision else "",
+            commit(first.revision),
+        ),
         ("Link to this alert", links.page("regressions", alert=alert.id)),
     )
     found = alert.investigation.culprits if alert.investigation else ()
     for culprit in found:
         name = short_revision(culprit.revision)
         tables.onward(
-            (f"Culprit {name}", lab.histories.commit_page(worst.project, culprit.revision)),
+            (f"Culprit {name}", commit(culprit.revision)),
             (f"The pairs and the profile of {name}", links.page("runs", run=culprit.run)),
         )
     if alert.can_be_bisected and not found:
@@ -120,12 +130,25 @@ def _actions(lab: Lab, alert: Alert, locked: str | None) -> None:
     if locked:
         st.caption(locked)
         return
-    with st.form(f"alert-{alert.id}", clear_on_submit=True, border=False):
-        hint = "A note, if you like"
-        note = st.text_input("Note", placeholder=hint, label_visibility="collapsed", max_chars=2000)
-        others = [name for name, state in _ACTIONS.items() if state != (alert.decision or "open")]
+    with st.form(f"alert-{alert.id}", border=False):
+        hint, key = "A note, if you like", f"note:{alert.id}"
+        st.text_input(
+            "Note", placeholder=hint, label_visibility="collapsed", max_chars=2000, key=key
+        )
+        # Every button keeps its place, so that a double click cannot reach another.
         with st.container(horizontal=True):
-            pressed = [label for label in ("Add note", *others) if st.form_submit_button(label)]
-    if pressed:
-        lab.alerts.update(alert.id, _ACTIONS.get(pressed[0]), note.strip() or None)
-        st.rerun()
+            for label, state in {"Add note": None, **_ACTIONS}.items():
+                act = partial(_update, lab, alert.id, state, key)
+                st.form_submit_button(
+                    label, on_click=act, disabled=state == (alert.decision or "open")
+                )
+
+
+def _update(lab: Lab, alert: int, state: Decision | None, note_key: str) -> None:
+    note = st.session_state[note_key].strip() or None
+
+    def update() -> None:
+        lab.alerts.update(alert, state, note)
+
+    if (state or note) and actions.perform(("alert", alert, state, note), update):
+        st.session_state[note_key] = ""

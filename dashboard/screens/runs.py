@@ -8,7 +8,10 @@ import streamlit as st
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.metrics import ALL
-from benchfleet.dashboard import charts, colours, controls, run_form, tables
+from benchfleet.agent.names import short_revision
+from benchfleet.dashboard import actions, controls, ratio_charts, run_form, tables
+from benchfleet.dashboard.screens import schedules
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import Selection
@@ -18,14 +21,12 @@ from benchfleet.orchestrator.model.wording import joined, moment
 from benchfleet.orchestrator.reports import flame_graph, profiles
 from benchfleet.orchestrator.reports.comparison import comparison_table
 from benchfleet.orchestrator.reports.explanations import function_table
-from benchfleet.orchestrator.reports.markdown import escape
 from benchfleet.orchestrator.reports.results import result_table
-from benchfleet.orchestrator.reports.runs import job_table, run_table, schedule_table
-from benchfleet.orchestrator.reports.speeds import speed_table
+from benchfleet.orchestrator.reports.runs import job_table, run_table
 from benchfleet.orchestrator.services import Lab
 
 _REFRESH_SECONDS = 3
-_RUNS, _BARS, _CHARTED, _RESULTS, _LOG_CHARACTERS = 50, 8, 40, 5000, 20_000  # The most shown.
+_RUNS, _BARS, _RESULTS, _LOG_CHARACTERS = 50, 8, 5000, 20_000  # The most shown.
 
 
 def page(lab: Lab) -> None:
@@ -34,8 +35,8 @@ def page(lab: Lab) -> None:
         _one(lab, lab.runs.get(number, with_logs=True), locked)
         return
     st.title("Runs")
-    views = {"queue": _overview, "schedules": _schedules, "new run": run_form.form}
-    views[controls.switch("Show", "show", list(views))](lab, locked)
+    views = {"queue": _overview, "schedules": schedules.view, "new run": run_form.form}
+    views[controls.switch("Show", "show", list(views), clears=["remove"])](lab, locked)
 
 
 def _link(run: Run) -> str:
@@ -43,8 +44,8 @@ def _link(run: Run) -> str:
 
 
 def _overview(lab: Lab, locked: str | None) -> None:
-    recent = lab.runs.recent(_RUNS)
-    _live(lab, [run.id for run in lab.runs.unfinished()], locked, every_run=True)
+    recent = lab.runs.recent(_RUNS, judged=True)
+    _live(lab, _states(lab.runs.unfinished()), locked, every_run=True)
     if not recent:
         tables.nothing_yet("There are no runs yet.", "benchfleet run")
         return
@@ -52,13 +53,19 @@ def _overview(lab: Lab, locked: str | None) -> None:
     tables.show(run_table(recent).linked("id", _link).linked("what", _link), "runs")
 
 
+def _states(runs: Sequence[Run]) -> dict[int, RunState]:
+    return {run.id: run.state for run in runs}
+
+
 @st.fragment(run_every=_REFRESH_SECONDS)
-def _live(lab: Lab, shown: list[int], locked: str | None, *, every_run: bool) -> None:
-    """Redraw the open runs; and the whole page, once they are others than those shown."""
+def _live(lab: Lab, shown: dict[int, RunState], locked: str | None, *, every_run: bool) -> None:
+    """Redraw the open runs; and the whole page, once they or their states have changed."""
     try:
         waiting = [run for run in lab.runs.unfinished() if every_run or run.id in shown]
-        if [run.id for run in waiting] != shown:
+        if _states(waiting) != shown:
             st.rerun()
+        if (every_run or not waiting[0].local) and lab.runs.coordinator_is_down():
+            st.error("The coordinator is down, so no node takes work. Start `benchfleet serve`.")
         for run in waiting[::-1][:_BARS]:
             _progress(lab, run, locked)
     except BenchfleetError as error:
@@ -75,7 +82,7 @@ def _progress(lab: Lab, run: Run, locked: str | None) -> None:
         with left:
             tables.onward((f"Run {run.id}, {run.state}: {run.what}", _link(run)))
         if right.button("Cancel", key=f"cancel:{run.id}", disabled=bool(locked), help=locked):
-            lab.runs.cancel(run.id, "from the dashboard")
+            actions.perform(("cancel", run.id), partial(_cancel, lab, run.id))
             st.rerun()
         for job in sorted(run.jobs, key=lambda job: job.state.ended)[:_BARS]:
             # A gate does not know how many rounds are left, so its bar shows a few more.
@@ -86,18 +93,24 @@ def _progress(lab: Lab, run: Run, locked: str | None) -> None:
             st.caption(f"{ended} of {len(run.jobs)} nodes have ended.")
 
 
+def _cancel(lab: Lab, run: int) -> None:
+    lab.runs.cancel(run, "from the dashboard")
+
+
 def _one(lab: Lab, run: Run, locked: str | None) -> None:
     st.title(f"Run {run.id}")
-    tables.onward(("← All runs", "runs"))
-    queued = f"queued {moment(run.created_at)} UTC"
-    st.caption(escape(joined(run.kind, run.state, queued, run.what, by=" · ")))
+    run, commit = lab.gates.with_verdict(run), partial(lab.histories.forges().commit, run.project)
+    commits = ((f"Revision {short_revision(name)}", commit(name)) for name in run.revisions)
+    tables.onward(("← All runs", "runs"), *commits)
+    queued = f"asked for {moment(run.created_at)} UTC"
+    st.caption(escape(joined(run.kind, run.condition, queued, run.what, by=" · ")))
     if not run.state.ended:
-        _live(lab, [run.id], locked, every_run=False)
+        _live(lab, _states([run]), locked, every_run=False)
     elif run.state != RunState.DONE:
         st.error(f"It {'was cancelled' if run.state == RunState.CANCELLED else 'failed'}.")
         st.code(run.reason or "", language=None, wrap_lines=True)
     if run.has_verdicts and run.state.ended:
-        _gate(lab, lab.gates.judge(run.id))
+        _gate(lab.gates.judge(run.id))
     elif run.state.ended:
         _profiles(lab.explanations.stored(run.id))
     asked = Selection(metrics=(ALL,))
@@ -105,28 +118,28 @@ def _one(lab: Lab, run: Run, locked: str | None) -> None:
         st.subheader("Jobs")
         tables.show(replace(job_table(run), notes=()), "jobs")
         with st.columns(3)[0]:
-            node = controls.one_of("Log and results of", "node", list(logs))
+            node = controls.one_of(
+                "Log and results of", "node", list(logs), clears=["results_page"], pinned=False
+            )
         height = min(300, 60 + 22 * logs[node].count("\n"))
         st.code(logs[node][-_LOG_CHARACTERS:] or "Nothing yet.", language=None, height=height)
         asked = replace(asked, only_nodes=(node,))
     if found := lab.results.find(asked, run.id, most=_RESULTS).rows:
         st.subheader("Results")
-        tables.show(result_table(found), "results")
+        table = result_table(found).linked("case", lambda row: links.history(row, node=row.node))
+        tables.show(table.linked("revision", lambda row: commit(row.revision)), "results")
 
 
-def _gate(lab: Lab, found: Comparison) -> None:
-    verdicts, speeds = comparison_table(found), lab.comparisons.as_speeds(found.cases)
-    (st.success if found.passed else st.error)(escape(title := str(verdicts.title)))
-    if worst := sorted(speeds.rows, key=lambda row: row.value)[:_CHARTED]:
-        palette = colours.by_node(lab.nodes.every(), {case.node for case in found.cases})
-        charts.show(charts.ratios(worst, "head's speed against base", palette))
+def _gate(found: Comparison) -> None:
+    verdicts = comparison_table(found, detailed=True)
+    (st.success if found.passed else st.error)(escape(str(verdicts.title)))
     tables.show(verdicts, "gate")
+    ratio_charts.changes(found.cases, "change from base to head")
     for heading, output in verdicts.outputs:
         st.caption(escape(heading))
         st.code(output, language=None, wrap_lines=True)
     _profiles(found.explanations)
-    drawn = speed_table(speeds, title, ("case", "node"))
-    tables.offer_html(f"Run {found.run}", [drawn, replace(verdicts, title="Verdicts")])
+    tables.offer_html(f"Run {found.run}", lambda: [verdicts])
 
 
 def _profiles(explanations: Sequence[Explanation]) -> None:
@@ -142,23 +155,3 @@ def _profiles(explanations: Sequence[Explanation]) -> None:
                 tables.download("Folded stacks", partial(profiles.folded, found), f"{name}.folded")
                 for_speedscope = partial(profiles.speedscope, found)
                 tables.download("For speedscope", for_speedscope, f"{name}.speedscope.json")
-
-
-def _schedules(lab: Lab, locked: str | None) -> None:
-    if not (found := {schedule.name: schedule for schedule in lab.schedules.every()}):
-        command = 'benchfleet schedule add nightly --cron "30 2 * * *"'
-        tables.nothing_yet("There are no schedules.", command)
-        return
-    tables.show(schedule_table(list(found.values())), "schedules")
-    if locked := locked or controls.why_read_only(lab, "schedules"):
-        st.caption(locked)
-        return
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        chosen = found[controls.one_of("Schedule", "schedule", list(found))]
-        if st.button("Resume" if chosen.paused else "Pause"):
-            lab.schedules.set_paused(chosen.name, paused=not chosen.paused)
-            st.rerun()
-        if st.button("Remove"):
-            lab.schedules.remove(chosen.name)
-            st.query_params.pop("schedule", None)
-            st.rerun()

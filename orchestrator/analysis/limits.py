@@ -46,7 +46,11 @@ def headlines(results: Sequence[Result], caches: CacheSizes) -> list[Headline]:
         sizes = caches.get((next(iter(known.values())).cpu, "performance"), {})
         named = memory_reads(list(known.values()), sizes)
         named |= {name: known.get(case) for case, name in _HEADLINES.items()}
-        found += [Headline(name, node, own.rates, own.limit) for name, own in named.items() if own]
+        found += [
+            Headline(name, node, own.rates, own.limit, own.warning)
+            for name, own in named.items()
+            if own
+        ]
     return found
 
 

@@ -10,6 +10,7 @@ from benchfleet.agent.errors import BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, FIRST, METRICS, Metric
 from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.model.options import no_match
+from benchfleet.orchestrator.model.results import severity
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, SuiteMean, Verdict
 from benchfleet.orchestrator.model.wording import joined
@@ -101,7 +102,7 @@ def unfinished(run: Run) -> BenchfleetError | None:
 
 def _rank(case: CaseVerdict) -> tuple[int, bool, bool, float]:
     routine = case.verdict == Verdict.UNCHANGED and not case.reason  # Reports fold these away.
-    size = round(abs(case.change or 0), 9)  # So that equal changes stay in order of name.
+    size = round(severity(case.change), 9)  # So that equal changes stay in order of name.
     return list(Verdict).index(case.verdict), case.allowed, routine, -size
 
 

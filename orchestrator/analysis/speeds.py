@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean, variance
 
@@ -11,12 +12,13 @@ from scipy.special import stdtrit
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import CPU
+from benchfleet.orchestrator.analysis.intervals import standard_error
 from benchfleet.orchestrator.analysis.standings import standing
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result, Series
 from benchfleet.orchestrator.model.speeds import Scope, Speed, Speeds, Standing
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
-from benchfleet.orchestrator.model.wording import counted, joined, natural_order
+from benchfleet.orchestrator.model.wording import counted, joined, natural_order, quantity
 
 _Interval = tuple[float, float | None, float | None]  # A ratio, and the ends of its interval.
 
@@ -85,20 +87,31 @@ def _by_work(
 
 
 def standings(results: Sequence[Result], scope: Scope) -> dict[str, Standing]:
-    return {work: standing(speeds) for work, speeds in _by_work(results, scope).items()}
+    warned = _warned(results)
+    return {work: _marked(standing(own), warned) for work, own in _by_work(results, scope).items()}
+
+
+def _warned(results: Sequence[Result]) -> set[tuple[str, str]]:
+    return {(result.node, result.case) for result in results if result.warning}
+
+
+def _marked(ranks: Standing, warned: Collection[tuple[str, str]]) -> Standing:
+    nodes = (node for node, case in warned if case in ranks.cases and node in ranks.scores)
+    return replace(ranks, doubtful=frozenset(nodes))
 
 
 def against_baseline(results: Sequence[Result], baseline: str) -> Speeds:
-    rows, unranked = [], {}
+    rows, unranked, warned = [], {}, _warned(results)
     for scope in Scope:
         for work, speeds in _by_work(results, scope).items():
-            ranks = standing(speeds, baseline)
+            ranks = _marked(standing(speeds, baseline), warned)
             unranked[f"{work} {scope}"] = [node for node in ranks.unranked if node != baseline]
             left_out = ranks.left_out and f"{ranks.left_out} left out"
             basis = joined(counted(len(ranks.cases), "case"), left_out, by=", ")
             for node in sorted(ranks.scores.keys() - {baseline}):
                 ratios = [speeds[node][case] / speeds[baseline][case] for case in ranks.cases]
-                rows.append(Speed(work, node, *_mean_ratio(ratios), scope, basis))
+                doubtful = bool({node, baseline} & ranks.doubtful)
+                rows.append(Speed(work, node, *_mean_ratio(ratios), scope, basis, doubtful))
     return Speeds(rows, unranked)
 
 
@@ -113,34 +126,58 @@ def by_feature(results: Sequence[Result], feature: str, having: Collection[str])
             if own and others:
                 nodes = f"{counted(len(own), 'node')} against {len(others)}"
                 basis = f"{counted(len(ranks.cases), 'case')}, {nodes}"
-                rows.append(Speed(work, feature, *_group_ratio(own, others), scope, basis))
+                ratio = _group_ratio(own, others)
+                rows.append(Speed(work, feature, *ratio, scope, basis, bool(ranks.doubtful)))
     return Speeds(rows, unranked)
 
 
-def by_level(results: Iterable[Result], levels: Sequence[str]) -> Speeds:
-    """Set each instruction-set level of one machine against the lowest one measured."""
-    seconds: dict[str, dict[str, float]] = defaultdict(dict)
+def by_level(results: Iterable[Result], levels: Sequence[str], baseline: str | None) -> Speeds:
+    """Set one machine's instruction-set levels against a baseline, or each case's lowest level."""
+    by_case: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in sorted(results, key=lambda result: "isa" in result.params):
-        if levels and result.value and result.project == BUILT_IN and "core" in result.params:
+        on_cpu = "core" in result.params and not result.device
+        if levels and result.value and result.project == BUILT_IN and on_cpu:
             level = result.params.get("isa", levels[-1])
-            seconds[result.case.replace(f"/isa={level}", "")][level] = result.value
+            by_case[result.case.replace(f"/isa={level}", "")][level] = result
     rows = []
-    for case in sorted(seconds, key=natural_order):
-        if len(own := [level for level in levels if level in seconds[case]]) > 1:
-            lowest, basis = seconds[case][own[0]], f"against {own[0]}"
-            rows += [Speed(case, isa, lowest / seconds[case][isa], basis=basis) for isa in own]
+    for case in sorted(by_case, key=natural_order):
+        own = [level for level in levels if level in by_case[case]]
+        if own[1:] and (base := by_case[case].get(against := baseline or own[0])):
+            for level in own:
+                result = by_case[case][level]
+                ratio: _Interval = (
+                    (1, None, None) if level == against else _time_ratio(base, result)
+                )
+                sides = " → ".join(quantity(side.value, "s") for side in (base, result))
+                doubtful = bool(base.warning or result.warning)
+                rows.append(
+                    Speed(case, level, *ratio, None, f"against {against}: {sides}", doubtful)
+                )
     return Speeds(rows)
+
+
+def _time_ratio(base: Result, other: Result) -> _Interval:
+    """Return how many times as fast `other` is, with an interval from both results' rounds."""
+    shift = math.log((base.value or 1) / (other.value or 1))
+    first, second = (standard_error(result.round_values) for result in (base, other))
+    if not (first and second):
+        return math.exp(shift), None, None
+    return _interval(shift, first**2 + second**2, min(base.rounds, other.rounds) - 1)
 
 
 def among_twins(results: Sequence[Result], scope: Scope) -> Speeds:
     """Return the scores of nodes that have one cpu."""
     by_work = standings([result for result in results if not result.device], scope)
-    rows = [Speed(work, *score) for work, own in by_work.items() for score in own.scores.items()]
+    rows = [
+        Speed(work, node, score, doubtful=node in own.doubtful)
+        for work, own in by_work.items()
+        for node, score in own.scores.items()
+    ]
     return Speeds(rows, {work: ranks.unranked for work, ranks in by_work.items()})
 
 
 def of_verdicts(cases: Iterable[CaseVerdict]) -> Speeds:
-    """Return each change in a first metric as a ratio of speeds, where higher is faster."""
+    """Return each change as a ratio of speeds, where higher is faster."""
     rows = []
     for case in sorted(cases, key=lambda case: (natural_order(case.title), case.node)):
         power = -1 if case.metric.better == "lower" else 1
@@ -148,9 +185,11 @@ def of_verdicts(cases: Iterable[CaseVerdict]) -> Speeds:
             None if change is None else max(1 + change, 1e-9) ** power
             for change in (case.change, case.low, case.high)
         )
-        if value and case.metric.is_first:
+        if value:
             low, high = ends[::power]
-            rows.append(Speed(case.title, case.node, value, low, high))
+            sides = (quantity(own, case.metric.unit) for own in (case.base, case.head))
+            basis = " → ".join(filter(None, sides))
+            rows.append(Speed(case.title, case.node, value, low, high, None, basis, case.doubtful))
     return Speeds(rows)
 
 

@@ -179,7 +179,8 @@ def _from_pairs(case: CaseVerdict, trial: Trial, screening_alpha: float | None) 
 
 def _with_estimate(case: CaseVerdict, estimate: Estimate, alpha: float) -> CaseVerdict:
     (low, high), change = estimate.interval(alpha), change_of(estimate.centre)
-    return replace(case, change=change, low=low, high=high, pairs=estimate.pairs)
+    case = replace(case, change=change, low=low, high=high)
+    return replace(case, pairs=estimate.pairs, confidence=1 - 2 * alpha)
 
 
 def _with_hidden_costs(case: CaseVerdict, trial: Trial) -> CaseVerdict:

@@ -22,15 +22,17 @@ def laggards(latest: Iterable[Result]) -> dict[str, Lag]:
             cost = result.value if result.metric.better == "lower" else 1 / result.value
             key = result.cpu, result.device_key, result.project, result.case, threads
             groups[key].append((result, cost))
-    lags: dict[tuple[str, str], list[float]] = defaultdict(list)
+    lags: dict[tuple[str, str], list[tuple[str, float]]] = defaultdict(list)
     for twins in (group for group in groups.values() if len(group) > 1):
         usual = sorted(cost for _, cost in twins)[(len(twins) - 1) // 2]  # Of two, the faster.
         margin = max(_LEAST_LAG, _SPREADS * median(result.spread or 0 for result, _ in twins))
         for result, cost in twins:
-            lags[result.node, result.suite].append(lag if (lag := cost / usual - 1) > margin else 0)
+            lag = cost / usual - 1
+            lags[result.node, result.suite].append((result.case, lag if lag > margin else 0))
     found = []
     for (node, suite), every in lags.items():
-        slow = list(filter(None, every))
+        slow = sorted((pair for pair in every if pair[1]), key=lambda pair: -pair[1])
         if len(slow) >= max(min(2, len(every)), _SHARE_OF_CASES * len(every)):
-            found.append((node, Lag(suite, median(slow), len(slow), len(every))))
+            slowdown = median(lag for _, lag in slow)
+            found.append((node, Lag(suite, slowdown, len(slow), len(every), tuple(slow))))
     return dict(sorted(found, key=lambda pair: pair[1].slowdown))

@@ -16,6 +16,7 @@ from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
 from benchfleet.orchestrator.model.results import History, Result, Series
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
+from benchfleet.orchestrator.model.wording import joined
 
 Side = Sequence[Result]  # Oldest first.
 Histories = Mapping[int, History]
@@ -39,7 +40,10 @@ def compare_sides(
     cases = []
     for name, after in news.items():
         if name in olds:
-            cases.append(_compare(olds[name], after, histories, threshold, across_cpus))
+            case = _compare(olds[name], after, histories, threshold, across_cpus)
+            warning = olds[name][-1].warning or after[-1].warning
+            reason = joined(case.reason, warning and f"doubtful: {warning}") or None
+            cases.append(replace(case, reason=reason, doubtful=bool(warning)))
         elif other := only_old.pop(place(after[0]), None):
             cases.append(verdict_on(after[0], Verdict.UNMEASURED, other_hardware(other, after[0])))
         else:
@@ -128,11 +132,13 @@ def _compare(
     if problem := _unusable(old):
         return verdict_on(new[-1], Verdict.INCONCLUSIVE, f"on the first side, {problem.reason}")
     before, after, shift = old[-1], new[-1], _level(new) - _level(old)
+    by_rate = None
     grows = work_depends_on_machine(after.case)
     if across_cpus and (before.threads != after.threads or (grows and not after.threads)):
         units = (unit for unit, rate in before.rates.items() if rate > 0)
         if unit := next((unit for unit in units if after.rates.get(unit, 0) > 0), None):
             shift = math.log(before.rates[unit] / after.rates[unit])
+            by_rate = "the change is in time for equal work" if grows else None
         elif grows:
             reason = "its work grows with the cores, and one side has no rate"
             return verdict_on(after, Verdict.INCONCLUSIVE, reason)
@@ -145,9 +151,10 @@ def _compare(
         least = after.metric.threshold_at(base, threshold(after.case, after.metric))
         case = _estimated(after, shift, sigma, freedom, least)
         p_value = 2 * float(stdtr(freedom, (math.log1p(least) - abs(shift)) / sigma))
-        return replace(case, base=base, head=head, reason=first[2] or second[2], p_value=p_value)
+        note = joined(first[2] or second[2], by_rate) or None
+        return replace(case, base=base, head=head, reason=note, p_value=p_value)
     count = min(len(past.points) for past in pasts)
-    case = verdict_on(after, Verdict.INCONCLUSIVE, _too_little(count))
+    case = verdict_on(after, Verdict.INCONCLUSIVE, joined(_too_little(count), by_rate))
     return replace(case, base=base, head=head, change=change_of(shift))
 
 
@@ -158,7 +165,7 @@ def _estimated(
     margin = float(stdtrit(freedom, 1 - _ALPHA / 2)) * sigma
     low, high = change_of(shift - margin), change_of(shift + margin)
     case = verdict_on(result, judge(low, high, result.metric.better, threshold))
-    return replace(case, change=change_of(shift), low=low, high=high)
+    return replace(case, change=change_of(shift), low=low, high=high, confidence=1 - _ALPHA)
 
 
 def _noise(side: Side, history: History) -> tuple[float, int, str | None] | None:

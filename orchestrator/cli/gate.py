@@ -132,14 +132,14 @@ def gate(
 
 def report(found: Comparison, style: str, files: dict[str, Path]) -> None:
     """Write a gate's reports, and exit with its status unless it has passed."""
-    show(table := comparison_table(found), style)
+    show(comparison_table(found), style)
     targets = [(kind, path, "w") for kind, path in files.items()]
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         targets.append((Format.MARKDOWN, Path(summary), "a"))
     for kind, path, mode in targets:
         with opened(path, mode) as file:
             file.write("\n" if mode == "a" else "")
-            write(table, kind, file)
+            write(comparison_table(found, detailed=kind == "html"), kind, file)
     if not found.passed:
         raise found.error or typer.Exit(REGRESSED)
 

@@ -20,7 +20,8 @@ Limit = Annotated[int, option(None, "How many of the newest.", min=1, max=10**6)
 
 def list_(lab: Db, limit: Limit = 50, style: Style = Format.TABLE) -> None:
     """List runs, newest first."""
-    show(run_table(lab.runs.recent(limit)), style, "No runs yet. Start one with: benchfleet run")
+    found = lab.runs.recent(limit, judged=style in (Format.TABLE, Format.MARKDOWN))
+    show(run_table(found), style, "No runs yet. Start one with: benchfleet run")
 
 
 def show_(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:

@@ -78,6 +78,22 @@ class TimelinePoint:
 
 
 @dataclass(frozen=True)
+class Trend:
+    """The latest results of one series, and how far they have moved."""
+
+    series: Series
+    points: Sequence[Point]  # In the history's order.
+    change: float | None  # From the first few trusted points to the last few.
+    steps: Mapping[int, Change]  # By the id of the first result after each.
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.change) and ((self.change or 0) > 0) == (
+            self.series.metric.better == "lower"
+        )
+
+
+@dataclass(frozen=True)
 class Cause:
     kind: str  # code, feature, machine, environment, cpu, noise or unknown
     evidence: str
@@ -109,6 +125,10 @@ class Alert:
     @property
     def needs_attention(self) -> bool:
         return self.kind != IMPROVEMENT and self.state == "open"
+
+    @property
+    def project(self) -> str | None:
+        return self.changes[0].project if self.changes else None
 
     @property
     def cases(self) -> list[str]:

@@ -25,6 +25,7 @@ class ReportOptions:
     model_weights: float = 8e9
     # Values that replace a node's own labels: by PRICE or POWER, then by node.
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    labelled: bool = True  # Without it, prices and rated power are left out.
 
 
 class Basis(StrEnum):

@@ -1,6 +1,8 @@
 """Addresses of the dashboard's pages, and of a repository's."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from benchfleet.orchestrator.model.results import Series
@@ -30,3 +32,13 @@ def commit(web_address: str | None, revision: str | None) -> str | None:
     """Return a commit's page, in the form that GitHub, GitLab and Gitea share."""
     known = web_address and revision and web_address.startswith(("https://", "http://"))
     return f"{web_address}/commit/{quote(str(revision), safe='')}" if known else None
+
+
+@dataclass(frozen=True)
+class Forges:
+    """The web address of each project's repository, where that is known."""
+
+    addresses: Mapping[str, str | None]
+
+    def commit(self, project: str | None, revision: str | None) -> str | None:
+        return commit(self.addresses.get(project or ""), revision)

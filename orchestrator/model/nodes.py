@@ -60,6 +60,12 @@ class Node:
         return "standalone" if not self.in_fleet else "online" if self.online else "offline"
 
     @property
+    def condition(self) -> str:
+        """Its state for people, in which being drained does not hide being offline."""
+        hidden = self.mode == NodeMode.DRAINED and self.in_fleet and not self.online
+        return f"{self.state}, offline" if hidden else self.state
+
+    @property
     def caches(self) -> Mapping[str, int]:
         """The size of each cache of its performance cores, as the OS reports it."""
         return next((kind.caches for kind in self.core_types if kind.role == "performance"), {})
@@ -82,6 +88,7 @@ class Lag:
     slowdown: float  # The median over the lagging cases: 0.1 takes 10% longer.
     cases: int
     of_cases: int
+    slow: tuple[tuple[str, float], ...] = ()  # Each lagging case with its slowdown, worst first.
 
     def __str__(self) -> str:
         where = f"{self.cases} of {self.of_cases} {self.suite} cases"

@@ -1,5 +1,6 @@
 """Series, their results and their histories."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -37,6 +38,11 @@ class Series:
 def case_title(case: str, metric: Metric) -> str:
     """Return a case's name for people, with its metric unless that is its first."""
     return case if metric.is_first else f"{case} ({metric.name})"
+
+
+def severity(change: float | None) -> float:
+    """Return a relative change's size, on a scale where a halving and a doubling are equal."""
+    return abs(math.log1p(max(change or 0, -1 + 1e-12)))
 
 
 @dataclass(frozen=True)
@@ -159,6 +165,7 @@ class Headline:
     node: str
     rates: Mapping[str, float]
     limit: Limit | None
+    warning: str | None = None  # Why its result is doubtful.
 
 
 @dataclass(frozen=True)

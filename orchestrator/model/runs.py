@@ -10,7 +10,8 @@ from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.wording import joined
 
 MEASURE, IMPORT = "measure", "import"  # The kinds of run that store results.
-PROFILE = "profile"
+PROFILE, GATE = "profile", "gate"
+PASSED = "passed"
 
 
 class RunState(StrEnum):
@@ -91,6 +92,15 @@ class Run:
     jobs: tuple[Job, ...]
     what: str = ""  # Its request in words, once a service has read that.
     submitted_by: str | None = None  # Unknown for a run that came straight to the database.
+    revisions: tuple[str, ...] = ()  # Those that it measures, once a service has read its request.
+    verdict: str | None = None  # Of a gate that a service has judged: "passed", or why it failed.
+
+    @property
+    def condition(self) -> str:
+        """Its state for people. A gate that ran to its end may still have failed."""
+        if self.verdict in (None, PASSED):
+            return self.verdict or self.state
+        return f"failed: {self.verdict}"
 
     @property
     def has_verdicts(self) -> bool:

@@ -4,7 +4,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from benchfleet.orchestrator.model.nodes import Lag
 from benchfleet.orchestrator.model.results import Result, ResultSet
+
+_TIE = 1.01  # No machine repeats a run more closely than this.
 
 
 class Scope(StrEnum):
@@ -20,6 +23,14 @@ class Standing:
     cases: frozenset[Hashable]  # Those that are ok on all of these nodes.
     left_out: int  # The number of other cases.
     unranked: tuple[str, ...] = ()  # The nodes that have too few of the cases for a score.
+    doubtful: frozenset[str] = frozenset()  # The nodes with a doubtful result among the cases.
+
+    @property
+    def leaders(self) -> list[str]:
+        """The best node, and any that ties with it."""
+        best = max(self.scores.values(), default=0)
+        ranked = sorted(self.scores, key=lambda node: (-self.scores[node], node))
+        return [node for node in ranked if self.scores[node] * _TIE >= best]
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,7 @@ class Speed:
     high: float | None = None
     scope: Scope | None = None
     basis: str = ""  # What it is a mean over, or is set against.
+    doubtful: bool = False  # It draws on a result from a disturbed machine.
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,7 @@ class MachineLimits:
     speedups: Mapping[str, Mapping[int, float]]  # By case, then by thread count.
     twins: Speeds
     gpus: Sequence[GpuRoofline] = ()
+    lag: Lag | None = None
 
 
 Ceilings = Mapping[str, Result | None]  # One node's memory bandwidth and peaks, by their names.

@@ -134,6 +134,8 @@ class CaseVerdict:
     base: float | None = None  # Each side's value.
     head: float | None = None
     p_value: float | None = None  # Without pairs: that of a change beyond the threshold.
+    confidence: float | None = None  # Of the interval from `low` to `high`.
+    doubtful: bool = False  # A result on one side was measured on a disturbed machine.
     # The rest are a paired gate's.
     threshold: float | None = None
     pairs: int | None = None

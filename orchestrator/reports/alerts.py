@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Change
 from benchfleet.orchestrator.model.investigations import INVESTIGATOR
 from benchfleet.orchestrator.model.wording import joined, moment, percent
@@ -11,8 +12,21 @@ from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 
+def culprit_column(forges: links.Forges) -> Column[Alert]:
+    def revision(alert: Alert) -> str | None:
+        found = alert.investigation.culprits if alert.investigation else ()
+        return found[0].revision if found else None
+
+    return Column(
+        "culprit",
+        lambda alert: short_revision(revision(alert)),
+        link=lambda alert: forges.commit(alert.project, revision(alert)),
+    )
+
+
 def change_table(changes: Sequence[Change]) -> Table[Change]:
     columns: list[Column[Change]] = [
+        *([field("project")] if len({change.project for change in changes}) > 1 else []),
         Column("case", lambda change: change.changed_case and change.title),
         field("node"),
         Column(
@@ -50,8 +64,13 @@ def alert_table(alerts: Sequence[Alert]) -> Table[Alert]:
         notes = (note for note in alert.notes[-1:] if note.get("author") != INVESTIGATOR)
         return joined(alert.cause, unsettled(alert), *(f"note: {note['text']}" for note in notes))
 
-    what = field("id", right=True), field("state"), field("kind"), field("summary", "what")
-    columns = [*what, field("range"), Column("points to", why, wraps=True)]
+    which = field("id", right=True), field("state"), field("kind"), field("project")
+    columns = [
+        *which,
+        field("summary", "what"),
+        field("range"),
+        Column("points to", why, wraps=True),
+    ]
     return Table(alerts, columns, public.Alert)
 
 
@@ -61,6 +80,6 @@ def alert_details(alert: Alert) -> Table[Change]:
     if alert.investigation and (runs := alert.investigation.run_ids):
         notes.append(f"Investigated by the runs {', '.join(map(str, runs))}")
     notes += (note_line(note, note["time"]) for note in alert.notes)
-    title = f"Alert {alert.id}, {alert.state}: {alert.summary}"
+    title = f"Alert {alert.id}, {alert.state}: {joined(alert.project, alert.summary, by=': ')}"
     document = public.AlertWithChanges.model_validate(alert)
     return replace(change_table(alert.changes), notes=notes, title=title, document=document)

@@ -1,6 +1,8 @@
 """Tables of a comparison, worst first, and of what a bisection found."""
 
+import math
 from collections import Counter
+from collections.abc import Callable
 
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Commit, Comparison, Culprit, Verdict
@@ -34,21 +36,41 @@ def _interval(case: CaseVerdict) -> str:
     return "" if case.low is None else f"{case.low:+z.1%} to {case.high:+z.1%}"
 
 
-def comparison_table(found: Comparison) -> Table[CaseVerdict]:
-    cases, paired = found.cases, any(case.threshold is not None for case in found.cases)
-    base: Column[CaseVerdict] = Column(
-        "base", lambda case: quantity(case.base, case.metric.unit), right=True
-    )
-    columns: list[Column[CaseVerdict]] = [
-        *(
-            field("title", "case"),
-            field("node"),
-            *([field("cpu_name", "cpu"), base] if paired else []),
-        ),
-        Column("change", lambda case: percent(case.change, "{:+z.1%}"), right=True),
-        Column("interval" if paired else "95% interval", _interval, right=True),
-        *(field("verdict"), field("reason", "note", wraps=True)),
+def _confidence(share: float | None) -> str:
+    """Return a confidence level with enough digits that it never shows as 100%."""
+    if share is None:
+        return ""
+    return f"{share:.{max(0, math.ceil(-math.log10(1 - share) - 1e-9) - 1)}%}".replace(".0%", "%")
+
+
+def _columns(found: Comparison, *, detailed: bool) -> list[Column[CaseVerdict]]:
+    def right(title: str, text: Callable[[CaseVerdict], object]) -> Column[CaseVerdict]:
+        return Column(title, text, right=True)
+
+    paired = any(case.threshold is not None for case in found.cases)
+    old, new = ("base", "head") if paired else ("before", "after")
+    method = [
+        right("confidence", lambda case: _confidence(case.confidence)),
+        right("threshold", lambda case: percent(case.threshold, "{:.1%}")),
+        field("pairs", right=True),
     ]
+    return [  # The verdict comes early, so that a narrow screen shows it.
+        field("title", "case", wraps=detailed),
+        field("verdict"),
+        right("change", lambda case: percent(case.change, "{:+z.1%}")),
+        right("interval" if paired else "95% interval", _interval),
+        right(old, lambda case: quantity(case.base, case.metric.unit)),
+        right(new, lambda case: quantity(case.head, case.metric.unit)),
+        *(method if paired and detailed else []),
+        field("node"),
+        *([field("cpu_name", "cpu")] if paired else []),
+        field("reason", "note", wraps=True),
+    ]
+
+
+def comparison_table(found: Comparison, *, detailed: bool = False) -> Table[CaseVerdict]:
+    """Return the verdicts. `detailed` is for a page, which has room for how each was reached."""
+    cases, columns = found.cases, _columns(found, detailed=detailed)
     # Cases that fail for one cause share its output, which is shown once.
     headings = {case.output: f"Output of {case.title} on {case.node}" for case in reversed(cases)}
     distinct = dict.fromkeys(case.output for case in cases if case.output.strip())

@@ -7,8 +7,9 @@ from html import escape
 from typing import Any, TextIO
 
 from benchfleet.orchestrator.model.speeds import Speed
+from benchfleet.orchestrator.model.verdicts import CaseVerdict
 from benchfleet.orchestrator.model.wording import printable, printable_lines
-from benchfleet.orchestrator.reports import flame_graph
+from benchfleet.orchestrator.reports import flame_graph, trends
 from benchfleet.orchestrator.reports.table import Column, Table
 
 # Greys and tints are translucent, so that they suit a light page and a dark one.
@@ -24,9 +25,10 @@ table.sheet { border-collapse: collapse; width: 100%; font-size: 14px }
 .sheet svg { display: block }
 """
     + flame_graph.STYLE
+    + trends.STYLE
 )
 _PAGE = "body { font-family: system-ui, sans-serif; max-width: 1100px; margin: auto; padding: 2em }"
-_PAGE += "pre { white-space: pre-wrap }"
+_PAGE += "pre { white-space: pre-wrap } .scrolls { overflow-x: auto }"
 _BAR_WIDTH = 200
 
 
@@ -37,7 +39,7 @@ def fragment(table: Table[Any], *, bars: bool = False) -> str:
     ratios = [ratio for row in table.rows for ratio in _ratios(row)] if bars else []
     widest = max((abs(math.log(ratio)) for ratio in ratios), default=0)
     if widest:  # The heading's middle stands over the line at 1×.
-        head += f'<th style="width:{_BAR_WIDTH}px;text-align:center">← slower · faster →</th>'
+        head += f'<th style="width:{_BAR_WIDTH}px;text-align:center">← worse · better →</th>'
     lines = [head] + [
         "".join(_cell(column, row, text) for column, text in zip(columns, texts, strict=True))
         + (_bar(_ratios(row), widest) if widest else "")
@@ -59,7 +61,10 @@ def _cell(column: Column[Any], row: object, text: str) -> str:
 
 def _ratios(row: object) -> list[float]:
     """Return a speed's ratio and the ends of its interval; for any other row, nothing."""
-    ratios = (row.value, row.low, row.high) if isinstance(row, Speed) and row.value else ()
+    ratios = [row.value, row.low, row.high] if isinstance(row, Speed) and row.value else []
+    if isinstance(row, CaseVerdict) and row.change is not None and row.change > -1:
+        changes = (own for own in (row.change, row.low, row.high) if own is not None and own > -1)
+        ratios = [1 / (1 + own) if row.metric.better == "lower" else 1 + own for own in changes]
     return [ratio for ratio in ratios if ratio and ratio < math.inf]
 
 
@@ -75,15 +80,26 @@ def _bar(ratios: Sequence[float], widest: float) -> str:
     )
 
 
-def document(title: str, tables: Sequence[Table[Any]]) -> str:
-    parts = [
+def page(title: str, body: Sequence[str], *, above: str = "") -> str:
+    """Return a whole file, from the HTML of its body and of what goes above its title."""
+    head = (
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="color-scheme" content="light dark">',
-        f"<title>{escape(title)}</title><style>{_PAGE}{STYLE}</style><h1>{escape(title)}</h1>",
-    ]
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(title)}</title><style>{_PAGE}{STYLE}</style>",
+    )
+    return "\n".join([*head, f"{above}<h1>{escape(title)}</h1>", *body, "</html>\n"])
+
+
+def document(title: str, tables: Sequence[Table[Any]]) -> str:
+    return page(title, sections(tables))
+
+
+def sections(tables: Sequence[Table[Any]]) -> list[str]:
+    parts = []
     for table in tables:
         parts += [f"<h2>{escape(table.title)}</h2>"] if table.title else []
-        parts += [fragment(table, bars=True)]
+        parts += [f'<div class="scrolls">{fragment(table, bars=True)}</div>']
         for heading, output in table.outputs:
             parts += [f"<h3>{escape(printable(heading))}</h3>"]
             parts += [f"<pre>{escape(printable_lines(output))}</pre>"]
@@ -91,7 +107,7 @@ def document(title: str, tables: Sequence[Table[Any]]) -> str:
         for found in filter(lambda found: found.stacks, table.explanations):
             parts += [f"<h3>Flame graph of {escape(printable(found.title))}</h3>"]
             parts += [f"<p>{flame_graph.caption(found)}</p>", flame_graph.fragment(found)]
-    return "\n".join([*parts, "</html>\n"])
+    return parts
 
 
 def write(table: Table[Any], stream: TextIO) -> None:

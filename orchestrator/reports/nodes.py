@@ -14,7 +14,8 @@ from benchfleet.orchestrator.reports.table import Column, Table, field
 
 def node_table(nodes: Sequence[NodeStatus]) -> Table[NodeStatus]:
     columns: list[Column[NodeStatus]] = [
-        *(field("name"), field("state"), field("cpu_name", "cpu"), field("cores", right=True)),
+        *(field("name"), field("condition", "state"), field("cpu_name", "cpu")),
+        field("cores", right=True),
         Column("gpus", lambda node: ", ".join(node.gpus)),
         Column("labels", lambda node: ",".join(map("=".join, node.labels.items()))),
         Column(

@@ -94,6 +94,7 @@ class CaseVerdict(Public):
     head: float | None
     threshold: float | None
     pairs: int | None
+    confidence: float | None
     allowed: bool
     basis: str
     edited: bool

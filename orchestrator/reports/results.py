@@ -62,6 +62,7 @@ def headline_table(figures: Sequence[Headline]) -> Table[Headline]:
         Column("limit", limit, right=True),
         Column("share", lambda figure: figure.limit and percent(figure.limit.share), right=True),
         Column("limit set by", lambda figure: figure.limit and figure.limit.source),
+        Column("note", lambda figure: figure.warning and "doubtful"),
     ]
     return Table(figures, columns)
 

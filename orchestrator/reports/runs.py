@@ -15,7 +15,7 @@ def run_table(runs: Sequence[Run]) -> Table[Run]:
         return f"{done}/{len(run.jobs)}" if run.jobs else ""
 
     columns: list[Column[Run]] = [
-        *(field("id", right=True), field("kind"), field("state")),
+        *(field("id", right=True), field("kind"), field("condition", "state")),
         Column("queued (UTC)", lambda run: moment(run.created_at)),
         Column("nodes done", nodes_done, right=True),
         *(

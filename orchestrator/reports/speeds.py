@@ -29,9 +29,14 @@ def speed_table(
             right=True,
         ),
         field("basis"),
+        Column("note", lambda row: "draws on a doubtful result" if row.doubtful else ""),
     ]
     notes = [joined(note, "Above 1× is faster.", left_out_note(speeds.unranked), by=" ")]
     return Table(speeds.rows, columns, public.Speed, notes, title)
+
+
+def cache_sizes(node: Node) -> str:
+    return ", ".join(f"{level.upper()} {format_bytes(size)}" for level, size in node.caches.items())
 
 
 def differences_table(nodes: Sequence[Node], ceilings: Mapping[str, Ceilings]) -> Table[str]:
@@ -44,9 +49,7 @@ def differences_table(nodes: Sequence[Node], ceilings: Mapping[str, Ceilings]) -
             "gpus": ", ".join(node.gpus),
             "architecture": node.arch,
             "cores": node.core_counts,
-            "caches": ", ".join(
-                f"{level.upper()} {format_bytes(size)}" for level, size in node.caches.items()
-            ),
+            "caches": cache_sizes(node),
             "features that not all have": " ".join(sorted(node.features - shared)),
         } | {name: main_rate(row.rates if row else {}) for name, row in ceilings[node.name].items()}
 

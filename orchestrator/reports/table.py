@@ -62,7 +62,7 @@ class Table(Generic[Row]):
             return [self.public.model_validate(row).model_dump() for row in self.rows]
         return [{column.title: column.text(row) for column in self.columns} for row in self.rows]
 
-    def linked(self, title: str, link: Callable[[Row], str]) -> Self:
+    def linked(self, title: str, link: Callable[[Row], str | None]) -> Self:
         """Return the table with links in the column of that title."""
         columns = [replace(own, link=link) if own.title == title else own for own in self.columns]
         return replace(self, columns=columns)

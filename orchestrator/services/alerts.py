@@ -8,6 +8,7 @@ from benchfleet.agent.names import storable
 from benchfleet.orchestrator.analysis import causes
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Cause, Decision
+from benchfleet.orchestrator.model.results import severity
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import alerts, history, nodes, series
 from benchfleet.orchestrator.store.database import Transaction
@@ -56,7 +57,7 @@ class Alerts(Service):
 
 def worst_first(found: Iterable[Alert]) -> list[Alert]:
     def rank(alert: Alert) -> tuple[bool, bool, float]:
-        size = abs(alert.worst.size or 0) if alert.worst else 0
+        size = severity(alert.worst.size) if alert.worst else 0
         return not alert.needs_attention, alert.kind == IMPROVEMENT, -size
 
     return sorted(found, key=rank)

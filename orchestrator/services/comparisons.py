@@ -123,7 +123,8 @@ def _side(transaction: Transaction, what: str, name: str, options: GateOptions) 
         raise BadInput(f'"{name}" is not a run\'s number (see: benchfleet runs list)')
     if not found:
         which = "results that match" if options.patterns or options.metrics else "results"
-        raise NothingToCompare(f"{what[:-1]} {name} has no {which}")
+        where = f" on {', '.join(on)}" if on and what != "nodes" else ""
+        raise NothingToCompare(f"{what[:-1]} {name} has no {which}{where}")
     return found
 
 

@@ -2,23 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
-from benchfleet.agent.errors import NothingToCompare
+from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.projects import config
 from benchfleet.orchestrator.analysis import outcome, stages
 from benchfleet.orchestrator.analysis.trials import judge_trials
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.options import GateOptions, Place, is_wanted, unmatched
-from benchfleet.orchestrator.model.runs import Run, Source, Tell, Watch
-from benchfleet.orchestrator.model.verdicts import Comparison, GateSettings
+from benchfleet.orchestrator.model.runs import GATE, PASSED, Run, RunState, Source, Tell, Watch
+from benchfleet.orchestrator.model.verdicts import Comparison, GateSettings, Verdict
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Service, reproduce
+from benchfleet.orchestrator.services.runs import described
 from benchfleet.orchestrator.services.sources.checkout import Checkout, Packed
-from benchfleet.orchestrator.store import explanations, jobs, nodes, trials
+from benchfleet.orchestrator.store import explanations, jobs, nodes, runs, trials
+from benchfleet.orchestrator.store.database import now
 
 _UNREACHED = "--changed found that they use nothing that has changed"
+_FAILING = (Verdict.BROKEN, Verdict.REGRESSED, Verdict.UNMEASURED)
+_LATELY, _LATEST_GATES = timedelta(days=7), 20
+# Judging reads every pair, and a finished gate's verdict never changes, so it is remembered.
+_verdicts: dict[tuple[object, ...], str] = {}
+_MOST_REMEMBERED = 10_000
 
 
 def settings_of(base: Source, given: GateOptions) -> GateSettings:
@@ -77,6 +85,28 @@ class Gates(Service):
             )
         settings = replace(settings, on=()) if place.local else settings
         return checkout.request(self._lab, kind, options, sides, gate=settings)
+
+    def with_verdict(self, run: Run) -> Run:
+        """Return a run with its verdict, if it is a gate that ran to its end."""
+        if run.kind != GATE or run.state != RunState.DONE:
+            return run
+        if not (verdict := _verdicts.get(key := (self._database.url, run.id, run.created_at))):
+            try:
+                found = self.judge(run.id)
+            except BadInput:  # Its request cannot be read, which its description says.
+                return run
+            in_words = found.verdict if found.verdict in _FAILING else Verdict.INCONCLUSIVE
+            if len(_verdicts) >= _MOST_REMEMBERED:
+                _verdicts.clear()
+            verdict = _verdicts[key] = PASSED if found.passed else in_words
+        return replace(run, verdict=verdict)
+
+    def failed_lately(self) -> list[Run]:
+        """Return those that failed among the last week's latest gates, newest first."""
+        with self._database.reading() as transaction:
+            found = runs.done_since(transaction, GATE, now(transaction) - _LATELY, _LATEST_GATES)
+        judged = map(self.with_verdict, found)
+        return [described(run) for run in judged if run.verdict not in (None, PASSED)]
 
     def judge(self, number: int, options: GateOptions | None = None) -> Comparison:
         """Judge a stored gate, as it was asked or by `options`; any other run by its history."""

@@ -9,15 +9,17 @@ from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.machine.description import parse_description
 from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.analysis import capabilities, gpu_limits, limits, speeds
+from benchfleet.orchestrator.analysis.twins import laggards
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.capabilities import Figure, MachineReport, ReportOptions
 from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
-from benchfleet.orchestrator.model.results import Result, Series
+from benchfleet.orchestrator.model.results import Headline, Result, Series
 from benchfleet.orchestrator.model.speeds import Ceilings, MachineLimits, Scope, Speeds, Standing
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import nodes, results
@@ -39,11 +41,11 @@ class Machines(Service):
         except (OSError, BadInput) as error:
             raise BadInput(f"{file}: {getattr(error, 'strerror', error)}") from None
 
-    def latest(self, names: Collection[str] | None = None) -> list[Result]:
+    def latest(self, names: Collection[str] | None = None, metric: str = FIRST) -> list[Result]:
         """Return each case's latest result on each node's present cpu, and on its last device."""
         with self._database.reading() as transaction:
             present = {node.name: node.cpu for node in nodes.list_nodes(transaction)}
-            found = results.find(transaction, nodes=names)
+            found = results.find(transaction, (), [metric], nodes=names)
         own = (result for result in found if result.cpu in (None, present.get(result.node)))
         return list({(result.node, result.project, result.case): result for result in own}.values())
 
@@ -56,13 +58,19 @@ class Machines(Service):
     def against(self, latest: Sequence[Result], baseline: str) -> Speeds:
         return speeds.against_baseline(latest, baseline)
 
-    def by_feature(self, probed: Sequence[Node], feature: str) -> Speeds:
+    def by_feature(self, probed: Sequence[Node], feature: str, metric: str) -> Speeds:
         having = {node.name for node in probed if feature in node.features}
-        return speeds.by_feature(self.latest([node.name for node in probed]), feature, having)
+        latest = self.latest([node.name for node in probed], metric)
+        return speeds.by_feature(latest, feature, having)
 
-    def by_level(self, node: Node) -> Speeds:
+    def headlines(self, latest: Sequence[Result]) -> list[Headline]:
+        """Return each node's main rates, without their limits."""
+        with self._database.reading() as transaction:
+            return limits.headlines(latest, nodes.cache_sizes(transaction))
+
+    def by_level(self, node: Node, baseline: str | None = None) -> Speeds:
         levels = [level.name for level in levels_of(node.arch, node.features)]
-        return speeds.by_level(self.latest([node.name]), levels)
+        return speeds.by_level(self.latest([node.name]), levels, baseline)
 
     def report(self, asked: ReportOptions) -> MachineReport:
         """Return the figures for a buyer, from some nodes' latest results."""
@@ -88,7 +96,7 @@ class Machines(Service):
             given = {
                 label: own[node.name] for label, own in asked.labels.items() if node.name in own
             }
-            node = replace(node, labels={**node.labels, **given})
+            node = replace(node, labels={**node.labels, **given} if asked.labelled else {})
             own = capabilities.Capabilities(
                 node, by_node[node.name, node.cpu, BUILT_IN], asked.model_weights
             )
@@ -104,8 +112,10 @@ class Machines(Service):
     def limits(self, node: Node, scope: Scope) -> MachineLimits:
         found = self._lab.results.with_limits(self.latest([node.name]))
         own = [result for result in limits.usual(found.rows) if speeds.in_scope(result, scope)]
-        twins = [own.name for own in self._lab.nodes.every() if node.cpu and own.cpu == node.cpu]
-        scores = speeds.among_twins(self.latest(twins) if twins[1:] else [], scope)
+        kept = (own for own in self._lab.nodes.every() if own.mode != NodeMode.RETIRED)
+        twins = {node.name, *(own.name for own in kept if node.cpu and own.cpu == node.cpu)}
+        of_twins = self.latest(twins) if len(twins) > 1 else []
+        scores, lag = speeds.among_twins(of_twins, scope), laggards(of_twins).get(node.name)
         roofline = limits.roofline(own, node.caches)
-        gpus = gpu_limits.rooflines(found.rows)
-        return MachineLimits(found, own, roofline, limits.speedups(found.rows), scores, gpus)
+        speedups, gpus = limits.speedups(found.rows), gpu_limits.rooflines(found.rows)
+        return MachineLimits(found, own, roofline, speedups, scores, gpus, lag)

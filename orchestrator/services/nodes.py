@@ -29,7 +29,9 @@ class Nodes(Service):
         retired = {node.name for node in known if node.mode == NodeMode.RETIRED}
         lags, rows = laggards(result for result in latest if result.node not in retired), []
         with self._database.reading() as transaction:
-            waiting = (job for run in runs.list_open(transaction) for job in run.jobs)
+            killed = runs.abandoned(transaction, local_only=True)
+            alive = (run for run in runs.list_open(transaction) if run.id not in killed)
+            waiting = (job for run in alive for job in run.jobs)
             in_order = sorted(waiting, key=lambda job: (job.state == RunState.RUNNING, -job.id))
             current = {job.node: job for job in in_order if not job.state.ended}
             ran = {(result.node, result.run) for result in latest if result.value}

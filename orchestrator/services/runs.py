@@ -24,7 +24,7 @@ from benchfleet.orchestrator.model.access import URL_VARIABLE, Scope
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import DEFAULT_PRECISION, Place, RunOptions, no_match
 from benchfleet.orchestrator.model.results import RunOutcome
-from benchfleet.orchestrator.model.runs import MEASURE, Run, RunState, Schedule, Source, Watch
+from benchfleet.orchestrator.model.runs import GATE, MEASURE, Run, RunState, Schedule, Source, Watch
 from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.services import Service, following, webhook
 from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
@@ -42,7 +42,25 @@ def described(stored: Stored) -> Stored:
     except BadInput as error:
         return replace(stored, what=str(error), request={})
     where = asked.selector and f"on {asked.selector}", asked.one_per_cpu and "one per cpu"
-    return replace(stored, what=joined(" ".join(asked.patterns), asked.describe(), *where, by=", "))
+    what = joined(" ".join(asked.patterns), asked.describe(), *where, by=", ")
+    found: dict[str, Any] = {"what": what}
+    if isinstance(stored, Run):
+        clean = (source for source in getattr(asked, "sources", ()) if not source.dirty)
+        found["revisions"] = tuple(source.revision for source in clean if source.revision)
+    return replace(stored, **found)
+
+
+def _as_they_stand(transaction: Transaction, found: Sequence[Run]) -> list[Run]:
+    """Describe runs. One whose command was killed shows as failed, before anybody ends it."""
+    is_open = any(run.local and not run.state.ended for run in found)
+    killed = runs.abandoned(transaction, local_only=True) if is_open else ()
+    failed: dict[str, Any] = {"state": RunState.FAILED, "reason": runs.KILLED}
+
+    def ended(run: Run) -> Run:
+        own = tuple(job if job.state.ended else replace(job, **failed) for job in run.jobs)
+        return replace(run, jobs=own, **failed)
+
+    return [described(ended(run) if run.id in killed else run) for run in found]
 
 
 def request_for(options: RunOptions) -> Request:
@@ -222,16 +240,29 @@ class Runs(Service):
 
     def get(self, run: int, *, with_logs: bool = False) -> Run:
         with self._database.reading() as transaction:
-            return described(runs.get(transaction, run, with_logs=with_logs))
+            return _as_they_stand(transaction, [runs.get(transaction, run, with_logs=with_logs)])[0]
 
-    def recent(self, limit: int, before: int | None = None) -> list[Run]:
+    def recent(self, limit: int, before: int | None = None, *, judged: bool = False) -> list[Run]:
+        """Return the newest runs. With `judged`, each finished gate has its verdict."""
         queue.end_abandoned(self._database)
         with self._database.reading() as transaction:
-            return list(map(described, runs.list_runs(transaction, limit, before)))
+            found = _as_they_stand(transaction, runs.list_runs(transaction, limit, before))
+        has_gates = judged and any(run.kind == GATE for run in found)
+        return list(map(self._lab.gates.with_verdict, found)) if has_gates else found
+
+    def numbered(self, numbers: Sequence[int]) -> list[Run]:
+        """Return those of these runs that exist, without their jobs."""
+        with self._database.reading() as transaction:
+            return list(map(described, runs.by_number(transaction, numbers)))
 
     def unfinished(self) -> list[Run]:
         with self._database.reading() as transaction:
-            return list(map(described, runs.list_open(transaction)))
+            found = _as_they_stand(transaction, runs.list_open(transaction))
+        return [run for run in found if not run.state.ended]
+
+    def coordinator_is_down(self) -> bool:
+        with self._database.reading() as transaction:
+            return leases.coordinator_is_down(transaction)
 
     def outcome(self, numbers: Sequence[int]) -> RunOutcome:
         """Return the results of ended runs, and the error if anything in them broke."""

@@ -18,6 +18,7 @@ from benchfleet.orchestrator.model.alerts import (
     StoredChange,
 )
 from benchfleet.orchestrator.model.investigations import Outcome
+from benchfleet.orchestrator.model.results import severity
 from benchfleet.orchestrator.store import history, investigations
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import (
@@ -133,7 +134,7 @@ def list_alerts(transaction: Transaction, *, active: bool = False) -> list[Alert
 def _alerts(transaction: Transaction, rows: Sequence[db.Alert]) -> list[Alert]:
     changes = _changes(transaction, db.Change.alert_id, [row.id for row in rows])
     members = defaultdict(list)
-    for change in sorted(changes, key=lambda change: -abs(change.size or 0)):
+    for change in sorted(changes, key=lambda change: -severity(change.size)):
         members[change.alert].append(change)
     found = investigations.of_alerts(transaction, [row.id for row in rows])
     return [replace(_alert(row, members[row.id]), investigation=found.get(row.id)) for row in rows]

@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.names import is_hash
 from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.store import tables as db
@@ -22,6 +23,7 @@ _COLUMNS = (  # In the order of Result's own fields.
     *(db.Result.warning, db.Result.in_history, db.Result.environment_id, db.Result.counters),
     db.Result.round_values,
 )
+_SHORTEST_HASH = 7  # Characters, as git shortens one.
 _RATES = [getattr(db.Result, name) for name in db.RATE_COLUMNS.values()]
 
 
@@ -102,14 +104,17 @@ def attachments(transaction: Transaction, result: int) -> dict[str, bytes]:
 
 
 def full_revision(transaction: Transaction, name: str) -> str:
-    """Return a revision's stored name, given that or the beginning of it."""
-    query = select(db.Revision.name).where(db.Revision.name.startswith(name, autoescape=True))
-    query = query.join(db.Project).where(visible(transaction))
-    names = transaction.scalars(query.distinct().order_by(db.Revision.name).limit(3)).all()
+    """Return the stored name of a revision with results. Either may be the other's short hash."""
+    alike: Any = db.Revision.name.startswith(name, autoescape=True)
+    if is_hash(name):
+        alike |= db.Revision.name.in_([name[:end] for end in range(_SHORTEST_HASH, len(name))])
+    measured = select(db.Result.id).where(db.Result.revision_id == db.Revision.id).exists()
+    query = select(db.Revision.name).join(db.Project).where(alike, measured, visible(transaction))
+    names = transaction.scalars(query.distinct().order_by(db.Revision.name).limit(4)).all()
     if name in names or len(names) == 1:
         return name if name in names else names[0]
     if names:
-        raise BadInput(f'"{name}" begins several revisions: {", ".join(names)}')
+        raise BadInput(f'"{name}" begins several revisions: {", ".join(names[:3])}')
     raise NothingToCompare(f'no result has the revision "{name}"')
 
 

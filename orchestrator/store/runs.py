@@ -22,6 +22,7 @@ from benchfleet.orchestrator.store.database import (
 )
 
 OPEN = (RunState.QUEUED, RunState.RUNNING)
+KILLED = "the command that was running it was killed"
 _STATES = {state.value: state for state in RunState}
 _AS_STORED = ("id", "kind", "reason", "request", "local", "schedule", "created_at", "finished_at")
 
@@ -40,6 +41,10 @@ def may_overwrite(transaction: Transaction) -> bool:
 
 def web_address(transaction: Transaction, project: str) -> str | None:
     return transaction.scalar(select(db.Project.web_address).filter_by(name=project))
+
+
+def web_addresses(transaction: Transaction) -> dict[str, str | None]:
+    return dict(transaction.execute(select(db.Project.name, db.Project.web_address)).all())
 
 
 def submit(
@@ -134,7 +139,7 @@ def abandoned(transaction: Transaction, *, local_only: bool = False) -> list[int
 def end_abandoned(transaction: Transaction, *, local_only: bool = False) -> None:
     for run in abandoned(transaction, local_only=local_only):
         state = RunState.FAILED if lock(transaction, run).kind == MEASURE else RunState.CANCELLED
-        end(transaction, run, state, "the command that was running it was killed")
+        end(transaction, run, state, KILLED)
         leases.release(transaction, leases.of_run(run), "")
 
 
@@ -160,6 +165,15 @@ def list_runs(
 
 def of_schedule(transaction: Transaction, schedule: str, limit: int) -> list[Run]:
     return _read(transaction, db.Run.schedule == schedule, limit=limit)
+
+
+def done_since(transaction: Transaction, kind: str, time: datetime, limit: int) -> list[Run]:
+    wanted = db.Run.kind == kind, db.Run.state == RunState.DONE, db.Run.created_at > time
+    return _read(transaction, *wanted, limit=limit, with_jobs=False)
+
+
+def by_number(transaction: Transaction, numbers: Sequence[int]) -> list[Run]:
+    return _read(transaction, db.Run.id.in_(numbers), with_jobs=False)
 
 
 def has_compared(transaction: Transaction, kind: str, older: int, newer: int) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, intersect, or_, select, true
+from sqlalchemy import ColumnElement, Select, func, intersect, or_, select, true
 
 from benchfleet.agent.metrics import ALL, FIRST, metric_named
 from benchfleet.agent.metrics.metric import SOURCES
@@ -55,8 +55,17 @@ def may_match(patterns: Sequence[str], metrics: Sequence[str]) -> ColumnElement[
     return chosen & or_(*(db.Case.name.startswith(prefix, autoescape=True) for prefix in prefixes))
 
 
-def find(transaction: Transaction, patterns: Sequence[str] = ()) -> list[Series]:
-    query = select_series().where(may_match(patterns, [ALL]), visible(transaction))
+def find(
+    transaction: Transaction,
+    patterns: Sequence[str] = (),
+    metric: str = ALL,
+    *,
+    project: str | None = None,
+    node: str | None = None,
+) -> list[Series]:
+    query = select_series().where(may_match(patterns, [metric]), visible(transaction))
+    filters = (db.Project.name, project), (db.Node.name, node)
+    query = query.where(*(column == value for column, value in filters if value is not None))
     rows = transaction.execute(query.order_by(db.Series.id))
     found = (Series(*split(row)[0]) for row in rows)
     return [series for series in found if is_wanted(patterns, series.case)]
@@ -89,6 +98,20 @@ def case_names(transaction: Transaction) -> dict[str, list[str]]:
     for project, case in transaction.execute(select(db.Project.name, db.Case.name).join(db.Case)):
         found[project].append(case)
     return dict(found)
+
+
+def further_metrics(transaction: Transaction, project: str | None) -> list[str]:
+    """Return the names of the metrics that a project, or any, has beside its cases' first."""
+    query = select(db.Metric.name).join(db.Case).join(db.Project).where(~db.Metric.is_first)
+    query = query if project is None else query.where(db.Project.name == project)
+    return sorted(transaction.scalars(query.where(visible(transaction)).distinct()))
+
+
+def node_names(transaction: Transaction, project: str) -> list[str]:
+    """Return the nodes that have measured a project, first those with the most of its series."""
+    query = select(db.Node.name).join(db.Series).join(db.Case).join(db.Project)
+    query = query.where(db.Project.name == project, visible(transaction)).group_by(db.Node.name)
+    return list(transaction.scalars(query.order_by(func.count().desc(), db.Node.name)))
 
 
 def new_names(transaction: Transaction, project: str) -> dict[str, str]:

@@ -106,5 +106,5 @@ def test_thread_scaling_keeps_to_one_unit_and_to_known_thread_counts(transaction
 def test_levels_are_compared_on_one_scale(transaction):
     add(transaction, "a", [SIGMOID], 8)
     add(transaction, "a", [f"{SIGMOID}/isa=scalar"], bare=True)
-    rows = speeds.by_level(results.find(transaction), ["scalar", "avx2"]).rows
+    rows = speeds.by_level(results.find(transaction), ["scalar", "avx2"], None).rows
     assert {row.of: row.value for row in rows} == pytest.approx({"scalar": 1, "avx2": 8})

@@ -138,7 +138,7 @@ def test_a_lesser_token_only_fills_in_what_is_known_of_a_project(api, through, t
     repo.run("run", "--no-wait")
     repo.git("remote", "set-url", "origin", "https://example.invalid/a-fork")
     repo.run("run", "--no-wait")
-    assert "/ours/" in api.lab.histories.commit_page("demo", repo.first)
+    assert "/ours/" in api.lab.histories.forges().commit("demo", repo.first)
     refusal = repo.run("import", "values.csv", "--main-branch", "mine", status=2)
     assert "needs admin" in refusal.stderr
     assert "test" not in as_json("doctor")[0]["found"]  # The database's name.

@@ -34,7 +34,9 @@ def check(capability, cases, folder):
         assert usable, case
         for variant in usable:
             instructions = " ".join(variant["instructions"])
-            if case.op == "gemm":
+            if case.op == "gemm" and (case.dtype, capability) == ("s8", 100):
+                assert "mma" in instructions  # Triton 3.7 gives it the older `mma.sync`.
+            elif case.op == "gemm":
                 assert (
                     ("mma" not in instructions) if case.dtype == "f32" else multiply in instructions
                 )
