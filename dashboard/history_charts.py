@@ -38,7 +38,7 @@ def history(
         for row in rows
     ]
     wide = 0 < 5 * min(own["y"] for own in points) < max(own["y"] for own in points)
-    scale = {"type": "log" if wide else "linear", "zero": False, "nice": not wide, "padding": 18}
+    scale = ({"type": "log", "nice": False} if wide else {"zero": False}) | {"padding": 18}
     up = number("y", f"{unit} ({metric.better} is better)", scale=scale)
     across = _across_revisions(len(places)) if by_revision else _ACROSS_TIME
     names = {"name": "revisions", "value": [short_revision(name, 7) for name in places]}

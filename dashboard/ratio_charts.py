@@ -61,12 +61,8 @@ def _draw(points: Sequence[dict[str, Any]], title: str, tick_label: str, style: 
     axis: Spec = {"labelExpr": tick_label, "tickCount": 6, "grid": True}
     axis |= {"values": vega.round_values(low, high)} if wide else {}
     axis["orient"] = "top" if len(lines) > 12 else "bottom"  # Or it would be out of view.
-    scale = {
-        "type": "log" if wide else "linear",
-        "domain": [low, high],
-        "nice": False,
-        "zero": False,
-    }
+    scale: Spec = {"type": "log"} if wide else {"zero": False}
+    scale |= {"domain": [low, high], "nice": False}
     across = number("value", title, scale=scale, axis=axis)
     channels: Spec = {"y": label("name", sort=lines, axis={"grid": True, "tickBand": "extent"})}
     channels |= {

@@ -99,7 +99,11 @@ def _cancel(lab: Lab, run: int) -> None:
 
 def _one(lab: Lab, run: Run, locked: str | None) -> None:
     st.title(f"Run {run.id}")
-    run, commit = lab.gates.with_verdict(run), partial(lab.histories.forges().commit, run.project)
+    run, forges = lab.gates.with_verdict(run), lab.histories.forges()
+
+    def commit(revision: str | None, project: str = run.project) -> str | None:
+        return links.commit(run.web_address, revision) or forges.commit(project, revision)
+
     commits = ((f"Revision {short_revision(name)}", commit(name)) for name in run.revisions)
     tables.onward(("← All runs", "runs"), *commits)
     queued = f"asked for {moment(run.created_at)} UTC"
@@ -127,7 +131,9 @@ def _one(lab: Lab, run: Run, locked: str | None) -> None:
     if found := lab.results.find(asked, run.id, most=_RESULTS).rows:
         st.subheader("Results")
         table = result_table(found).linked("case", lambda row: links.history(row, node=row.node))
-        tables.show(table.linked("revision", lambda row: commit(row.revision)), "results")
+        tables.show(
+            table.linked("revision", lambda row: commit(row.revision, row.project)), "results"
+        )
 
 
 def _gate(found: Comparison) -> None:

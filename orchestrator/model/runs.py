@@ -93,6 +93,7 @@ class Run:
     what: str = ""  # Its request in words, once a service has read that.
     submitted_by: str | None = None  # Unknown for a run that came straight to the database.
     revisions: tuple[str, ...] = ()  # Those that it measures, once a service has read its request.
+    web_address: str | None = None  # Of the repository that those came from, which may be a fork.
     verdict: str | None = None  # Of a gate that a service has judged: "passed", or why it failed.
 
     @property

@@ -47,6 +47,7 @@ def described(stored: Stored) -> Stored:
     if isinstance(stored, Run):
         clean = (source for source in getattr(asked, "sources", ()) if not source.dirty)
         found["revisions"] = tuple(source.revision for source in clean if source.revision)
+        found["web_address"] = getattr(asked, "web_address", None)
     return replace(stored, **found)
 
 

@@ -10,9 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support import browser, fleets, needs
+from support.browser import downloaded
 from support.commands import BENCHFLEET, as_json
-
-expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -28,12 +27,6 @@ def visit(url):
 def follow(tab, name):
     tab.get_by_role("link", name=name).first.click()
     return browser.drawn(tab)
-
-
-def downloaded(tab, name):
-    with tab.expect_download() as waiting:
-        tab.get_by_role("button", name=name).last.click()
-    return waiting.value.path().read_text("utf-8-sig")
 
 
 def test_on_a_fleet_of_fifty(fleet_file):

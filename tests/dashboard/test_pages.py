@@ -8,15 +8,16 @@ import pytest
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
+from benchfleet.dashboard import actions
 from benchfleet.dashboard.frame import PAGES
 from benchfleet.orchestrator.model.links import READ_ONLY
-from benchfleet.orchestrator.store.database import Database
-from support import fleets, needs
+from support import fleets, needs, uneven_lab
 from support.in_process import as_json, benchfleet
 
 
 @pytest.fixture(autouse=True)
-def _forget_the_database():
+def _forget_the_database(monkeypatch):
+    monkeypatch.setattr(actions, "DOUBLE_CLICK_SECONDS", 0)
     yield
     st.cache_resource.clear()
 
@@ -80,6 +81,7 @@ VIEWS = [
     ("machine", {"node": "node-01"}, "microcode", 6),
     ("history", {"case": fleets.SLOWED}, "https://example.invalid/lab/commit/", 1),
     ("history", {"case": fleets.WORN, "node": "node-01", "last": "400", "along": "time"}, "0x2", 1),
+    ("projects", {"as": "list", "node": "node-01", "last": "400"}, "regressions?alert=", 0),
     ("regressions", {}, "benchfleet bisect --alert", 2),
     ("runs", {}, "Nothing is queued", 0),
     ("runs", {"run": "3"}, "round 1: made up", 0),
@@ -144,14 +146,22 @@ def test_a_schedule_is_added_paused_and_removed(fleet):
     assert as_json("schedule")[0]["next_at"]
     app = press(page("runs", show="schedules"), "Pause")
     assert not as_json("schedule")[0]["next_at"]
-    press(app, "Remove")
+    press(press(app, "Remove"), "Keep it")
+    assert as_json("schedule")
+    press(press(app, "Remove"), "Yes, remove it")
     assert not as_json("schedule")
+
+
+def test_a_schedule_that_would_do_nothing_says_so(fleet):
+    app = page("runs", show="new run", on="rack=z")
+    next(own for own in app.text_input if "name" in own.label).input("nightly")
+    assert "it would do nothing" in press(app, "Schedule").warning[0].value
 
 
 def assert_read_only():
     for app in (page("regressions"), page("runs", show="new run")):
         assert "read-only" in words(app)
-        assert not app.button
+        assert {button.label for button in app.button} <= {"Preview"}
 
 
 def test_a_dashboard_that_others_reach_offers_no_writes(fleet, monkeypatch):
@@ -159,14 +169,26 @@ def test_a_dashboard_that_others_reach_offers_no_writes(fleet, monkeypatch):
     assert_read_only()
 
 
-def test_every_page_works_with_a_read_only_role(postgres_server, monkeypatch):
-    url = postgres_server.new_database()
-    with Database(url) as database:
-        fleets.make_fleet(database, count=6, days=40, cases=[fleets.SLOWED, fleets.WORN])
+def test_every_view_of_an_uneven_lab_works_with_a_read_only_role(
+    postgres_server, monkeypatch, tmp_path
+):
+    uneven_lab.fill(url := postgres_server.new_database(), tmp_path)
     postgres_server.execute("CREATE ROLE browsing LOGIN IN ROLE pg_read_all_data")
     monkeypatch.setenv("BENCHFLEET_DB", url.replace("postgres@", "browsing@"))
-    for name in PAGES:
-        assert not page(name).error
+    names = [node["name"] for node in as_json("nodes")]
+    views = [
+        *((name, {}) for name in PAGES),
+        *(("machine", {"node": name}) for name in names),
+        *(("compare", {"baseline": name}) for name in names),
+        *(("compare", {"what": what}) for what in ("a feature", "revisions", "runs")),
+        *((name, {"metric": "peak_memory"}) for name in ("fleet", "compare", "machine")),
+        ("fleet", {"rows": "identical together", "figures": "rates"}),
+        ("runs", {"run": str(uneven_lab.FAILED_GATE)}),
+    ]
+    for name, query in views:
+        errors = [error.value for error in page(name, **query).error]
+        assert errors == [] or "run" in query, (name, query)
+    assert errors[0].startswith("Slower")
     assert_read_only()
 
 

@@ -18,6 +18,7 @@ _QUIET = [
     "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
 ]
 LAPTOP = {"width": 1366, "height": 768}
+PHONE = {"width": 390, "height": 844}
 
 
 def free_port():
@@ -55,3 +56,17 @@ def drawn(tab):
     tab.locator("h1, [data-testid=stAlert]").first.wait_for(timeout=90_000)
     tab.locator("[data-test-script-state=notRunning]").wait_for(timeout=90_000)
     return tab
+
+
+def choose(tab, label, option):
+    box = tab.get_by_test_id("stSelectbox").filter(has=tab.get_by_text(label, exact=True))
+    box.scroll_into_view_if_needed()
+    tab.wait_for_timeout(200)  # A list closes if the page scrolls after it has opened.
+    box.get_by_role("combobox").click()
+    tab.get_by_role("option", name=option, exact=True).click()
+
+
+def downloaded(tab, name):
+    with tab.expect_download() as waiting:
+        tab.get_by_role("button", name=name).last.click()
+    return waiting.value.path().read_text("utf-8-sig")
