@@ -59,7 +59,14 @@ def size_curves(
         if level.size
     )
     names = mark(
-        "text", "", {"text": label("name")}, align="right", dx=-4, dy=-8, y="height", color=GREY
+        "text",
+        "",
+        {"text": label("name")},
+        align="right",
+        dx=-4,
+        dy=8 if latency else -8,
+        y=0 if latency else "height",
+        color=GREY,
     )
     edges = layer(caches, mark("rule", color=GREY, strokeDash=[2, 3]), names, x=size)
     vega.show([layer(points, curve, dots, doubt_marks(), **channels), edges])

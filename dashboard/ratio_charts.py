@@ -79,5 +79,5 @@ def _draw(points: Sequence[dict[str, Any]], title: str, tick_label: str, style: 
     )
     parity = layer([{"value": 1}], mark("rule", color=GREY), x=across)
     legend = 40 + 18 * (lanes // 2) if style else 0
-    height = len(lines) * min(70, 16 + 11 * lanes) + 80 + legend
+    height = len(lines) * min(70, 16 + 11 * lanes) + 105 + legend
     vega.show([parity, layer(points, *marks, **channels)], height)

@@ -11,13 +11,14 @@ from benchfleet.agent.spans import seconds
 from benchfleet.orchestrator.cli import commands
 from benchfleet.orchestrator.cli.options import MaintainedDb, Style, option, switch
 from benchfleet.orchestrator.cli.output import say, show
+from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Format, Table, field
 
 
 def _size(rows: Mapping[str, int]) -> str:
-    verdicts = f" and {rows['trials']:,} verdicts of gates" if rows["trials"] else ""
-    return f"{rows['runs']:,} runs, with {rows['results']:,} results{verdicts},"
+    verdicts = f" and {counted(rows['trials'], 'verdict')} of gates" if rows["trials"] else ""
+    return f"{counted(rows['runs'], 'run')}, with {counted(rows['results'], 'result')}{verdicts},"
 
 
 def upgrade(lab: MaintainedDb) -> None:

@@ -74,7 +74,8 @@ def comparison_table(found: Comparison, *, detailed: bool = False) -> Table[Case
     # Cases that fail for one cause share its output, which is shown once.
     headings = {case.output: f"Output of {case.title} on {case.node}" for case in reversed(cases)}
     distinct = dict.fromkeys(case.output for case in cases if case.output.strip())
-    outputs = [found.problem.partition("\n")[::2]] if found.problem else []
+    problem, _, details = (found.problem or "").partition("\n")
+    outputs = [(problem, details)] if details else []
     outputs += [(headings[output], output) for output in distinct]
     return Table(
         cases,
@@ -111,6 +112,8 @@ def _notes(found: Comparison) -> list[str]:
     notes += [f"Left out: {name}: {why}" for name, why in found.left_out.items()][:_MOST_LEFT_OUT]
     if (more := len(found.left_out) - _MOST_LEFT_OUT) > 0:
         notes.append(f"And {more} more, which --format json lists.")
+    if found.problem and "\n" not in found.problem:  # A longer one is shown as an output.
+        notes.append(f"Problem: {found.problem}")
     counts = Counter(case.verdict for case in found.cases)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "no cases"
     return [*notes, f"Verdict: {_in_words(found)} ({tally})"]

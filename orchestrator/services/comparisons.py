@@ -40,6 +40,7 @@ class Comparisons(Service):
         lacking = unmatched(options.patterns, [case.case for case in cases])
         left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
         whole = outcome.conclude(cases)
+        whole = replace(whole, problem=None) if across else whole  # Machines cannot fail a gate.
         return replace(whole, differences=notes, left_out=left_out, of_machines=across)
 
     def choices(self, what: str, most: int) -> list[str]:
@@ -160,8 +161,10 @@ def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool
         if had != has:
             signed = [f"+{name}" for name in has - had] + [f"−{name}" for name in had - has]
             lines.append(f"features{where}: {' '.join(sorted(signed))}")
-        facts = (nodes.environment(transaction, result.environment) for result in (first, second))
-        if changed := differences(*facts):
+        facts = [nodes.environment(transaction, result.environment) for result in (first, second)]
+        if any(facts) and not all(facts):
+            lines.append(f"environment{where}: it is on record for only one side")
+        elif changed := differences(*facts):
             lines.append(f"environment{where}: {describe(changed)}")
     return lines
 

@@ -34,7 +34,7 @@ def _is_refused(lab, host):
 
 
 def upgrade(lab, names, before_migrating=lambda: None):
-    """Follow "Upgrading" in docs/lab.md."""
+    """Follow docs/upgrading.md."""
     lab.head.stop()
     backup = ["db", "export", lab.folder / "backup.db", "--db", lab.url]
     subprocess.run([lab.program, *backup], check=True, capture_output=True)
