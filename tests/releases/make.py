@@ -14,6 +14,7 @@ from unittest import mock
 
 from benchfleet.agent import VERSION
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import metric_named
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.gpu.names import Adapter
 from benchfleet.orchestrator.jobs import Gate, KernelRun
@@ -34,6 +35,8 @@ SHOWN = (
     "schedule",
     "nodes",
     "gate --run 2",
+    "results --all --metric all",
+    "token",
 )
 
 
@@ -60,6 +63,9 @@ def fill(database, folder):
     )
     carry_out(replace(gate, checkout=""))
     histories.store(database, histories.entries("parse", "old", histories.noisy(30, at20=0.2)))
+    memory = metric_named("memory", "B", "lower")
+    histories.store(database, histories.entries("parse", "old", [4096, 4096], metric=memory))
+    benchfleet("token", "create", "ci", "--scope", "run", "--project", "demo")
     simulation.lab_of(database).detection.after_run(3)
     benchfleet("alerts", "acknowledge", 1, "--note", "a note")
     benchfleet("rename", "parse", "parse/json")

@@ -6,7 +6,9 @@ from releases.comparison import OR_FEWER, OR_MORE
 PROSE = dict.fromkeys(
     ("advice", "doubt", "evidence", "found", "log", "note", "output", "reason", "summary"),
     "<text or null>",
-)
+) | dict.fromkeys(("problem", "reproduce"), "<text or null>")
+# Any release may work out its intervals in a better way.
+INTERVALS = dict.fromkeys(("low", "high", "confidence"), "<number or null>")
 
 
 class MayGrow(list):

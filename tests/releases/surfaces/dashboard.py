@@ -51,6 +51,9 @@ WITH_CONTROLS = (
     "/runs?show=schedules&schedule=weekly",
     "/runs?show=new run&profile=full&on=rack=a&branch=stable",
     "/runs?show=new run&cases=matmul/gemm",
+    "/fleet?rows=identical together&figures=rates",
+    "/compare?what=instruction sets&on=node-01&level=scalar",
+    "/projects?project=codec&node=second&has=par&as=list&last=30",
 )
 # These parameters have no control. They choose what the page is about, which its links show.
 WITH_LINKS = {

@@ -3,20 +3,25 @@
 from contextlib import chdir
 from pathlib import Path
 
-from releases.promises import PROSE
+from releases.promises import INTERVALS, PROSE
 from releases.transcript import Transcript
 
 from support import projects
 
-VARYING = PROSE | {
-    "arch": "<text>",
-    "cpu": "<text>",
-    "cpu_name": "<text>",
-    "features": "<list or text or null>",
-    "measured_at": "<text>",
-    "pairs": "<number or null>",
-    "rounds": "<number>",
-}
+VARYING = (
+    PROSE
+    | INTERVALS
+    | {
+        "arch": "<text>",
+        "cpu": "<text>",
+        "cpu_name": "<text>",
+        "features": "<list or text or null>",
+        "measured_at": "<text>",
+        "pairs": "<number or null>",
+        "position": "<number or null>",
+        "rounds": "<number>",
+    }
+)
 
 
 def observe():

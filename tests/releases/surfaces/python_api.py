@@ -4,12 +4,12 @@ import inspect
 import json
 
 from releases import databases
-from releases.promises import PROSE, MayGrow, MayShrink
+from releases.promises import INTERVALS, PROSE, MayGrow, MayShrink
 
 from benchfleet.orchestrator import api
 from support.in_process import as_json
 
-VARYING = PROSE
+VARYING = PROSE | INTERVALS
 CASE = "unary/sigmoid/f32/3840"
 METHODS = ("__init__", "submit", "wait", "run", "cancel", "results", "nodes")
 RUN_OPTIONS = {

@@ -5,10 +5,10 @@
 """
 
 from releases import databases
-from releases.promises import PROSE
+from releases.promises import INTERVALS, PROSE
 from releases.transcript import Transcript
 
-VARYING = PROSE | {"what": "<text>"}
+VARYING = PROSE | INTERVALS | {"what": "<text>"}
 
 
 def observe():
