@@ -51,8 +51,9 @@ def machines(lab: Lab, known: Known) -> None:
     ):
         raise NothingToCompare("these machines have no case in common")
     note = "Geometric means over the cases that are ok on all these machines."
-    title = f"{'speed' if metric == FIRST else metric} {against}"
-    summary = speed_table(lab.machines.against(latest, baseline), title, ("work", "node"), note)
+    title = f"speed {against}" if metric == FIRST else f"times as good as {baseline} in {metric}"
+    ratios = lab.machines.against(latest, baseline)
+    summary = speed_table(ratios, title, ("work", "node"), note, metric)
     palette = colours.by_node(known.values(), others)
     if summary.rows:  # It takes only cases on one thread or on all, with no other setting.
         _by_scope(summary, title, palette)
@@ -66,7 +67,8 @@ def machines(lab: Lab, known: Known) -> None:
         for node in others:
             with suppress(NothingToCompare):  # Such a node is named under the chart.
                 verdicts += lab.comparisons.compare("nodes", (baseline, node), asked).cases
-        return speed_table(lab.comparisons.as_speeds(verdicts), "Case by case", ("case", "node"))
+        speeds = lab.comparisons.as_speeds(verdicts)
+        return speed_table(speeds, "Case by case", ("case", "node"), metric=metric)
 
     st.subheader("Case by case")
     _cases(case_by_case(_family(lab, common)), others, title, palette)

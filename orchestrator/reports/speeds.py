@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from benchfleet.agent.metrics import FIRST
 from benchfleet.kernels.case import format_bytes
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.speeds import Ceilings, Speed, Speeds
@@ -17,12 +18,16 @@ def left_out_note(unranked: Mapping[str, Sequence[str]]) -> str:
 
 
 def speed_table(
-    speeds: Speeds, title: str, headings: tuple[str, str], note: str = ""
+    speeds: Speeds, title: str, headings: tuple[str, str], note: str = "", metric: str = FIRST
 ) -> Table[Speed]:
     """Return ratios of speeds. The headings say what their `name` and their `of` are."""
+    ratio, reading = "speed", "Above 1× is faster."
+    if metric != FIRST:
+        ratio = "times as good"
+        reading = f"Above 1× is better in {metric}. Where less is better, 2× means half as much."
     columns: list[Column[Speed]] = [
         *(field("name", headings[0]), field("scope"), field("of", headings[1])),
-        Column("speed", lambda row: times(row.value), right=True),
+        Column(ratio, lambda row: times(row.value), right=True),
         Column(
             "95% interval",
             lambda row: row.low and f"{times(row.low)} to {times(row.high)}",
@@ -31,7 +36,7 @@ def speed_table(
         field("basis"),
         Column("note", lambda row: "draws on a doubtful result" if row.doubtful else ""),
     ]
-    notes = [joined(note, "Above 1× is faster.", left_out_note(speeds.unranked), by=" ")]
+    notes = [joined(note, reading, left_out_note(speeds.unranked), by=" ")]
     return Table(speeds.rows, columns, public.Speed, notes, title)
 
 

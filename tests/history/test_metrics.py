@@ -4,9 +4,11 @@ import json
 
 import pytest
 
-from benchfleet.agent.metrics import MEMORY, TIME
+from benchfleet.agent.metrics import MEMORY
 from benchfleet.orchestrator.analysis.speeds import of_verdicts
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
+from benchfleet.orchestrator.reports import html
+from benchfleet.orchestrator.reports.speeds import speed_table
 from support.in_process import as_json, benchfleet
 
 
@@ -64,5 +66,9 @@ def test_a_skipped_metric_that_is_asked_for_is_no_pass(store):
 
 
 def test_memory_is_not_shown_as_a_speed():
-    cases = [CaseVerdict("a", "", metric, Verdict.REGRESSED, change=1) for metric in (TIME, MEMORY)]
-    assert [(speed.name, speed.value) for speed in of_verdicts(cases).rows] == [("a", 0.5)]
+    doubled = of_verdicts([CaseVerdict("a", "", MEMORY, Verdict.REGRESSED, change=1)])
+    assert [(row.name, row.value) for row in doubled.rows] == [("a (memory)", 0.5)]
+    table = speed_table(doubled, "", ("case", "node"), metric=MEMORY.name)
+    page = html.document("Machines", [table])
+    assert "times as good" in page and "2× means half as much" in page
+    assert "faster" not in page and ">speed<" not in page
