@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy  # It loads scipy.special on first use, which most commands never come to.
 
 from benchfleet.orchestrator.analysis.changes.find import find_steps
 from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, SHORTEST, middle
@@ -61,7 +61,8 @@ class Outliers:
 
     def margin(self, baseline: Baseline, results: int) -> float:
         """Return how far the median of so many results of one series may stray by chance."""
-        by_tails = float(stdtrit(baseline.freedom, 1 - _FALSE_ALARMS / self.cases)) * baseline.sigma
+        quantile = scipy.special.stdtrit(baseline.freedom, 1 - _FALSE_ALARMS / self.cases)
+        by_tails = float(quantile) * baseline.sigma
         if results >= SHORTEST:
             return by_tails
         # Outliers are too rare for one series' past to show them all; its neighbours' help.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean, variance
 
-from scipy.special import stdtrit
+import scipy  # It loads scipy.special on first use, which most commands never come to.
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
@@ -211,5 +211,5 @@ def _group_ratio(own: Sequence[float], others: Sequence[float]) -> _Interval:
 
 
 def _interval(shift: float, square_error: float, freedom: int) -> _Interval:
-    margin = float(stdtrit(freedom, 0.975)) * math.sqrt(square_error)
+    margin = float(scipy.special.stdtrit(freedom, 0.975)) * math.sqrt(square_error)
     return math.exp(shift), math.exp(shift - margin), math.exp(min(shift + margin, 700))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
-from scipy.special import stdtr, stdtrit
+import scipy  # It loads scipy.special on first use, which most commands never come to.
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
@@ -150,7 +150,7 @@ def _compare(
             freedom = int(sigma**4 / sum(error**4 / own for error, own, _ in (first, second)))
         least = after.metric.threshold_at(base, threshold(after.case, after.metric))
         case = _estimated(after, shift, sigma, freedom, least)
-        p_value = 2 * float(stdtr(freedom, (math.log1p(least) - abs(shift)) / sigma))
+        p_value = 2 * float(scipy.special.stdtr(freedom, (math.log1p(least) - abs(shift)) / sigma))
         note = joined(first[2] or second[2], by_rate) or None
         return replace(case, base=base, head=head, reason=note, p_value=p_value)
     count = min(len(past.points) for past in pasts)
@@ -162,7 +162,7 @@ def _estimated(
     result: Result, shift: float, sigma: float, freedom: int, threshold: float
 ) -> CaseVerdict:
     """Return the verdict that a shift's 95% interval gives."""
-    margin = float(stdtrit(freedom, 1 - _ALPHA / 2)) * sigma
+    margin = float(scipy.special.stdtrit(freedom, 1 - _ALPHA / 2)) * sigma
     low, high = change_of(shift - margin), change_of(shift + margin)
     case = verdict_on(result, judge(low, high, result.metric.better, threshold))
     return replace(case, change=change_of(shift), low=low, high=high, confidence=1 - _ALPHA)

@@ -1,6 +1,8 @@
 """The `benchfleet` command."""
 
+import atexit
 import errno
+import gc
 import logging
 import os
 import re
@@ -86,6 +88,7 @@ class _PrintableFormatter(logging.Formatter):
 
 def main() -> None:
     _hide_password()
+    atexit.register(gc.freeze)  # Python's last collections would take a quarter of a short command.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
