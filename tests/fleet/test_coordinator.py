@@ -273,7 +273,9 @@ def test_nodes_points_out_a_machine_that_is_slower_than_its_twin(fleet):
     fleet.cluster.nodes["c"].seconds *= 5
     fleet.run(ABS, NEG)
     lags = {node.name: node.slower_than_twins for node in fleet.lab.nodes.status().nodes}
-    assert lags == {"a": None, "b": Lag("unary", pytest.approx(0.2), 2, 2), "c": None}
+    fifth = pytest.approx(0.2)
+    lag = Lag("unary", fifth, 2, 2, slow=((ABS, fifth), (NEG, fifth)))
+    assert lags == {"a": None, "b": lag, "c": None}
 
 
 def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):

@@ -109,6 +109,7 @@ def test_attention_that_differs_from_its_reference_gets_no_time(team, monkeypatc
 )
 def test_a_library_is_checked_and_says_what_it_chose(library, name, said, team, monkeypatch):
     pytest.importorskip(library)
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
     monkeypatch.setenv("OPENBLAS_L2_SIZE", "1048576")
     monkeypatch.setattr(libraries, "pin_library_threads", lambda team: None)
     assert said in libraries.prepare(catalog.parse(name), team).note
