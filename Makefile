@@ -1,19 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := $(foreach name,kernels agent orchestrator dashboard migrations,-p benchfleet.$(name))
+FOLDERS := kernels agent orchestrator dashboard migrations
+PACKAGES := $(foreach name,$(FOLDERS),-p benchfleet.$(name))
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: run install test test-full lint aarch64 cuda
+.PHONY: run install test test-full bytecode lint aarch64 cuda
 
 run: install
 	@$(BIN)/benchfleet run
 
 install: .venv/installed
 
-test: install
-	$(BIN)/pytest -n 2
+test: bytecode
+	$(PYTEST)
 
-test-full: install
-	$(BIN)/pytest -n 2 -m ''
+test-full: bytecode
+	$(PYTEST) -m ''
+
+# The tests start the command hundreds of times. Where Python writes no bytecode, each start would compile it.
+bytecode: install
+	@$(BIN)/python -m compileall -q $(FOLDERS)
 
 # mypy and import-linter cannot follow the folders' mapping, so they go through a link.
 lint: install

@@ -29,6 +29,7 @@ def follow(tab, name):
     return browser.drawn(tab)
 
 
+@pytest.mark.full
 def test_on_a_fleet_of_fifty(fleet_file):
     with visit(f"sqlite:///{fleet_file}") as tab:
         expect(tab.get_by_text("49 of 50 nodes are online")).to_be_visible()

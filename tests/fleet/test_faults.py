@@ -175,6 +175,7 @@ timeout = "10m"
 """
 
 
+@pytest.mark.full
 def test_a_run_survives_a_lost_round_and_a_database_that_comes_and_goes(tmp_path, home):
     needs.lab_rights()
     started, released = tmp_path / "started", tmp_path / "released"

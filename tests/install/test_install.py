@@ -117,6 +117,7 @@ def python_that_cannot_find_its_library(folder):
     return python
 
 
+@pytest.mark.full
 def test_the_action_installs_benchfleet_and_fails_a_slowdown(source, tmp_path):
     project = Repo(tmp_path / "project", fixed(a=1, b=1))
     project.write(fixed(a=2, b=2))

@@ -90,7 +90,7 @@ def measure(setup, names):
     assert [(done.case, done.reason) for done in outcomes if done.status != Status.OK] == []
 
 
-@each([*HOST, *EMULATED[:1], *exhaustive([*EMULATED[1:], *MORE_EMULATED])])
+@each([*HOST, *exhaustive([*EMULATED, *MORE_EMULATED])])
 def test_vector_operations(setup):
     node, _, target = setup
     variables = target.environment() | {

@@ -36,7 +36,8 @@ FIELDS = {
 }
 
 
-def test_the_main_job_measures_all_four_suites_and_reaches_only_loopback(tmp_path):
+def run_on_loopback(tmp_path, *patterns):
+    """Run under strace, and check every address that was used."""
     trace = tmp_path / "trace"
     strace = [
         needs.program("strace", "strace"),
@@ -46,13 +47,26 @@ def test_the_main_job_measures_all_four_suites_and_reaches_only_loopback(tmp_pat
         trace,
     ]
     strace += ["--trace=connect,bind,sendto,sendmsg,sendmmsg", "--signal=none", "--string-limit=0"]
-    done = benchfleet("run", "--time-limit", "0s", prefix=[*needs.namespaces(), *strace])
+    done = benchfleet("run", *patterns, "--time-limit", "0s", prefix=[*needs.namespaces(), *strace])
 
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]*)"', trace.read_text()))
     assert "::ffff:127.0.0.1" in addresses or "127.0.0.1" in addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "htons(53)" not in trace.read_text()
+    return done
 
+
+def test_a_run_of_each_suite_reaches_only_loopback(tmp_path):
+    cases = ["bandwidth/read/16KiB", "unary/clamp/f32/3840", "quantize/requantize/s32-u8/4194304"]
+    run_on_loopback(tmp_path, *cases, "matmul/gemm/f32/64x64x64", "--threads", "1")
+    stored = as_json("results")
+    assert {row["suite"] for row in stored} == {"bandwidth", "unary", "quantize", "matmul"}
+    assert all(row["low"] < row["value"] < row["high"] for row in stored)
+
+
+@pytest.mark.full
+def test_the_main_job_measures_all_four_suites_and_reaches_only_loopback(tmp_path):
+    done = run_on_loopback(tmp_path)
     headlines = done.stdout.partition("headline")[2]
     assert re.search(r"f32 gemm, one core .* GFLOP/s", headlines) and "memory read" in headlines
     assert "benchfleet dashboard" in done.stderr
@@ -73,6 +87,8 @@ def test_run_prints_what_it_stores(database_url):
         "bandwidth/read/9000GiB",
         "--threads",
         "1,2",
+        "--time-limit",
+        "0s",
         "--db",
         database_url,
     )
@@ -105,7 +121,9 @@ def test_a_case_that_times_out_makes_the_run_exit_3():
     assert [row["status"] for row in as_json("results")] == ["timeout"]
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "how", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.full), signal.SIGKILL]
+)
 def test_an_interrupted_run_keeps_its_rounds_and_leaves_no_process(how):
     command = [BENCHFLEET, "run", "bandwidth/read/?MiB", "--threads", "1"]
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.

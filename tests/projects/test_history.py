@@ -71,6 +71,7 @@ def test_bisection_steps_over_what_does_not_build_and_finds_improvements_too(rep
     assert found["skipped"] and {run["kind"] for run in project.json("runs")} == {"bisect"}
 
 
+@pytest.mark.full
 def test_bisection_names_a_range_when_it_cannot_do_better(repo):
     project, commits, bisect = history(repo, 1, None, 2)
     found = project.json(*bisect)
@@ -82,6 +83,7 @@ def test_bisection_first_confirms_that_the_ends_differ(repo):
     assert "do not clearly differ" in project.run(*bisect, status=4).stderr
 
 
+@pytest.mark.full
 def test_bisection_goes_into_a_merged_branch(repo):
     project = repo(fixed(a=1))
     project.git("checkout", "-b", "side")

@@ -122,6 +122,9 @@ def revisions(alert):
     return [culprit.revision for culprit in alert.investigation.culprits]
 
 
+@pytest.mark.parametrize(
+    "database_url", [pytest.param("sqlite", marks=pytest.mark.full), "postgresql"], indirect=True
+)
 def test_the_morning_after_an_alert_names_the_commit_and_the_cpus(
     database, database_url, tmp_path, monkeypatch
 ):
@@ -209,6 +212,7 @@ def test_the_machine_is_blamed_if_the_old_commit_has_become_slower(lab, by_histo
     assert "has itself changed by +30.0% on wide" in alert.cause.evidence
 
 
+@pytest.mark.full
 def test_an_alert_that_does_not_reproduce_is_closed_with_the_evidence(lab, by_history_alone):
     slow_for_three_nights(lab)
     lab.nodes["wide"].factor.write_text("1")

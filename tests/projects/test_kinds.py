@@ -38,6 +38,7 @@ def test_the_python_example_is_gated_by_the_real_command(repo):
     assert wrong["reason"].startswith("wrong: ") and "test_fnv1a_of_a_word" in wrong["output"]
 
 
+@pytest.mark.full
 def test_the_google_benchmark_example_is_gated_and_ccache_hits(repo, home):
     for name in ("cmake", "ccache"):
         needs.program(name, name)
