@@ -88,7 +88,9 @@ class _PrintableFormatter(logging.Formatter):
 
 def main() -> None:
     _hide_password()
-    atexit.register(gc.freeze)  # Python's last collections would take a quarter of a short command.
+    # Garbage collections, during imports and at exit, would take a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
