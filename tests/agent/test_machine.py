@@ -73,6 +73,7 @@ def as_machine(cpu, cores, quota=None):
     return Machine(cpu, {}, cores, 1 << 34, "linux", quota)
 
 
+@pytest.mark.full
 def test_every_recorded_machine_gives_its_known_facts():
     folder = needs.shared_data("machines")
     for name, facts in json.loads((folder / "expected.json").read_text()).items():

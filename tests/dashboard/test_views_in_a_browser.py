@@ -3,6 +3,7 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from support import browser, uneven_lab
@@ -40,6 +41,7 @@ def test_fleet_hides_no_state_and_crowns_no_retired_node(visit):
     expect(row(tab, "twin-a, twin-b, twin-slow")).to_contain_text("20.0 GFLOP/s")
 
 
+@pytest.mark.full
 def test_a_slow_twins_link_lists_its_slow_cases_and_the_real_cache_sizes(visit):
     tab = visit("/")
     tab.get_by_role("link", name="twin-slow is 100% slower").click()
@@ -68,11 +70,13 @@ def test_swapping_the_baseline_keeps_the_comparison_and_its_report_has_every_fam
     assert "26.8 ms → 13.4 ms" in sent
 
 
+@pytest.mark.full
 def test_one_case_in_common_is_compared(visit):
     tab = visit("/compare?baseline=twin-a&node=lone")
     expect(charts(tab).get_by_text(LONE_CASE)).to_be_visible()
 
 
+@pytest.mark.full
 def test_instruction_sets_have_intervals_and_a_choice_of_baseline(visit):
     tab = visit("/compare?what=instruction+sets&on=twin-a")
     expect(row(tab, "avx2")).to_contain_text(re.compile(r"8\.00×7\.\d+× to 8\.\d+×"))
@@ -81,6 +85,7 @@ def test_instruction_sets_have_intervals_and_a_choice_of_baseline(visit):
     expect(row(tab, "avx2")).to_contain_text(SIGMOID)
 
 
+@pytest.mark.full
 def test_revisions_are_found_by_short_hashes_and_link_to_their_forge(visit):
     old, new = REVISIONS[0][:7], REVISIONS[30][:9]
     tab = visit(f"/compare?what=revisions&old_revision={old}&new_revision={new}")
@@ -91,6 +96,7 @@ def test_revisions_are_found_by_short_hashes_and_link_to_their_forge(visit):
     expect(tab.get_by_text("is from laptop and revision elsewhere is from desktop")).to_be_visible()
 
 
+@pytest.mark.full
 def test_runs_are_picked_by_more_than_their_numbers(visit):
     tab = visit("/compare?what=runs")
     tab.get_by_test_id("stSelectbox").first.get_by_role("combobox").click()
@@ -122,6 +128,7 @@ def test_history_hints_at_an_older_step_and_shows_a_clicked_points_revision(visi
     assert sample.bounding_box()["height"] > 10
 
 
+@pytest.mark.full
 def test_historys_chart_has_room_on_a_phone(visit):
     tab = visit("/history?case=parse&project=codec&node=laptop", PHONE)
     expect(line := tab.locator("g.mark-line.role-mark").first).to_be_attached()
@@ -139,6 +146,7 @@ def test_a_projects_cases_are_sorted_by_recent_change_in_any_metric(visit):
     expect(tab.get_by_role("heading", name=re.compile("laptop.*1.00 MB"))).to_be_visible()
 
 
+@pytest.mark.full
 def test_a_long_table_keeps_its_links_on_every_page(visit):
     tab = visit("/machine?node=desktop")
     choose(tab, "Show", f"301 to {uneven_lab.WIDE + 1} of {uneven_lab.WIDE + 1}")

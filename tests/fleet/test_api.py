@@ -27,15 +27,15 @@ def fleet_client():
         yield client
 
 
-@pytest.mark.parametrize("times", [1, pytest.param(2, marks=pytest.mark.full)])
-def test_the_documented_example_measures_this_machine(times):
+@pytest.mark.full
+def test_the_documented_example_measures_this_machine_twice_in_one_process():
     manual = (needs.REPOSITORY / "docs/api.md").read_text()
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     check = "assert run.state == 'done' and set(frame.status) == {'ok'} and frame.value.min() > 0\n"
-    command = [sys.executable, "-c", (example + check) * times]
+    command = [sys.executable, "-c", (example + check) * 2]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count(CASE) >= times
+    assert done.stdout.count(CASE) >= 2
 
 
 def test_without_a_fleet_nothing_is_queued_for_nobody():

@@ -16,6 +16,7 @@ from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database
 from support import needs, postgres
 from support.in_process import RealNode
+from support.marks import exhaustive
 from support.projects import Repo, fixed
 from support.simulation import SimulatedCluster, coordinator_of, finish, lab_of, steps
 
@@ -82,7 +83,9 @@ def changes_anything(url, statement):
             return False
 
 
-@pytest.mark.parametrize("earlier", ["", GRANTS_OF_THE_FIRST_RELEASE], ids=["new", "upgraded"])
+@pytest.mark.parametrize(
+    "earlier", [*exhaustive([""]), GRANTS_OF_THE_FIRST_RELEASE], ids=["new", "upgraded"]
+)
 def test_ci_starts_cancels_and_retries_and_can_do_nothing_else(server, tmp_path, earlier):
     manual = (needs.REPOSITORY / "docs/lab.md").read_text()
     as_superuser, as_owner = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)

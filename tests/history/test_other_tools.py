@@ -14,6 +14,7 @@ from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.orchestrator.store import results
 from support import simulation
+from support.marks import sqlite_only_in_full
 from support.projects import Repo
 
 GO = """goos: linux
@@ -213,6 +214,7 @@ def test_asv_in_both_formats_with_parameters_and_environments(tmp_path):
         values(tmp_path)
 
 
+@sqlite_only_in_full
 def test_an_asv_history_follows_the_clone_and_goes_on_in_a_run(database, database_url, tmp_path):
     suite = "def track_rows():\n    return 3\ntrack_rows.unit = 'rows'"
     files = {"asv.conf.json": "{}", "benchmarks/__init__.py": "", "benchmarks/a.py": suite}

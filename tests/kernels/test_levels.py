@@ -14,8 +14,11 @@ from benchfleet.kernels import catalog
 from benchfleet.kernels.fingerprint import fingerprint
 from benchfleet.kernels.vector.target import LEVEL_NAMES, Target, Unsupported
 from support import needs
+from support.marks import exhaustive
 
 HOST = [(None, level) for level in LEVEL_NAMES]
+OLD_HOSTS = [(None, "scalar"), (None, "sse4.2")]
+NEW_HOSTS = [setup for setup in HOST if setup not in OLD_HOSTS]
 EMULATED = [("cortex-a72", "neon"), ("max", "neon-i8mm")]
 MORE_EMULATED = [("neoverse-n1", "neon-dot"), ("cortex-a72", "scalar")]
 
@@ -57,10 +60,6 @@ EVERY_KERNEL = [
 ]
 
 
-def exhaustive(setups):
-    return [pytest.param(setup, marks=pytest.mark.full) for setup in setups]
-
-
 @pytest.fixture
 def setup(request, tmp_path):
     """A node that runs one level, and that level's target."""
@@ -90,7 +89,7 @@ def measure(setup, names):
     assert [(done.case, done.reason) for done in outcomes if done.status != Status.OK] == []
 
 
-@each([*HOST, *exhaustive([*EMULATED, *MORE_EMULATED])])
+@each([*NEW_HOSTS, *exhaustive([*OLD_HOSTS, *EMULATED, *MORE_EMULATED])])
 def test_vector_operations(setup):
     node, _, target = setup
     variables = target.environment() | {
@@ -108,7 +107,7 @@ def test_a_kernel_of_each_suite(setup):
     measure(setup, ONE_OF_EACH)
 
 
-@each(HOST)
+@each([*NEW_HOSTS, *exhaustive(OLD_HOSTS)])
 def test_four_bit_weights(setup):
     measure(setup, ["matmul/prefill/q4/70x3x96/threads=2", "matmul/prefill/q4/70x9x96"])
 

@@ -257,6 +257,7 @@ def test_deleting_runs_takes_their_metrics_and_attachments_along(database, datab
     ] == ["projects"]
 
 
+@pytest.mark.full
 def test_several_commands_at_once_on_one_new_sqlite_file_all_succeed(tmp_path):
     commands = [["db", "restore", KEPT], ["db", "restore", KEPT], ["db", "prune"], ["results"]]
     for number in range(4):

@@ -10,6 +10,7 @@ from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.jobs.measuring import PASSES
 from benchfleet.orchestrator.store import results
 from support.in_process import as_json, benchfleet
+from support.marks import sqlite_only_in_full
 from support.simulation import SimulatedCluster, SimulatedNode, coordinator_of, finish, read, submit
 
 CASE = "unary/abs/f32/3840"
@@ -48,6 +49,7 @@ def rounds_taken(database, scatter, **settings):
     return result.rounds
 
 
+@sqlite_only_in_full
 def test_a_case_is_measured_until_it_is_precise_or_the_time_is_up(database):
     assert rounds_taken(database, 0, time_limit=60) == PASSES
     assert PASSES < rounds_taken(database, 0.04, time_limit=60, precision=0.04) < 30
@@ -66,6 +68,7 @@ def test_a_bad_precision_or_time_limit_is_refused(flags, cause):
 
 
 @pytest.mark.parametrize(("speed", "verdict"), [(1, "no clear difference"), (1.25, "regressed")])
+@sqlite_only_in_full
 def test_machines_differ_only_if_they_really_do(speed, verdict, database, database_url):
     nodes = {"a": SimulatedNode(), "b": SimulatedNode()}
     for seed, (node, seconds) in enumerate(zip(nodes.values(), (1, speed), strict=True)):

@@ -19,6 +19,7 @@ from support.commands import (
     descendants,
     wait_until,
 )
+from support.marks import sqlite_only_in_full
 
 FIELDS = {
     "case",
@@ -77,9 +78,7 @@ def test_the_main_job_measures_all_four_suites_and_reaches_only_loopback(tmp_pat
     assert "generating, 4-bit weights" in benchfleet("report", "--model-size", 1).stdout
 
 
-@pytest.mark.parametrize(
-    "database_url", [pytest.param("sqlite", marks=pytest.mark.full), "postgresql"], indirect=True
-)
+@sqlite_only_in_full
 def test_run_prints_what_it_stores(database_url):
     rows = as_json(
         "run",

@@ -104,6 +104,7 @@ def test_a_case_that_outlasts_the_time_for_profiling_says_how_to_allow_more(repo
     assert "explain --budget" in Rounds(project).profiles("py/bench_wait", limit=1).failure
 
 
+@pytest.mark.full
 def test_explain_ranks_a_function_that_the_diff_did_not_touch(project):
     project.write({"lib.py": LIBRARY.replace("TURNS = 10", "TURNS = 1000")})
     found = project.json("explain", "py/bench_parse", "--base", "main", "--budget", "0.5s")

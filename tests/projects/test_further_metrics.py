@@ -113,6 +113,7 @@ def counters(monkeypatch):
     return use
 
 
+@pytest.mark.full
 def test_valgrind_sees_one_percent_and_refuses_what_it_would_miss(repo, counters):
     needs.program("valgrind", "valgrind")
     counters((1 << 20, 0))
@@ -160,6 +161,7 @@ def bench_stall():
 """
 
 
+@pytest.mark.full
 def test_a_stall_in_one_call_of_a_hundred_fails_at_the_defaults_in_the_cases_one_row(repo):
     project = changed(repo, STALLS)
     (case,) = project.gate("--threshold", "100%", status=1).values()

@@ -16,6 +16,7 @@ from benchfleet.orchestrator.services.investigations import screening
 from benchfleet.orchestrator.store import leases, runs
 from benchfleet.orchestrator.store.database import Database
 from support.in_process import RealNode, as_json
+from support.marks import sqlite_only_in_full
 from support.projects import Repo, values
 from support.simulation import (
     AVX2,
@@ -122,9 +123,7 @@ def revisions(alert):
     return [culprit.revision for culprit in alert.investigation.culprits]
 
 
-@pytest.mark.parametrize(
-    "database_url", [pytest.param("sqlite", marks=pytest.mark.full), "postgresql"], indirect=True
-)
+@sqlite_only_in_full
 def test_the_morning_after_an_alert_names_the_commit_and_the_cpus(
     database, database_url, tmp_path, monkeypatch
 ):

@@ -160,6 +160,7 @@ def test_an_installed_copy_of_the_project_is_refused(repo, tmp_path, monkeypatch
     assert [row["case"] for row in project.json("cases")] == ["py/bench_it"]
 
 
+@pytest.mark.full
 def test_built_in_cases_keep_their_names_and_rates(repo):
     suite = '[[suite]]\nname = "k"\nkind = "built-in"\ncases = ["unary/abs/f32/3840"]'
     (row,) = repo({"benchfleet.toml": f'project = "mine"\n{suite}'}).json("run")

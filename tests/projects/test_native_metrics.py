@@ -111,6 +111,7 @@ def test_without_perf_callgrind_finds_an_inlined_function(rounds, monkeypatch):
     assert "set_up" not in {function.name for function in found.functions}
 
 
+@pytest.mark.full
 def test_perf_leaves_out_set_up_and_finds_sources_without_debugging_data(rounds):
     if not perf.usable(NodeSettings()):
         pytest.skip("perf is not installed, or not allowed")

@@ -17,6 +17,7 @@ from benchfleet.orchestrator.model.verdicts import GateSettings
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store import results, runs
 from support.in_process import RealNode
+from support.marks import sqlite_only_in_full
 from support.projects import fixed
 from support.simulation import SimulatedCluster, coordinator_of, finish, lab_of, read, steps, submit
 
@@ -49,6 +50,7 @@ def queue_gate(database, project, *on):
     )
 
 
+@sqlite_only_in_full
 def test_a_gate_takes_one_willing_node_for_each_selector(database, coordinator, repo, tmp_path):
     project = repo(fixed(a=1))
     project.write(fixed(a=2))
@@ -69,6 +71,7 @@ def test_a_gate_whose_command_is_gone_is_cancelled(database, repo):
     assert read(database, runs.get, run).state == "cancelled"
 
 
+@sqlite_only_in_full
 def test_a_schedule_follows_a_branch(database, database_url, coordinator, repo):
     project = repo(fixed(a=1))
     add = ("schedule", "add", "--db", database_url, "--cron", "@daily", "--on", "node=b")

@@ -16,6 +16,7 @@ from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database
 from support import commands, serving
 from support.in_process import as_json, benchfleet
+from support.marks import sqlite_only_in_full
 from support.projects import Repo, fixed
 from support.simulation import read
 
@@ -26,6 +27,7 @@ HISTORY = "case,value,unit,time\n" + "".join(
 sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
+@sqlite_only_in_full
 def test_commands_print_what_they_print_with_the_database(
     api, through, database_url, tmp_path, home
 ):

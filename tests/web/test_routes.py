@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchfleet.orchestrator.store import runs
 from support.in_process import as_json
+from support.marks import sqlite_only_in_full
 from support.projects import Repo, fixed
 
 ABS = {"patterns": ["unary/abs/f32/3840"], "on": "node=a"}
@@ -18,6 +19,7 @@ def ended(api, token, run):
         return api.ask("GET", f"/v1/runs/{run['id']}?wait=50", token)
 
 
+@sqlite_only_in_full
 def test_a_gate_of_two_git_archives(api, tmp_path, database_url):
     repo, token = Repo(tmp_path / "repo", fixed(a=1, b=1) | {"src/x": ""}), api.token("run")
 
