@@ -33,6 +33,7 @@ _CAUSES = {
     "noise": "noise",
     "unknown": "not known",
 }
+_NOTES_SENT = "notes sent"
 _ACTIONS: dict[str, Decision] = {
     "Acknowledge": "acknowledged",
     "Dismiss": "dismissed",
@@ -131,7 +132,7 @@ def _actions(lab: Lab, alert: Alert, locked: str | None) -> None:
         st.caption(locked)
         return
     with st.form(f"alert-{alert.id}", border=False):
-        hint, key = "A note, if you like", f"note:{alert.id}"
+        hint, key = "A note, if you like", f"note:{alert.id}:{st.session_state.get(_NOTES_SENT, 0)}"
         st.text_input(
             "Note", placeholder=hint, label_visibility="collapsed", max_chars=2000, key=key
         )
@@ -145,10 +146,11 @@ def _actions(lab: Lab, alert: Alert, locked: str | None) -> None:
 
 
 def _update(lab: Lab, alert: int, state: Decision | None, note_key: str) -> None:
-    note = st.session_state[note_key].strip() or None
+    note = st.session_state.get(note_key, "").strip() or None
 
     def update() -> None:
         lab.alerts.update(alert, state, note)
 
     if (state or note) and actions.perform(("alert", alert, state, note), update):
-        st.session_state[note_key] = ""
+        # This gives the visitor a new box. A second click would fill an emptied one again.
+        st.session_state[_NOTES_SENT] = st.session_state.get(_NOTES_SENT, 0) + 1
