@@ -47,7 +47,7 @@ class Tutorial:
         statuses = ("0", "4") if " compare " in command else ("0",)  # Here, both machines are one.
         self.steps.append({"shown": shown, "statuses": statuses, "log": log})
         if _KEEPS_RUNNING.match(command):
-            last = max(re.findall(r"[A-Za-z -]+", shown[-1]), key=len)
+            last = max(re.findall(r"[A-Za-z -]+", shown[-1].partition(" (")[0]), key=len)
             self.lines += [f"{command} > {log} 2>&1 &", f"await {shlex.quote(last)} {log}"]
             if name := re.search(r"--name (\w+)", command):
                 self.lines.append(f"await '{name[1]} is online' {self._log_of_serve}")
