@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -28,4 +29,10 @@ def test_queued_runs_survive_the_upgrade_and_an_old_agent_is_refused(tmp_path, h
         wait_until(lambda: lab.accept_any_noise() or not lab.query(unfinished), 600, every=1)
         for run in runs:
             found = as_json("results", "--run", run, "--db", lab.url)
-            assert [(own["status"], own["rounds"]) for own in found] == [("ok", 5)] * 2
+            ((plan,),) = lab.query(f"SELECT plan FROM jobs WHERE run_id = {run}")
+            # A case has five rounds, and its plan gains more while it is imprecise.
+            planned = Counter(plan["cases"][index] for own in plan["rounds"] for index in own)
+            assert min(planned[case] for case in CASES) >= 5
+            assert {own["case"]: (own["status"], own["rounds"]) for own in found} == {
+                case: ("ok", planned[case]) for case in CASES
+            }
