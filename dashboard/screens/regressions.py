@@ -1,5 +1,6 @@
 """Regressions: alerts, worst first."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -33,7 +34,6 @@ _CAUSES = {
     "noise": "noise",
     "unknown": "not known",
 }
-_NOTES_SENT = "notes sent"
 _ACTIONS: dict[str, Decision] = {
     "Acknowledge": "acknowledged",
     "Dismiss": "dismissed",
@@ -127,12 +127,18 @@ def _facts(lab: Lab, alert: Alert, worst: Change) -> None:
         st.caption(escape(note_line(note, note["time"][:10])))
 
 
+def _actions_done() -> Counter[int]:
+    """Return how often this visitor has acted on each alert."""
+    done: Counter[int] = st.session_state.setdefault("actions on alerts", Counter())
+    return done
+
+
 def _actions(lab: Lab, alert: Alert, locked: str | None) -> None:
     if locked:
         st.caption(locked)
         return
     with st.form(f"alert-{alert.id}", border=False):
-        hint, key = "A note, if you like", f"note:{alert.id}:{st.session_state.get(_NOTES_SENT, 0)}"
+        hint, key = "A note, if you like", f"note:{alert.id}:{_actions_done()[alert.id]}"
         st.text_input(
             "Note", placeholder=hint, label_visibility="collapsed", max_chars=2000, key=key
         )
@@ -153,4 +159,4 @@ def _update(lab: Lab, alert: int, state: Decision | None, note_key: str) -> None
 
     if (state or note) and actions.perform(("alert", alert, state, note), update):
         # This gives the visitor a new box. A second click would fill an emptied one again.
-        st.session_state[_NOTES_SENT] = st.session_state.get(_NOTES_SENT, 0) + 1
+        _actions_done()[alert] += 1

@@ -55,6 +55,18 @@ def test_a_double_click_keeps_a_note_once_and_as_it_was_typed(visit):
     assert (found["state"], [own["text"] for own in found["notes"]]) == ("acknowledged", [note])
 
 
+def test_a_note_on_one_alert_leaves_what_is_typed_under_another(visit):
+    tab = visit("/regressions?state=all")
+    notes = tab.get_by_placeholder("A note")
+    notes.nth(1).fill("half typed")
+    notes.first.fill("sent first")
+    tab.get_by_role("button", name="Add note").first.click()
+    expect(tab.get_by_test_id("stCaptionContainer").filter(has_text="sent first")).to_be_visible()
+    expect(notes.first).to_have_value("")
+    expect(tab.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    expect(notes.nth(1)).to_have_value("half typed")
+
+
 def test_a_runs_header_follows_its_state(visit):
     tab = visit(f"/runs?run={(run := queued('unary/gelu'))}")
     expect(tab.get_by_text("measure · queued")).to_be_visible()
