@@ -7,7 +7,14 @@ from benchfleet.agent.metrics.allocations import ALLOCATIONS
 from benchfleet.agent.metrics.energy import ENERGY
 from benchfleet.agent.metrics.latency import MEAN, P99
 from benchfleet.agent.metrics.memory import MEMORY
-from benchfleet.agent.metrics.metric import COUNTER, FIRST_NAMES, HARDWARE, VALGRIND, Metric
+from benchfleet.agent.metrics.metric import (
+    COUNTER,
+    FIRST_NAMES,
+    HARDWARE,
+    UNKNOWN,
+    VALGRIND,
+    Metric,
+)
 from benchfleet.agent.metrics.processor import EVENTS, INSTRUCTIONS
 from benchfleet.agent.metrics.time import TIME
 
@@ -25,6 +32,7 @@ __all__ = [
     "METRICS",
     "P99",
     "TIME",
+    "UNKNOWN",
     "VALGRIND",
     "Metric",
     "metric_named",

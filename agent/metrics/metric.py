@@ -9,6 +9,8 @@ from typing import Literal
 FIRST_NAMES = ("time", "throughput", "size", "value")
 # Where a metric's values come from. It ends the metric's name, so two sources never share a series.
 VALGRIND, HARDWARE, COUNTER = SOURCES = ("Valgrind", "hardware", "counter")
+# The direction of a metric for which neither its file, its unit nor a setting gives one.
+UNKNOWN = "unknown"
 
 
 def _p99(samples: Sequence[float]) -> float:
@@ -23,7 +25,7 @@ _SUMMARIES = {"least": min, "median": median, "mean": fmean, "p99": _p99}
 class Metric:
     name: str
     unit: str
-    better: str = "lower"
+    better: str = "lower"  # Or "higher", or UNKNOWN.
     summary: Literal["least", "median", "mean", "p99"] = "median"
     threshold: float | None = None  # The least relative change, if not the one for times.
     least_change: float = 0  # A smaller absolute change never counts. It is in the metric's unit.

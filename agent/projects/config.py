@@ -5,6 +5,7 @@ import re
 import shlex
 import tomllib
 from collections import Counter
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -119,6 +120,12 @@ class AnySuite(_Table):
     threads: ThreadCount = 1
     metrics: Annotated[Texts, AfterValidator(_known_metrics)] = []
     counters: dict[Name, Annotated[OwnCounter, BeforeValidator(_with_direction)]] = {}
+    better: dict[Text, Literal["lower", "higher"]] = {}  # By pattern, for a case's first metric.
+
+    def directed(self, case: str, metric: Metric) -> Metric:
+        """Return a case's first metric, with the direction of the longest pattern that matches."""
+        patterns = [pattern for pattern in self.better if catalog.matches(pattern, case)]
+        return replace(metric, better=self.better[max(patterns, key=len)]) if patterns else metric
 
     def counter_metrics(self) -> list[Metric]:
         return [

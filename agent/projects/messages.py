@@ -51,6 +51,9 @@ class SuiteCase:
     sources: Mapping[str, str] = field(default_factory=dict)  # What defines it → a hash of that.
     lacking: Mapping[str, str] = field(default_factory=dict)  # Metric → why this node cannot.
     watch_mean: bool = False  # A gate looks at its mean even when it is not asked to.
+    # A hash of its code and parameters, without its name, by which a renamed case is recognised.
+    body: str = ""
+    note: str | None = None  # What a reader of its verdict should know.
 
     def choose_metrics(self, asked: Sequence[str]) -> dict[str, Metric | None]:
         """Return the metrics asked for, or else the suite's, with None for any that it lacks."""

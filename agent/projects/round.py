@@ -26,6 +26,7 @@ from benchfleet.agent.projects.messages import (
 )
 from benchfleet.agent.projects.passes import time_cases
 from benchfleet.agent.projects.python_source import digest
+from benchfleet.agent.projects.toolchain import tool_versions
 from benchfleet.agent.projects.tree import BuildFailed, Tree
 
 _SLACK = 120  # Seconds that any round may take to start.
@@ -57,7 +58,7 @@ class OpenRound:
 
     def report(self, content: T, noise: Noise | None = None) -> RoundReport[T]:
         seconds = time.monotonic() - self._clock
-        facts = without_worker_facts(self._machine.environment) | self.trees[-1].tool_versions()
+        facts = without_worker_facts(self._machine.environment) | tool_versions(self.trees[-1])
         return RoundReport(content, self._machine, noise, seconds, self._started, self._log, facts)
 
 
@@ -118,7 +119,7 @@ def _with_metrics(cases: list[SuiteCase], runner: Runner[Any]) -> list[SuiteCase
     return [
         replace(
             case,
-            metrics=(case.metrics[0], *further),
+            metrics=(runner.suite.directed(case.name, case.metrics[0]), *further),
             configured=asked,
             lacking=lacking,
             watch_mean=runner.watches_mean(case),

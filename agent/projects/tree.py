@@ -5,11 +5,10 @@ import os
 import random
 import re
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,19 +18,13 @@ from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import archive, git_version, virtual_environment
-from benchfleet.agent.projects.config import InterpretedSuite
 from benchfleet.agent.projects.messages import Recipe, Step
 
 PRODUCTS = ".benchfleet-build"  # The folder of a tree for what benchfleet itself builds there.
 
 _KEPT_BUILDS, _KEPT_SECONDS = 16, 3600  # A build goes once it is past both.
 _TOOLS = ("cc", "c++", "clang", "rustc", "go")
-_OF_KINDS = {"criterion": ("rustc", ["rustc", "--version"]), "go": ("go", ["go", "version"])}
 _BUILD_VARIABLES = re.compile(r"CC|CXX|\w*FLAGS|CMAKE_\w+")
-_PRINT_PYTHON_VERSION = (  # Such as "3.12.4", or "pypy 3.10.14".
-    "import sys; print(sys.implementation.name.replace('cpython', ''), end=' ');"
-    "print(sys.version.split()[0])"
-)
 
 
 class BuildFailed(BenchfleetError):
@@ -163,27 +156,6 @@ class Tree:
     def is_source(self, file: Path) -> bool:
         """Return whether a file was there when the build ended, and so is no suite's output."""
         return file.is_file() and file.stat().st_mtime <= (self._home / "built").stat().st_mtime
-
-    def tool_versions(self) -> dict[str, str]:
-        """Return the versions of the compilers, if there is a build, and of the node's Python."""
-        variables, found = self.environment({"RUSTUP_AUTO_INSTALL": "0"}), {}
-        commands = {tool: [tool, "--version"] for tool in ("cc", "rustc") if self.recipe.build}
-        kinds = {suite.kind for suite in self.recipe.suites}
-        commands |= {tool: words for kind, (tool, words) in _OF_KINDS.items() if kind in kinds}
-        if any(isinstance(suite, InterpretedSuite) for suite in self.recipe.suites):
-            commands["python"] = [self.node.project_python, "-ISc", _PRINT_PYTHON_VERSION]
-        for tool, command in commands.items():
-            with suppress(OSError, subprocess.SubprocessError, IndexError):
-                version = subprocess.check_output(
-                    command,
-                    env=variables,
-                    text=True,
-                    timeout=30,
-                    cwd=self.folder,
-                    stderr=subprocess.DEVNULL,
-                )
-                found[tool] = version.splitlines()[0].strip()
-        return found
 
 
 def run(

@@ -30,6 +30,7 @@ class Found(NamedTuple):
     address: str
     sources: Mapping[str, str]
     first: Metric = TIME  # What the benchmark reports by itself.
+    body: str = ""  # As in SuiteCase. It is empty if the code cannot be found.
 
 
 class Runner(ABC, Generic[S]):
@@ -129,9 +130,9 @@ class Runner(ABC, Generic[S]):
         """Give cases their full names. A file is part of one only where two files share a name."""
         files = Counter(name for _, name in {(case.file, case.name) for case in found})
         cases, suite = [], self.suite.name
-        for file, name, address, sources, first in found:
+        for file, name, address, sources, first, body in found:
             full_name = self._full_name(f"{file}/{name}" if files[name] > 1 else name)
-            cases.append(SuiteCase(full_name, suite, address, (first,), sources=sources))
+            cases.append(SuiteCase(full_name, suite, address, (first,), sources=sources, body=body))
         return cases
 
     def _full_name(self, part: str) -> str:
