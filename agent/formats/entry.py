@@ -28,6 +28,7 @@ Moment = Annotated[datetime, AfterValidator(in_utc)]
 Milliseconds = Annotated[float, Field(ge=0, lt=1e14)]  # Since 1970.
 # This begins the key of an asv machine's cpu, which stands in until benchfleet probes that node.
 UNPROBED = "unprobed "
+LEAST = "least"  # The statistic of the times that benchfleet measures.
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,14 @@ class Entry:
     attachments: Mapping[str, bytes] | None = None
     round_values: Sequence[float] = ()  # One for each process, where benchfleet measured it.
     warned_rounds: int = 0
+    # How a time was made from its samples: LEAST, "median", "mean" or "slope". Times that were made
+    # in different ways never share a series. It is None if the file does not tell.
+    statistic: str | None = None
+    least: float | None = None  # The fastest single call, if the value is another statistic.
+    # These two stand in for `round_values`, which benchfleet's own JSON and CSV do not hold.
+    rounds: int | None = None
+    margin: float | None = None  # The log ratio from the value to either end of its interval.
+    better_is_set: bool = False  # The metric's direction is from a setting, and not from the file.
 
     @property
     def work(self) -> dict[str, float]:

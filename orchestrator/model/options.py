@@ -102,6 +102,7 @@ class ImportOptions:
     here: bool = False
     decimal: str | None = None
     dates: str | None = None
+    better: tuple[str, ...] = ()  # Each is "higher" or "lower", perhaps after "PATTERN=".
 
     def corrected_by(self, later: "ImportOptions") -> "ImportOptions":
         return replace(self, **{name: value for name, value in vars(later).items() if value})
