@@ -1,6 +1,7 @@
 """A worker process, as its parent sees it."""
 
 import json
+import math
 import os
 import selectors
 import signal
@@ -61,6 +62,7 @@ class Worker:
         assert self._keeper.stdin and self._keeper.stdout
         self._requests, self._replies = self._keeper.stdin, self._keeper.stdout
         self.closed = False
+        self.deadline = math.inf  # On the monotonic clock. No request waits past it.
         self.log = ""  # The end of its output, once it is closed.
 
     def family(self) -> list[psutil.Process]:
@@ -69,6 +71,7 @@ class Worker:
 
     def ask(self, do: str, timeout: float, **arguments: object) -> dict[str, Any]:
         """Send a request and return its reply. A crash or a timeout closes the worker."""
+        timeout = min(timeout, max(0, self.deadline - time.monotonic()))
         with watchdog.step(timeout):
             with suppress(BrokenPipeError):
                 self._requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
