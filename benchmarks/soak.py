@@ -2,9 +2,9 @@
 
     python benchmarks/soak.py [--faults 100] [--seed 1]
 
-The lab starts at version 0.1.0, and is upgraded with runs queued and the migration killed at random
-moments. After that, a client on a host of its own queues runs through the HTTP API, and a followed
-project gains slowdowns whose commits `serve` has to find.
+The lab starts at the last release, and is upgraded with runs queued and the migration killed at
+random moments. After that, a client on a host of its own queues runs through the HTTP API, and a
+followed project gains slowdowns whose commits `serve` has to find.
 
 It needs a git clone, root, Debian's postgresql and iproute2, and `pip install time-machine`.
 """
@@ -302,7 +302,7 @@ if __name__ == "__main__":
     options, logs = parser.parse_args(), Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Each host's log is under {logs}", flush=True)
     with ExitStack() as stack:
-        old = upgrading.install_first_release(logs / "release")
+        old = upgrading.install_last_release(logs / "release")
         tiny = stack.enter_context(small_disk(stack.enter_context(tempfile.TemporaryDirectory())))
         fleet = stack.enter_context(Lab(logs, cache_folder(), database_disk=tiny, program=old))
         fleet.network_url = fleet.network_url.replace("postgres@", f"postgres:{PASSWORD}@")

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from benchfleet.kernels.vector.dtypes import DType
 
 _VARIABLE = "BENCHFLEET_TARGET"
-# A gate may run the kernels of 0.1.0, which have no level amx, and pass over an unknown extra.
-_AMX_AS_EXTRA = "avx512+amx"
 _LLVM_SPELLING = {"fp16": "fullfp16", "amx": "amx-tile,+amx-int8,+amx-bf16"}
 _AVX2 = ("sse4.2", "avx", "avx2", "fma", "f16c")
 _AVX512, _AVX512_EXTRAS = (*_AVX2, "avx512f", "avx512bw"), ("avx512vnni", "avx512bf16")
@@ -76,7 +74,7 @@ class Target:
         """The target whose `environment` this process was started with."""
         if _VARIABLE not in os.environ:
             raise RuntimeError("apply Target.environment() to os.environ before importing Numba")
-        arch, name, *extras = os.environ[_VARIABLE].replace(_AMX_AS_EXTRA, "amx").split("+")
+        arch, name, *extras = os.environ[_VARIABLE].split("+")
         level = next(one for one in LEVELS if (one.arch, one.name) == (arch, name))
         return cls(level, tuple(extras))
 
@@ -114,7 +112,7 @@ class Target:
     def environment(self) -> dict[str, str]:
         """Variables that make a process compile for this target. Numba reads them on import."""
         return {
-            _VARIABLE: str(self).replace("amx", _AMX_AS_EXTRA),
+            _VARIABLE: str(self),
             "NUMBA_CPU_NAME": self.level.llvm_cpu,
             "NUMBA_CPU_FEATURES": self.llvm_features,
         }

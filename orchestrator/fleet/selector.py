@@ -13,7 +13,7 @@ from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.model.options import Selection
 
 BUILT_IN_KEYS = ("node", "cpu", "gpu", "arch", "os", "cores", "memory")
-_GPU_MEMORY = "gpu_memory"  # Version 0.1.0 allowed a label of this name, which then comes first.
+_GPU_MEMORY = "gpu_memory"  # A node may have a label of this name, which then comes first.
 
 _TERM = re.compile(r"(!?)\s*([\w.-]+)\s*(?:(>=|<=|!=|==|=|>|<)\s*(\S.*))?", re.DOTALL)
 _ORDERS: dict[str, Callable[[float, float], bool]] = {

@@ -1,4 +1,4 @@
-"""A real lab of version 0.1.0 is upgraded, with one run half done and another queued."""
+"""A real lab of the last release is upgraded, with one run half done and another queued."""
 
 import json
 import subprocess
@@ -16,7 +16,7 @@ CASES = ("unary/clamp/f32/3840", "bandwidth/read/16KiB")
 @pytest.mark.full
 def test_queued_runs_survive_the_upgrade_and_an_old_agent_is_refused(tmp_path, home):
     needs.lab_rights()
-    old = upgrading.install_first_release(tmp_path / "release")
+    old = upgrading.install_last_release(tmp_path / "release")
     with Lab(tmp_path, home / "cache", program=old) as lab:
         lab.serve()
         lab.join("a")

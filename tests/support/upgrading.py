@@ -1,4 +1,4 @@
-"""Version 0.1.0 itself, from git, and the manual's steps that take a lab from it to this one."""
+"""The last release itself, from git, and the manual's steps that take a lab from it to this one."""
 
 import subprocess
 import sys
@@ -8,15 +8,15 @@ from benchfleet.agent import VERSION
 from support import needs
 from support.commands import BENCHFLEET, benchfleet, wait_until
 
-FIRST_RELEASE = "23d688b"
+RELEASE, RELEASE_COMMIT = "0.2.0", "75b0503"
 
 
-def install_first_release(folder):
+def install_last_release(folder):
     """Return its command. It shares this environment's libraries."""
     source, python = folder / "source", folder / "bin/python"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     source.mkdir()
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=needs.REPOSITORY)
+    archive = subprocess.check_output(["git", "archive", RELEASE_COMMIT], cwd=needs.REPOSITORY)
     subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-deps"]
     subprocess.run([*pip, source], check=True)
@@ -28,8 +28,8 @@ def install_first_release(folder):
 
 def _is_refused(lab, host):
     """An agent sees the mismatch itself, unless it joins while the head is still starting."""
-    by_the_head = f"{host.name} cannot take work: it has benchfleet 0.1.0, not {VERSION}"
-    by_itself = f"benchfleet {VERSION}, and this machine has 0.1.0"
+    by_the_head = f"{host.name} cannot take work: it has benchfleet {RELEASE}, not {VERSION}"
+    by_itself = f"benchfleet {VERSION}, and this machine has {RELEASE}"
     return by_the_head in lab.head.log or by_itself in host.log
 
 
@@ -43,7 +43,8 @@ def upgrade(lab, names, before_migrating=lambda: None):
     lab.program = lab.head.program = BENCHFLEET
     lab.head.start()
     for host in map(lab.hosts.get, names):
-        wait_until(partial(_is_refused, lab, host), 180)
+        if VERSION != RELEASE:
+            wait_until(partial(_is_refused, lab, host), 180)
         host.stop()
         host.program = BENCHFLEET
         host.start()
