@@ -102,19 +102,22 @@ def gate(series):
     quiet = [row["values"] for row in series if row["kind"] == "none"]
     random, failed, caught = np.random.default_rng(0), [], {0.1: [], 0.25: [], 1.0: []}
 
-    def regressed(baseline, value, outliers):
+    def fails(baseline, value, outliers):
         names = dict.fromkeys(("case", "suite", "node", "cpu", "cpu_name"), "")
         result = SimpleNamespace(**names, metric=TIME, value=value)
-        return judge_against(baseline, [result], 0.02, outliers).verdict == "regressed"
+        return judge_against(baseline, [result], 0.02, outliers).verdict in (
+            "regressed",
+            "unmeasured",
+        )
 
     for end in range(30, POINTS):
         known = [(Baseline.of(values[:end]), values[end]) for values in quiet]
         for _ in range(30):
             run = [known[index] for index in random.choice(len(known), CASES, replace=False)]
             outliers = Outliers.of([baseline for baseline, _ in run])
-            failed.append(any(regressed(baseline, value, outliers) for baseline, value in run))
+            failed.append(any(fails(baseline, value, outliers) for baseline, value in run))
             for slowdown, baseline, value in ((size, *case) for size in caught for case in run[:5]):
-                caught[slowdown].append(regressed(baseline, value * (1 + slowdown), outliers))
+                caught[slowdown].append(fails(baseline, value * (1 + slowdown), outliers))
     print(f"unchanged runs that fail: {sum(failed)} of {len(failed)}, {np.mean(failed):.1%}")
     for slowdown, each in caught.items():
         print(f"{slowdown:.0%} slowdowns of one case that are caught: {np.mean(each):.1%}")

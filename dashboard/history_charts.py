@@ -39,7 +39,7 @@ def history(
     ]
     wide = 0 < 5 * min(own["y"] for own in points) < max(own["y"] for own in points)
     scale = ({"type": "log", "nice": False} if wide else {"zero": False}) | {"padding": 18}
-    up = number("y", f"{unit} ({metric.better} is better)", scale=scale)
+    up = number("y", f"{unit} ({metric.direction})", scale=scale)
     across = _across_revisions(len(places)) if by_revision else _ACROSS_TIME
     names = {"name": "revisions", "value": [short_revision(name, 7) for name in places]}
     drawn = layer(points, *_marks(up, nodes, crowded=len(points) > 150), x=across)
@@ -113,7 +113,7 @@ def samples(rounds: Sequence[Sequence[float]], metric: Metric) -> None:
         for process, own in enumerate(rounds, 1)
         for sample in own[:_MOST_SAMPLES]
     )
-    across = number("x", f"{shown} ({metric.better} is better)", scale={"zero": False})
+    across = number("x", f"{shown} ({metric.direction})", scale={"zero": False})
     ticks = mark("tick", color=BETTER, thickness=2, size=18)
     down = {"field": "process", "type": "ordinal"}
     # The axis and the margins take about a hundred pixels of the height.

@@ -51,6 +51,22 @@ class Metric:
     def is_named(self, name: str) -> bool:
         return name in (self.name, self.short_name)
 
+    def harm(self, change: float) -> float:
+        """Return a change, positive if it is for the worse. With no direction, either way is."""
+        if self.better == UNKNOWN:
+            return abs(change)
+        return change if self.better == "lower" else -change
+
+    def harms(self, low: float, high: float) -> tuple[float, float]:
+        """Return the least and the most harm of any change in an interval."""
+        ends = [low, high, 0] if low < 0 < high else [low, high]
+        return min(map(self.harm, ends)), max(map(self.harm, ends))
+
+    @property
+    def direction(self) -> str:
+        """The direction in words, as for a chart's axis."""
+        return "direction not known" if self.better == UNKNOWN else f"{self.better} is better"
+
     def summarise(self, samples: Sequence[float]) -> float:
         """Return the value by which a process with these samples counts."""
         return float(_SUMMARIES[self.summary](samples))  # type: ignore[operator]

@@ -7,6 +7,7 @@ from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.messages import CaseRequest, ProjectRound, SuiteCase
 from benchfleet.agent.projects.round import build_and_list, time_round
+from benchfleet.orchestrator.analysis import pass_rules
 from benchfleet.orchestrator.analysis.paired import pair_ratio
 from benchfleet.orchestrator.analysis.stages import Planner
 from benchfleet.orchestrator.analysis.trials import judge_trial
@@ -62,5 +63,6 @@ def simulate(recorded, slowdown, chance):
     measure(pairs, "confirming")
     if slowdown:
         return judge_trial(trials[slowed], settings).verdict == "regressed"
-    found = {judge_trial(trial, settings).verdict for trial in trials.values()}
+    cases = (judge_trial(trial, settings) for trial in trials.values())
+    found = {case.verdict for case in pass_rules.apply(cases, settings)}
     return bool({"regressed", "unmeasured"} & found) or found == {"inconclusive"}

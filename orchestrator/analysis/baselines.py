@@ -1,5 +1,6 @@
 """What a series' own past says about its level, its noise and its outliers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +18,15 @@ _LEVEL_POINTS = 20  # The most that are used for its level.
 _TAILS = 4  # Degrees of freedom at most, however long the history: real noise has heavy tails.
 _FALSE_ALARMS = 0.01  # For a whole run.
 _PAST_OUTLIER = 2  # A lone result must be so many times as far out as any before it.
+_FAR_BEYOND = 3  # A result so many times as far out is no outlier, whatever other series have done.
+# But a quiet series' first spike is often 20 to 40%, and among more cases the largest is larger.
+_SPIKE, _SPIKE_PER_TENFOLD = 0.45, 0.15  # Among ten cases; and for each tenfold more.
+
+
+def far_beyond(worst_outlier: float, cases: int) -> float:
+    """Return the distance from a series' level, in logarithms, that chance never explains."""
+    spike = _SPIKE + _SPIKE_PER_TENFOLD * math.log10(max(1, cases / 10))
+    return max(_FAR_BEYOND * worst_outlier, math.log1p(spike))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Step:
 
 def harm(verdict: CaseVerdict) -> float:
     """Return a change as a log ratio that is positive if it is for the worse."""
-    return log_ratio_of(verdict.change or 0) * (1 if verdict.metric.better == "lower" else -1)
+    return verdict.metric.harm(log_ratio_of(verdict.change or 0))
 
 
 def settle(measure: Measure, base: str, head: str, first: int = 0) -> CaseVerdict | None:

@@ -25,7 +25,7 @@ def detect(series: Series, history: History) -> list[tuple[str, DetectedChange]]
     for step in find_changes(np.array(history.values)):
         if abs(step.size) < metric.threshold_at(math.exp(step.before), metric.threshold_or(0)):
             continue
-        kind = REGRESSION if (step.size > 0) == (series.metric.better == "lower") else IMPROVEMENT
+        kind = REGRESSION if metric.harm(step.size) > 0 else IMPROVEMENT
         before, after = points[step.earliest - 1], points[step.latest]
         ends = points[step.index].result, before.result, after.result
         since, until = history.place(step.earliest - 1), history.place(step.latest)

@@ -1,4 +1,4 @@
-"""From each case's verdict to the verdict on the whole. Whether a gate passes is decided here."""
+"""From each case's verdict to the verdict on the whole. pass_rules.py has the rules for a case."""
 
 import math
 from collections import defaultdict
@@ -7,7 +7,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from benchfleet.agent.errors import BenchfleetError, NothingToCompare
-from benchfleet.agent.metrics import ALL, FIRST, METRICS, Metric
+from benchfleet.agent.metrics import ALL, FIRST, METRICS, UNKNOWN, Metric
+from benchfleet.orchestrator.analysis import pass_rules
 from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.model.options import no_match
 from benchfleet.orchestrator.model.results import severity
@@ -29,7 +30,7 @@ def conclude(
 ) -> Comparison:
     """Return a comparison of these cases. One that did not measure all it was asked to fails."""
     cases = sorted(cases, key=_rank)
-    found = {Verdict.UNCHANGED if case.allowed else case.verdict for case in cases}
+    found = {_counts_as(case) for case in cases}
     if unreached and Verdict.INCONCLUSIVE not in found:  # Those cases cannot have changed.
         found.add(Verdict.UNCHANGED)
     error = unfinished(run) if run else None
@@ -39,12 +40,13 @@ def conclude(
         found -= {Verdict.IMPROVED, Verdict.UNCHANGED}
     verdict = next((Verdict(name) for name in _DECIDING if name in found), Verdict.INCONCLUSIVE)
     error = error or (no_match(unmatched) if unmatched else None)
-    worst = next((case for case in (*unjudged, *cases) if case.verdict == verdict), None)
+    worst = next((case for case in (*unjudged, *cases) if _counts_as(case) == verdict), None)
     if not (error or worst) and verdict == Verdict.INCONCLUSIVE:
         error = NothingToCompare("no case has a baseline, so the gate does not pass")
     judged = verdict in (Verdict.IMPROVED, Verdict.UNCHANGED)
-    if judged and strict and Verdict.INCONCLUSIVE in found:
-        error = NothingToCompare("a case is inconclusive, which --strict does not let pass")
+    if judged and strict and (refused := next(filter(pass_rules.fails_strict, cases), None)):
+        what = f"{refused.title} is {refused.verdict}"
+        error = NothingToCompare(f"{what}, which --strict does not let pass")
     problem = str(error) if error else None
     if not error and worst and verdict == Verdict.BROKEN:
         what = f"{worst.title} is broken on {worst.node}: {worst.reason}"
@@ -56,6 +58,11 @@ def conclude(
     return Comparison(cases, verdict, suite_means(cases), error, problem)
 
 
+def _counts_as(case: CaseVerdict) -> Verdict:
+    """Return a case's verdict for the whole. An allowed one passes, if head still has it."""
+    return Verdict.UNCHANGED if case.allowed and case.verdict != Verdict.REMOVED else case.verdict
+
+
 def _of_unjudged_metric(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
     """Return the inconclusive cases of each metric in which no case was judged.
 
@@ -65,8 +72,9 @@ def _of_unjudged_metric(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
     def kind(case: CaseVerdict) -> str:
         return FIRST if case.metric.is_first else case.metric.name
 
-    judged = {kind(case) for case in cases if case.verdict in _DECIDING}
-    return [own for own in cases if own.verdict == Verdict.INCONCLUSIVE and kind(own) not in judged]
+    judged = {kind(case) for case in cases if _counts_as(case) in _DECIDING}
+    undecided = (case for case in cases if case.verdict == Verdict.INCONCLUSIVE)
+    return [case for case in undecided if kind(case) not in judged]
 
 
 def of_metrics(cases: Sequence[CaseVerdict], asked: Sequence[str]) -> list[CaseVerdict]:
@@ -115,9 +123,10 @@ def suite_means(cases: Sequence[CaseVerdict]) -> list[SuiteMean]:
     means = []
     for suite, own in sorted(suites.items()):
         logs = [
-            log_ratio_of(case.change) * (1 if case.metric.better == "lower" else -1)
+            case.metric.harm(log_ratio_of(case.change))
             for case in own
             if case.change is not None and not case.edited and case.basis == "samples"
+            if case.metric.better != UNKNOWN
         ]
         mean = math.expm1(fmean(logs)) if logs else None
         means.append(SuiteMean(suite, mean, len(logs), len(own) - len(logs)))

@@ -8,6 +8,7 @@ from statistics import fmean, median
 import scipy  # It loads scipy.special on first use, which a client never comes to.
 
 from benchfleet.agent.measure.messages import Reading
+from benchfleet.agent.metrics import Metric
 from benchfleet.orchestrator.model.verdicts import Verdict
 
 MIN_PAIRS = 4  # With fewer, an interval is too wide to clear a case.
@@ -26,9 +27,9 @@ def log_ratio_of(change: float) -> float:
     return math.log1p(max(change, -1 + 1e-12))
 
 
-def judge(low: float, high: float, better: str, threshold: float) -> Verdict:
+def judge(low: float, high: float, metric: Metric, threshold: float) -> Verdict:
     """Return the verdict that an interval of changes gives."""
-    least_harm, most_harm = (low, high) if better == "lower" else (-high, -low)
+    least_harm, most_harm = metric.harms(low, high)
     if least_harm > threshold:
         return Verdict.REGRESSED
     if most_harm < -threshold:

@@ -1,16 +1,17 @@
 """Pairs the cases of base with those of head."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import COUNTER, FIRST, MEAN, METRICS, Metric
+from benchfleet.agent.metrics import COUNTER, FIRST, MEAN, METRICS, UNKNOWN, Metric
 from benchfleet.agent.names import without_number
 from benchfleet.agent.projects.messages import Failure, SuiteCase
 from benchfleet.orchestrator.model.options import Selection, is_wanted
 from benchfleet.orchestrator.model.verdicts import BASE, HEAD, Trial
+from benchfleet.orchestrator.model.wording import joined
 
 Side = Mapping[str, SuiteCase]
 
@@ -32,6 +33,8 @@ def open_trials(
             unlisted.append(_trial(None, case, broken))
         elif wanted and (case.status == Status.OK or name in head):
             trial = _trial(base.get(name), head.get(name), broken)
+            if former := former_names.get(name):
+                trial = replace(trial, note=joined(f"on base it is {former}", trial.note))
             old, new = (counts[without_number(name)] for counts in namesakes)
             if name not in base and new > old > 0:
                 reason = f"base has {old} of this name, and head has {new}: rename the new one"
@@ -43,12 +46,36 @@ def open_trials(
 
 
 def _former_names(base: Side, head: Side) -> dict[str, str]:
-    """Return base's name for each case whose name changed only because another file shares it."""
-    gone = {(case.suite, case.address): name for name, case in base.items() if name not in head}
-    new = {(case.suite, case.address): name for name, case in head.items() if name not in base}
-    renamed = {new[key]: gone[key] for key in new.keys() & gone.keys() if key[1]}
-    numbered = {name for name in (*renamed, *renamed.values()) if name != without_number(name)}
-    return {name: old for name, old in renamed.items() if not {name, old} & numbered}
+    """Return base's name for each of head's cases that differs from one of base's only in name.
+
+    Either another file has come to share its name, or the benchmark or its suite was renamed.
+    """
+    identities: list[Callable[[SuiteCase], Hashable]] = [
+        lambda case: case.name == without_number(case.name) and _within(case.suite, case.address),
+        lambda case: _within(case.suite, case.body),
+        lambda case: case.body,
+    ]
+    renamed: dict[str, str] = {}
+    for identity in identities:
+        gone = _unique(base, {*head, *renamed.values()}, identity)
+        new = _unique(head, {*base, *renamed}, identity)
+        renamed |= {new[key]: gone[key] for key in new.keys() & gone.keys()}
+    return renamed
+
+
+def _within(suite: str, key: str) -> tuple[str, str] | None:
+    return (suite, key) if key else None
+
+
+def _unique(
+    side: Side, paired: set[str], identity: Callable[[SuiteCase], Hashable]
+) -> dict[Hashable, str]:
+    """Return, by its identity, each unpaired case that has one and shares it with no other."""
+    names = defaultdict(list)
+    for name, case in side.items():
+        if name not in paired and (key := identity(case)):
+            names[key].append(name)
+    return {key: found[0] for key, found in names.items() if len(found) == 1}
 
 
 def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side]) -> Trial:
@@ -65,11 +92,15 @@ def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side
         old, new = base.metrics[0], head.metrics[0]
         if conversion(new.unit, old.unit) is None:
             return _unmeasured(trial, f"it is in {old.unit} on base, and in {new.unit} on head")
+        if old.better == UNKNOWN:  # Else the direction could never be given.
+            return replace(trial, metric=replace(old, better=new.better), note=head.note)
         flipped = f"head says that {new.better} is better, and base's direction counts"
-        return replace(trial, warning=flipped if new.better != old.better else None)
+        differs = new.better not in (old.better, UNKNOWN)
+        return replace(trial, note=joined(head.note, differs and flipped) or None)
     if cause := broken[lacking].get(case.suite):  # It is not known to be new, or removed.
         reason = f"{cause.name} fails: {cause.reason}"
-        return replace(trial, failure=Failure(lacking, Status.SKIPPED, reason, cause.output))
+        failure = Failure(lacking, Status.SKIPPED, reason, cause.output, unmeasured=bool(base))
+        return replace(trial, failure=failure)
     return trial
 
 
@@ -89,7 +120,7 @@ def _by_metric(trial: Trial, asked: Sequence[str]) -> list[Trial]:
     for name, metric in chosen.items():
         own = metric and (metric.is_first or metric.source == COUNTER)
         if metric and (own or metric in sides[-1].metrics):
-            trials.append(replace(brief, metric=metric))
+            trials.append(brief if metric == sides[0].metrics[0] else replace(brief, metric=metric))
         else:
             lacking = metric or METRICS.get(name, Metric(name, ""))
             side = sides[-1] if metric else sides[0]

@@ -9,6 +9,7 @@ from statistics import fmean, variance
 
 import scipy  # It loads scipy.special on first use, which most commands never come to.
 
+from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import CPU
@@ -55,6 +56,8 @@ def comparable_speeds(results: Mapping[str, Result]) -> dict[str, float]:
     same_threads = len(thread_counts) == 1 and None not in thread_counts
     if len(rates) == len(results) or (not same_threads and work_depends_on_machine(first.case)):
         return rates
+    if first.metric.better == UNKNOWN:
+        return {}
     power = 1 if first.metric.better == "higher" else -1
     return {name: result.value**power for name, result in results.items() if result.value}
 
@@ -185,7 +188,7 @@ def of_verdicts(cases: Iterable[CaseVerdict]) -> Speeds:
             None if change is None else max(1 + change, 1e-9) ** power
             for change in (case.change, case.low, case.high)
         )
-        if value:
+        if value and case.metric.better != UNKNOWN:
             low, high = ends[::power]
             sides = (quantity(own, case.metric.unit) for own in (case.base, case.head))
             basis = " → ".join(filter(None, sides))

@@ -289,19 +289,19 @@ class Planner:
 
     def _verdict(self, trial: Trial, pairs: Sequence[float], alpha: float | None = None) -> Verdict:
         low, high = Estimate.of(pairs).interval(alpha or SCREENING_ALPHA)
-        return judge(low, high, trial.metric.better, trial.threshold(self.settings))
+        return judge(low, high, trial.metric, trial.threshold(self.settings))
 
     def _log_threshold(self, trial: Trial) -> float:
         return math.log1p(trial.threshold(self.settings))
 
     def _least_excess(self, trial: Trial) -> float:
         """Return how far past the threshold a case's mildest screening pair lies."""
-        mildest = min(trial.screening) if trial.metric.better == "lower" else -max(trial.screening)
+        mildest = min(map(trial.metric.harm, trial.screening))
         return mildest - self._log_threshold(trial)
 
     def _is_glaring(self, trial: Trial) -> bool:
         """A costly case goes by its median pair, since it cannot afford to wait for more."""
-        harm = median(trial.screening) * (1 if trial.metric.better == "lower" else -1)
+        harm = trial.metric.harm(median(trial.screening))
         costly = _is_costly(trial) and harm - self._log_threshold(trial) > _COSTLY_GLARING
         return costly or self._least_excess(trial) > _GLARING
 
@@ -348,4 +348,4 @@ def _spread(trial: Trial) -> float:
 
 
 def _harm(trial: Trial) -> float:
-    return Estimate.of(trial.screening).centre * (1 if trial.metric.better == "lower" else -1)
+    return trial.metric.harm(Estimate.of(trial.screening).centre)

@@ -8,14 +8,13 @@ from statistics import median
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import MEAN
 from benchfleet.agent.projects.messages import CaseTiming, Failure
-from benchfleet.orchestrator.analysis import paired, stages
+from benchfleet.orchestrator.analysis import paired, pass_rules, stages
 from benchfleet.orchestrator.analysis.hidden_costs import has_slow_first_call, hidden_costs
 from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, Estimate, change_of, judge
 from benchfleet.orchestrator.model.verdicts import HEAD, CaseVerdict, GateSettings, Trial, Verdict
 from benchfleet.orchestrator.model.wording import joined, quantity
 
 _PAID_BACK = 0.25  # A slower first call is a cache if later calls lost this share of their time.
-_DOUBLED = math.log(2)  # A case that seems this far past its threshold never passes in doubt.
 _PASSING = (Verdict.UNCHANGED, Verdict.IMPROVED, Verdict.INCONCLUSIVE)
 
 
@@ -33,7 +32,7 @@ def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
     if len(ratios) < len(values):  # A case with a zero still does not pass if it got worse.
         base, head = min(values, key=min)
         reason = f"it went from {base:g} to {head:g} {trial.metric.unit}, which gives no ratio"
-        worse = head > base if trial.metric.better == "lower" else head < base
+        worse = trial.metric.harm(head - base) > 0
         return replace(trial, failure=Failure(HEAD, Status.SKIPPED, reason, unmeasured=worse))
     trial = replace(trial, base_values=(*trial.base_values, *(pair[0] for pair in values)))
     trial = _with_other_readings(trial, timing)
@@ -88,16 +87,12 @@ def judge_trials(
             case = judge_trial(trial, settings, screening_alpha)
             mean = means.get(trial.case) if trial.metric.is_first else None
             if mean and case.verdict in _PASSING and stages.can_be_watched(trial):
-                case = _with_mean(
-                    case, mean, judge_trial(mean, settings, screening_alpha), settings
-                )
+                case = _with_mean(case, mean, judge_trial(mean, settings, screening_alpha))
             cases.append(case)
     return cases
 
 
-def _with_mean(
-    case: CaseVerdict, watched: Trial, mean: CaseVerdict, settings: GateSettings
-) -> CaseVerdict:
+def _with_mean(case: CaseVerdict, watched: Trial, mean: CaseVerdict) -> CaseVerdict:
     """Let the mean of a case's calls decide its row, if that has grown and its time has not."""
     if mean.verdict == Verdict.BROKEN:
         return replace(case, verdict=mean.verdict, reason=mean.reason, output=mean.output)
@@ -108,12 +103,10 @@ def _with_mean(
         return replace(case, reason=joined(case.reason, f"its mean was not watched: {why}"))
     if mean.change <= (mean.threshold or 0):
         return case
-    allowed = mean.verdict == Verdict.REGRESSED and (
-        mean.allowed or settings.allows(case.case, case.metric)
-    )
-    own = f"these figures are the mean of its calls; its fastest show {case.change:+z.1%}"
-    reason = joined(own, mean.reason, allowed and not mean.allowed and "allowed")
-    return replace(mean, metric=case.metric, basis=MEAN.name, reason=reason, allowed=allowed)
+    if mean.verdict != Verdict.REGRESSED and pass_rules.may_be_much_worse(case):
+        return case  # The mean's wider threshold must not let it pass.
+    note = f"these figures are the mean of its calls; its fastest show {case.change:+z.1%}"
+    return replace(mean, metric=case.metric, basis=MEAN.name, reason=joined(note, mean.reason))
 
 
 def judge_trial(
@@ -128,10 +121,14 @@ def judge_trial(
             return replace(case, verdict=Verdict.UNMEASURED, reason=failure.reason)
         if on_head and failure.status.broken:
             return replace(case, verdict=Verdict.BROKEN, reason=reason, output=failure.output)
-        if on_head:
-            return replace(case, reason=f"on head, {reason}")
-        return replace(case, reason=f"on base, {reason}", output=failure.output)
+        case = replace(case, output="" if on_head else failure.output)
+        reason = f"on {'head' if on_head else 'base'}, {reason}"
+        if trial.base_values:  # It worked in earlier pairs, and they reached no verdict.
+            return pass_rules.not_measured_on_head(case, reason)
+        return replace(case, reason=reason)
     if not trial.head:
+        if missing := trial.listed.missing:
+            return pass_rules.not_measured_on_head(case, missing)
         return replace(case, verdict=Verdict.REMOVED, reason="only base has it")
     if not trial.base:
         return replace(case, verdict=Verdict.NEW, reason="only head has it")
@@ -142,24 +139,23 @@ def judge_trial(
     case = _with_hidden_costs(_from_pairs(case, trial, screening_alpha), trial)
     old, new = trial.base.sources, trial.head.sources
     edited = sorted(part for part in {*old, *new} if old.get(part) != new.get(part))
-    allowed = case.verdict == Verdict.REGRESSED and settings.allows(trial.case, trial.metric)
     edit = edited and f"the benchmark was edited: the sides differ in {', '.join(edited[:3])}"
     floor = trial.metric.floor
     floored = case.verdict == Verdict.REGRESSED and (case.base or 0) < floor
     small = floored and f"base counts as {quantity(floor, trial.metric.unit)} in the change"
-    reason = joined(case.reason, edit, small, trial.warning, allowed and "allowed")
-    return replace(case, reason=reason or None, edited=bool(edited), allowed=allowed)
+    reason = joined(case.reason, edit, small, trial.note, trial.warning)
+    return replace(case, reason=reason or None, edited=bool(edited))
 
 
 def _from_pairs(case: CaseVerdict, trial: Trial, screening_alpha: float | None) -> CaseVerdict:
     confirmed = stages.is_confirmed(trial)
-    threshold, better = case.threshold or 0, case.metric.better
+    threshold, metric = case.threshold or 0, case.metric
     alpha = trial.alpha if confirmed and trial.alpha else stages.SCREENING_ALPHA
     estimate = Estimate.of(trial.confirming if confirmed else trial.screening)
-    verdict, reason = judge(*estimate.interval(alpha), better, threshold), None
-    harm = estimate.centre if better == "lower" else -estimate.centre
+    verdict, reason = judge(*estimate.interval(alpha), metric, threshold), None
+    harm = metric.harm(estimate.centre)
     if verdict == Verdict.REGRESSED and not confirmed:
-        strict = judge(*estimate.interval(screening_alpha or alpha), better, threshold)
+        strict = judge(*estimate.interval(screening_alpha or alpha), metric, threshold)
         if screening_alpha and strict == Verdict.REGRESSED:
             alpha, reason = screening_alpha, "judged on its screening pairs"
         else:
@@ -167,8 +163,6 @@ def _from_pairs(case: CaseVerdict, trial: Trial, screening_alpha: float | None) 
             verdict, reason = Verdict.UNMEASURED, f"it looks worse, and {cause} to confirm it"
     elif verdict == Verdict.IMPROVED and not confirmed:
         reason = "seen in screening, and not confirmed on new pairs"
-    elif verdict == Verdict.INCONCLUSIVE and harm > math.log1p(threshold) + _DOUBLED:
-        verdict, reason = Verdict.UNMEASURED, "it looks far worse, but its pairs disagree"
     elif verdict == Verdict.INCONCLUSIVE:
         smallest = change_of(math.log1p(threshold) + estimate.margin(alpha))
         reason = f"{estimate.pairs} pairs show only changes over {smallest:.1%}"
@@ -190,7 +184,7 @@ def _with_hidden_costs(case: CaseVerdict, trial: Trial) -> CaseVerdict:
         case = replace(case, reason=joined(case.reason, unchecked))
     for cost in hidden_costs(trial, case.threshold or 0):
         clear = cost.estimate.interval(cost.alpha)[0] > cost.threshold
-        grown = clear or cost.estimate.centre - math.log1p(cost.threshold) > _DOUBLED
+        grown = clear or change_of(cost.estimate.centre) > pass_rules.most_doubt(cost.threshold)
         paid_back = cost.name == "first call" and (case.high or 0) < -_PAID_BACK
         if grown and cost.counts and not paid_back and case.verdict != Verdict.REGRESSED:
             reason = f"these figures are its {cost.name}; its samples show {case.change:+z.1%}"

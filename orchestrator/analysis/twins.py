@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from statistics import median
 
+from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.model.nodes import Lag
 from benchfleet.orchestrator.model.results import Result
 
@@ -16,6 +17,8 @@ def laggards(latest: Iterable[Result]) -> dict[str, Lag]:
     """Return each slow node's worst suite, from each node's latest results on its present cpu."""
     groups = defaultdict(list)
     for result in latest:
+        if result.metric.better == UNKNOWN:
+            continue
         if result.cpu and not result.warning and result.value and result.value > 0:
             # An imported result may lack its thread count, which its case then gives.
             threads = str(result.threads or result.params.get("threads"))

@@ -10,7 +10,12 @@ import scipy  # It loads scipy.special on first use, which most commands never c
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
-from benchfleet.orchestrator.analysis.baselines import ENOUGH_HISTORY, Baseline, Outliers
+from benchfleet.orchestrator.analysis.baselines import (
+    ENOUGH_HISTORY,
+    Baseline,
+    Outliers,
+    far_beyond,
+)
 from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, standard_error
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
@@ -83,9 +88,18 @@ def judge_run(
                 judge_against(baseline, side, threshold(side[0].case, side[0].metric), outliers)
             )
         else:
-            case = verdict_on(side[-1], Verdict.INCONCLUSIVE, _too_little(len(past)))
-            cases.append(replace(case, change=change_of(_level(side) - math.log(median(past)))))
+            cases.append(_judge_on_little_history(past, side, len(sides)))
     return cases
+
+
+def _judge_on_little_history(past: Sequence[float], side: Side, cases: int) -> CaseVerdict:
+    """Return no verdict. Yet a result far worse than the few before it does not pass."""
+    level = math.log(median(past))
+    shift, worst = _level(side) - level, max(abs(math.log(value) - level) for value in past)
+    is_far_worse = side[-1].metric.harm(shift) > far_beyond(worst, cases)
+    verdict = Verdict.UNMEASURED if is_far_worse else Verdict.INCONCLUSIVE
+    reason = joined(is_far_worse and "it is far worse than before", _too_little(len(past)))
+    return replace(verdict_on(side[-1], verdict, reason), change=change_of(shift))
 
 
 def judge_against(
@@ -96,7 +110,8 @@ def judge_against(
     error = math.hypot(_median_error(count), _median_error(baseline.level_points))
     threshold = side[-1].metric.threshold_at(math.exp(baseline.level), threshold)
     case = _estimated(side[-1], shift, baseline.sigma * error, baseline.freedom, threshold)
-    margin = outliers.margin(baseline, count) * error
+    by_chance = outliers.margin(baseline, count) * error
+    margin = min(by_chance, far_beyond(baseline.worst_outlier, outliers.cases))
     clear = case.verdict != Verdict.INCONCLUSIVE and abs(shift) > margin
     if clear or case.verdict == Verdict.UNCHANGED:
         return case
@@ -164,7 +179,7 @@ def _estimated(
     """Return the verdict that a shift's 95% interval gives."""
     margin = float(scipy.special.stdtrit(freedom, 1 - _ALPHA / 2)) * sigma
     low, high = change_of(shift - margin), change_of(shift + margin)
-    case = verdict_on(result, judge(low, high, result.metric.better, threshold))
+    case = verdict_on(result, judge(low, high, result.metric, threshold))
     return replace(case, change=change_of(shift), low=low, high=high, confidence=1 - _ALPHA)
 
 
@@ -188,12 +203,12 @@ def _earlier(history: History, side: Side) -> list[float]:
 
 
 def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:
-    """Return why a side cannot be judged, if it cannot. A rate that fell to 0 does not pass."""
+    """Return why a side cannot be judged, if it cannot. A fall to 0 passes only if it is good."""
     if (last := side[-1]).status != Status.OK:
         verdict = Verdict.BROKEN if last.status.broken else Verdict.INCONCLUSIVE
         return verdict_on(last, verdict, f"{last.status}: {last.reason}")
     if not _values(side):
-        worse = was_positive and last.metric.better == "higher"
+        worse = was_positive and last.metric.harm(-1) > 0
         verdict = Verdict.UNMEASURED if worse else Verdict.INCONCLUSIVE
         return verdict_on(last, verdict, f"a value of {last.value:g} gives no ratio")
     return None

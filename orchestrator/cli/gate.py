@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.spans import seconds, share
 from benchfleet.orchestrator.cli.commands import Group
 from benchfleet.orchestrator.cli.options import (
@@ -32,7 +32,7 @@ from benchfleet.orchestrator.model.options import (
     GateOptions,
     Place,
 )
-from benchfleet.orchestrator.model.verdicts import Comparison
+from benchfleet.orchestrator.model.verdicts import Comparison, Verdict
 from benchfleet.orchestrator.reports.comparison import comparison_table, culprit_table
 from benchfleet.orchestrator.reports.table import Format, write
 
@@ -40,7 +40,24 @@ REGRESSED = 1  # The exit status.
 
 Threshold = Annotated[str | None, option("PERCENT", "The least change. Default: [gate]'s, or 2%.")]
 Budget = Annotated[str | None, option("TIME", "For measuring alone. Default: [gate]'s, or 10m.")]
-ReportFile = Annotated[Path | None, option("FILE", "Write this report too.")]
+
+
+def _replace_old_report(
+    context: typer.Context, given: typer.CallbackParam, path: Path | None
+) -> Path | None:
+    """Make an earlier gate's report say that this one has not passed, in case it ends early."""
+    if path and path.is_file() and not context.resilient_parsing:
+        error = BenchfleetError("the gate has not run to its end")
+        unfinished = Comparison([], Verdict.UNMEASURED, [], error, str(error), title="no verdict")
+        with opened(path) as file:
+            write(comparison_table(unfinished), str(given.name), file)
+    return path
+
+
+ReportFile = Annotated[
+    Path | None,
+    option("FILE", "Write this report too.", callback=_replace_old_report, is_eager=True),
+]
 
 
 class GateFormat(StrEnum):
@@ -74,8 +91,10 @@ def _gate_options(
     cases: Cases,
     limits: Limits,
     on: Annotated[list[str] | None, option("SELECTOR", "One node for each that is given.")] = None,
-    allow: Annotated[list[str] | None, option("PATTERN", "Accept these cases' slowdown.")] = None,
-    strict: Annotated[bool, switch("--strict", "Any inconclusive case fails.")] = False,
+    allow: Annotated[
+        list[str] | None, option("PATTERN", "Let these cases pass, even if slower or not measured.")
+    ] = None,
+    strict: Annotated[bool, switch("--strict", "Any inconclusive or removed case fails.")] = False,
     changed: Annotated[
         bool, switch("--changed", "Leave out cases that cannot reach the change.")
     ] = False,
@@ -121,7 +140,7 @@ def gate(
     if base is not None and run is None:
         with RunProgress() as progress:
             found = lab.gates.measure(Path.cwd(), (base, head), asked, place, progress, say)
-    elif run is not None and base is None and not (head or asked.on or asked.allow):
+    elif run is not None and base is None and not (head or asked.on):
         if asked.budget or asked.changed or asked.shard != (1, 1) or place != Place():
             say("--budget, --changed, --shard, --local and --node have no effect with --run.")
         found = lab.gates.judge(run, asked)

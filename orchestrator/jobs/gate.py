@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from benchfleet.agent.metrics import ALL
-from benchfleet.agent.projects.messages import CaseRequest
+from benchfleet.agent.projects.messages import CaseRequest, SuiteCase
 from benchfleet.agent.projects.reach import reach_round
 from benchfleet.orchestrator.analysis.pairing import open_trials
 from benchfleet.orchestrator.analysis.stages import Planner, usual_spreads
@@ -15,7 +15,7 @@ from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.runs import ActiveJob, Source
 from benchfleet.orchestrator.model.verdicts import GateSettings, Trial
-from benchfleet.orchestrator.store import jobs, trials
+from benchfleet.orchestrator.store import jobs, nodes, trials
 from benchfleet.orchestrator.store.database import Transaction
 
 _ROUND_SECONDS = 15  # After each round, the next is planned from what it showed.
@@ -121,10 +121,23 @@ class Gate(ProjectRequest):
                 cases = report.content.sides[-1]
                 lacking = {name: why for case in cases for name, why in case.lacking.items()}
                 jobs.set_plan(transaction, planned, {"lacking": lacking})
-            opened = open_trials(report.content.sides, self, self.gate.shard)
+            opened = open_trials(self._sides(transaction, job, report), self, self.gate.shard)
             usual = usual_spreads(trials.before(transaction, job.id))
             opened = [replace(trial, usual_spread=usual.get(trial.key)) for trial in opened]
             trials.save(transaction, job.id, opened, new=True)
+
+    def _sides(
+        self, transaction: Transaction, job: ActiveJob, report: AnyReport
+    ) -> list[Sequence[SuiteCase]]:
+        """Return the listings. A suite that head's selector takes off this node is not deleted."""
+        node, (base, head) = nodes.get(transaction, job.node), report.content.sides
+        elsewhere = {
+            suite.name: f"on head, its suite runs only on nodes that match {suite.on}"
+            for suite in self.suites(self.sources[1])
+            if not selector.fits(suite.on, node)
+        }
+        marked = (replace(case, missing=elsewhere.get(case.suite, case.missing)) for case in base)
+        return [list(marked), head]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.investigations import Investigation
 from benchfleet.orchestrator.model.results import Point, Series
@@ -88,9 +89,7 @@ class Trend:
 
     @property
     def is_worse(self) -> bool:
-        return bool(self.change) and ((self.change or 0) > 0) == (
-            self.series.metric.better == "lower"
-        )
+        return self.series.metric.harm(self.change or 0) > 0
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,8 @@ class Alert:
         counts = {"cases": len(self.cases), "nodes": len(self.nodes)}
         several = " on ".join(f"{count} {what}" for what, count in counts.items() if count > 1)
         among = self.changes[1:] and f"the worst of {several or len(self.changes)}"
-        return joined(f"{worst.title} {size} on {worst.node}", among, by=", ")
+        unknown = worst.metric.better == UNKNOWN and "and which direction is better is not known"
+        return joined(f"{worst.title} {size} on {worst.node}", among, unknown, by=", ")
 
     @property
     def can_be_bisected(self) -> bool:

@@ -28,7 +28,7 @@ class GateSettings:
     budget: float = 600  # Seconds of measuring on each node.
     shard: tuple[int, int] = (1, 1)
     bisecting: bool = False
-    strict: bool = False  # An inconclusive case fails the gate.
+    strict: bool = False  # An inconclusive or removed case fails the gate.
     explain: int = 0  # So many of the worst regressions are profiled.
     changed: bool = False  # Cases that cannot reach the change are left out.
 
@@ -83,6 +83,7 @@ class Trial:
     unreached: bool = False  # Its case uses nothing that has changed.
     usual_spread: float | None = None  # Of one pair, in this node's last gates.
     absent: bool = False  # Neither side reports this counter.
+    note: str | None = None  # What the two listings showed, such as its name on base.
 
     @property
     def key(self) -> TrialKey:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from html import escape
 from typing import Any, TextIO
 
+from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.model.speeds import Speed
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
 from benchfleet.orchestrator.model.wording import printable, printable_lines
@@ -62,7 +63,7 @@ def _cell(column: Column[Any], row: object, text: str) -> str:
 def _ratios(row: object) -> list[float]:
     """Return a speed's ratio and the ends of its interval; for any other row, nothing."""
     ratios = [row.value, row.low, row.high] if isinstance(row, Speed) and row.value else []
-    if isinstance(row, CaseVerdict) and row.change is not None and row.change > -1:
+    if isinstance(row, CaseVerdict) and row.metric.better != UNKNOWN and (row.change or 0) > -1:
         changes = (own for own in (row.change, row.low, row.high) if own is not None and own > -1)
         ratios = [1 / (1 + own) if row.metric.better == "lower" else 1 + own for own in changes]
     return [ratio for ratio in ratios if ratio and ratio < math.inf]

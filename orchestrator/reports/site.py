@@ -87,9 +87,7 @@ def project(
 
 def case(by_node: Sequence[Trend], forges: Forges) -> Page:
     series = by_node[0].series
-    parts = [
-        _text("p", f"{series.project}. {series.metric.better.capitalize()} is better. {_CHARTS}")
-    ]
+    parts = [_text("p", f"{series.project}. {series.metric.direction.capitalize()}. {_CHARTS}")]
     for trend in by_node:
         own = trend.series
         parts.append(_text("h2", joined(own.node, own.device or own.cpu_name, by=": ")))

@@ -8,6 +8,7 @@ from pathlib import Path
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, FIRST, METRICS, TIME
 from benchfleet.orchestrator.analysis.outcome import unfinished
+from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.jobs.gate import BisectionStep
 from benchfleet.orchestrator.model.options import BisectOptions, Place, no_match
 from benchfleet.orchestrator.model.runs import RunState, Tell, Watch
@@ -108,7 +109,8 @@ def _search(
     whole = _require_change(test(good, bad, threshold))
     tell(f"The ends differ by {whole.change:+.1%}.")
     # A commit has the change if it has more than half of it.
-    half = math.expm1(abs(math.log1p(whole.change or 0)) / 2)
+    half_way = log_ratio_of(whole.change or 0) / 2
+    half = abs(math.expm1(half_way if whole.verdict == Verdict.REGRESSED else -half_way))
     goods, skipped, in_a_row = [good], Skipped(), 0
     while untried := _untried(repository, bad, goods, skipped):
         # Commits that do not build come in stretches, so each one sends the search further off.

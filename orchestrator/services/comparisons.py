@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import ALL
 from benchfleet.agent.names import is_hash
-from benchfleet.orchestrator.analysis import outcome, speeds, unpaired
+from benchfleet.orchestrator.analysis import outcome, pass_rules, speeds, unpaired
 from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.unpaired import Histories, Side
-from benchfleet.orchestrator.model.options import GateOptions, unmatched
+from benchfleet.orchestrator.model.options import GateOptions, is_wanted, unmatched
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import IMPORT, Run
 from benchfleet.orchestrator.model.speeds import Speeds
@@ -19,6 +20,8 @@ from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Gate
 from benchfleet.orchestrator.services import Service, reproduce
 from benchfleet.orchestrator.store import history, nodes, results, runs, series
 from benchfleet.orchestrator.store.database import Transaction
+
+_ONE_RUN = timedelta(hours=1)  # Results without a revision belong together within this time.
 
 
 class Comparisons(Service):
@@ -39,7 +42,7 @@ class Comparisons(Service):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
         lacking = unmatched(options.patterns, [case.case for case in cases])
         left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
-        whole = outcome.conclude(cases)
+        whole = outcome.conclude(list(map(pass_rules.require_direction, cases)))
         whole = replace(whole, problem=None) if across else whole  # Machines cannot fail a gate.
         return replace(whole, differences=notes, left_out=left_out, of_machines=across)
 
@@ -69,9 +72,11 @@ class Comparisons(Service):
             pasts = history.read(transaction, [side[0].series for side in sides])
             judged = unpaired.judge_run(sides, pasts, _threshold(options))
             cases, skipped = [], {}
+            before = _previous_results(transaction, run, found, pasts, patterns)
             for (*_, last), case in zip(sides, judged, strict=True):
+                previous = before.pop((last.node, last.title), None)
                 if case.verdict != Verdict.NEW:
-                    cases.append(case)
+                    cases.append(_unless_newly_skipped(case, last, previous))
                 elif last.status == Status.SKIPPED and any(
                     map(last.metric.is_named, options.metrics)
                 ):
@@ -80,10 +85,10 @@ class Comparisons(Service):
                     skipped[f"{last.title} on {last.node}"] = f"skipped: {last.reason}"
                 else:
                     cases.append(_without_history(transaction, last, case))
-            if run.kind == IMPORT:  # A file is a whole suite; a run may have asked for part.
-                cases += _removed(transaction, found, pasts, patterns)
+            cases += [_lost(result) for result in before.values() if result.status == Status.OK]
         lacking = unmatched(patterns, [result.case for result in found])
         cases = outcome.of_metrics(cases, options.metrics)
+        cases = pass_rules.apply(cases, GateSettings(allow=options.allow))
         comparison = outcome.conclude(cases, run, lacking, strict=options.strict)
         return replace(
             comparison, left_out=skipped, reproduce=reproduce.of_run(run, found, comparison)
@@ -129,19 +134,47 @@ def _side(transaction: Transaction, what: str, name: str, options: GateOptions) 
     return found
 
 
-def _removed(
-    transaction: Transaction, found: Side, pasts: Histories, patterns: Sequence[str]
-) -> list[CaseVerdict]:
-    """Return the cases that the file before this one had, on the same nodes, and this one lacks."""
+def _previous_results(
+    transaction: Transaction, run: Run, found: Side, pasts: Histories, patterns: Sequence[str]
+) -> dict[tuple[str, str], Result]:
+    """Return, by node and title, what the run before this one measured and this one should too."""
     earlier = (point.run for past in pasts.values() for point in past.points)
-    if (previous := max((run for run in earlier if run < found[0].run), default=None)) is None:
-        return []
-    names = {result.node for result in found}
-    before = results.find(transaction, patterns, [ALL], run=previous, nodes=names)
-    gone = {(result.node, result.title): result for result in before}
-    for result in found:
-        gone.pop((result.node, result.title), None)
-    return [unpaired.verdict_on(result, Verdict.REMOVED) for result in gone.values()]
+    if (previous := max((number for number in earlier if number < run.id), default=None)) is None:
+        return {}
+    where = {(result.project, result.node) for result in found}
+    before = results.find(transaction, patterns, [ALL], run=previous)
+    before = [result for result in before if (result.project, result.node) in where]
+    if run.kind != IMPORT:  # A file is a whole suite; a run may have asked for a part.
+        titles = {result.title for result in found}
+        before = [result for result in before if result.title in titles or _is_due(run, result)]
+    # A file may hold a whole history, of which only the end counts.
+    latest = {result.node: result for result in before}
+    return {
+        (result.node, result.title): result
+        for result in before
+        if result.revision == latest[result.node].revision
+        if result.revision or latest[result.node].measured_at - result.measured_at < _ONE_RUN
+    }
+
+
+def _is_due(run: Run, result: Result) -> bool:
+    """Return whether a run of a project asked for an earlier result's case and metric."""
+    asked = run.request
+    usual_metrics = asked.get("sources") and not asked.get("metrics") and result.metric.is_first
+    return bool(usual_metrics) and is_wanted(asked.get("patterns", ()), result.case)
+
+
+def _lost(previous: Result) -> CaseVerdict:
+    """Results do not show whether a benchmark was deleted, filtered out or cut off by a crash."""
+    why = f"run {previous.run} measured it, and this run did not: if it was deleted, give --allow"
+    return pass_rules.not_measured_on_head(unpaired.verdict_on(previous, Verdict.REMOVED), why)
+
+
+def _unless_newly_skipped(case: CaseVerdict, last: Result, previous: Result | None) -> CaseVerdict:
+    was_skipped = previous and previous.status == Status.SKIPPED
+    if last.status == Status.SKIPPED and not was_skipped:
+        return pass_rules.not_measured_on_head(case, f"skipped: {last.reason}")
+    return case
 
 
 def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.projects import config
-from benchfleet.orchestrator.analysis import outcome, stages
+from benchfleet.orchestrator.analysis import outcome, pass_rules, stages
 from benchfleet.orchestrator.analysis.trials import judge_trials
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.jobs.gate import Gate
@@ -139,6 +139,9 @@ class Gates(Service):
                 if is_wanted(options.patterns, case.case) or case.case in unlisted:
                     cases.append(replace(case, node=job.node, cpu=cpu, cpu_name=name))
         cases = outcome.of_metrics(cases, options.metrics)
+        if run.kind == GATE:  # A search for a culprit acts on the statistics' own verdicts.
+            allowed = (*settings.allow, *options.allow)
+            cases = pass_rules.apply(cases, replace(settings, allow=allowed))
         lacking += unmatched(options.patterns, [*unreached, *(case.case for case in cases)])
         unreached -= {case.case for case in cases}  # Another node may have measured it.
         left_out = {

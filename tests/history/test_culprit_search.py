@@ -23,7 +23,7 @@ def search(length, planted, noise=0.0, broken=(), seed=0):
         truth = sum(math.log1p(size) for at, size in planted.items() if int(base) < at <= int(head))
         seen = truth + random.Random(repr((seed, question))).gauss(0, noise)
         change, low, high = (math.expm1(seen + side * 2.6 * noise) for side in (0, -1, 1))
-        verdict = judge(low, high, "lower", 0.02)
+        verdict = judge(low, high, TIME, 0.02)
         return CaseVerdict("a", "", TIME, verdict, change=change, threshold=0.02)
 
     chain = list(map(str, range(length + 1)))

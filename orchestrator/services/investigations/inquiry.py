@@ -235,5 +235,5 @@ def _rules_out(verdict: CaseVerdict | None, size: float) -> bool:
     """Return whether pairs exclude half of a change, which "unchanged" alone need not mean."""
     if not verdict or verdict.verdict not in _NO_WORSE:
         return False
-    worst_end = verdict.high if verdict.metric.better == "lower" else verdict.low
-    return harm(replace(verdict, change=worst_end)) < abs(log_ratio_of(size)) / 2
+    ends = (replace(verdict, change=end) for end in (verdict.low, verdict.high))
+    return max(map(harm, ends)) < abs(log_ratio_of(size)) / 2
