@@ -6,7 +6,7 @@ deleted only if the sources show that.
 
 import filecmp
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -36,25 +36,26 @@ class _Change:
         self._kinds = {suite.name: suite.kind for suite in self._base.recipe.suites}
         self._timed = [case for case in sides[1] if case.status == Status.OK]
         untimed = {case.name for case in sides[0] if case.status != Status.OK}
-        self._newly_untimed = {
-            case.suite: case
-            for case in sides[1]
-            if case.status != Status.OK and case.name not in untimed
-        }
+        self._newly_untimed = [
+            case for case in sides[1] if case.status != Status.OK and case.name not in untimed
+        ]
         self._words_lost_by = cache(self._find_words_lost_by)
         self._words_in_names = cache(self._find_words_in_names)
 
     def why_not_deleted(self, case: SuiteCase) -> str | None:
         if (kind := self._kinds[case.suite]) in _LISTED_IN_FILE:
             return None if FILE in self._changed_files else "head does not list it"
+        parts = [part for part in self._newly_untimed if part.suite == case.suite]
+        if holder := next((part for part in parts if _is_within(case, part)), None):
+            return _not_timed(holder)
         # A report's cases come from what a program prints, so any file may define them.
         files = [] if kind == "report" else self._defining_files(case)
         distinctive = _words(case.name.removeprefix(case.suite)) - self._words_in_names(case.suite)
         searched = files or self._changed_files - {FILE}
         if any(distinctive & self._words_lost_by(file) for file in searched):
             return None
-        if part := self._newly_untimed.get(case.suite):
-            return f"on head, {part.name} is not timed: {part.reason}"
+        if parts:  # It may hide the case, under whatever name.
+            return _not_timed(parts[0])
         if not files:
             return "head gives no result for it, and its name has left no source file"
         # An edit can also delete a case without deleting a word, as by shortening a range.
@@ -85,8 +86,17 @@ class _Change:
         return _words_in(self._base.folder / file) - _words_in(self._head.folder / file)
 
     def _find_words_in_names(self, suite: str) -> set[str]:
-        names: Iterable[str] = (case.name for case in self._timed if case.suite == suite)
+        names = (case.name for case in self._timed if case.suite == suite)
         return _words(" ".join(name.removeprefix(suite) for name in names))
+
+
+def _is_within(case: SuiteCase, part: SuiteCase) -> bool:
+    """Return whether a case is one of a benchmark's or a file's, as `s/sort/8` is of `s/sort`."""
+    return part.name != part.suite and bool(re.match(rf"{re.escape(part.name)}\W", case.name))
+
+
+def _not_timed(part: SuiteCase) -> str:
+    return f"on head, {part.name} is not timed: {part.reason}"
 
 
 def _words(text: str) -> set[str]:

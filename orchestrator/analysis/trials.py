@@ -1,7 +1,7 @@
 """Adds process pairs to a gate's trials, and judges them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -137,14 +137,20 @@ def judge_trial(
         return replace(case, verdict=Verdict.UNMEASURED, reason=reason)
     case = replace(case, base=median(trial.base_values), head=median(trial.head_values))
     case = _with_hidden_costs(_from_pairs(case, trial, screening_alpha), trial)
-    old, new = trial.base.sources, trial.head.sources
-    edited = sorted(part for part in {*old, *new} if old.get(part) != new.get(part))
+    edited = _edited_parts(trial.base.sources, trial.head.sources)
     edit = edited and f"the benchmark was edited: the sides differ in {', '.join(edited[:3])}"
     floor = trial.metric.floor
     floored = case.verdict == Verdict.REGRESSED and (case.base or 0) < floor
     small = floored and f"base counts as {quantity(floor, trial.metric.unit)} in the change"
     reason = joined(case.reason, edit, small, trial.note, trial.warning)
     return replace(case, reason=reason or None, edited=bool(edited))
+
+
+def _edited_parts(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Return the parts of a benchmark that differ, but for code that only moved."""
+    moved = {*old.values()} & {*new.values()}
+    on_one_side = (part for part in old.keys() ^ new.keys() if {**old, **new}[part] not in moved)
+    return sorted([*on_one_side, *(part for part in old.keys() & new if old[part] != new[part])])
 
 
 def _from_pairs(case: CaseVerdict, trial: Trial, screening_alpha: float | None) -> CaseVerdict:

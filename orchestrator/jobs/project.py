@@ -52,7 +52,7 @@ class ProjectRequest(Request):
         suites = tuple(suite for suite in self.suites(source) if selector.fits(suite.on, node))
         what = (found.project, source.title, source.snapshot, build, found.build_timeout, found.env)
         how = (suites, self.case_timeout, self.checkout, tuple(found.install), source.tag)
-        return Recipe(*what, *how, build_label=self.build_label)
+        return Recipe(*what, *how, build_label=self.build_label, commit=source.revision)
 
     def suites(self, source: Source) -> list[config.Suite]:
         """Return the suites that the patterns may match. Listing one can take as long as a run."""

@@ -128,8 +128,8 @@ def test_gates_exit_status_says_what_happened():
     benchfleet("gate", "--run", 2, "--strict", status=4)
     benchfleet("gate", "--run", 2, "nothing", status=2)
     slower, gone = as_json("gate", "--run", 3, status=1)["cases"]
-    assert (slower["change"], gone["verdict"]) == (pytest.approx(0.2, abs=0.01), "removed")
-    benchfleet("gate", "--run", 3, "--threshold", "30%")
+    assert (slower["change"], gone["verdict"]) == (pytest.approx(0.2, abs=0.01), "unmeasured")
+    benchfleet("gate", "--run", 3, "--threshold", "30%", "--allow", "noisy")
     assert "it crashed" in benchfleet("gate", "--run", 4, status=3).stdout
     assert "no history" in benchfleet("gate", "--run", 5, status=4).stdout
     assert (

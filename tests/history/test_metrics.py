@@ -52,9 +52,9 @@ def test_memory_in_another_unit_regresses_and_compare_shows_it(store):
     assert as_json("results", "--metric", "memory")[0]["value"] == 400 << 20
 
 
-def test_a_metric_that_a_file_drops_is_named(store):
+def test_a_metric_that_a_file_drops_is_unmeasured(store):
     past(store)
-    assert verdicts("gate", "--run", store(both(12)[0]))["memory"] == "removed"
+    assert verdicts("gate", "--run", store(both(12)[0]), status=4)["memory"] == "unmeasured"
 
 
 def test_a_skipped_metric_that_is_asked_for_is_no_pass(store):

@@ -12,6 +12,7 @@ from scipy import stats
 from benchfleet.agent.measure.messages import Measurement, Reading
 from benchfleet.agent.metrics import TIME
 from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, SuiteCase
+from benchfleet.orchestrator.analysis import pass_rules
 from benchfleet.orchestrator.analysis.paired import Estimate, pair_ratio
 from benchfleet.orchestrator.analysis.stages import MIN_CONFIRMING, Planner, usual_spreads
 from benchfleet.orchestrator.analysis.trials import add_pairs, judge_trial
@@ -100,7 +101,8 @@ def test_a_clear_improvement_is_not_called_unchanged_for_want_of_time():
 
 
 def test_a_case_that_seems_far_slower_does_not_pass_on_pairs_that_disagree():
-    assert judge_trial(trial("a", [1, 90, 2, 60]), GateSettings()).verdict == "unmeasured"
+    case = judge_trial(trial("a", [1, 90, 2, 60]), GateSettings())
+    assert pass_rules.apply([case], GateSettings())[0].verdict == "unmeasured"
 
 
 def test_a_burst_of_noise_that_looked_glaring_goes_back_to_screening():
