@@ -3,6 +3,8 @@
 _ARM, _APPLE = 0x41, 0x61
 _PARTS = {
     _ARM: {
+        0xB76: "ARM1176", 0xC05: "Cortex-A5", 0xC07: "Cortex-A7", 0xC08: "Cortex-A8",
+        0xC09: "Cortex-A9", 0xC0D: "Cortex-A12", 0xC0E: "Cortex-A17", 0xC0F: "Cortex-A15",
         0xD03: "Cortex-A53", 0xD04: "Cortex-A35", 0xD05: "Cortex-A55", 0xD07: "Cortex-A57",
         0xD08: "Cortex-A72", 0xD09: "Cortex-A73", 0xD0A: "Cortex-A75", 0xD0B: "Cortex-A76",
         0xD0C: "Neoverse-N1", 0xD0D: "Cortex-A77", 0xD40: "Neoverse-V1", 0xD41: "Cortex-A78",
@@ -25,7 +27,7 @@ _APPLE_CHIPS = {
     0x022: "M1", 0x024: "M1 Pro", 0x028: "M1 Max", 0x032: "M2", 0x034: "M2 Pro", 0x038: "M2 Max",
 }  # fmt: skip
 _APPLE_CORES = {"M1": ("Icestorm", "Firestorm"), "M2": ("Blizzard", "Avalanche")}
-_LITTLE = {"A35", "A53", "A55", "A510", "A520", "Icestorm", "Blizzard"}
+_LITTLE = {"A7", "A35", "A53", "A55", "A510", "A520", "Icestorm", "Blizzard"}
 
 
 def apple_chip(implementer: int, part: int) -> str | None:

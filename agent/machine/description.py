@@ -19,7 +19,8 @@ _SYSCTL_LINE = re.compile(r"^[ \t]*((?:hw|machdep)\.[\w.]+)[ \t]*[:=](.*)$", re.
 
 def parse_description(text: str) -> Cpu:
     if blocks := processors(text):
-        return _arm_cpu(blocks) if "cpu part" in blocks[0] else _x86_cpu(blocks)
+        is_arm = any("cpu part" in block for block in blocks)
+        return _arm_cpu(blocks) if is_arm else _x86_cpu(blocks)
     if keys := {key: value.strip() for key, value in _SYSCTL_LINE.findall(text)}:
         return _apple_cpu(keys)
     raise BadInput('it has no "processor" line of /proc/cpuinfo, and no hw.* key of `sysctl -a`')
@@ -78,17 +79,24 @@ def _x86_cpu(blocks: Sequence[Fields]) -> Cpu:
     model = "-".join(first.get(key, "") for key in ("vendor_id", "cpu family", "model"))
     core_type = CoreType(name, len(cores) if complete else None)
     logical = len(blocks) if complete else None
-    return Cpu("x86_64", name, (core_type,), features_of(flags), logical, model, flags=tuple(flags))
+    features = features_of(flags)
+    # The flag "lm" is the 64-bit mode. Every chip with SSE 4.2 or later has that too.
+    arch = "x86_64" if "lm" in flags or features else "x86"
+    return Cpu(arch, name, (core_type,), features, logical, model, flags=tuple(flags))
 
 
 def _arm_cpu(blocks: Sequence[Fields]) -> Cpu:
+    if not all("cpu part" in block for block in blocks):
+        raise BadInput('it does not give each ARM core\'s "CPU part", as old kernels did not')
     counts = Counter(arm_core_name(block) for block in blocks)
     chip = arm_parts.apple_chip(*_arm_part(blocks[0]))
     name = f"Apple {chip}" if chip else " + ".join(sorted(counts, reverse=True))
     type_roles = roles([arm_parts.core_rank(core) for core in counts])
     types = tuple(map(CoreType, counts, counts.values(), type_roles))
     flags = tuple(blocks[0].get("features", "").split())
-    return Cpu("aarch64", name, types, features_of(flags), len(blocks), flags=flags)
+    # A 32-bit kernel says 7 at most, as in "7" or "5TEJ", even on a chip with a 64-bit mode.
+    arch = "arm" if re.match("[1-7](?![0-9])", blocks[0].get("cpu architecture", "")) else "aarch64"
+    return Cpu(arch, name, types, features_of(flags), len(blocks), flags=flags)
 
 
 def _apple_cpu(keys: Fields) -> Cpu:

@@ -1,6 +1,6 @@
 """A Linux machine, from /proc and /sys."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,14 +44,17 @@ class Linux:
         """Return the whole cpu, and those of its cores that have a CPU in `allowed`."""
         text = self.read("proc/cpuinfo")
         cpu, blocks = parse_description(text), processors(text)
-        if cpu.arch == "aarch64":
-            names = {int(block["processor"]): arm_core_name(block) for block in blocks}
-            by_type = self._cores_by_type(names)
+        listed = [int(block["processor"]) for block in blocks]
+        numbers = self.true_numbers(listed, allowed)
+        if cpu.arch in ("aarch64", "arm"):
+            by_type = self._cores_by_type(
+                dict(zip(numbers, map(arm_core_name, blocks), strict=True))
+            )
             type_roles = roles([self._rank(name, cores[0][0]) for name, cores in by_type.items()])
         else:
-            by_type = self._cores_by_type(self._x86_types(cpu, blocks))
+            by_type = self._cores_by_type(self._x86_types(cpu, blocks[0], numbers))
             type_roles = [x86_cores.ROLES.get(name, "performance") for name in by_type]
-            cpu = replace(cpu, cores_in_key=self._x86_cores_in_key(cpu, by_type))
+            cpu = replace(cpu, cores_in_key=self._x86_cores_in_key(cpu, listed, numbers))
         types, usable = [], []
         for (name, cores), role in zip(by_type.items(), type_roles, strict=True):
             types.append(self._with_caches(CoreType(name, len(cores), role), cores[0]))
@@ -59,6 +62,24 @@ class Linux:
                 if own := tuple(number for number in siblings if number in allowed):
                     usable.append(Core(own, role, self._numa_node(own[0])))
         return replace(cpu, core_types=tuple(types), logical_cpus=len(blocks)), tuple(usable)
+
+    def true_numbers(self, listed: Sequence[int], allowed: Collection[int]) -> list[int]:
+        """Return the kernel's numbers of the CPUs that a file of /proc lists.
+
+        In LXC, such a file has only the first CPUs of the container's cpuset, and counts them from
+        0. /sys and `allowed` keep the true numbers. Which file shows that cpuset depends on the
+        versions of LXC and of cgroups, so this takes the one that fits `allowed` best.
+        """
+        usable = sorted(cpu for cpu in allowed if self.read(f"{_CPUS}/cpu{cpu}/online") != "0")
+        candidates = [
+            cpu_list(self.read("sys/fs/cgroup/cpuset.cpus.effective")),
+            cpu_list(self.read("sys/fs/cgroup/cpuset/cpuset.effective_cpus")),
+            self.online_cpus(),
+            list(listed),
+            sorted([*usable, *(cpu for cpu in listed if cpu not in usable)][: len(listed)]),
+        ]
+        complete = (cpus[: len(listed)] for cpus in candidates if len(cpus) >= len(listed))
+        return max(complete, key=lambda cpus: len(set(cpus).intersection(usable)))
 
     def _cores_by_type(self, names: Mapping[int, str]) -> dict[str, list[tuple[int, ...]]]:
         """Return each type's physical cores, given each logical CPU's type."""
@@ -68,15 +89,14 @@ class Linux:
             by_type[name][tuple(cpu_list(siblings) or [number])] = None
         return {name: list(cores) for name, cores in by_type.items()}
 
-    def _x86_types(self, cpu: Cpu, blocks: Sequence[Fields]) -> dict[int, str]:
+    def _x86_types(self, cpu: Cpu, first: Fields, numbers: Sequence[int]) -> dict[int, str]:
         """Return each logical CPU's core type. A chip's only type has the chip's name."""
-        numbers = [int(block["processor"]) for block in blocks]
         atoms, low_power = self._cpus_of("cpu_atom"), self._cpus_of("cpu_lowpower")
-        family, model = blocks[0].get("cpu family", ""), blocks[0].get("model", "")
+        family, model = first.get("cpu family", ""), first.get("model", "")
         types = {}
         if atoms or low_power:
             types = x86_cores.intel_types(self._l3_sizes(numbers), atoms, low_power)
-        elif blocks[0].get("vendor_id") == "AuthenticAMD" and _are_numbers(family, model):
+        elif first.get("vendor_id") == "AuthenticAMD" and _are_numbers(family, model):
             # Unlike cpuinfo_max_freq, amd-pstate's own figure stays the same when boost is off.
             clocks = self._per_cpu(
                 numbers, "cpufreq/amd_pstate_max_freq", "cpufreq/cpuinfo_max_freq"
@@ -89,16 +109,18 @@ class Linux:
         return types or dict.fromkeys(numbers, cpu.name)
 
     def _x86_cores_in_key(
-        self, cpu: Cpu, by_type: Mapping[str, Sequence[tuple[int, ...]]]
+        self, cpu: Cpu, listed: Sequence[int], numbers: Sequence[int]
     ) -> tuple[tuple[str, int], ...]:
-        """Count the cores as the key does, which knows only those of `cpu_atom` and the rest."""
-        atoms = self._cpus_of("cpu_atom")
-        counts = Counter(
-            cpu.name if not atoms else "E-core" if siblings[0] in atoms else "P-core"
-            for cores in by_type.values()
-            for siblings in cores
-        )
-        return tuple(counts.items())
+        """Count the cores as the key does, which knows only those of `cpu_atom` and the rest.
+
+        Alike cores are counted by their `listed` numbers, so that a container keeps its key when
+        its host moves it to other CPUs.
+        """
+        if atoms := self._cpus_of("cpu_atom"):
+            names = {number: "E-core" if number in atoms else "P-core" for number in numbers}
+        else:
+            names = dict.fromkeys(listed, cpu.name)
+        return tuple((name, len(cores)) for name, cores in self._cores_by_type(names).items())
 
     def _cpus_of(self, counter_unit: str) -> list[int]:
         """Return the CPUs of a performance counter unit. Intel has a unit for each core type."""

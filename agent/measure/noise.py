@@ -21,6 +21,8 @@ def _own_seconds() -> float:
 class NoiseWatch:
     def __init__(self, cpus: Sequence[int]) -> None:
         self._cpus = cpus
+        # psutil has the times of these CPUs, without their numbers.
+        self._listed = Linux().true_numbers(range(len(psutil.cpu_times(percpu=True))), cpus)
         self._megahertz: list[float] = []
         self._start, self._own_start = time.monotonic(), _own_seconds()
         self._times = self._read()
@@ -28,8 +30,9 @@ class NoiseWatch:
     def _read(self) -> tuple[float, float]:
         """Return the busy and the stolen seconds of the watched CPUs."""
         times = psutil.cpu_times(percpu=True)
-        online = Linux().online_cpus() or range(len(times))  # psutil lists only these.
-        watched = [spent for cpu, spent in zip(online, times, strict=False) if cpu in self._cpus]
+        watched = [
+            spent for cpu, spent in zip(self._listed, times, strict=False) if cpu in self._cpus
+        ]
         busy = sum(spent.user + spent.nice + spent.system for spent in watched)
         return busy, sum(getattr(spent, "steal", 0) for spent in watched)
 

@@ -121,6 +121,67 @@ def test_a_description_pasted_with_a_prompt_and_windows_line_ends_reads_the_same
         ) == parse_description(text)
 
 
+@pytest.mark.parametrize(
+    ("architecture", "part", "arch", "name"),
+    [
+        ("7", "0xc07", "arm", "Cortex-A7"),
+        ("7", "0xd03", "arm", "Cortex-A53"),  # Under a 32-bit kernel.
+        ("6TEJ", "0xb76", "arm", "ARM1176"),
+        ("8", "0xd03", "aarch64", "Cortex-A53"),
+        ("AArch64", "0xd03", "aarch64", "Cortex-A53"),
+    ],
+)
+def test_32_bit_arm_is_told_from_aarch64(architecture, part, arch, name):
+    cpu = parse_description(
+        f"processor: 0\nCPU implementer: 0x41\nCPU architecture: {architecture}\nCPU part: {part}"
+    )
+    assert (cpu.arch, cpu.name) == (arch, name)
+
+
+def test_32_bit_x86_is_told_from_x86_64():
+    assert parse_description(x86_text([0], "fpu sse2")).arch == "x86"
+    assert parse_description(x86_text([0], "fpu sse2 lm")).arch == "x86_64"
+
+
+ONLINE, CPUSET = "sys/devices/system/cpu/online", "sys/fs/cgroup/cpuset.cpus.effective"
+
+
+@pytest.mark.parametrize(
+    ("files", "allowed", "usable"),
+    [
+        ({ONLINE: "2,7"}, [2, 7], [(2,), (7,)]),
+        ({ONLINE: "0-7"}, [2, 7], [(2,), (7,)]),  # An old LXC shows the host's.
+        ({ONLINE: "0-7"}, [1, 5], [(1, 5)]),
+        ({ONLINE: "1,6"}, [6], [(6,)]),  # Under taskset too.
+        ({ONLINE: "0-1", CPUSET: "4-7"}, [4, 5, 6, 7], [(4,), (5,)]),  # With a quota of two CPUs.
+        ({ONLINE: "0-1"}, range(8), [(0, 4), (1, 5)]),
+    ],
+)
+def test_a_container_that_renumbers_its_cpus_has_cores_and_keeps_its_key(
+    tmp_path, files, allowed, usable
+):
+    container = linux(tmp_path, [0, 1, 2, 3] * 2, **{"proc/cpuinfo": x86_text([0, 1]), **files})
+    cpu, cores = container.cpu_and_cores(allowed)
+    assert [core.cpus for core in cores] == usable
+    assert cpu.key == parse_description(x86_text([0, 1])).key
+
+
+def test_a_container_on_arm_gives_each_true_cpu_its_type(tmp_path):
+    block = "processor: {}\nCPU implementer: 0x41\nCPU part: {}\n\n"
+    text = block.format(0, "0xd05") + block.format(1, "0xd0b")
+    container = linux(tmp_path, range(8), **{"proc/cpuinfo": text, ONLINE: "1,6"})
+    _, cores = container.cpu_and_cores([1, 6])
+    assert [(core.cpus, core.role) for core in cores] == [
+        ((1,), "efficiency"),
+        ((6,), "performance"),
+    ]
+
+
+def test_cpus_that_went_offline_are_not_taken_for_renumbered_ones(tmp_path):
+    files = {ONLINE: "0-1", "sys/devices/system/cpu/cpu3/online": "0"}
+    assert linux(tmp_path, [0, 1], **files).true_numbers([0, 1], [1, 3]) == [0, 1]
+
+
 def test_an_arm_chip_is_named_from_its_parts():
     block = "processor: {}\nFeatures: fp asimd asimddp\nCPU implementer: 0x41\nCPU part: {}\n\n"
     cpu = parse_description(
