@@ -22,6 +22,7 @@ from ray._private.parameter import RayParams
 
 from benchfleet.agent.cluster.access import NAME_LABEL
 from benchfleet.agent.cluster.admission import check_admission, check_first_with_name
+from benchfleet.agent.cluster.cleaners import guard_from_cleaners
 from benchfleet.agent.cluster.daemons import Launch
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure import watchdog
@@ -111,9 +112,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: _stop(launch.folder))
     threading.Thread(target=_stop_with_parent, args=(launch.folder,), daemon=True).start()
     try:
+        guard_from_cleaners(Path(launch.folder))
         name = launch.labels.get(NAME_LABEL)
         head = launch.join and check_admission(launch.join, name)
-        (deadlines := Path(launch.folder, "deadlines")).mkdir()
+        deadlines = Path(launch.folder, "deadlines")
         os.environ[watchdog.FOLDER_VARIABLE] = str(deadlines)
         node = _start(launch)
         if head and name:

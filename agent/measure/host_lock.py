@@ -57,6 +57,8 @@ def _lock(path: Path, operation: int) -> int:
             try:
                 fcntl.flock(descriptor, operation)
                 if os.path.samestat(os.fstat(descriptor), path.lstat()):
+                    with suppress(OSError):  # So that no cleaner takes it for old while it is held.
+                        os.utime(descriptor)
                     return os.dup(descriptor)
             finally:
                 os.close(descriptor)

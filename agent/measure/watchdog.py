@@ -29,6 +29,7 @@ def watched_task() -> Iterator[None]:
     if not (folder := os.environ.get(FOLDER_VARIABLE)):
         yield
         return
+    Path(folder).mkdir(exist_ok=True)  # A cleaner of /tmp may have removed it, as it was empty.
     with (path := Path(folder, str(os.getpid()))).open("wb") as file:
         _descriptor = file.fileno()
         try:
@@ -64,9 +65,9 @@ class Watchdog:
 
     def look(self, raylet: int) -> None:
         now, stopped = time.monotonic(), {}
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, FileNotFoundError):
             workers = psutil.Process(raylet).children()
-            for path in self._folder.iterdir():
+            for path in self._folder.glob("[0-9]*"):  # There is no folder until the first task.
                 if not psutil.pid_exists(int(path.name)):  # Its id may be used again.
                     path.unlink(missing_ok=True)
             for worker in workers:

@@ -1,5 +1,6 @@
 """The launcher's watch on Ray's workers. A small program stands in for the raylet."""
 
+import math
 import os
 import signal
 import subprocess
@@ -39,8 +40,9 @@ def is_killed(parent, dog):
     return int(parent.stdout.read()) == -signal.SIGKILL
 
 
-def test_a_task_past_its_limit_is_killed(tmp_path):
-    (folder := tmp_path / "deadlines").mkdir()
+def test_a_task_past_its_limit_is_killed_even_after_a_cleaner_took_the_folder(tmp_path):
+    folder = tmp_path / "deadlines"
+    watchdog.Watchdog(folder, grace=math.inf).look(os.getpid())
     with task(folder, 0.1) as (parent, dog):
         assert is_killed(parent, dog)
 
