@@ -1,22 +1,37 @@
-"""Where benchfleet keeps its state."""
+"""Where benchfleet keeps its state. Other users cannot look into these folders."""
 
 import os
+import socket
 from pathlib import Path
 
 import platformdirs
 
+from benchfleet.agent import file_systems, privacy
+
 
 def data_folder() -> Path:
-    return _created(os.environ.get("BENCHFLEET_HOME") or platformdirs.user_data_dir("benchfleet"))
+    if not (home := os.environ.get("BENCHFLEET_HOME")):
+        return _private(platformdirs.user_data_path("benchfleet"))
+    # A folder that the user made may have other uses, so its rights stay as they are.
+    privacy.create_folder(folder := Path(home).expanduser().absolute())
+    return folder
 
 
 def cache_folder() -> Path:
-    """Return the folder for what can be made again: compiled kernels, builds and clones."""
-    home = os.environ.get("BENCHFLEET_HOME")
-    return _created(Path(home, "cache") if home else platformdirs.user_cache_path("benchfleet"))
+    """Return the folder for what can be made again: compiled kernels, builds and clones.
+
+    Hosts that share a home get one each, since only a host's own lock guards its builds.
+    """
+    if os.environ.get("BENCHFLEET_HOME"):
+        folder = _private(data_folder() / "cache")
+    else:
+        folder = _private(platformdirs.user_cache_path("benchfleet"))
+    if file_systems.is_local(folder):
+        return folder
+    return _private(folder / f"host-{socket.gethostname()}")
 
 
-def _created(path: str | Path) -> Path:
-    folder = Path(path).expanduser().absolute()
-    folder.mkdir(parents=True, exist_ok=True)
+def _private(folder: Path) -> Path:
+    privacy.create_folder(folder := folder.absolute())
+    privacy.close_to_others(folder)
     return folder

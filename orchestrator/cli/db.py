@@ -15,6 +15,8 @@ from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Format, Table, field
 
+NewFile = Annotated[Path, typer.Argument(help="A new file.")]
+
 
 def _size(rows: Mapping[str, int]) -> str:
     verdicts = f" and {counted(rows['trials'], 'verdict')} of gates" if rows["trials"] else ""
@@ -27,13 +29,19 @@ def upgrade(lab: MaintainedDb) -> None:
     say(f"{lab.maintenance.open()} has schema {schema}.")
 
 
-def export(file: Annotated[Path, typer.Argument(help="A new file.")], lab: MaintainedDb) -> None:
-    """Write the whole database to one file. It may be in use meanwhile."""
+def backup(file: NewFile, lab: MaintainedDb) -> None:
+    """Write the whole database to one file, sources included. It may be in use meanwhile."""
+    say(f"Wrote {_size(lab.maintenance.export(file, whole=True))} to {file}.")
+
+
+def export(file: NewFile, lab: MaintainedDb) -> None:
+    """Write the history to one file for passing on, without sources, logs or tokens."""
     say(f"Wrote {_size(lab.maintenance.export(file))} to {file}.")
+    say("It leaves out sources, logs, tokens and the audit log. `benchfleet db backup` keeps all.")
 
 
 def restore(
-    file: Annotated[Path, typer.Argument(help="An export, or another benchfleet.db.")],
+    file: Annotated[Path, typer.Argument(help="A backup, an export, or another benchfleet.db.")],
     lab: MaintainedDb,
 ) -> None:
     """Add all that a file holds to the database, except the runs that it has already."""
@@ -57,6 +65,6 @@ def prune(
     show(Table(rows, columns, public.Pruned), style)
 
 
-_SUMMARY = "Upgrade, export, restore or prune the database."
+_SUMMARY = "Upgrade, back up, export, restore or prune the database."
 app = typer.Typer(help=_SUMMARY, no_args_is_help=True, rich_markup_mode=None)
-commands.add(app, upgrade, export, restore, prune)
+commands.add(app, upgrade, backup, export, restore, prune)

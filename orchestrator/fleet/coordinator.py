@@ -60,10 +60,13 @@ class Coordinator:
         self.membership = Membership(database, cluster, fleet=only_run is None)
         self._running: dict[Ticket, RunningRound] = {}
         self._answers: dict[Ticket, object] = {}  # Kept while the database is away.
+        # A round is late only if it was late then. Waiting for the database may take long since.
+        self._collected_at = time.monotonic()
 
     def step(self, wait: float = 0.1) -> list[int]:
         """Do all that can be done now, and return the runs that ended. If it raises, call again."""
         self._answers |= self._cluster.collect(0 if self._answers else wait)
+        self._collected_at = time.monotonic()
         any_lost = any(isinstance(answer, Lost) for answer in self._answers.values())
         self.membership.update(now=any_lost)
         for ticket, answer in list(self._answers.items()):
@@ -165,7 +168,7 @@ class Coordinator:
     def _interrupt_background(self, nodes: set[str]) -> None:
         """Stop a long background round, such as a build, where other work waits for it."""
         for ticket, running in list(self._running.items()):
-            is_long = time.monotonic() > running.started + _BACKGROUND_ROUND
+            is_long = self._collected_at > running.started + _BACKGROUND_ROUND
             if running.request.background and running.job.node in nodes and is_long:
                 self._store(running, Lost("it gave way to other work"))  # So that this has an end.
                 self._cluster.cancel(ticket)
@@ -177,7 +180,7 @@ class Coordinator:
             if running.job.id in wanted:
                 if self.membership.online.get(running.job.node) != running.member:
                     self._store(running, Lost("the node went offline"))
-                elif time.monotonic() > running.deadline:
+                elif self._collected_at > running.deadline:
                     self._store(running, Lost("the node stopped answering"))
                 else:
                     continue

@@ -1,7 +1,7 @@
 """A run with no fleet: the same coordinator, on a private loopback Ray, for that run alone."""
 
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from benchfleet.agent.cluster.access import Access
 from benchfleet.agent.cluster.addresses import LOOPBACK
@@ -17,7 +17,7 @@ from benchfleet.orchestrator.fleet.ray_cluster import connect, load_ray
 from benchfleet.orchestrator.fleet.request import Loader, Request
 from benchfleet.orchestrator.model.runs import Run, RunState, Watch
 from benchfleet.orchestrator.store import leases, nodes, runs
-from benchfleet.orchestrator.store.database import Database
+from benchfleet.orchestrator.store.database import Database, DatabaseBusy
 
 _TOKEN = secrets.token_hex(32)  # One for the process, since Ray keeps the first that it reads.
 
@@ -40,14 +40,15 @@ def run_here(
         try:
             coordinator = Coordinator(database, start_cluster(node, cleanup), load, only_run=run)
             while True:
-                coordinator.step(wait=0.25)
-                if coordinator.membership.failure:
-                    raise BenchfleetError(coordinator.membership.failure)
-                with database.reading() as transaction:
-                    record = runs.get(transaction, run)
-                watch(record)
-                if record.state.ended:
-                    return record
+                with suppress(DatabaseBusy):  # The coordinator holds its rounds meanwhile.
+                    coordinator.step(wait=0.25)
+                    if coordinator.membership.failure:
+                        raise BenchfleetError(coordinator.membership.failure)
+                    with database.reading() as transaction:
+                        record = runs.get(transaction, run)
+                    watch(record)
+                    if record.state.ended:
+                        return record
         except BaseException as error:
             broke = isinstance(error, Exception)
             ending = (RunState.FAILED, str(error)) if broke else (RunState.CANCELLED, "interrupted")

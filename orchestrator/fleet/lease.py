@@ -25,10 +25,14 @@ class Lease:
         self._holder = new_holder()
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
-        self.lost = False
 
     def take(self, transaction: Transaction) -> bool:
         return leases.take(transaction, self._name, self._holder, SECONDS)
+
+    def is_lost(self) -> bool:
+        """Return whether another has taken it, after it ran out."""
+        with self._database.reading() as transaction:
+            return leases.last_holder(transaction, self._name) != self._holder
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -41,6 +45,6 @@ class Lease:
             leases.release(transaction, self._name, self._holder)
 
     def _keep(self) -> None:
-        while not self.lost and not self._leaving.wait(_RENEW_EVERY):
-            with suppress(DatabaseUnavailable), self._database.writing() as transaction:
-                self.lost = not self.take(transaction)
+        while not self._leaving.wait(_RENEW_EVERY):
+            with suppress(DatabaseUnavailable):
+                leases.renew(self._database, self._name, self._holder, SECONDS)

@@ -34,15 +34,20 @@ def submit(transaction: Transaction, request: Request) -> int:
     return runs.submit(transaction, request.submission())
 
 
-def attend(transaction: Transaction, run: Run, holder: str) -> None:
-    """Take or renew a gate's lease; or give it back, once the gate has ended.
+def begin_attending(transaction: Transaction, run: int, holder: str) -> None:
+    """Take a gate's lease, which lasts until the gate ends.
 
     A CI job that is killed outright cannot cancel its gate. Then this lease runs out.
     """
-    if run.state.ended:
-        leases.release(transaction, leases.of_run(run.id), holder)
-    else:
-        leases.take(transaction, leases.of_run(run.id), holder, ATTENDED_LEASE)
+    leases.take(transaction, leases.of_run(run), holder, ATTENDED_LEASE)
+
+
+def attend(database: Database, run: int, holder: str) -> None:
+    """Renew a gate's lease, if it is still this holder's."""
+    with database.reading() as transaction:
+        is_held = leases.last_holder(transaction, leases.of_run(run)) == holder
+    if is_held:
+        leases.renew(database, leases.of_run(run), holder, ATTENDED_LEASE)
 
 
 def look(database: Database, run: int) -> tuple[Run, str | None]:

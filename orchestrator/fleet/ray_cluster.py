@@ -82,6 +82,8 @@ def connect(ray: Any, daemons: Daemons) -> Iterator[RayCluster]:
             address,
             _node_ip_address=daemons.host,
             _temp_dir=str(daemons.folder),
+            # Otherwise Ray's workers import from our working folder, which is the user's project.
+            job_config=ray.job_config.JobConfig(_client_job=True),
             log_to_driver=False,
             logging_level=logging.CRITICAL,
         )

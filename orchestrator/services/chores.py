@@ -1,6 +1,7 @@
 """What `serve` does beside its rounds. Whatever may be slow runs in a thread: no round waits."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,7 @@ from benchfleet.orchestrator.store import runs
 _log = logging.getLogger(__name__)
 _EVERY = 2  # Seconds; each time takes the write lock, so not at every step.
 _ALERTS_EVERY, _WEBHOOK_RETRY = 10, 60  # Seconds, unless a run has ended.
+_HELD_UP = 10  # Seconds without a look at the leases, after which they prove nothing.
 
 
 class Chores:
@@ -23,25 +25,33 @@ class Chores:
         # Fetching and investigating share the clones, and so a thread.
         self._with_git, self._detector = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._pending: dict[str, Future[None]] = {}
-        self.after_an_outage()
-
-    def after_an_outage(self) -> None:
-        """No gate could renew its lease meanwhile, so none is taken for abandoned for a while."""
-        self._abandon_from = time.monotonic() + queue.ATTENDED_LEASE
+        self._looked_at, self._abandon_from = -math.inf, math.inf
 
     def do_those_due(self) -> None:
         moment, database = time.monotonic(), self._lab._database
         if moment >= self._due:
             schedules.fire_due(database, jobs.load)
-            if moment >= self._abandon_from:
-                with database.writing() as transaction:
-                    runs.end_abandoned(transaction)
+            self._end_abandoned()
             self._start(self._with_git, "fetch sources", self._lab.serving.fetch_waiting)
             self._due = time.monotonic() + _EVERY
         if moment >= self._alerts_due and self._start(self._with_git, "investigate", self._advance):
             self._alerts_due = moment + _ALERTS_EVERY
             if moment >= self._webhook_due:
                 self._start(self._detector, "tell the webhook", self._announce)
+
+    def _end_abandoned(self) -> None:
+        """End the runs whose command was killed.
+
+        Whatever kept us from the database may have kept a live command from renewing its lease.
+        So after such a gap, every command gets the time to do that.
+        """
+        with self._lab._database.writing() as transaction:
+            moment = time.monotonic()
+            if moment > self._looked_at + _HELD_UP:
+                self._abandon_from = moment + queue.ATTENDED_LEASE
+            if moment >= self._abandon_from:
+                runs.end_abandoned(transaction)
+            self._looked_at = moment
 
     def after_run(self, run: int) -> None:
         def detect() -> None:  # If this fails, the series' next run looks again.

@@ -1,6 +1,8 @@
 """What `doctor` finds: in the database, in the fleet and on this machine."""
 
+import shlex
 import shutil
+import stat
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -64,6 +66,16 @@ class Doctor(Service):
         if self._database.on_sqlite:
             folder = Path(str(self._database.url.database)).absolute().parent
             yield from _disk(folder, "the server's database" if self._database.caller else None)
+            if not self._database.caller:
+                yield from _privacy(Path(str(self._database.url.database)).resolve())
+
+
+def _privacy(file: Path) -> Iterator[Check]:
+    """Warn of a database that the user placed, whose rights benchfleet therefore leaves alone."""
+    can_be_reached = all(folder.stat().st_mode & stat.S_IXOTH for folder in file.parents)
+    if can_be_reached and file.stat().st_mode & stat.S_IROTH:
+        found = "every user of this machine can read it, and it holds projects' sources"
+        yield Check("database", Level.WARNING, found, f"chmod o= {shlex.quote(str(file))}*")
 
 
 def _disk(folder: Path | None = None, name: str | None = None) -> Iterator[Check]:

@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from contextlib import suppress
 
 from benchfleet.agent.errors import BenchfleetError, Unavailable
 from benchfleet.orchestrator.model.runs import Run, Watch
@@ -56,7 +55,3 @@ def see_through(lab: Lab, run: int, watch: Watch, holder: str | None) -> Run:
     except KeyboardInterrupt:
         lab.runs.cancel(run, "interrupted")
         raise
-    finally:
-        if holder:
-            with suppress(BenchfleetError):  # The lease then runs out by itself.
-                lab.runs.attend(run, holder)

@@ -1,4 +1,4 @@
-"""Looking after the database: upgrading, exporting, restoring and pruning."""
+"""Looking after the database: upgrading, backing up, exporting, restoring and pruning."""
 
 from collections import Counter
 from datetime import timedelta
@@ -32,10 +32,13 @@ class Maintenance(Service):
         self._lab._database = Database(self._lab.url, upgrade=True)
         return schema.HEAD
 
-    def export(self, file: Path) -> Counter[str]:
-        """Write the database to a file, and return the number of rows in each table."""
+    def export(self, file: Path, *, whole: bool = False) -> Counter[str]:
+        """Write the database to a file, and return the number of its rows in each table.
+
+        Unless it is `whole`, the file has no sources, logs, tokens or audit log.
+        """
         self.open(create=False)
-        return transfer.export(self._database, file).added
+        return transfer.export(self._database, file, whole=whole).added
 
     def restore(self, file: Path) -> tuple[Counter[str], int]:
         """Add a file's contents, and return the new rows by table, and the runs that were known."""

@@ -54,8 +54,10 @@ class Serving(Service):
 
     def _coordinate(self, coordinator: Coordinator, held: lease.Lease, chores: Chores) -> NoReturn:
         away = False
-        while not held.lost:
+        while True:
             try:
+                if held.is_lost():
+                    break
                 chores.do_those_due()
                 for run in coordinator.step():
                     chores.after_run(run)
@@ -63,7 +65,6 @@ class Serving(Service):
                 if not away:
                     _log.info("%s. Finished rounds are held until it is back.", error)
                 away = True
-                chores.after_an_outage()
                 time.sleep(1)
             else:
                 if away:

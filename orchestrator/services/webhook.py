@@ -1,10 +1,11 @@
-"""Tells a Slack-style webhook of each new alert, and of what its investigation found, once each."""
+"""Tells a Slack-style webhook of each new alert, and of what its investigation found."""
 
 import html
 import http.client
 import json
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
@@ -26,6 +27,8 @@ _MOST_IN_FULL = 20  # So that one message stays readable.
 def configured() -> str | None:
     """Return the webhook's URL, if there is one, and refuse a bad one."""
     url = os.environ.get(VARIABLE)
+    if url and not url.isascii():
+        raise BadInput(f"{VARIABLE} has characters outside ASCII: write them as in %C3%A9")
     with suppress(ValueError):
         parts = urlsplit(url or "")
         if not url or (parts.scheme in ("http", "https") and parts.port != 0 and parts.hostname):
@@ -45,34 +48,53 @@ def _line(alert: Alert) -> str:
 def announce(database: Database, service: Alerts) -> bool:
     """Post the new alerts, and those with a new conclusion. Return False if that failed.
 
-    They are claimed before they are sent, and given back if that fails.
+    They count as told only once the webhook has accepted them. So a command that is killed loses
+    none, and at worst one is posted twice.
     """
-    if not (url := configured()):
+    if not ((url := configured()) and _untold(database)):
         return True
-    with database.writing() as transaction:
-        alerts.lock(transaction)
-        active = alerts.list_alerts(transaction, active=True)
-        new = [alert.id for alert in active if alert.needs_attention and not alert.notified]
-        concluded = investigations.unannounced(transaction)
-        news = worst_first(alerts.get(transaction, number) for number in sorted({*new, *concluded}))
-        if not news:
+    with database.exclusively("webhook"):
+        if not (news := _untold(database)):  # Another command has posted them meanwhile.
             return True
-        alerts.set_notified(transaction, new, True)
-        investigations.set_announced(transaction, concluded, True)
+        try:
+            _post(url, {"text": _message(news, service), "mrkdwn": False})
+        except (OSError, http.client.HTTPException) as error:
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            _log.warning(
+                "the webhook failed (%s); it will be tried after the next detection", cause
+            )
+            return False
+        _mark_told(database, news)
+    return True
+
+
+def _untold(database: Database) -> list[Alert]:
+    with database.reading(snapshot=True) as transaction:
+        active = alerts.list_alerts(transaction, active=True)
+        numbers = {alert.id for alert in active if alert.needs_attention and not alert.notified}
+        numbers.update(investigations.unannounced(transaction))
+        return worst_first(alerts.get(transaction, number) for number in sorted(numbers))
+
+
+def _message(news: Sequence[Alert], service: Alerts) -> str:
     lines = [_line(service.with_cause(alert)) for alert in news[:_MOST_IN_FULL]]
     if rest := len(news) - len(lines):
         lines.append(f"and {rest} more (see: benchfleet alerts)")
-    text = html.escape("\n".join(map(printable, lines)), quote=False)
-    try:
-        _post(url, {"text": text, "mrkdwn": False})
-    except (OSError, http.client.HTTPException) as error:
-        cause = getattr(error, "strerror", None) or type(error).__name__
-        _log.warning("the webhook failed (%s); it will be tried after the next detection", cause)
-        with database.writing() as transaction:
-            alerts.set_notified(transaction, new, False)
-            investigations.set_announced(transaction, concluded, False)
-        return False
-    return True
+    return html.escape("\n".join(map(printable, lines)), quote=False)
+
+
+def _mark_told(database: Database, told: Sequence[Alert]) -> None:
+    """Note what was posted. An investigation that has gone further meanwhile is still news."""
+    new = [alert.id for alert in told if alert.needs_attention and not alert.notified]
+    posted = {alert.id: alert.investigation.summary for alert in told if alert.investigation}
+    with database.writing() as transaction:
+        alerts.lock(transaction)
+        alerts.set_notified(transaction, new, True)
+        pending = [number for number in investigations.unannounced(transaction) if number in posted]
+        investigations.set_announced(transaction, pending, True)  # This also locks their rows.
+        present = investigations.of_alerts(transaction, pending)
+        outdated = [number for number in present if present[number].summary != posted[number]]
+        investigations.set_announced(transaction, outdated, False)
 
 
 def _post(url: str, message: object) -> None:

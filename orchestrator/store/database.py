@@ -1,11 +1,10 @@
 """Opening a database, and transactions on it."""
 
 import copy
-import json
 import os
-import sqlite3
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -15,14 +14,13 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from benchfleet.agent.errors import BadInput, BenchfleetError, Unavailable
-from benchfleet.agent.folders import data_folder
 from benchfleet.orchestrator.model.access import Caller
+from benchfleet.orchestrator.store import sqlite_file
 from benchfleet.orchestrator.store.schema import ensure_schema, version_of
 from benchfleet.orchestrator.store.tables import Base, Project
 
 Transaction = Session
 
-_SQLITE_PATIENCE = 120  # Seconds to wait for another writer.
 _HISTORIES_LOCK = 0x68697374  # A PostgreSQL advisory lock's number.
 _POOL: dict[str, Any] = {"pool_size": 16}  # For the threads of `serve`. They open on demand.
 _BATCH = 5000  # Well under both databases' limits on the values in one statement.
@@ -32,24 +30,36 @@ class DatabaseUnavailable(Unavailable):
     pass
 
 
+class DatabaseBusy(DatabaseUnavailable):
+    """Another process holds a lock for long. Nothing is broken."""
+
+
 class Database:
     caller: Caller | None = None  # See `seen_by`.
     _connection: sa.Connection | None = None  # See `as_one_transaction`.
 
     def __init__(
-        self, url: str | None = None, *, upgrade: bool = False, create: bool = True
+        self, url: str | Path | None = None, *, upgrade: bool = False, create: bool = True
     ) -> None:
-        """Open `url`, else BENCHFLEET_DB, else SQLite in the data folder.
+        """Open a URL or a SQLite file, else BENCHFLEET_DB, else SQLite in the data folder.
 
         A missing or empty one is set up. Without `create`, it is refused.
         """
-        self.url = _resolve(url or os.environ.get("BENCHFLEET_DB"))
+        self.url = _resolve(url or os.environ.get("BENCHFLEET_DB") or sqlite_file.default_file())
         self._engine = _engine(self.url)
         with self._explained():
             self.is_new = self._is_empty()
             if self.is_new and not create:
                 raise BadInput(f"there is no benchfleet database at {self}")
+            if self.is_new and self.on_sqlite:
+                self._create_file()
             ensure_schema(self._engine, upgrade=upgrade)
+
+    def _create_file(self) -> None:
+        try:
+            sqlite_file.create(sqlite_file.file_of(self.url))
+        except OSError as error:
+            raise DatabaseUnavailable(f"cannot use the database {self}: {error.strerror}") from None
 
     def _is_empty(self) -> bool:
         if self.on_sqlite and not Path(str(self.url.database)).exists():
@@ -68,6 +78,8 @@ class Database:
 
     def __str__(self) -> str:
         """Return the URL without its password, wherever in it that is."""
+        if self.on_sqlite:  # A file's name may have bytes that a URL cannot.
+            return f"sqlite:///{self.url.database}"
         shown = self.url.set(drivername=self.url.get_backend_name())
         secrets = [name for name in shown.query if name.endswith("password")]
         return shown.difference_update_query(secrets).render_as_string()
@@ -127,26 +139,40 @@ class Database:
             yield session
 
     @contextmanager
+    def exclusively(self, task: str) -> Iterator[None]:
+        """Let one process at a time do a task. It holds up no writer, and ends with its process."""
+        if self.on_sqlite:
+            with sqlite_file.lock(sqlite_file.file_of(self.url), task):
+                yield
+        else:
+            with self.reading() as transaction:
+                # A transaction's lock, unlike a session's, also works behind PgBouncer.
+                number = zlib.crc32(task.encode())
+                transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(number)))
+                yield
+
+    @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            passing = isinstance(error, sa.exc.OperationalError) or error.connection_invalidated
             cause = str(error.orig).strip().splitlines()[0]
-            kind = DatabaseUnavailable if passing else BenchfleetError
-            raise kind(f"cannot use the database {self}: {cause}") from error
+            message = f"cannot use the database {self}: {cause}"
+            if sqlite_file.is_busy(error.orig):
+                raise DatabaseBusy(message) from error
+            if not (isinstance(error, sa.exc.OperationalError) or error.connection_invalidated):
+                raise BenchfleetError(message) from error
+            if self.on_sqlite and sqlite_file.lacks_room(error, sqlite_file.file_of(self.url)):
+                message = f"cannot use the database {self}: its disk is full"
+            raise DatabaseUnavailable(message) from error
 
 
-def sqlite_url(file: Path) -> str:
-    return sa.URL.create("sqlite", database=str(file.absolute())).render_as_string()
-
-
-def _resolve(text: str | None) -> sa.URL:
-    if not text:
-        return sa.URL.create("sqlite", database=str(data_folder() / "benchfleet.db"))
+def _resolve(given: str | Path) -> sa.URL:
+    if isinstance(given, Path):
+        return sa.URL.create("sqlite", database=str(given.absolute()))
     forms = "use sqlite:///FILE or postgresql://USER@HOST/NAME"
     try:
-        url = sa.make_url(text)
+        url = sa.make_url(given)
     except (sa.exc.ArgumentError, ValueError):
         raise BadInput(f"the database is not given as a URL: {forms}") from None
     if "@" in f"{url.host}{url.database if url.host else ''}":
@@ -159,36 +185,14 @@ def _resolve(text: str | None) -> sa.URL:
 
 
 def _engine(url: sa.URL) -> sa.Engine:
-    if url.get_backend_name() == "postgresql":
-        patience = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15}
-        defaults = {name: value for name, value in patience.items() if name not in url.query}
-        return sa.create_engine(url, pool_pre_ping=True, connect_args=defaults, **_POOL)
-    settings = {"timeout": _SQLITE_PATIENCE, "isolation_level": None}
-    engine = sa.create_engine(url, connect_args=settings, json_deserializer=_json_or_text, **_POOL)
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("PRAGMA foreign_keys = ON")
-        # With a write-ahead log, readers and the writer do not block each other.
-        with suppress(sqlite3.OperationalError):  # It is read-only, or another is setting it.
-            connection.execute("PRAGMA journal_mode = WAL")
-
-    @sa.event.listens_for(engine, "begin")
-    def begin(connection: sa.Connection) -> None:
-        # A transaction that reads and then writes cannot wait for another writer; it fails.
-        options = connection.get_execution_options()
-        if not options.get("outside_transaction"):
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
-
-    return engine
-
-
-def _json_or_text(text: str) -> object:
-    """Read a JSON column. SQLite lets any text in, and one such row must not stop a whole query."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
+    if url.get_backend_name() == "sqlite":
+        return sqlite_file.engine_for(url, **_POOL)
+    patience = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15}
+    defaults = {name: value for name, value in patience.items() if name not in url.query}
+    # Nothing may outlast a transaction, since a pooler such as PgBouncer hands the session to
+    # another client. So no statement is prepared.
+    settings = {**defaults, "prepare_threshold": None}
+    return sa.create_engine(url, pool_pre_ping=True, connect_args=settings, **_POOL)
 
 
 def caller_of(transaction: Transaction) -> Caller | None:

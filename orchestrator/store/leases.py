@@ -1,10 +1,17 @@
 """Leases, which say that a coordinator is alive. They run on the database's clock."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import URL, delete, select, update
 
-from benchfleet.orchestrator.store.database import Transaction, insert_missing, now
+from benchfleet.orchestrator.store import heartbeats
+from benchfleet.orchestrator.store.database import (
+    Database,
+    DatabaseUnavailable,
+    Transaction,
+    insert_missing,
+    now,
+)
 from benchfleet.orchestrator.store.tables import Lease
 
 FLEET = "fleet"  # Its row outlives its holders, and marks the database as a fleet's.
@@ -15,35 +22,57 @@ def of_run(run: int) -> str:
 
 
 def take(transaction: Transaction, name: str, taker: str, seconds: float) -> bool:
-    """Take or renew a lease, unless another holds it."""
+    """Take a lease, or set its end anew, unless another holds it."""
     moment = now(transaction)
     insert_missing(transaction, Lease, [{"name": name, "holder": taker, "expires_at": moment}])
-    taken = transaction.scalar(
-        update(Lease)
-        .where(Lease.name == name, (Lease.holder == taker) | (Lease.expires_at <= moment))
-        .values(holder=taker, expires_at=moment + timedelta(seconds=seconds))
-        .returning(Lease.name)
-        .execution_options(synchronize_session=False)
-    )
-    return taken is not None
+    row = transaction.get(Lease, name, with_for_update=True, populate_existing=True)
+    if not row or (row.holder != taker and _expiry(transaction, row) > moment):
+        return False
+    heartbeats.remove(_url(transaction), name, row.holder)
+    row.holder, row.expires_at = taker, moment + timedelta(seconds=seconds)
+    transaction.flush()
+    return True
+
+
+def renew(database: Database, name: str, taker: str, seconds: float) -> None:
+    """Extend a lease, unless it has passed to another. It waits for no other writer."""
+    if database.on_sqlite:
+        until = datetime.now(UTC) + timedelta(seconds=seconds)
+        try:
+            heartbeats.extend(database.url, name, taker, until)
+        except OSError as error:
+            raise DatabaseUnavailable(f"cannot write beside {database}: {error.strerror}") from None
+        return
+    with database.writing() as transaction:
+        until = now(transaction) + timedelta(seconds=seconds)
+        transaction.execute(
+            update(Lease).filter_by(name=name, holder=taker).values(expires_at=until)
+        )
 
 
 def release(transaction: Transaction, name: str, taker: str) -> None:
+    """Give a lease back. That of a run goes whoever holds it."""
+    heartbeats.remove(_url(transaction), name, taker)
     if name == FLEET:
         take(transaction, name, taker, seconds=0)
-    else:
-        transaction.execute(delete(Lease).filter_by(name=name))
+        return
+    for last in transaction.scalars(delete(Lease).filter_by(name=name).returning(Lease.holder)):
+        heartbeats.remove(_url(transaction), name, last)
 
 
 def holder(transaction: Transaction, name: str) -> str | None:
-    alive = Lease.expires_at > now(transaction)
-    return transaction.scalar(select(Lease.holder).where(Lease.name == name, alive))
+    row = transaction.get(Lease, name, populate_existing=True)
+    return row.holder if row and _expiry(transaction, row) > now(transaction) else None
+
+
+def last_holder(transaction: Transaction, name: str) -> str | None:
+    """Return who took a lease last, even if it has run out since."""
+    return transaction.scalar(select(Lease.holder).filter_by(name=name))
 
 
 def any_of_a_run(transaction: Transaction) -> bool:
-    """Return whether a run holds a lease, which a long write to SQLite would make it lose."""
-    alive = select(Lease.name).where(Lease.name != FLEET, Lease.expires_at > now(transaction))
-    return transaction.scalar(alive) is not None
+    names = transaction.scalars(select(Lease.name).where(Lease.name != FLEET)).all()
+    return any(holder(transaction, name) for name in names)
 
 
 def coordinator_is_down(transaction: Transaction) -> bool:
@@ -51,7 +80,7 @@ def coordinator_is_down(transaction: Transaction) -> bool:
 
 
 def expiry(transaction: Transaction, name: str) -> datetime:
-    return transaction.scalars(select(Lease.expires_at).filter_by(name=name)).one()
+    return _expiry(transaction, transaction.get_one(Lease, name, populate_existing=True))
 
 
 def is_fleet(transaction: Transaction) -> bool:
@@ -60,5 +89,14 @@ def is_fleet(transaction: Transaction) -> bool:
 
 def forget_fleet(transaction: Transaction) -> None:
     """Stop the database being a fleet's, unless a coordinator is alive."""
-    expired = Lease.expires_at <= now(transaction)
-    transaction.execute(delete(Lease).where(Lease.name == FLEET, expired))
+    row = transaction.get(Lease, FLEET, with_for_update=True, populate_existing=True)
+    if row and _expiry(transaction, row) <= now(transaction):
+        transaction.delete(row)
+
+
+def _expiry(transaction: Transaction, row: Lease) -> datetime:
+    return heartbeats.expiry(_url(transaction), row.name, row.holder, row.expires_at)
+
+
+def _url(transaction: Transaction) -> URL:
+    return transaction.get_bind().engine.url

@@ -48,7 +48,7 @@ def prune(database: Database, age: timedelta, *, dry_run: bool = False) -> Count
             for name, table in (("samples", db.Samples), ("attachments", db.Attachment)):
                 drop(name, transaction, _of_old_results(table, start, moment - age))
     with database.reading() as transaction:
-        undisturbed = not leases.any_of_a_run(transaction)
+        undisturbed = not leases.any_of_a_run(transaction)  # Compacting would hold a run up.
     if undisturbed and not dry_run and counts.total():
         with suppress(DatabaseUnavailable):  # It needs room; without it, freed pages are reused.
             database.compact()

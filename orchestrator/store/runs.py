@@ -114,6 +114,7 @@ def end(transaction: Transaction, run: int, state: RunState, reason: str | None 
     row.state, row.reason, row.finished_at = state, reason, now(transaction)
     unfinished = update(db.Job).where(db.Job.run_id == run, db.Job.state.in_(OPEN))
     transaction.execute(unfinished.values(state=state, reason=reason))
+    leases.release(transaction, leases.of_run(run), "")
     return True
 
 
@@ -140,7 +141,6 @@ def end_abandoned(transaction: Transaction, *, local_only: bool = False) -> None
     for run in abandoned(transaction, local_only=local_only):
         state = RunState.FAILED if lock(transaction, run).kind == MEASURE else RunState.CANCELLED
         end(transaction, run, state, KILLED)
-        leases.release(transaction, leases.of_run(run), "")
 
 
 def get(transaction: Transaction, run: int, *, with_logs: bool = False) -> Run:

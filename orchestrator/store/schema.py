@@ -5,18 +5,19 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
 from sqlalchemy import Connection, Engine, inspect, select, text
 
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.store import heartbeats, sqlite_file
 from benchfleet.orchestrator.store.tables import Lease
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0005"  # The newest migration. Knowing it saves loading Alembic for every command.
+HEAD = "0006"  # The newest migration. Knowing it saves loading Alembic for every command.
 _MIGRATION_LOCK = 0x62656E6368  # A PostgreSQL advisory lock's number.
 
 _log = logging.getLogger(__name__)
@@ -63,29 +64,58 @@ def version_of(connection: Connection) -> str | None:
 
 def _migrate_sqlite(engine: Engine) -> None:
     """Migrate a file. If several commands find it empty or old, one does so while the rest wait."""
-    with FileLock(f"{engine.url.database}.lock"), engine.connect() as connection:
+    file = sqlite_file.file_of(engine.url)
+    with sqlite_file.lock(file, "upgrade"), engine.connect() as connection:
         driver = connection.connection.driver_connection
-        assert driver
-        version = version_of(connection)
+        assert isinstance(driver, sqlite3.Connection)
+        if (version := version_of(connection)) == HEAD:
+            return
+        _require_unused(connection)
         connection.rollback()
-        if version and version < HEAD:
-            backup = f"{engine.url.database}.schema-{version}"
-            with closing(sqlite3.connect(backup)) as copy:
-                driver.backup(copy)
-            _log.warning("upgrading the database to schema %s; the old one is %s", HEAD, backup)
-        driver.execute("PRAGMA foreign_keys = OFF")  # SQLite alters a table by making it anew.
+        backup = file.with_name(f"{file.name}.schema-{version}")
+        draft = backup.with_name(f"{backup.name}.partial")
         try:
+            if version:
+                _back_up(driver, file, draft)
+            driver.execute("PRAGMA foreign_keys = OFF")  # SQLite alters a table by making it anew.
             with connection.execution_options(writing=True).begin():
                 _migrate(connection)
+                if version:
+                    draft.replace(backup)
         finally:
-            driver.execute("PRAGMA foreign_keys = ON")
+            draft.unlink(missing_ok=True)
+            connection.invalidate()  # The next connection checks foreign keys again.
+    if version:
+        _log.warning("upgraded the database to schema %s; the old one is %s", HEAD, backup)
+
+
+def _back_up(driver: sqlite3.Connection, file: Path, copy: Path) -> None:
+    try:
+        copy.unlink(missing_ok=True)  # A killed upgrade may have left it.
+        sqlite_file.create_companion(copy, file)
+        with closing(sqlite3.connect(copy)) as connection:
+            connection.execute("PRAGMA journal_mode = OFF")  # Half a copy is of no use anyway.
+            driver.backup(connection)
+    except (sqlite3.Error, OSError) as error:
+        cause = getattr(error, "strerror", error)
+        raise BenchfleetError(
+            f"cannot copy {file} before upgrading it: {cause}. It is unchanged, and the copy "
+            f"needs {file.stat().st_size / 2**20:,.1f} MiB in the same folder"
+        ) from error
+
+
+def _require_unused(connection: Connection) -> None:
+    if version_of(connection) in (None, HEAD):
+        return
+    for name, holder, stored in connection.execute(
+        select(Lease.name, Lease.holder, Lease.expires_at)
+    ).all():
+        if heartbeats.expiry(connection.engine.url, name, holder, stored) > datetime.now(UTC):
+            raise BenchfleetError(f"the database cannot be upgraded while {holder} uses it")
 
 
 def _migrate(connection: Connection) -> None:
     from alembic.command import upgrade
 
-    if version_of(connection) not in (None, HEAD):
-        alive = select(Lease.holder).where(Lease.expires_at > datetime.now(UTC))
-        if holder := connection.scalar(alive):
-            raise BenchfleetError(f"the database cannot be upgraded while {holder} uses it")
+    _require_unused(connection)
     upgrade(alembic_config(connection), HEAD)

@@ -18,5 +18,8 @@ def add(transaction: Transaction, archive: bytes) -> str:
 
 def get(transaction: Transaction, key: str) -> bytes:
     if (archive := transaction.scalar(select(Snapshot.archive).filter_by(key=key))) is None:
-        raise BenchfleetError("its sources have been pruned: start it again from the repository")
+        raise BenchfleetError(
+            "its sources are not in the database, as they were pruned or left out of an export: "
+            "start it again from the repository"
+        )
     return archive

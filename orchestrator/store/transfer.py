@@ -1,57 +1,81 @@
-"""Exports and restores. An export is a SQLite database, so it upgrades as any other does."""
+"""Backups, exports and restores. Each copy is a SQLite database, and upgrades as any other does."""
 
+import errno
 import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from sqlalchemy import delete, func, update
+
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.orchestrator.store import leases
-from benchfleet.orchestrator.store.database import Database, sqlite_url
+from benchfleet.orchestrator.model.investigations import INVESTIGATOR
+from benchfleet.orchestrator.store import sqlite_file
+from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.database import Database, Transaction
 from benchfleet.orchestrator.store.merge import Merged, merge
 
 
-def export(database: Database, file: Path) -> Merged:
-    """Write the whole database to a file, which appears only once it is whole."""
+def export(database: Database, file: Path, *, whole: bool) -> Merged:
+    """Write the database to a file, which appears only once it is complete."""
     if file.exists():
         raise BadInput(f"{file} exists already")
     try:
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            with Database(sqlite_url(draft := Path(folder, "export.db"))) as target:
+        with tempfile.TemporaryDirectory(prefix="benchfleet-partial-", dir=file.parent) as folder:
+            with Database(draft := Path(folder, "copy.db")) as target:
                 merged = _copy(database, target)
+                if not whole:
+                    with target.writing() as transaction:
+                        _drop_what_is_private(transaction)
+                    target.compact()  # Until then, what was deleted can still be read.
             with closing(sqlite3.connect(draft)) as connection:
                 connection.execute("PRAGMA journal_mode = DELETE")  # Readable in any folder.
             draft.rename(file)
     except OSError as error:
-        raise BadInput(f"cannot write {file}: {error.strerror}") from None
+        kind = BenchfleetError if error.errno in (errno.ENOSPC, errno.EDQUOT) else BadInput
+        raise kind(f"cannot write {file}: {error.strerror}") from None
+    except sqlite3.Error as error:
+        raise BenchfleetError(f"cannot write {file}: {error}") from None
     return merged
 
 
+def _drop_what_is_private(transaction: Transaction) -> None:
+    """Drop the sources, and what tells who uses the lab."""
+    for table in (db.Snapshot, db.Token, db.Action):
+        transaction.execute(delete(table))
+    transaction.execute(delete(db.Submitter).where(db.Submitter.actor != INVESTIGATOR))
+    # A failed build quotes its sources: in the log, and after the first line of a reason.
+    transaction.execute(update(db.Job).values(log=""))
+    for table in (db.Run, db.Job, db.Result):
+        line_end = func.instr(table.reason, "\n")
+        first_line = func.substr(table.reason, 1, line_end - 1)
+        transaction.execute(update(table).where(line_end > 0).values(reason=first_line))
+
+
 def restore(database: Database, file: Path) -> Merged:
-    """Add all of an export, or nothing. An older one is upgraded in a copy."""
+    """Add all of a backup or an export, or nothing. An older one is upgraded in a copy."""
     if not file.is_file():
         raise BadInput(f"there is no file {file}")
-    if database.on_sqlite and _attended(database):
-        raise BenchfleetError("a run or a gate is under way, and this would stop it: wait for it")
     with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, file.name)
         try:
             with (
                 closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as given,
-                closing(sqlite3.connect(copy := Path(folder, file.name))) as connection,
+                closing(sqlite3.connect(copy)) as connection,
             ):
                 given.execute("SELECT version_num, projects.name FROM alembic_version, projects")
                 given.backup(connection)
                 connection.executescript("DELETE FROM leases")  # Nobody uses the copy.
-            source = Database(sqlite_url(copy))
+            source = Database(copy)
         except (sqlite3.Error, BenchfleetError) as error:
+            if sqlite_file.lacks_room(error, copy):
+                raise BenchfleetError(
+                    f"there is no room in {copy.parents[1]} for a copy of {file}: make room, "
+                    "or set TMPDIR to another folder"
+                ) from None
             raise BadInput(f"cannot read {file} as an export: {error}") from None
         with source:
             return _copy(source, database)
-
-
-def _attended(database: Database) -> bool:
-    with database.reading() as transaction:
-        return leases.any_of_a_run(transaction)
 
 
 def _copy(source: Database, target: Database) -> Merged:

@@ -12,6 +12,7 @@ from importlib import resources
 import pytest
 from sqlalchemy import select, update
 
+from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.metrics import ALL, MEMORY, TIME, Metric
 from benchfleet.orchestrator.model.explanations import Explanation, Stacks
 from benchfleet.orchestrator.model.investigations import Investigation
@@ -23,6 +24,7 @@ from benchfleet.orchestrator.store import (
     results,
     runs,
     schema,
+    snapshots,
     tables,
 )
 from benchfleet.orchestrator.store.database import Database
@@ -96,12 +98,33 @@ def release_after(monkeypatch, tmp_path):
     return switch
 
 
-def test_an_export_has_every_row_of_every_table(filled, kept, tmp_path):
-    db(filled, "export", file := tmp_path / "with ? and %20.db")
+def test_a_backup_has_every_row_of_every_table(filled, kept, tmp_path):
+    db(filled, "backup", file := tmp_path / "with ? and %20.db")
     db(again := f"sqlite:///{tmp_path}/again.db", "restore", file)
     whole = contents(f"sqlite:///{kept}")
     assert contents(again) == contents(filled) == whole and all(whole.values())
     assert "exists already" in db(filled, "export", file, status=2).stderr
+
+
+def test_an_export_has_the_history_and_nothing_private(filled, tmp_path):
+    with Database(filled) as database, database.writing() as transaction:
+        key = snapshots.add(transaction, b"secret source")
+        transaction.execute(update(tables.Job).values(log="secret log"))
+        for table in (tables.Run, tables.Job, tables.Result):
+            transaction.execute(update(table).values(reason="the build failed\nsecret line"))
+    before = contents(filled)
+    assert "leaves out sources" in db(filled, "export", file := tmp_path / "export.db").stderr
+    for private in ("secret", "token ci", before["tokens"][0].hash):
+        assert private.encode() not in file.read_bytes()
+    db(again := f"sqlite:///{tmp_path}/again.db", "restore", file)
+    after = contents(again)
+    emptied = {name for name in after if len(after[name]) != len(before[name])}
+    assert emptied == {"snapshots", "tokens", "actions", "submitters"}
+    assert {run.reason for run in after["runs"]} == {"the build failed"}
+    assert [row.value for row in after["results"]] == [row.value for row in before["results"]]
+    in_process.benchfleet("gate", "--run", 2, "--db", again)
+    with Database(again) as database, pytest.raises(BenchfleetError, match="left out of an export"):
+        read(database, snapshots.get, key)
 
 
 def test_a_laptops_results_join_a_labs_once(database, database_url, tmp_path):

@@ -84,6 +84,6 @@ if __name__ == "__main__":
         )
         with plain, mock.patch("benchfleet.agent.tasks.describe", plain.new), Database() as made:
             fill(made, Path(scratch))
-        benchfleet("db", "export", file)
+        benchfleet("db", "backup", file)
         shown = {command: as_json(*command.split()) for command in SHOWN}
     file.with_suffix(".json").write_text(json.dumps(shown, separators=(",", ":")) + "\n")
