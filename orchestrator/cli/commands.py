@@ -1,5 +1,6 @@
 """Turns functions into commands, whose options come in groups that several of them share."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,9 +9,12 @@ from typing import Any
 
 import typer
 
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.names import storable
 from benchfleet.orchestrator.services import Lab
 
 Function = Callable[..., Any]
+_NAMING_FILES = ("db", "python")  # These options are given as text, and may hold a path.
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,20 @@ def add(app: typer.Typer, *functions: Function) -> typer.Typer:
     return app
 
 
+def _require_text(given: dict[str, Any]) -> None:
+    """Refuse text with bytes that could not be decoded. A file's name may have any."""
+    for name, value in given.items():
+        for text in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(text, str) and name not in _NAMING_FILES and storable(text) != text:
+                raise BadInput(
+                    f"the argument {os.fsencode(text).decode(errors='backslashreplace')} has "
+                    "bytes that are not UTF-8: set your terminal and locale to UTF-8"
+                )
+
+
 def _command(function: Function) -> Function:
     def command(**given: Any) -> None:
+        _require_text(given)
         with ExitStack() as cleanup:
             _call(function, given, cleanup)
 

@@ -16,7 +16,7 @@ from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.model.links import READ_ONLY, VARIABLE
 from benchfleet.orchestrator.services.opening import require_database
 
-Writes = Annotated[bool, switch("--allow-writes", "Let visitors make changes, even off loopback.")]
+Writes = Annotated[bool, switch("--allow-writes", "Let visitors make changes when it is shared.")]
 PublicUrl = Annotated[str | None, option("URL", "Its address behind a proxy.", envvar=VARIABLE)]
 
 
@@ -37,10 +37,11 @@ def dashboard(
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with socket.create_server((host, port), family=family) as trial:
-            is_private = ip_address(trial.getsockname()[0]).is_loopback
-            read_only = not (allow_writes or login or is_private)
+            on_loopback = ip_address(trial.getsockname()[0]).is_loopback
     except OSError as error:
         raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    is_shared = bool(public_url) or not on_loopback  # A proxy's visitors come through loopback.
+    read_only = is_shared and not (allow_writes or login)
     settings = {
         "server.address": host,  # Without it, Streamlit looks up this machine's public address.
         "server.port": port,

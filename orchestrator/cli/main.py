@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import logging
 import os
 import re
@@ -10,12 +11,12 @@ import signal
 import sys
 import traceback
 from itertools import chain, pairwise
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from benchfleet.agent import VERSION
-from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.cli import (
     alerts,
     commands,
@@ -36,6 +37,8 @@ from benchfleet.orchestrator.cli.output import DB_WAS_GIVEN
 from benchfleet.orchestrator.cli.serving import agent, serve
 from benchfleet.orchestrator.model.access import URL_VARIABLE
 from benchfleet.orchestrator.model.wording import printable_lines
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = typer.Typer(
     help="Measure every machine in a lab, keep the results, and see what got slower.",
@@ -98,14 +101,44 @@ def main() -> None:
     handler.setFormatter(_PrintableFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.getLogger("benchfleet").addHandler(handler)
     logging.getLogger("benchfleet.orchestrator.services.following").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As for stderr.
+    try:
+        _run_command()
+    except BenchfleetError as error:
+        _fail(str(error), error.exit_status)
+    except UnicodeEncodeError as error:  # From a variable or a path, which no option has checked.
+        # The text is not shown whole, since it may be a URL with a password.
+        character = ascii(error.object[error.start])
+        _fail(
+            f"a path or an environment variable has the character {character}, which is not valid "
+            f"{error.encoding.upper()}: rename it, or set it anew in a UTF-8 terminal",
+            BadInput.exit_status,
+        )
+    except Exception as error:
+        if isinstance(error, OSError) and (error.filename or error.errno in _NO_ROOM):
+            _fail(str(error), BenchfleetError.exit_status)
+        traceback.print_exc()
+        sys.exit(BenchfleetError.exit_status)
+
+
+def _run_command() -> None:
     try:
         app()
-    except BenchfleetError as error:
-        print(printable_lines(f"benchfleet: {error}"), file=sys.stderr)
-        sys.exit(error.exit_status)
-    except Exception as error:
-        if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
-            print(printable_lines(f"benchfleet: {error}"), file=sys.stderr)
-        else:
-            traceback.print_exc()
-        sys.exit(BenchfleetError.exit_status)
+    finally:
+        _flush_output()
+
+
+def _flush_output() -> None:
+    """Write the last of the output now, so that a full disk is reported as any other error is."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        if not isinstance(error, BrokenPipeError):
+            raise BenchfleetError(f"cannot write the output: {error.strerror}") from None
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(printable_lines(f"benchfleet: {message}"), file=sys.stderr)
+    sys.exit(status)
