@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, FiniteFloat, TypeAdapter
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats.cpus import named_cpu
 from benchfleet.agent.formats.entry import (
     UNPROBED,
     Entry,
@@ -23,6 +24,7 @@ from benchfleet.agent.formats.entry import (
     from_milliseconds,
 )
 from benchfleet.agent.formats.faults import explained
+from benchfleet.agent.formats.records import Record
 from benchfleet.agent.formats.units import metric_for
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
@@ -48,6 +50,13 @@ class _Row(BaseModel):
     version: str | None = None
     started_at: Milliseconds | None = None
     samples: Items[Items[FiniteFloat] | FiniteFloat | None] | None = None
+    stats_number: Any = None  # The calls in a sample, for each set of parameters.
+    stats: Any = None  # Format 1 has that in here.
+
+    def times_single_calls(self, index: int) -> bool:
+        listed = self.stats_number or self.stats
+        found = listed[index] if isinstance(listed, list) and index < len(listed) else None
+        return (found.get("number") if isinstance(found, dict) else found) in (None, 1)
 
 
 class _Body(BaseModel):
@@ -92,7 +101,27 @@ def result_files(folders: Sequence[Path]) -> list[Path]:
     return [file for file in files if file.name not in _NO_RESULTS and file.name[0] != "."]
 
 
-def read(paths: Sequence[Path]) -> Iterator[Entry]:
+def files_beside(top: Path) -> list[Path]:
+    """Return the files that may be opened, beside the machines' results."""
+    machines = machine_folders(top)
+    described = [folder.parent / "benchmarks.json" for folder in machines]
+    return [*(folder / "machine.json" for folder in machines), *described, *_strays(top)]
+
+
+def _strays(top: Path) -> list[Path]:
+    """Return a file from each folder beside the machines' that has no machine.json."""
+    machines = machine_folders(top)
+    beside = {*machines[0].parent.glob("*/")} - {*machines} if machines != [top] else ()
+    return [file for folder in sorted(beside) for file in result_files([folder])[:1]]
+
+
+def read_folders(top: Path) -> Iterator[Record]:
+    yield from read(result_files(machine_folders(top)))
+    for file in _strays(top):
+        yield Record(f"the folder {file.parent.name}", why_not="it has no machine.json")
+
+
+def read(paths: Sequence[Path]) -> Iterator[Record]:
     """Yield the results of these files in the order of their commits' dates."""
     files, described = sorted(map(_file, paths)), _described(paths[0]) if paths else {}
     endings, cpus = _endings(files), dict[str, KnownCpu]()
@@ -101,10 +130,19 @@ def read(paths: Sequence[Path]) -> Iterator[Entry]:
             document = json.loads(file.path.read_bytes())
             head, rows = _Head.model_validate(document), _rows(_Body.model_validate(document))
             origin = _origin(head, file.machine)
-            origin = replace(origin, cpu=cpus.setdefault(file.machine, _cpu(head, file.machine)))
-            for name, row in rows.items():
-                own = described.get(name) or _Described()
-                yield from _entries(name, endings[file.machine, file.environment], row, own, origin)
+            cpu = _cpu(head, file.machine)
+            first = cpus.setdefault(file.machine, cpu)
+            # Runners in a cloud share a machine's name, and differ in their cpus.
+            is_another = "unknown" not in (cpu.name, first.name) and cpu.name != first.name
+            origin = replace(origin, cpu=named_cpu(cpu.name, cpu.arch) if is_another else first)
+            ending = endings[file.machine, file.environment]
+            entries = {
+                name: list(_entries(name, ending, row, described.get(name, _Described()), origin))
+                for name, row in rows.items()
+            }
+        for name, found in entries.items():
+            place = f'"{name[:100]}" in {file.path.name}'
+            yield Record(place, found, "one of its parameters has no values", f"{SUITE}/{name}")
 
 
 def _file(path: Path) -> _File:
@@ -128,7 +166,7 @@ def _described(result: Path) -> dict[str, _Described]:
         known = TypeAdapter(dict[str, _Described | int]).validate_python(
             json.loads(path.read_bytes())
         )
-    return {name: own for name, own in known.items() if isinstance(own, _Described)}
+    return {name: value for name, value in known.items() if isinstance(value, _Described)}
 
 
 def _endings(files: Sequence[_File]) -> dict[tuple[str, str], str]:
@@ -139,24 +177,24 @@ def _endings(files: Sequence[_File]) -> dict[tuple[str, str], str]:
     commits, plain, endings = defaultdict(set), defaultdict[str, set[str]](set), {}
     for file in sorted(files, key=lambda file: file.measured):  # So a later one takes no name.
         commits[file.machine, file.environment].add(file.commit)
-    for (machine, environment), own in commits.items():
-        beside = 2 * len(own & plain[machine]) > len(own)
+    for (machine, environment), measured in commits.items():
+        beside = 2 * len(measured & plain[machine]) > len(measured)
         endings[machine, environment] = f"/env={environment}" if beside else ""
-        plain[machine] |= set() if beside else own
+        plain[machine] |= set() if beside else measured
     return endings
 
 
 def _rows(body: _Body) -> dict[str, _Row]:
-    def columns(name: str, own: Any) -> Any:
-        if body.result_columns and isinstance(own, list):
-            return dict(zip(body.result_columns, own, strict=False))
+    def columns(name: str, row: Any) -> Any:
+        if body.result_columns and isinstance(row, list):
+            return dict(zip(body.result_columns, row, strict=False))
         apart = {
             "started_at": body.started_at.get(name),
             "version": body.benchmark_version.get(name),
         }
-        return apart | (own if isinstance(own, dict) else {"result": own})
+        return apart | (row if isinstance(row, dict) else {"result": row})
 
-    return _ROWS.validate_python({name: columns(name, own) for name, own in body.results.items()})
+    return _ROWS.validate_python({name: columns(name, row) for name, row in body.results.items()})
 
 
 _ROWS = TypeAdapter(dict[str, _Row])
@@ -171,7 +209,7 @@ def _origin(head: _Head, machine: str) -> Origin:
     """The environment names asv, whose medians lie a little above benchfleet's least times."""
     known = {name: head.params.get(name) for name in ("os", "cpu", "ram")}
     python = str(head.python) if str(head.python)[:1].isdigit() else None  # It may be a path.
-    packages = " ".join(f"{name}={own}" for name, own in sorted(head.requirements.items()) if own)
+    packages = " ".join(f"{name}={pin}" for name, pin in sorted(head.requirements.items()) if pin)
     environment = facts(harness="asv", python=python, packages=packages, **known)
     date = from_milliseconds(head.date)
     return Origin(None, machine, date, head.commit_hash, committed=date, environment=environment)
@@ -201,7 +239,11 @@ def _entries(
         elif math.isnan(value):
             entry.status, entry.reason = Status.SKIPPED, "asv skipped it"
         else:
-            own = samples[index] if index < len(samples) else None
+            taken = samples[index] if index < len(samples) else None
             entry.value = value * scale
-            entry.samples = [sample * scale for sample in own] if isinstance(own, list) else ()
+            entry.samples = [sample * scale for sample in taken] if isinstance(taken, list) else ()
+            if kind in ("time", "timeraw"):
+                entry.statistic = "median"
+                single = row.times_single_calls(index)
+                entry.least = min(entry.samples, default=None) if single else None
         yield entry

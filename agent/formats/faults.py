@@ -1,5 +1,6 @@
 """Turns whatever is wrong with a file into its name, the place and the cause."""
 
+import csv
 import json
 import zlib
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ def explained(path: Path) -> Iterator[None]:
         raise BadInput(f"{path}: at {place}: {first['msg'].lower()}") from None
     except json.JSONDecodeError as error:
         raise BadInput(f"{path}: line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except csv.Error as error:
+        raise BadInput(f"{path}: its CSV is broken: {error}") from None
     except UnicodeError:
         advice = 'save it as that (in Excel, "CSV UTF-8")'
         raise BadInput(f"{path}: it is not UTF-8 text: {advice}") from None

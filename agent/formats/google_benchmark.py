@@ -9,7 +9,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import LARGEST, Entry, Items, KnownCpu, Origin, facts
+from benchfleet.agent.formats.entry import Entry, Items, KnownCpu, Origin, facts
+from benchfleet.agent.formats.records import Record, drop_odd_counters
 from benchfleet.agent.formats.spelling import Dates, Spelling
 from benchfleet.agent.formats.units import seconds_in
 from benchfleet.agent.measure.messages import Status
@@ -74,14 +75,20 @@ def recognises(document: Any) -> bool:
     return "benchmarks" in keys and "machine_info" not in keys
 
 
-def read(document: Any, spelling: Spelling) -> list[Entry]:
+def read(document: Any, spelling: Spelling) -> list[Record]:
     file = _File.model_validate(document)
-    return _entries(file.benchmarks, _origin(file.context, spelling), "real_time")
+    entries = _entries(file.benchmarks, _origin(file.context, spelling), "real_time")
+    fits = (row for row in file.benchmarks if row.identity()[1] in _NOT_RESULTS)
+    why = "it is a fit to the other rows"
+    return [*map(Record.of, entries), *(Record(f'"{row.name[:100]}"', (), why) for row in fits)]
 
 
 def read_timings(document: Any, clock: str) -> list[Entry]:
     """Return the results by "real_time" or "cpu_time", without their origin."""
-    return _entries(_File.model_validate(document).benchmarks, Origin(), clock)
+    entries = _entries(_File.model_validate(document).benchmarks, Origin(), clock)
+    for entry in entries:
+        drop_odd_counters(entry)
+    return entries
 
 
 def _entries(rows: list[_Row], origin: Origin, clock: str) -> list[Entry]:
@@ -100,14 +107,15 @@ def _entries(rows: list[_Row], origin: Origin, clock: str) -> list[Entry]:
         groups.setdefault(key, defaultdict(list))[aggregate].append(row)
     keys = sorted(groups)  # Random interleaving can report namesakes in any order.
     names = dict(zip(keys, told_apart([case for case, _, _ in keys]), strict=True))
-    return [_entry(names[key], own, origin, clock) for key, own in groups.items()]
+    return [_entry(names[key], rows, origin, clock) for key, rows in groups.items()]
 
 
 def _entry(
     case: str, by_aggregate: dict[str | None, list[_Row]], origin: Origin, clock: str
 ) -> Entry:
     rows = by_aggregate[None] or by_aggregate["median"] or by_aggregate["mean"]
-    for row in rows:
+    # An error in any repetition counts, and before a skip in another.
+    for row in sorted(rows, key=lambda row: row.skipped):
         if row.skipped or row.error_occurred:
             reason = row.skip_message or row.error_message or ""
             # Before skipping existed, a missing instruction set was reported as an error.
@@ -116,19 +124,26 @@ def _entry(
     if any(row.time_unit is None for row in rows):
         raise BadInput(f'"{case}" has no time_unit')
     readings = ((getattr(row, clock), seconds_in(str(row.time_unit)) or 1) for row in rows)
-    times = [reading * unit for reading, unit in readings if reading is not None]
+    times = [math.nan if reading is None else reading * unit for reading, unit in readings]
     if not times or not all(0 <= time < math.inf for time in times):
         reason = f"its {clock} is missing or not a time"
         return Entry(case, origin, status=Status.FAILED, reason=reason)
     values = defaultdict(list)
     for row in rows:
         for name, value in (row.model_extra or {}).items():
-            if name not in _NOT_COUNTERS and type(value) in (int, float) and abs(value) < LARGEST:
+            if name not in _NOT_COUNTERS and type(value) in (int, float):
                 values[name].append(value)
-    counters = {name: float(median(each)) for name, each in values.items()}
-    rates = {unit: counters.pop(name) for name, unit in _RATES.items() if name in counters}
+    counters = {name: _median_or_nan(each) for name, each in values.items()}
+    finite = (name for name in _RATES if math.isfinite(counters.get(name, math.nan)))
+    rates = {_RATES[name]: counters.pop(name) for name in finite}
     value, samples = median(times), times if by_aggregate[None] else ()
-    return Entry(case, origin, value, samples=samples, rates=rates, counters=counters or None)
+    entry = Entry(case, origin, value, samples=samples, rates=rates, counters=counters or None)
+    entry.statistic = "mean" if rows is by_aggregate["mean"] else "median"
+    return entry
+
+
+def _median_or_nan(values: list[float]) -> float:
+    return float(median([value for value in values if math.isfinite(value)] or [math.nan]))
 
 
 def _origin(context: _Context, spelling: Spelling) -> Origin:

@@ -5,15 +5,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from benchfleet.agent.formats.cpus import usual_arch
 from benchfleet.agent.formats.entry import Duration, Entry, Items, KnownCpu, Moment, Origin, facts
+from benchfleet.agent.formats.records import Record, with_namesakes_apart
 from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.agent.machine.features import features_of
 from benchfleet.agent.machine.model import CoreType, Cpu
-from benchfleet.agent.names import told_apart
 
 _NO_NAME = ("", "unknown", "unversioned", "(unknown)")
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # In an id, it differs with every process.
-_ARCHES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 class _Cpu(BaseModel):
@@ -43,6 +43,7 @@ class _Commit(BaseModel):
 
 class _Stats(BaseModel):
     median: Duration
+    min: Duration | None = None
     data: Items[Duration] = []
 
 
@@ -62,7 +63,7 @@ def recognises(document: Any) -> bool:
     return isinstance(document, dict) and "machine_info" in document
 
 
-def read(document: Any, spelling: Spelling) -> list[Entry]:
+def read(document: Any, spelling: Spelling) -> list[Record]:
     file = _File.model_validate(document)
     machine, commit = file.machine_info, file.commit_info
     origin = Origin(
@@ -80,11 +81,14 @@ def read(document: Any, spelling: Spelling) -> list[Entry]:
             compiler=machine.python_compiler,
         ),
     )
-    names = told_apart([_MEMORY_ADDRESS.sub("", test.fullname) for test in file.benchmarks])
-    return [
-        Entry(name, origin, test.stats.median, samples=test.stats.data, suite=name.split("::")[0])
-        for name, test in zip(names, file.benchmarks, strict=True)
-    ]
+    return with_namesakes_apart(Record.of(_entry(test, origin)) for test in file.benchmarks)
+
+
+def _entry(test: _Benchmark, origin: Origin) -> Entry:
+    name, stats = _MEMORY_ADDRESS.sub("", test.fullname), test.stats
+    entry = Entry(name, origin, stats.median, samples=stats.data, suite=name.split("::")[0])
+    entry.statistic, entry.least = "median", stats.min
+    return entry
 
 
 def _interpreter(machine: _Machine) -> str | None:
@@ -96,6 +100,6 @@ def _interpreter(machine: _Machine) -> str | None:
 def _cpu(machine: _Machine) -> KnownCpu | None:
     if isinstance(machine.cpu, str) or not (name := machine.cpu.brand_raw or machine.cpu.brand):
         return None
-    arch = _ARCHES.get(machine.machine.lower(), machine.machine.lower())
+    arch = usual_arch(machine.machine)
     cpu = Cpu(arch, name, (CoreType(name, machine.cpu.count),), features_of(machine.cpu.flags))
     return KnownCpu(cpu.key, arch, name, cpu.features)

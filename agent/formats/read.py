@@ -2,56 +2,62 @@
 
 import gzip
 import hashlib
-import json
-import re
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
-from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import (
+    action_custom,
     asv,
     bencher,
     benchmark_action,
     catch2,
+    checkasm,
+    console,
     criterion,
     csv_rows,
-    go,
+    documents,
+    go_events,
     google_benchmark,
     hyperfine,
     jmh,
+    llama_bench,
     others,
     own,
     pyperf,
     pytest_benchmark,
     table,
 )
-from benchfleet.agent.formats.entry import LARGEST, Entry, Remark, Remarks
+from benchfleet.agent.formats.entry import Entry, Remark, Remarks
 from benchfleet.agent.formats.faults import explained
+from benchfleet.agent.formats.records import Record, accounted
 from benchfleet.agent.formats.spelling import Spelling
-from benchfleet.agent.names import check_name, storable, told_apart
+from benchfleet.agent.formats.text import decoded, lines_of
 
 MAX_BYTES = 256 << 20
 
-# Each has recognises(document) and read(document, spelling). The first that fits is taken.
+# Each has recognises(document), and read(document, spelling), which gives records.
+# The first that fits is taken.
 _JSON_FORMATS: tuple[Any, ...] = (
+    checkasm,
     pyperf,
     bencher,
     google_benchmark,
     pytest_benchmark,
     hyperfine,
     benchmark_action,
+    action_custom,
     jmh,
-    own,
+    llama_bench,
 )
-_XML = re.compile(r"(^|[\r\n])\s*<(\?xml |Catch|testsuite)")
-_GO_EVENT = re.compile(r'\{("Time":"[^"]*",)?"(Action|ImportPath)":')
+_OPENING = 4096  # Characters, by which a file's format is told.
 _KNOWN = (
-    "JSON of Google Benchmark, pytest-benchmark, hyperfine, JMH, pyperf, Bencher or benchfleet; "
-    "asv's results folder; criterion's folder or text; Go's text; Catch2's XML; "
-    "github-action-benchmark's data.js; or CSV with the columns case, value and unit"
+    "JSON of Google Benchmark, pytest-benchmark, hyperfine, JMH, pyperf, Bencher, llama-bench, "
+    "checkasm, github-action-benchmark or benchfleet; the folders of asv and criterion; the text "
+    "of go test and cargo bench; Catch2's XML; JMH's CSV; or CSV with the columns case, value "
+    "and unit"
 )
 
 
@@ -83,121 +89,103 @@ def all_that_is_read(path: Path) -> list[Path]:
         beside = [path.parent.parent / "benchmarks.json"] if b'"commit_hash"' in content else []
         return [path, *filter(Path.is_file, beside)]
     machines = asv.machine_folders(path)
-    beside = [folder / "machine.json" for folder in machines]
-    beside += [folder.parent / "benchmarks.json" for folder in machines]
+    beside = asv.files_beside(path) if machines else criterion.files_beside(path)
     return [*_files_in(path), *filter(Path.is_file, beside)]
 
 
 def entries(path: Path, spelling: Spelling, remark: Remarks = lambda _: None) -> Iterator[Entry]:
-    """Yield a file's results. Use it within `explained`."""
-    count, first_remark = 0, list[Remark]()
+    """Yield a file's results, and remark on all that is left out. Use it within `explained`."""
+    found, first_remark = False, list[Remark]()
 
     def note(new: Remark) -> None:
         first_remark[:] = first_remark or [new]
         remark(new)
 
-    for count, entry in enumerate(_entries(path, spelling, note), 1):
-        try:
-            yield _checked(entry)
-        except BadInput as error:
-            raise BadInput(f"result {count}: {error}") from None
-    if not count:
-        cause = f": {first_remark[0].text}" if first_remark else f". benchfleet reads {_KNOWN}"
-        raise BadInput(f"it holds no results{cause}")
-
-
-def _checked(entry: Entry) -> Entry:
-    """Refuse a result that could not be stored, or that would break what reads it later."""
-    origin, cpu, device = entry.origin, entry.origin.cpu, entry.origin.device
-    _check_names("the case's name", entry.case)
-    _check_names("the unit", entry.metric.unit, entry.metric.name)
-    where = (origin.node, origin.revision, origin.project, origin.branch, entry.suite)
-    _check_names("a name", *(name or None for name in where))
-    if cpu:
-        _check_names("a name of the cpu", cpu.key, cpu.arch, cpu.name, *cpu.features)
-    if device:
-        _check_names("a name of the device", device.name, device.key)
-    if entry.params:
-        _check_names("a parameter", *(str(value) or None for value in entry.params.values()))
-    for number in (entry.value, *entry.rates.values()):
-        if number and not 1 / LARGEST < abs(number) < LARGEST:
-            raise BadInput(f'{number:g} is out of range, in case "{entry.case}"')
-    if entry.value and entry.value < 0 and entry.metric.unit == "s":
-        raise BadInput(f'the time of case "{entry.case}" is negative')
-    entry.reason = entry.reason and storable(entry.reason)
-    entry.warning = entry.warning and storable(entry.warning)
-    return entry
-
-
-@lru_cache(maxsize=4096)  # Most rows repeat the names of earlier ones.
-def _check_names(what: str, *names: str | None) -> None:
-    for name in names:
-        if name is not None:
-            check_name(name, what)
-
-
-def _entries(path: Path, spelling: Spelling, remark: Remarks) -> Iterator[Entry]:
-    """Yield what the fitting reader finds. If that is nothing or a fault, name a foreign format."""
-    found = False
     try:
-        for entry in _by_format(path, spelling, remark):
+        for entry in accounted(_records(path, spelling, note), note):
             found = True
             yield entry
     except (BadInput, ValueError):
         if found or not others.name_of(path):
             raise
-    if not found and (name := others.name_of(path)):
+    if found:
+        return
+    if name := others.name_of(path):
         raise BadInput(f"benchfleet does not read {name}")
+    cause = f": {first_remark[0].text}" if first_remark else f". benchfleet reads {_KNOWN}"
+    raise BadInput(f"it holds no results{cause}")
 
 
-def _by_format(path: Path, spelling: Spelling, remark: Remarks) -> Iterable[Entry]:
+def _records(path: Path, spelling: Spelling, remark: Remarks) -> Iterator[Record]:
     if path.is_dir():
         machines = asv.machine_folders(path)
-        return asv.read(asv.result_files(machines)) if machines else _criterion_folder(path)
-    if path.suffix.lower() == ".gz":
-        return _from_json(json.loads(_unzipped(path)), path, spelling)
-    with csv_rows.open_text(path) as file:
-        opening = "".join((text := file.read(4096)).split())
-        if opening.startswith(benchmark_action.PREFIX):
-            document = json.loads((text + file.read()).partition("=")[2].strip().rstrip(";"))
-            return _from_json(document, path, spelling)
-        if _XML.search(text):
-            return catch2.read(text + file.read())
-        if _GO_EVENT.match(opening):
-            return go.read(go.printed_in_json((text + file.read()).splitlines()))
-    if opening.startswith(("{", "[{", "[]")):
-        return _from_json(_json(path), path, spelling)
-    if header := csv_rows.find_header(path):
-        return table.read(path, header, spelling, remark)
-    with csv_rows.open_text(path) as file:
-        found = criterion.read_text(file)
-        file.seek(0)
-        return found or go.read(file)
+        yield from asv.read_folders(path) if machines else criterion.read_folder(path)
+    elif path.suffix.lower() == ".gz":
+        yield from _from_json(decoded(_unzipped(path)), path, spelling)
+    else:
+        yield from _from_text(path, spelling, remark)
 
 
-def _from_json(document: Any, path: Path, spelling: Spelling) -> Iterable[Entry]:
-    if asv.recognises(document):
-        return asv.read([path])
-    readers = (reader for reader in _JSON_FORMATS if reader.recognises(document))
-    return next((reader.read(document, spelling) for reader in readers), ())
+def _from_text(path: Path, spelling: Spelling, remark: Remarks) -> Iterator[Record]:
+    opening = _opening(path)
+    packed = "".join(opening.split())
+    if packed.startswith(benchmark_action.PREFIX):
+        yield from _from_json(benchmark_action.json_in(decoded(path.read_bytes())), path, spelling)
+    elif packed.startswith(("{", "[{", "[]")) and not go_events.EVENT.match(packed):
+        yield from _from_json(decoded(path.read_bytes()), path, spelling)
+    elif catch2.recognises(opening):
+        records, rest = catch2.read(decoded(path.read_bytes()))
+        yield from _with_console(records, rest.splitlines(keepends=True))
+    elif header := csv_rows.find_header(path, table.REQUIRED, jmh.COLUMNS):
+        rows = (
+            jmh.read_csv(path, header, spelling)
+            if header.required == jmh.COLUMNS
+            else table.read(path, header, spelling, remark)
+        )
+        yield from _with_console(rows, islice(lines_of(path), header.line - 1))
+    else:
+        yield from console.read(lines_of(path))
 
 
-def _criterion_folder(root: Path) -> list[Entry]:
-    found = []
-    for folder in criterion.benchmark_folders(root):
-        with explained(folder.relative_to(root)):
-            benchmark = criterion.Benchmark.model_validate(_json(folder / "benchmark.json"))
-            sample = criterion.Sample.model_validate(_json(folder / "sample.json"))
-            # The folder keeps benchmarks that the last run left out; their time shows it.
-            written = datetime.fromtimestamp((folder / "sample.json").stat().st_mtime, UTC)
-            found.append(criterion.read_benchmark(benchmark, sample, written))
-    for entry, name in zip(found, told_apart([entry.case for entry in found]), strict=True):
-        entry.case = name
-    return found
+def _with_console(records: Iterable[Record], around: Iterable[str]) -> Iterator[Record]:
+    """Yield the records of a table or a document, and those in the text around it."""
+    yield from records
+    yield from console.read(around, beside_results=True)
 
 
-def _json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+def _opening(path: Path) -> str:
+    opening = ""
+    for line in lines_of(path):
+        if len(opening := opening + (line[:_OPENING] if line.strip() else "")) >= _OPENING:
+            break
+    return opening
+
+
+def _from_json(text: str, path: Path, spelling: Spelling) -> Iterator[Record]:
+    parser = documents.Parser()
+    parsed = list(parser.documents(text))
+    del text
+    if not any(map(_has_reader, parsed)) and _has_reader(parsed):
+        parsed = [parsed]  # JSON Lines has a list's items without its brackets.
+    for number, document in enumerate(parsed, 1):
+        if asv.recognises(document):
+            yield from asv.read([path])
+        elif reader := _reader_of(document):
+            yield from reader.read(document, spelling)
+        elif own.recognises(document):
+            yield from map(Record.of, own.read(document, spelling))
+        elif len(parsed) > 1:
+            yield Record(f"JSON document {number}", why_not="its format is not known")
+    for key in parser.overwritten:
+        yield Record(f'the first "{key[:100]}"', why_not="the same object has that key again")
+
+
+def _reader_of(document: Any) -> Any:
+    return next((reader for reader in _JSON_FORMATS if reader.recognises(document)), None)
+
+
+def _has_reader(document: Any) -> bool:
+    return bool(asv.recognises(document) or _reader_of(document))
 
 
 def _unzipped(path: Path) -> bytes:

@@ -34,6 +34,19 @@ _ZONES = {
     **{"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
     **{"SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
 }
+_ISO_DATE = r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}"
+# A URL's query turns the plus of "15:30:00+01:00" into a space.
+_LOST_PLUS = re.compile(
+    rf"^({_ISO_DATE}(?:T[0-9:]{{4,8}}| [0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}})(?:[.,][0-9]+)?) {{1,2}}"
+    r"((?:0[0-9]|1[0-4])(?::?(?:00|30|45))?)$"
+)
+# As in a file's name. Otherwise 15-10 would be 15:00 in the zone -10, and 15.30 a fraction.
+_TIME_WITHOUT_COLONS = re.compile(
+    rf"^({_ISO_DATE}[T _][0-9]{{2}})([-._])([0-9]{{2}})(?:\2([0-9]{{2}}))?(?![0-9:])"
+)
+_TIME_AND_ZONE = re.compile(
+    r"[0-9]{1,2}(:[0-9]{1,2}){1,2}([.,][0-9]+)?( ?[APap][Mm])?( ?[-+][0-9:]+)?"
+)
 _OLD_YEARS = 5  # A date that is this much older with its year last may have its year first.
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
@@ -154,11 +167,14 @@ def _parse(text: str, order: str) -> datetime:
         return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
     if re.fullmatch(r"[0-9]{6}", text):
         raise ValueError("the order of its year, month and day is not known")
+    text = _LOST_PLUS.sub(r"\1+\2", text)
+    text = _TIME_WITHOUT_COLONS.sub(lambda time: f"{time[1]}:{time[3]}:{time[4] or '00'}", text)
     try:
         return datetime.fromisoformat(text)
     except ValueError:
         text = _NAMED_OFFSET.sub(lambda zone: f"{zone[1]}{zone[2]:0>2}{zone[3] or '00'}", text)
         text = re.sub(r"(?<=[-+][0-9]{4}) [A-Z]{3,5}$", "", text)  # Go adds the zone's name.
+        _check_nothing_is_left_over(text)
         how = {"dayfirst": order == "dmy", "yearfirst": order == "ymd", "tzinfos": _zone}
         # What the text leaves out comes from the default; two defaults show whether it did.
         defaults = (datetime(year, year % 12, year % 12) for year in (1993, 1994))
@@ -167,6 +183,17 @@ def _parse(text: str, order: str) -> datetime:
             raise ValueError("not a whole date") from None
         whole: datetime = first
         return whole
+
+
+def _check_nothing_is_left_over(text: str) -> None:
+    """Refuse more numbers than a date and a time have: dateutil would let the last replace one."""
+    date_alone, has_time = _TIME_AND_ZONE.subn(" ", text, count=1)
+    numbers = re.findall(r"[0-9]+", date_alone)
+    has_month_name = re.search(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", date_alone)
+    is_packed = any(len(number) == len("YYYYMMDD") for number in numbers)
+    in_date = 1 if is_packed else 2 if has_month_name else 3
+    if len(numbers) > in_date + (not has_time):  # An hour may stand alone, as in "3 PM".
+        raise ValueError("it has too many numbers")
 
 
 def _zone(name: str | None, offset: int | None) -> timezone | None:

@@ -9,12 +9,15 @@ from typing import Any
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import csv_rows, own
-from benchfleet.agent.formats.csv_rows import OPTIONAL, REQUIRED, Header
+from benchfleet.agent.formats.cpus import named_cpu
+from benchfleet.agent.formats.csv_rows import OPTIONAL, TOOLS, Header
 from benchfleet.agent.formats.entry import Entry, KnownDevice, Origin, Remark, Remarks
+from benchfleet.agent.formats.records import Record
 from benchfleet.agent.formats.spelling import Dates, Numbers, Spelling, share_spelling
 from benchfleet.agent.formats.units import metric_for
 from benchfleet.agent.measure.messages import Status
 
+REQUIRED = ("case", "value", "unit")
 # A spreadsheet would take such a cell for a formula, or trim it. An apostrophe stops that.
 NEEDS_APOSTROPHE = re.compile(r"'*[-=+@\s]|.*\s\Z", re.DOTALL)
 
@@ -26,13 +29,15 @@ _TIME_OF_DAY = re.compile(r"[0-9]{1,2}:[0-9]{2}")
 _STATUSES = {status.value: status for status in Status}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _FLAGS |= {"dirty": True, "clean": False}
-_READ_COLUMNS = {*REQUIRED, *OPTIONAL, "date", "device", "in_history"}
-_ROWS_COMPARED = 10_000  # That are searched for rows which only an unread column tells apart.
+_READ_COLUMNS = {*REQUIRED, *OPTIONAL, "date", "in_history"}
+_OWN_NUMBERS = ("spread", "low", "high")  # In benchfleet's CSV, beside the value.
+_ROWS_KEPT = 10_000  # With which later ones are compared, to see if an unread column differs.
+_CPU_MODEL = re.compile(r"[^\W\d]")  # Without a letter, a column "cpu" is a load or a core.
 
 Cells = dict[str, str]
 
 
-def read(path: Path, header: Header, spelling: Spelling, remark: Remarks) -> Iterator[Entry]:
+def read(path: Path, header: Header, spelling: Spelling, remark: Remarks) -> Iterator[Record]:
     """Yield the results. The file is read twice, and neither reading is held in memory."""
     # Each part of a joined file, under a header of its own, may spell its numbers in its own way.
     numbers = defaultdict[int, Numbers](lambda: Numbers(spelling.decimal, header.separator))
@@ -41,16 +46,16 @@ def read(path: Path, header: Header, spelling: Spelling, remark: Remarks) -> Ite
         numbers[part.line].look(row.get("value", ""))
         dates[part.line].look(_time(row))
         for name in row if part.written_by_benchfleet else ():
-            if name == "spread" or name.startswith("rates."):
+            if name in _OWN_NUMBERS or name.startswith("rates."):
                 numbers[part.line].look(row[name])
     share_spelling(list(numbers.values()))
     share_spelling(list(dates.values()))
-    earlier: dict[tuple[str | None, ...], Cells] | None = {}
+    earlier, differing = dict[tuple[str | None, ...], Cells](), set[str]()
     for line, part, row in csv_rows.rows(path, header):
         row = {name: _without_apostrophe(text) for name, text in row.items()}
         total = _TOTAL.fullmatch(row.get("case", ""))
         if lack := _lack(row):
-            remark(Remark(f"line {line} was skipped: {lack}", None if total else row.get("case")))
+            yield Record(f"line {line}", (), lack, None if total else row.get("case"))
             continue
         try:
             entry = _entry(row, numbers[part.line], dates[part.line], spelling)
@@ -58,13 +63,13 @@ def read(path: Path, header: Header, spelling: Spelling, remark: Remarks) -> Ite
         except BadInput as error:
             if not total:
                 raise BadInput(f"line {line}: {error}") from None
-            remark(Remark(f'line {line} was skipped: "{row["case"]}" looks like a total'))
+            yield Record(f"line {line}", why_not=f'"{row["case"]}" looks like a total')
             continue
-        compared = line < _ROWS_COMPARED and not part.written_by_benchfleet
-        if compared and earlier is not None and (column := _unread_difference(row, earlier)):
-            remark(Remark(_only_difference(line, entry.case, column)))
-            earlier = None
-        yield entry
+        if not part.written_by_benchfleet and not row.keys() <= _READ_COLUMNS:
+            for column in sorted(_unread_differences(row, earlier) - differing):
+                remark(Remark(_only_difference(line, entry.case, column)))
+                differing.add(column)
+        yield Record(f"line {line}", [entry])
     for text in {part.remark for part in dates.values() if part.remark and spelling.with_times}:
         remark(Remark(text))
 
@@ -93,9 +98,10 @@ def _lack(row: Cells) -> str | None:
 def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> Entry:
     if (status := row.get("status", "ok").lower()) not in _STATUSES:
         raise BadInput(f'the status "{status}" is none of {", ".join(Status)}')
-    if "unit" not in row:
+    if "unit" not in row and status == Status.OK:
         raise BadInput("the unit is missing")
-    metric, scale = metric_for(row["unit"], row.get("better", ""))
+    metric, scale = metric_for(row.get("unit", "s"), row.get("better", ""))
+    cpu = row.get("cpu_model", "")
     origin = Origin(
         row.get("project"),
         row.get("node"),
@@ -103,10 +109,12 @@ def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> En
         row.get("revision"),
         row.get("branch"),
         dirty=_flag(row, "dirty") is True or _flag(row, "in_history") is False,
+        cpu=named_cpu(cpu, row.get("arch", "")) if _CPU_MODEL.search(cpu) else None,
+        environment={tool: row[tool] for tool in TOOLS if tool in row} or None,
         device=KnownDevice(row["device"]) if "device" in row else None,
     )
     value = numbers.read(row["value"]) * scale if status == Status.OK else None
-    return Entry(row["case"], origin, value, metric, _STATUSES[status])
+    return Entry(row["case"], origin, value, metric, _STATUSES[status], row.get("reason"))
 
 
 def _flag(row: Cells, name: str) -> bool | None:
@@ -127,6 +135,10 @@ def _with_own_columns(entry: Entry, row: Cells, header: Header, numbers: Numbers
         elif group == "params" and dot:
             is_number = re.fullmatch("[0-9]{1,18}", text)
             fields.setdefault(group, {})[key] = int(text) if is_number else text
+        elif group == "toolchain" and dot:
+            fields.setdefault(group, {})[key] = text
+        elif name in _OWN_NUMBERS:
+            fields[name] = numbers.read(text)
         elif not dot:
             fields[name] = text
     fields |= {
@@ -136,7 +148,6 @@ def _with_own_columns(entry: Entry, row: Cells, header: Header, numbers: Numbers
         "status": entry.status,
         "measured_at": entry.origin.time,
         "in_history": not entry.origin.dirty,
-        "spread": numbers.read(row["spread"]) if "spread" in row else None,
         "features": row.get("features", "").split(),
     }
     whole = own.entry_of(own.Row.model_validate(fields))
@@ -144,12 +155,11 @@ def _with_own_columns(entry: Entry, row: Cells, header: Header, numbers: Numbers
     return whole
 
 
-def _unread_difference(row: Cells, earlier: dict[tuple[str | None, ...], Cells]) -> str | None:
-    """Return a column that is not read, if it alone tells this row from an earlier one."""
-    where = (row.get(name) for name in ("case", "project", "node", "device", "revision"))
-    twin = earlier.setdefault((*where, _time(row)), row)
-    unread = (name for name in row if name not in _READ_COLUMNS)
-    return next((name for name in unread if twin.get(name, row[name]) != row[name]), None)
+def _unread_differences(row: Cells, earlier: dict[tuple[str | None, ...], Cells]) -> set[str]:
+    """Return the columns that are not read, if they alone tell this row from an earlier one."""
+    key = (*map(row.get, ("case", *OPTIONAL)), _time(row))
+    twin = earlier.setdefault(key, row) if len(earlier) < _ROWS_KEPT else earlier.get(key, row)
+    return {name for name in row.keys() - _READ_COLUMNS if twin.get(name, row[name]) != row[name]}
 
 
 def _only_difference(line: int, case: str, column: str) -> str:

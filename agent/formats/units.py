@@ -5,7 +5,7 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.metrics import METRICS, UNKNOWN, Metric, metric_named
+from benchfleet.agent.metrics import COUNTER, METRICS, UNKNOWN, Metric, metric_named
 
 _SHORT_PREFIXES = {"p": -12, "n": -9, "u": -6, "μ": -6, "m": -3, "": 0}
 _LONG_PREFIXES = {"pico": -12, "nano": -9, "micro": -6, "milli": -3, "": 0}
@@ -123,6 +123,16 @@ def metric_for(unit: str, better: str, name: str | None = None) -> tuple[Metric,
         return metric_named(known.name, known.unit, direction), into_known
     fitting = "throughput" if is_rate(unit) else "size" if conversion(unit, "B") else "value"
     return metric_named(name or fitting, unit, direction), 1
+
+
+def measure_named(name: str, unit: str, better: str = "") -> tuple[Metric, float]:
+    """Return the metric of a figure that a file names, beside others of the same benchmark."""
+    return metric_for(unit, better, f"{name}, {COUNTER}")
+
+
+def as_first(metric: Metric) -> Metric:
+    """Return a metric under the name that it has where it is the first of its case."""
+    return metric_for(metric.unit, metric.better)[0]
 
 
 @lru_cache(maxsize=256)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats import go, read
+from benchfleet.agent.formats import console, read
 from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Spelling
 from benchfleet.orchestrator.store import results
@@ -90,10 +90,27 @@ FILES = {
         ),
         {"a.B.c/n=1/mode=avgt": 2e-6, "a.B.c/n=1/mode=thrpt": 5, "a.B.c/n=1/mode=ss": "failed"},
     ),
+    "jmh.csv": (
+        '"Benchmark","Mode","Threads","Samples","Score","Score Error (99,9%)",'
+        '"Unit","Param: maxN"\n'
+        '"a.B.c","avgt",4,5,"2,500000","0,100000","us/op",1\n'
+        '"a.B.c:gc.count","avgt",4,5,"7,000000",NaN,"counts",1\n'
+        '"a.B.d","thrpt",1,5,NaN,NaN,"ops/hr",\n',
+        {"a.B.c/maxN=1/threads=4": 2.5e-6, "a.B.d": "failed"},
+    ),
+    "table.csv": ("case,value,unit\nstart,2,µs\n", {"start": 2e-6}),
+    "cargo.txt": (
+        "test a b ... bench:      46,993.50 ns/iter (+/- 348)\nc  time:   [1 µs 2 µs 3 µs]\n",
+        {"a b": 46993.5e-9, "c": 2e-6},
+    ),
+    "custom.json": (
+        json.dumps([{"name": "a", "unit": "ms", "value": value} for value in (1, "2", 9)]),
+        {"a": 2e-3},
+    ),
     "pyperf.json": (json.dumps(PYPERF), {"timeit": 3}),
     "bmf.json": (
         json.dumps({"benchmarks": {"throughput": {"value": 4}, "Latency": {"value": 88.0}}}),
-        {"benchmarks": 88e-9, "benchmarks (throughput)": 4},
+        {"benchmarks (latency)": 88e-9, "benchmarks (throughput)": 4},
     ),
     "data.js": (
         f"window.BENCHMARK_DATA = {json.dumps(ACTION, indent=1)};\n",
@@ -113,7 +130,9 @@ def values(path):
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
 def test_each_format_gives_its_values_however_it_was_saved(tmp_path, name, encoding, newline):
     text, expected = FILES[name]
     (tmp_path / name).write_text(f"\n{text}\n", encoding, newline=newline)
@@ -146,10 +165,8 @@ def test_a_damaged_file_is_read_or_refused_and_nothing_else(tmp_path_factory, na
 
 
 def test_go_keeps_the_number_of_cpus_only_where_it_varies():
-    assert [own.case for own in go.read(["BenchmarkA 1 2 ns/op", "BenchmarkA-4 1 1 ns/op"])] == [
-        "BenchmarkA",
-        "BenchmarkA-4",
-    ]
+    found = console.entries("BenchmarkA 1 2 ns/op\nBenchmarkA-4 1 1 ns/op\n")
+    assert [entry.case for entry in found] == ["BenchmarkA", "BenchmarkA-4"]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +175,11 @@ def test_go_keeps_the_number_of_cpus_only_where_it_varies():
         ('{"Title": "x", "HostEnvironmentInfo": {}, "Benchmarks": []}', "BenchmarkDotNet"),
         ("<testsuites/>", "JUnit"),
         ("Benchmark  (n)  Mode  Cnt  Score  Error  Units\n", "-rf json"),
-        ("test a ... bench:  1,234 ns/iter (+/- 5)\n", "Rust's own"),
+        ("fib x 1,234 ops/sec ±0.74% (93 runs sampled)\n", "Benchmark.js"),
+        ("command,mean,stddev,median\nls,1,0,1\n", "--export-json"),
+        ('[{"Julia": "1.7", "BenchmarkTools": "1.0"}, []]', "Julia"),
+        ('{"reason":"benchmark-complete","id":"a"}\n' * 2, "cargo-criterion"),
+        ("name,suffix,cycles,stddev,nanoseconds\n", "checkasm's text or CSV"),
     ],
 )
 def test_a_format_that_is_not_read_is_named(tmp_path, text, named):

@@ -2,15 +2,17 @@
 
 import shlex
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
 from benchfleet.agent.formats.entry import Entry, Remark
 from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Spelling
-from benchfleet.agent.formats.units import conversion, metric_for
+from benchfleet.agent.formats.units import as_first, conversion
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import MEMORY, TIME, Metric
@@ -21,6 +23,9 @@ from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.tree import run
+
+_LEFT_OUT = "(left out of its report)"  # Lists the remarks that are about no particular case.
+_REMARKS_SHOWN = 5
 
 
 class Report(Runner[ReportSuite]):
@@ -63,14 +68,7 @@ class Report(Runner[ReportSuite]):
                 entries = list(read.entries(output, Spelling(with_times=False), remarks.append))
         except BadInput as error:
             raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
-        for reason, case in remarks:
-            if case:
-                entries.append(Entry(case, status=Status.SKIPPED, reason=reason))
-        firsts = {entry.case for entry in entries if entry.metric.is_first}
-        for entry in entries:  # Each further metric of a case, such as Go's allocations, is a case.
-            if entry.case in firsts and not entry.metric.is_first:
-                entry.case += f"/{entry.metric.short_name}"
-                entry.metric, _ = metric_for(entry.metric.unit, entry.metric.better)
+        entries = [*map(_as_case, entries), *_skipped(remarks, {entry.case for entry in entries})]
         return dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
 
     def cases(self) -> list[SuiteCase]:
@@ -105,3 +103,25 @@ class Report(Runner[ReportSuite]):
         converted = replace(entry, value=entry.value * factor)
         self.observed = Measurement(work=converted.work, counters=entry.counters or {})
         return [entry.value * factor]
+
+
+def _as_case(entry: Entry) -> Entry:
+    """Make each further metric, such as Go's allocations, a case with a name of its own."""
+    if not entry.metric.is_first:
+        is_its_time = entry.may_be_first and entry.metric.unit == TIME.unit
+        entry.case += "" if is_its_time else f"/{entry.metric.short_name}"
+        entry.metric = as_first(entry.metric)
+    return entry
+
+
+def _skipped(remarks: Sequence[Remark], reported: set[str]) -> list[Entry]:
+    """Return the remarks as skipped cases, which every command names with their reasons."""
+    by_case = defaultdict[str, dict[str, None]](dict)
+    for text, case in remarks:
+        by_case[case if case and case not in reported else _LEFT_OUT][text] = None
+    entries = []
+    for case, texts in by_case.items():
+        more = [f"and {len(texts) - _REMARKS_SHOWN} more"] if len(texts) > _REMARKS_SHOWN else []
+        reason = "; ".join([*islice(texts, _REMARKS_SHOWN), *more])
+        entries.append(Entry(case, status=Status.SKIPPED, reason=reason))
+    return entries
