@@ -68,6 +68,7 @@ class Origin:
     cpu: KnownCpu | None = None
     environment: Mapping[str, str] | None = None
     device: KnownDevice | None = None
+    may_feed_history: bool = True  # If not, it is known to be off the main branch, or dirty.
 
 
 @dataclass(slots=True)
@@ -97,6 +98,8 @@ class Entry:
     rounds: int | None = None
     margin: float | None = None  # The log ratio from the value to either end of its interval.
     better_is_set: bool = False  # The metric's direction is from a setting, and not from the file.
+    # Its file names several measures, and none as the main one: see store/first_metrics.py.
+    may_be_first: bool = False
 
     @property
     def work(self) -> dict[str, float]:

@@ -9,6 +9,7 @@ from statistics import median
 from benchfleet.agent.machine.features import FEATURES
 from benchfleet.orchestrator.model.alerts import Cause, Change
 from benchfleet.orchestrator.model.results import History, Point
+from benchfleet.orchestrator.model.toolchains import is_toolchain
 from benchfleet.orchestrator.model.wording import counted, name_some
 
 Differences = Mapping[str, Sequence[str | None]]  # Fact → its old and new value.
@@ -28,7 +29,9 @@ class NodeEvidence:
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, list[str | None]]:
-    names = sorted(old.keys() | new.keys())
+    """Return the facts that changed. A tool that only one side recorded is not known to have."""
+    on_one_side = old.keys() ^ new.keys()
+    names = sorted((old.keys() | new.keys()) - set(filter(is_toolchain, on_one_side)))
     return {key: [old.get(key), new.get(key)] for key in names if old.get(key) != new.get(key)}
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from statistics import median
 
+from benchfleet.orchestrator.model.results import Result
+
 MEDIAN_ERROR = 1.25  # A median's standard error, over a mean's.
 _BETWEEN_RUNS = 0.0075  # The standard deviation of what changes too slowly for rounds to show.
 _LEAST_FENCE = 0.02  # A round is no outlier within this of the others.
@@ -36,6 +38,21 @@ def interval(values: Sequence[float]) -> tuple[float | None, float | None]:
         return None, None
     factor = math.exp(min(reach, 50))
     return median(values) / factor, median(values) * factor
+
+
+def error_of(result: Result) -> float | None:
+    """Return a result's standard error: from its rounds, or from the interval that a file gave."""
+    if result.imported_margin and result.rounds > 1:
+        return result.imported_margin / (_t_quantile(result.rounds - 1) * math.sqrt(2))
+    return standard_error(result.round_values)
+
+
+def interval_of(result: Result) -> tuple[float | None, float | None]:
+    """Return a result's `interval`: from its rounds, or as a file gave it."""
+    if result.value and result.imported_margin:
+        factor = math.exp(result.imported_margin)
+        return result.value / factor, result.value * factor
+    return interval(result.round_values) if result.value else (None, None)
 
 
 @cache

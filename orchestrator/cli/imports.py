@@ -44,10 +44,17 @@ def import_(
     ] = None,
     decimal: Annotated[DecimalMark | None, option(None, "For a CSV that does not show it.")] = None,
     dates: Annotated[DateOrder | None, option(None, "For a file that does not show it.")] = None,
+    better: Annotated[
+        list[str] | None,
+        option(
+            "[PATTERN=]higher|lower",
+            "The direction of the cases that match; without a pattern, of those that have none.",
+        ),
+    ] = None,
     style: Style = Format.TABLE,
 ) -> None:
     """Store other tools' results, and look for changes in their histories."""
-    options = ImportOptions(branch, main_branch, here, decimal, dates)
+    options = ImportOptions(branch, main_branch, here, decimal, dates, tuple(better or ()))
     origin = ImportOrigin(project, node, revision, time)
     done, refusals = lab.uploads.add(files, origin, options, repository)
     counts = field("run", right=True), field("results", right=True)

@@ -1,13 +1,15 @@
 """What the jobs that store results share: turning a round's measurements into results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice, Origin
+from benchfleet.agent.formats.entry import LEAST, Entry, KnownCpu, KnownDevice, Origin
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.messages import Measurement, RoundReport, Status
+from benchfleet.agent.metrics import TIME, VALGRIND, Metric
+from benchfleet.agent.projects.toolchain import facts_of
 from benchfleet.kernels.gpu.names import CPU, adapters_in
 from benchfleet.kernels.vector.target import Unsupported
 from benchfleet.orchestrator.analysis.summary import add_round
@@ -37,16 +39,23 @@ def store(
     origin: Origin,
     measured: Sequence[Described],
     warning: str | None,
+    complete: Callable[[Entry], None] = lambda _: None,
 ) -> None:
-    """Add a round's measurements to the job's results: one for each metric of each case."""
+    """Add a round's measurements to the job's results: one for each metric of each case.
+
+    `complete` adds to an entry what only its kind of job knows.
+    """
     machine, cpu, entries = report.machine, report.machine.cpu, []
     origin = replace(origin, node=job.node, time=now(transaction))
     origin = replace(origin, cpu=KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features))
-    origin = replace(origin, environment=report.environment or machine.environment)
     for measurement, suite, params in measured:
         where = replace(origin, device=_device(machine, params))
         for reading in measurement.readings:
-            entry = Entry(measurement.case, where, metric=reading.metric)
+            facts = _environment(report, suite, reading.metric)
+            entry = Entry(
+                measurement.case, replace(where, environment=facts), metric=reading.metric
+            )
+            entry.statistic = LEAST if reading.metric.name == TIME.name else None
             entry.status, entry.reason = measurement.status, measurement.reason
             entry.suite, entry.params, entry.threads = suite, params, measurement.threads
             if measurement.status == Status.OK:
@@ -56,12 +65,21 @@ def store(
             if entry.value and reading.metric.is_first:
                 entry.rates = {unit: work / entry.value for unit, work in measurement.work.items()}
                 entry.counters = measurement.counters
+            complete(entry)
             entries.append(entry)
         if measurement.status.broken:
             line = f"{measurement.case}: {measurement.status}: {measurement.reason}"
             jobs.log(transaction, job.id, line)
     if entries:
         Writer(transaction, job.run).add_round(entries, job.round, add_round)
+
+
+def _environment(report: RoundReport[Any], suite: str, metric: Metric) -> dict[str, str]:
+    """Return the facts of a round that bear on one of its results."""
+    facts = facts_of(suite, report.environment or report.machine.environment)
+    if metric.source != VALGRIND:
+        facts.pop("valgrind", None)
+    return facts
 
 
 def _device(machine: Machine, params: Mapping[str, Any]) -> KnownDevice | None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from benchfleet.agent.formats.entry import Origin
+from benchfleet.agent.formats.entry import Entry, Origin
 from benchfleet.agent.measure.messages import Measurement, Reading, Status
-from benchfleet.agent.metrics import METRICS, Metric
+from benchfleet.agent.metrics import COUNTER, METRICS, UNKNOWN, Metric
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, SuiteCase
 from benchfleet.orchestrator.analysis.hidden_costs import warnings_for
@@ -65,8 +65,26 @@ class ProjectRun(ProjectRequest):
             else (own, case.suite, {})
             for case, own in found
         ]
-        origin = Origin(self.project, revision=source.revision, dirty=not source.feeds_history)
-        measuring.store(transaction, job, report, origin, described, warning)
+        origin = Origin(
+            self.project,
+            revision=source.revision,
+            dirty=source.dirty,
+            may_feed_history=source.feeds_history,
+        )
+        measuring.store(transaction, job, report, origin, described, warning, self._complete)
+
+    def _complete(self, entry: Entry) -> None:
+        """Add what an entry's suite says of it."""
+        suites = config.parse(self.sources[0].config).suite
+        if not (suite := next((suite for suite in suites if suite.name == entry.suite), None)):
+            return  # A built-in case goes under the name of its family.
+        if suite.kind == "report":  # Its times are whatever its command made them.
+            entry.statistic = None
+        if entry.metric.is_first:
+            setting = suite.directed(entry.case, replace(entry.metric, better=UNKNOWN))
+            entry.better_is_set = setting.better != UNKNOWN
+        else:
+            entry.better_is_set = entry.metric.source == COUNTER
 
     def _kinds(self) -> dict[str, str]:
         return {suite.name: suite.kind for suite in config.parse(self.sources[0].config).suite}

@@ -15,7 +15,7 @@ from benchfleet.orchestrator.model.wording import joined
 
 @dataclass(frozen=True)
 class Series:
-    """One metric of one case, on one node, cpu and device."""
+    """One metric of one case, on one node, cpu and device, and by one statistic."""
 
     series: int
     project: str
@@ -29,6 +29,7 @@ class Series:
     device: str | None  # Its name, unless it is the CPU alone.
     device_key: str | None
     metric: Metric
+    statistic: str | None = field(default=None, kw_only=True)  # Of a time, if it is on record.
 
     @property
     def title(self) -> str:
@@ -78,6 +79,9 @@ class Result(Series):
     low: float | None = None  # Another run gives a value from `low` to `high` nine times in ten.
     high: float | None = None
     features: frozenset[str] = frozenset()
+    toolchain: Mapping[str, str] = field(default_factory=dict)
+    dirty: bool = False  # It is of a working tree that differed from its revision.
+    imported_margin: float | None = None  # As Entry.margin, where the round values are lacking.
 
     @property
     def margin(self) -> float | None:
@@ -193,20 +197,28 @@ class Imported:
     outside_history: int = 0  # Those of a dirty tree or a side branch.
     series: Sequence[int] = ()
     corrected: int = 0  # Stored results that were replaced, or moved into or out of history.
-    separated: int = 0  # Series that got results of another Python or program.
+    separated: int = 0  # Series that got results of another toolchain or program.
     remarks: Sequence[str] = ()
     file: str = ""
+    failed: int = 0  # Of the file's results, those that are broken.
+    skipped: int = 0
+    redirected: int = 0  # Stored metrics that got another direction.
+    undirected: int = 0  # Its metrics that still have none.
 
     @property
     def note(self) -> str | None:
         counts = {
+            "failed": self.failed,
+            "were skipped": self.skipped,
             "were stored already": self.known,
             "stored results were corrected": self.corrected,
             "feed no history: a dirty tree or a side branch": self.outside_history,
-            "cases go under a name with /python= or /program=, as two are in use": self.separated,
+            "cases go under a name such as CASE/python=3.13, as two are in use": self.separated,
+            "stored metrics got a new direction": self.redirected,
+            "metrics have no direction: give it with --better": self.undirected,
         }
         notes = (f"{count} {what}" for what, count in counts.items() if count)
-        nothing = not (self.results or self.corrected) and "nothing new"
+        nothing = not (self.results or self.corrected or self.redirected) and "nothing new"
         return joined(nothing, *notes, *self.remarks) or None
 
     @property

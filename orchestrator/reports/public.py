@@ -63,6 +63,9 @@ class Result(Public):
     metric_source: str | None = _from("metric", "source")
     low: float | None
     high: float | None
+    statistic: str | None
+    toolchain: dict[str, str]
+    dirty: bool
 
 
 class Figure(Public):
@@ -440,6 +443,7 @@ class Imported(Public):
     run: int | None
     results: int
     note: str | None
+    failed: int
 
 
 class Pruned(Public):

@@ -3,6 +3,8 @@
 import hashlib
 import inspect
 import uuid
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from pydantic_core import to_json
@@ -13,6 +15,7 @@ from benchfleet.orchestrator.model.access import Caller
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.operations import OPERATIONS, DelegatingLab
 from benchfleet.orchestrator.store import actions
+from benchfleet.orchestrator.store.database import Database
 
 
 class GuardedLab(DelegatingLab):
@@ -30,15 +33,22 @@ class GuardedLab(DelegatingLab):
         if not rules.summary:
             return _method(Lab.on(self._database), operation)(*arguments, **keywords)
         actor, key = self.caller.name, self._request_key or uuid.uuid4().hex
+        lab = Lab.on(self._database)
+        named = inspect.signature(_method(lab, operation)).bind(*arguments, **keywords).arguments
+        preparing: AbstractContextManager[Callable[[Database], Any]] = (
+            _method(lab, rules.prepared_by)(**named)
+            if rules.prepared_by
+            else nullcontext(
+                lambda database: _method(Lab.on(database), operation)(*arguments, **keywords)
+            )
+        )
         # The change, its entry in the audit log and its answer are stored together or not at all.
-        with self._database.as_one_transaction() as database:
-            method = _method(Lab.on(database), operation)
-            named = inspect.signature(method).bind(*arguments, **keywords).arguments
+        with preparing as change, self._database.as_one_transaction() as database:
             with database.writing() as transaction:
                 earlier = actions.claim(transaction, actor, key, _digest(operation, named))
             if earlier is not None:
                 return wire.decode(earlier)
-            answer = method(*arguments, **keywords)
+            answer = change(database)
             summary = storable(rules.summary.format(**named, answer=answer))
             with database.writing() as transaction:
                 actions.complete(transaction, actor, key, summary, wire.encode(answer))

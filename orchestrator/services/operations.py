@@ -22,6 +22,9 @@ class Operation:
     whole_lab: bool = False  # It is refused to a caller that is limited to some projects.
     upload: bool = False  # Its first argument is a file's bytes.
     polled: bool = False  # It is quick, and its callers repeat it anyway.
+    # A context manager with the same arguments, which does a long change's work that needs no write
+    # lock. It yields a function that makes the change itself in a given database.
+    prepared_by: str | None = None
 
     def require_of(self, caller: Caller) -> None:
         caller.require(self.scope, self.action)
@@ -48,7 +51,10 @@ OPERATIONS: dict[str, Operation] = {
     **_reading("metrics", "monitoring.figures", whole_lab=True),
     "detection.search": _report("look for changes"),
     "imports.add_upload": _report(
-        "import", "imported {upload.path}: {answer.summary}", upload=True
+        "import",
+        "imported {upload.path}: {answer.summary}",
+        upload=True,
+        prepared_by="imports.prepared_upload",
     ),
     "alerts.update": _report("annotate alerts", "{answer} alert {number}"),
     "snapshots.add": _run("upload sources", upload=True),

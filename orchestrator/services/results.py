@@ -10,6 +10,7 @@ from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
 from benchfleet.orchestrator.model.results import Result, ResultSet
+from benchfleet.orchestrator.model.toolchains import toolchain_of
 from benchfleet.orchestrator.model.wording import natural_order
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import nodes, results, runs
@@ -51,10 +52,20 @@ class Results(Service):
             where: dict[str, Any] = {"nodes": names, "project": BUILT_IN}
             ceilings = results.find(transaction, CEILING_PATTERNS, **where) if names else []
             roofs = Rooflines(ceilings, nodes.cache_sizes(transaction) if ceilings else {})
+            toolchains = {
+                number: toolchain_of(nodes.environment(transaction, number))
+                for number in {result.environment for result in found}
+            }
         rows = []
         for result in found:
-            low, high = intervals.interval(result.round_values) if result.value else (None, None)
-            result = replace(result, features=features[result.cpu], low=low, high=high)
+            low, high = intervals.interval_of(result)
+            result = replace(
+                result,
+                features=features[result.cpu],
+                toolchain=toolchains[result.environment],
+                low=low,
+                high=high,
+            )
             rows.append(replace(result, limit=limit) if (limit := roofs.limit(result)) else result)
         return rows
 

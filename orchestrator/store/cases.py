@@ -1,7 +1,8 @@
 """Makes cases, their metrics and their series, and joins those of a case that was renamed."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import case as when
 from sqlalchemy import delete, exists, func, select, update
@@ -9,7 +10,6 @@ from sqlalchemy.orm import aliased
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import UNPROBED, Entry
-from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.metrics import Metric, metric_named
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import (
@@ -19,15 +19,10 @@ from benchfleet.orchestrator.store.database import (
     insert_missing,
     visible,
 )
+from benchfleet.orchestrator.store.metrics import Basis, Direction, StoredMetric, joined_direction
 
 MetricKey = tuple[str, str]  # A case, and a metric's name; or "" for its first, by whatever name.
 Hardware = tuple[int, int | None, int | None]  # The ids of a node, a cpu and a device.
-
-
-class StoredMetric(NamedTuple):
-    id: int
-    case: int
-    metric: Metric
 
 
 def key_of(entry: Entry) -> MetricKey:
@@ -38,42 +33,57 @@ def _key(case: str, metric: Metric) -> MetricKey:
     return case, "" if metric.is_first else metric.name
 
 
-def metric_for(transaction: Transaction, project: db.Project, entry: Entry) -> StoredMetric:
-    return stored_metrics(transaction, project, [entry])[key_of(entry)]
-
-
 def stored_metrics(
     transaction: Transaction, project: db.Project, entries: Sequence[Entry]
 ) -> dict[MetricKey, StoredMetric]:
     """Return the metrics of these entries' cases, and make any that is new.
 
-    A metric keeps the unit and the direction in which it first had a value.
+    A metric keeps the unit in which it first had a value. Its direction follows `Direction.after`.
     """
-    cases = _case_ids(transaction, project, {entry.case: entry for entry in entries})
+    firsts: dict[MetricKey, Entry] = {}
+    for entry in sorted(entries, key=lambda entry: entry.value is None):
+        firsts.setdefault(key_of(entry), entry)
+    cases = _case_ids(transaction, project, {entry.case: entry for entry in firsts.values()})
     names = {number: name for name, number in cases.items()}
 
     def read() -> dict[MetricKey, StoredMetric]:
-        own = (db.Metric.id, db.Metric.case_id, db.Metric.name, db.Metric.unit, db.Metric.better)
-        rows = in_batches(transaction, select(*own), db.Metric.case_id, list(names))
-        found = (StoredMetric(number, case, metric_named(*terms)) for number, case, *terms in rows)
-        return {_key(names[own.case], own.metric): own for own in found}
+        rows = in_batches(transaction, select(db.Metric.__table__), db.Metric.case_id, list(names))
+        return {_key(names[stored.case], stored.metric): stored for stored in map(_stored, rows)}
 
     known, new, stale = read(), [], False
-    for entry in sorted(entries, key=key_of):  # In one order, so that two writers cannot deadlock.
-        if not (stored := known.get(key_of(entry))):
-            new.append(_terms(entry.metric) | {"case_id": cases[entry.case]})
+    for key, entry in sorted(firsts.items()):  # In one order, so that two writers cannot deadlock.
+        if not (stored := known.get(key)):
+            new.append(_terms(entry) | {"case_id": cases[entry.case]})
         elif entry.value is not None and stored.metric != entry.metric:
             valued = (db.Result.series_id == db.Series.id, db.Result.value.is_not(None))
             unused = ~exists().where(db.Series.metric_id == stored.id, *valued)
             blank = update(db.Metric).where(db.Metric.id == stored.id, unused)
-            transaction.execute(blank.values(_terms(entry.metric)))
+            transaction.execute(blank.values(_terms(entry)))
             stale = True
     insert_missing(transaction, db.Metric, new)
-    return read() if new or stale else known
+    known = read() if new or stale else known
+    for entry in sorted((entry for entry in entries if entry.value is not None), key=key_of):
+        stored = known[key_of(entry)]
+        if (direction := stored.direction_with(entry)) != stored.direction:
+            known[key_of(entry)] = set_direction(transaction, stored.id, direction)
+    return known
 
 
-def _terms(metric: Metric) -> dict[str, Any]:
-    return {name: getattr(metric, name) for name in ("name", "unit", "better", "is_first")}
+def _stored(row: Any) -> StoredMetric:
+    metric = metric_named(row.name, row.unit, row.better)
+    return StoredMetric(row.id, row.case_id, metric, Basis(row.better_from))
+
+
+def _terms(entry: Entry) -> dict[str, Any]:
+    terms = {name: getattr(entry.metric, name) for name in ("name", "unit", "better", "is_first")}
+    return terms | {"better_from": Direction.of(entry).basis}
+
+
+def set_direction(transaction: Transaction, metric: int, direction: Direction) -> StoredMetric:
+    row = transaction.get_one(db.Metric, metric, populate_existing=True)
+    row.better, row.better_from = direction
+    transaction.flush()
+    return _stored(row)
 
 
 def _case_ids(
@@ -99,18 +109,58 @@ def _case_ids(
 
 
 def series_ids(
-    transaction: Transaction, metrics: Iterable[StoredMetric], hardware: Hardware
+    transaction: Transaction,
+    metrics: Iterable[StoredMetric],
+    hardware: Hardware,
+    statistic: str | None,
 ) -> dict[int, int]:
     """Return each metric's series on that hardware, by the metric's id, making any new one."""
     cases = {stored.id: stored.case for stored in metrics}
     where = dict(zip(("node_id", "cpu_id", "device_id"), hardware, strict=True))
-    query = select(db.Series.metric_id, db.Series.id).filter_by(**where)
-    found = dict(in_batches(transaction, query, db.Series.metric_id, list(cases)))
-    if missing := sorted(cases.keys() - found.keys()):
-        new = [where | {"metric_id": metric, "case_id": cases[metric]} for metric in missing]
-        insert_missing(transaction, db.Series, new)
-        found |= dict(in_batches(transaction, query, db.Series.metric_id, missing))
+    query = select(db.Series.metric_id, db.Series.statistic, db.Series.id).filter_by(**where)
+
+    def read() -> dict[int, dict[str | None, int]]:
+        existing = defaultdict[int, dict[str | None, int]](dict)
+        for row in in_batches(transaction, query, db.Series.metric_id, list(cases)):
+            existing[row.metric_id][row.statistic] = row.id
+        return existing
+
+    existing, found = read(), dict[int, int]()
+    if missing := sorted(metric for metric in cases if not fitting(existing[metric], statistic)):
+        new = ({"metric_id": metric, "case_id": cases[metric]} for metric in missing)
+        insert_missing(
+            transaction, db.Series, [row | where | {"statistic": statistic} for row in new]
+        )
+        existing = read()
+    for metric in cases:
+        found[metric] = series = fitting(existing[metric], statistic) or 0
+        if statistic and statistic not in existing[metric]:
+            transaction.execute(update(db.Series).filter_by(id=series).values(statistic=statistic))
     return found
+
+
+def fitting(series: Mapping[str | None, int], statistic: str | None) -> int | None:
+    """Return which of a metric's series on some hardware, given by statistic, takes a result.
+
+    A statistic that is not on record, on either side, is taken to be the same.
+    """
+    if statistic is None and series:
+        return max(series.values())
+    return series.get(statistic) or series.get(None)
+
+
+def series_under(transaction: Transaction, series: db.Series, name: str) -> int:
+    """Return the series that is like this one, but of the case with that name. It may be new."""
+    case = transaction.get_one(db.Case, series.case_id)
+    old = _stored(transaction.get_one(db.Metric, series.metric_id, populate_existing=True))
+    entry = Entry(name, metric=old.metric, suite=case.suite, params=case.params)
+    project = transaction.get_one(db.Project, case.project_id)
+    new = stored_metrics(transaction, project, [entry])[key_of(entry)]
+    is_new = not transaction.scalar(select(exists().where(db.Series.metric_id == new.id)))
+    sides = (case.name, old.metric.unit, old.direction), (name, new.metric.unit, new.direction)
+    set_direction(transaction, new.id, old.direction if is_new else joined_direction(*sides))
+    hardware = series.node_id, series.cpu_id, series.device_id
+    return series_ids(transaction, [new], hardware, series.statistic)[new.id]
 
 
 def last_devices(
@@ -186,33 +236,13 @@ def rename(transaction: Transaction, old: str, new: str, project: str | None) ->
         source.name = new
         return []
     joined = []
-    for metric in transaction.scalars(select(db.Metric).filter_by(case_id=source.id)).all():
-        joined += _move_metric(transaction, metric, old, transaction.get_one(db.Case, target))
-    transaction.execute(delete(db.Case).filter_by(id=source.id))
-    refresh_latest(transaction, joined)
-    return joined
-
-
-def _move_metric(transaction: Transaction, own: db.Metric, old: str, target: db.Case) -> list[int]:
-    entry = Entry(target.name, metric=metric_named(own.name, own.unit, own.better))
-    project = transaction.get_one(db.Project, target.project_id)
-    other, joined = metric_for(transaction, project, entry), []
-    terms = other.metric.unit, other.metric.better
-    require_alike((old, own.unit, own.better), (target.name, *terms))
-    for series in transaction.scalars(select(db.Series).filter_by(metric_id=own.id)).all():
-        hardware = series.node_id, series.cpu_id, series.device_id
-        joined.append(series_ids(transaction, [other], hardware)[other.id])
+    for series in transaction.scalars(select(db.Series).filter_by(case_id=source.id)).all():
+        joined.append(series_under(transaction, series, new))
         for table in (db.Result, db.Change):
             moving = update(table).filter_by(series_id=series.id)
             transaction.execute(moving.values(series_id=joined[-1]))
-    transaction.execute(delete(db.Series).filter_by(metric_id=own.id))
-    transaction.execute(delete(db.Metric).filter_by(id=own.id))
+    for owned in (db.Series, db.Metric):
+        transaction.execute(delete(owned).filter_by(case_id=source.id))
+    transaction.execute(delete(db.Case).filter_by(id=source.id))
+    refresh_latest(transaction, joined)
     return joined
-
-
-def require_alike(*cases: tuple[str, str, str]) -> None:
-    """Refuse to join two cases, each given as name, unit and direction, unless those agree."""
-    (_, unit, better), (_, other_unit, other_better) = cases
-    if conversion(unit, other_unit) != 1 or better != other_better:
-        first, second = ('"{}" in {} with {} being better'.format(*case) for case in cases)
-        raise BadInput(f"{first} and {second} cannot be joined: rename one")

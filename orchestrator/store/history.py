@@ -7,8 +7,10 @@ from datetime import datetime
 from itertools import chain, groupby
 from typing import Any
 
-from sqlalchemy import Select, case, func, select
+from sqlalchemy import Select, and_, case, func, select
+from sqlalchemy.orm import aliased
 
+from benchfleet.agent.formats.entry import LEAST
 from benchfleet.agent.metrics import metric_named
 from benchfleet.orchestrator.model.results import History, Point
 from benchfleet.orchestrator.model.runs import IMPORT
@@ -49,6 +51,30 @@ def read(
     floors = _floors(transaction, series)
     found = {number: History.of(list(own), floors.get(number, 0)) for number, own in groups}
     return defaultdict(History, found)
+
+
+def read_with_earlier_minima(transaction: Transaction, series: Sequence[int]) -> dict[int, History]:
+    """Return whole histories. One of least times also gets those that imported files recorded.
+
+    Such a result lies in the series of its own statistic, such as asv's median.
+    """
+    found, imported = read(transaction, series), aliased(db.Series)
+    same_place = [
+        getattr(imported, name).is_not_distinct_from(getattr(db.Series, name))
+        for name in ("cpu_id", "device_id")
+    ]
+    same_place += [imported.metric_id == db.Series.metric_id, imported.node_id == db.Series.node_id]
+    query = _points().add_columns(db.Series.id, db.Result.least)
+    query = query.join(imported, db.Result.series_id == imported.id)
+    query = query.join(db.Series, and_(*same_place, imported.id != db.Series.id))
+    query = query.where(db.Series.statistic == LEAST, db.Result.in_history, db.Result.least > 0)
+    more = defaultdict(list)
+    for *columns, number, least in in_batches(transaction, query, db.Series.id, series):
+        more[number].append(Point._make(columns)._replace(series=number, value=least))
+    for number, points in more.items():
+        points = sorted([*points, *found[number].points], key=lambda point: point.measured_at)
+        found[number] = History.of(points)
+    return found
 
 
 def _floors(transaction: Transaction, series: Sequence[int]) -> dict[int, float]:

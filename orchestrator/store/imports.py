@@ -9,6 +9,7 @@ from sqlalchemy import func, select, update
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.model.options import ImportOptions
 from benchfleet.orchestrator.model.results import Imported
 from benchfleet.orchestrator.model.runs import IMPORT, Run, Submission
@@ -16,6 +17,7 @@ from benchfleet.orchestrator.store import deletion, repeats, runs, variants
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.cases import refresh_latest
 from benchfleet.orchestrator.store.database import Transaction, in_batches, visible
+from benchfleet.orchestrator.store.series import with_misdirected
 from benchfleet.orchestrator.store.writer import Writer
 
 _CHUNK = 20_000  # Results in memory at a time.
@@ -44,6 +46,18 @@ class Import:
 
     def store(self, entries: Iterable[Entry], *, may_replace: bool = True) -> Imported:
         """Store entries, each with a project and a node. The caller sets the run's request."""
+        directions = select(db.Metric.id, db.Metric.better)
+        before = dict(self._transaction.execute(directions).all())
+        done, series = self._store(entries, may_replace)
+        query = directions.join(db.Series, db.Series.metric_id == db.Metric.id)
+        after = dict(in_batches(self._transaction, query, db.Series.id, series))
+        redirected = sum(before.get(metric, better) != better for metric, better in after.items())
+        if redirected:
+            done = replace(done, series=with_misdirected(self._transaction, series))
+        return replace(done, redirected=redirected, undirected=[*after.values()].count(UNKNOWN))
+
+    def _store(self, entries: Iterable[Entry], may_replace: bool) -> tuple[Imported, list[int]]:
+        """Return what was done, and all series that the entries belong to."""
         transaction, stream = self._transaction, iter(entries)
         first = next(stream)
         blank = Submission(IMPORT, str(first.origin.project), {})
@@ -70,10 +84,10 @@ class Import:
         known = len(self._repeated)
         if known == self._written and not self._earlier:
             deletion.delete_run(transaction, run.id)
-            return Imported(None, 0, known, 0, series if corrected else (), corrected)
+            return Imported(None, 0, known, 0, series if corrected else (), corrected), series
         outside = own.with_only_columns(func.count()).where(~db.Result.in_history)
         counts = self._written - known, known, transaction.scalars(outside).one()
-        return Imported(run.id, *counts, series, corrected + len(wrong), len(separated))
+        return Imported(run.id, *counts, series, corrected + len(wrong), len(separated)), series
 
     def _dated(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """Give results without a time the run's, a microsecond apart, which keeps their order."""

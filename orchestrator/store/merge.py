@@ -1,16 +1,21 @@
 """Adds all that one database holds to another, except what that one has already."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Table, delete, exists, func, insert, select, text
+from sqlalchemy import Table, delete, exists, func, insert, select, text, update
 
 from benchfleet.agent.names import storable
+from benchfleet.orchestrator.store import namesakes
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.cases import refresh_latest, rename, require_alike
+from benchfleet.orchestrator.store.cases import fitting, refresh_latest, rename, set_direction
 from benchfleet.orchestrator.store.database import Transaction, insert_missing, lock_histories
+from benchfleet.orchestrator.store.metrics import Basis, Direction, joined_direction
 from benchfleet.orchestrator.store.runs import OPEN
+from benchfleet.orchestrator.store.series import with_misdirected
 
 Row = dict[str, Any]
 Identity = tuple[Any, ...]
@@ -19,11 +24,11 @@ Identity = tuple[Any, ...]
 _TABLES = [table for table in db.Base.metadata.sorted_tables if table.name != "leases"]
 _NUMBERED = [table for table in _TABLES if "id" in table.c]
 # Two rows are the same thing if they agree in all the columns of one of these.
+# Nodes and series take more to tell: see `_Copier._same_as`.
 _IDENTITIES = {
-    **dict.fromkeys(("projects", "nodes"), (("name",),)),
+    "projects": (("name",),),
     **dict.fromkeys(("cpus", "devices", "environments"), (("key",),)),
     **dict.fromkeys(("revisions", "cases"), (("project_id", "name"),)),
-    "series": (("metric_id", "node_id", "cpu_id", "device_id"),),
     "metrics": (("case_id", "name"),),
     "runs": (("project_id", "kind", "created_at"), ("file_hash",)),
     "results": (("series_id", "measured_at", "revision_id", "value"),),
@@ -37,6 +42,7 @@ _AS_A_GUEST: dict[str, Row] = {
 # Nor may its tokens open the other's API. The last two speak of runs by their old numbers.
 _NOT_AS_A_GUEST = ("tokens", "actions", "investigations")
 _ROWS_AT_A_TIME = 2000
+_PLACE = itemgetter("metric_id", "node_id", "cpu_id", "device_id")  # Of a series.
 
 
 @dataclass
@@ -44,21 +50,26 @@ class Merged:
     added: Counter[str]  # Rows, by table.
     known_runs: int
     joined_series: list[int]  # Those that both had.
+    remarks: list[str]  # On nodes that have one name in both.
 
 
-def merge(source: Transaction, target: Transaction) -> Merged:
-    """Add the source to the target. Into an empty one, every row goes as it is, with its id."""
+def merge(source: Transaction, target: Transaction, same_nodes: Collection[str] = ()) -> Merged:
+    """Add the source to the target. Into an empty one, every row goes as it is, with its id.
+
+    Each of `same_nodes` is one machine in both, whether or not anything shows that.
+    """
     on_postgresql = target.get_bind().dialect.name == "postgresql"
     lock_histories(target)
     if on_postgresql:
         target.execute(text(f"LOCK {', '.join(table.name for table in _TABLES)} IN EXCLUSIVE MODE"))
     renamed = _follow_renames(source, target)
-    copier = _Copier(source, target)
+    nodes = namesakes.match(source, target, same_nodes)
+    copier = _Copier(source, target, nodes)
     added = Counter({table.name: copier.copy(table) for table in _TABLES})
     if copier.joining:  # An alert whose changes were all here already.
         empty = ~exists().where(db.Change.alert_id == db.Alert.id)
         target.execute(delete(db.Alert).where(db.Alert.id > copier.offsets["alerts"], empty))
-    new = target.scalars(select(db.Series.id).where(db.Series.id > copier.offsets["series"]))
+    new = target.scalars(select(db.Series.id).where(db.Series.id > copier.offsets["series"])).all()
     joined = sorted({*copier.known["series"].values(), *renamed})
     refresh_latest(target, [*new, *joined])
     if on_postgresql:
@@ -66,7 +77,8 @@ def merge(source: Transaction, target: Transaction) -> Merged:
             sequence = func.pg_get_serial_sequence(table.name, "id")
             target.execute(select(func.setval(sequence, func.max(table.c.id))))
         target.execute(text("ANALYZE"))
-    return Merged(added, len(copier.known["runs"]), joined)
+    redirected = with_misdirected(target, [*new, *joined]) if copier.redirected else []
+    return Merged(added, len(copier.known["runs"]), sorted({*joined, *redirected}), nodes.remarks)
 
 
 def _follow_renames(source: Transaction, target: Transaction) -> list[int]:
@@ -89,8 +101,14 @@ def _follow_renames(source: Transaction, target: Transaction) -> list[int]:
 class _Copier:
     """Copies rows. A new one's id moves past the target's last; a known one takes the target's."""
 
-    def __init__(self, source: Transaction, target: Transaction) -> None:
-        self._source, self._target = source, target
+    def __init__(
+        self, source: Transaction, target: Transaction, nodes: namesakes.NodeMatch
+    ) -> None:
+        self._source, self._target, self._nodes = source, target, nodes
+        self.redirected = False  # A metric had another direction on each side.
+        self._series: dict[Identity, dict[str | None, int]] = defaultdict(dict)  # By statistic.
+        for series in target.execute(select(db.Series.__table__)).mappings():
+            self._series[_PLACE(series)][series["statistic"]] = series["id"]
         last_ids = {table.name: select(func.max(table.c.id)) for table in _NUMBERED}
         self.offsets = {name: target.scalar(query) or 0 for name, query in last_ids.items()}
         # A database in which only a token has been created still counts as empty.
@@ -128,15 +146,14 @@ class _Copier:
                 row[key.parent.name] = self.known[parent].get(old, old + self.offsets[parent])
         if table.name in ("cases", "metrics", "cpus"):  # Version 0.1.0 let a NUL into SQLite.
             row |= {name: storable(cell) for name, cell in row.items() if isinstance(cell, str)}
+        if table.name == "nodes":
+            row["name"] = self._nodes.new_names.get(row["id"], row["name"])
         row |= _AS_A_GUEST.get(table.name, {}) if self.joining else {}
         return True
 
     def _is_new(self, table: Table, row: Row, present: dict[Identity, Row]) -> bool:
-        if same := next(filter(None, map(present.get, _identities(table, row))), None):
-            if table.name == "metrics":
-                case = self._target.get_one(db.Case, row["case_id"]).name
-                require_alike(*((case, side["unit"], side["better"]) for side in (row, same)))
-            self.known[table.name][row["id"]] = same["id"]
+        if same := self._same_as(table, row, present):
+            self.known[table.name][row["id"]] = same
             return False
         if table.name == "former_names":  # The target may have renamed that case back.
             return self._target.get_one(db.Case, row["case_id"]).name != str(row["name"])
@@ -145,6 +162,32 @@ class _Copier:
         if unfinished or ("run_id" in row and row["run_id"] <= self.offsets["runs"]):
             return self._leave_out(table, row)
         return True
+
+    def _same_as(self, table: Table, row: Row, present: dict[Identity, Row]) -> int | None:
+        """Return the id of the target's row for the same thing, and add to what that knows."""
+        if table.name == "nodes":
+            return self._nodes.same.get(row["id"])
+        if table.name == "series":
+            return self._same_series(self._series[_PLACE(row)], row["statistic"])
+        same = next(filter(None, map(present.get, _identities(table, row))), None)
+        if same and table.name == "metrics":
+            self._join_metrics(same, row)
+        return same["id"] if same else None
+
+    def _same_series(self, existing: dict[str | None, int], statistic: str | None) -> int | None:
+        series = fitting(existing, statistic)
+        if series and statistic and statistic not in existing:
+            existing[statistic] = existing.pop(None)
+            self._target.execute(update(db.Series).filter_by(id=series).values(statistic=statistic))
+        return series
+
+    def _join_metrics(self, ours: Row, theirs: Row) -> None:
+        case = self._target.get_one(db.Case, ours["case_id"]).name
+        old, new = (Direction(row["better"], Basis(row["better_from"])) for row in (ours, theirs))
+        joined = joined_direction((case, ours["unit"], old), (case, theirs["unit"], new))
+        if old.basis != Basis.SETTING and joined != old:  # A guest overrules no setting.
+            set_direction(self._target, ours["id"], joined)
+        self.redirected |= old.better != new.better
 
     def _leave_out(self, table: Table, row: Row) -> bool:
         if "id" in row:

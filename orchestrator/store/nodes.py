@@ -8,7 +8,7 @@ from dataclasses import asdict
 from datetime import datetime
 from itertools import groupby
 
-from sqlalchemy import ScalarSelect, select, update
+from sqlalchemy import ColumnElement, ScalarSelect, delete, select, update
 
 from benchfleet.agent.formats.entry import UNPROBED, KnownCpu, KnownDevice
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
@@ -17,9 +17,19 @@ from benchfleet.agent.names import MAX_NAME
 from benchfleet.orchestrator.model.nodes import CacheSizes, Node, NodeMode
 from benchfleet.orchestrator.store import cases, leases
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction, batches, id_of, insert_missing, now
+from benchfleet.orchestrator.store.database import (
+    Transaction,
+    batches,
+    caller_of,
+    id_of,
+    insert_missing,
+    now,
+    visible,
+)
 
 _AS_STORED = ("usable_cores", "numa_nodes", "os", "memory_bytes", "labels", "in_fleet", "seen_at")
+# Systems give these to every machine, so they identify none, even if a user types them.
+_STOCK_NAMES = ("localhost", "raspberrypi", "ubuntu", "debian", "fedora", "archlinux", "nixos")
 
 
 def id_by_name(name: str) -> ScalarSelect[int]:
@@ -27,28 +37,61 @@ def id_by_name(name: str) -> ScalarSelect[int]:
 
 
 def _cpu_id(transaction: Transaction, cpu: Cpu | KnownCpu) -> int:
+    """Return the id of a cpu, which is made if it is new. Every project shares it.
+
+    So a file adds features only to a cpu that no node was probed with, and no other team has used.
+    """
     facts = {"arch": cpu.arch, "name": cpu.name, "core_types": [], "flags": []}
     found = id_of(transaction, db.Cpu, {"key": cpu.key}, **facts)
-    rows = [{"cpu_id": found, "feature": feature} for feature in cpu.features]
-    insert_missing(transaction, db.CpuFeature, rows)
+    is_probed = transaction.scalar(select(db.Cpu.core_types).filter_by(id=found))
+    if not (is_probed or _used_by_others(transaction, db.Series.cpu_id == found)):
+        _add_features(transaction, found, cpu.features)
     return found
+
+
+def _add_features(transaction: Transaction, cpu: int, features: Sequence[str]) -> None:
+    rows = [{"cpu_id": cpu, "feature": feature} for feature in features]
+    insert_missing(transaction, db.CpuFeature, rows)
+
+
+def _used_by_others(transaction: Transaction, chosen: ColumnElement[bool]) -> bool:
+    """Return whether any of the chosen series is of a project that the caller may not change."""
+    if not ((caller := caller_of(transaction)) and caller.projects):
+        return False
+    query = select(db.Series.id).join(db.Case).join(db.Project).where(chosen, ~visible(transaction))
+    return transaction.scalar(query.limit(1)) is not None
 
 
 def imported_cpu_id(transaction: Transaction, node: int, cpu: KnownCpu) -> int:
-    """Return the id of a result's cpu, which becomes its node's unless that has been probed."""
+    """Return the id of a result's cpu, which becomes its node's unless that is known better.
+
+    It is, if the node has been probed, or has results of projects that the caller may not change.
+    """
     probed = select(db.Node.cpu_id).where(db.Node.id == node, db.Node.seen_at.is_not(None))
-    if cpu.key.startswith(UNPROBED) and (own := transaction.scalar(probed)):
-        return own
+    if cpu.key.startswith(UNPROBED) and (probed_cpu := transaction.scalar(probed)):
+        return probed_cpu
     found = _cpu_id(transaction, cpu)
-    transaction.execute(update(db.Node).filter_by(id=node, seen_at=None).values(cpu_id=found))
+    if not _used_by_others(transaction, db.Series.node_id == node):
+        transaction.execute(update(db.Node).filter_by(id=node, seen_at=None).values(cpu_id=found))
     return found
+
+
+def note_chosen_name(transaction: Transaction, name: str) -> None:
+    """Note that a user gave a node its name, so that `db restore` takes it for that machine."""
+    has_others = _used_by_others(transaction, db.Series.node_id == id_by_name(name))
+    if not (has_others or name.lower() in _STOCK_NAMES):
+        transaction.execute(update(db.Node).filter_by(name=name).values(name_was_chosen=True))
 
 
 def device_id(transaction: Transaction, device: KnownDevice) -> int:
     """Return the id of a device, found by its key, or else by its name."""
     by_name = select(db.Device.key).filter_by(name=device.name).order_by(db.Device.id)
     key = device.key or transaction.scalar(by_name) or f"named {device.name}"[:MAX_NAME]
-    return id_of(transaction, db.Device, {"key": key}, name=device.name, kind=device.kind)
+    found = id_of(transaction, db.Device, {"key": key}, name=device.name, kind=device.kind)
+    if device.kind != KnownDevice.kind:  # It was probed, and a file may have come first.
+        from_a_file = update(db.Device).filter_by(id=found, kind=KnownDevice.kind)
+        transaction.execute(from_a_file.values(name=device.name, kind=device.kind))
+    return found
 
 
 def environment_id(transaction: Transaction, facts: Mapping[str, str]) -> int:
@@ -75,7 +118,11 @@ def register(transaction: Transaction, name: str, machine: Machine) -> tuple[int
     known = select(db.Cpu.key).join(db.Node, db.Node.cpu_id == db.Cpu.id).where(db.Node.id == node)
     if transaction.scalar(known) != cpu.key:
         cases.adopt_cpu(transaction, node, ids[0])
-    probed = update(db.Cpu).filter_by(id=ids[0])  # An imported file may have come first.
+    if not transaction.scalar(select(db.Cpu.core_types).filter_by(id=ids[0])):
+        # Whatever an imported file has said of this cpu gives way to the first probe.
+        transaction.execute(delete(db.CpuFeature).filter_by(cpu_id=ids[0]))
+    _add_features(transaction, ids[0], cpu.features)
+    probed = update(db.Cpu).filter_by(id=ids[0]).values(arch=cpu.arch, name=cpu.name)
     probed = probed.values(microarchitecture=cpu.microarchitecture, cores=cpu.cores or None)
     core_types = list(map(asdict, cpu.core_types))
     transaction.execute(probed.values(core_types=core_types, flags=list(cpu.flags)))

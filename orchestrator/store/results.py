@@ -23,6 +23,7 @@ _COLUMNS = (  # In the order of Result's own fields.
     *(db.Result.warning, db.Result.in_history, db.Result.environment_id, db.Result.counters),
     db.Result.round_values,
 )
+_LAST_COLUMNS = (db.Series.statistic, db.Result.dirty, db.Result.rounds, db.Result.margin)
 _SHORTEST_HASH = 7  # Characters, as git shortens one.
 _RATES = [getattr(db.Result, name) for name in db.RATE_COLUMNS.values()]
 
@@ -42,15 +43,17 @@ def find(
 ) -> list[Result]:
     """Return each series' latest result; or a run's, a revision's or `every` one. Oldest first.
 
+    A dirty tree's results are not its revision's.
     With `after`, they are those with a greater id, in order of id, which is how they are paged.
     """
     link = db.Result.id == db.Series.latest_result_id
     if every or run is not None or revision is not None:
         link = db.Result.series_id == db.Series.id
-    query = select_series(*_COLUMNS, *_RATES).join(db.Result, link)
+    query = select_series(*_COLUMNS, *_RATES, *_LAST_COLUMNS).join(db.Result, link)
     query = query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
     filters = ((db.Result.run_id, run), (db.Project.name, project), (db.Revision.name, revision))
     query = query.where(*(column == value for column, value in filters if value is not None))
+    query = query if revision is None else query.where(~db.Result.dirty)
     query = query if nodes is None else query.where(db.Node.name.in_(nodes))
     query = query.where(may_match(patterns, metrics), visible(transaction))
     query = query.order_by(*([db.Result.measured_at] if after is None else []), db.Result.id)
@@ -66,15 +69,21 @@ def find(
 
 
 def _result(row: Sequence[Any]) -> Result:
-    series, own = split(row)
-    status, reason, value, *details, round_values = own[5 : len(_COLUMNS)]
+    series, (*columns, statistic, dirty, rounds, margin) = split(row)
+    status, reason, value, *details, round_values = columns[5 : len(_COLUMNS)]
     if not math.isfinite(value or 0):  # Version 0.1.0 could store one.
         status, reason, value = Status.FAILED, "its value is infinite", None
-    pairs = zip(db.RATE_COLUMNS, own[len(_COLUMNS) :], strict=True)
-    rates = {unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)}
-    fields: list[Any] = [*series, *own[:5], Status(status), reason, value, *details]
-    fields += [len(round_values or ()), rates, round_values or ()]
-    return Result(*fields)
+    pairs = zip(db.RATE_COLUMNS, columns[len(_COLUMNS) :], strict=True)
+    fields: list[Any] = [*series, *columns[:5], Status(status), reason, value, *details]
+    return Result(
+        *fields,
+        rounds=rounds or len(round_values or ()),
+        rates={unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)},
+        round_values=round_values or (),
+        statistic=statistic,
+        dirty=dirty,
+        imported_margin=margin,
+    )
 
 
 def statuses(transaction: Transaction, run: int, node: str) -> dict[str, list[str]]:

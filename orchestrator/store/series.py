@@ -7,11 +7,14 @@ from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, intersect, or_, select, true
+from sqlalchemy import case as when
+from sqlalchemy.orm import aliased
 
-from benchfleet.agent.metrics import ALL, FIRST, metric_named
+from benchfleet.agent.metrics import ALL, FIRST, UNKNOWN, metric_named
 from benchfleet.agent.metrics.metric import SOURCES
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
+from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, REGRESSION
 from benchfleet.orchestrator.model.options import BUILT_IN, is_wanted
 from benchfleet.orchestrator.model.results import Series
 from benchfleet.orchestrator.store import tables as db
@@ -63,21 +66,28 @@ def find(
     project: str | None = None,
     node: str | None = None,
 ) -> list[Series]:
-    query = select_series().where(may_match(patterns, [metric]), visible(transaction))
+    query = select_series(db.Series.statistic).where(
+        may_match(patterns, [metric]), visible(transaction)
+    )
     filters = (db.Project.name, project), (db.Node.name, node)
     query = query.where(*(column == value for column, value in filters if value is not None))
     rows = transaction.execute(query.order_by(db.Series.id))
-    found = (Series(*split(row)[0]) for row in rows)
+    found = map(_series, rows)
     return [series for series in found if is_wanted(patterns, series.case)]
 
 
 def get(transaction: Transaction, ids: Sequence[int]) -> list[Series]:
-    rows = in_batches(transaction, select_series().order_by(db.Series.id), db.Series.id, ids)
-    return [Series(*split(row)[0]) for row in rows]
+    query = select_series(db.Series.statistic).order_by(db.Series.id)
+    return list(map(_series, in_batches(transaction, query, db.Series.id, ids)))
+
+
+def _series(row: Sequence[Any]) -> Series:
+    fields, (statistic,) = split(row)
+    return Series(*fields, statistic=statistic)
 
 
 def alike(transaction: Transaction, series: int) -> list[Series]:
-    """Return a series, and those of its case and metric on other nodes, cpus and devices."""
+    """Return all series of a series' case and metric, whatever their hardware and statistic."""
     metric = transaction.get_one(db.Series, series).metric_id
     ids = transaction.scalars(select(db.Series.id).filter_by(metric_id=metric)).all()
     return get(transaction, ids)
@@ -89,7 +99,23 @@ def latest_results(transaction: Transaction, ids: Sequence[int]) -> list[int]:
 
 
 def of_run(transaction: Transaction, run: int) -> list[int]:
-    return list(transaction.scalars(select(db.Result.series_id).filter_by(run_id=run).distinct()))
+    """Return the series in which a run may have made a change, or have given it a direction."""
+    query = select(db.Result.series_id).filter_by(run_id=run).distinct()
+    return with_misdirected(transaction, transaction.scalars(query).all())
+
+
+def with_misdirected(transaction: Transaction, ids: Sequence[int]) -> list[int]:
+    """Add those series of the same metrics whose changes were filed under another direction."""
+    sibling = aliased(db.Series)
+    is_worse = (db.Change.size > 0) == (db.Metric.better == "lower")
+    misfiled = db.Change.kind != when((is_worse, REGRESSION), else_=IMPROVEMENT)
+    query = select(db.Change.series_id).distinct()
+    query = query.join(sibling, db.Change.series_id == sibling.id)
+    query = query.join(db.Metric, sibling.metric_id == db.Metric.id)
+    query = query.join(db.Series, db.Series.metric_id == db.Metric.id)
+    query = query.where(db.Metric.better != UNKNOWN, db.Change.kind != CPU, ~db.Change.withdrawn)
+    rows = in_batches(transaction, query.where(misfiled), db.Series.id, ids)
+    return sorted({*ids, *(series for (series,) in rows)})
 
 
 def case_names(transaction: Transaction) -> dict[str, list[str]]:

@@ -23,7 +23,8 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Json = dict[str, Any]
 MAX_ID = 1 << 31  # PostgreSQL refuses to compare an id with a larger number.
-_HARDWARE = (text("coalesce(cpu_id, 0)"), text("coalesce(device_id, 0)"))  # NULLs would all differ.
+# Of a series' key. NULLs would all differ.
+_OPTIONAL = ("coalesce(cpu_id, 0)", "coalesce(device_id, 0)", "coalesce(statistic, '')")
 _BIG_ID = BigInteger().with_variant(Integer(), "sqlite")  # SQLite counts up only INTEGER keys.
 
 
@@ -117,6 +118,8 @@ class Node(Base):
     allow_projects: Mapped[bool] = mapped_column(default=False)
     gpus: Mapped[list[Any]] = mapped_column(default=list)  # Their names.
     gpu_memory_bytes: Mapped[int | None] = mapped_column(BigInteger)  # Of the largest.
+    # With --node. Such a name means one machine, or one pool, in every database; a host's may not.
+    name_was_chosen: Mapped[bool] = mapped_column(server_default=false())
 
 
 class Revision(Base):
@@ -228,6 +231,7 @@ class Metric(Base):
     unit: Mapped[str]
     better: Mapped[str]
     is_first: Mapped[bool]  # A case has one such at most. The views of 0.1.0 show only that.
+    better_from: Mapped[str] = mapped_column(server_default="file")  # See metrics.Basis.
 
 
 class FormerName(Base):
@@ -240,7 +244,9 @@ class FormerName(Base):
 
 class Series(Base):
     __tablename__ = "series"
-    __table_args__ = (Index("uq_series", "metric_id", "node_id", *_HARDWARE, unique=True),)
+    __table_args__ = (
+        Index("uq_series", "metric_id", "node_id", *map(text, _OPTIONAL), unique=True),
+    )
     id: Mapped[int] = mapped_column(primary_key=True)
     case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
     metric_id: Mapped[int] = mapped_column(ForeignKey("metrics.id"))
@@ -248,6 +254,7 @@ class Series(Base):
     cpu_id: Mapped[int | None] = mapped_column(ForeignKey("cpus.id"))
     device_id: Mapped[int | None] = mapped_column(ForeignKey("devices.id"))
     latest_result_id: Mapped[int | None] = mapped_column(BigInteger)
+    statistic: Mapped[str | None]  # As in Entry. It is None while no result has told.
 
 
 class Result(Base):
@@ -273,6 +280,10 @@ class Result(Base):
     flop_per_s: Mapped[float | None]
     op_per_s: Mapped[float | None]
     counters: Mapped[Json | None]
+    dirty: Mapped[bool] = mapped_column(server_default=false())  # It is not its revision's code.
+    least: Mapped[float | None]  # These three are as in Entry, and only an import has them.
+    rounds: Mapped[int | None]
+    margin: Mapped[float | None]
 
 
 RATE_COLUMNS = {

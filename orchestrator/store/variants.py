@@ -1,33 +1,37 @@
-"""Keeps apart results that share a case's name, but come from two Pythons or two programs.
+"""Keeps apart results that share a case's name, but come from two toolchains or two programs.
 
-An upgrade replaces one Python with the next, and the history goes on. Two that are in use side by
-side are different things: the earlier keeps the case, and the other gets `CASE/python=3.13`.
+An upgrade replaces one toolchain with the next, and the history goes on. Two that are in use side
+by side are different things: the earlier keeps the case, and the other gets a name such as
+`CASE/python=3.13` or `CASE/cc=clang`.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from sqlalchemy import select, update
 
-from benchfleet.agent.formats.entry import Entry
-from benchfleet.agent.metrics import metric_named
 from benchfleet.agent.names import MAX_NAME
+from benchfleet.orchestrator.model.toolchains import FACETS, Facet, toolchain_of
 from benchfleet.orchestrator.store import cases
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, batches, in_batches
+from benchfleet.orchestrator.store.runs import OPEN
 from benchfleet.orchestrator.store.series import new_names
 
 _ONE_PIPELINE = timedelta(hours=6)  # Two results of a revision this close are no upgrade.
-_TURNS = 4  # A, B, A is an upgrade that was taken back; A, B, A, B is not.
+_TURNS_OF_RELEASES = 4  # A, B, A is an upgrade that was taken back; A, B, A, B is not.
+_TURNS_OF_KINDS = 3
+
+_Labels = Mapping[Facet, str]
 
 
 class _Point(NamedTuple):
     result: int
-    variant: str  # Empty where it is not on record.
+    labels: _Labels
+    run: int
     revision: int | None
     time: datetime
     in_history: bool
@@ -37,93 +41,141 @@ class _Point(NamedTuple):
 def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
     """Move each variant that is in use beside another to a series of its own, and return those."""
     environments = transaction.execute(select(db.Environment.id, db.Environment.facts))
-    variants = {number: variant for number, facts in environments if (variant := _variant(facts))}
-    if len(set(variants.values())) < 2:
+    labels = {number: found for number, facts in environments if (found := _labels(facts))}
+    if not _differing(list(labels.values())):
         return []
-    made: list[int] = []
-    own = (db.Result.revision_id, db.Result.measured_at, db.Result.in_history, db.Result.value)
-    query = select(db.Result.id, db.Result.environment_id, *own)
-    query = query.order_by(db.Result.measured_at, db.Result.id)
-    for number in _mixed(transaction, series, variants):
-        rows = transaction.execute(query.filter_by(series_id=number))
-        points = [_Point(row.id, variants.get(row.environment_id, ""), *row[2:]) for row in rows]
-        if moved := _separate_one(transaction, transaction.get_one(db.Series, number), points):
+    made, due = list[int](), _mixed(transaction, series, labels)
+    while due:  # A series that was parted by one facet may have to be parted by another.
+        number = due.pop()
+        points = _points(transaction, number, labels)
+        if moved := _Parting(transaction, number, points).part():
             cases.refresh_latest(transaction, [number, *moved])
             made += moved
-    return made
+            due += [number, *moved]
+    return sorted(set(made))
 
 
-def _variant(facts: Mapping[str, str]) -> str | None:
-    if "kernels" in facts:  # A built-in case's name is fixed, and its time is in compiled code.
-        return None
-    if python := facts.get("python"):
-        minor = re.sub(r"(\d+\.\d+).*", r"\1", python)
-        return f"python={minor.replace(' ', '')}"
-    return f"program={facts['program']}" if "program" in facts else None
+def _labels(environment: Mapping[str, str]) -> _Labels:
+    facts = toolchain_of(environment)
+    labels = {facet: facet.label(facts[facet.fact]) for facet in FACETS if facet.fact in facts}
+    return {facet: label for facet, label in labels.items() if label}
+
+
+def _differing(labels: Sequence[_Labels]) -> list[Facet]:
+    return [facet for facet in FACETS if len({each.get(facet) for each in labels} - {None}) > 1]
 
 
 def _mixed(
-    transaction: Transaction, series: Sequence[int], variants: Mapping[int, str]
+    transaction: Transaction, series: Sequence[int], labels: Mapping[int, _Labels]
 ) -> list[int]:
     """Return the series that have results of more than one variant."""
-    found = defaultdict[int, set[str]](set)
+    found = defaultdict[int, list[_Labels]](list)
     pairs = select(db.Result.series_id, db.Result.environment_id).distinct()
     pairs = pairs.join(db.Series, db.Result.series_id == db.Series.id)
     pairs = pairs.join(db.Case).where(db.Case.op.is_(None))
     for number, environment in in_batches(transaction, pairs, db.Series.id, series):
-        if environment in variants:
-            found[number].add(variants[environment])
-    return [number for number, own in found.items() if len(own) > 1]
+        found[number].append(labels.get(environment, {}))
+    return [number for number, seen in found.items() if len(seen) > 1 and _differing(seen)]
 
 
-def _separate_one(
-    transaction: Transaction, series: db.Series, points: Sequence[_Point]
-) -> list[int]:
-    case, kept, made = transaction.get_one(db.Case, series.case_id), list[str](), []
-    where = series.node_id, series.cpu_id, series.device_id
-    project = transaction.get_one(db.Project, case.project_id)
-    own = transaction.get_one(db.Metric, series.metric_id)
-    metric = metric_named(own.name, own.unit, own.better)
-    renamed = new_names(transaction, project.name)
-    for variant in _by_claim(points):
-        name = f"{case.name[: MAX_NAME - len(variant) - 1]}/{variant}"
-        name = renamed.get(name, name)
-        existing = select(db.Series.id).join(db.Case).where(db.Series.node_id == series.node_id)
-        existing = existing.where(db.Case.project_id == case.project_id, db.Case.name == name)
-        beside = any(_side_by_side(points, variant, other) for other in kept)
-        if name == case.name or not (kept and (beside or transaction.scalar(existing))):
-            kept.append(variant)
-            continue
-        entry = Entry(name, metric=metric, suite=case.suite, params=case.params)
-        stored = cases.metric_for(transaction, project, entry)
-        made.append(cases.series_ids(transaction, [stored], where)[stored.id])
-        for batch in batches([point.result for point in points if point.variant == variant]):
-            moved = update(db.Result).where(db.Result.id.in_(batch)).values(series_id=made[-1])
-            transaction.execute(moved.execution_options(synchronize_session=False))
-    return made
+def _points(transaction: Transaction, series: int, labels: Mapping[int, _Labels]) -> list[_Point]:
+    """Return a series' results, oldest first, but for those to which a run is still adding."""
+    query = select(db.Result.id, db.Result.environment_id, db.Result.run_id, db.Result.revision_id)
+    query = query.add_columns(db.Result.measured_at, db.Result.in_history, db.Result.value)
+    query = query.join(db.Run, db.Result.run_id == db.Run.id).where(db.Run.state.not_in(OPEN))
+    query = query.where(db.Result.series_id == series).order_by(db.Result.measured_at, db.Result.id)
+    rows = transaction.execute(query)
+    return [_Point(row.id, labels.get(row.environment_id, {}), *row[2:]) for row in rows]
 
 
-def _by_claim(points: Sequence[_Point]) -> list[str]:
-    """Return the variants in order of their claim to the case's name.
+class _Parting:
+    """Parts one series."""
 
-    That is their age; or, after results whose variant is not on record, their nearness to those.
+    def __init__(self, transaction: Transaction, series: int, points: Sequence[_Point]) -> None:
+        self._transaction, self._points = transaction, points
+        self._series = transaction.get_one(db.Series, series)
+        self._case = transaction.get_one(db.Case, self._series.case_id)
+        project = transaction.get_one(db.Project, self._case.project_id)
+        self._renamed = new_names(transaction, project.name)
+
+    def part(self) -> list[int]:
+        """Move the results that one facet sets apart, and return the series that got them.
+
+        A variant that has a series goes there first, whatever else has changed in it meanwhile.
+        """
+        facets = _differing([point.labels for point in self._points])
+        for choose in (self._with_a_series, self._beside_another):
+            for facet in facets:
+                chosen = choose(facet, _by_claim(self._points, facet))
+                leaving = [label for label in chosen if self._name(facet, label) != self._case.name]
+                if leaving:
+                    return [self._move(facet, label) for label in leaving]
+        return []
+
+    def _name(self, facet: Facet, label: str) -> str:
+        ending = f"/{facet.fact}={label}"[: MAX_NAME // 2]
+        name = self._case.name[: MAX_NAME - len(ending)] + ending
+        return self._renamed.get(name, name)
+
+    def _with_a_series(self, facet: Facet, labels: Sequence[str]) -> list[str]:
+        query = select(db.Series.id).join(db.Case).where(db.Series.node_id == self._series.node_id)
+        query = query.where(db.Case.project_id == self._case.project_id)
+        return [
+            label
+            for label in labels[1:]
+            if self._transaction.scalar(query.where(db.Case.name == self._name(facet, label)))
+        ]
+
+    def _beside_another(self, facet: Facet, labels: Sequence[str]) -> list[str]:
+        staying = list[str]()
+        for label in labels:
+            if not any(_side_by_side(self._points, facet, label, other) for other in staying):
+                staying.append(label)
+        return [label for label in labels if label not in staying]
+
+    def _move(self, facet: Facet, label: str) -> int:
+        target = cases.series_under(self._transaction, self._series, self._name(facet, label))
+        results = [point.result for point in self._points if point.labels.get(facet) == label]
+        for batch in batches(results):
+            moved = update(db.Result).where(db.Result.id.in_(batch)).values(series_id=target)
+            self._transaction.execute(moved.execution_options(synchronize_session=False))
+        return target
+
+
+def _by_claim(points: Sequence[_Point], facet: Facet) -> list[str]:
+    """Return the labels in order of their claim to the case's name.
+
+    That is their age; or, after results whose label is not on record, their nearness to those.
     """
-    firsts = {point.variant: point.value or 0 for point in reversed(points) if point.variant}
-    ordered = list(dict.fromkeys(point.variant for point in points if point.variant))
-    if unknown := [point.value for point in points if point.value and not point.variant]:
-        ordered.sort(key=lambda variant: abs(firsts[variant] - unknown[-1]))
-    return ordered
+    firsts: dict[str, float] = {}
+    for point in sorted(points, key=lambda point: not point.in_history):
+        if facet in point.labels:
+            firsts.setdefault(point.labels[facet], point.value or 0)
+    if unknown := [point.value for point in points if point.value and facet not in point.labels]:
+        return sorted(firsts, key=lambda label: abs(firsts[label] - unknown[-1]))
+    return list(firsts)
 
 
-def _side_by_side(points: Sequence[_Point], *variants: str) -> bool:
-    """Return whether two variants take turns, or both measured a revision at about one time."""
-    own = [point for point in points if point.variant in variants and point.in_history]
-    if len(list(groupby(point.variant for point in own))) >= _TURNS:
+def _side_by_side(points: Sequence[_Point], facet: Facet, *labels: str) -> bool:
+    """Return whether two variants take turns, or measure the same things."""
+    both = [point for point in points if point.labels.get(facet) in labels]
+    turns = groupby(point.labels[facet] for point in both if point.in_history)
+    if len(list(turns)) >= (_TURNS_OF_RELEASES if facet.is_release else _TURNS_OF_KINDS):
         return True
-    last: dict[int, _Point] = {}
-    for point in own:
-        if point.revision is not None:
-            earlier, last[point.revision] = last.get(point.revision, point), point
-            if earlier.variant != point.variant and point.time - earlier.time < _ONE_PIPELINE:
+    by_subject = defaultdict(list)
+    for point in both:  # A release that is tried on a dirty tree is not yet in use.
+        by_subject[point.revision, point.in_history or not facet.is_release].append(point)
+    shared_revisions = set()
+    for (revision, _), alike in by_subject.items():
+        for earlier, later in pairwise(alike):
+            if earlier.labels[facet] == later.labels[facet]:
+                continue
+            at_once = later.time - earlier.time < _ONE_PIPELINE
+            if revision is None:
+                if at_once and (earlier.run == later.run or earlier.time == later.time):
+                    return True
+            elif at_once or not facet.is_release:
                 return True
-    return False
+            else:
+                shared_revisions.add(revision)
+    return len(shared_revisions) > 1  # After an upgrade, the last commit is often measured again.

@@ -2,23 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import delete, insert, select, update
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice
-from benchfleet.agent.formats.units import conversion
+from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice, Origin
 from benchfleet.agent.measure.messages import Status
 from benchfleet.kernels.gpu.names import CPU
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.options import USUAL_MAIN_BRANCHES
-from benchfleet.orchestrator.store import cases, nodes, runs
+from benchfleet.orchestrator.store import cases, first_metrics, nodes, runs
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.cases import MetricKey, StoredMetric, key_of
+from benchfleet.orchestrator.store.cases import MetricKey, key_of
 from benchfleet.orchestrator.store.database import (
     Transaction,
     caller_of,
@@ -26,11 +24,20 @@ from benchfleet.orchestrator.store.database import (
     in_batches,
     insert_missing,
 )
+from benchfleet.orchestrator.store.metrics import StoredMetric
 from benchfleet.orchestrator.store.series import new_names
 
 Combine = Callable[[Entry, Entry], Entry | None]  # Of a result so far, and one more round of it.
-_Where = tuple[str | None, KnownCpu | None, KnownDevice | None]  # A node, its cpu and a device.
 _RESULTS: Any = db.Result.__table__
+
+
+class _Where(NamedTuple):
+    """What sets a metric's series apart."""
+
+    node: str | None
+    cpu: KnownCpu | None
+    device: KnownDevice | None
+    statistic: str | None
 
 
 class Writer:
@@ -40,28 +47,29 @@ class Writer:
         """With `main_branch`, that becomes the main branch of each project that is written to."""
         self._transaction, self._run, self._main_branch = transaction, run, main_branch
         self._metrics: dict[int, dict[MetricKey, StoredMetric]] = defaultdict(dict)  # By project.
-        self._series: dict[tuple[int, _Where], int] = {}
+        self._series: dict[_Where, dict[int, int]] = defaultdict(dict)  # Then by metric.
+        self._terms_seen: set[tuple[object, ...]] = set()
         self._environments: dict[tuple[tuple[str, str], ...], int] = {}
         self._ties = count()  # Revisions of one date keep the order in which they come.
 
     @property
     def series(self) -> list[int]:
-        return sorted(set(self._series.values()))
+        return sorted({series for found in self._series.values() for series in found.values()})
 
     def add(self, entries: Sequence[Entry]) -> None:
         """Store each entry as a result of its own. One in a unit that does not fit is refused."""
         by_project = defaultdict(list)
         for entry in entries:
             by_project[str(entry.origin.project)].append(entry)
-        for project, own in by_project.items():
+        for project, of_project in by_project.items():
             rows, converted = [], []
-            for entry, stored, row in self._place(project, own):
-                converted.append(_in_stored_unit(entry, stored))
+            for entry, stored, row in self._place(project, of_project):
+                converted.append(stored.converted(entry))
                 rows.append(row | _values(converted[-1]))
             if any(entry.samples or entry.attachments for entry in converted):
                 self._add_raw(dict(zip(self._insert(rows), converted, strict=True)), 0)
             else:  # Without the new ids, it is several times as quick.
-                self._transaction.execute(insert(_RESULTS), rows)
+                self._transaction.execute(insert(_RESULTS), _without_empty_columns(rows))
 
     def add_round(self, entries: Sequence[Entry], number: int, combine: Combine) -> None:
         """Merge one round of one project into the result that the run has in each series."""
@@ -73,9 +81,9 @@ class Writer:
         by_series = {row["series_id"]: (entry, stored, row) for entry, stored, row in placed}
         for entry, stored, row in by_series.values():
             try:
-                entry = _in_stored_unit(entry, stored)
+                entry = stored.converted(entry)
             except BadInput as error:
-                entry = Entry(entry.case, status=Status.FAILED, reason=f"{error}: rename it")
+                entry = Entry(entry.case, status=Status.FAILED, reason=str(error))
             old = earlier.get(row["series_id"])
             if not (combined := combine(_so_far(old), entry)):
                 continue
@@ -118,54 +126,74 @@ class Writer:
         if is_another and (caller := caller_of(self._transaction)):
             caller.require(Scope.ADMIN, "change a project's main branch")
         project.main_branch = self._main_branch or project.main_branch
-        renamed, known = new_names(self._transaction, name), self._metrics[project.id]
-        new: dict[MetricKey, Entry] = {}
-        for entry in entries:
-            entry.case = renamed.get(entry.case, entry.case)
-            if (key := key_of(entry)) not in known and (key not in new or new[key].value is None):
-                new[key] = entry
-        known |= cases.stored_metrics(self._transaction, project, list(new.values()))
-        metrics = [known[key_of(entry)] for entry in entries]
-        self._learn_series(entries, metrics)
+        metrics = self._learn_metrics(project, entries)
+        series = self._learn_series(entries, metrics)
         revisions, placed = self._revisions(project, entries), []
         mains = (None, project.main_branch) if project.main_branch else (None, *USUAL_MAIN_BRANCHES)
-        for entry, stored in zip(entries, metrics, strict=True):
-            origin = entry.origin
-            row = {
-                "series_id": self._series[stored.id, (origin.node, origin.cpu, origin.device)],
-                "run_id": self._run,
-                "revision_id": revisions.get(origin.revision),
-                "environment_id": self._environment(entry),
-                "in_history": not origin.dirty and origin.branch in mains,
-                "measured_at": origin.time,
-            }
-            placed.append((entry, stored, row))
+        origin, columns = None, dict[str, Any]()
+        for entry, stored, number in zip(entries, metrics, series, strict=True):
+            if entry.origin is not origin:  # Most results have the origin of the one before.
+                origin = entry.origin
+                on_main = origin.may_feed_history and origin.branch in mains
+                columns = {
+                    "run_id": self._run,
+                    "revision_id": revisions.get(origin.revision),
+                    "environment_id": self._environment(origin),
+                    "in_history": on_main and not origin.dirty,
+                    "dirty": origin.dirty,
+                    "measured_at": origin.time,
+                }
+            placed.append((entry, stored, columns | {"series_id": number}))
         return placed
 
-    def _learn_series(self, entries: Sequence[Entry], metrics: Sequence[StoredMetric]) -> None:
+    def _learn_metrics(self, project: db.Project, entries: Sequence[Entry]) -> list[StoredMetric]:
+        """Give entries their cases' present names, and return each one's stored metric."""
+        renamed, known = new_names(self._transaction, project.name), self._metrics[project.id]
+        for entry in entries if renamed else ():
+            entry.case = renamed.get(entry.case, entry.case)
+        first_metrics.choose(self._transaction, project.id, entries)
+        keys, news = [], []
+        for entry in entries:
+            keys.append(key_of(entry))
+            terms = project.id, keys[-1], entry.metric.better, entry.value is None
+            if terms not in self._terms_seen:
+                self._terms_seen.add(terms)
+                news.append(entry)
+        if news:
+            known |= cases.stored_metrics(self._transaction, project, news)
+        return [known[key] for key in keys]
+
+    def _learn_series(self, entries: Sequence[Entry], metrics: Sequence[StoredMetric]) -> list[int]:
+        """Return each entry's series, and make any that is new."""
         transaction, new = self._transaction, defaultdict[_Where, set[StoredMetric]](set)
-        on_a_device = set()
+        on_a_device, places, where, known = set(), [], None, dict[int, int]()
         for entry, stored in zip(entries, metrics, strict=True):
-            where = entry.origin.node, entry.origin.cpu, entry.origin.device
-            if (stored.id, where) not in self._series:
+            origin = entry.origin
+            if where != (parts := (origin.node, origin.cpu, origin.device, entry.statistic)):
+                known = self._series[where := _Where(*parts)]
+            places.append(known)
+            if where and stored.id not in known:
                 new[where].add(stored)
                 if entry.params.get("device", CPU) != CPU:
                     on_a_device.add(stored.id)
-        devices = Counter((stored.id, where[0]) for where, own in new.items() for stored in own)
-        for (name, cpu, device), own in new.items():
+        devices = Counter((stored.id, where.node) for where in new for stored in new[where])
+        for where, due in new.items():
+            name, cpu, device, statistic = where
             node = id_of(transaction, db.Node, {"name": name})
             cpu_id = nodes.imported_cpu_id(transaction, node, cpu) if cpu else None
             hardware = node, cpu_id, nodes.device_id(transaction, device) if device else None
             if device:  # The history of a case that only ever had this device goes on.
-                alone = [stored.id for stored in own if devices[stored.id, name] == 1]
+                alone = [stored.id for stored in due if devices[stored.id, name] == 1]
                 cases.adopt_device(transaction, alone, hardware)
             # A case that is skipped for want of its device belongs to the series that it had.
             last = {} if device else cases.last_devices(transaction, list(on_a_device), hardware)
-            for device_id in {last.get(stored.id, hardware[2]) for stored in own}:
-                chosen = [stored for stored in own if last.get(stored.id, hardware[2]) == device_id]
-                found = cases.series_ids(transaction, chosen, (node, cpu_id, device_id))
-                for metric, series in found.items():
-                    self._series[metric, (name, cpu, device)] = series
+            for device_id in {last.get(stored.id, hardware[2]) for stored in due}:
+                chosen = [stored for stored in due if last.get(stored.id, hardware[2]) == device_id]
+                hardware_used = node, cpu_id, device_id
+                self._series[where] |= cases.series_ids(
+                    transaction, chosen, hardware_used, statistic
+                )
+        return [known[stored.id] for known, stored in zip(places, metrics, strict=True)]
 
     def _revisions(self, project: db.Project, entries: Sequence[Entry]) -> dict[str | None, int]:
         origins = {entry.origin.revision: entry.origin for entry in reversed(entries)}
@@ -189,25 +217,18 @@ class Writer:
         names = [row["name"] for row in rows]
         return dict(in_batches(self._transaction, query, db.Revision.name, names))
 
-    def _environment(self, entry: Entry) -> int | None:
-        if not (facts := entry.origin.environment):
+    def _environment(self, origin: Origin) -> int | None:
+        if not (facts := origin.environment):
             return None
         if (key := tuple(facts.items())) not in self._environments:
             self._environments[key] = nodes.environment_id(self._transaction, facts)
         return self._environments[key]
 
 
-def _in_stored_unit(entry: Entry, stored: StoredMetric) -> Entry:
-    old, new = stored.metric, entry.metric
-    if entry.value is None or old == new:
-        return entry
-    if (factor := conversion(new.unit, old.unit)) is None or old.better != new.better:
-        raise BadInput(
-            f'case "{entry.case}" is in {old.unit} with {old.better} being better, and '
-            f"here in {new.unit} with {new.better} being better"
-        )
-    samples = [sample * factor for sample in entry.samples]
-    return replace(entry, metric=old, value=entry.value * factor, samples=samples)
+def _without_empty_columns(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return rows without the columns that are None in all, each of which takes time to bind."""
+    filled = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    return [{name: row[name] for name in filled} for row in rows]
 
 
 def _so_far(row: Any) -> Entry:
@@ -229,5 +250,8 @@ def _values(entry: Entry) -> dict[str, Any]:
         "warning": entry.warning,
         "threads": entry.threads,
         "counters": entry.counters or None,
+        "least": entry.least,
+        "rounds": entry.rounds,
+        "margin": entry.margin,
         **{column: entry.rates.get(unit) for unit, column in db.RATE_COLUMNS.items()},
     }
