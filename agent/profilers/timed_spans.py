@@ -3,7 +3,9 @@
 import hashlib
 import struct
 import subprocess
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,10 +56,14 @@ def read(output: Path) -> list[Span]:
 
 
 def of_last_run(spans: Sequence[Span], cpu_seconds: float) -> list[Span]:
-    """Return the last spans, which must add up to the CPU time that the program reported."""
-    total = 0.0
-    for taken, span in enumerate(reversed(spans), 1):
-        total += span.cpu_seconds
-        if abs(total - cpu_seconds) <= 1e-9 + 1e-6 * cpu_seconds:  # The report is rounded.
-            return list(spans[-taken:])
+    """Return the last spans in a row that add up to the CPU time that the program reported.
+
+    Those of a MemoryManager's or a ProfilerManager's loop may follow them.
+    """
+    totals = [0.0, *accumulate(span.cpu_seconds for span in spans)]
+    rounding = 1e-9 + 1e-6 * cpu_seconds  # Of the report.
+    for end in range(len(spans), 0, -1):
+        start = bisect_left(totals, totals[end] - cpu_seconds - rounding, hi=end - 1)
+        if abs(totals[end] - totals[start] - cpu_seconds) <= rounding:
+            return list(spans[start:end])
     raise Refused(Status.SKIPPED, "its timer cannot be followed: it runs on several threads")

@@ -8,7 +8,8 @@ from typing import NamedTuple
 BRACED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".h", ".hh", ".hpp", ".hxx", ".rs", ".go")
 
 _NOT_CODE = re.compile(
-    r"//[^\n]*|/\*.*?\*/|\"(?:\\.|[^\"\\])*\"|`[^`]*`|'(?:\\.[^'\n]{0,8}|[^'\\\n])'"
+    r"\bR\"([^\s()]*)\(.*?\)\1\"|\bb?r(#*)\".*?\"\2"  # The raw strings of C++ and Rust.
+    r"|//[^\n]*|/\*.*?\*/|\"(?:\\.|[^\"\\])*\"|`[^`]*`|'(?:\\.[^'\n]{0,8}|[^'\\\n])'"
     r"|^[ \t]*#(?:\\\n|[^\n])*|\b(?:interface|struct)\{\}",
     re.DOTALL | re.MULTILINE,
 )
@@ -45,8 +46,13 @@ def _python(node: ast.AST, owner: str) -> Iterator[Definition]:
         yield from _python(child, inner)
 
 
+def blanked(text: str) -> str:
+    """Return code with spaces in place of its comments, strings and preprocessor lines."""
+    return _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
+
+
 def _braced(text: str, *, by_keyword: bool) -> Iterator[Definition]:
-    code = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
+    code = blanked(text)
     head = brackets = depth = counted = 0  # `head` is where the present declaration began.
     line, name, first = 1, "", 0
     for token in _TOKEN.finditer(code):

@@ -28,6 +28,7 @@ class Recipe:
     tag: str | None = None  # The latest that names a version.
     archive: bytes | None = field(default=None, repr=False)  # Unless the node should have it.
     build_label: str = ""
+    commit: str | None = None  # That it is, or that the working tree is on.
 
 
 class Step(Protocol):
@@ -54,6 +55,8 @@ class SuiteCase:
     # A hash of its code and parameters, without its name, by which a renamed case is recognised.
     body: str = ""
     note: str | None = None  # What a reader of its verdict should know.
+    # On base: head lacks this case, and nothing shows that it was deleted. This says why not.
+    missing: str | None = None
 
     def choose_metrics(self, asked: Sequence[str]) -> dict[str, Metric | None]:
         """Return the metrics asked for, or else the suite's, with None for any that it lacks."""

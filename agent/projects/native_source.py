@@ -1,20 +1,30 @@
-"""Fingerprints the code that defines compiled benchmarks, to tell when one was edited."""
+"""Reads C, C++, Rust and Go far enough to find a benchmark's code, and to fingerprint it."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from benchfleet.agent.projects.definitions import blanked, definitions
 from benchfleet.agent.projects.python_source import digest
 
-_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".cu", ".h", ".hh", ".hpp")
+C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".m", ".mm")
+C_SUFFIXES += (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
+
 _NOT_CODE = re.compile(rb'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|\s+', re.DOTALL)
-_REGISTRATION = re.compile(rb"\b(?:BENCHMARK\w*|RegisterBenchmark|Name)\s*\(([^;{]*)")
-_WORD = re.compile(rb"[A-Za-z_]\w*")
+_PUNCTUATION = re.compile(r"[][(){},]")
+_OPENS_BLOCK = re.compile(r"\s*\{")
+_LITERAL = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 
 
 def code_digest(text: bytes) -> str:
     """Return a hash of code in a language with C's comments, without those and its layout."""
     return digest(_NOT_CODE.sub(rb"\1", text))  # Strings stay as they are.
+
+
+def body_digest(*parts: str) -> str:
+    return code_digest("\n".join(parts).encode())
 
 
 def file_fingerprint(tree: Path, file: str) -> dict[str, str]:
@@ -23,18 +33,78 @@ def file_fingerprint(tree: Path, file: str) -> dict[str, str]:
     return {str(path.relative_to(tree)): code_digest(path.read_bytes())} if inside else {}
 
 
-class NativeSources:
-    def __init__(self, tree: Path) -> None:
-        self._by_word: dict[bytes, dict[str, str]] = defaultdict(dict)
-        for path in tree.rglob("*"):
-            if path.suffix not in _SUFFIXES or not path.is_file():
-                continue
-            if b"benchmark" in (text := path.read_bytes()):
-                code = code_digest(text)
-                for word in _WORD.findall(b" ".join(_REGISTRATION.findall(text))):
-                    self._by_word[word][str(path.relative_to(tree))] = code
+def literal(argument: str) -> str | None:
+    """Return the value of an argument that is one plain string, and else None."""
+    found = _LITERAL.fullmatch(argument)
+    return re.sub(r"\\(.)", r"\1", found[1]) if found else None
 
-    def fingerprints(self, case: str) -> dict[str, str]:
-        """Return a hash of each file that registers the case, without its comments and layout."""
-        first_word = _WORD.search(case.encode(errors="replace"))
-        return self._by_word.get(first_word[0], {}) if first_word else {}
+
+class Span(NamedTuple):
+    """A function, or a call with any block that follows it, by its offsets in a source."""
+
+    name: str
+    start: int
+    end: int
+    arguments: tuple[str, ...] = ()
+    block: str = ""
+
+    def holds(self, inner: "Span") -> bool:
+        return self.start < inner.start < self.end
+
+    @property
+    def first(self) -> str:
+        return self.arguments[0] if self.arguments else ""
+
+
+class Source:
+    def __init__(self, file: str, text: str) -> None:
+        self.file, self.text = file, text
+
+    @cached_property
+    def code(self) -> str:
+        """The text, with spaces in place of comments, strings and the preprocessor's lines."""
+        return blanked(self.text)
+
+    @cached_property
+    def fingerprint(self) -> dict[str, str]:
+        return {self.file: code_digest(self.text.encode())}
+
+    @cached_property
+    def functions(self) -> list[Span]:
+        starts = [0, *(found.end() for found in re.finditer("\n", self.text)), len(self.text)]
+        return [
+            Span(function.name, starts[function.first - 1], starts[function.last])
+            for function in definitions(self.file, self.text)
+        ]
+
+    def function_around(self, inner: Span) -> Span | None:
+        return next((outer for outer in self.functions if outer.holds(inner)), None)
+
+    def without_name(self, function: Span) -> str:
+        text = self.text[function.start : function.end]
+        return re.sub(rf"\b{re.escape(function.name)}\b", "", text, count=1)
+
+    def line(self, span: Span) -> int:
+        return self.text.count("\n", 0, span.start) + 1
+
+    def calls(self, pattern: str) -> Iterator[Span]:
+        """Yield each call of a function or macro whose name matches a pattern."""
+        for found in re.finditer(rf"(?<!\w)({pattern})\s*\(", self.code):
+            arguments, end = self._bracketed(found.end() - 1)
+            while self.code[end : end + 1] == "(":  # As in BENCHMARK_ADVANCED("name")(meter).
+                end = self._bracketed(end)[1]
+            opening = _OPENS_BLOCK.match(self.code, end)
+            block_end = self._bracketed(opening.end() - 1)[1] if opening else end
+            yield Span(found[1], found.start(), block_end, arguments, self.text[end:block_end])
+
+    def _bracketed(self, opening: int) -> tuple[tuple[str, ...], int]:
+        """Return what commas part within a bracket, and the offset after its end."""
+        parts, start, depth = [], opening + 1, 0
+        for mark in _PUNCTUATION.finditer(self.code, opening):
+            depth += (mark[0] in "([{") - (mark[0] in ")]}")
+            if not depth or (depth == 1 and mark[0] == ","):
+                parts.append(self.text[start : mark.start()].strip())
+                start = mark.end()
+            if not depth:
+                break
+        return tuple(filter(None, parts)), start

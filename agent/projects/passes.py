@@ -15,6 +15,9 @@ from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, Failure,
 
 _CASE_SECONDS = 0.1  # After which a case gets no more turns in a pass.
 _SLOW_SECONDS, _FEWEST_CALLS = 10, 16  # Four pairs, with a first and a timed call on each side.
+# A verdict takes at least three pairs, so a pair is ended after a third of the budget.
+_FEWEST_PAIRS = 3
+_LEAST_PAIR_LIMIT = 15  # Seconds that a pair may take, however small the budget.
 _GROUP = 20  # Cases that share a pass, and so the cost of starting an interpreter.
 
 Runners = Sequence[Mapping[str, Runner[Any]]]  # For each side, by suite.
@@ -70,10 +73,12 @@ def _run_pass(runners: Runners, timings: Sequence[CaseTiming], deadline: float) 
             for _, runner, _ in sides if timing.request.alone else ():
                 runner.close()
             _run_pair(sides, timing)
-            if timing.failure and metric != TIME:
-                timing.failure = _tell_from_broken(sides, timing.failure, timings, metric)
-            timing.seconds += time.monotonic() - started
-            if time.monotonic() > deadline and not sides[-1][1].together:
+            if timing.failure and metric != TIME and not timing.failure.unmeasured:
+                timing.failure = _tell_from_broken(sides, timing.failure, timings, timing.request)
+            timing.seconds += (seconds := time.monotonic() - started)
+            # A process that measures all the cases has their results, unless it was ended.
+            have_results = sides[-1][1].together and seconds < _pair_limit(timing.request)
+            if time.monotonic() > deadline and not have_results:
                 return
     finally:
         for runner in used:
@@ -81,7 +86,46 @@ def _run_pass(runners: Runners, timings: Sequence[CaseTiming], deadline: float) 
                 runner.close()
 
 
+def _pair_limit(request: CaseRequest) -> float:
+    return max(_LEAST_PAIR_LIMIT, request.budget / _FEWEST_PAIRS)
+
+
 def _run_pair(sides: Sides, timing: CaseTiming) -> None:
+    """Add a pair or a failure to `timing`. No setting of a benchmark takes it past its limit."""
+    limit = _pair_limit(timing.request)
+    deadline = time.monotonic() + limit
+    for _, runner, _ in sides:
+        runner.stop_at(deadline)
+    try:
+        _take_turns(sides, timing)
+        if timing.failure and time.monotonic() < deadline:
+            timing.failure = _with_other_side(sides, timing.failure, timing.request)
+        elif timing.failure:
+            reason = (
+                f"measuring it once on each side takes over {limit:.0f} s, so --budget has no room "
+                "for a verdict: raise that, shorten the benchmark's own settings, or leave it out"
+            )
+            timing.failure = _give_up(sides, sides[-1][0], reason)
+    finally:
+        for _, runner, _ in sides:
+            runner.stop_at(math.inf)
+
+
+def _with_other_side(sides: Sides, failure: Failure, request: CaseRequest) -> Failure:
+    """Run the other side alone, where its outcome changes what one side's failure means."""
+    if failure.unmeasured or not sides[1:]:
+        return failure
+    if failure.side != sides[-1][0]:  # Head may be broken too, which matters more.
+        _run_pair(sides[-1:], head_alone := CaseTiming(request))
+        return head_alone.failure or failure
+    if failure.status == Status.SKIPPED:
+        _run_pair(sides[:1], base_alone := CaseTiming(request))
+        if not base_alone.failure:
+            return replace(failure, reason=f"on head, skipped: {failure.reason}", unmeasured=True)
+    return failure
+
+
+def _take_turns(sides: Sides, timing: CaseTiming) -> None:
     metric = timing.request.metric
     taken = sides[-1][2].metrics[0] if metric.source == COUNTER else metric
     turns = {side: list[list[float]]() for side, _, _ in sides}
@@ -111,9 +155,6 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
         timing.failure = Failure(side, error.status, str(error), runner.close())
         for _, other, _ in sides:  # It may be in the middle of this case.
             other.close()
-        if side != sides[-1][0]:  # Head may be broken too, which matters more.
-            _run_pair(sides[-1:], head_alone := CaseTiming(timing.request))
-            timing.failure = head_alone.failure or timing.failure
     else:
         pair = (_measurement(runner.observed, metric, turns[side]) for side, runner, _ in sides)
         timing.passes.append([replace(own, case=timing.request.case.name) for own in pair])
@@ -157,15 +198,17 @@ def _measurement(observed: Measurement, metric: Metric, turns: list[list[float]]
 
 
 def _tell_from_broken(
-    sides: Sides, failure: Failure, timings: Sequence[CaseTiming], metric: Metric
+    sides: Sides, failure: Failure, timings: Sequence[CaseTiming], request: CaseRequest
 ) -> Failure:
     """Run the case plainly. If that works, the metric's tool failed, and the case is not broken."""
+    metric = request.metric
     if metric in (MEAN, P99) and failure.status.broken:  # These use no tool, only more calls.
         return failure
     for _, runner, case in sides:
         runner.begin_pass([case], 0, TIME)
     cases = tuple(case for _, _, case in sides)
-    _run_pair(sides, plain := CaseTiming(CaseRequest(cases, cases[0].metrics[0])))
+    plain = CaseTiming(CaseRequest(cases, cases[0].metrics[0], budget=request.budget))
+    _run_pair(sides, plain)
     for side, runner, _ in sides:
         rest = [own for timing in timings if (own := timing.request.sides[side])]
         runner.begin_pass(rest, 0, metric)

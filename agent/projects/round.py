@@ -1,30 +1,35 @@
 """A project's rounds, each alone on the host: one that builds and lists, and those that time."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure.host_lock import host_lock
 from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
-from benchfleet.agent.measure.messages import Noise, RoundReport
+from benchfleet.agent.measure.messages import Noise, RoundReport, Status
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.names import MAX_NAME, storable, told_apart
 from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.profilers import valgrind_level
+from benchfleet.agent.projects import programs
 from benchfleet.agent.projects.config import FILE
+from benchfleet.agent.projects.deletions import mark_missing
 from benchfleet.agent.projects.kinds import RUNNERS
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import (
     CaseRequest,
     CaseTiming,
+    Failure,
     Listing,
     ProjectRound,
     SuiteCase,
 )
-from benchfleet.agent.projects.passes import time_cases
+from benchfleet.agent.projects.passes import Runners, time_cases
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.projects.toolchain import tool_versions
 from benchfleet.agent.projects.tree import BuildFailed, Tree
@@ -39,11 +44,16 @@ class OpenRound:
     def __init__(self, node: NodeSettings, request: ProjectRound) -> None:
         self._started, self._clock = time.time(), time.monotonic()
         self._machine, self._log = describe(node), ""
+        self.facts: dict[str, str] = {}  # Of its results, beside the machine's and the tools'.
         self.trees = [Tree(node, self._machine, recipe) for recipe in request.recipes]
         self.runners: list[dict[str, Runner[Any]]] = [
             {suite.name: RUNNERS[suite.kind](tree, suite) for suite in tree.recipe.suites}
             for tree in self.trees
         ]
+
+    @cached_property
+    def valgrind_level(self) -> valgrind_level.Level:
+        return valgrind_level.of(self.trees[-1].node, self._machine)
 
     def build(self) -> None:
         # Head is the likelier to fail.
@@ -59,6 +69,7 @@ class OpenRound:
     def report(self, content: T, noise: Noise | None = None) -> RoundReport[T]:
         seconds = time.monotonic() - self._clock
         facts = without_worker_facts(self._machine.environment) | tool_versions(self.trees[-1])
+        facts |= self.facts
         return RoundReport(content, self._machine, noise, seconds, self._started, self._log, facts)
 
 
@@ -81,7 +92,23 @@ def build_and_list(node: NodeSettings, request: ProjectRound) -> RoundReport[Lis
         except BuildFailed as error:
             return current.report(Listing(failure=str(error)))
         sides = tuple(_list_side(side.values()) for side in current.runners)
+        if sides[1:]:
+            sides = (mark_missing(sides, current.trees), _with_notes(sides[1], current.runners))
         return current.report(Listing(sides))
+
+
+def _with_notes(cases: Sequence[SuiteCase], runners: Runners) -> tuple[SuiteCase, ...]:
+    """Return head's cases, with a note on those of a suite that the change was not built into."""
+    base, head = runners
+    notes = {
+        suite: programs.unchanged_despite_edits(base[suite], head[suite])
+        for suite in {case.suite for case in cases if case.status == Status.OK} & base.keys()
+    }
+    return tuple(replace(case, note=_joined(case.note, notes.get(case.suite))) for case in cases)
+
+
+def _joined(*notes: str | None) -> str | None:
+    return "; ".join(filter(None, notes)) or None
 
 
 def _list_side(runners: Iterable[Runner[Any]]) -> tuple[SuiteCase, ...]:
@@ -131,10 +158,48 @@ def _with_metrics(cases: list[SuiteCase], runner: Runner[Any]) -> list[SuiteCase
 def time_round(node: NodeSettings, request: ProjectRound) -> RoundReport[list[CaseTiming]]:
     with open_round(node, request) as current:
         current.build()
+        head = current.runners[-1]
+        counted = [
+            case for case in request.cases if head[case.case.suite].uses_valgrind(case.metric)
+        ]
+        refused = [
+            CaseTiming(case, failure=Failure(len(case.sides) - 1, Status.SKIPPED, why, "", True))
+            for case in counted
+            if (why := _why_not_under_valgrind(case, current))
+        ]
+        left_out = {id(timing.request) for timing in refused}
+        cases = [case for case in request.cases if id(case) not in left_out]
         watch = NoiseWatch(node.cpus)
-        timings = time_cases(current.runners, request.cases, request.seconds)
+        timings = time_cases(current.runners, cases, request.seconds)
         current.close()  # Only an ended process's time counts as ours.
-        return current.report(timings, watch.result())
+        noise = watch.result()
+        for timing in timings:
+            if head[timing.request.case.suite].uses_valgrind(timing.request.metric):
+                _name_level(timing, current)
+        return current.report([*refused, *timings], noise)
+
+
+def _why_not_under_valgrind(request: CaseRequest, current: OpenRound) -> str | None:
+    sides = zip(current.runners, request.sides, strict=True)
+    runners = [runners[case.suite] for runners, case in sides if case]
+    try:
+        level = current.valgrind_level
+        reason = (
+            programs.hidden_from_valgrind(runners[0], runners[1], level) if runners[1:] else None
+        )
+    except Refused as error:
+        reason = str(error)
+    return reason and f"cannot measure {request.metric.short_name}: {reason}"
+
+
+def _name_level(timing: CaseTiming, current: OpenRound) -> None:
+    """Say in a case's counts which of the program's code paths they are of."""
+    level = current.valgrind_level
+    current.facts["valgrind"] = level.name
+    timing.passes = [
+        [replace(side, reason=_joined(side.reason, level.note)) for side in pair]
+        for pair in timing.passes
+    ]
 
 
 def longest_round(request: ProjectRound) -> float:

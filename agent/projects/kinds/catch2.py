@@ -3,181 +3,258 @@
 import json
 import math
 import re
-import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import catch2
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEAN, MEMORY, P99, VALGRIND, Metric
 from benchfleet.agent.profilers import callgrind, perf
 from benchfleet.agent.profilers.stacks import Profile
+from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import Catch2Suite
-from benchfleet.agent.projects.kinds import offers
-from benchfleet.agent.projects.kinds.compiled import programs_matching
+from benchfleet.agent.projects.inventory import Declared
+from benchfleet.agent.projects.kinds import catch2_source, offers
+from benchfleet.agent.projects.kinds.catch2_program import Arguments, Program, Report, escaped
+from benchfleet.agent.projects.kinds.compiled import Prebuilt, programs_matching
 from benchfleet.agent.projects.kinds.offers import Offers
-from benchfleet.agent.projects.kinds.runner import Found, Runner
+from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import SuiteCase
-from benchfleet.agent.projects.native_source import file_fingerprint
-from benchfleet.agent.projects.tree import Tree, run
+from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
+from benchfleet.agent.projects.tree import Tree
 
 _SAMPLES, _FEW_SAMPLES, _SLOW_SECONDS = 120, 3, 0.01  # The few are for a test with a slow case.
 _SHORTEST_SAMPLE = 2e-5  # Seconds: Catch2 makes one last a thousand ticks of the clock.
-_SOURCES = (".cc", ".cpp", ".cxx", ".c++", ".cu")
+_SLOW_FIRST_CALL = 0.001  # Seconds.
+_MOST_NAMED = 200  # Tests in one command, whose length the system limits.
 _AROUND = [f"--dump-before=Catch::XmlReporter::benchmark{end}*" for end in ("Starting", "Ended")]
 
 
-class Catch2(Runner[Catch2Suite]):
+class _Sampling(NamedTuple):
+    """How a test is run. Those that are run alike share a process."""
+
+    samples: int
+    warm_up_ms: int
+
+
+class _Address(NamedTuple):
+    program: str
+    sampling: _Sampling
+    test: str
+    name: str
+
+    @classmethod
+    def of(cls, case: SuiteCase) -> "_Address":
+        program, sampling, test, name = json.loads(case.address)
+        return cls(program, _Sampling(*sampling), test, name)
+
+
+class Catch2(Prebuilt[Catch2Suite]):
     together, by_least = True, False  # Its time is a mean.
+    why_not_listed = "no test of the suite's programs ran it"
 
     def __init__(self, tree: Tree, suite: Catch2Suite) -> None:
         super().__init__(tree, suite)
-        self._pattern, *self._arguments = shlex.split(suite.command)
-        self._output = tree.scratch / "catch2.xml"
-        self._due: list[list[str]] = []
+        self._due: list[_Address] = []
         self._results: dict[tuple[str, str], catch2.Result] = {}
+        self._filtered_out: list[str] = []  # Tests.
+        self._skipping: dict[str, str] = {}  # Each test that skips itself, with its message.
 
-    def cases(self) -> list[SuiteCase]:
+    def _program(self, path: str) -> Program:
+        return Program(self, path, Arguments.of(self.arguments))
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return list(inventory.sources(self.tree, C_SUFFIXES))
+
+    def declared(self) -> Iterable[Declared]:
+        return catch2_source.declared(self._sources)
+
+    def is_left_to_others(self, declared: Declared) -> bool:
+        chosen_sections = any(word.startswith(("-c", "--section")) for word in self.arguments)
+        test = declared.name.partition("/")[0]
+        filtered = (
+            declared.name.startswith(f"{name}/")
+            or name.startswith((f"{test} - ", f"Scenario: {test}"))
+            for name in self._filtered_out
+        )
+        return chosen_sections or any(filtered) or self.in_another_suite(test)
+
+    def explain_absence(self, declared: Declared) -> str:
+        skipping = (
+            why for test, why in self._skipping.items() if declared.name.startswith(f"{test}/")
+        )
+        return next(skipping, self.why_not_listed)
+
+    def listed(self) -> tuple[list[Found], list[SuiteCase]]:
         """Run the tests that may hold benchmarks, since no list shows those."""
-        folder, found, others = self.tree.folder, [], []
-        sources = (folder / file for file in self.tree.snapshot_files() if file.endswith(_SOURCES))
-        files = {
-            own.stem: own for own in sources if own.is_file() and b"BENCHMARK" in own.read_bytes()
-        }
-        tags = ["[!benchmark]", "[benchmark]", *(f"[#{_escaped(stem)}]" for stem in sorted(files))]
-        for label, program in programs_matching(folder, self._pattern).items():
+        found, others, stems = list[Found](), [], catch2_source.stems_to_run(self._sources)
+        tags = ["[!benchmark]", "[benchmark]", *(f"[#{escaped(stem)}]" for stem in stems)]
+        for label, path in programs_matching(self.tree.folder, self.glob).items():
+            program, before = self._program(path), len(found) + len(others)
             try:
-                results = self._run(program, ",".join(tags), 1, "-#")
+                tests, filtered_out = program.tests(tags)
+                self._filtered_out += filtered_out
+                for start in range(0, len(tests), _MOST_NAMED):
+                    for report in self._reports(program, tests[start : start + _MOST_NAMED]):
+                        found += self._found(label, path, report)
+                        others += self._failures(report)
             except Refused as error:
                 others.append(self.unlisted(label, error))
                 continue
-            others += [] if results else [self.skipped(label, "its tests ran no benchmark")]
-            slow = {own.test for own in results if (own.seconds or 0) > _SLOW_SECONDS}
-            for own in results:
-                if own.failure:
-                    others.append(self.unlisted(own.name, Refused(Status.FAILED, own.failure)))
-                    continue
-                address = json.dumps([program, own.test in slow, own.test, own.name])
-                source = file_fingerprint(folder, str(files.get(Path(own.file).stem, own.file)))
-                found.append(Found(label, own.name, address, source))
-        return [*self.named(found), *others]
+            if len(found) + len(others) == before and not filtered_out:
+                others.append(self.skipped(label, "its tests ran no benchmark"))
+        named = [declared.name for declared in self.declared()] if self._skipping else []
+        for test, reason in self._skipping.items():
+            if not any(name.startswith(f"{test}/") for name in named):
+                others.append(self.skipped(test, reason))
+        return found, others
 
-    def _command(self, program: str, tests: str, samples: int, *more: str) -> list[str]:
-        quick = [
-            "--benchmark-no-analysis",
-            "--benchmark-warmup-time=0",
-            f"--benchmark-samples={samples}",
-        ]
-        return [program, tests, *self._arguments, "--reporter=xml", "--order=decl", *quick, *more]
+    def _reports(self, program: Program, tests: list[str]) -> Iterator[Report]:
+        """Run tests until each is in a report, however many of them end their process."""
+        while tests:
+            try:
+                report = program.run(program.command(tests, 1), self.timeout)
+            except Refused as error:
+                if error.status == Status.TIMEOUT:
+                    raise
+                if tests[1:]:
+                    yield from self._reports(program, tests[: len(tests) // 2])
+                    yield from self._reports(program, tests[len(tests) // 2 :])
+                else:
+                    failure = catch2.Result(
+                        tests[0], "", tests[0], None, f"its test failed: {error}"
+                    )
+                    yield Report([failure], {}, [])
+                return
+            yield report
+            left = [test for test in tests if test.strip() not in report.tests]
+            tests = left if len(left) < len(tests) else []
 
-    def _run(
-        self, program: str, tests: str, samples: int, *more: str, under: Sequence[str] = ()
-    ) -> list[catch2.Result]:
-        """Run tests. A failure among them is in the results, unless it cut the output short."""
-        self._output.unlink(missing_ok=True)
-        command, failure = (
-            self._command(program, tests, samples, f"--out={self._output}", *more),
-            None,
-        )
-        try:
-            run(self.worker, [*under, *command], self.cpus, self.timeout * max(1, len(self._due)))
-        except Refused as error:
-            failure = error
-        try:
-            return catch2.results(self._output.read_text(errors="replace"))[1]
-        except (BadInput, OSError) as error:
-            raise failure or Refused(Status.FAILED, f"it wrote no Catch2 report: {error}") from None
+    def _found(self, label: str, path: str, report: Report) -> Iterator[Found]:
+        for test, message in report.tests.items():
+            if message is not None:
+                self._skipping[test] = f"its test skips itself: {message.strip()}".rstrip(": ")
+        for result in (result for result in report.results if not result.failure):
+            address = _Address(path, _sampling(result.test, report), result.test, result.name)
+            # The test's file is named as the compiler saw it, which may be from another folder.
+            files = [
+                each for each in self._sources if Path(each.file).name == Path(result.file).name
+            ]
+            file = max(files, key=lambda each: result.file.endswith(each.file), default=None)
+            yield Found(label, result.name, json.dumps(address), file.fingerprint if file else {})
+
+    def _failures(self, report: Report) -> Iterator[SuiteCase]:
+        for result in report.results:
+            if result.failure:
+                self.inventory.account_for("", result.name)
+                yield self.unlisted(result.name, Refused(Status.FAILED, result.failure))
 
     def offers(self) -> Offers:
         no_valgrind = offers.without(self.tree.node, "valgrind")
         counted = INSTRUCTIONS if no_valgrind else INSTRUCTIONS.taken_from(VALGRIND)
         no_memory = "Catch2's test of the clock takes more than most benchmarks, and varies"
-        own = {MEAN: None, P99: "Catch2 does not report single calls", MEMORY: no_memory}
-        return {**own, ALLOCATIONS: no_valgrind, counted: no_valgrind}
+        plain = {MEAN: None, P99: "Catch2 does not report single calls", MEMORY: no_memory}
+        return {**plain, ALLOCATIONS: no_valgrind, counted: no_valgrind}
 
     def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
-        self._due, self._results = [json.loads(case.address) for case in cases], {}
+        self._due, self._results = list(map(_Address.of, cases)), {}
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == ALLOCATIONS:
             return [self.profile(case, metric, 0).total]
         if metric.source == VALGRIND:
             (few, fewer_calls), (many, more_calls) = (
-                self._callgrind_dump(case, own) for own in (1, 5)
+                self._callgrind_dump(case, samples) for samples in (1, 5)
             )
             return [_per_call(few, fewer_calls, many, more_calls)]
         return [self._result(case).seconds or 0]
 
     def _result(self, case: SuiteCase) -> catch2.Result:
-        program, slow, test, name = json.loads(case.address)
+        path, sampling, test, name = _Address.of(case)
+        program = self._program(path)
         alike = [
-            own[2]
-            for own in self._due
-            if own[:2] == [program, slow] and (program, own[3]) not in self._results
+            due.test
+            for due in self._due
+            if (due.program, due.sampling) == (path, sampling)
+            and (path, due.name) not in self._results
         ]
-        for tests in (alike, [test]):  # Another test may have ended the process early.
-            if (program, name) not in self._results:
+        # Another test may have ended the process early.
+        for tests in ([test, *list(dict.fromkeys(alike))[:_MOST_NAMED]], [test]):
+            if (path, name) not in self._results:
                 try:
-                    results = self._run(
-                        program, _named(tests or [test]), _FEW_SAMPLES if slow else _SAMPLES
-                    )
-                    self._results = {(program, own.name): own for own in results} | self._results
+                    timeout = self.timeout * len(set(tests))
+                    results = program.run(program.command(tests, *sampling), timeout).results
+                    self._results = {(path, each.name): each for each in results} | self._results
                 except Refused:
                     self._due = []
                     if set(tests) == {test}:
                         raise
-        return _checked(self._results.get((program, name)) or self._results.get((program, test)))
+        return _checked(self._results.get((path, name)) or self._results.get((path, test)))
 
     def _callgrind_dump(self, case: SuiteCase, samples: int, *options: str) -> tuple[str, int]:
         """Return the dump of a case's samples, with the number of calls in it."""
-        program, _, test, name = json.loads(case.address)
-        folder = self.tree.scratch / "callgrind"
+        path, _, test, name = _Address.of(case)
+        program, folder = self._program(path), self.tree.scratch / "callgrind"
         under = callgrind.prefix(self.tree.node, folder, *_AROUND, *options)
-        results = self._run(program, _named([test]), samples, under=under)
-        own = _checked(next((own for own in results if own.name == name), None))
+        results = program.run([*under, *program.command([test], samples)], self.timeout).results
+        found = _checked(next((result for result in results if result.name == name), None))
         dumps = sorted(folder.glob("*.*"), key=lambda file: int(file.suffix[1:]))
         if len(dumps) != 2 * len(results):
             raise Refused(Status.SKIPPED, "callgrind cannot find its samples: do not strip it")
-        dump = callgrind.read(dumps[2 * own.position + 1])
+        dump = callgrind.read(dumps[2 * found.position + 1])
         if re.search(r"lambda\(Catch::Benchmark::Chronometer", dump):
             raise Refused(
                 Status.SKIPPED, "callgrind cannot leave out the set-up of BENCHMARK_ADVANCED"
             )
-        return dump, own.calls
+        return dump, found.calls
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         tree = self.tree
         if metric == ALLOCATIONS:
             dump, calls = self._callgrind_dump(case, 20, *callgrind.WITH_STACKS)
             return _without_catch(callgrind.allocations([dump], tree.folder)).per_call(calls)
-        own = self._result(case)
+        result = self._result(case)
         if metric.source == VALGRIND or not perf.usable(tree.node):
             dump, calls = self._callgrind_dump(case, 20, *callgrind.WITH_STACKS)
             found = _without_catch(callgrind.instructions([dump], tree.folder)).per_call(calls)
         else:
             found = self._sample_stacks(
-                case, math.ceil(seconds / max(own.seconds or 0, _SHORTEST_SAMPLE))
+                case, math.ceil(seconds / max(result.seconds or 0, _SHORTEST_SAMPLE))
             )
-        return replace(found, call_seconds=own.seconds)
+        return replace(found, call_seconds=result.seconds)
 
     def _sample_stacks(self, case: SuiteCase, samples: int) -> Profile:
         """The reporter opens a case's element before its samples, and prints its mean after."""
-        (program, _, test, name), times = json.loads(case.address), list[list[float]]()
-        position = [own for (_, own), result in self._results.items() if result.test == test].index(
-            name
-        )
+        (path, sampling, test, name), times = _Address.of(case), list[list[float]]()
+        position = [each.name for each in self._results.values() if each.test == test].index(name)
 
         def watched(command: Sequence[str]) -> None:
             what = {"command": command, "cpus": self.cpus, "words": ["clockResolution=", "<mean "]}
             times.extend(self.worker.ask("watch", self.timeout, **what)["times"])
 
-        command = self._command(program, _named([test]), samples)
+        command = self._program(path).command([test], samples, sampling.warm_up_ms)
         recording = perf.record(self.tree.node, watched, command, self.tree.scratch)
         spans = list(zip(times[0], times[1], strict=False))[position : position + 1]
         return recording.within(spans).profile(self.tree.folder)
+
+
+def _sampling(test: str, report: Report) -> _Sampling:
+    """Catch2 takes a slow first call to mean that all are slow, and then times single calls.
+
+    A warm-up that outlasts that call makes it look again.
+    """
+    timed = [(each.seconds, each.position) for each in report.results if each.test == test]
+    slow = any((seconds or 0) > _SLOW_SECONDS for seconds, _ in timed)
+    quick = (at for seconds, at in timed if seconds is not None and seconds < _SHORTEST_SAMPLE)
+    first_call = max((report.first_calls[position] for position in quick), default=0)
+    # A power of two, so that both sides of a gate nearly always run alike.
+    warm_up_ms = 1 << int(first_call * 1500).bit_length() if first_call > _SLOW_FIRST_CALL else 0
+    return _Sampling(_FEW_SAMPLES if slow else _SAMPLES, warm_up_ms)
 
 
 def _per_call(few: str, fewer_calls: int, many: str, more_calls: int) -> float:
@@ -201,11 +278,3 @@ def _checked(result: catch2.Result | None) -> catch2.Result:
     if not result or result.failure:
         raise Refused(Status.FAILED, (result and result.failure) or "its test no longer runs it")
     return result
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r'[][\\,"~]', r"\\\g<0>", text)
-
-
-def _named(tests: Iterable[str]) -> str:
-    return ",".join(f'"{_escaped(test)}"' for test in dict.fromkeys(tests))

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
+from string import Template
 from typing import Any
 
 from benchfleet.agent.measure.messages import Measurement
@@ -23,6 +25,7 @@ from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
 from benchfleet.agent.metrics.processor import event_of
 from benchfleet.agent.profilers import callgrind, massif, memray, perf, py_spy
 from benchfleet.agent.profilers.stacks import Profile
+from benchfleet.agent.projects import binaries
 from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import CommandSuite
 from benchfleet.agent.projects.kinds import offers
@@ -32,6 +35,8 @@ from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_source import digest
 
 _PYTHON = re.compile(r"(^|[\s/;&|])(python[\d.]*|\"?\$\{?PYTHON\}?\"?|\S+\.py)(\s|$)")
+_PATH = re.compile(r"[\w./+@-]{1,255}")
+_SYSTEM_FOLDERS = ("/bin/", "/usr/bin/")
 _MOST_RUNS = 100  # Under one profiler, which has to load each process's symbols anew.
 _REPEAT = 'runs=$1; shift; while [ $((runs -= 1)) -ge 0 ]; do "$@" || exit; done'
 
@@ -51,9 +56,18 @@ class Command(Runner[CommandSuite]):
                 text, prepare = (_filled(own or "", setting) for own in (template, suite.prepare))
                 sources = benchmark_files(self.tree, f"{text} {prepare}")
                 sources |= {"its command": digest(text.encode())} if suite.commands else {}
+                body = digest(repr((text, prepare)).encode())
                 address = json.dumps([name + label, text, prepare])
-                found.append(Found("", name + label, address, sources))
+                found.append(Found("", name + label, address, sources, body=body))
         return self.named(found)
+
+    def programs(self) -> list[Path]:
+        """Return those that its commands name; or, as for `make run`, all that are in the tree."""
+        variables, folder = self.tree.environment(self.suite.env), self.tree.folder
+        texts = (Template(json.loads(case.address)[1]) for case in self.cases())
+        words = {word for text in texts for word in _PATH.findall(text.safe_substitute(variables))}
+        paths = (folder / word for word in words if not word.startswith(_SYSTEM_FOLDERS))
+        return list(filter(binaries.is_binary, paths)) or binaries.executables(self.tree)
 
     def _choose(self, case: SuiteCase) -> None:
         _, self._text, self._preparation = json.loads(case.address)

@@ -4,24 +4,36 @@ import json
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
-from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats import criterion
+from benchfleet.agent.formats import console, criterion
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
-from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEAN, MEMORY, P99, VALGRIND, Metric
+from benchfleet.agent.metrics import (
+    ALLOCATIONS,
+    INSTRUCTIONS,
+    MEAN,
+    MEMORY,
+    P99,
+    TIME,
+    VALGRIND,
+    Metric,
+)
 from benchfleet.agent.metrics.latency import calls_for_mean
 from benchfleet.agent.profilers import callgrind, massif, perf
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.profilers.tools import empty_folder
+from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import CriterionSuite
-from benchfleet.agent.projects.kinds import cargo, offers
+from benchfleet.agent.projects.inventory import Declared
+from benchfleet.agent.projects.kinds import cargo, criterion_copy, criterion_source, offers
+from benchfleet.agent.projects.kinds.cargo import Target
 from benchfleet.agent.projects.kinds.compiled import SelfBuilt
+from benchfleet.agent.projects.kinds.native_leaks import Peak, kept_bytes
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import Step, SuiteCase
@@ -31,60 +43,89 @@ _WARM_UP_SECONDS, _SECONDS = 0.005, 0.03
 _LISTED = re.compile(r"^(.+): bench(?:mark)?$", re.MULTILINE)
 _SHORTENED = re.compile(r"(.{90,})\.\.\.( #\d+)?")  # criterion cuts a title at 100 bytes.
 _SPECIAL = re.compile(r"[][\\.+*?()|{}^$]")
-_CLOCK_READINGS = 4  # That criterion makes for one call. The middle two enclose it.
+_CLOCK_READINGS = 4  # That criterion makes for one run of calls. The middle two enclose them.
+_COUNTED_SECONDS, _MOST_COUNTED = 0.002, 1000  # Of the calls over which a count is averaged.
 
 
 class Criterion(SelfBuilt[CriterionSuite]):
-    def compile(self, step: Step) -> list[dict[str, Any]]:
-        return cargo.build(self.suite, self.products, self.tree.lasting / self.products.name, step)
+    built_from = (".rs",)
+    why_not_listed = "no bench target that was built lists it"
 
-    def cases(self) -> list[SuiteCase]:
-        found, others = [], []
-        for target in self.built:
-            label, program = target["name"], target["program"]
-            if not program:
+    def compile(self, step: Step) -> list[Target]:
+        return cargo.Build(self.tree, self.suite, self.products, step).targets()
+
+    @cached_property
+    def _targets(self) -> list[Target]:
+        return [Target(*target) for target in self.built]
+
+    def programs(self) -> list[Path]:
+        return [Path(target.program) for target in self._targets if target.program]
+
+    def declared(self) -> Iterable[Declared]:
+        sources = inventory.sources(self.tree, self.built_from, criterion_source.MENTIONS)
+        return criterion_source.declared(list(sources))
+
+    def is_left_to_others(self, declared: Declared) -> bool:
+        file, folder = Path(declared.file), self.tree.folder
+        if any(folder / file == Path(target.source) for target in self._targets if target.program):
+            return False
+        paths = [Path(suite.path) for suite in self.siblings]
+        theirs = any(
+            path in file.parents and path not in Path(self.suite.path).parents for path in paths
+        )
+        return (
+            theirs or cargo.chooses_targets(self.suite) or Path(self.suite.path) not in file.parents
+        )
+
+    def listed(self) -> tuple[list[Found], list[SuiteCase]]:
+        found, others = list[Found](), []
+        for target in self._targets:
+            if not target.program:
                 needs = (
-                    f"--features={','.join(target['features'])}"
-                    if target["features"]
-                    else "--workspace"
+                    f"--features={','.join(target.features)}" if target.features else "--workspace"
                 )
-                others.append(self.skipped(label, f"cargo did not build it: add {needs} to args"))
-            elif b"CRITERION_HOME" not in Path(program).read_bytes():
-                others.append(self.skipped(label, "it does not use criterion"))
+                others.append(
+                    self.skipped(target.name, f"cargo did not build it: add {needs} to args")
+                )
+            elif b"CRITERION_HOME" not in Path(target.program).read_bytes():
+                others.append(self.skipped(target.name, "it does not use criterion"))
             else:
                 try:
-                    found += (own := self._list(target))
-                    others += [] if own else [self.skipped(label, "it lists no benchmark")]
+                    every = self._titles(target, ["--bench"])
+                    found += self._chosen(target, every)
+                    others += [] if every else [self.skipped(target.name, "it lists no benchmark")]
                 except Refused as error:
-                    others.append(self.unlisted(label, error))
-        return [*self.named(found), *others]
+                    others.append(self.unlisted(target.name, error))
+        return found, others
 
-    def _list(self, target: dict[str, Any]) -> list[Found]:
-        tree = self.tree.folder
+    def _titles(self, target: Target, arguments: Sequence[str]) -> list[str]:
         self._use(target, "")
-        titles = _LISTED.findall(self.printed([target["program"], "--bench", "--list"]))
-        source, where = (
-            file_fingerprint(tree, target["source"]),
-            os.path.relpath(target["source"], tree),
-        )
-        return [Found(target["name"], own, json.dumps([where, own]), source) for own in titles]
+        return _LISTED.findall(self.printed([str(target.program), *arguments, "--list"]))
 
-    def _use(self, target: dict[str, Any], title: str) -> None:
+    def _chosen(self, target: Target, every: list[str]) -> list[Found]:
+        """Return the benchmarks that any filter among the suite's arguments takes in."""
+        titles = self._titles(target, target.arguments) if target.arguments[1:] else every
+        for title in set(every).difference(titles):
+            self.inventory.account_for(target.name, title)
+        source = file_fingerprint(self.tree.folder, target.source)
+        file = os.path.relpath(target.source, self.tree.folder)
+        return [Found(target.name, title, json.dumps([file, title]), source) for title in titles]
+
+    def _use(self, target: Target, title: str) -> None:
         self._target, self._title, self._home = target, title, self.tree.scratch / "criterion"
-        self.folder = os.path.relpath(target["package"], self.tree.folder)
+        self.folder = os.path.relpath(target.package, self.tree.folder)
 
     def placed(self, command: Sequence[str]) -> list[str]:
-        variables = [
-            f"CRITERION_HOME={self._home}",
-            f"CARGO_MANIFEST_DIR={self._target['package']}",
-        ]
-        return super().placed(["env", *variables, *command])
+        variables = {**self._target.variables, "CRITERION_HOME": self._home}
+        return super().placed(
+            ["env", *(f"{name}={value}" for name, value in variables.items()), *command]
+        )
 
     def _command(self, *options: str) -> list[str]:
         cut = _SHORTENED.fullmatch(self._title)
         start = _SPECIAL.sub(r"\\\g<0>", cut[1] if cut else re.sub(r" #\d+$", "", self._title))
         return [
-            self._target["program"],
+            str(self._target.program),
             "--bench",
             *options,
             f"^{start}" + ("" if cut else "$"),
@@ -93,22 +134,25 @@ class Criterion(SelfBuilt[CriterionSuite]):
     def offers(self) -> Offers:
         no_valgrind = offers.without(self.tree.node, "valgrind")
         counted = INSTRUCTIONS if no_valgrind else INSTRUCTIONS.taken_from(VALGRIND)
-        own = {MEAN: None, P99: "criterion does not time single calls", MEMORY: None}
-        return {**own, ALLOCATIONS: no_valgrind, counted: no_valgrind}
+        plain = {MEAN: None, P99: "criterion does not time single calls", MEMORY: None}
+        return {**plain, ALLOCATIONS: no_valgrind, counted: no_valgrind}
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         source, title = json.loads(case.address)
         path = os.path.normpath(self.tree.folder / source)
-        self._use(next(own for own in self.built if os.path.normpath(own["source"]) == path), title)
+        self._use(
+            next(each for each in self._targets if os.path.normpath(each.source) == path), title
+        )
         self.observed = Measurement()
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == MEMORY:
-            return [self.added_memory(self._command("--test"), self._command("--list"))]
+            return [self._added_memory()]
         if metric == ALLOCATIONS:
             return [self.profile(case, metric, 0).total]
         if metric.source == VALGRIND:
-            return [callgrind.total(self._callgrind_dump())]
+            dump, calls = self._callgrind_dump()
+            return [callgrind.total(dump) / calls]
         benchmark, sample = self._measure(_SECONDS)
         if metric != MEAN:
             entry = criterion.read_benchmark(benchmark, sample, datetime.now(UTC))
@@ -127,10 +171,8 @@ class Criterion(SelfBuilt[CriterionSuite]):
                 raise
             whole.touch()
             return self._measure(seconds)
-        try:
-            criterion.read_text(printed.splitlines())
-        except BadInput:
-            raise Refused(Status.SKIPPED, "it measures something other than time") from None
+        if any(entry.metric != TIME for entry in console.entries(printed)):
+            raise Refused(Status.SKIPPED, "it measures something other than time")
         for folder in criterion.benchmark_folders(self._home):
             described = json.loads((folder / "benchmark.json").read_bytes())
             if self._title in (described.get("title"), described["full_id"]):
@@ -149,17 +191,48 @@ class Criterion(SelfBuilt[CriterionSuite]):
             self._command("--noplot", "--nresamples=100", "--sample-size=10", *times)
         )
 
-    def _callgrind_dump(self, *options: str) -> str:
-        """Return the dump of one call, which is the first."""
-        folder = self.tree.scratch / "callgrind"
-        under = callgrind.prefix(self.tree.node, folder, "--dump-before=clock_gettime*", *options)
-        self.run([*under, *self._command("--test")])
-        dumps = sorted(folder.glob("*.*"), key=lambda file: int(file.suffix[1:]))
-        if len(dumps) != _CLOCK_READINGS:
-            raise Refused(
-                Status.SKIPPED, "it reads the clock itself, so callgrind cannot find its call"
+    def _added_memory(self) -> float:
+        """Return the peak with one call, less that of all set-ups, plus what calls keep."""
+
+        @cache
+        def peak_after(calls: int) -> Peak:
+            more = [f"{criterion_copy.CALLS}={calls - 1}"] if calls > 1 else []
+            return Peak(calls, self.peak_bytes(["env", *more, *self._command("--test")]))
+
+        one_call = max(0, peak_after(1).bytes - self.peak_bytes(self._command("--list")))
+        return one_call + kept_bytes(peak_after, self._call_seconds(), one_call)
+
+    def _call_seconds(self) -> float:
+        return _mean(self._measure(_SECONDS)[1])
+
+    def _callgrind_dump(self, *options: str) -> tuple[str, int]:
+        """Return the dump of some calls after the first, and their number."""
+        folder, fit = self.tree.scratch / "callgrind", _COUNTED_SECONDS / self._call_seconds()
+        # It is a power of ten, so that both sides nearly always make as many. One that makes its
+        # inputs in batches reads the clock for each batch, so it gets a single call.
+        for calls in dict.fromkeys([min(10 ** int(math.log10(max(1, fit))), _MOST_COUNTED), 1]):
+            under = callgrind.prefix(
+                self.tree.node, folder, "--dump-before=clock_gettime*", *options
             )
-        return callgrind.read(dumps[2])
+            self.run(["env", f"{criterion_copy.CALLS}={calls}", *under, *self._command("--test")])
+            dumps = sorted(folder.glob("*.*"), key=lambda file: int(file.suffix[1:]))
+            if len(dumps) == 2 * _CLOCK_READINGS and self._makes_more_calls:
+                return callgrind.read(dumps[-2]), calls
+        if len(dumps) != _CLOCK_READINGS:
+            reason = "it reads the clock itself, so callgrind cannot find its call"
+            raise Refused(Status.SKIPPED, reason)
+        warning = "its first call was counted, with any work that later calls do not repeat"
+        self.observed = Measurement(reason=warning)
+        return callgrind.read(dumps[-2]), 1
+
+    @property
+    def _makes_more_calls(self) -> bool:
+        """Whether the program was built with benchfleet's copy of criterion."""
+        return criterion_copy.CALLS.encode() in Path(str(self._target.program)).read_bytes()
+
+    def _callgrind_profile(self, read: Callable[[Sequence[str], Path], Profile]) -> Profile:
+        dump, calls = self._callgrind_dump(*callgrind.WITH_STACKS)
+        return read([dump], self.tree.folder).per_call(calls)
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         self.prepare(case, metric)
@@ -167,20 +240,14 @@ class Criterion(SelfBuilt[CriterionSuite]):
         if metric == MEMORY:
             return massif.record(tree.node, self.run, self._command("--test"), tree.scratch)
         if metric == ALLOCATIONS:
-            return callgrind.allocations(
-                [self._callgrind_dump(*callgrind.WITH_STACKS)], tree.folder
-            )
+            return self._callgrind_profile(callgrind.allocations)
         # perf would count the inputs that `iter_batched` makes outside the timer.
-        batched = re.search(
-            rb"iter_(batched|with_setup)", Path(self._target["source"]).read_bytes()
-        )
+        batched = re.search(rb"iter_(batched|with_setup)", Path(self._target.source).read_bytes())
         if batched or metric.source == VALGRIND or not perf.usable(tree.node):
-            found = callgrind.instructions(
-                [self._callgrind_dump(*callgrind.WITH_STACKS)], tree.folder
-            )
+            found = self._callgrind_profile(callgrind.instructions)
         else:
             found = self._sample_stacks()
-        return replace(found, call_seconds=_mean(self._measure(_SECONDS)[1]))
+        return replace(found, call_seconds=self._call_seconds())
 
     def _sample_stacks(self) -> Profile:
         times: list[list[float]] = []

@@ -2,13 +2,13 @@
 
 import json
 import re
-import shlex
-from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
-from benchfleet.agent.formats.entry import Entry
 from benchfleet.agent.measure.messages import Measurement
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import (
@@ -22,78 +22,76 @@ from benchfleet.agent.metrics import (
 )
 from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
 from benchfleet.agent.profilers.stacks import Profile
+from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
-from benchfleet.agent.projects.kinds import offers
-from benchfleet.agent.projects.kinds.compiled import MAX_OUTPUT_BYTES, programs_matching
+from benchfleet.agent.projects.inventory import Declared
+from benchfleet.agent.projects.kinds import google_benchmark_settings as settings
+from benchfleet.agent.projects.kinds import google_benchmark_source, offers
+from benchfleet.agent.projects.kinds.compiled import Prebuilt, programs_matching
+from benchfleet.agent.projects.kinds.google_benchmark_listing import Program, Way
 from benchfleet.agent.projects.kinds.google_benchmark_probes import Probes
-from benchfleet.agent.projects.kinds.google_benchmark_program import Benchmark
+from benchfleet.agent.projects.kinds.google_benchmark_program import ONE_CALL, Benchmark
 from benchfleet.agent.projects.kinds.offers import Offers
-from benchfleet.agent.projects.kinds.runner import Found, Runner
+from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import SuiteCase
-from benchfleet.agent.projects.native_source import NativeSources
-from benchfleet.agent.projects.tree import Tree, run
+from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
+from benchfleet.agent.projects.python_source import digest
+from benchfleet.agent.projects.tree import Tree
 
 # Short processes were less noisy than long ones for the same total time.
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
-_NUMBER = re.compile(r"[0-9a-fx]*[0-9][0-9a-f]*")
+_FEWEST_REPETITIONS = 2  # The first may hold a slow first call, and nothing else.
+_LONGEST_FIXED = 0.5  # Seconds. A benchmark's own `Iterations` are kept if they take no longer.
+# Options that would lengthen or spoil a run, and that no option of ours replaces.
+_OVERRULED = re.compile(r"--benchmark_(min_warmup_time|dry_run|report_aggregates_only)(=.*)?")
 
 
-class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
+class _Pace(NamedTuple):
+    call_seconds: float
+    repetition_seconds: float
+    least_seconds: float = 0  # That a run must last, to get past a slow first call.
+
+
+class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     has_counters = True
 
     def __init__(self, tree: Tree, suite: GoogleBenchmarkSuite) -> None:
         super().__init__(tree, suite)
-        self._glob, *self._arguments = shlex.split(suite.command)
-        self._filtered = any("benchmark_filter" in argument for argument in self._arguments)
-        self._output = tree.scratch / "google-benchmark"
-        self._call_seconds: dict[str, float] = {}
+        self.arguments = [word for word in self.arguments if not _OVERRULED.fullmatch(word)]
+        self._paces: dict[Way, _Pace] = {}
+        self._weighed: set[str] = set()  # The cases whose `Iterations` have been looked at.
 
     @cached_property
-    def _sources(self) -> NativeSources:
-        return NativeSources(self.tree.folder)
+    def _sources(self) -> list[Source]:
+        return list(inventory.sources(self.tree, C_SUFFIXES, google_benchmark_source.MENTIONS))
 
-    def cases(self) -> list[SuiteCase]:
-        found, unlisted = [], []
-        for label, path in programs_matching(self.tree.folder, self._glob).items():
+    def declared(self) -> Iterable[Declared]:
+        return google_benchmark_source.declared(self._sources)
+
+    def is_left_to_others(self, declared: Declared) -> bool:
+        return not declared.why_not and self.in_another_suite(declared.name.partition("/")[0])
+
+    def spelled(self, name: str) -> str:
+        return settings.name_without(name, settings.TIMES)
+
+    def listed(self) -> tuple[list[Found], list[SuiteCase]]:
+        found, others, files = [], [], google_benchmark_source.by_first_word(self._sources)
+        for label, path in programs_matching(self.tree.folder, self.glob).items():
             try:
-                names = self._names(path)
+                program = Program(self, path, self.arguments)
             except Refused as error:
-                unlisted.append(self.unlisted(label, error))
+                others.append(self.unlisted(label, error))
                 continue
-            if not (names or self._filtered):
-                unlisted.append(self.skipped(label, "the program lists no benchmark"))
-            totals, seen = Counter(names), Counter[str]()
-            for name in names:
-                place = [seen[name], totals[name]] if totals[name] > 1 else []
-                address = json.dumps([path, name, *place])
-                found.append(Found(label, name, address, self._sources.fingerprints(name)))
-                seen[name] += 1
-        return [*self.named(found), *unlisted]
-
-    def _names(self, path: str) -> list[str]:
-        """Return a program's benchmarks, without whatever else it prints as it starts."""
-        # Versions after 1.9.5 list in the format that the arguments or the environment name.
-        listing = ["--benchmark_list_tests=true", "--benchmark_format=console"]
-        command = [path, *self._arguments, *listing]
-        run(self.worker, command, self.cpus, self.timeout, self._output)
-        lines, opened = self._printed_lines(), self._output.with_suffix(".out")
-        opened.unlink(missing_ok=True)
-        with suppress(Refused):  # Some programs take it for an error that nothing matches.
-            nothing = ["--benchmark_filter=^$", f"--benchmark_out={opened}"]
-            run(self.worker, [*command, *nothing], self.cpus, self.timeout, self._output)
-        banner = Counter(_NUMBER.sub("", line) for line in self._printed_lines())
-        names = []
-        for line in lines:
-            if banner[shape := _NUMBER.sub("", line)]:
-                banner[shape] -= 1
-            else:
-                names.append(line)
-        # If the library is there and our filter changed nothing, the program has set its own.
-        return lines if opened.exists() and not (names or self._filtered) else names
-
-    def _printed_lines(self) -> list[str]:
-        with self._output.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-            return [line for line in file.read(MAX_OUTPUT_BYTES).split("\n") if line]
+            if not program.every:
+                others.append(self.skipped(label, "the program lists no benchmark"))
+            for name in set(program.every).difference(program.chosen):
+                self.inventory.account_for(label, name)
+            for name, ways in program.ways():
+                word = re.search(r"[A-Za-z_]\w*", name)
+                found.append(
+                    Found(label, name, json.dumps(ways), files.get(word[0], {}) if word else {})
+                )
+        return found, others
 
     def offers(self) -> Offers:
         no_valgrind = offers.without(self.tree.node, "valgrind")
@@ -101,53 +99,104 @@ class GoogleBenchmark(Runner[GoogleBenchmarkSuite]):
         counts = offers.of_processor(no_counters=no_compiler, no_valgrind=no_valgrind)
         return {MEAN: None, P99: None, MEMORY: None, ALLOCATIONS: no_valgrind, **counts}
 
-    def _benchmark(self, case: SuiteCase) -> Benchmark:
-        path, name, *place = json.loads(case.address)
-        benchmark = Benchmark(self, [path, *self._arguments], name, *place)
+    def _benchmark(self, way: Way) -> Benchmark:
+        benchmark = Benchmark(self, way, self.arguments)
         if benchmark.by_real_time and self.suite.threads == 1:
             benchmark.cpus = self.tree.node.cpus
         return benchmark
 
-    def _seconds(self, case: SuiteCase) -> float:
-        """Return roughly how long one call takes."""
-        if case.name not in self._call_seconds:
-            self._call_seconds[case.name] = max(min(self._times(case, 1)), 1e-10)
-        return self._call_seconds[case.name]
+    def _way(self, case: SuiteCase) -> Way:
+        ways = json.loads(case.address)
+        return Way(*ways[-1 if ways[1:] and self._too_many_iterations(case).exists() else 0])
+
+    def _too_many_iterations(self, case: SuiteCase) -> Path:
+        """Return a mark that outlasts the revision, since both sides of a gate must run alike."""
+        return self.tree.lasting / f"too-many-iterations-{digest(ascii(case.name).encode())}"
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
-        self._seconds(case)
+        ways, mark = (
+            [Way(*way) for way in json.loads(case.address)],
+            self._too_many_iterations(case),
+        )
+        if ways[1:] and case.name not in self._weighed and not mark.exists():
+            self._weighed.add(case.name)
+            with suppress(Refused):  # It may work only with its own number.
+                if self._takes_too_long(*ways):
+                    mark.touch()
+        self._pace(self._way(case))
         self.observed = Measurement()
 
+    def _takes_too_long(self, fixed: Way, free: Way) -> bool:
+        """Return whether a benchmark's `Iterations` do, with no run of more calls than those."""
+        iterations, benchmark = self._benchmark(fixed).fixed_iterations, self._benchmark(free)
+        if iterations <= 1:
+            return False
+        benchmark.run(benchmark.command(ONE_CALL, _FEWEST_REPETITIONS))
+        at_most = iterations * min(benchmark.samples("real_time"))  # The timer's cost is in it.
+        return (
+            at_most > _LONGEST_FIXED and iterations * self._pace(free).call_seconds > _LONGEST_FIXED
+        )
+
+    def _pace(self, way: Way) -> _Pace:
+        if way not in self._paces:
+            benchmark = self._benchmark(way)
+            self._run_past_first_call(benchmark, _FEWEST_REPETITIONS)
+            seconds = max(min(benchmark.samples()), 1e-10)
+            repetition = max(_SECONDS, seconds * (benchmark.last_calls() or 1))
+            self._paces[way] = _Pace(seconds, repetition, benchmark.least_seconds)
+        return self._paces[way]
+
+    def _run_past_first_call(self, benchmark: Benchmark, repetitions: int) -> float:
+        """Run it, and return the time of a call in its first repetition.
+
+        The library takes a slow first call to mean that all are slow, and then times single calls,
+        which is mostly to time its timer. Such a benchmark is run again, with a warm-up.
+        """
+        benchmark.run(benchmark.command(_SECONDS, repetitions))
+        first_call, first_real = benchmark.samples()[0], benchmark.samples("real_time")[0]
+        if benchmark.made_too_few_calls(_SECONDS):
+            benchmark.warms_up = True
+            benchmark.run(benchmark.command(_SECONDS, repetitions))
+        if benchmark.made_too_few_calls(_SECONDS):  # Before version 1.7, it has no warm-up.
+            benchmark.least_seconds = 1.5 * first_real
+            benchmark.run(benchmark.command(_SECONDS, _FEWEST_REPETITIONS))
+        return first_call
+
+    def _warm(self, case: SuiteCase) -> tuple[Benchmark, _Pace]:
+        benchmark, pace = self._benchmark(way := self._way(case)), self._pace(way)
+        benchmark.warms_up, benchmark.least_seconds = True, pace.least_seconds
+        return benchmark, pace
+
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
-        benchmark, seconds = self._benchmark(case), self._seconds(case)
+        benchmark, (seconds, repetition_seconds, _) = self._warm(case)
         if metric == MEAN:
             return [benchmark.mean(calls_for_mean(seconds) * seconds)]
+        if metric in (MEMORY, P99):  # These two choose their number of calls.
+            benchmark = self._benchmark(self._way(case))
+        if metric == MEMORY:
+            return [Probes(benchmark).added_memory(seconds)]
         if metric == P99:
             return benchmark.single_calls(calls_for_p99(max(seconds, benchmark.set_up_seconds())))
-        if metric in (MEMORY, ALLOCATIONS) or metric.source in (HARDWARE, VALGRIND):
+        if metric == ALLOCATIONS or metric.source in (HARDWARE, VALGRIND):
             return [Probes(benchmark).measure(metric)]
-        fit = _PROCESS_SECONDS / max(seconds, _SECONDS)
-        return self._times(case, max(1, min(int(fit), _REPETITIONS)))
+        fit = int(_PROCESS_SECONDS / repetition_seconds)
+        return self._times(case, max(_FEWEST_REPETITIONS, min(fit, _REPETITIONS)))
 
     def _times(self, case: SuiteCase, repetitions: int) -> list[float]:
-        benchmark = self._benchmark(case)
-        benchmark.run(benchmark.command(_SECONDS, repetitions))
-        by_real_time, real = benchmark.result("real_time"), benchmark.by_real_time
-        timed = by_real_time if real else benchmark.result("cpu_time")
-        samples = _samples(timed)
+        benchmark = self._benchmark(way := self._way(case))
+        first_call = self._run_past_first_call(benchmark, repetitions)
+        timed, shortened = benchmark.result(), list(way) != json.loads(case.address)[0]
         self.observed = Measurement(
-            first_call=samples[0],
-            until_first_call=samples[0],
-            real_time=None if real else min(_samples(by_real_time)),
+            reason="its Iterations would take too long, so fewer are timed" if shortened else None,
+            first_call=first_call,
+            until_first_call=first_call,
+            real_time=None if benchmark.by_real_time else min(benchmark.samples("real_time")),
             work=timed.work,
             counters=timed.counters or {},
         )
-        return samples
+        return benchmark.samples()
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
-        found = Probes(self._benchmark(case)).profile(metric, seconds)
-        return replace(found, call_seconds=self._seconds(case))
-
-
-def _samples(entry: Entry) -> list[float]:
-    return list(entry.samples) or [entry.value or 0.0]
+        self.prepare(case, metric)
+        benchmark, pace = self._warm(case)
+        return replace(Probes(benchmark).profile(metric, seconds), call_seconds=pace.call_seconds)

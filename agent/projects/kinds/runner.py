@@ -1,19 +1,22 @@
 """What every kind of suite can do."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.placement import place
 from benchfleet.agent.measure.process import Refused, Worker
-from benchfleet.agent.metrics import MEAN, TIME, Metric
+from benchfleet.agent.metrics import MEAN, TIME, VALGRIND, Metric
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects.changes import Changes
 from benchfleet.agent.projects.config import AnySuite
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.native_source import C_SUFFIXES
 from benchfleet.agent.projects.tree import Tree, run
 from benchfleet.kernels.case import Settings
 
@@ -41,6 +44,7 @@ class Runner(ABC, Generic[S]):
     can_profile = True
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
+    built_from: tuple[str, ...] = (*C_SUFFIXES, ".s", ".S", ".rs", ".go", ".pyx", ".zig", ".f90")
 
     def __init__(self, tree: Tree, suite: S) -> None:
         self.tree, self.suite = tree, suite
@@ -49,6 +53,7 @@ class Runner(ABC, Generic[S]):
         self.cpus = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
         self.observed = Measurement()  # All but the samples, of the case that was sampled last.
         self._worker: Worker | None = None
+        self._deadline = math.inf
 
     def build(self) -> str:
         """Build what its own toolchain builds, unless that is done. Return a line for the log."""
@@ -64,6 +69,13 @@ class Runner(ABC, Generic[S]):
     @abstractmethod
     def offers(self) -> Offers:
         """Return the metrics that this kind has, beside a case's first and its own counters."""
+
+    def programs(self) -> list[Path]:
+        """Return the compiled programs that it runs, apart from the libraries that they load."""
+        return []
+
+    def uses_valgrind(self, metric: Metric) -> bool:
+        return metric.source == VALGRIND
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         """Profile a fresh process's timed calls by a metric; by time, for about so many seconds."""
@@ -106,7 +118,14 @@ class Runner(ABC, Generic[S]):
     def worker(self) -> Worker:
         if not self._worker or self._worker.closed:
             self._worker = self.start()
+            self._worker.deadline = self._deadline
         return self._worker
+
+    def stop_at(self, deadline: float) -> None:
+        """Let whatever it runs time out at this moment of the monotonic clock, if not before."""
+        self._deadline = deadline
+        if self._worker:
+            self._worker.deadline = deadline
 
     def close(self) -> str:
         """End its processes, and return the end of their output. It can be used again."""

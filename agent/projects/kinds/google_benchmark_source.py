@@ -1,0 +1,81 @@
+"""The benchmarks that C++ sources register with Google Benchmark."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from benchfleet.agent.projects.inventory import Declared, whole_part
+from benchfleet.agent.projects.native_source import Source, Span, body_digest, literal
+
+MENTIONS = r"BENCHMARK|RegisterBenchmark|benchmark\.h|::State\b"
+
+_REGISTERING = (
+    r"BENCHMARK(?:_TEMPLATE[12]?)?(?:_CAPTURE|_F|_DEFINE_F)?|BENCHMARK_NAMED|RegisterBenchmark"
+)
+_TAKES_STATE = re.compile(r"[^{]*?\(\s*(?:::)?(?:benchmark|bm)::State\s*&")
+_DISABLED = "DISABLED_"
+
+
+def declared(sources: Sequence[Source]) -> Iterator[Declared]:
+    code, words = defaultdict[str, dict[str, str]](dict), Counter[str]()
+    for source in sources:
+        words.update(re.findall(r"\w+", source.text if "#define" in source.text else source.code))
+        for function in source.functions:
+            code[function.name][source.file] = source.without_name(function)
+    for source in sources:
+        renamings = list(source.calls("Name"))
+        for call in source.calls(_REGISTERING):
+            statement_end = source.code.find(";", call.end)
+            names = (each.first for each in renamings if call.end <= each.start < statement_end)
+            if found := _registered(source, call, next(names, None), code):
+                yield found
+        for function in source.functions:
+            if words[function.name] == 1 and _TAKES_STATE.match(source.code, function.start):
+                body, line = body_digest(source.without_name(function)), source.line(function)
+                yield Declared(
+                    function.name, source.file, line, body, why_not="it is not registered"
+                )
+
+
+def _registered(
+    source: Source, call: Span, new_name: str | None, code: dict[str, dict[str, str]]
+) -> Declared | None:
+    """Return what a macro or a call registers, unless its name is computed."""
+    function, others, name = call.first, call.arguments[1:], call.first
+    is_fixture, is_template = call.name.endswith("_F"), "TEMPLATE" in call.name
+    if not function or bool(call.block) != is_fixture:  # Such as Catch2's BENCHMARK.
+        return None
+    label = ""
+    if call.name == "RegisterBenchmark":
+        function, others, name = "".join(others[:1]), others[1:], literal(name) or ""
+    elif others and (is_fixture or call.name.endswith(("_CAPTURE", "_NAMED"))):
+        at = 0 if is_fixture or not is_template else 2 if "2" in call.name else 1
+        label, others = "".join(others[at : at + 1]), (*others[:at], *others[at + 1 :])
+    if new_name is not None:
+        name, label, is_template = literal(new_name) or "", "", False
+    if not name:
+        return None
+    # The preprocessor respaces template arguments, so they count as a parameter.
+    stem, bracket, _ = name.partition("<") if name == function else (name, "", "")
+    pattern = re.escape(stem) + ("(<.*>)" if is_template or bracket else "")
+    pattern += whole_part(f"/{label}" if label else "")
+    defined = code.get(re.sub(r"^&|<.*|\w*::", "", function), {})
+    text = call.block or defined.get(source.file) or "".join(defined.values()) or function
+    return Declared(
+        "/".join(filter(None, (stem.removeprefix(_DISABLED), label))),
+        source.file,
+        source.line(call),
+        body_digest(text, *others, function if is_fixture else ""),
+        pattern=pattern,
+        why_not=f"its name begins with {_DISABLED}" if stem.startswith(_DISABLED) else "",
+    )
+
+
+def by_first_word(sources: Sequence[Source]) -> dict[str, dict[str, str]]:
+    """Return a hash of each file that registers benchmarks, by each word that may begin a name."""
+    files = defaultdict[str, dict[str, str]](dict)
+    for source in sources:
+        for call in source.calls(r"BENCHMARK\w*|RegisterBenchmark|Name"):
+            for word in re.findall(r"[A-Za-z_]\w*", " ".join(call.arguments)):
+                files[word] |= source.fingerprint
+    return files
