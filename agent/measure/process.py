@@ -6,6 +6,7 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,8 +18,7 @@ import psutil
 from benchfleet.agent.measure import watchdog
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.names import storable
-from benchfleet.agent.workers import start
-from benchfleet.agent.workers.keeper import SIGNALLED
+from benchfleet.agent.workers import keeper, start
 
 
 class Refused(Exception):
@@ -41,10 +41,10 @@ class Worker:
         """Start a worker. `program` is a module of agent/workers, then its arguments."""
         read_end, self._lifeline = os.pipe()
         kind, *arguments = program
-        command = [start.__file__, kind, str(read_end), ",".join(map(str, cpus)), *arguments]
+        command = [python, start.__file__, kind, ",".join(map(str, cpus)), *arguments]
         try:
             self._keeper = subprocess.Popen(
-                [python, *command],
+                [sys.executable, "-IS", keeper.__file__, str(read_end), *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -56,7 +56,7 @@ class Worker:
             )
         except OSError as error:
             os.close(self._lifeline)
-            raise Refused(Status.FAILED, f"cannot run {python}: {error.strerror}") from None
+            raise Refused(Status.FAILED, f"cannot start a worker: {error.strerror}") from None
         finally:
             os.close(read_end)
         assert self._keeper.stdin and self._keeper.stdout
@@ -103,8 +103,8 @@ class Worker:
         self.close()
         code = self._keeper.returncode
         cause = f"exited with status {code}"
-        if code - SIGNALLED in signal.valid_signals():
-            cause = f"died: {signal.strsignal(code - SIGNALLED)}"
+        if code - keeper.SIGNALLED in signal.valid_signals():
+            cause = f"died: {signal.strsignal(code - keeper.SIGNALLED)}"
         return ": ".join([f"the worker {cause}", *self.log.strip().splitlines()[-1:]])
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class Worker:
         os.close(self._lifeline)
         try:
             output = self._keeper.communicate(timeout=10)[1]
-        except subprocess.TimeoutExpired as error:  # The interpreter never started the keeper.
+        except subprocess.TimeoutExpired as error:  # The keeper is stuck.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._keeper.pid, signal.SIGKILL)
             self._keeper.wait()

@@ -1,15 +1,13 @@
 """Reads what memray found in a worker, or in a whole Python program."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
-from benchfleet.agent.profilers import symbols, tools
+from benchfleet.agent.profilers import symbols, tools, whole_program
 from benchfleet.agent.profilers.stacks import BYTES, Frame, Profile, Run
-from benchfleet.agent.workers import whole_program
 
 
 def profile_of(probed: Sequence[Any], weighs: str) -> Profile:
@@ -22,13 +20,10 @@ def _frame(name: str, file: str, line: int) -> Frame:
     return Frame(name if file.endswith(".py") else symbols.plain_name(name), file, line or None)
 
 
-def record(run: Run, command: Sequence[str], scratch: Path, given: Mapping[str, str]) -> Profile:
+def record(run: Run, command: Sequence[str], scratch: Path, given: object = None) -> Profile:
     """Return the stacks at the peak of the largest Python process that a command starts."""
-    folder, hook = tools.empty_folder(scratch / "memray"), Path(whole_program.__file__).parent
-    path = ":".join(filter(None, [str(hook), given.get("PYTHONPATH")]))
-    settings = json.dumps([str(folder), tools.spare_memray()])
-    run(["env", f"PYTHONPATH={path}", f"BENCHFLEET_HEAP={settings}", *command])
-    if not (files := list(folder.iterdir())):
+    spare = tools.spare_memray()
+    if not (found := whole_program.observe(run, command, scratch, "heap.BytesAtPeak", spare=spare)):
         raise Refused(Status.SKIPPED, f"{tools.NO_MEMRAY}; and Python must run without -S or -I")
-    profiles = (profile_of(json.loads(file.read_text()), BYTES) for file in files)
+    profiles = (profile_of(process, BYTES) for process in found)
     return max(profiles, key=lambda profile: profile.total)

@@ -19,11 +19,17 @@ _FRAME = re.compile(r"(.*?) \((.*?)(?::(\d+))?\)")
 _ENDING_SECONDS = 5
 
 
+class Unavailable(Exception):
+    """py-spy is missing, or cannot read the interpreter. On macOS that takes root."""
+
+
 def _command(node: NodeSettings, output: Path, rate: int) -> list[str]:
     output.unlink(missing_ok=True)
     # With --idle, a call that sleeps or waits is sampled too, as it is timed.
     how = ["--format=raw", "--full-filenames", "--idle", f"--rate={rate}", f"--output={output}"]
-    return [tools.require(node, "py-spy"), "record", *how]
+    if not (program := tools.find(node, "py-spy")):
+        raise Unavailable
+    return [program, "record", *how]
 
 
 def attach(
@@ -53,6 +59,8 @@ def attach(
             spy.kill()
     if not attached and native:  # Only some platforms can unwind native frames.
         return attach(node, process, work, scratch, native=False)
+    if not attached:
+        raise Unavailable
     if not (output.exists() and output.stat().st_size):
         raise Refused(Status.FAILED, f"py-spy failed: {said.decode(errors='replace').strip()}")
     return Profile.of("py-spy", SAMPLES, _stacks(output))

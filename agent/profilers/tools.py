@@ -13,7 +13,6 @@ NO_MEMRAY = "the suite's interpreter has no memray: install it there (pip instal
 _PACKAGES = {
     "valgrind": "apt install valgrind",
     "perf": "apt install linux-perf",
-    "py-spy": "pip install py-spy",
     "cc": "apt install gcc",
 }
 

@@ -1,74 +1,39 @@
-"""Reads a suite's Python files: which functions they define, and what code each one uses."""
+"""Finds the code that each benchmark of a Python suite consists of, and hashes it."""
 
 import ast
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-_EVERY_TEST = "pytestmark"  # The key of the statements that apply to every test of a file.
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
+from benchfleet.agent.projects.python_module import EVERY_TEST, Function, Module, Scope, names_used
+from benchfleet.agent.workers.places import Place
 
-
-@dataclass(frozen=True)
-class Definition:
-    """A Definition is a function at the top of a file, or a method of a class there."""
-
-    name: str
-    owner: str | None  # Its class.
-    arguments: tuple[str, ...]
-    used: bool  # The file refers to it, or it is a fixture.
-    count: int  # Above 1, a later definition of that name replaces an earlier one.
+# What pytest or asv uses of a class or a file, though no benchmark mentions it.
+_IMPLICIT = re.compile(
+    r"(setup|teardown)_?(cache|method|class|module|function)?|params|timer|unit|__init__|\*"
+    rf"|{EVERY_TEST}|pytest_generate_tests",
+    re.IGNORECASE,
+)
+_NAMING = ("benchmark_name", "pretty_name")  # asv's attributes that only name a benchmark.
 
 
-class Module:
-    """A Module is one parsed file. It is empty if this interpreter cannot parse its syntax."""
+class Code(NamedTuple):
+    """Hashes of a benchmark's code.
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.text = path, path.read_bytes()
-        try:
-            self.body = ast.parse(self.text).body
-        except (SyntaxError, ValueError, RecursionError):
-            self.body = []
+    Its name, comments, docstrings, layout and the other benchmarks leave them alone.
+    """
 
-    def definitions(self) -> list[Definition]:
-        scopes = [(None, self.body), *((node.name, node.body) for node in self._classes)]
-        found, referred = {}, {name for node in self.body for name in _names_used(node)}
-        for owner, body in scopes:
-            functions = [node for node in body if isinstance(node, _Function)]
-            counts = Counter(function.name for function in functions)
-            for function in functions:
-                given = (*function.args.args, *function.args.kwonlyargs)
-                names = tuple(argument.arg for argument in given)
-                used = function.name in referred or "fixture" in _decorators(function)
-                count = counts[function.name]
-                found[owner, function.name] = Definition(function.name, owner, names, used, count)
-        return list(found.values())
+    sources: Mapping[str, str]  # By file: of its own code, and of its helpers and data.
+    definition: str = ""  # Of its function, and of what it uses of its class.
 
-    @property
-    def _classes(self) -> list[ast.ClassDef]:
-        found = [node for node in self.body if isinstance(node, ast.ClassDef)]
-        for outer in found:  # The list grows by the nested ones.
-            found += [node for node in outer.body if isinstance(node, ast.ClassDef)]
-        return found
-
-    @cached_property
-    def statements(self) -> dict[str, list[ast.AST]]:
-        """Return the statements at the top of the file, under each name that they may set."""
-        found: dict[str, list[ast.AST]] = defaultdict(list)
-        for statement in self.body:
-            if isinstance(statement, ast.ImportFrom):  # Each name apart: adding one is no edit.
-                for alias in statement.names:
-                    single = ast.ImportFrom(statement.module, [alias], statement.level)
-                    found[alias.asname or alias.name].append(single)
-            elif isinstance(statement, _Function) and "autouse=True" in _decorators(statement):
-                found[_EVERY_TEST].append(statement)
-            else:
-                for name in _names_set(statement):
-                    found[name].append(statement)
-        return found
+    def body(self, parameters: str) -> str:
+        """Return the hash by which a case is recognised under another name."""
+        return self.definition and digest(f"{self.definition} {parameters}".encode())
 
 
 class SuiteSources:
@@ -76,49 +41,88 @@ class SuiteSources:
 
     def __init__(self, tree: Path, folder: Path) -> None:
         self._tree, self._folder = tree, folder
-        self._module_at = cache(Module)
-        self.fingerprints = cache(self._fingerprints)
+        self._module_at, self._code_at = cache(Module), cache(self._read_code)
         self._digest_of = cache(lambda path: digest(path.read_bytes()))
 
     def module(self, file: str | Path) -> Module:
         return self._module_at(self._tree / file)
 
-    def _fingerprints(self, file: str, function: str) -> dict[str, str]:
-        """Return, by file, a hash of a benchmark's own code, and of its helpers and data.
+    def code(self, places: Iterable[Sequence[str]]) -> Code:
+        """Return the hashes of the benchmark that a worker found in these places."""
+        return self._code_at(tuple(Place(*place) for place in places))
 
-        Comments, docstrings, layout and the file's other benchmarks leave it alone.
-        """
-        if not (self._tree / file).is_file():
-            return {}
-        start = self.module(file)
-        namesakes = (found for found in start.definitions() if found.name == function)
-        owners = [method.owner for method in namesakes if method.owner]
-        if not (owners or function in start.statements):  # It is made at run time.
-            return {self._label(start.path): digest(start.text)}
-        conftests = (folder / "conftest.py" for folder in start.path.parents)
-        modules = [start, *(self.module(path) for path in conftests if self._is_in_tree(path))]
-        used: dict[Path, dict[int, ast.AST]] = defaultdict(dict)
-        names, data, size = {function, _EVERY_TEST, *owners}, set[Path](), None
-        while size != (size := (len(names), len(modules))):
-            for module in list(modules):
-                for name in names & module.statements.keys():
-                    for statement in module.statements[name]:
-                        if id(statement) in used[module.path]:
-                            continue
-                        used[module.path][id(statement)] = statement
-                        names.update(_names_used(statement))
-                        helpers = map(self.module, self._helpers(statement, module))
-                        modules += [helper for helper in helpers if helper not in modules]
-                        data.update(self._data(statement))
-        code = {path: sorted(map(_code_of, own.values())) for path, own in used.items()}
-        found = {self._label(path): digest("\n".join(code[path]).encode()) for path in code}
-        return found | {self._label(path): self._digest_of(path) for path in data}
+    def _read_code(self, given: tuple[Place, ...]) -> Code:
+        places = [place for place in given if self._belongs(place, given[-1])]
+        if not places:
+            return Code({})
+        scopes = [(self.module(place.file), self._scope(place)) for place in places]
+        defining = [
+            (module, statement)
+            for (module, scope), place in zip(scopes, places, strict=True)
+            for statement in scope.get(place.name, ())
+            if not _only_names(statement)
+        ]
+        if not defining:  # It is made at run time.
+            return Code({self._label(scopes[-1][0].path): digest(scopes[-1][0].text)})
+        aliases = {name for place in places for name in (place.name, *place.owner.split("."))}
+        classes = [scope for scope, place in zip(scopes, places, strict=True) if place.owner]
+        in_classes = self._used(defining, classes, aliases, follow_imports=False)
+        definition = _digest_of_code(in_classes, aliases)
+        conftests = (folder / "conftest.py" for folder in scopes[-1][0].path.parents)
+        modules = [module for module, _ in scopes]
+        modules += map(self.module, filter(self._is_in_tree, conftests))
+        everywhere = [*classes, *((module, module.scopes[""]) for module in modules)]
+        used = self._used(defining, everywhere, aliases, follow_imports=True)
+        by_file = defaultdict(list)
+        for statement, module in used.items():
+            by_file[self._label(module.path)].append(statement)
+        sources = {file: _digest_of_code(code, aliases) for file, code in by_file.items()}
+        data = {path for statement in used for path in self._data(statement)}
+        sources |= {self._label(path): self._digest_of(path) for path in data}
+        return Code(sources, definition)
+
+    def _belongs(self, place: Place, listed_in: Place) -> bool:
+        """Return whether a place is the benchmark's, and not the code that it measures."""
+        path = self._tree / place.file
+        in_suite = place.owner or place == listed_in or path.is_relative_to(self._folder)
+        return bool(in_suite) and self._is_in_tree(path) and "-packages/" not in place.file
+
+    def _scope(self, place: Place) -> Scope:
+        return self.module(place.file).scopes.get(place.owner, {})
+
+    def _used(
+        self,
+        start: Sequence[tuple[Module, ast.AST]],
+        given: Sequence[tuple[Module, Scope]],
+        aliases: set[str],
+        *,
+        follow_imports: bool,
+    ) -> dict[ast.AST, Module]:
+        """Return some statements and all that they use of the scopes, each with its file."""
+        scopes = {id(scope): (module, scope) for module, scope in given}
+        names = {name for _, scope in given for name in scope if _IMPLICIT.fullmatch(name)}
+        used, due = dict[ast.AST, Module](), list(start)
+        while due:
+            for module, statement in due:
+                used[statement] = module
+                names.update(names_used(statement))
+                if follow_imports:
+                    for helper in map(self.module, self._helpers(statement, module)):
+                        scopes[id(helper.scopes[""])] = helper, helper.scopes[""]
+            due = [
+                (module, statement)
+                for module, scope in scopes.values()
+                for name in (names - aliases) & scope.keys()
+                for statement in scope[name]
+                if statement not in used
+            ]
+        return used
 
     def _is_in_tree(self, path: Path) -> bool:
         return path.is_relative_to(self._tree) and path.is_file()
 
     def _label(self, path: Path) -> str:
-        return str(path.relative_to(self._tree) if self._is_in_tree(path) else path.name)
+        return str(path.relative_to(self._tree))
 
     def _helpers(self, statement: ast.AST, module: Module) -> Iterator[Path]:
         """Yield the files beside a module that a statement imports, unless they are the project."""
@@ -156,42 +160,29 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def _decorators(function: _Function) -> str:
-    return " ".join(map(ast.unparse, function.decorator_list))
+def _only_names(statement: ast.AST) -> bool:
+    """Return whether a statement only gives a name to a benchmark that is defined elsewhere."""
+    targets = statement.targets if isinstance(statement, ast.Assign) else ()
+    naming = any(getattr(target, "attr", None) in _NAMING for target in targets)
+    return naming or isinstance(statement, ast.ImportFrom)
 
 
-def _names_set(statement: ast.stmt) -> Sequence[str]:
-    """Return the names that a statement defines, or may change, as `DATA.sort()` does."""
-    if isinstance(statement, _Function | ast.ClassDef):
-        return [statement.name]
-    names = []
+def _digest_of_code(statements: Iterable[ast.AST], aliases: set[str]) -> str:
+    """Return a hash of code, in which the benchmark's own names count for nothing."""
+    texts = (_code_of(statement, aliases) for statement in statements)
+    return digest("\n".join(sorted(texts)).encode())
+
+
+def _code_of(statement: ast.AST, aliases: set[str]) -> str:
     for node in ast.walk(statement):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.append(node.id)
-        elif isinstance(node, ast.alias):
-            names.append((node.asname or node.name).partition(".")[0])
-        elif isinstance(node, _Function):
-            names.append(node.name)
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-        names += list(_names_used(statement.value.func))
-    return names
-
-
-def _names_used(statement: ast.AST) -> Iterator[str]:
-    """Yield every name in a statement. An argument's name may be a fixture's."""
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Name):
-            yield node.id
-        elif isinstance(node, ast.Attribute):
-            yield node.attr
-        elif isinstance(node, ast.arg):
-            yield node.arg
-        elif isinstance(node, ast.alias):
-            yield node.name
-
-
-def _code_of(statement: ast.AST) -> str:
-    for node in ast.walk(statement):
-        if isinstance(node, _Function | ast.ClassDef) and ast.get_docstring(node) is not None:
+        if isinstance(node, Function | ast.ClassDef) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return ast.dump(statement)
+    if isinstance(statement, Function) and statement.name in aliases:
+        statement = copy(statement)
+        statement.name, statement.args = "", copy(statement.args)
+        # A function may have become a method.
+        statement.args.args = [given for given in statement.args.args if given.arg != "self"]
+    text = ast.dump(statement)
+    for alias in aliases:
+        text = text.replace(f"Name(id={alias!r},", "Name(")
+    return text

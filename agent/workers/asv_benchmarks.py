@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import math
 import os
 import pickle
 import pkgutil
 import sys
-import timeit
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module, util
@@ -20,7 +19,9 @@ from typing import Any
 from .calls import Calls
 from .channel import Channel, Message, Refusal, failure
 from .keeper import adopt_orphans
+from .places import in_tree, places_of
 from .python_code import ImportCheck, leftovers, scatter_heap
+from .timing import Timing
 
 _CACHE = "cache.pickle"
 
@@ -33,14 +34,14 @@ class Benchmarks:
         self._discovery.update_sys_path(str(self._root))
 
     def list(self) -> Message:
-        cases, broken = [], []
-        for module, found in self._by_module(self._root.name):
-            if isinstance(found, dict):
-                broken.append([module, found["reason"]])
-                continue
-            cases += [_described(module, *own) for own in found]
+        cases, modules = [], []
+        for name, found in self._by_module(self._root.name):
+            file = in_tree(self._root.parent.joinpath(*name.split(".")))
+            broken = isinstance(found, dict)
+            modules.append({"name": name, "path": file, "failure": broken and found["reason"]})
+            cases += [] if broken else [_described(name, *member) for member in found]
         self._imports.check()
-        return {"cases": cases, "broken": broken}
+        return {"cases": cases, "modules": modules}
 
     def _by_module(self, name: str) -> Iterator[tuple[str, Any]]:
         """Yield each module's benchmarks, or its failure, which leaves the others to be found."""
@@ -132,23 +133,24 @@ class Benchmarks:
 
     def _time_calls(self, benchmark: Any, call: Callable[[], Any]) -> None:
         """Time as asv does: without garbage collection, and with `setup` before every call."""
-        calls, singly = Calls(call), bool(benchmark._setups)
+        warm_up = getattr(benchmark, "warmup_time", 0)
+        if warm_up < 0:  # Left to asv. On CPython, finding the calls of a sample is warm-up enough.
+            warm_up = 0 if sys.implementation.name == "cpython" else math.inf
+        timing = Timing(
+            clock=getattr(benchmark, "timer", time.perf_counter),
+            collects_garbage=False,
+            warm_up_calls=math.inf,
+            warm_up_seconds=warm_up,
+        )
+        calls, singly = Calls(call, timing), bool(benchmark._setups)
         self._imports.check()
         sampler, calls.result = calls.sampler(call), None
-        clock = getattr(benchmark, "timer", timeit.default_timer)
 
         def sample(loops: int) -> float:
             if singly:
                 benchmark.do_teardown()
                 benchmark.do_setup()
-            collecting = gc.isenabled()
-            gc.disable()
-            try:
-                start, seconds = clock(), sampler(loops)
-                return float(seconds if clock is timeit.default_timer else clock() - start)
-            finally:
-                if collecting:
-                    gc.enable()
+            return sampler(loops)
 
         self._channel.time(sample, singly=singly, **calls.observations())
 
@@ -164,7 +166,10 @@ def _labels(benchmark: Any) -> list[str]:
 
 
 def _described(module: str, owner: str, attribute: str, benchmark: Any) -> Message:
-    where = {"module": module, "owner": owner, "attribute": attribute}
+    loaded = import_module(module)
+    holder = getattr(loaded, owner) if owner else None
+    places = places_of(loaded, holder, attribute)
+    where = {"module": module, "owner": owner, "attribute": attribute, "places": places}
     if not benchmark:
         return {**where, "name": ".".join(filter(None, [*module.split(".")[1:], owner, attribute]))}
     return {
@@ -173,11 +178,25 @@ def _described(module: str, owner: str, attribute: str, benchmark: Any) -> Messa
         "labels": _labels(benchmark),
         "kind": _kind(benchmark),
         "unit": str(benchmark.unit),
-        "file": inspect.unwrap(benchmark.func).__code__.co_filename,
+        "identity": id(holder or benchmark.func),  # It is the same for an alias.
         "timeout": benchmark.timeout or 0,
-        "cache": benchmark.setup_cache_key and os.path.relpath(benchmark.setup_cache_key),
+        "cache": _cache_key(benchmark, f"{module} {owner}", attribute),
         "cache_timeout": benchmark.setup_cache_timeout or 0,
     }
+
+
+def _cache_key(benchmark: Any, holder: str, attribute: str) -> str | None:
+    """Return what is the same for the benchmarks that can share the result of a `setup_cache`.
+
+    asv goes by the function's line alone, and so gives one class the cache of another.
+    """
+    if not benchmark.setup_cache_key:
+        return None
+    function, line = benchmark._setup_cache, in_tree(benchmark.setup_cache_key)
+    if inspect.ismethod(function):
+        return f"{line} {holder}"
+    made_by_a_function = "<locals>" in getattr(function, "__qualname__", "")
+    return f"{line} {holder} {attribute}" if made_by_a_function else line
 
 
 def _import_from(folder: str) -> None:
@@ -190,7 +209,9 @@ def _import_from(folder: str) -> None:
 
 def main(channel: Channel, checkout: str, folder: str, *packages: str) -> None:
     adopt_orphans()
-    os.environ["ASV"] = "true"
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    os.environ.setdefault("ASV_ENV_DIR", sys.prefix)
+    os.environ.setdefault("ASV_ENV_NAME", f"{os.environ['ASV_ENV_TYPE']}-py{version}")
     for package in packages:
         _import_from(package)
     channel.serve(Benchmarks(channel, checkout, folder))

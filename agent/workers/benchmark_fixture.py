@@ -1,9 +1,11 @@
-"""The stand-in for pytest-benchmark's `benchmark` fixture."""
+"""The stand-in for the `benchmark` fixture of pytest-benchmark and of pytest-codspeed."""
 
 from __future__ import annotations
 
+import gc
 import inspect
 import pkgutil
+import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial, wraps
@@ -11,14 +13,18 @@ from typing import Any
 
 from .calls import Calls
 from .channel import Channel, Refusal
+from .pytest_options import timing_of
 from .python_code import ImportCheck
+from .timing import Timing
 
 
 class Benchmark:
     enabled, disabled, skipped, has_error, stats = True, False, False, False, None
 
-    def __init__(self, channel: Channel, imports: ImportCheck, item: Any) -> None:
-        self._channel, self._imports = channel, imports
+    def __init__(
+        self, channel: Channel, imports: ImportCheck, item: Any, *, codspeed: bool
+    ) -> None:
+        self._channel, self._imports, self._item, self._codspeed = channel, imports, item, codspeed
         self.name, self.fullname = item.name, item.nodeid
         call_spec = getattr(item, "callspec", None)
         self.param = call_spec.id if call_spec else None
@@ -46,7 +52,9 @@ class Benchmark:
         """Time the target. A test that asks for one call gets one in each process."""
 
         def set_up() -> partial[Any]:
-            positional, named = (setup and setup()) or (args, kwargs or {})
+            # Only pytest-codspeed hands the target's arguments to the set-up too.
+            made = setup and (setup(*args, **kwargs or {}) if self._codspeed else setup())
+            positional, named = made or (args, kwargs or {})
             return partial(target, *positional, **named)
 
         def tear_down(call: partial[Any]) -> None:
@@ -63,7 +71,14 @@ class Benchmark:
             raise Refusal("the benchmark fixture can be used only once in a test")
         one_round = rounds == 1 or (rounds is None and not setup)
         only_once = one_round and iterations == 1 and not warmup_rounds
-        calls = Calls(first := set_up(), only_once=only_once, keep_result=True)
+        timing = timing_of(self._item)
+        if self._codspeed:
+            random.seed(0)
+            gc.collect()
+            timing = Timing(collects_garbage=False)
+        if only_once or warmup_rounds:
+            timing = timing._replace(warm_up_calls=warmup_rounds * iterations)
+        calls = Calls(first := set_up(), timing, only_once=only_once, keep_result=True)
         self.used = True
         tear_down(first)
         self._imports.check()

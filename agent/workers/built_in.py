@@ -43,11 +43,8 @@ class Kernels:
                 with probes.current:
                     return float(workload.sample(loops)) if loops else 0
 
-            # A gate may run the kernels of an older revision, which lack these two.
-            note, least = getattr(workload, "note", None), getattr(workload, "least_calls", 1)
-            self._channel.time(
-                sample, least_calls=least, counters=dict(workload.counters), note=note
-            )
+            counters, least = dict(workload.counters), workload.least_calls
+            self._channel.time(sample, least_calls=least, counters=counters, note=workload.note)
 
 
 def main(channel: Channel, source: str) -> None:

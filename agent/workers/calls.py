@@ -12,13 +12,14 @@ import inspect
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import repeat
 from typing import Any
 
 from . import deferred, probes
 from .channel import Message, Sampler
 from .gpus import Gpus
+from .timing import PLAIN, Timing, garbage_collection
 
 _STARTED = time.perf_counter()
 _IDLE_SECONDS = 0.003  # How long other threads are watched after a call has returned.
@@ -29,10 +30,15 @@ class Calls:
     """This times the calls of one case in one process. Creating it makes the first call."""
 
     def __init__(
-        self, call: Callable[[], Any], *, only_once: bool = False, keep_result: bool = False
+        self,
+        call: Callable[[], Any],
+        timing: Timing = PLAIN,
+        *,
+        only_once: bool = False,
+        keep_result: bool = False,
     ):
         """Make the first call. With `keep_result`, the items in `result` are left to the caller."""
-        self._only_once = only_once
+        self._timing, self._clock, self._only_once = timing, timing.clock, only_once
         self._warning: str | None = None
         if only_once:
             gc.collect()  # Otherwise set-up's garbage decides whether a collection falls in it.
@@ -48,11 +54,14 @@ class Calls:
         self._warning = self._warning or _busy_threads()
 
     def _timed_first_call(self, call: Callable[[], Any], *, keep_result: bool) -> None:
-        with _one_off_costs(exclude=not self._only_once) as excluded:
+        # A harmless change can move an import or a collection into the first of many calls.
+        imports = nullcontext([]) if self._only_once else _timed_imports(self._clock)
+        collects = self._only_once and self._timing.collects_garbage
+        with garbage_collection(allowed=collects), imports as excluded:
             with self._counting:
-                start = time.perf_counter()
+                start = self._clock()
                 first = call()
-                self.first_seconds = time.perf_counter() - start
+                self.first_seconds = self._clock() - start
             self._finish = deferred.finisher_of(first)
             if self._finish is deferred.wait_for:
                 deferred.event_loop()
@@ -63,14 +72,14 @@ class Calls:
 
     def _wait_for_first_call(self) -> float:
         """Return the seconds for which GPUs worked on. The call may be the first to use one."""
-        start, known = time.perf_counter(), self._gpus.names
+        start, known = self._clock(), self._gpus.names
         self._gpus.wait()
-        seconds = time.perf_counter() - start if known else 0
+        seconds = self._clock() - start if known else 0
         self._gpus = Gpus()
         if self._gpus.names == known:
             return seconds
         self._gpus.wait()
-        return time.perf_counter() - start
+        return self._clock() - start
 
     def _finish_first(self, first: Any, *, keep_result: bool) -> Any:
         """Finish the first call's result, and return one that a test can use in its place."""
@@ -83,9 +92,9 @@ class Calls:
             return first
         consuming = self._finish is deferred.consume
         with self._counting:
-            start = time.perf_counter()
+            start = self._clock()
             value, ended = deferred.take_all(first) if consuming else (self._finish(first), True)
-            seconds = time.perf_counter() - start
+            seconds = self._clock() - start
         if ended:
             self.first_seconds += seconds
             self._warning = _LAZY_WARNING if deferred.is_lazy(value) else None
@@ -99,49 +108,58 @@ class Calls:
         return _returning(value) if inspect.iscoroutine(first) and keep_result else first
 
     def observations(self) -> Message:
-        """Return what the runner should know beside the samples."""
+        """Return what the channel and the runner should know beside the samples."""
         return {
             "first_call": self.first_seconds,
             "until_first_call": self._since_start,
             "only_once": self._only_once,
             "warning": self._warning,
             "gpus": self._gpus.names,
+            "timing": self._timing,
         }
 
     def sampler(self, call: Callable[[], Any]) -> Sampler:
         """Return a function that times a number of calls, with the work that they give a GPU."""
-        on_host = self._host_sampler(call)
+        on_host, clock = self._host_sampler(call), self._clock
 
         def _timed_with_gpus(loops: int) -> float:
             self._gpus.wait()
-            seconds, start = on_host(loops), time.perf_counter()
+            seconds, start = on_host(loops), clock()
             self._gpus.wait()
-            return seconds + time.perf_counter() - start
+            return seconds + clock() - start
 
-        return _timed_with_gpus if self._gpus.names else on_host
+        timed = _timed_with_gpus if self._gpus.names else on_host
+
+        def without_collection(loops: int) -> float:
+            with garbage_collection(allowed=False):
+                return timed(loops)
+
+        return timed if self._timing.collects_garbage else without_collection
 
     def _host_sampler(self, call: Callable[[], Any]) -> Sampler:
-        finish = self._finish
+        finish, clock = self._finish, self._clock
         if finish is deferred.wait_for and not hasattr(self.result, "get_loop"):
-            return lambda loops: float(deferred.wait_for(_timed_awaits(call, loops)))
+            return lambda loops: float(deferred.wait_for(_timed_awaits(call, loops, clock)))
         finished_call: Callable[[], Any] = (lambda: finish(call())) if finish else call
 
         def _timed_calls(loops: int) -> float:
             with probes.current:
-                calls, start = repeat(None, loops), time.perf_counter()
+                calls, start = repeat(None, loops), clock()
                 for _ in calls:
                     finished_call()
-                return time.perf_counter() - start
+                return clock() - start
 
         return _timed_calls
 
 
-async def _timed_awaits(call: Callable[[], Awaitable[Any]], loops: int) -> float:
+async def _timed_awaits(
+    call: Callable[[], Awaitable[Any]], loops: int, clock: Callable[[], float]
+) -> float:
     with probes.current:
-        calls, start = repeat(None, loops), time.perf_counter()
+        calls, start = repeat(None, loops), clock()
         for _ in calls:
             await deferred.awaited(call())
-        return time.perf_counter() - start
+        return clock() - start
 
 
 async def _returning(value: Any) -> Any:
@@ -154,31 +172,24 @@ async def _yielding(items: list[Any]) -> AsyncIterator[Any]:
 
 
 @contextmanager
-def _one_off_costs(*, exclude: bool) -> Iterator[list[float]]:
-    """Hold off garbage collection, and yield a list that gathers the seconds of each import.
-
-    A harmless change can move either into the first call.
-    """
+def _timed_imports(clock: Callable[[], float]) -> Iterator[list[float]]:
+    """Yield a list that gathers the seconds of each import."""
     seconds: list[float] = []
-    plain_import, collecting = builtins.__import__, gc.isenabled()
+    plain_import = builtins.__import__
 
     def timed_import(*arguments: Any, **options: Any) -> Any:
-        start, outer = time.perf_counter(), len(seconds)
+        start, outer = clock(), len(seconds)
         try:
             return plain_import(*arguments, **options)
         finally:
-            seconds[outer:] = [time.perf_counter() - start]  # It includes the nested imports.
+            seconds[outer:] = [clock() - start]  # It includes the nested imports.
 
-    if exclude:
-        builtins.__import__ = timed_import
-        gc.disable()
+    builtins.__import__ = timed_import
     try:
         yield seconds
     finally:
         if builtins.__import__ is timed_import:
             builtins.__import__ = plain_import
-        if collecting:
-            gc.enable()
 
 
 def _busy_threads() -> str | None:

@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any, NoReturn
 
 from . import probes, scheduler
+from .timing import PLAIN, Timing
 
 Message = dict[str, Any]
 Sampler = Callable[[int], float]  # Makes that many calls, and returns the seconds that they took.
@@ -69,13 +70,18 @@ class Channel:
         probes.choose(**settings)
 
     def cover(self, **request: Any) -> Message:
-        """Return what a case uses. It runs in a copy of this process, where no case has yet."""
+        """Give a case a few calls, and return what this process has used, in them or before."""
+        self.dry_run, coverage = True, import_module(f"{__package__}.coverage")
+        return dict(coverage.of_case(lambda: self._handlers.prepare(**request)))
 
-        def run() -> None:
-            self.dry_run = True
-            self._handlers.prepare(**request)
+    def covered(self) -> Message:
+        return dict(import_module(f"{__package__}.coverage").used())
 
-        return dict(import_module(f"{__package__}.coverage").of_copy(run))
+    def take_probed(self) -> Message:
+        return {"probed": probes.current.take()}
+
+    def held_memory(self) -> Message:
+        return {"bytes": import_module(f"{__package__}.peak_memory").held_bytes()}
 
     def can_track_heap(self, spare: str) -> Message:
         return {"can": import_module(f"{__package__}.heap").can_track(spare)}
@@ -87,30 +93,51 @@ class Channel:
         return {"pid": self._pid}
 
     def time(
-        self, sample: Sampler, *, singly: bool = False, least_calls: int = 1, **more: object
+        self,
+        sample: Sampler,
+        *,
+        singly: bool = False,
+        least_calls: int = 1,
+        timing: Timing = PLAIN,
+        **more: object,
     ) -> None:
         """Answer `prepare`, then each `sample` and `call`. The handler's end answers `release`."""
         if self.dry_run:
             _sample(sample, 1 if singly else 0, count=3, seconds=0.001, budget=0.01)
             return
-        self._send({"status": "ok", "singly": singly, "probed": probes.current.take(), **more})
-        loops = 1 if singly else 0  # 0 until it is calibrated.
+        facts = {"singly": singly, "by_wall_clock": timing.by_wall_clock, **more}
+        self._send({"status": "ok", "probed": probes.current.take(), **facts})
+        loops, warm = 1 if singly else 0, False  # `loops` is 0 until it is calibrated.
         while (request := self._receive())["do"] != "release":
             if (action := request.pop("do")) == "sample":
-                loops, reply = _sample(sample, loops, least_calls=least_calls, **request)
+                if not warm:
+                    timing.warm_up(lambda: sample(1))
+                    warm = True
+                loops, reply = _sample(
+                    sample, loops, least_calls=least_calls, timing=timing, **request
+                )
             elif action == "call":
-                reply = _call(sample, request["calls"], singly=singly or request["singly"])
+                reply = _call(sample, request["calls"], timing, singly=singly or request["singly"])
             else:
                 reply = getattr(self, action)(**request) or {}
             self._send({"status": "ok", **reply})
 
 
 def _sample(
-    sample: Sampler, loops: int, count: int, seconds: float, budget: float, least_calls: int = 1
+    sample: Sampler,
+    loops: int,
+    count: int,
+    seconds: float,
+    budget: float,
+    least_calls: int = 1,
+    timing: Timing = PLAIN,
 ) -> tuple[int, Message]:
     """Return the calls in a sample, which the first request finds out, and the samples."""
     times = []
-    if not loops:
+    if not (loops or timing.by_wall_clock):  # Another clock may be coarse, or may hardly move.
+        seconds = max(seconds, timing.least_sample_seconds())
+        loops, _ = _calibrate(lambda calls: _wall_seconds(sample, calls), seconds, least_calls)
+    elif not loops:
         loops, elapsed = _calibrate(sample, seconds, least_calls)
         times = [elapsed] if elapsed > budget else []
     had, start = len(times), perf_counter()
@@ -121,14 +148,21 @@ def _sample(
     return loops, {"samples": [time / loops for time in times], "set_up_seconds": untimed}
 
 
-def _call(sample: Sampler, calls: int, *, singly: bool) -> Message:
+def _wall_seconds(sample: Sampler, loops: int) -> float:
+    start = perf_counter()
+    sample(loops)
+    return perf_counter() - start
+
+
+def _call(sample: Sampler, calls: int, timing: Timing, *, singly: bool) -> Message:
     """Make exactly so many calls. Made in one go, they lose the time that other programs took."""
     if singly:
         return {"seconds": [sample(1) for _ in range(calls)], "probed": probes.current.take()}
     before = scheduler.waited(os.getpid())
     seconds = sample(calls)
     waited = scheduler.waited(os.getpid()) - before
-    if waited < seconds and scheduler.is_alone():  # If not, it may have waited for its own work.
+    # With other threads or processes, it may have waited for its own work.
+    if timing.by_wall_clock and waited < seconds and scheduler.is_alone():
         seconds -= waited
     return {"seconds": [seconds], "probed": probes.current.take()}
 

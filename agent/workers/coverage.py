@@ -1,9 +1,8 @@
-"""Records which Python files a case imports, and in which of them it runs a function."""
+"""Records which Python files a worker imports, and in which of them it runs a function."""
 
 from __future__ import annotations
 
 import inspect
-import json
 import os
 import sys
 import threading
@@ -47,25 +46,14 @@ def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
             _opened.add(os.path.realpath(arguments[0]))
 
 
-def of_copy(run: Callable[[], None]) -> Message:
-    """Call a function in a forked copy, so that it meets no cache that another case has filled."""
-    read_end, write_end = os.pipe()
-    if not (copy := os.fork()):
-        try:
-            _processes.clear()
-            run()
-            os.write(write_end, json.dumps(_used()).encode())
-        finally:
-            os._exit(0)
-    os.close(write_end)
-    with os.fdopen(read_end) as pipe:
-        text = pipe.read()
-    os.waitpid(copy, 0)
-    failed: Message = {"imported": [], "ran": [], "opened": [], "unsure": True}
-    return dict(json.loads(text)) if text else failed
+def of_case(run: Callable[[], None]) -> Message:
+    """Run a case, and return what has been used so far."""
+    _processes.clear()  # Those of imports are over, or else the runner sees them.
+    run()
+    return used()
 
 
-def _used() -> Message:
+def used() -> Message:
     files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     imported = [*_executed, *(file for file in files if isinstance(file, str))]
     # Numba compiles a function without running it.

@@ -15,6 +15,7 @@ from .calls import Calls
 from .channel import Channel, Message, Refusal
 from .deferred import wait_for
 from .keeper import adopt_orphans
+from .places import places_of
 from .python_code import ImportCheck, add_to_path, leftovers, scatter_heap
 
 
@@ -36,9 +37,13 @@ class Functions:
         return self._modules[file]
 
     def list(self, file: str) -> Message:
-        functions = ((name, own) for name, own in vars(self._load(file)).items() if callable(own))
-        benchmarks = ((name, own) for name, own in functions if name.startswith("bench_"))
-        return {"cases": [[name, label] for name, own in benchmarks for label in _settings(own)]}
+        module = self._load(file)
+        functions = [
+            [name, list(_settings(function)), places_of(module, None, name)]
+            for name, function in vars(module).items()
+            if name.startswith("bench_") and callable(function)
+        ]
+        return {"functions": functions}
 
     def load(self, case: str) -> None:
         self._load(case.partition("::bench_")[0])

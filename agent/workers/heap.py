@@ -82,6 +82,18 @@ class BytesAtPeak(_Tracking):
             self._weights[tuple(record.hybrid_stack_trace())] += record.size
 
 
+class BytesKept(_Tracking):
+    with_native_frames, file_format = True, "AGGREGATED_ALLOCATIONS"
+
+    def __exit__(self, *failure: object) -> None:
+        gc.collect()
+        super().__exit__(*failure)
+
+    def _read(self, reader: Any) -> None:
+        for record in reader.get_leaked_allocation_records(merge_threads=True):
+            self._weights[tuple(record.hybrid_stack_trace())] += record.size
+
+
 @contextmanager
 def _last_on_path(folder: str) -> Any:
     sys.path.append(folder)

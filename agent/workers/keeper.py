@@ -1,4 +1,7 @@
-"""The parent of each worker. It keeps the end of the output, and lets no process outlive it."""
+"""The parent of each worker. It keeps the end of the output, and lets no process outlive it.
+
+It runs as `python keeper.py LIFELINE COMMAND...`, until the descriptor LIFELINE is closed.
+"""
 
 from __future__ import annotations
 
@@ -12,27 +15,30 @@ from typing import NoReturn
 
 SIGNALLED = 128  # Added to a signal's number in the keeper's exit status, as a shell does.
 TAIL_BYTES = 4096  # How much of the end of the output is kept.
+REPLIES = "BENCHFLEET_REPLIES"  # This variable gives the worker its descriptor for replies.
 
 _PR_SET_CHILD_SUBREAPER = 36  # From linux/prctl.h: orphaned descendants become its children.
 
 
-def fork_worker(lifeline: int) -> int:
-    """Fork, and return the descriptor for replies in the worker. The parent never returns."""
+def main() -> NoReturn:
+    """Start the worker as a new program. A mere fork could not reach macOS's services, as Metal."""
+    lifeline, command = int(sys.argv[1]), sys.argv[2:]
     adopt_orphans()
     output, write_end = os.pipe()
-    if worker := os.fork():
-        for descriptor in (0, 1, write_end):
-            os.close(descriptor)
-        with suppress(OSError):  # Both do it, since either may run first.
-            os.setpgid(worker, worker)
-        _supervise(worker, lifeline, output)
-    os.setpgid(0, 0)
     replies = os.dup(1)
-    os.dup2(write_end, 1)
-    os.dup2(write_end, 2)
-    for descriptor in (lifeline, output, write_end):
+    os.set_inheritable(replies, True)
+    os.set_inheritable(lifeline, False)
+    variables = {**os.environ, REPLIES: str(replies)}
+    to_the_pipe = [(os.POSIX_SPAWN_DUP2, write_end, stream) for stream in (1, 2)]
+    try:
+        worker = os.posix_spawnp(
+            command[0], command, variables, file_actions=to_the_pipe, setpgroup=0
+        )
+    except OSError as error:
+        sys.exit(f"cannot run {command[0]}: {error.strerror}")
+    for descriptor in (0, 1, replies, write_end):
         os.close(descriptor)
-    return replies
+    _supervise(worker, lifeline, output)
 
 
 def adopt_orphans() -> None:
@@ -71,3 +77,7 @@ def _supervise(worker: int, lifeline: int, output: int) -> NoReturn:
     with suppress(OSError):  # Its reader may be gone.
         os.write(2, tail)
     os._exit(code if code >= 0 else SIGNALLED - code)
+
+
+if __name__ == "__main__":
+    main()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .probes import Probe
 
+_C_LIBRARY = ctypes.CDLL(None)
 _POLL_SECONDS = 0.002  # Filling memory takes about this long for each 4 MB.
 _PR_SET_THP_DISABLE = 41  # From linux/prctl.h. Children inherit it.
 
@@ -20,7 +21,7 @@ _PR_SET_THP_DISABLE = 41  # From linux/prctl.h. Children inherit it.
 def without_huge_pages() -> None:
     """Keep memory from growing in steps of 2 MiB that depend on where it happens to lie."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, 1, 0, 0, 0)
+        _C_LIBRARY.prctl(_PR_SET_THP_DISABLE, 1, 0, 0, 0)
 
 
 class FamilyWatch:
@@ -75,6 +76,19 @@ def _bytes(text: str, field: str) -> int:
     return int(found[1]) << 10 if found else 0
 
 
+def held_bytes() -> int:
+    """Return the memory that this process and its descendants cannot give back."""
+    _give_back()
+    return own_bytes(family(os.getpid()))
+
+
+def _give_back() -> None:
+    """Collect garbage, and return free memory to the system."""
+    gc.collect()
+    with suppress(AttributeError):  # Only glibc has it.
+        _C_LIBRARY.malloc_trim(0)
+
+
 class PeakMemory(Probe):
     """This observes how far memory rises, during the first call, above what set-up left."""
 
@@ -86,9 +100,7 @@ class PeakMemory(Probe):
 
     def __enter__(self) -> None:
         self._watch = FamilyWatch(self._pid)
-        gc.collect()
-        with suppress(AttributeError):  # Or the call could reuse, unseen, what set-up has freed.
-            ctypes.CDLL(None).malloc_trim(0)
+        _give_back()  # Or the call could reuse, unseen, what set-up has freed.
         self._family_before = own_bytes(family(self._pid))
         Path("/proc/self/clear_refs").write_text("5")  # This resets VmHWM, the peak.
         self._before = _bytes(_proc(self._pid, "status"), "VmRSS")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -17,34 +16,39 @@ from unittest import TestCase
 
 import pytest
 
+from . import pytest_options
 from .benchmark_fixture import Benchmark
 from .channel import Channel, Message, Refusal
 from .keeper import TAIL_BYTES, adopt_orphans
+from .places import Place, in_tree, places_of
 from .python_code import ImportCheck, leftovers, scatter_heap
 
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # As in the repr of most objects.
+_DESELECTED = "it is deselected, by the suite's args or by a conftest.py"
+_ONLY_MARKED = "its mark has pytest-benchmark's settings, but it does not take the fixture"
 
 
-class Files:
-    """This plugin notes each Python file that pytest looks at. It needs pytest 7."""
+class IgnoredPaths:
+    """This plugin notes each file and folder that pytest ignores. It needs pytest 7."""
 
     def __init__(self) -> None:
-        self.seen: list[str] = []
+        self.paths: list[str] = []
 
-    def pytest_collect_file(self, file_path: Any) -> None:
-        if file_path.suffix == ".py":
-            self.seen.append(os.path.relpath(file_path))
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_ignore_collect(self, collection_path: Any) -> Generator[None, Any, None]:
+        outcome = yield
+        if outcome.get_result() and collection_path.name != "__pycache__":
+            self.paths.append(in_tree(collection_path))
 
 
 class Tests:
     """This plugin serves requests in place of pytest's own loop over the tests."""
 
-    def __init__(self, channel: Channel, checkout: str, files: Files) -> None:
+    def __init__(self, channel: Channel, checkout: str, ignored: IgnoredPaths) -> None:
         self._channel, self._imports, self._heap = channel, ImportCheck(checkout), scatter_heap()
-        self._files = files
+        self._ignored = ignored
         self._items: dict[str, Any] = {}
-        self._only_marked: list[str] = []
-        self._collected: set[tuple[str, str, str]] = set()
+        self._collected: list[Any] = []  # All tests, before any is deselected.
         self._uncollected: list[Message] = []
         self._reports: list[Any] = []
         self._fixture: Benchmark | None = None
@@ -57,12 +61,10 @@ class Tests:
         config.addinivalue_line("markers", "benchmark: a benchmark, or its settings")
         config.addinivalue_line("markers", "codspeed_benchmark: a test that is timed whole")
 
-    def pytest_addoption(self, parser: Any) -> None:
-        parser.addoption("--codspeed", action="store_true")  # A conftest.py may ask for it.
-
     @pytest.fixture
     def benchmark(self, request: Any) -> Any:
-        self._fixture = Benchmark(self._channel, self._imports, request.node)
+        codspeed = pytest_options.is_for_codspeed(request.node)
+        self._fixture = Benchmark(self._channel, self._imports, request.node, codspeed=codspeed)
         with self._fixture.cleanup:
             yield self._fixture
 
@@ -84,12 +86,12 @@ class Tests:
         return True
 
     def _time_whole(self, item: Any, call: Callable[[], Any]) -> None:
-        self._fixture = Benchmark(self._channel, self._imports, item)
+        self._fixture = Benchmark(self._channel, self._imports, item, codspeed=True)
         with self._fixture.cleanup:
             self._fixture(call)
 
     def pytest_itemcollected(self, item: Any) -> None:
-        self._collected.add((*_definition(item), _owner(item)))
+        self._collected.append(item)
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
@@ -109,28 +111,32 @@ class Tests:
     def pytest_runtestloop(self, session: Any) -> None:
         counts: Counter[str] = Counter()
         for item in session.items:
-            name = _MEMORY_ADDRESS.sub("", item.nodeid)
+            name = _name(item)
             if _takes_benchmark(item) or _is_marked(item):
                 if isinstance(getattr(item, "instance", None), TestCase):  # It has its own runner.
                     item.runtest = partial(self._time_whole, item, item.runtest)
                 counts[name] += 1
                 self._items[f"{name}#{counts[name]}" if counts[name] > 1 else name] = item
-            elif item.get_closest_marker("benchmark"):
-                self._only_marked.append(name)
         self._channel.serve(self)
 
     def list(self) -> Message:
         self._imports.check()
         cases = [
-            [_MEMORY_ADDRESS.sub("", item.nodeid), address, *_definition(item)]
+            [_name(item), address, _label(item), _places(item)]
             for address, item in self._items.items()
         ]
+        timed, not_timed = set(self._items.values()), {}
+        for item in (item for item in self._collected if item not in timed):
+            if _takes_benchmark(item) or _is_marked(item):
+                not_timed[_name(item)] = _DESELECTED
+            elif item.get_closest_marker("benchmark"):
+                not_timed[_name(item)] = _ONLY_MARKED
         return {
             "cases": cases,
-            "only_marked": self._only_marked,
+            "not_timed": list(not_timed.items()),
             "uncollected": self._uncollected,
-            "collected": sorted(self._collected),
-            "files": self._files.seen,
+            "collected": sorted({place for item in self._collected for place in _places(item)}),
+            "ignored": self._ignored.paths,
         }
 
     def load(self, case: str) -> None:
@@ -189,15 +195,18 @@ def _is_marked(item: Any) -> bool:
     return bool(own or item.get_closest_marker("codspeed_benchmark"))
 
 
-def _definition(item: Any) -> tuple[str, str]:
-    """Return the file that defines a test's function, and the function's name."""
-    return item.location[0], getattr(item, "originalname", None) or item.name
+def _name(item: Any) -> str:
+    return _MEMORY_ADDRESS.sub("", item.nodeid)
 
 
-def _owner(item: Any) -> str:
-    """Return the name of the class that defines a test's function, or "" if none does."""
-    parts = getattr(getattr(item, "function", None), "__qualname__", "").split(".")
-    return parts[-2] if parts[1:] and "<locals>" not in parts else ""
+def _label(item: Any) -> str:
+    """Return the part of a test's name that tells its parameters."""
+    return _MEMORY_ADDRESS.sub("", item.callspec.id) if hasattr(item, "callspec") else ""
+
+
+def _places(item: Any) -> list[Place]:
+    module, name = getattr(item, "module", None), getattr(item, "originalname", None) or item.name
+    return places_of(module, getattr(item, "cls", None), name) if module else []
 
 
 def _last_line(report: Any) -> str:
@@ -208,19 +217,11 @@ def _last_line(report: Any) -> str:
 
 
 def main(channel: Channel, checkout: str, *arguments: str) -> None:
-    # A project's addopts often turn on coverage, or pytest-benchmark's own options.
-    settings = [
-        "-pno:benchmark",
-        "-pno:codspeed",
-        "-pno:cacheprovider",
-        "-o",
-        "addopts=",
-        "-q",
-        "-s",
-    ]
+    # A project's addopts often turn on coverage, or run the tests in other processes.
+    settings = ["-o", "addopts=", "-p", pytest_options.__name__, "-pno:cacheprovider", "-q", "-s"]
     adopt_orphans()
-    files = Files()
-    plugins: list[object] = [Tests(channel, checkout, files)]
+    ignored = IgnoredPaths()
+    plugins: list[object] = [Tests(channel, checkout, ignored), *pytest_options.placeholders()]
     if hasattr(pytest, "version_tuple"):  # It came with pytest 7.
-        plugins.append(files)
+        plugins.append(ignored)
     raise SystemExit(pytest.main([*settings, "--rootdir=.", *arguments], plugins=plugins))

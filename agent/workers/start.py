@@ -1,6 +1,6 @@
-"""Starts a worker: `python start.py KIND LIFELINE CPUS [ARGUMENT...]`.
+"""Starts a worker, as its keeper asks: `python start.py KIND CPUS [ARGUMENT...]`.
 
-KIND is a module of this folder. The worker ends when the descriptor LIFELINE is closed.
+KIND is a module of this folder.
 """
 
 import os
@@ -12,24 +12,20 @@ from types import ModuleType
 UNDER = "BENCHFLEET_UNDER"
 COVER = "BENCHFLEET_COVER"  # If set, the worker records which files' code it runs.
 
-_REPLIES = "BENCHFLEET_REPLIES"  # The worker's descriptor for replies, once it runs under that.
 _PACKAGE = "_benchfleet_workers"  # A name that no project has.
 
 
 def main() -> None:
-    kind, lifeline, cpus, *arguments = sys.argv[1:]
+    kind, cpus, *arguments = sys.argv[1:]
     if sys.platform == "linux":  # It inherited the one CPU to which Ray is kept.
         os.sched_setaffinity(0, map(int, cpus.split(",")))
     folder = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120 (pathlib is slow to load)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     sys.modules[_PACKAGE] = ModuleType(_PACKAGE)
     sys.modules[_PACKAGE].__path__ = [folder]
-    if not (replies := int(os.environ.pop(_REPLIES, 0))):
-        replies = import_module(f"{_PACKAGE}.keeper").fork_worker(int(lifeline))
     if under := os.environ.pop(UNDER, "").splitlines():
-        os.set_inheritable(replies, True)
-        os.environ[_REPLIES] = str(replies)
         os.execvp(under[0], [*under, sys.executable, *sys.argv])
+    replies = int(os.environ.pop(import_module(f"{_PACKAGE}.keeper").REPLIES))
     os.set_inheritable(replies, False)
     channel = import_module(f"{_PACKAGE}.channel").Channel(replies)
     if os.environ.pop(COVER, None):

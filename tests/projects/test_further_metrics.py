@@ -37,8 +37,8 @@ def bench_after_a_large_set_up():
     return lambda: len(kept) + len(b"y" * (N * 20 << 20))
 def bench_native():
     libc = ctypes.CDLL(None)
-    libc.malloc.restype = ctypes.c_void_p
-    return lambda: ctypes.memset(libc.malloc(N * 20 << 20), 1, N * 20 << 20)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    return lambda: libc.free(ctypes.memset(libc.malloc(N * 20 << 20), 1, N * 20 << 20))
 def bench_children():
     hold = [sys.executable, "-Sc", "import sys; x = b'x' * (20 << 20); print(flush=True); input()"]
     def call():

@@ -254,7 +254,7 @@ def bench_other():
 def test_only_an_edit_of_the_benchmark_itself_counts(tmp_path, file, old, new, edited):
     def fingerprints():
         sources = SuiteSources(tmp_path, tmp_path / "benchmarks")
-        return sources.fingerprints("benchmarks/bench_a.py", "bench_it")
+        return sources.code([("benchmarks/bench_a.py", "", "bench_it")]).sources
 
     (tmp_path / "benchmarks/helpers").mkdir(parents=True)
     for name, text in {

@@ -1,10 +1,14 @@
 """`kind = "asv"`: a folder of airspeed velocity's benchmarks."""
 
 import json
-import os
+import re
+from contextlib import suppress
+from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
+
+import json5
 
 from benchfleet.agent.formats.asv import metric_in
 from benchfleet.agent.formats.units import conversion
@@ -18,9 +22,12 @@ from benchfleet.agent.projects.config import AsvSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
 from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.python_module import Definition
 from benchfleet.agent.projects.python_source import digest
 
 _KEPT = ("kind", "unit", "timeout", "cache", "cache_timeout")  # Of what the worker lists.
+_BENCHMARK = r"(time|timeraw|mem|peakmem|track)_\w|(Time|Timeraw|Mem|PeakMem|Track)[A-Z_]"
+_SETTINGS = ("asv.conf.json", "asv.conf.jsonc")
 
 
 class Asv(Interpreted[AsvSuite]):
@@ -31,10 +38,34 @@ class Asv(Interpreted[AsvSuite]):
         packages = [str(Path(spec.origin or "").parent) for spec in specs]
         return ["asv_benchmarks", self.tree.recipe.checkout, self.suite.path, *packages]
 
+    def tool_variables(self) -> dict[str, str]:
+        tree, (folder, settings) = self.tree, self._settings
+        variables = {
+            "ASV": "true",
+            "ASV_PROJECT": str(settings.get("project") or tree.recipe.project),
+            "ASV_CONF_DIR": str(folder),
+            "ASV_BUILD_DIR": str(tree.folder),
+            "ASV_BUILD_CACHE_DIR": str(tree.lasting),
+            "ASV_ENV_TYPE": "virtualenv" if tree.recipe.install else "existing",
+        }
+        return variables | ({"ASV_COMMIT": commit} if (commit := tree.recipe.commit) else {})
+
+    @cached_property
+    def _settings(self) -> tuple[Path, dict[str, Any]]:
+        """The folder and the content of the asv.conf.json that is nearest to the benchmarks."""
+        files = [file for file in self.tree.snapshot_files() if Path(file).name in _SETTINGS]
+        for folder in PurePosixPath(self.suite.path, "file").parents:
+            for file in sorted(files, key=len):
+                if PurePosixPath(file).is_relative_to(folder):
+                    path = self.tree.folder / file
+                    with suppress(ValueError, TypeError):  # Then asv could not use it either.
+                        return path.parent, dict(json5.loads(path.read_text(encoding="utf-8")))
+        return self.tree.folder, {}
+
     def cases(self) -> list[SuiteCase]:
         if not (self.tree.folder / self.suite.path).is_dir():
             raise Refused(Status.FAILED, f'there is no folder "{self.suite.path}"')
-        reply, found, others = self.worker.ask("list", self.timeout), dict[str, Found](), []
+        reply, found, others = self.worker.ask("list", self.timeout), {}, []
         for listed in reply["cases"]:
             if not listed.get("labels"):
                 reason = (
@@ -42,22 +73,52 @@ class Asv(Interpreted[AsvSuite]):
                 )
                 others.append(self.skipped(listed["name"], reason))
                 continue
-            file, first = (
-                os.path.relpath(listed["file"], self.tree.folder),
-                metric_in(listed["unit"]),
-            )
-            sources = self.sources.fingerprints(file, listed["attribute"])
+            code, (first, _) = self.sources.code(listed["places"]), metric_in(listed["unit"])
             for label in listed["labels"]:
                 where = " ".join([listed["module"], listed["owner"], listed["attribute"], label])
                 address, name = json.dumps([where, *map(listed.get, _KEPT)]), listed["name"] + label
-                found[name] = Found("", name, address, sources, first[0])  # An alias is no other.
+                body = code.body(listed["kind"] + label)
+                found[name, listed["identity"]] = Found(
+                    "", name, address, code.sources, first, body
+                )
         output = self.close()
-        for module, reason in reply["broken"]:
-            name = module.partition(".")[2] or module
-            others.append(self.unlisted(name, Refused(Status.FAILED, reason), output))
+        for module in reply["modules"]:
+            if module["failure"]:
+                name = module["name"].partition(".")[2] or module["name"]
+                others.append(
+                    self.unlisted(name, Refused(Status.FAILED, module["failure"]), output)
+                )
+        passed_over = self._passed_over(reply)
         if not (found or others):
-            raise Refused(Status.FAILED, f'asv finds no benchmark in "{self.suite.path}"')
-        return [*self.named(list(found.values())), *others]
+            hint = "".join(f"; {case.name}: {case.reason}" for case in passed_over[:1])
+            raise Refused(Status.FAILED, f'asv finds no benchmark in "{self.suite.path}"{hint}')
+        return [*self.named(list(found.values())), *others, *passed_over]
+
+    def _passed_over(self, reply: dict[str, Any]) -> list[SuiteCase]:
+        """Return the benchmarks in the source tree that asv's discovery did not find."""
+        imported = {module["path"] for module in reply["modules"]}
+        broken = [module["path"] for module in reply["modules"] if module["failure"]]
+
+        def why_not(file: str, function: Definition) -> str | None:
+            if not re.match(_BENCHMARK, function.name):
+                return None
+            if str(_module_path(file)) not in imported:
+                return "asv does not import its file: each folder needs an __init__.py"
+            if function.owner:
+                return "asv passes over its class, which is private, abstract or nested"
+            return "asv takes only plain functions, and its name holds none"
+
+        files = [
+            file
+            for file in self.census.mentioning(rf"def ({_BENCHMARK})")
+            if not any(map(_module_path(file).is_relative_to, broken))
+        ]
+        listed, found = (place for case in reply["cases"] for place in case["places"]), []
+        for missed in self.census.missed(files, listed, why_not):
+            module = _module_path(missed.file).relative_to(self.suite.path).parts
+            name = ".".join((*module, *missed.names)) + (" (replaced)" * missed.replaced)
+            found.append(self.skipped(name, missed.reason))
+        return found
 
     def watches_mean(self, case: SuiteCase) -> bool:
         return bool(case.address) and _facts(case)["kind"] == "time"
@@ -118,6 +179,12 @@ class Asv(Interpreted[AsvSuite]):
         return super().profile(
             case, MEMORY if metric.is_first and metric != TIME else metric, seconds
         )
+
+
+def _module_path(file: str) -> PurePosixPath:
+    """Return a module's file without its suffix, or a package's folder."""
+    path = PurePosixPath(file)
+    return path.parent if path.name == "__init__.py" else path.with_suffix("")
 
 
 def _facts(case: SuiteCase) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """`kind = "python"`: bench_* functions in bench_*.py files."""
 
 import re
-from pathlib import Path
+from pathlib import PurePosixPath
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
@@ -9,8 +9,9 @@ from benchfleet.agent.projects.config import PythonSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
 from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.python_module import Definition
 
-_ALIKE = re.compile(r"bench|time_")  # As other tools name their benchmarks.
+_ALIKE = r"bench|time_"  # As other tools name their benchmarks.
 
 
 class Functions(Interpreted[PythonSuite]):
@@ -18,51 +19,50 @@ class Functions(Interpreted[PythonSuite]):
         return ["functions", self.tree.recipe.checkout]
 
     def cases(self) -> list[SuiteCase]:
-        top = self.tree.folder / self.suite.path
-        every = [top] if top.is_file() else sorted(top.rglob("*.py"))
-        every = [file for file in every if "site-packages" not in file.relative_to(top).parts]
-        every = [file for file in every if file.is_file()]
-        files = [file for file in every if file == top or file.name.startswith("bench_")]
-        if not files:
+        if not (files := list(filter(self._is_loaded, self.census.files))):
             raise Refused(Status.FAILED, f'there is no bench_*.py in "{self.suite.path}"')
-
-        def stem(file: Path) -> str:
-            return file.stem if file == top else str(file.relative_to(top).with_suffix(""))
-
-        found, unlisted, broken = [], [], set()
+        found, broken, listed = [], {}, []
         for file in files:
-            path = str(file.relative_to(self.tree.folder))
             try:
-                names = self.worker.ask("list", self.timeout, file=path)["cases"]
+                functions = self.worker.ask("list", self.timeout, file=file)["functions"]
             except Refused as error:
-                unlisted.append(self.unlisted(f"{stem(file)}.py", error))
-                broken.add(file)
+                broken[file] = self.unlisted(f"{self._stem(file)}.py", error)
                 continue
-            for name, settings in names:
-                sources = self.sources.fingerprints(path, name)
-                found.append(
-                    Found(stem(file), name + settings, f"{path}::{name}{settings}", sources)
-                )
-        timed = {case.name.partition("/")[0] for case in found}
-        for file in every:
-            if file not in broken and b"def " in file.read_bytes():
-                unlisted += self._passed_over(file, stem(file), timed)
-        return [*self.named(found), *unlisted]
+            for name, labels, places in functions:
+                code = self.sources.code(places)
+                listed += places
+                for label in labels:
+                    case = Found(self._stem(file), name + label, f"{file}::{name}{label}", {})
+                    found.append(case._replace(sources=code.sources, body=code.body(label)))
+        searched = (
+            file for file in self.census.mentioning(rf"def ({_ALIKE})") if file not in broken
+        )
+        passed_over = []
+        for missed in self.census.missed(searched, listed, self._why_not):
+            parts = filter(None, (f"{self._stem(missed.file)}.py", ".".join(missed.names)))
+            passed_over.append(self.skipped("::".join(parts), missed.reason))
+        return [*self.named(found), *broken.values(), *passed_over]
 
-    def _passed_over(self, file: Path, stem: str, timed: set[str]) -> list[SuiteCase]:
-        """Return the functions of a file that look like benchmarks, and are not timed."""
-        found, among_benchmarks = [], "bench" in str(file.relative_to(self.tree.folder)).lower()
-        for function in self.sources.module(file).definitions():
-            name = ".".join(filter(None, (function.owner, function.name)))
-            part = f"{stem}.py::{name}"
-            alike = among_benchmarks and not function.used and _ALIKE.match(function.name)
-            if function.owner:
-                if alike:
-                    found.append(self.skipped(part, "methods are not timed: make it a function"))
-            elif alike and not name.startswith("bench_") and not function.arguments:
-                found.append(self.skipped(part, "only functions named bench_* are timed"))
-            elif name.startswith("bench_") and name not in timed:
-                found.append(self.skipped(part, "only files named bench_*.py are loaded"))
-            elif name.startswith("bench_") and function.count > 1:
-                found.append(self.defined_twice(part, function.count))
-        return found
+    def _is_loaded(self, file: str) -> bool:
+        return file == self.suite.path or PurePosixPath(file).name.startswith("bench_")
+
+    def _stem(self, file: str) -> str:
+        """Return a file's path within the suite, without its suffix."""
+        path = PurePosixPath(file)
+        if file == self.suite.path:
+            return path.stem
+        return str(path.relative_to(self.suite.path).with_suffix(""))
+
+    def _why_not(self, file: str, function: Definition) -> str | None:
+        alike = "bench" in file.lower() and not function.used and re.match(_ALIKE, function.name)
+        if function.owner:
+            return "methods are not timed: make it a function" if alike else None
+        if not function.name.startswith("bench_"):
+            return (
+                "only functions named bench_* are timed"
+                if alike and not function.arguments
+                else None
+            )
+        if self._is_loaded(file):
+            return "its name holds no function once the file is loaded"
+        return "only files named bench_*.py are loaded"

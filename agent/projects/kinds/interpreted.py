@@ -14,7 +14,7 @@ import psutil
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import ALLOCATIONS, MEAN, MEMORY, P99, TIME, VALGRIND, Metric
-from benchfleet.agent.profilers import callgrind, memray, py_spy, stacks, tools
+from benchfleet.agent.profilers import callgrind, memray, py_spy, python_stacks, stacks, tools
 from benchfleet.agent.profilers.stacks import Frame, Profile
 from benchfleet.agent.projects.changes import Changes
 from benchfleet.agent.projects.config import InterpretedSuite
@@ -23,6 +23,7 @@ from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.prepared import Prepared, probe_for
 from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.python_census import Census
 from benchfleet.agent.projects.python_source import SuiteSources
 from benchfleet.agent.workers import callgrind as callgrind_probe
 from benchfleet.agent.workers import calls
@@ -31,6 +32,7 @@ from benchfleet.agent.workers.start import COVER, UNDER
 S = TypeVar("S", bound=InterpretedSuite)
 
 _WORKERS = f"{Path(calls.__file__).resolve().parent}/"
+_LEAK_SAMPLE_CALLS, _LEAK_SAMPLE_BYTES = 64, 64 << 20  # The most to track of a leak.
 
 
 class Interpreted(Runner[S]):
@@ -39,7 +41,7 @@ class Interpreted(Runner[S]):
     _used: Worker | None = None  # The last worker that has run a case.
     _pass: Sequence[SuiteCase] = ()
     _prepared: Prepared
-    _read_by_imports = False
+    _reached_by_imports = False
     covering = False  # Its next worker records which files' functions run.
 
     @abstractmethod
@@ -50,20 +52,25 @@ class Interpreted(Runner[S]):
         top = self.tree.folder / self.suite.path
         return SuiteSources(self.tree.folder, top.parent if top.is_file() else top)
 
+    @cached_property
+    def census(self) -> Census:
+        return Census(self.tree.folder, self.tree.folder / self.suite.path, self.sources)
+
     def request_for(self, case: SuiteCase) -> dict[str, Any]:
         """Return the arguments with which the worker prepares a case."""
         return {"case": case.address}
 
-    def defined_twice(self, part: str, count: int) -> SuiteCase:
-        reason = f"{count} functions have this name, and only the last can run: rename the others"
-        return self.skipped(part, reason)
+    def tool_variables(self) -> dict[str, str]:
+        """Return the environment variables that the suite's own tool would set."""
+        return {}
 
     def start(self) -> Worker:
         tree = self.tree
         named: str | None = self.suite.python
         python = str(tree.folder / named) if named and "/" in named else named or tree.python
         # Both sides of a pair hash alike; the next pair does not.
-        variables = {"PYTHONHASHSEED": str(self._seed), **tree.environment(self.suite.env)}
+        variables = {"PYTHONHASHSEED": str(self._seed), **tree.environment({})}
+        variables |= {**self.tool_variables(), **tree.recipe.env, **self.suite.env}
         variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile anew.
         path: str = {**tree.recipe.env, **self.suite.env}.get("PYTHONPATH", "")
         folders: list[str] = list(filter(None, path.split(os.pathsep)))
@@ -99,18 +106,33 @@ class Interpreted(Runner[S]):
         self._prepare(case, self._probe_for(metric))
 
     def reaches(self, case: SuiteCase, changes: Changes) -> bool:
-        self.covering = True
+        """Run a case, and return whether it used any of the changes.
+
+        Cases share a process until one reaches a change. So whatever a case finds in a cache
+        was made by code that has not changed.
+        """
+        self.covering, request = True, self.request_for(case)
         if self._worker is None or self._worker is not self._used:
-            changes.forget_reads()  # From here on, they are the reads of this worker's imports.
-            self._used, self._read_by_imports = self.worker, False
-        self.worker.ask("load", self.timeout, case=self.request_for(case)["case"])
-        self._read_by_imports |= changes.was_read(but_python=True)
-        if self._read_by_imports:
+            changes.forget_reads()  # From here on, they are this worker's reads.
+            self._used, self._reached_by_imports = self.worker, False
+        self.worker.ask("load", self.timeout, case=request["case"])
+        if self._reached_by_imports or self._has_used(
+            changes, self.worker.ask("covered", self.timeout)
+        ):
+            self._reached_by_imports = True
             return True
-        used = self.worker.ask("cover", self.timeout, **self.request_for(case))
-        read = changes.was_read(but_python=True) or changes.was_opened(used["opened"])
-        changes.forget_reads()
-        return read or used["unsure"] or changes.in_python(used["imported"], used["ran"])
+        used = self.worker.ask("cover", self.timeout, **request)
+        if reached := used["unsure"] or self._has_used(changes, used):
+            self.close()
+        return bool(reached)
+
+    def _has_used(self, changes: Changes, used: dict[str, Any]) -> bool:
+        return (
+            len(self.worker.family()) > 1  # What another process runs cannot be seen.
+            or changes.was_read(but_python=True)
+            or changes.was_opened(used["opened"])
+            or changes.in_python(used["imported"], used["ran"])
+        )
 
     def _probe_for(self, metric: Metric) -> dict[str, Any]:
         if metric.source == VALGRIND:
@@ -136,6 +158,10 @@ class Interpreted(Runner[S]):
             )
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
+        if metric == MEMORY:
+            growth = self._prepared.growth(first_call := self._prepared.first_call_probed)
+            self.observed = replace(self.observed, reason=growth.note or self.observed.reason)
+            return [first_call + growth.charge]
         return self._prepared.times() if metric.is_first else self._prepared.samples(metric)
 
     def release(self) -> None:
@@ -146,16 +172,26 @@ class Interpreted(Runner[S]):
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         if metric not in (MEMORY, ALLOCATIONS):
-            return _below_timed_calls(self._sample_stacks(case, seconds))
+            return _without_workers(self._sample_stacks(case, seconds))
         if reason := self.offers()[ALLOCATIONS]:
             raise Refused(Status.SKIPPED, reason)
         if metric == MEMORY:
-            self._prepare(case, {"name": "heap.BytesAtPeak", "spare": tools.spare_memray()})
-            return _without_workers(
-                memray.profile_of(self._prepared.first_call_probed, stacks.BYTES)
-            )
+            return _without_workers(self._memory_stacks(case))
         self.prepare(case, metric)
         return _without_workers(self._allocation_stacks())
+
+    def _memory_stacks(self, case: SuiteCase) -> Profile:
+        """Return the stacks at the first call's peak, and those of any leak, as `memory` counts."""
+        spare = tools.spare_memray()
+        self._prepare(case, {"name": "heap.BytesAtPeak", "spare": spare})
+        peak = memray.profile_of(self._prepared.first_call_probed, stacks.BYTES)
+        if not (psutil.LINUX and (growth := self._prepared.growth(peak.total)).leak):
+            return peak
+        self.worker.ask("use_probe", self.timeout, name="heap.BytesKept", spare=spare)
+        calls = min(_LEAK_SAMPLE_CALLS, math.ceil(_LEAK_SAMPLE_BYTES / growth.leak))
+        kept = memray.profile_of(self._prepared.call(calls)["probed"], stacks.BYTES)
+        charged = kept.per_call(kept.total / growth.charge).stacks
+        return Profile.of(peak.profiler, peak.weighs, [*peak.stacks.items(), *charged.items()])
 
     def _allocation_stacks(self) -> Profile:
         prepared, read = self._prepared, partial(memray.profile_of, weighs=stacks.ALLOCATIONS)
@@ -168,15 +204,33 @@ class Interpreted(Runner[S]):
         return read((prepared.call(count) if count > 1 else reply)["probed"]).per_call(count)
 
     def _sample_stacks(self, case: SuiteCase, seconds: float) -> Profile:
-        self._prepare(case, {})
-        call_seconds, native = self._prepared.call_seconds, self._has_native_code()
-        work: Any = partial(self._prepared.call, math.ceil(seconds / self._prepared.cost_seconds))
-        if self._prepared.only_once:  # Its one call is over, so it takes another process.
-            self.close()
-            work = partial(self._prepare, case, {})
-        process = self.worker.ask("allow_profiler", self.timeout, parent=os.getpid())["pid"]
-        found = py_spy.attach(self.tree.node, process, work, self.tree.scratch, native=native)
-        return replace(found, call_seconds=call_seconds)
+        self._prepare(case, {"name": "stack_sampler.TimeSplit"})
+        prepared, native = self._prepared, self._has_native_code()
+        asleep, calls = prepared.share_asleep(), math.ceil(seconds / prepared.cost_seconds)
+
+        def begin() -> None:
+            if prepared.only_once:  # Its one call is over, so it takes another process.
+                self.close()
+
+        def work(probe: str | None = None) -> Any:
+            if prepared.only_once:
+                self._prepare(case, {"name": probe})
+                return self._prepared.first_call_probed
+            self.worker.ask("use_probe", self.timeout, name=probe)
+            return prepared.call(calls)["probed"]
+
+        def spy() -> Profile:
+            begin()
+            process = self.worker.ask("allow_profiler", self.timeout, parent=os.getpid())["pid"]
+            tree = self.tree
+            return _timed_only(py_spy.attach(tree.node, process, work, tree.scratch, native=native))
+
+        def sample() -> python_stacks.Sampled:
+            begin()
+            return python_stacks.Sampled.of(work(python_stacks.PROBE))
+
+        found = python_stacks.combined(spy, sample, asleep, sleep_counts=prepared.by_wall_clock)
+        return replace(found, call_seconds=prepared.call_seconds)
 
     def _has_native_code(self) -> bool:
         """Return whether the worker has loaded a library from the tree, or an installed one."""
@@ -190,13 +244,13 @@ def _is_worker(frame: Frame) -> bool:
     return (frame.file or "").startswith(_WORKERS)
 
 
-def _below_timed_calls(profile: Profile) -> Profile:
+def _timed_only(profile: Profile) -> Profile:
     timed = {
         stack: weight
         for stack, weight in profile.stacks.items()
         if any(_is_worker(frame) and "_timed_" in frame.name for frame in stack)
     }
-    return _without_workers(replace(profile, stacks=timed))
+    return replace(profile, stacks=timed)
 
 
 def _without_workers(profile: Profile) -> Profile:

@@ -1,6 +1,7 @@
 """A case that a worker has prepared, and of which it now makes calls on request."""
 
 import math
+import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, MEAN, MEMORY, P99, V
 from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
 from benchfleet.agent.metrics.processor import event_of
 from benchfleet.agent.projects.kinds.runner import MEAN_TURNS
+from benchfleet.agent.projects.leaks import Growth, find_growth
 
 # A turn lasts about a millisecond, so that both sides meet the same state of the machine.
 _SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
@@ -17,6 +19,8 @@ _SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
 _ENOUGH = {"instructions": 4e6, "cycles": 2e7}
 _ENOUGH_OTHERS, _MOST_CALLS, _MOST_SINGLE_CALLS = 4e3, 1 << 14, 8
 _COUNTING_SECONDS = 0.05
+_SPLITTING_SECONDS = 0.03
+_MOST_GARBAGE = 256 << 20  # Bytes that calls may leave behind between two collections.
 
 
 def probe_for(metric: Metric) -> dict[str, Any]:
@@ -30,14 +34,15 @@ class Prepared:
     def __init__(self, worker: Worker, timeout: float, reply: Mapping[str, Any]) -> None:
         self._worker, self._timeout, self._reply = worker, timeout, reply
         self.only_once = bool(reply.get("only_once"))
-        self._set_up_seconds = 0.0
+        self.by_wall_clock = bool(reply.get("by_wall_clock", True))
+        self._set_up_seconds, self._samples = 0.0, 0  # Of the last turn.
 
     def call(self, calls: int, *, singly: bool = False) -> dict[str, Any]:
         return self._worker.ask("call", self._timeout, calls=calls, singly=singly)
 
     def times(self) -> list[float]:
         reply = self._worker.ask("sample", self._timeout, **_SAMPLING)
-        self._set_up_seconds = reply["set_up_seconds"]
+        self._set_up_seconds, self._samples = reply["set_up_seconds"], len(reply["samples"])
         return list(reply["samples"])
 
     @cached_property
@@ -63,6 +68,40 @@ class Prepared:
     @property
     def first_call_probed(self) -> Any:
         return self._reply["probed"] if "first_call" in self._reply else self.call(1)["probed"]
+
+    def growth(self, first_call_bytes: float) -> Growth:
+        """Return what further calls keep. It ends the process's probe."""
+        if self.only_once:
+            return Growth()
+        self._worker.ask("use_probe", self._timeout)
+        at_once = max(1, int(_MOST_GARBAGE / max(first_call_bytes, 1)))
+
+        def held_after(calls: int) -> float:
+            if calls > at_once:
+                held_after(calls // 2)
+                return held_after(calls - calls // 2)
+            if calls:
+                self.call(calls)
+            return float(self._worker.ask("held_memory", self._timeout)["bytes"])
+
+        return find_growth(held_after)
+
+    def share_asleep(self) -> float:
+        """Return the share of its time for which the fastest of a few calls is on no CPU.
+
+        The process must have the probe TimeSplit.
+        """
+        runs, cost = list(self._reply["probed"]), self.cost_seconds  # That takes a first turn.
+        deadline = time.monotonic() + _SPLITTING_SECONDS
+        if self.only_once:  # The call and the finishing of its result.
+            runs = [list(map(sum, zip(*runs, strict=True)))]
+        while not self.only_once:
+            runs += self._worker.ask("take_probed", self._timeout)["probed"][-self._samples :]
+            if time.monotonic() + cost > deadline:
+                break
+            self.times()
+        running, asleep = min(runs, key=sum)
+        return max(0, float(asleep)) / max(float(running + asleep), 1e-9)
 
     def calls_for_count(self, metric: Metric, first: float, seconds: float) -> int:
         """Return the calls to count, from one call's count and time.

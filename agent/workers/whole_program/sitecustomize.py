@@ -1,6 +1,6 @@
-"""With this folder on PYTHONPATH, a Python program saves where its memory was at its peak.
+"""With this folder on PYTHONPATH, a whole Python program runs inside a probe.
 
-BENCHFLEET_HEAP holds the folder to save it in, and then the one that has a spare memray.
+BENCHFLEET_PROBE holds the folder in which to save what the probe finds, its name, and its settings.
 """
 
 import atexit
@@ -14,23 +14,28 @@ from types import ModuleType
 _PACKAGE = "_benchfleet_workers"
 
 
-def _track() -> None:
-    output, spare = json.loads(os.environ["BENCHFLEET_HEAP"])
+def _observe() -> None:
+    output, name, settings = json.loads(os.environ["BENCHFLEET_PROBE"])
     sys.modules[_PACKAGE] = ModuleType(_PACKAGE)
     sys.modules[_PACKAGE].__path__ = [str(Path(__file__).parents[1])]
-    heap = import_module(f"{_PACKAGE}.heap")
-    if not heap.can_track(spare):
+    probes = import_module(f"{_PACKAGE}.probes")
+    try:
+        probes.choose(name, **settings)
+    except ImportError:  # This interpreter has no memray.
         return
-    probe, process = heap.BytesAtPeak(spare), os.getpid()
+    observing = {os.getpid()}  # A forked copy observes nothing.
 
     def save() -> None:
-        if os.getpid() == process:  # A forked copy tracks nothing.
-            probe.__exit__()
-            Path(output, str(process)).write_text(json.dumps(probe.take()))
+        if os.getpid() in observing:
+            observing.clear()
+            probes.current.__exit__()
+            Path(output, str(os.getpid())).write_text(json.dumps(probes.current.take()))
 
     atexit.register(save)
-    probe.__enter__()
+    # A timer would outlast the program, and end the one that replaces it.
+    sys.addaudithook(lambda event, _: save() if event == "os.exec" else None)
+    probes.current.__enter__()
 
 
 if __name__ == "sitecustomize":
-    _track()
+    _observe()
