@@ -25,7 +25,8 @@ def provide(tree: Path, tag: str | None, step: Step) -> None:
         return
     if not tag and (tree / "PKG-INFO").exists():  # A source package states its own version.
         return
-    git = ["env", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "git"]
+    git = ["env", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1"]
+    git += ["GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "git"]
     git += [word for setting in _SETTINGS for word in ("-c", setting)]
     step([*git, "init", "--quiet", "--initial-branch=main"])
     step([*git, "add", "--all", "--force"])

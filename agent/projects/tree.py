@@ -17,14 +17,27 @@ from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.projects import archive, git_version, virtual_environment
+from benchfleet.agent.projects import (
+    archive,
+    build_products,
+    git_version,
+    omissions,
+    virtual_environment,
+)
+from benchfleet.agent.projects.environment import what_is_withheld
 from benchfleet.agent.projects.messages import Recipe, Step
 
 PRODUCTS = ".benchfleet-build"  # The folder of a tree for what benchfleet itself builds there.
 
 _KEPT_BUILDS, _KEPT_SECONDS = 16, 3600  # A build goes once it is past both.
 _TOOLS = ("cc", "c++", "clang", "rustc", "go")
-_BUILD_VARIABLES = re.compile(r"CC|CXX|\w*FLAGS|CMAKE_\w+")
+_BUILD_VARIABLES = re.compile(
+    r"CC|CXX|CPP|FC|AR|LD|(CC|CXX)_LD|LDLIBS|LIBS|\w*FLAGS|\w*(CPATH|_INCLUDE_PATH|LIBRARY_PATH)"
+    r"|(CMAKE|CARGO|CGO|PKG_CONFIG)_\w+|RUSTC\w*|RUSTUP_TOOLCHAIN|SDKROOT|MACOSX_DEPLOYMENT_TARGET"
+    r"|GO(AMD64|ARM|ARM64|386|ARCH|EXPERIMENT|TOOLCHAIN|ROOT|WORK)"
+)
+_CARGO_TARGET = {"CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"}
+_MOST_OMISSIONS_NAMED = 10
 
 
 class BuildFailed(BenchfleetError):
@@ -47,7 +60,9 @@ class Tree:
     def _key(self) -> str:
         """Return a hash of the sources and the toolchain, so both sides share a compiler."""
         inherited, recipe = self.node.variables, self.recipe
-        found = (shutil.which(tool, path=inherited.get("PATH")) for tool in _TOOLS)
+        chosen = " ".join((inherited | dict(recipe.env)).get(name, "") for name in ("CC", "CXX"))
+        names = (*_TOOLS, *chosen.split())
+        found = (shutil.which(tool, path=inherited.get("PATH")) for tool in names)
         tools = [(tool, Path(tool).stat().st_mtime) for tool in found if tool]
         flags = sorted(pair for pair in inherited.items() if _BUILD_VARIABLES.fullmatch(pair[0]))
         what = (
@@ -68,7 +83,12 @@ class Tree:
             venv = Path(self.python).parents[1]
             path = os.pathsep.join([str(venv / "bin"), inherited.get("PATH", os.defpath)])
             inherited |= {"VIRTUAL_ENV": str(venv), "PATH": path}
+        # All revisions would share the user's folder, and with it their programs.
+        inherited |= {
+            name: str(self.folder / "target") for name in _CARGO_TARGET & inherited.keys()
+        }
         ours = {
+            "CARGO_BUILD_BUILD_DIR": "{workspace-root}/target",  # Its default, for the same reason.
             "HOME": self.node.home,
             "PWD": str(self.folder),
             "PYTHON": self.python,
@@ -116,7 +136,7 @@ class Tree:
         drop([self._home, *old_builds(Path(self.node.cache), _KEPT_SECONDS, _KEPT_BUILDS)])
         for folder in (self.folder, self.scratch):
             folder.mkdir(parents=True)
-        archive.unpack(recipe.archive, self.folder)
+        notes = self._unpack(recipe.archive)
         files = (os.fsencode(path.relative_to(self.folder)) for path in self.folder.rglob("*"))
         (self._home / "sources").write_bytes(b"\0".join(files))
         with self.building({}) as step:
@@ -128,7 +148,21 @@ class Tree:
             if recipe.build:
                 step(["sh", "-ec", recipe.build])
         done.touch()
-        return f"built {recipe.title} in {time.monotonic() - started:.1f} s\n"
+        return f"{notes}built {recipe.title} in {time.monotonic() - started:.1f} s\n"
+
+    def _unpack(self, snapshot: bytes) -> str:
+        """Write the revision's files, and return lines on what its build does not get."""
+        archive.unpack(snapshot, self.folder)
+        if lacking := list(omissions.of_git_archive(snapshot, self.folder)):
+            raise BuildFailed(
+                f"{self.recipe.title} was packed by `git archive`, which left out "
+                f"{'; '.join(lacking[:_MOST_OMISSIONS_NAMED])}. Benchmarks may be missing, so pack "
+                "a checkout instead: git ls-files -z --recurse-submodules | tar -czf - --null -T -"
+            )
+        stale = build_products.forget_configuration(self.folder)
+        notes = [f"removed {path}, which was made for another folder" for path in stale]
+        notes += filter(None, [what_is_withheld(self.node.variables)])
+        return "".join(f"{note}\n" for note in notes)
 
     @contextmanager
     def building(self, variables: Mapping[str, str]) -> Iterator[Step]:
@@ -146,7 +180,8 @@ class Tree:
             except Refused as error:
                 stack.close()
                 cause = str(error).replace("no answer in", "it passed build_timeout,")
-                details = f"{cause}\n{shell().log}".rstrip()
+                withheld = what_is_withheld(self.node.variables) or ""
+                details = f"{cause}\n{shell().log.rstrip()}\n{withheld}".rstrip()
                 raise BuildFailed(f"the build of {self.recipe.title} failed: {details}") from None
 
     def snapshot_files(self) -> list[str]:

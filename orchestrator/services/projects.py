@@ -9,6 +9,7 @@ from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import config
+from benchfleet.agent.projects.environment import warn_of_withheld
 from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
 from benchfleet.agent.projects.round import build_and_list
 from benchfleet.orchestrator.jobs import KernelRun, ProjectRun
@@ -59,6 +60,7 @@ def _build_and_list(checkout: Checkout, asked: RunOptions) -> tuple[SuiteCase, .
     packed = checkout.pack(checkout.repository.commit(asked.revision) if asked.revision else None)
     request = ProjectRun.of(asked, sources=(packed.source,), checkout=str(checkout.repository.root))
     node = NodeSettings()
+    warn_of_withheld(node.variables)
     recipe = request.recipe(packed.source, Node.of(node.name, describe(node)))
     listing = build_and_list(node, ProjectRound((replace(recipe, archive=packed.archive),))).content
     if listing.failure:

@@ -17,9 +17,11 @@ from benchfleet.agent.metrics import ALL
 from benchfleet.agent.names import check_name, storable
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import config
+from benchfleet.agent.projects.environment import warn_of_withheld
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import embedded, lease, queue
 from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.jobs.project import ProjectRequest
 from benchfleet.orchestrator.model.access import URL_VARIABLE, Scope
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import DEFAULT_PRECISION, Place, RunOptions, no_match
@@ -113,15 +115,18 @@ class Runs(Service):
     def enqueue(self, stored: Mapping[str, Any], holder: str | None = None) -> Run:
         """Queue a request on the fleet. With a `holder`, it lasts only while that attends it."""
         request = jobs.load(dict(stored))
+        if unknown := stored.keys() - request.submission().request.keys():
+            raise BadInput(f'the request has an unknown field, "{min(unknown)}"')
         with self._database.writing() as transaction:
             run = runs.get(transaction, queue.submit(transaction, request))
             if holder:
-                queue.attend(transaction, run, holder)
+                queue.begin_attending(transaction, run.id, holder)
         return described(run)
 
     def attend(self, run: int, holder: str) -> None:
-        with self._database.writing() as transaction:
-            queue.attend(transaction, self._own(transaction, run, "attend"), holder)
+        with self._database.reading() as transaction:
+            self._own(transaction, run, "attend")
+        queue.attend(self._database, run, holder)
 
     def _own(self, transaction: Transaction, run: int, action: str) -> Run:
         found, caller = runs.get(transaction, run), caller_of(transaction)
@@ -155,7 +160,10 @@ class Runs(Service):
                 )
             check_name(name := place.node or host_name(), "the node's name")
             webhook.configured()
-            run = embedded.run_here(self._database, request, jobs.load, NodeSettings(name), watch)
+            node = NodeSettings(name)
+            if isinstance(request, ProjectRequest):
+                warn_of_withheld(node.variables)
+            run = embedded.run_here(self._database, request, jobs.load, node, watch)
             self._lab.detection.after_run(run.id)
             return described(run)
         if place.node:

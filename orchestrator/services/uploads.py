@@ -4,11 +4,11 @@ import gzip
 import io
 import os
 import tarfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchfleet.agent import tars
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
 from benchfleet.agent.formats.entry import KnownCpu
@@ -21,7 +21,9 @@ from benchfleet.orchestrator.model.results import Imported
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.sources.placing import Clone
 
-MAX_BYTES, _MAX_UNPACKED_BYTES, _MOST_FILES = read.MAX_BYTES, 4 << 30, 200_000
+MAX_BYTES, _MAX_UNPACKED_BYTES = read.MAX_BYTES, 4 << 30
+# Reading a result file takes many times its size in memory, so a small upload must stay small.
+_ALWAYS_ALLOWED_BYTES, _MOST_EXPANSION = 4 << 20, 40
 
 
 @dataclass(frozen=True)
@@ -69,20 +71,35 @@ def with_this_machine(clone: Clone | None) -> Importer:
     return Importer(host_name(), clone, cpu, without_worker_facts(machine.environment))
 
 
+def _room_for(content: bytes) -> int:
+    """Return the most bytes to which an upload may unpack."""
+    return min(_ALWAYS_ALLOWED_BYTES + _MOST_EXPANSION * len(content), _MAX_UNPACKED_BYTES)
+
+
 def _pack(path: Path) -> tuple[bytes, Upload]:
     """Pack all that reading a path looks at, with the files' times and their folders' names."""
     read.digest(path)  # It refuses what is too large, or no regular file.
-    whole, packed = Path(os.path.abspath(path)), io.BytesIO()  # noqa: PTH100
+    whole = Path(os.path.abspath(path))  # noqa: PTH100
     top = whole.parent.parent
-    with (
-        explained(path),
-        tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive,
-    ):
-        for file in dict.fromkeys([whole, *read.all_that_is_read(whole)]):
+    with explained(path):
+        files = list(dict.fromkeys([whole, *read.all_that_is_read(whole)]))
+        content, unpacked_bytes = _tar_of(files, top, compresslevel=1)
+        if unpacked_bytes > _room_for(content):  # It is so repetitive that it would be refused.
+            content, _ = _tar_of(files, top, compresslevel=0)
+    return content, Upload(str(path), str(whole.relative_to(top)))
+
+
+def _tar_of(files: Sequence[Path], top: Path, compresslevel: int) -> tuple[bytes, int]:
+    """Return a gzipped tar, and its size before it was compressed."""
+    packed = io.BytesIO()
+    with tarfile.open(
+        fileobj=packed, mode="w:gz", compresslevel=compresslevel, dereference=True
+    ) as archive:
+        for file in files:
             archive.add(file, str(file.relative_to(top)), recursive=False)
             if packed.tell() > MAX_BYTES:
                 raise BadInput(f"packed, it is over the limit of {MAX_BYTES >> 20} MiB: split it")
-    return packed.getvalue(), Upload(str(path), str(whole.relative_to(top)))
+    return packed.getvalue(), archive.offset
 
 
 def unpack(content: bytes, upload: Upload, folder: Path) -> Path:
@@ -95,14 +112,24 @@ def unpack(content: bytes, upload: Upload, folder: Path) -> Path:
     try:
         if not upload.member:
             (folder / member).write_bytes(content)
-            return folder / member
-        with tarfile.open(fileobj=io.BytesIO(content), mode="r|gz") as archive:
-            for count, entry in enumerate(archive):
-                if entry.offset_data + entry.size > _MAX_UNPACKED_BYTES or count > _MOST_FILES:
-                    raise ValueError(f"it is over 4 GiB, or has over {_MOST_FILES:,} files")
-                if not (entry.isfile() or entry.isdir()) or entry.issparse():
-                    raise ValueError(f"{entry.name} is no plain file")
-                archive.extract(entry, folder, filter="data")
-    except (tarfile.TarError, gzip.BadGzipFile, ValueError, EOFError, zlib.error) as error:
-        raise BadInput(f"{upload.path}: cannot unpack it: {error}") from None
+        else:
+            _untar(content, folder)
+        for file in filter(Path.is_file, folder.rglob("*.[gG][zZ]")):  # Its reader will unpack it.
+            with gzip.open(file) as unzipped:
+                if unzipped.seek(_room_for(content) + 1) > _room_for(content):
+                    raise ValueError(f"it grows over {_MOST_EXPANSION} times: send it unpacked")
+    except tars.FAULTS as error:
+        cause = getattr(error, "strerror", None) or error
+        raise BadInput(f"{upload.path}: cannot unpack it: {cause}") from None
     return folder / member
+
+
+def _untar(content: bytes, folder: Path) -> None:
+    for entry, entry_content in tars.members(content, _room_for(content)):
+        if entry_content:
+            tars.write(entry_content, folder / entry.name)
+            os.utime(folder / entry.name, (entry.mtime, entry.mtime))
+        elif entry.isdir():
+            (folder / entry.name).mkdir(parents=True, exist_ok=True)
+        else:
+            raise tars.BadTar(f"{entry.name} is no plain file")

@@ -1,13 +1,15 @@
 """A project in a git repository, and the requests that measure its revisions."""
 
+import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.folders import cache_folder, data_folder
 from benchfleet.agent.projects import archive, config
 from benchfleet.agent.projects.config import FILE, InterpretedSuite
 from benchfleet.kernels import catalog
@@ -16,9 +18,11 @@ from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.options import BUILT_IN, USUAL_MAIN_BRANCHES, Selection
 from benchfleet.orchestrator.model.runs import Source
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.services.sources import lfs
+from benchfleet.orchestrator.services.sources import ages, lfs
 from benchfleet.orchestrator.services.sources.git import Repository
+from benchfleet.orchestrator.services.sources.working_tree import WorkingTree, listed
 
+_log = logging.getLogger(__name__)
 MOST_REVISIONS = 1000  # In one range; more is surely a mistake.
 R = TypeVar("R", bound=Request)
 
@@ -82,8 +86,8 @@ class Checkout:
 
     def pack(self, commit: str | None, lender: str | None = None) -> Packed:
         """Pack a commit, taking what it lacks from `lender`. None is the working tree."""
-        repository = self.repository
-        with tempfile.TemporaryDirectory() as scratch:
+        repository, revision = self.repository, commit or self.repository.find("HEAD")
+        with _naming_unreadable_files(), tempfile.TemporaryDirectory() as scratch:
             files = self._files(commit, Path(scratch, "own"))
             where = f"{FILE} of {commit[:12]}" if commit and FILE in files else FILE
             borrowed = FILE not in files
@@ -91,9 +95,14 @@ class Checkout:
                 _borrow(files, self._files(lender, Path(scratch, "lent")), where)
             if FILE not in files:
                 raise BadInput(f"there is no {FILE} in {repository.root} (see: benchfleet init)")
-            text, packed = read_config(files[FILE], where), archive.pack(files)
-        revision = commit or repository.find("HEAD")
-        dirty = not commit and (not revision or repository.dirty())
+            if commit:
+                ranks = ages.of_commit(repository, commit, files)
+            else:
+                ranks = ages.of_working_tree(repository, revision, self._working_tree)
+                for line in self._working_tree.describe():
+                    _log.warning("%s", line)
+            text, packed = read_config(files[FILE], where), archive.pack(files, ranks)
+        dirty = not commit and (not revision or self._working_tree.dirty)
         position = repository.position(revision) if revision else None
         source = Source(archive.key_of(packed), text, revision, dirty, position=position)
         tag = repository.version_tag(revision) if revision else None
@@ -102,15 +111,11 @@ class Checkout:
     def _files(self, commit: str | None, folder: Path) -> dict[str, Path]:
         if commit:
             return lfs.resolve(self.repository, self.repository.export(commit, folder), commit)
-        root, files = self.repository.root, self.repository.working_files()
-        if (root / FILE).is_file():  # Even where git ignores it.
-            files[FILE] = root / FILE
-        # Our own state, and a virtual environment that git does not ignore, are no sources.
-        ours = [place.resolve() for place in (data_folder(), cache_folder())]
-        ours += [file.parent for file in files.values() if file.name == "pyvenv.cfg"]
-        inside = tuple(f"{place.relative_to(root)}/" for place in ours if root in place.parents)
-        sources = (name for name in files if not name.startswith(inside))
-        return {name: files[name] for name in sources if "__pycache__/" not in name}
+        return self._working_tree.files
+
+    @cached_property
+    def _working_tree(self) -> WorkingTree:
+        return WorkingTree.read(self.repository)
 
     def commits(self, revisions: str) -> list[str]:
         """Return one commit, or those of A..B along first parents, oldest first."""
@@ -142,7 +147,14 @@ class Checkout:
             branch = next(having, None) or (None if commit else repository.branch())
             # A detached checkout, as CI makes of a pull request, may have no branch at all.
             detached = not branch and bool(known or not repository.branch())
-        feeds = not (detached or source.dirty) and branch in (None, *mains)
+        on_main = not detached and branch in (None, *mains)
+        if on_main and source.dirty and not self._working_tree.changed and source.revision:
+            _log.warning(
+                "These results will not join the history, because the commit lacks %s. To measure "
+                "the commit itself, give --revision HEAD, or list those files in .gitignore.",
+                listed(self._working_tree.taken),
+            )
+        feeds = on_main and not source.dirty
         return replace(packed, source=replace(source, branch=branch, feeds_history=feeds))
 
     def request(
@@ -160,6 +172,14 @@ class Checkout:
         more |= {"checkout": str(repository.root), "web_address": repository.web_address()}
         project = config.parse(sources[-1].config).project
         return kind.of(asked, project=project, sources=sources, **more)
+
+
+@contextmanager
+def _naming_unreadable_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"cannot pack the sources: {error}") from None
 
 
 def _missing_paths(files: Mapping[str, Path], where: str) -> Iterator[str]:

@@ -5,12 +5,12 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 
-_SUBMODULE = "160000"
+_SUBMODULE, _REGULAR_FILE = "160000", "100"  # How the mode of each starts.
 _TIMEOUT = 1800  # Seconds; a first fetch can be slow.
 _ANCESTORS = 5000  # That are read to place a commit.
 # A git hook sets these, and they would point a submodule's commands at its parent.
@@ -20,6 +20,16 @@ _WITHOUT_LFS = [f"filter.lfs.{key}=" for key in ("process", "smudge", "required"
 
 class GitFailed(BadInput):
     pass
+
+
+@dataclass
+class Status:
+    """The files of a working tree that git does not ignore, those of submodules included."""
+
+    tracked: dict[str, Path] = field(default_factory=dict)
+    untracked: dict[str, Path] = field(default_factory=dict)  # Another repository is one entry.
+    changed: set[str] = field(default_factory=set)  # What differs from HEAD, or is gone.
+    absent_submodules: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -109,10 +119,6 @@ class Repository:
         tips = filter(None, map(self.find, (branch, f"origin/{branch}")))
         return any(self.maybe("merge-base", "--is-ancestor", commit, tip) == "" for tip in tips)
 
-    def dirty(self) -> bool:
-        """Return whether a tracked file has changed, as `git describe --dirty` does."""
-        return bool(self.git("status", "--porcelain", "--untracked-files=no"))
-
     def position(self, commit: str) -> int:
         """Return a commit's time, raised where needed to put it after its first parent."""
         times = self.git("log", "--first-parent", f"-{_ANCESTORS}", "--format=%ct", commit, "--")
@@ -140,19 +146,43 @@ class Repository:
         path = (match[2] or match[4]).partition("?")[0].rstrip("/").removesuffix(".git")
         return f"{scheme}://{match[1] or match[3]}/{path}"
 
-    def working_files(self) -> dict[str, Path]:
-        """Return the files that git tracks or would track, submodules included."""
-        listed = self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        tracked = set(self.git("ls-files", "-z", "--cached").split("\0"))
-        files = {}
-        for name in filter(None, listed.split("\0")):
+    def status(self) -> Status:
+        found = Status(changed=self._changed())
+        for name in self._entries("ls-files", "-z", "--others", "--exclude-standard"):
+            found.untracked[name.rstrip("/")] = self.root / name
+        for entry in self._entries("ls-files", "-z", "--stage"):
+            details, _, name = entry.partition("\t")
             path = self.root / name
             if path.is_symlink() or path.is_file():
-                files[name] = path
-            elif name in tracked and (path / ".git").exists():
-                inner = Repository(path).working_files()
-                files |= {f"{name}/{part}": file for part, file in inner.items()}
-        return files
+                found.tracked[name] = path
+            elif (path / ".git").exists():
+                inner = Repository(path).status()
+                found.tracked |= {f"{name}/{part}": file for part, file in inner.tracked.items()}
+                found.untracked |= {
+                    f"{name}/{part}": file for part, file in inner.untracked.items()
+                }
+                found.changed |= {f"{name}/{part}" for part in inner.changed}
+                found.absent_submodules += [f"{name}/{part}" for part in inner.absent_submodules]
+            elif details.startswith(_SUBMODULE):
+                found.absent_submodules.append(name)
+        return found
+
+    def _changed(self) -> set[str]:
+        """Return the tracked files that differ from HEAD, and the submodules at another commit."""
+        options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
+        changed = {entry[3:] for entry in self._entries("status", *options, "--untracked-files=no")}
+        # `git status` does not look at a file that is marked assume-unchanged or skip-worktree.
+        for entry in self._entries("ls-files", "-z", "--stage", "-v"):
+            details, _, name = entry.partition("\t")
+            mark, mode, blob, _ = details.split()
+            is_marked = (mark.islower() or mark == "S") and mode.startswith(_REGULAR_FILE)
+            is_there = is_marked and (self.root / name).is_file()
+            if is_there and self.git("hash-object", "--", name) != blob:
+                changed.add(name)
+        return changed
+
+    def _entries(self, *arguments: str) -> list[str]:
+        return [entry for entry in self.git(*arguments).split("\0") if entry]
 
     def export(self, commit: str, folder: Path) -> dict[str, Path]:
         """Write a commit's files into an empty folder, with pointers for those in Git LFS."""
@@ -164,7 +194,7 @@ class Repository:
             self.output(*whole, "read-tree", commit, variables=index)
             self.output(*whole, "checkout-index", "--all", f"--prefix={folder}/", variables=index)
         files = {}
-        for entry in filter(None, self.git("ls-tree", "-rz", commit).split("\0")):
+        for entry in self._entries("ls-tree", "-rz", commit):
             details, _, name = entry.partition("\t")
             mode, _, inner = details.split()
             if mode != _SUBMODULE:

@@ -1,18 +1,13 @@
 """Gives a commit's Git LFS files their content, so that both sides of a gate have the same kind."""
 
 import hashlib
-import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.agent.projects.omissions import lfs_object
 from benchfleet.orchestrator.services.sources.git import Repository
-
-_POINTER = re.compile(
-    rb"version https://git-lfs\.github\.com/spec/v1\r?\n.*?oid sha256:(\w{64})", re.S
-)
-_MAX_POINTER_BYTES = 1024  # By the format's specification.
 
 
 def resolve(repository: Repository, files: dict[str, Path], commit: str) -> dict[str, Path]:
@@ -22,7 +17,7 @@ def resolve(repository: Repository, files: dict[str, Path], commit: str) -> dict
     """
     for name, exported in files.items():
         working = repository.root / name
-        if not (wanted := _object_id(exported)) or _object_id(working):
+        if not (wanted := lfs_object(exported)) or lfs_object(working):
             continue
         folder = next(parent for parent in working.parents if (parent / ".git").exists())
         owner = Repository(folder)  # It may be a submodule.
@@ -37,14 +32,6 @@ def resolve(repository: Repository, files: dict[str, Path], commit: str) -> dict
                 f"Run: git lfs fetch origin {commit}"
             )
     return files
-
-
-def _object_id(file: Path) -> str | None:
-    """Return the hash of the content that a file points to, if it is a pointer."""
-    if file.is_symlink() or not file.is_file() or file.stat().st_size > _MAX_POINTER_BYTES:
-        return None
-    pointer = _POINTER.match(file.read_bytes())
-    return pointer[1].decode() if pointer else None
 
 
 def _has_content(file: Path, object_id: str) -> bool:

@@ -1,0 +1,85 @@
+"""Recognises credentials by their names and forms, in variables and in files."""
+
+import re
+
+# Matched against one word of a name in capitals: TOKEN fits NPM_TOKEN, and not TOKENIZERS.
+_SECRET_WORD = re.compile(
+    r"\w*(TOKEN|SECRET|CREDENTIAL|COOKIE|WEBHOOK|(API|ACCESS|SECRET|PRIVATE|PRIV|SSH|SSL|GPG)KEY)S?"
+    r"|KEYS?|PAT|AUTH|AUTHORIZATION|JWT|DSN|SESSION|CREDS"
+)
+_PASSWORD_WORD = re.compile(r"\w*(PASSW\w*|PASSPHRASE|PASSFILE|ASKPASS|SSHPASS)|PASS|PWD")
+# A name that ends in one of these tells something about a secret, and does not hold it.
+_SETTING_WORD = re.compile(
+    r"SIZES?|LEN|LENGTH|BITS|COUNT|TYPE|CLASS|MODE|FORMAT|ALGORITHM|DISTRIBUTION|PROVIDERS?|BACKEND"
+)
+_SWITCH = re.compile(r"|\d|true|false|yes|no|on|off|none|auto", re.IGNORECASE)
+_QUANTITY = re.compile(r"\d{1,9}(\.\d{1,3})?([kmg]i?b?|e\d)?", re.IGNORECASE)
+
+PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File-\d|AGE-SECRET-KEY-1\w{50}"
+)
+ISSUED_TOKEN = re.compile(
+    r"\b(gh[pousr]_\w{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}"  # GitHub and GitLab.
+    r"|(AKIA|ASIA)[0-9A-Z]{16}\b|AIza[\w-]{35}|hf_[A-Za-z]{34}"  # AWS, Google and Hugging Face.
+    r"|pypi-AgE[\w-]{50,}|npm_[A-Za-z0-9]{36}|xox[abprs]-[\w-]{20,}"  # PyPI, npm and Slack.
+    r"|[sr]k_live_\w{20,}|sk-(ant|proj)-[\w-]{20,}"  # Stripe, Anthropic and OpenAI.
+    r"|bft_[\w-]{32,})"  # Ours.
+)
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:(?![$%{<])[^/\s@]+@")
+# An ssh address names only an account there. With any other, the user may be a token.
+_URL_USER = re.compile(r"(?<!ssh://)(?<=://)[^/\s]+@|(?<=ssh://)[^/\s:]*:[^/\s]+@")
+_AFTER_A_LABEL = re.compile(
+    r"((?:passw(?:or)?d|[?&](?:access_)?token|[?&]api_?key)=|authorization: *\w+ +)[^\s&;]+",
+    re.IGNORECASE,
+)
+_ASSIGNMENT = re.compile(
+    r"""^[ \t{-]*(?:export +|const +)?["']?(?P<name>[\w./:-]{1,200}?)["']?[ \t]*[=:][ \t]*"""
+    r"""(?P<quote>["']?)(?P<value>[A-Za-z0-9][^\s"'()\[\]{}$]{5,}?)(?P=quote)[ \t,;}]*\r?(#.*)?$""",
+    re.MULTILINE,
+)
+_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{16,}")
+_OF_A_SERVICE = re.compile(r"api_?key|access_?key|client_?secret|(api|auth|access)_?token", re.I)
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Return whether a variable's name says that its value is a secret, and the value may be."""
+    words = _words(name)
+    if _SWITCH.fullmatch(value) or _SETTING_WORD.fullmatch(words[-1]):
+        return False
+    if any(map(_PASSWORD_WORD.fullmatch, words)):
+        return True
+    return any(map(_SECRET_WORD.fullmatch, words)) and not _QUANTITY.fullmatch(value)
+
+
+def without_credentials(value: str) -> str:
+    """Return an address, or a list of options, without the credentials in it."""
+    return _AFTER_A_LABEL.sub(r"\1", ISSUED_TOKEN.sub("", _URL_USER.sub("", value)))
+
+
+def holds_credential(text: str, *, is_code: bool) -> bool:
+    """Return whether a file's text has a credential.
+
+    Code is given more doubt than settings, since benchmarks are full of made-up keys.
+    """
+    if PRIVATE_KEY.search(text) or ISSUED_TOKEN.search(text):
+        return True
+    if not is_code and _URL_PASSWORD.search(text):
+        return True
+    for found in _ASSIGNMENT.finditer(text):
+        name, value = found["name"], found["value"]
+        is_of_a_service, looks_random = _OF_A_SERVICE.search(name), _RANDOM_LOOKING.match(value)
+        if is_code:
+            if found["quote"] and is_of_a_service and looks_random:
+                return True
+        elif is_secret(name, value):
+            last_word = _words(name)[-1]
+            # In data, a lone `key` or `token` is most often no secret.
+            is_qualified = name.isupper() or last_word != "KEY"
+            is_password = _PASSWORD_WORD.fullmatch(last_word) or last_word == "SECRET"
+            if is_of_a_service or is_password or (looks_random and is_qualified):
+                return True
+    return False
+
+
+def _words(name: str) -> list[str]:
+    return re.split(r"[^A-Z0-9]+", name.upper())
