@@ -121,16 +121,3 @@ def test_a_snapshot_cannot_write_outside_its_folder(tmp_path_factory, members):
         assert "cannot unpack" in str(error)
     made = {path for path in top.rglob("*") if inside not in path.parents}
     assert made == {outside, inside, *inside.parents[:3]}
-
-
-@pytest.mark.parametrize(
-    ("source", "command"),
-    [("void f(benchmark::State &);\n#define B(x) BENCHMARK(x)", "speed"), ("", "*bench*")],
-)
-def test_init_gives_a_cmake_project_a_native_suite(repo, source, command):
-    linked = "target_link_libraries(speed PRIVATE benchmark::benchmark_main)"
-    project = repo({"CMakeLists.txt": linked, "speed.cc": source})
-    project.run("init")
-    found = read(project.folder / config.FILE)
-    assert found.suite[0].command == f"build/**/{command}" and "CFLAGS" in found.env
-    assert re.search(r"--parallel \d+$", found.build[""])

@@ -10,7 +10,11 @@ Files = Mapping[str, Path]
 Keys = dict[str, Any]  # Of a table in benchfleet.toml.
 
 _READ_BYTES = 1 << 18  # Of each file: enough to tell what it is.
-_OF_OTHERS = re.compile(r"(^|/)(third.?party|_?vendor(ed)?|extern(al)?|testdata|site-packages)/")
+_OF_OTHERS = re.compile(
+    r"(^|/)((third|3rd).?party|_?vendor(ed)?|extern(als?)?|_?deps|dependencies|subprojects|testdata"
+    r"|site-packages|node_modules)/",
+    re.IGNORECASE,
+)
 
 
 def text_of(path: Path) -> str:
@@ -18,12 +22,17 @@ def text_of(path: Path) -> str:
         return file.read(_READ_BYTES)
 
 
+def is_the_projects(name: str) -> bool:
+    """Return whether a file is the project's, and not a copy of another's."""
+    return not _OF_OTHERS.search(name)
+
+
 def having(files: Files, name: str, content: str) -> list[str]:
     """Return the project's own files whose name and content match, the shallowest first."""
     named = (
-        own
-        for own in files
-        if re.fullmatch(name, PurePosixPath(own).name) and not _OF_OTHERS.search(own)
+        file
+        for file in files
+        if re.fullmatch(name, PurePosixPath(file).name) and is_the_projects(file)
     )
     found = (file for file in named if re.search(content, text_of(files[file]), re.MULTILINE))
     return sorted(found, key=lambda file: (file.count("/"), file))

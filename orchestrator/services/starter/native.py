@@ -1,52 +1,87 @@
 """Finds a project's benchmarks in C++, Rust and Go, and how to build them."""
 
 import re
+import shlex
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from benchfleet.orchestrator.services.starter import cmake
 from benchfleet.orchestrator.services.starter.files import Files, Keys, folder_of, having, text_of
 
 ALIGNED = "-falign-functions=64 -falign-loops=64"
 C_FLAGS = f"-O2 -g {ALIGNED}"  # -g changes no code, and gives a profile its lines.
 
-_SOURCES = r".*\.(cc|cpp|cxx)"
-_CATCH = r"^\s*#\s*include\s*[<\"].*catch"
+_SOURCES = r".*\.(cc|cpp|cxx|cu|mm)"
+_SOURCES_AND_HEADERS = r".*\.(cc|cpp|cxx|cu|mm|h|hh|hpp|hxx|cuh|inc|ipp)"
+_CATCH = r"^\s*#\s*include\s*[<\"].*catch|\b(TEMPLATE_)?TEST_CASE"
+_CATCH_BENCHMARK = r"\bBENCHMARK(_ADVANCED)?\s*\(\s*(\"|[^;]*\)\s*\{)"
+# The namespace may have an alias, and a benchmark may be registered with no macro.
+_GOOGLE_BENCHMARK = (
+    r"^\s*#\s*include\s*[<\"]benchmark/benchmark\.h|\bbenchmark::State\b|::RegisterBenchmark\s*\("
+    r"|^\s*BENCHMARK_(MAIN|CAPTURE|TEMPLATE\w*|F|REGISTER_F)\(|^\s*BENCHMARK\([^,\n]*\)\s*(;|->|$)"
+)
+_REGISTERS = r"\bBENCHMARK\w*\s*\(|RegisterBenchmark"
+_GOOGLE_LIBRARY = r"(?i)(\w+::|-l|\$\{)?(g|google_?)?benchmark(_main|_lib\w*)?\}?"
 _RUST_FLAGS = "-Cllvm-args=-align-all-functions=6"
-_OPTION = re.compile(r"^\s*(?:cmake_dependent_)?option\s*\(\s*(\w+)", re.IGNORECASE | re.MULTILINE)
+# Such as FOO_BUILD_BENCHMARKS, and not FOO_NO_BENCHMARKS or BENCHMARK_ENABLE_LTO.
+_BUILDS_BENCHMARKS = (
+    r"^(?!.*(NO_|DISABLE|SKIP|SYSTEM|DOWNLOAD)).*BENCH[A-Z]*(_?(ENABLED?|TESTS?))?$"
+)
+_MOST_SUITES = 4  # Of one kind. More programs share a suite, if one pattern takes them in.
+_USUAL_NAMES = ("*bench*", "*Bench*", "bm_*", "BM_*", "*perf*")
 
 
 def suites(files: Files) -> list[Keys]:
-    catch2 = having(files, _SOURCES, r"\bBENCHMARK(_ADVANCED)?\s*\(\s*(\"|[^;]*\)\s*\{)")
-    catch2 = [
-        name
-        for name in catch2
-        if re.search(rf"{_CATCH}|TEST_CASE", text_of(files[name]), re.MULTILINE)
-    ]
-    google = having(files, _SOURCES, r"^\s*BENCHMARK(_\w+)?\(|\bbenchmark::State\b")
-    google = [name for name in google if name not in catch2]
+    project = cmake.Project(files)
+    in_catch2 = {*having(files, _SOURCES_AND_HEADERS, _CATCH)}
+    catch2 = _sources(files, in_catch2 & {*having(files, _SOURCES_AND_HEADERS, _CATCH_BENCHMARK)})
+    google = _sources(files, {*having(files, _SOURCES_AND_HEADERS, _GOOGLE_BENCHMARK)}) - catch2
+    linked = project.programs_linked_to(_GOOGLE_LIBRARY) if google else set()
+    folder = "build/**/" if project.folder or "meson.build" in files else "**/"
     return [
-        *_programs(files, google, "google-benchmark", "native", "benchmark"),
-        *_programs(files, catch2, "catch2", "catch2", "catch2"),
+        *_suites_of(_programs(files, project, google) | linked, folder, "google-benchmark"),
+        *_suites_of(_programs(files, project, catch2), folder, "catch2"),
         *_criterion(files),
         *_go(files),
     ]
 
 
-def _programs(files: Files, sources: list[str], kind: str, name: str, library: str) -> list[Keys]:
-    """Return a suite for each program: those that CMake links to the library, or else a guess."""
-    if not sources:
-        return []
-    cmake = "\n".join(text_of(files[file]) for file in having(files, r"CMakeLists\.txt", ""))
-    linked = rf"target_link_libraries\s*\(\s*([\w.-]+)\s[^)]*\b{library}"
-    targets = set(re.findall(linked, cmake, re.IGNORECASE))
-    if kind == "catch2":  # Most programs that link it hold only tests.
-        names = "|".join(re.escape(PurePosixPath(source).name) for source in sources)
-        built_from = rf"(?:add_executable|target_sources)\s*\(\s*([\w.-]+)\s[^)]*\b(?:{names})"
-        targets = set(re.findall(built_from, cmake, re.IGNORECASE)) or targets
-    programs = sorted(targets) or [PurePosixPath(source).stem for source in sources]
-    folder = "build/**/" if "CMakeLists.txt" in files or "meson.build" in files else "**/"
-    programs = programs if len(programs) <= 4 else ["*bench*"]
-    commands = {own if programs[1:] else name: folder + own for own in programs}
-    return [{"name": own, "kind": kind, "command": text} for own, text in commands.items()]
+def _sources(files: Files, with_benchmarks: set[str]) -> set[str]:
+    """Return the sources among some files, and those that include one of the headers among them."""
+    sources = {name for name in with_benchmarks if re.fullmatch(_SOURCES, name)}
+    headers = "|".join(re.escape(PurePosixPath(name).name) for name in with_benchmarks - sources)
+    including = rf"^\s*#\s*include\s*[<\"](.*/)?({headers})[>\"]"
+    return sources | {*having(files, _SOURCES, including)} if headers else sources
+
+
+def _programs(files: Files, project: cmake.Project, sources: set[str]) -> set[str]:
+    """Return the names of the programs that are built from the sources, or patterns for them."""
+    programs = set()
+    for source in sources:
+        stem = PurePosixPath(source).stem
+        if declared := project.programs_built_from(source):
+            programs |= declared
+        elif not re.search(_REGISTERS, text_of(files[source])):
+            continue
+        elif not project.folder:
+            programs.add(stem)
+        elif project.may_build(source):  # Through a variable, under a name that may differ a bit.
+            programs.add(next((usual for usual in _USUAL_NAMES if fnmatchcase(stem, usual)), stem))
+    return programs
+
+
+def _suites_of(programs: set[str], folder: str, kind: str) -> list[Keys]:
+    patterns = {program: program for program in sorted(programs)}
+    for usual in _USUAL_NAMES:
+        fitting = [program for program in programs if fnmatchcase(program, usual)]
+        if usual in fitting or len(fitting) > _MOST_SUITES:
+            patterns = {name: glob for name, glob in patterns.items() if name not in fitting}
+            patterns[usual.strip("*_")] = usual
+    if len(patterns) == 1:
+        patterns = {"catch2" if kind == "catch2" else "native": patterns.popitem()[1]}
+    return [
+        {"name": name, "kind": kind, "command": folder + glob} for name, glob in patterns.items()
+    ]
 
 
 def _criterion(files: Files) -> list[Keys]:
@@ -83,14 +118,16 @@ def _go(files: Files) -> list[Keys]:
 
 def build(files: Files) -> list[str]:
     """Return the commands that build the C++ programs."""
-    if "CMakeLists.txt" in files:
-        declared = _OPTION.findall(text_of(files["CMakeLists.txt"]))
+    project = cmake.Project(files)
+    has_other_at_top = "meson.build" in files or "Makefile" in files
+    if project.folder == "." or (project.folder and not has_other_at_top):
         wanted = (
-            own
-            for own in declared
-            if "BENCH" in own.upper() and not re.search("NO_|DISABLE|SKIP", own)
+            option
+            for option in dict.fromkeys(project.options)
+            if re.search(_BUILDS_BENCHMARKS, option, re.IGNORECASE)
         )
-        options = "".join(f" -D{own}=ON" for own in wanted)
+        options = "" if project.folder == "." else f" -S {shlex.quote(project.folder)}"
+        options += "".join(f" -D{option}=ON" for option in wanted)
         # Without a number, make starts every compiler at once and can run out of memory.
         return [
             f"cmake -B build -DCMAKE_BUILD_TYPE=Release{options}",
