@@ -16,8 +16,9 @@ from benchfleet.orchestrator.model.options import (
 
 Item = TypeVar("Item", bound=BaseModel)
 Text = Annotated[str, Field(max_length=1000, pattern="^[^\\x00]*$")]
-Texts = Annotated[tuple[Text, ...], Field(max_length=10_000)]
+Texts = Annotated[tuple[Text, ...], Field(max_length=10_000, fail_fast=True)]
 Seconds = Annotated[float, Field(ge=0, le=1e7)]
+ThreadCounts = Annotated[tuple[int | Literal["all"], ...], Field(max_length=1000, fail_fast=True)]
 
 
 class Page(BaseModel, Generic[Item]):
@@ -46,7 +47,7 @@ class NewRun(Measuring):
     on: Text = Field("", description="A selector.")
     one_per_cpu: bool = False
     profile: Profile = Profile.QUICK
-    threads: tuple[int | Literal["all"], ...] = ()
+    threads: ThreadCounts = ()
     isa: Text | None = None
     precision: float = Field(DEFAULT_PRECISION, gt=0, le=100, description="A share: 0.03 is 3%.")
     time_limit: Seconds | None = None

@@ -18,12 +18,13 @@ from benchfleet.orchestrator.services import Lab, service_class
 from benchfleet.orchestrator.services.operations import OPERATIONS
 from benchfleet.orchestrator.services.remote import VERSION_HEADER
 from benchfleet.orchestrator.web.calls import Call, needing
+from benchfleet.orchestrator.web.strictness import StrictRoute, check_number_of_values
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, route_class=StrictRoute)
 UPLOAD_PATHS = [f"/client/{name}" for name, rules in OPERATIONS.items() if rules.upload]
 
 
-class _Given(BaseModel):
+class _Given(BaseModel, extra="forbid"):
     arguments: list[Any]
     keywords: dict[str, Any]
 
@@ -43,6 +44,9 @@ def _adapter(parameter: inspect.Parameter) -> TypeAdapter[Any]:
 
 def _perform(lab: Lab, operation: str, body: bytes) -> str:
     line, _, content = body.partition(b"\n")
+    check_number_of_values(line)
+    if content and not OPERATIONS[operation].upload:
+        raise BadInput(f"{operation} takes only one line of JSON")
     given, (signature, types) = _Given.model_validate_json(line), _parameters(operation)
     upload = [content] if OPERATIONS[operation].upload else []
     try:
@@ -50,13 +54,13 @@ def _perform(lab: Lab, operation: str, body: bytes) -> str:
     except TypeError as error:
         raise BadInput(f"{operation}: {error}") from None
     for name, value in bound.arguments.items():
-        bound.arguments[name] = types[name].validate_python(value)
+        bound.arguments[name] = types[name].validate_python(value, extra="forbid")
     service, _, method = operation.partition(".")
     return wire.encode(getattr(getattr(lab, service), method)(*bound.args, **bound.kwargs))
 
 
 def _add(operation: str) -> None:
-    @router.post(f"/client/{operation}")
+    @router.post(f"/client/{operation}", openapi_extra={"requestBody": {}})
     async def route(call: Annotated[Call, needing(operation)]) -> Response:
         if (version := call.request.headers.get(VERSION_HEADER)) != VERSION:
             raise BadInput(

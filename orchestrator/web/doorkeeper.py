@@ -1,4 +1,4 @@
-"""What every request passes before its body is read: its token, its rate and its size."""
+"""What every request passes before its body is read: its token, rate, size and pace."""
 
 import time
 from collections.abc import Collection
@@ -13,6 +13,7 @@ from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden, Unavailable
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.remote import VERSION_HEADER
+from benchfleet.orchestrator.web.deadlines import impatient
 from benchfleet.orchestrator.web.errors import refusal
 
 OPEN_PATHS = ("/health", "/openapi.json")  # Any other needs a token, even one that does not exist.
@@ -42,6 +43,8 @@ class Doorkeeper:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         limit, received = MAX_UPLOAD if scope["path"] in self._upload_paths else MAX_BODY, 0
         too_large = f"the request's body is over the limit of {limit >> 20} MiB"
+        if scope["path"] in OPEN_PATHS:  # Or anyone could make the server hold a body.
+            limit, too_large = 0, "this route takes no body"
 
         async def counting() -> Message:
             nonlocal received
@@ -61,7 +64,7 @@ class Doorkeeper:
             refused = refusal(BadInput(too_large), 413)
         if not refused and b"%00" in scope["query_string"]:
             refused = refusal(BadInput("the query has a NUL"))
-        await (refused or self._app)(scope, counting, with_version)
+        await (refused or self._app)(scope, impatient(counting), with_version)
 
     async def _admit(self, scope: Scope, headers: Headers) -> Response | None:
         """Note who is asking, or return why they are refused."""

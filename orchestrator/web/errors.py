@@ -1,12 +1,14 @@
 """How each kind of error is answered."""
 
 import logging
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from benchfleet.agent.errors import (
     BadInput,
@@ -18,6 +20,7 @@ from benchfleet.agent.errors import (
 )
 
 _log = logging.getLogger(__name__)
+_MOST_FAULTS_LISTED = 1000  # Pydantic lists all or none, and each takes a kilobyte.
 # The first that fits counts.
 _STATUSES = {Forbidden: 403, NotFound: 404, BadInput: 400, NothingToCompare: 409, Unavailable: 503}
 
@@ -25,6 +28,9 @@ _STATUSES = {Forbidden: 403, NotFound: 404, BadInput: 400, NothingToCompare: 409
 class Problem(BaseModel):
     error: str
     kind: str
+
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
 
 
 def refusal(error: BenchfleetError, status: int | None = None) -> JSONResponse:
@@ -46,11 +52,19 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def of_routing(request: Request, error: HTTPException) -> JSONResponse:
-        return refusal(BadInput(error.detail), error.status_code)
+        response = refusal(BadInput(error.detail), error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(ClientDisconnect)
+    async def of_a_client_that_left(request: Request, error: ClientDisconnect) -> JSONResponse:
+        return refusal(BadInput("the request's body ended early"))
 
     @app.exception_handler(RequestValidationError)
     @app.exception_handler(ValidationError)
     async def of_validation(request: Request, error: ValidationError) -> JSONResponse:
+        if isinstance(error, ValidationError) and error.error_count() > _MOST_FAULTS_LISTED:
+            return refusal(BadInput(f"{error.error_count():,} values are not valid"))
         first = error.errors()[0]
         return refusal(BadInput(f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"))
 

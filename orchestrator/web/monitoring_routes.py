@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
@@ -15,9 +16,17 @@ from benchfleet.orchestrator.model.monitoring import Figures
 from benchfleet.orchestrator.model.runs import MEASURE, RunState
 from benchfleet.orchestrator.web.bodies import Health
 from benchfleet.orchestrator.web.calls import Call, needing
+from benchfleet.orchestrator.web.errors import PROBLEMS
+from benchfleet.orchestrator.web.strictness import StrictRoute
 
-router = APIRouter(tags=["monitoring"])
+router = APIRouter(tags=["monitoring"], route_class=StrictRoute, responses=PROBLEMS)
 _NODE_STATES = ("online", "offline", "drained", "retired")
+
+
+@router.get("/openapi.json")
+def description(request: Request) -> JSONResponse:
+    """Describe every route. It needs no token."""
+    return JSONResponse(request.app.openapi())
 
 
 @router.get("/health", responses={503: {"model": Health}})

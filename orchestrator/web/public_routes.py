@@ -15,9 +15,10 @@ from benchfleet.orchestrator.services.uploads import Importer, Upload
 from benchfleet.orchestrator.web import bodies
 from benchfleet.orchestrator.web.bodies import Item, Page
 from benchfleet.orchestrator.web.calls import Call, needing
-from benchfleet.orchestrator.web.errors import Problem
+from benchfleet.orchestrator.web.errors import PROBLEMS
+from benchfleet.orchestrator.web.strictness import StrictRoute
 
-router = APIRouter(prefix="/v1", responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}})
+router = APIRouter(prefix="/v1", route_class=StrictRoute, responses=PROBLEMS)
 UPLOAD_PATHS = ["/v1/snapshots", "/v1/imports"]
 
 Id = Annotated[int, Path(ge=1)]
@@ -82,7 +83,7 @@ async def cancel_run(run: Id, call: Annotated[Call, needing("runs.cancel")]) -> 
 
 @router.post("/snapshots", status_code=201, tags=["gates"], openapi_extra=_BINARY)
 async def upload_snapshot(call: Annotated[Call, needing("snapshots.add")]) -> bodies.StoredSnapshot:
-    """Store a revision's files, as `git archive --format=tar.gz` writes them. It needs run."""
+    """Store a revision's files, as a gzipped tar. It needs the scope run."""
     key = await call.run_on_body(lambda lab, body: lab.snapshots.add(body))
     return bodies.StoredSnapshot(snapshot=key)
 
@@ -117,10 +118,12 @@ async def upload_results(
     measured_at: Annotated[str | None, Query(alias="time")] = None,
     decimal: Literal[".", ","] | None = None,
     dates: Literal["dmy", "mdy", "ymd"] | None = None,
+    better: Words = None,
 ) -> public.Imported:
     """Store a result file, as `benchfleet import` does. It needs the scope report."""
     origin = ImportOrigin(project, node, revision, measured_at)
-    details = Upload(name, None), origin, ImportOptions(branch, None, False, decimal, dates)
+    options = ImportOptions(branch, None, False, decimal, dates, tuple(better or ()))
+    details = Upload(name, None), origin, options
     done = await call.run_on_body(
         lambda lab, body: lab.imports.add_upload(body, *details, Importer())
     )

@@ -16,6 +16,7 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.web import client_routes, monitoring_routes, public_routes
 from benchfleet.orchestrator.web.calls import Threads
+from benchfleet.orchestrator.web.deadlines import PATIENCE, ImpatientProtocol
 from benchfleet.orchestrator.web.doorkeeper import Doorkeeper
 from benchfleet.orchestrator.web.errors import handle_errors
 
@@ -25,10 +26,8 @@ _STOPPING_SECONDS = 3  # For the requests under way. Their clients try again.
 
 
 def application(lab: Lab) -> FastAPI:
-    # FastAPI's own pages of documentation would load their scripts from other hosts.
-    app = FastAPI(
-        title="benchfleet", summary=_SUMMARY, version=VERSION, docs_url=None, redoc_url=None
-    )
+    # FastAPI's own description comes with pages that load their scripts from other hosts.
+    app = FastAPI(title="benchfleet", summary=_SUMMARY, version=VERSION, openapi_url=None)
     app.state.lab, app.state.threads, app.state.waiting_reads = lab, Threads(), {}
     for router in ROUTERS:
         app.include_router(router)
@@ -65,12 +64,13 @@ def serving(
         application(lab),
         ssl_certfile=certificate,
         ssl_keyfile=key,
+        http=ImpatientProtocol,
         lifespan="off",
         ws="none",
         log_config=None,
         access_log=False,
         server_header=False,
-        timeout_keep_alive=30,
+        timeout_keep_alive=PATIENCE,
         timeout_graceful_shutdown=_STOPPING_SECONDS,
     )
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.

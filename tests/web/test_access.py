@@ -146,9 +146,9 @@ def test_a_lesser_token_only_fills_in_what_is_known_of_a_project(api, through, t
 
 def test_a_restore_keeps_tokens_unless_it_joins_another_lab(api, tmp_path):
     api.token("ci", "run")
-    api.lab.maintenance.export(file := tmp_path / "export.db")
+    api.lab.maintenance.export(file := tmp_path / "export.db", whole=True)
     api.ask("POST", "/v1/imports?name=x.csv&node=n", api.token("report"), history("ours"), 201)
-    api.lab.maintenance.export(later := tmp_path / "later.db")
+    api.lab.maintenance.export(later := tmp_path / "later.db", whole=True)
     where = ("--db", f"sqlite:///{tmp_path}/new.db")
     benchfleet("token", "create", "first", "--scope", "admin", *where)
     for export in (file, later):

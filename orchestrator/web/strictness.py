@@ -1,0 +1,60 @@
+"""Refuses the parts of a request that its route would ignore, or that cost too much to read."""
+
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.dependencies.models import Dependant
+from fastapi.routing import APIRoute
+
+from benchfleet.agent.errors import BadInput
+
+# A parsed value takes about a hundred times the three bytes in which it can be written. A longer
+# body may have more values, as a clone's list of commits does.
+_ALWAYS_ALLOWED_VALUES, _BYTES_PER_FURTHER_VALUE = 50_000, 40
+
+
+def check_number_of_values(json: bytes) -> None:
+    """Refuse JSON that would take far more memory than its length, before it is parsed."""
+    most = _ALWAYS_ALLOWED_VALUES + len(json) // _BYTES_PER_FURTHER_VALUE
+    if sum(map(json.count, (b",", b"[", b"{"))) > most:
+        raise BadInput(f"the request's JSON has over {most:,} values")
+
+
+class StrictRoute(APIRoute):
+    """A route that takes only the parameters and the body that it declares.
+
+    A route that reads its body by itself declares it in `openapi_extra`.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle, repeatable = super().get_route_handler(), dict(_parameters(self.dependant))
+        reads_own_body = "requestBody" in (self.openapi_extra or {})
+
+        async def handle_strictly(request: Request) -> Response:
+            _check_query(request, repeatable)
+            if self.body_field:
+                check_number_of_values(await request.body())
+            elif not reads_own_body and await request.body() not in (b"", b"{}"):
+                raise BadInput("this route takes no body")
+            return await handle(request)
+
+        return handle_strictly
+
+
+def _parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
+    """Yield the name of each query parameter, and whether it may be repeated."""
+    for field in dependant.query_params:
+        yield field.alias, field.field_info.annotation == list[str] | None
+    for inner in dependant.dependencies:
+        yield from _parameters(inner)
+
+
+def _check_query(request: Request, repeatable: dict[str, bool]) -> None:
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if name not in repeatable:
+            known = ", ".join(repeatable) or "none"
+            raise BadInput(f'unknown parameter "{name[:100]}": this route takes {known}')
+        if count > 1 and not repeatable[name]:
+            raise BadInput(f'the parameter "{name}" is given {count} times')
