@@ -8,7 +8,9 @@ inputs:
       base branch that the checkout builds on. Check out with `fetch-depth 0`.
     default: ${{ github.event.pull_request.base.sha || github.event.repository.default_branch }}
   arguments:
-    description: More for `benchfleet gate`, parted by spaces, such as `--budget 5m --shard 1/4`.
+    description: >-
+      More for `benchfleet gate`, on one line or several, such as `--budget 5m --shard 1/4`.
+      Put a value that has a space in quotes.
     default: ""
   url:
     description: The address of a fleet's HTTP API. Without it or `db`, the runner itself is measured.
@@ -22,6 +24,11 @@ inputs:
   gate:
     description: With `false`, it only installs benchfleet, for the steps after it.
     default: "true"
+  python:
+    description: >-
+      The Python that runs benchfleet itself. By default it is the runner's, if that is 3.11 to
+      3.14, and otherwise one from actions/setup-python.
+    default: ""
 
 outputs:
   status:
@@ -34,7 +41,32 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: installed
+      name: Look for Python
+      shell: bash
+      env:
+        CHOSEN: ${{ inputs.python }}
+      run: |
+        # setup-python has no builds for Debian or Raspberry Pi OS, so the runner's own goes first.
+        candidates=(python3.12 python3.13 python3.11 python3.14 python3 /usr/bin/python3)
+        [ -z "$CHOSEN" ] || candidates=("$CHOSEN")
+        suits='import sys; assert sys.implementation.name == "cpython" and "t" not in sys.abiflags
+        assert (3, 11) <= sys.version_info < (3, 15); print(sys.executable)'
+        for candidate in "${candidates[@]}"; do
+          # With -I, no module comes from the checkout, which may be a fork's.
+          python=$("$candidate" -I -c "$suits" 2> /dev/null) || continue
+          if "$python" -I -c 'import ensurepip' 2> /dev/null; then
+            echo "python-path=$python" >> "$GITHUB_OUTPUT"
+            exit 0
+          fi
+          echo "::warning::$python cannot make an environment. On Debian, install python3-venv."
+        done
+        if [ -n "$CHOSEN" ]; then
+          echo "::error::The input python must name CPython 3.11 to 3.14, with its venv module."
+          exit 2
+        fi
     - id: python
+      if: steps.installed.outputs.python-path == ''
       uses: actions/setup-python@v6
       with:
         python-version: "3.12"
@@ -42,30 +74,31 @@ runs:
     - name: Install benchfleet
       shell: bash
       env:
-        PYTHON: ${{ steps.python.outputs.python-path }}
+        INSTALLED: ${{ steps.installed.outputs.python-path }}
+        DOWNLOADED: ${{ steps.python.outputs.python-path }}
         URL: ${{ inputs.url }}
       run: |
         # In an environment of its own. The project's benchmarks keep the job's Python.
-        own="$RUNNER_TEMP/benchfleet"
-        # On a self-hosted runner, this Python finds its library only through LD_LIBRARY_PATH.
+        folder="$RUNNER_TEMP/benchfleet"
+        # On a self-hosted runner, setup-python's finds its library only through LD_LIBRARY_PATH.
         # That is set for this step and for the command below, and not for the rest of the job.
-        library="$(dirname "$(dirname "$PYTHON")")/lib"
-        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$library"
-        "$PYTHON" -m venv "$own/venv"
-        install=("$own/venv/bin/pip" install --quiet -c "$GITHUB_ACTION_PATH/constraints.txt")
+        library="${DOWNLOADED:+$(dirname "$(dirname "$DOWNLOADED")")/lib}"
+        [ -z "$library" ] || export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$library"
+        "${DOWNLOADED:-$INSTALLED}" -I -m venv "$folder/venv"
+        install=("$folder/venv/bin/pip" install --quiet -c "$GITHUB_ACTION_PATH/constraints.txt")
         if [ -n "$URL" ]; then # The fleet measures, so this machine needs no Ray and no Numba.
           "${install[@]}" -r "$GITHUB_ACTION_PATH/client-requirements.txt"
           install+=(--no-deps)
         fi
         "${install[@]}" "$GITHUB_ACTION_PATH"
-        mkdir -p "$own/bin"
-        cat > "$own/bin/benchfleet" <<END
+        mkdir -p "$folder/bin"
+        cat > "$folder/bin/benchfleet" <<END
         #!/bin/sh
-        export LD_LIBRARY_PATH="\${LD_LIBRARY_PATH:+\$LD_LIBRARY_PATH:}$library"
-        exec "$own/venv/bin/benchfleet" "\$@"
+        [ -z "$library" ] || export LD_LIBRARY_PATH="\${LD_LIBRARY_PATH:+\$LD_LIBRARY_PATH:}$library"
+        exec "$folder/venv/bin/benchfleet" "\$@"
         END
-        chmod +x "$own/bin/benchfleet"
-        echo "$own/bin" >> "$GITHUB_PATH"
+        chmod +x "$folder/bin/benchfleet"
+        echo "$folder/bin" >> "$GITHUB_PATH"
         echo "BENCHFLEET_PYTHON=${BENCHFLEET_PYTHON:-$(command -v python3)}" >> "$GITHUB_ENV"
     - id: gate
       name: Gate
@@ -84,7 +117,23 @@ runs:
         reports="$RUNNER_TEMP/benchfleet/reports"
         mkdir -p "$reports"
         echo "reports=$reports" >> "$GITHUB_OUTPUT"
-        read -ra arguments <<< "$ARGUMENTS"
+        # Nothing is expanded. A quote counts only at a value's start, since case names have quotes.
+        arguments=()
+        rest=${ARGUMENTS:-}
+        quoted="^[[:space:]]*(--[a-z-]+=)?(\"[^\"]*\"|'[^']*')(.*)"
+        plain='^[[:space:]]*([^[:space:]]+)(.*)'
+        while true; do
+          if [[ $rest =~ $quoted ]]; then
+            value=${BASH_REMATCH[2]}
+            arguments+=("${BASH_REMATCH[1]}${value:1:${#value}-2}")
+            rest=${BASH_REMATCH[3]}
+          elif [[ $rest =~ $plain ]]; then
+            [ "${BASH_REMATCH[1]}" = "\\" ] || arguments+=("${BASH_REMATCH[1]}") # Not a line's end.
+            rest=${BASH_REMATCH[2]}
+          else
+            break
+          fi
+        done
         # An input goes before the job's variables.
         [ -z "$DB" ] || BENCHFLEET_URL=
         export BENCHFLEET_DB="${DB:-${BENCHFLEET_DB:-}}" BENCHFLEET_URL="${URL:-${BENCHFLEET_URL:-}}"

@@ -61,6 +61,7 @@ jobs:
           fi
       - run: benchfleet run --revision HEAD --branch main --node github-hosted
       - run: benchfleet alerts --format markdown >> "$GITHUB_STEP_SUMMARY"
+      # An export holds results, and no sources or logs. Never upload a `db backup`, which does.
       - run: benchfleet db prune && benchfleet db export "$RUNNER_TEMP/history.db"
       - uses: actions/upload-artifact@v5
         with:

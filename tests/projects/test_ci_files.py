@@ -4,21 +4,22 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from support import needs
-from support.action import Runner
+from support.action import ACTION, Runner
 from support.commands import BENCHFLEET
 from support.projects import fixed
 
+TOOLS = os.pathsep.join([os.environ["PATH"], str(needs.REPOSITORY / ".venv/tools/bin")])
+
 
 def test_actionlint_accepts_the_workflows_and_their_use_of_the_action(repo):
-    actionlint = shutil.which("actionlint") or shutil.which(
-        "actionlint", path=needs.REPOSITORY / ".venv/tools/bin"
-    )
+    actionlint = shutil.which("actionlint", path=TOOLS)
     if not actionlint:  # Debian does not package it, so it is no failure in CI.
         pytest.skip("needs actionlint")
     found = [
@@ -174,3 +175,34 @@ def test_the_hosted_history_passes_from_one_job_to_the_next(repo, tmp_path):
         saved = shutil.copy(uploaded, artifact)
     rows = project.json("results", "--all", "--db", f"sqlite:///{saved}")
     assert sorted(row["value"] for row in rows) == [1, 2]
+
+
+def test_the_action_passes_on_every_line_of_its_arguments(pull_request, echoing, tmp_path):
+    project, commits = pull_request
+    echoing.write_text("#!/bin/sh\nprintf '%s\\n' \"$@\"\n")
+    given = """--budget 5m \\\r\n\n  --allow "a/big (memory)"\n--allow='b c' asv/f('x') * $HOME\n"""
+    context = event(commits, "branch") | {"inputs.arguments": given}
+    path = f"{echoing.parent}:{os.environ['PATH']}"
+    words = Runner(tmp_path, project.folder, context, PATH=path).run("Gate").stdout.splitlines()
+    expected = ["--budget", "5m", "--allow", "a/big (memory)", "--allow=b c", "asv/f('x')", "*"]
+    assert words[words.index("--json") + 2 :] == [*expected, "$HOME"]
+
+
+def test_the_action_downloads_no_python_if_the_runner_has_one(tmp_path):
+    (download,) = (step for step in ACTION["runs"]["steps"] if "uses" in step)
+    assert download["if"] == "steps.installed.outputs.python-path == ''"
+    (tmp_path / "ensurepip.py").write_text("raise SystemExit('this came from the checkout')")
+    runner = Runner(tmp_path, tmp_path, {}, PATH=f"{Path(sys.executable).parent}:/usr/bin:/bin")
+    done = runner.run("Look for Python")
+    assert done.returncode == 0 and Path(runner.outputs["python-path"]).exists()
+    runner = Runner(tmp_path, tmp_path, {"inputs.python": "no-such-python"})
+    assert runner.run("Look for Python").returncode == 2
+
+
+def test_shellcheck_accepts_the_steps_of_the_action():
+    if not (shellcheck := shutil.which("shellcheck", path=TOOLS)):
+        pytest.skip("needs shellcheck")
+    for script in (step["run"] for step in ACTION["runs"]["steps"] if "run" in step):
+        command = [shellcheck, "--shell=bash", "-"]
+        done = subprocess.run(command, input=script, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, "")
