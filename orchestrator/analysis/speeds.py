@@ -13,7 +13,7 @@ from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import CPU
-from benchfleet.orchestrator.analysis.intervals import standard_error
+from benchfleet.orchestrator.analysis.intervals import error_of
 from benchfleet.orchestrator.analysis.standings import standing
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result, Series
@@ -162,7 +162,7 @@ def by_level(results: Iterable[Result], levels: Sequence[str], baseline: str | N
 def _time_ratio(base: Result, other: Result) -> _Interval:
     """Return how many times as fast `other` is, with an interval from both results' rounds."""
     shift = math.log((base.value or 1) / (other.value or 1))
-    first, second = (standard_error(result.round_values) for result in (base, other))
+    first, second = (error_of(result) for result in (base, other))
     if not (first and second):
         return math.exp(shift), None, None
     return _interval(shift, first**2 + second**2, min(base.rounds, other.rounds) - 1)

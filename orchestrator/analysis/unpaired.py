@@ -16,7 +16,7 @@ from benchfleet.orchestrator.analysis.baselines import (
     Outliers,
     far_beyond,
 )
-from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, standard_error
+from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
 from benchfleet.orchestrator.model.results import History, Result, Series
@@ -50,7 +50,7 @@ def compare_sides(
             reason = joined(case.reason, warning and f"doubtful: {warning}") or None
             cases.append(replace(case, reason=reason, doubtful=bool(warning)))
         elif other := only_old.pop(place(after[0]), None):
-            cases.append(verdict_on(after[0], Verdict.UNMEASURED, other_hardware(other, after[0])))
+            cases.append(verdict_on(after[0], Verdict.UNMEASURED, why_unlike(other, after[0])))
         else:
             cases.append(verdict_on(after[0], Verdict.NEW))
     cases += [verdict_on(result, Verdict.REMOVED) for result in only_old.values()]
@@ -132,16 +132,25 @@ def grouped(side: Side, key: Callable[[Result], Hashable]) -> dict[Hashable, lis
     return groups
 
 
-def other_hardware(old: Series, new: Series) -> str:
+def why_unlike(old: Series, new: Series) -> str:
     """Say why two series of one case and node are not compared."""
+    if _differ_in_statistic(old, new):
+        what = f"one is the {old.statistic} of its times, and the other the {new.statistic}"
+        return f"not compared: {what}"
     names = (side.cpu_name if old.cpu != new.cpu else side.device for side in (old, new))
     first, second = (name or "unknown hardware" for name in names)
     return f"not compared: measured on {first}, then on {second}"
 
 
+def _differ_in_statistic(old: Series, new: Series) -> bool:
+    return len({old.statistic, new.statistic} - {None}) > 1
+
+
 def _compare(
     old: Side, new: Side, histories: Histories, threshold: Threshold, across_cpus: bool
 ) -> CaseVerdict:
+    if _differ_in_statistic(old[-1], new[-1]):
+        return verdict_on(new[-1], Verdict.UNMEASURED, why_unlike(old[-1], new[-1]))
     if problem := _unusable(new, was_positive=bool(_values(old))):
         return problem
     if problem := _unusable(old):
@@ -187,7 +196,7 @@ def _noise(side: Side, history: History) -> tuple[float, int, str | None] | None
     """Return the standard error of a side's median, its degrees of freedom, and a caveat."""
     if baseline := Baseline.of(history.values):
         return baseline.sigma * _median_error(len(_values(side))), baseline.freedom, None
-    if (last := side[-1]).rounds >= 3 and (error := standard_error(last.round_values)):
+    if (last := side[-1]).rounds >= 3 and (error := error_of(last)):
         sigma = max(error, _LEAST_RUN_NOISE)
         return sigma, last.rounds - 1, "little history: noise taken from the run's own rounds"
     return None

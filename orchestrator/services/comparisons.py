@@ -69,7 +69,9 @@ class Comparisons(Service):
                 error = BadInput if patterns else NothingToCompare
                 raise error(f"run {run.id} measured no case{' that matches' if patterns else ''}")
             sides = list(unpaired.grouped(found, lambda result: result.series).values())
-            pasts = history.read(transaction, [side[0].series for side in sides])
+            pasts = history.read_with_earlier_minima(
+                transaction, [side[0].series for side in sides]
+            )
             judged = unpaired.judge_run(sides, pasts, _threshold(options))
             cases, skipped = [], {}
             before = _previous_results(transaction, run, found, pasts, patterns)
@@ -96,10 +98,10 @@ class Comparisons(Service):
 
 
 def _without_history(transaction: Transaction, result: Result, new: CaseVerdict) -> CaseVerdict:
-    """Return `new`, unless the result's node has measured the case on other hardware."""
+    """Return `new`, unless the result's node has measured the case in an unlike series."""
     for other in series.alike(transaction, result.series):
         if other.node == result.node and other.series != result.series:
-            reason = unpaired.other_hardware(other, result)
+            reason = unpaired.why_unlike(other, result)
             return replace(new, verdict=Verdict.UNMEASURED, reason=reason)
     return new
 
