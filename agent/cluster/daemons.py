@@ -17,6 +17,8 @@ from benchfleet.agent.cluster.access import NAME_LABEL, Access
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.node import NodeSettings
 
+# A Ray head probes cloud metadata addresses unless its HOME has this file.
+BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 _LAUNCHER = "benchfleet.agent.cluster.launcher"
 
 
@@ -45,8 +47,7 @@ class Daemons:
     def __init__(self, launch: Launch, access: Access, node: NodeSettings | None) -> None:
         """Start the daemons. Without `node`, this machine takes no measurements."""
         self.folder, self.host = Path(launch.folder), launch.host
-        # A Ray head probes cloud metadata addresses unless its HOME has this file.
-        (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
+        (self.folder / BOOTSTRAP_FILE).write_text("{}")
         inherited = {name: value for name, value in os.environ.items() if not _is_withheld(name)}
         environment = inherited | access.environment() | {"HOME": launch.folder}
         environment["RAY_py_gcs_connect_timeout_s"] = "10"

@@ -23,7 +23,7 @@ from ray._private.parameter import RayParams
 from benchfleet.agent.cluster.access import NAME_LABEL
 from benchfleet.agent.cluster.admission import check_admission, check_first_with_name
 from benchfleet.agent.cluster.cleaners import guard_from_cleaners
-from benchfleet.agent.cluster.daemons import Launch
+from benchfleet.agent.cluster.daemons import BOOTSTRAP_FILE, Launch
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure import watchdog
 from benchfleet.agent.workers.keeper import adopt_orphans
@@ -125,6 +125,9 @@ def main() -> None:
         dog, raylet = watchdog.Watchdog(deadlines), node.all_processes["raylet"][0].process.pid
         for tick in itertools.count():
             if node.dead_processes():
+                break
+            # Once its files are removed, Ray fails every task. An agent then joins anew.
+            if name and not Path(launch.folder, BOOTSTRAP_FILE).exists():
                 break
             time.sleep(0.5)
             _reap_orphans(node)

@@ -23,6 +23,8 @@ def load_ray(access: Access) -> Any:
 
     # Even with log_to_driver off, Ray prints its daemons' stack traces among our data on stdout.
     ray._private.worker._worker_logs_enabled = False
+    # Ray would tell the cluster our command line, and fails if a file's name in it is not UTF-8.
+    ray._private.utils.get_entrypoint_name = lambda: "benchfleet"
     return ray
 
 
