@@ -43,9 +43,15 @@ def export(file: NewFile, lab: MaintainedDb) -> None:
 def restore(
     file: Annotated[Path, typer.Argument(help="A backup, an export, or another benchfleet.db.")],
     lab: MaintainedDb,
+    same_node: Annotated[
+        list[str] | None,
+        option("NAME", "The file's node of this name is the machine that has it here."),
+    ] = None,
 ) -> None:
     """Add all that a file holds to the database, except the runs that it has already."""
-    added, known = lab.maintenance.restore(file)
+    added, known, remarks = lab.maintenance.restore(file, same_node or ())
+    for remark in remarks:
+        say(remark)
     rest = f" It already had {known:,} of the file's runs." if known else ""
     say(f"Added {_size(added)} to {lab.maintenance.open()}.{rest}")
 

@@ -1,6 +1,7 @@
 """Looking after the database: upgrading, backing up, exporting, restoring and pruning."""
 
 from collections import Counter
+from collections.abc import Collection
 from datetime import timedelta
 from pathlib import Path
 
@@ -40,12 +41,17 @@ class Maintenance(Service):
         self.open(create=False)
         return transfer.export(self._database, file, whole=whole).added
 
-    def restore(self, file: Path) -> tuple[Counter[str], int]:
-        """Add a file's contents, and return the new rows by table, and the runs that were known."""
-        merged = transfer.restore(self._database, file)
+    def restore(
+        self, file: Path, same_nodes: Collection[str] = ()
+    ) -> tuple[Counter[str], int, list[str]]:
+        """Add a file. Return the new rows by table, the count of known runs, and remarks.
+
+        The file's nodes in `same_nodes` are the machines that have those names here.
+        """
+        merged = transfer.restore(self._database, file, same_nodes)
         if merged.added["results"]:
             self._lab.detection.in_series(merged.joined_series)
-        return merged.added, merged.known_runs
+        return merged.added, merged.known_runs, merged.remarks
 
     def prune(self, seconds: float, *, dry_run: bool) -> dict[str, int]:
         """Drop what is bulky and older than that, here and in the database, and count it."""

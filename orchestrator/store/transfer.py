@@ -3,6 +3,7 @@
 import errno
 import sqlite3
 import tempfile
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def _drop_what_is_private(transaction: Transaction) -> None:
         transaction.execute(update(table).where(line_end > 0).values(reason=first_line))
 
 
-def restore(database: Database, file: Path) -> Merged:
+def restore(database: Database, file: Path, same_nodes: Collection[str] = ()) -> Merged:
     """Add all of a backup or an export, or nothing. An older one is upgraded in a copy."""
     if not file.is_file():
         raise BadInput(f"there is no file {file}")
@@ -75,9 +76,9 @@ def restore(database: Database, file: Path) -> Merged:
                 ) from None
             raise BadInput(f"cannot read {file} as an export: {error}") from None
         with source:
-            return _copy(source, database)
+            return _copy(source, database, same_nodes)
 
 
-def _copy(source: Database, target: Database) -> Merged:
+def _copy(source: Database, target: Database, same_nodes: Collection[str] = ()) -> Merged:
     with source.reading(snapshot=True) as old, target.writing() as new:
-        return merge(old, new)
+        return merge(old, new, same_nodes)
