@@ -48,19 +48,18 @@ def find_growth(
     """
     first = held = held_after(0)
     started, calls, batches = clock(), 1, list[tuple[int, float]]()
-    while True:
+    done = False
+    while not done:
         before, held = held, held_after(calls)
         batches.append((calls, held - before))
         seconds = clock() - started
         if held <= before:
-            if calls >= _LEAST_CALLS or seconds > _LEAST_SECONDS:
-                break
-        elif len(batches) > _STEADY_BATCHES and (
-            calls >= _MOST_CALLS or seconds > _MOST_SECONDS or held - first > _MOST_BYTES
-        ):
-            break
-        elif batches[1:] and held - first > _DANGEROUS_BYTES:
-            break
+            done = calls >= _LEAST_CALLS or seconds > _LEAST_SECONDS
+        elif held - first > _DANGEROUS_BYTES:
+            done = len(batches) > 1
+        else:
+            at_limit = calls >= _MOST_CALLS or seconds > _MOST_SECONDS or held - first > _MOST_BYTES
+            done = at_limit and len(batches) > _STEADY_BATCHES
         calls *= 2
     leak = _steady_rate(batches[-_STEADY_BATCHES:])
     return Growth(leak) if leak else Growth(cached=max(0, held - first))

@@ -84,6 +84,14 @@ class Module:
             )
         return list(found.values())
 
+    def bases(self) -> dict[str, set[str]]:
+        """Return the names in the list of bases of each class."""
+        return {
+            _dotted(owner, node.name): {name for base in node.bases for name in names_used(base)}
+            for owner, node, _ in self._members
+            if isinstance(node, ast.ClassDef)
+        }
+
     def _marks(self, owner: str) -> list[ast.AST]:
         statements = self.scopes[owner].get(EVERY_TEST, ())
         return [node for node in statements if not isinstance(node, Function)]
@@ -107,11 +115,11 @@ def _members(
 ) -> Iterator[tuple[str, ast.stmt, bool]]:
     """Yield each statement with its class, and whether it is conditional.
 
-    A block that defines functions is taken apart, so that each of them stands alone.
+    A block that defines functions or classes is taken apart, so that each of them stands alone.
     """
     for node in body:
-        is_definition = isinstance(node, Function | ast.ClassDef)
-        if not is_definition and any(isinstance(inner, Function) for inner in ast.walk(node)):
+        defines = (isinstance(inner, Function | ast.ClassDef) for inner in ast.walk(node))
+        if not isinstance(node, Function | ast.ClassDef) and any(defines):
             yield from _members(list(ast.iter_child_nodes(node)), owner, conditional=True)
         elif isinstance(node, ast.stmt):
             yield owner, node, conditional

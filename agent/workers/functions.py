@@ -23,18 +23,37 @@ class Functions:
     def __init__(self, channel: Channel, checkout: str) -> None:
         self._channel, self._imports, self._heap = channel, ImportCheck(checkout), scatter_heap()
         self._modules: dict[str, ModuleType] = {}
+        self._tree = Path.cwd()
+        self._added: set[str] = set()  # The suite's folders that it has put on the import path.
 
     def _load(self, file: str) -> ModuleType:
+        path = self._tree / file
+        self._enter(path.parent)
         if file not in self._modules:
-            path = Path(file).absolute()
-            add_to_path(str(path.parent))
             spec = util.spec_from_file_location(path.stem, path)
             assert spec and spec.loader
             module = sys.modules[path.stem] = util.module_from_spec(spec)
             spec.loader.exec_module(module)
             self._imports.check()
             self._modules[file] = module
+        sys.modules[path.stem] = self._modules[file]
         return self._modules[file]
+
+    def _enter(self, folder: Path) -> None:
+        """Let a file import its neighbours, even if another folder has some of the same names."""
+        if str(folder) in self._added:
+            sys.path.remove(str(folder))
+        if str(folder) not in sys.path:
+            self._added.add(str(folder))
+            add_to_path(str(folder))
+        for name in {path.stem for path in folder.iterdir()} & sys.modules.keys():
+            home = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+            home = home.parent.parent if home.name == "__init__.py" else home.parent
+            if home != folder and str(home) in self._added:
+                for loaded in [
+                    loaded for loaded in sys.modules if loaded.partition(".")[0] == name
+                ]:
+                    del sys.modules[loaded]
 
     def list(self, file: str) -> Message:
         module = self._load(file)

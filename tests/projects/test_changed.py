@@ -96,3 +96,39 @@ def test_the_gate_says_how_many_it_left_out_and_still_fails_what_is_reached(repo
         "fixed/a": "regressed",
         "fixed/b": "unchanged",
     }
+
+
+POOLED = {
+    "benchfleet.toml": 'project = "demo"\n[[suite]]\nname = "py"\nkind = "python"\ntimeout = "30s"',
+    "left.py": "def work():\n    return 1\n",
+    "benchmarks/bench_a.py": """
+import functools, left
+from concurrent.futures import ThreadPoolExecutor
+POOL = ThreadPoolExecutor(1)
+POOL.submit(int).result()
+cached = functools.cache(lambda: left.work())
+def bench_idle_pool():
+    return lambda: POOL.submit(int).result()
+def bench_pool():
+    return lambda: POOL.submit(left.work).result()
+def bench_fills_cache():
+    return cached
+def bench_shares_cache():
+    return cached
+def bench_unrelated():
+    return int
+""",
+}
+
+
+def test_a_thread_pool_of_an_import_works_and_no_cache_hides_a_change(repo):
+    (project := repo(POOLED)).edit("left.py", "1", "2")
+    assert set(reached(project)[1].unreached) == {"py/bench_idle_pool", "py/bench_unrelated"}
+
+
+@pytest.mark.full
+def test_a_process_that_an_import_started_may_run_anything(repo):
+    pooled = "import multiprocessing, left\nPOOL = multiprocessing.Pool(1)\n"
+    pooled += "def bench_it():\n    return lambda: POOL.apply(left.work)\n"
+    (project := repo({**POOLED, "benchmarks/bench_a.py": pooled})).edit("left.py", "1", "2")
+    assert not reached(project)[1].unreached

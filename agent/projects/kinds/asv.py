@@ -108,13 +108,11 @@ class Asv(Interpreted[AsvSuite]):
                 return "asv passes over its class, which is private, abstract or nested"
             return "asv takes only plain functions, and its name holds none"
 
-        files = [
-            file
-            for file in self.census.mentioning(rf"def ({_BENCHMARK})")
-            if not any(map(_module_path(file).is_relative_to, broken))
-        ]
+        files = self.census.matching(rf"def ({_BENCHMARK})")
         listed, found = (place for case in reply["cases"] for place in case["places"]), []
         for missed in self.census.missed(files, listed, why_not):
+            if any(map(_module_path(missed.file).is_relative_to, broken)):
+                continue
             module = _module_path(missed.file).relative_to(self.suite.path).parts
             name = ".".join((*module, *missed.names)) + (" (replaced)" * missed.replaced)
             found.append(self.skipped(name, missed.reason))

@@ -32,13 +32,13 @@ class Functions(Interpreted[PythonSuite]):
                 code = self.sources.code(places)
                 listed += places
                 for label in labels:
-                    case = Found(self._stem(file), name + label, f"{file}::{name}{label}", {})
-                    found.append(case._replace(sources=code.sources, body=code.body(label)))
-        searched = (
-            file for file in self.census.mentioning(rf"def ({_ALIKE})") if file not in broken
-        )
-        passed_over = []
-        for missed in self.census.missed(searched, listed, self._why_not):
+                    address, body = f"{file}::{name}{label}", code.body(label)
+                    stem = self._stem(file)
+                    found.append(Found(stem, name + label, address, code.sources, body=body))
+        passed_over, files = [], self.census.matching(rf"def ({_ALIKE})")
+        for missed in self.census.missed(files, listed, self._why_not):
+            if missed.file in broken:
+                continue
             parts = filter(None, (f"{self._stem(missed.file)}.py", ".".join(missed.names)))
             passed_over.append(self.skipped("::".join(parts), missed.reason))
         return [*self.named(found), *broken.values(), *passed_over]

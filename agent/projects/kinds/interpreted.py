@@ -54,7 +54,10 @@ class Interpreted(Runner[S]):
 
     @cached_property
     def census(self) -> Census:
-        return Census(self.tree.folder, self.tree.folder / self.suite.path, self.sources)
+        tree = self.tree
+        return Census(
+            tree.folder, tree.folder / self.suite.path, self.sources, tree.snapshot_files()
+        )
 
     def request_for(self, case: SuiteCase) -> dict[str, Any]:
         """Return the arguments with which the worker prepares a case."""

@@ -1,6 +1,5 @@
 """`kind = "pytest"`: tests that use pytest-benchmark's or pytest-codspeed's fixture or mark."""
 
-import re
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,9 +10,11 @@ from benchfleet.agent.projects.config import PytestSuite
 from benchfleet.agent.projects.kinds.interpreted import Interpreted
 from benchfleet.agent.projects.kinds.runner import Found
 from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.python_census import Missed
 from benchfleet.agent.projects.python_module import Definition
 
 _FIXTURES = frozenset(("benchmark", "benchmark_weave", "codspeed_benchmark"))  # Two are marks too.
+_BY_REQUEST = r"getfixturevalue\(.benchmark"
 _NOT_COLLECTED = "pytest does not collect it: check its name, its class's and its file's"
 _IGNORED = "pytest ignores its file: see collect_ignore, norecursedirs and --ignore"
 
@@ -46,41 +47,45 @@ class PytestTests(Interpreted[PytestSuite]):
     def _passed_over(self, reply: dict[str, Any]) -> list[SuiteCase]:
         """Return the benchmarks in the source tree that pytest did not collect."""
         test_files = {file for file, _, _ in reply["collected"]}
-        failed, skips = set[str](), dict[str, str]()
-        for file in self.census.files:
-            for part in reply["uncollected"]:
-                if PurePosixPath(file).is_relative_to(part["file"]):
-                    skips[file] = part["reason"]
-                    failed |= {file} if part["status"] == Status.FAILED else set()
+        left_out, failed = self._left_out(reply)
 
         def why_not(file: str, function: Definition) -> str | None:
             is_test = function.name.startswith("test")
             takes_fixture = not self._fixtures.isdisjoint(function.arguments)
             is_marked = is_test and not _FIXTURES.isdisjoint(function.decorations)
             is_helper = not is_test and (function.used or file not in test_files)
-            if is_helper or not (takes_fixture or is_marked):
-                return None
-            ignored = any(map(PurePosixPath(file).is_relative_to, reply["ignored"]))
-            return skips.get(file) or (_IGNORED if ignored else _NOT_COLLECTED)
+            is_benchmark = (takes_fixture or is_marked) and not is_helper
+            return left_out.get(file, _NOT_COLLECTED) if is_benchmark else None
 
-        files = [file for file in self._mentioning(self._fixtures) if file not in failed]
-        found, named_files = [], set(failed)
-        for missed in self.census.missed(files, reply["collected"], why_not):
-            name = "::".join((missed.file, *missed.names)) + (" (replaced)" * missed.replaced)
-            found.append(self.skipped(name, missed.reason))
-            named_files.add(missed.file)
-        if skips.keys() - named_files:  # Their source need not show what they inherit or import.
-            for file in self._mentioning({"getfixturevalue", *self._lenders(files, why_not)}):
-                if file in skips and file not in named_files:
-                    found.append(self.skipped(file, skips[file]))
-        return found
+        files = self.census.mentioning(self._fixtures)
+        missed = self.census.missed(files, reply["collected"], why_not)
+        if unnamed := left_out.keys() - {part.file for part in missed}:
+            # Such a file may still import its benchmarks, or ask for the fixture as it runs.
+            lenders = {
+                PurePosixPath(file).stem for file, _ in self.census.benchmarks(files, why_not)
+            }
+            suspects = {*self.census.mentioning(lenders), *self.census.matching(_BY_REQUEST)}
+            missed += (Missed(file, (), left_out[file]) for file in sorted(unnamed & suspects))
+        return [
+            self.skipped(
+                "::".join((part.file, *part.names)) + " (replaced)" * part.replaced, part.reason
+            )
+            for part in missed
+            if part.file not in failed
+        ]
 
-    def _lenders(self, files: list[str], why_not: Any) -> set[str]:
-        """Return the names of the modules and classes from which a file can take benchmarks."""
-        written = self.census.missed(files, (), why_not)
-        return {
-            name for test in written for name in (PurePosixPath(test.file).stem, *test.names[:-1])
-        }
+    def _left_out(self, reply: dict[str, Any]) -> tuple[dict[str, str], set[str]]:
+        """Return why pytest left out each file that it did, and which of them failed."""
+        reasons = dict.fromkeys(reply["ignored"], _IGNORED)
+        reasons |= {part["file"]: part["reason"] for part in reply["uncollected"]}
+        broken = {part["file"] for part in reply["uncollected"] if part["status"] == Status.FAILED}
+        left_out, failed = {}, set()
+        for file in self.census.files:
+            around = (file, *map(str, PurePosixPath(file).parents))
+            if path := next(filter(reasons.__contains__, around), None):
+                left_out[file] = reasons[path]
+                failed |= {file} if path in broken else set()
+        return left_out, failed
 
     @cached_property
     def _fixtures(self) -> set[str]:
@@ -93,11 +98,8 @@ class PytestTests(Interpreted[PytestSuite]):
             names |= added
             added = {
                 function.name
-                for file in (*above, *self._mentioning(added))
+                for file in (*above, *self.census.mentioning(added))
                 for function in self.sources.module(file).definitions()
                 if "fixture" in function.decorations and not names.isdisjoint(function.arguments)
             } - names
         return names
-
-    def _mentioning(self, names: set[str]) -> list[str]:
-        return self.census.mentioning(rf"\b({'|'.join(map(re.escape, names))})\b")
