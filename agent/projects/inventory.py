@@ -37,7 +37,7 @@ class Declared:
     def parameters(self, scope: str, case: str) -> tuple[str, ...] | None:
         """Return what a case's name has beyond this one's, or None if it is another's case."""
         found = self._start.match(case) if self.scope in ("", scope) else None
-        return (*found.groups(), case[found.end() :]) if found else None
+        return (*found.groups(""), case[found.end() :]) if found else None
 
     @cached_property
     def _start(self) -> re.Pattern[str]:

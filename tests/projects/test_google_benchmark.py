@@ -57,6 +57,7 @@ def runner_for(command, names):
     tree = Tree(node, describe(node), Recipe("demo", "", str(names), None, 1, {}, (suite,)))
     for folder in (tree.folder, tree.scratch):
         folder.mkdir(parents=True, exist_ok=True)
+    tree.snapshot_files = list
     (tree.folder / "cases").write_text("".join(f"0 {name}\n" for name in names))
     return GoogleBenchmark(tree, suite)
 

@@ -23,7 +23,7 @@ from benchfleet.agent.metrics import (
 )
 from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
 from benchfleet.agent.metrics.processor import event_of
-from benchfleet.agent.profilers import callgrind, massif, memray, perf, py_spy
+from benchfleet.agent.profilers import callgrind, massif, memray, perf, python_stacks
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import binaries
 from benchfleet.agent.projects.command_source import benchmark_files
@@ -138,12 +138,12 @@ class Command(Runner[CommandSuite]):
         tree, command = self.tree, self._command
         in_python = bool(_PYTHON.search(self._text))
         if metric == MEMORY and in_python:
-            return memray.record(self.run, command, tree.scratch, tree.environment(self.suite.env))
+            return memray.record(self.run, command, tree.scratch)
         if metric == MEMORY:
             return massif.record(tree.node, self.run, command, tree.scratch)
         usage = self._ask("time_apart")
         if in_python:
-            found = py_spy.record(tree.node, self.run, command, tree.scratch)
+            found = python_stacks.of_command(tree.node, self.run, command, tree.scratch, usage)
         elif metric.short_name != INSTRUCTIONS.name and perf.usable(tree.node):
             found = self._sample_stacks(usage, seconds)
         else:

@@ -30,7 +30,8 @@ def declared(sources: Sequence[Source]) -> Iterator[Declared]:
             if found := _registered(source, call, next(names, None), code):
                 yield found
         for function in source.functions:
-            if words[function.name] == 1 and _TAKES_STATE.match(source.code, function.start):
+            is_unused = words[function.name] == 1 and not function.name.startswith("BENCHMARK")
+            if is_unused and _TAKES_STATE.match(source.code, function.start):
                 body, line = body_digest(source.without_name(function)), source.line(function)
                 yield Declared(
                     function.name, source.file, line, body, why_not="it is not registered"
