@@ -13,7 +13,8 @@ from benchfleet.agent.formats.spelling import Spelling
 
 def recognises(document: Any) -> bool:
     first = document[0] if isinstance(document, list) and document else None
-    return isinstance(first, dict) and {"name", "value"} <= first.keys() and "case" not in first
+    keys = first.keys() if isinstance(first, dict) else set()
+    return len(keys & {"name", "value", "unit"}) > 1 and "case" not in keys
 
 
 def read(document: Any, spelling: Spelling) -> Iterator[Record]:

@@ -16,17 +16,20 @@ UNNAMED_FAILURE = "the benchmarks' run"  # The case of a failure that names no b
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z ")  # Before each line of a CI job's log.
+# The signs are matched from a line's start, which is many times as quick as a search for them all.
 _FIGURE = re.compile(
-    r"\d ?([nuµμm]?s|sec|cycles)/(op|it(er)?)\b|\d ?(ops?|iters?)/(s|sec|[num]s)\b"
-    r"|\d [nuµm]?s +[\d.]+ [nuµm]?s +\d|\btime: +\[\d|\bbench: +\d"
-    r"|^\W*Benchmark(?![a-z])\S+\s+\d|<BenchmarkResults"
+    r"(?=.*/[oi]).*\d ?([nuµμm]?s|sec|cycles)/(op|it|iter)\b"
+    r"|(?=.*/[snum]).*\d ?(ops?|iters?)/(s|sec|[num]s)\b"
+    r"|.*s(?<=[\d ][ nuµm]s) +[\d.]+ [nuµm]?s +\d"  # A row of Google Benchmark's.
+    r"|.*time: +\[\d|.*bench: +\d|\W*Benchmark(?![a-z])\S+\s+\d|.*<BenchmarkResults"
+    r'|.*"(real_time|primaryMetric|avg_ts|median|latency|unit|checkasmVersion)" ?: ?[\d{"]'
 )
+_SIGNALS = "(Segmentation fault|Illegal instruction|Bus error|Aborted|Killed|Terminated)"
 _FAILURE = re.compile(
-    r"^(FAIL(ED)?\b|Traceback \(most recent|Exception in thread|terminate called|##\[error\])"
-    r"|^error: (bench failed|could not compile|\d+ targets? failed)|^g?make(\[\d+\])?: \*\*\* "
-    r"|^exit status [1-9]|\bpanicked at |has overflowed its stack|ERROR OCCURRED: |\bpanic: "
-    r"|(^|: |\d )(Segmentation fault|Illegal instruction|Bus error|Aborted|Killed|Terminated)"
-    r"($|:| \(|  )"
+    r"FAIL(ED)?\b|Traceback \(most recent|Exception in thread|terminate called|##\[error\]"
+    r"|error: (bench failed|could not compile|\d+ targets? failed)|g?make(\[\d+\])?: \*\*\* "
+    r"|exit status [1-9]|.*panicked at |.*has overflowed its stack|.*ERROR OCCURRED: |.*panic: "
+    rf"|(.* (?<=[:\d] ))?{_SIGNALS}($|:| \(|  )"
 )
 _SEARCHED = 1000  # Characters at each end of a line.
 
@@ -51,17 +54,19 @@ def read(lines: Iterable[str], beside_results: bool = False) -> Iterator[Record]
     unexplained: tuple[int, str] | None = None
     for number, line in go_events.unwrapped(enumerate(lines, 1)):
         whole, text = line.endswith(("\n", "\r")), _plain(line)
+        if not text:
+            continue
         busy = any(harness.busy for harness in harnesses)
         if [harness for harness in harnesses if harness.take(number, text, whole)]:
             continue
         text = text.strip()
         text = text if len(text) < 2 * _SEARCHED else f"{text[:_SEARCHED]} {text[-_SEARCHED:]}"
-        if _FAILURE.search(text):
+        if _FAILURE.match(text):
             unexplained = unexplained or (None if busy else (number, text[:300]))
             yield Record(f"line {number}", why_not=f"it shows a failure: {text[:200]}")
         elif name := others.name_in(text):
             yield Record(f"line {number}", why_not=f"benchfleet does not read {name}")
-        elif _FIGURE.search(text):
+        elif _FIGURE.match(text):
             yield Record(f"line {number}", why_not=f"it looks like a result: {text[:200]}")
     measured, broken = beside_results, False
     for record in (record for harness in harnesses for record in harness.records()):

@@ -12,7 +12,6 @@ from typing import Annotated, NamedTuple
 from pydantic import BaseModel, Field, TypeAdapter
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.formats import console
 from benchfleet.agent.formats.entry import Duration, Entry, Items, Origin
 from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.records import Record, with_namesakes_apart
@@ -139,8 +138,3 @@ def read_benchmark(benchmark: Benchmark, sample: Sample, written: datetime) -> E
     }
     origin = Origin(time=written)
     return Entry(benchmark.full_id, origin, value, samples=samples, rates=rates, statistic="median")
-
-
-def read_text(lines: Iterable[str]) -> None:
-    if any(entry.metric != TIME for entry in console.entries("\n".join(lines))):
-        raise BadInput("not a time")

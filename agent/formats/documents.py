@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 _GAP = re.compile(r"[\s\ufeff]*")
+_TEXT = re.compile(r"[^][{},\"\d]")  # What cannot be a document, or the broken rest of one.
 _ENDS_EARLY = "the JSON ends too early: was the program that wrote it stopped?"
 
 
 class Parser:
     def __init__(self) -> None:
         self.overwritten: dict[str, None] = {}  # Keys that an object has twice, with two values.
+        self.rest = ""  # Any text after the documents, with an empty line for each of theirs.
         self._decoder = json.JSONDecoder(object_pairs_hook=self._object, parse_int=_integer)
 
     def documents(self, text: str) -> Iterator[Any]:
@@ -24,7 +26,9 @@ class Parser:
                     raise json.JSONDecodeError(_ENDS_EARLY, text, error.pos) from None
                 raise
             yield document
-            position = _after_gap(text, position)
+            if _TEXT.match(text, position := _after_gap(text, position)):
+                self.rest = "\n" * text.count("\n", 0, position) + text[position:]
+                return
 
     def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):

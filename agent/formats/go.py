@@ -26,10 +26,17 @@ _GO_VERSION = re.compile(r"(devel )?(go)?\d+\.\d+.*")
 _OF_MEMORY = ("B/op", "allocs/op")
 
 
+class _Machine(NamedTuple):
+    node: str
+    system: str
+    arch: str
+    cpu: str
+
+
 class _Place(NamedTuple):
     """What the `key: value` lines above a result say."""
 
-    machine: tuple[str, str, str, str]  # Its name, system, architecture and cpu.
+    machine: _Machine
     package: str
     commit: str
     branch: str
@@ -95,7 +102,7 @@ class Harness:
             # A failure in a benchmark's first run comes without the suffix.
             same = merged.setdefault((place, name.removesuffix(f"-{threads[place.machine]}")), runs)
             same.values, same.ending = same.values or runs.values, same.ending or runs.ending
-        systems = {place.machine[1:3] for place, _ in merged}
+        systems = {(place.machine.system, place.machine.arch) for place, _ in merged}
         for (place, name), case in _names(merged).items():
             origin = _origin(place, threads[place.machine], len(systems) > 1)
             first, *further = _entries(case, merged[place, name], origin, self._scanner.directions)
@@ -103,9 +110,10 @@ class Harness:
             yield Record.of(first, *further)
         yield from self._scanner.left_out
 
-    def _threads(self) -> dict[tuple[str, ...], int | None]:
+    def _threads(self) -> dict[_Machine, int | None]:
         """Return the number of CPUs with which Go ends every name of a machine, if it is one."""
-        measured, every = defaultdict(set), defaultdict(set)
+        measured = defaultdict[_Machine, set[int | None]](set)
+        every = defaultdict[_Machine, set[int | None]](set)
         for (place, name), runs in self._runs.items():
             count = int(suffix[1]) if (suffix := _THREADS.search(name)) else None
             every[place.machine] |= {count} - {None}
@@ -130,11 +138,9 @@ def _place(settings: Mapping[str, str]) -> _Place:
 
     if not _GO_VERSION.fullmatch(rest.get("go", "")):  # As in "go: downloading".
         rest.pop("go", None)
+    node = text("node", "host", "hostname", "machine")
     return _Place(
-        machine=(
-            text("node", "host", "hostname", "machine"),
-            *map(text, ("goos", "goarch", "cpu")),
-        ),
+        machine=_Machine(node, text("goos"), text("goarch"), text("cpu")),
         package=text("pkg"),
         commit=text("commit", "revision"),
         branch=text("branch"),

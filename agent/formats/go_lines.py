@@ -120,9 +120,9 @@ class Scanner:
         self._in_log = bool(logged := ".go:" in text and _LOGGED.match(text))
         if logged and self._unexplained is not None:
             line = self.found[self._unexplained]
-            self.found[self._unexplained] = line._replace(reason=logged[1])
+            self.found[self._unexplained] = line._replace(reason=logged[1].strip())
         elif logged:
-            self._logged = logged[1]
+            self._logged = logged[1].strip()
         return self._in_log
 
     def _take_ending(self, word: str, name: str) -> None:

@@ -16,54 +16,63 @@ _BINARY = {
     b"\x28\xb5\x2f\xfd": "a file compressed by zstd: unpack it",
     b"\xfd7zXZ": "a file compressed by xz: unpack it",
 }
-# Each of these shows in one line of console output, or in the header of a table.
+# Each of these matches, from its start, one line of console output or the header of a table.
 _IN_A_LINE = (
-    (r"benchmark name +samples +iterations", "Catch2's console output: use -r xml"),
-    (r"^Benchmark .* Mode +(Cnt|Samples) +Score|^# JMH ", "JMH's text: use -rf json"),
+    (r".*benchmark name +samples +iterations", "Catch2's console output: use -r xml"),
+    (r"Benchmark .* Mode +(Cnt|Samples) +Score|# JMH ", "JMH's text: use -rf json"),
     (
-        r"^Benchmark +Time +CPU +Iterations|^name,iterations,real_time",
+        r"Benchmark +Time +CPU +Iterations|name,iterations,real_time",
         "Google Benchmark's text or CSV: use --benchmark_out",
     ),
-    (r"^-+ benchmark.*: \d+ tests -+", "pytest-benchmark's table: use --benchmark-json"),
-    (r"^name,min,max,mean,stddev", "pytest-benchmark's CSV: use --benchmark-json"),
-    (r"Mean \+- std dev", "pyperf's text: use -o FILE"),
-    (r"\d loops?, best of \d+: ", "timeit's text: use pyperf timeit -o FILE"),
-    (r"^\[ ?\d+\.\d+%\] ·", "asv's console output: name its results folder"),
+    (r"-+ benchmark.*: \d+ tests -+", "pytest-benchmark's table: use --benchmark-json"),
+    (r"name,min,max,mean,stddev", "pytest-benchmark's CSV: use --benchmark-json"),
+    (r".*Mean \+- std dev", "pyperf's text: use -o FILE"),
+    (r".* loops?, best of \d+: ", "timeit's text: use pyperf timeit -o FILE"),
+    (r"\[ ?\d+\.\d+%\] ·", "asv's console output: name its results folder"),
     (
-        r"Time \((mean ±|abs ≡)|^command,mean,stddev|^\| Command \| Mean",
+        r".*Time \((mean ±|abs ≡)|command,mean,stddev|\| Command \| Mean",
         "hyperfine's text, CSV or Markdown: use --export-json",
     ),
-    (r"sec/op +│|old time/op +new time/op", "benchstat's table: import the files that it read"),
+    (r".*sec/op +│|.*old time/op +new time/op", "benchstat's table: import the files that it read"),
     (
-        r"^group,function,value,throughput_num",
+        r"group,function,value,throughput_num",
         "criterion's raw.csv by itself: name the folder target/criterion",
     ),
     (
-        r'"reason": ?"benchmark-complete"',
+        r'.*"reason": ?"benchmark-complete"',
         "cargo-criterion's JSON: import its text, or use --output-format bencher",
     ),
-    (r'"type": ?"bench", ?"name"', "the JSON of Rust's own harness: import its text"),
-    (r"fastest +│ slowest +│", "divan's table"),
-    (r"^ *Estimated Cycles: +\d", "the text of iai, Iai-Callgrind or Gungraun"),
-    (r"ops/sec ±.*runs sampled", "Benchmark.js's text"),
-    (r"\bhz +min +max +mean +p75", "Vitest's table"),
-    (r"^benchmark +(avg \(min|time/iter \(avg|time \(avg)", "the table of mitata or deno bench"),
-    (r"^\| +Method +\|.*\bMean +\||^Method[,;]Job[,;]", "BenchmarkDotNet's table or CSV"),
-    (r'^\|.*/op \|.*err% \||^"title";"name";"unit"', "nanobench's table or CSV"),
-    (r"^BenchmarkTools\.Trial", "the text of Julia's BenchmarkTools"),
-    (r"i/100ms$", "the text of Ruby's benchmark-ips"),
-    (r"^Name +ips +average +deviation", "Benchee's table"),
-    (r"^Name,Mean(,MeanLB| \(ps\))", "the CSV of Haskell's criterion or tasty-bench"),
-    (r"^SUCCESS: .* on luau", "the text of Luau's benchmarks"),
-    (r"Performance counter stats for", "perf stat's text"),
+    (r'.*"type": ?"bench", ?"name"', "the JSON of Rust's own harness: import its text"),
+    (r".*fastest +│ slowest +│", "divan's table"),
     (
-        r"^\| model +\|.*t/s \||^build_commit,build_number",
+        r"(Estimated Cycles|Instructions): +\d|======= [A-Z]+ =====",
+        "the text of iai, Iai-Callgrind or Gungraun",
+    ),
+    (r"user +system +total +real$", "the text of Ruby's Benchmark"),
+    (r".*\(RunTime\): \d", "the text of Dart's benchmark_harness"),
+    (
+        r'"Benchmark"[,;]"Mode".*"Mean"',
+        "the CSV of JMH before 1.0: rename its column Mean to Score",
+    ),
+    (r".*ops/sec ±.*runs sampled", "Benchmark.js's text"),
+    (r".* hz +min +max +mean +p75", "Vitest's table"),
+    (r"benchmark +(avg \(min|time/iter \(avg|time \(avg)", "the table of mitata or deno bench"),
+    (r"\| +Method +\|.*\bMean +\||Method[,;]Job[,;]", "BenchmarkDotNet's table or CSV"),
+    (r'\|.*/op \|.*err% \||"title";"name";"unit"', "nanobench's table or CSV"),
+    (r"BenchmarkTools\.Trial", "the text of Julia's BenchmarkTools"),
+    (r".*i/100ms$", "the text of Ruby's benchmark-ips"),
+    (r"Name +ips +average +deviation", "Benchee's table"),
+    (r"Name,Mean(,MeanLB| \(ps\))", "the CSV of Haskell's criterion or tasty-bench"),
+    (r"SUCCESS: .* on luau", "the text of Luau's benchmarks"),
+    (r".*Performance counter stats for", "perf stat's text"),
+    (
+        r"\| model +\|.*t/s \||build_commit,build_number",
         "llama-bench's table or CSV: use -o json",
     ),
-    (r"^checkasm: |^name[,\t]suffix[,\t]", "checkasm's text or CSV: use --json"),
-    (r"^Requests/sec: +\d|^Requests per second: +\d", "the text of wrk, hey or ab"),
-    (r"^Function +Best Rate MB/s", "STREAM's text"),
-    (r"^timeStamp,elapsed,label", "JMeter's CSV"),
+    (r"checkasm: |name[,\t]suffix[,\t]", "checkasm's text or CSV: use --json"),
+    (r"Requests/sec: +\d|Requests per second: +\d", "the text of wrk, hey or ab"),
+    (r"Function +Best Rate MB/s", "STREAM's text"),
+    (r"timeStamp,elapsed,label", "JMeter's CSV"),
 )
 _IN_A_FILE = (
     (r'"HostEnvironmentInfo"', "BenchmarkDotNet's JSON"),
@@ -78,7 +87,7 @@ _IN_A_FILE = (
     (r'"test_start"\s*:', "iperf3's JSON"),
     (r'"lighthouseVersion"\s*:', "Lighthouse's JSON"),
     (r'"cpuCoreCount"\s*:', "the JSON of Android's Jetpack Benchmark"),
-    (r'"benchmark_file"\s*:[^{]*"callgrind', "the JSON of Iai-Callgrind or Gungraun"),
+    (r'"benchmark_exe"\s*:', "the JSON of Iai-Callgrind or Gungraun"),
     (r'"compile_time"\s*:|"exec_time"\s*:', "the JSON of LLVM's test suite"),
     (r'"Suites"\s*:\s*\[\s*\{\s*"Goos"', "gobenchdata's JSON: import the text of go test"),
     (r"<PhoronixTestSuite>", "the Phoronix Test Suite's XML"),
@@ -97,9 +106,9 @@ _ANY_IN_A_LINE = re.compile("|".join(sign for sign, _ in _IN_A_LINE))
 
 def name_in(line: str) -> str | None:
     """Return the format that one line of console output belongs to."""
-    if not _ANY_IN_A_LINE.search(line):
+    if not _ANY_IN_A_LINE.match(line):
         return None
-    return next(name for sign, name in _IN_A_LINE if re.search(sign, line))
+    return next(name for sign, name in _IN_A_LINE if re.match(sign, line))
 
 
 def name_of(path: Path) -> str | None:

@@ -121,7 +121,9 @@ def _records(path: Path, spelling: Spelling, remark: Remarks) -> Iterator[Record
         machines = asv.machine_folders(path)
         yield from asv.read_folders(path) if machines else criterion.read_folder(path)
     elif path.suffix.lower() == ".gz":
-        yield from _from_json(decoded(_unzipped(path)), path, spelling)
+        if (text := decoded(_unzipped(path))).lstrip()[:1] not in ("{", "["):
+            raise BadInput("only JSON is read compressed: unpack it")
+        yield from _from_json(text, path, spelling)
     else:
         yield from _from_text(path, spelling, remark)
 
@@ -174,10 +176,12 @@ def _from_json(text: str, path: Path, spelling: Spelling) -> Iterator[Record]:
             yield from reader.read(document, spelling)
         elif own.recognises(document):
             yield from map(Record.of, own.read(document, spelling))
-        elif len(parsed) > 1:
+        elif len(parsed) > 1 or parser.rest:
             yield Record(f"JSON document {number}", why_not="its format is not known")
     for key in parser.overwritten:
         yield Record(f'the first "{key[:100]}"', why_not="the same object has that key again")
+    if parser.rest:
+        yield from console.read(parser.rest.splitlines(True), any(map(_has_reader, parsed)))
 
 
 def _reader_of(document: Any) -> Any:

@@ -88,6 +88,9 @@ def _check(entry: Entry) -> None:
         _check_names("a name of the device", device.name, device.key)
     if entry.params:
         _check_names("a parameter", *(str(value) or None for value in entry.params.values()))
+    texts = "".join([*(origin.environment or {}).values(), *(entry.counters or ())])
+    if texts and storable(texts) != texts:
+        raise BadInput("a counter's name or a fact of its origin has a NUL, or is not Unicode")
     for number in (entry.value, entry.least, *entry.rates.values()):
         if number and not 1 / LARGEST < abs(number) < LARGEST:
             raise BadInput(f"{number:g} is out of range")

@@ -32,7 +32,6 @@ _FLAGS |= {"dirty": True, "clean": False}
 _READ_COLUMNS = {*REQUIRED, *OPTIONAL, "date", "in_history"}
 _OWN_NUMBERS = ("spread", "low", "high")  # In benchfleet's CSV, beside the value.
 _ROWS_KEPT = 10_000  # With which later ones are compared, to see if an unread column differs.
-_CPU_MODEL = re.compile(r"[^\W\d]")  # Without a letter, a column "cpu" is a load or a core.
 
 Cells = dict[str, str]
 
@@ -102,6 +101,7 @@ def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> En
         raise BadInput("the unit is missing")
     metric, scale = metric_for(row.get("unit", "s"), row.get("better", ""))
     cpu = row.get("cpu_model", "")
+    is_model = cpu[:1].isalpha() or " Gen " in cpu  # A column "cpu" may hold a load or a time.
     origin = Origin(
         row.get("project"),
         row.get("node"),
@@ -109,7 +109,9 @@ def _entry(row: Cells, numbers: Numbers, dates: Dates, spelling: Spelling) -> En
         row.get("revision"),
         row.get("branch"),
         dirty=_flag(row, "dirty") is True or _flag(row, "in_history") is False,
-        cpu=named_cpu(cpu, row.get("arch", "")) if _CPU_MODEL.search(cpu) else None,
+        cpu=named_cpu(cpu, row.get("arch", ""))
+        if is_model and not _NO_VALUE.fullmatch(cpu)
+        else None,
         environment={tool: row[tool] for tool in TOOLS if tool in row} or None,
         device=KnownDevice(row["device"]) if "device" in row else None,
     )

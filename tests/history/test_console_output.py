@@ -93,6 +93,11 @@ def test_events_of_go_are_read_among_plain_lines_and_may_be_cut_short(read):
     assert read(events[:-9]).outcomes["BenchmarkB"] == "failed"
 
 
+def test_a_log_may_begin_with_a_line_of_json(read):
+    reading = read(f'{{"level": "info"}}\n{FIRST}PASS\n')
+    assert reading.outcomes == approx({"BenchmarkOk": 5e-9}) and "document 1" in reading.said
+
+
 def test_output_that_stops_between_two_benchmarks_is_said_to(read):
     assert "may be cut short" in read(FIRST).said
     assert not read(f"{FIRST}PASS\nok  \texample.invalid/a\t1.2s\n").said

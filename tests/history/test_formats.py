@@ -193,6 +193,8 @@ def test_a_csv_as_people_save_it_reads_as_the_clean_one(parsed, text):
         ('{"results": [\n{"command": "a",, ', "line 2, column"),
         ({"results": [{"command": "a", "median": "slow"}]}, r"at results\[0\].median"),
         ({"other": 1}, "holds no results"),
+        ("pkg: a\0b\nBenchmarkA 1 2 ns/op\n", "has a NUL"),
+        ('{"results": [{"command": "a", "median": 1}', "ends too early"),
         ("", "holds no results"),
     ],
 )

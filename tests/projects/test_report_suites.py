@@ -27,6 +27,7 @@ def test_a_panic_fails_its_case_and_a_line_that_is_not_read_is_listed(runner_of)
     runner = runner_of(text)
     measured, crashed, remarks = runner.cases()
     assert runner.sample(measured, measured.metrics[0]) == [pytest.approx(2e-9)]
+    assert '"BenchmarkB" failed' in runner.observed.reason
     with pytest.raises(Refused, match="panic: no") as refusal:
         runner.sample(crashed, crashed.metrics[0])
     assert refusal.value.status == "failed"

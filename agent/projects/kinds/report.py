@@ -32,6 +32,8 @@ class Report(Runner[ReportSuite]):
     together, by_least, has_counters = True, False, True
     can_profile = False
     _metric, _peak_bytes = TIME, 0
+    _asked: frozenset[str] = frozenset()
+    _other_failure: str | None = None  # In the last run, of a case that was not asked for.
     _last: dict[str, Entry] | Refused | None = None
 
     def _entries(self) -> dict[str, Entry]:
@@ -69,7 +71,14 @@ class Report(Runner[ReportSuite]):
         except BadInput as error:
             raise Refused(Status.FAILED, str(error).replace(str(output), "its output")) from None
         entries = [*map(_as_case, entries), *_skipped(remarks, {entry.case for entry in entries})]
-        return dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
+        named = dict(zip(told_apart([entry.case for entry in entries]), entries, strict=True))
+        failures = (
+            f'in the same run, "{name}" failed: {entry.reason}'
+            for name, entry in named.items()
+            if entry.status.broken and name not in self._asked
+        )
+        self._other_failure = next(failures, None)
+        return named
 
     def cases(self) -> list[SuiteCase]:
         suite, sources = self.suite.name, benchmark_files(self.tree, self.suite.command)
@@ -85,6 +94,7 @@ class Report(Runner[ReportSuite]):
 
     def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         self._last, self._metric = None, metric
+        self._asked = frozenset(case.address for case in cases)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         entry = self._entries().get(case.address)
@@ -101,7 +111,9 @@ class Report(Runner[ReportSuite]):
             units = f"{entry.metric.unit} here, and in {metric.unit} elsewhere"
             raise Refused(Status.FAILED, f"it is in {units}")
         converted = replace(entry, value=entry.value * factor)
-        self.observed = Measurement(work=converted.work, counters=entry.counters or {})
+        self.observed = Measurement(
+            reason=self._other_failure, work=converted.work, counters=entry.counters or {}
+        )
         return [entry.value * factor]
 
 
