@@ -7,6 +7,9 @@ from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.options import ImportOptions
 from benchfleet.orchestrator.model.runs import IMPORT
 
+# Raise this when a reader is corrected. A file that comes again is then read again.
+READING = 1
+
 
 @dataclass(frozen=True, kw_only=True)
 class FileImport(Request):
@@ -15,6 +18,7 @@ class FileImport(Request):
     file: str
     import_options: ImportOptions | None = None  # Version 0.1.0 did not record them.
     repeats_others: bool = False  # It left out results that other runs had.
+    reading: int = 0  # The READING that it was stored with.
 
     def describe(self) -> str:
         return self.file

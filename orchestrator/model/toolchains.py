@@ -1,7 +1,7 @@
 """Tells toolchains apart by the facts of an environment."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -28,6 +28,9 @@ class Facet(NamedTuple):
     fact: str
     label: Callable[[str], str]  # Of the fact's text. It is empty if that does not tell.
     is_release: bool  # One label usually replaces another, as gcc 13 does gcc 12.
+
+
+Labels = Mapping[Facet, str]
 
 
 def _kind(kinds: Mapping[str, str], text: str) -> str:
@@ -98,3 +101,15 @@ def toolchain_of(environment: Mapping[str, str]) -> dict[str, str]:
         return {}
     facts = {_FORMER_NAMES.get(name, name): text for name, text in environment.items()}
     return {name: text for name, text in facts.items() if name in _FACTS}
+
+
+def labels_of(environment: Mapping[str, str]) -> Labels:
+    facts = toolchain_of(environment)
+    labels = {facet: facet.label(facts[facet.fact]) for facet in FACETS if facet.fact in facts}
+    return {facet: label for facet, label in labels.items() if label}
+
+
+def differing(toolchains: Collection[Labels]) -> list[Facet]:
+    """Return the facets in which toolchains are known to differ."""
+    seen = {facet: {labels[facet] for labels in toolchains if facet in labels} for facet in FACETS}
+    return [facet for facet in FACETS if len(seen[facet]) > 1]

@@ -273,6 +273,7 @@ class TimelinePoint(Public):
     doubt: str | None = _from("point", "warning")
     environment: str | None = _from("environment_change")
     step: float | None = _from("step", "size")
+    statistic: str | None = _from("series", "statistic")
 
 
 class Speed(Public):

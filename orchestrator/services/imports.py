@@ -14,7 +14,7 @@ from benchfleet.agent.formats.entry import Origin
 from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Dates, Spelling
 from benchfleet.agent.names import check_name
-from benchfleet.orchestrator.jobs.file_import import FileImport
+from benchfleet.orchestrator.jobs.file_import import READING, FileImport
 from benchfleet.orchestrator.model.directions import DirectionRules
 from benchfleet.orchestrator.model.options import ImportOptions, ImportOrigin
 from benchfleet.orchestrator.model.results import Imported
@@ -173,7 +173,8 @@ def _plan(transaction: Transaction, file_hash: str, asked: FileImport) -> _Plan:
     before = request.import_options or ImportOptions()
     # The first two may have been changed since, and runs that had a part of the file may be gone.
     may_differ = options.main_branch or options.better or request.repeats_others
-    if before.corrected_by(options) == before and not may_differ:
+    was_misread = request.import_options is not None and request.reading < READING
+    if before.corrected_by(options) == before and not (may_differ or was_misread):
         return _Plan(request, earlier.id, None)
     corrected = replace(
         before.corrected_by(options), main_branch=options.main_branch, better=options.better
@@ -190,7 +191,7 @@ def _store(transaction: Transaction, file: ReadFile, file_hash: str, plan: _Plan
     done = importing.store(file.entries(), may_replace=recorded)
     if done.run and recorded:
         repeats = request.repeats_others or (bool(done.known) and not earlier_run)
-        request = replace(request, import_options=options, repeats_others=repeats)
+        request = replace(request, import_options=options, repeats_others=repeats, reading=READING)
         stored = replace(request.submission(), project=runs.get(transaction, done.run).project)
         runs.set_request(transaction, done.run, stored)
     remarks = filter(None, [*file.remarks, _other_reading(transaction, request.file, options)])

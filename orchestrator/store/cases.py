@@ -157,7 +157,7 @@ def series_under(transaction: Transaction, series: db.Series, name: str) -> int:
     project = transaction.get_one(db.Project, case.project_id)
     new = stored_metrics(transaction, project, [entry])[key_of(entry)]
     is_new = not transaction.scalar(select(exists().where(db.Series.metric_id == new.id)))
-    sides = (case.name, old.metric.unit, old.direction), (name, new.metric.unit, new.direction)
+    sides = (name, new.metric.unit, new.direction), (case.name, old.metric.unit, old.direction)
     set_direction(transaction, new.id, old.direction if is_new else joined_direction(*sides))
     hardware = series.node_id, series.cpu_id, series.device_id
     return series_ids(transaction, [new], hardware, series.statistic)[new.id]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain, groupby
 from typing import Any
 
@@ -18,6 +18,7 @@ from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches
 
 _POINTS_AT_A_TIME = 100_000  # About 50 MB.
+_AT_ONCE = timedelta(hours=1)
 _BY_TIME = (db.Result.measured_at, db.Result.id)
 _Query = Select[*tuple[Any, ...]]
 
@@ -139,4 +140,15 @@ def first_on_each_cpu(transaction: Transaction) -> list[list[Point]]:
 
     several = ((key, own) for key, own in cpus.items() if len(own) > 1)
     firsts = ([point for cpu in own for point in first(*key, cpu)] for key, own in several)
-    return [sorted(own, key=lambda point: (point.measured_at, point.result)) for own in firsts]
+    return [_in_succession(points) for points in firsts]
+
+
+def _in_succession(firsts: list[Point]) -> list[Point]:
+    """Order cpus' first results, without one that came beside the last: a file may join two."""
+    kept = list[Point]()
+    for point in sorted(firsts, key=lambda point: (point.measured_at, point.result)):
+        last = kept[-1] if kept else None
+        is_alike = last and (last.run, last.revision) == (point.run, point.revision)
+        if not (last and is_alike and point.measured_at - last.measured_at < _AT_ONCE):
+            kept.append(point)
+    return kept

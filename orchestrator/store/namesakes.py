@@ -60,9 +60,11 @@ def match(source: Transaction, target: Transaction, same_names: Collection[str])
                     f'The file\'s node "{guest.name}" joined "{host.name}": {reason}.'
                 )
                 break
-    taken, host_names = {node.name for node in (*guests, *hosts)}, {host.name for host in hosts}
-    for guest in guests:
-        if guest.id not in found.same and guest.name in host_names:
+    host_names = {host.name for host in hosts}
+    added = [guest for guest in guests if guest.id not in found.same]
+    taken = host_names | {guest.name for guest in added}
+    for guest in added:
+        if guest.name in host_names:
             stem = _NUMBER.sub("", guest.name)[: MAX_NAME - 10]
             name = next(name for number in count(2) if (name := f"{stem}~{number}") not in taken)
             taken.add(name)

@@ -15,6 +15,7 @@ from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.names import MAX_NAME
 from benchfleet.orchestrator.model.nodes import CacheSizes, Node, NodeMode
+from benchfleet.orchestrator.model.toolchains import Labels, labels_of
 from benchfleet.orchestrator.store import cases, leases
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import (
@@ -101,6 +102,12 @@ def environment_id(transaction: Transaction, facts: Mapping[str, str]) -> int:
 
 def environment(transaction: Transaction, number: int | None) -> Mapping[str, str]:
     return transaction.get_one(db.Environment, number).facts if number else {}
+
+
+def toolchain_labels(transaction: Transaction) -> dict[int, Labels]:
+    """Return the labels of each environment's toolchain, by the environment's id."""
+    rows = transaction.execute(select(db.Environment.id, db.Environment.facts))
+    return {number: labels_of(facts) for number, facts in rows}
 
 
 def environments(transaction: Transaction, node: str) -> list[tuple[datetime, Mapping[str, str]]]:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import aliased
 
-from benchfleet.orchestrator.store import history
+from benchfleet.orchestrator.model.toolchains import differing
+from benchfleet.orchestrator.store import history, nodes
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches
 
@@ -25,8 +27,21 @@ def find(
     Results above `last_old_id` in that run are new, and `undated` spans the times that were made up
     for them. Each stored result accounts for one new result, since a file may hold equal ones.
     """
-    own = (db.Result.series_id, db.Result.value, db.Result.revision_id, db.Result.measured_at)
-    columns = select(db.Result.id, db.Result.run_id, *own)
+    labels = nodes.toolchain_labels(transaction)
+
+    @cache
+    def are_unlike(*environments: int) -> bool:
+        return bool(differing([labels.get(number, {}) for number in environments]))
+
+    def may_repeat(new: Any, old: Any) -> bool:
+        """A count can be the same with another toolchain, or in a dirty tree."""
+        return (new.dirty or not old.dirty) and not are_unlike(
+            new.environment_id, old.environment_id
+        )
+
+    columns = select(db.Result.id, db.Result.run_id, db.Result.series_id, db.Result.value)
+    columns = columns.add_columns(db.Result.revision_id, db.Result.measured_at)
+    columns = columns.add_columns(db.Result.environment_id, db.Result.dirty)
     columns = columns.order_by(db.Result.run_id != run, db.Result.id)
     searched, repeats, taken = _to_search(transaction, series), dict[int, int](), set[int]()
     for portion in history.in_portions(transaction, list(searched)):
@@ -52,9 +67,11 @@ def find(
                     or (other != row.series_id and candidates[-1].run_id == run)
                 ):
                     candidates.pop()
-                if candidates and row.id not in repeats:
-                    repeats[row.id] = candidates.pop().id
-                    taken.add(repeats[row.id])
+                free = (old for old in reversed(candidates) if old.id not in taken)
+                if old := next((old for old in free if may_repeat(row, old)), None):
+                    repeats[row.id] = old.id
+                    taken.add(old.id)
+                    break
     return repeats
 
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from sqlalchemy import select, update
 
 from benchfleet.agent.names import MAX_NAME
-from benchfleet.orchestrator.model.toolchains import FACETS, Facet, toolchain_of
-from benchfleet.orchestrator.store import cases
+from benchfleet.orchestrator.model.toolchains import Facet, Labels, differing
+from benchfleet.orchestrator.store import cases, nodes
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, batches, in_batches
 from benchfleet.orchestrator.store.runs import OPEN
@@ -25,12 +25,10 @@ _ONE_PIPELINE = timedelta(hours=6)  # Two results of a revision this close are n
 _TURNS_OF_RELEASES = 4  # A, B, A is an upgrade that was taken back; A, B, A, B is not.
 _TURNS_OF_KINDS = 3
 
-_Labels = Mapping[Facet, str]
-
 
 class _Point(NamedTuple):
     result: int
-    labels: _Labels
+    labels: Labels
     run: int
     revision: int | None
     time: datetime
@@ -40,9 +38,8 @@ class _Point(NamedTuple):
 
 def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
     """Move each variant that is in use beside another to a series of its own, and return those."""
-    environments = transaction.execute(select(db.Environment.id, db.Environment.facts))
-    labels = {number: found for number, facts in environments if (found := _labels(facts))}
-    if not _differing(list(labels.values())):
+    labels = nodes.toolchain_labels(transaction)
+    if not differing(labels.values()):
         return []
     made, due = list[int](), _mixed(transaction, series, labels)
     while due:  # A series that was parted by one facet may have to be parted by another.
@@ -55,30 +52,20 @@ def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
     return sorted(set(made))
 
 
-def _labels(environment: Mapping[str, str]) -> _Labels:
-    facts = toolchain_of(environment)
-    labels = {facet: facet.label(facts[facet.fact]) for facet in FACETS if facet.fact in facts}
-    return {facet: label for facet, label in labels.items() if label}
-
-
-def _differing(labels: Sequence[_Labels]) -> list[Facet]:
-    return [facet for facet in FACETS if len({each.get(facet) for each in labels} - {None}) > 1]
-
-
 def _mixed(
-    transaction: Transaction, series: Sequence[int], labels: Mapping[int, _Labels]
+    transaction: Transaction, series: Sequence[int], labels: Mapping[int, Labels]
 ) -> list[int]:
     """Return the series that have results of more than one variant."""
-    found = defaultdict[int, list[_Labels]](list)
+    found = defaultdict[int, list[Labels]](list)
     pairs = select(db.Result.series_id, db.Result.environment_id).distinct()
     pairs = pairs.join(db.Series, db.Result.series_id == db.Series.id)
     pairs = pairs.join(db.Case).where(db.Case.op.is_(None))
     for number, environment in in_batches(transaction, pairs, db.Series.id, series):
         found[number].append(labels.get(environment, {}))
-    return [number for number, seen in found.items() if len(seen) > 1 and _differing(seen)]
+    return [number for number, seen in found.items() if len(seen) > 1 and differing(seen)]
 
 
-def _points(transaction: Transaction, series: int, labels: Mapping[int, _Labels]) -> list[_Point]:
+def _points(transaction: Transaction, series: int, labels: Mapping[int, Labels]) -> list[_Point]:
     """Return a series' results, oldest first, but for those to which a run is still adding."""
     query = select(db.Result.id, db.Result.environment_id, db.Result.run_id, db.Result.revision_id)
     query = query.add_columns(db.Result.measured_at, db.Result.in_history, db.Result.value)
@@ -103,7 +90,7 @@ class _Parting:
 
         A variant that has a series goes there first, whatever else has changed in it meanwhile.
         """
-        facets = _differing([point.labels for point in self._points])
+        facets = differing([point.labels for point in self._points])
         for choose in (self._with_a_series, self._beside_another):
             for facet in facets:
                 chosen = choose(facet, _by_claim(self._points, facet))

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import delete, insert, select, update
@@ -16,6 +17,7 @@ from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.options import USUAL_MAIN_BRANCHES
 from benchfleet.orchestrator.store import cases, first_metrics, nodes, runs
 from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.bulk import insert_columns
 from benchfleet.orchestrator.store.cases import MetricKey, key_of
 from benchfleet.orchestrator.store.database import (
     Transaction,
@@ -28,7 +30,12 @@ from benchfleet.orchestrator.store.metrics import StoredMetric
 from benchfleet.orchestrator.store.series import new_names
 
 Combine = Callable[[Entry, Entry], Entry | None]  # Of a result so far, and one more round of it.
+_Columns = dict[str, list[Any]]  # Each has a value for every entry.
 _RESULTS: Any = db.Result.__table__
+_AS_IN_ENTRY = (
+    *("reason", "value", "spread", "warned_rounds", "warning", "threads"),
+    *("least", "rounds", "margin"),
+)
 
 
 class _Where(NamedTuple):
@@ -62,18 +69,18 @@ class Writer:
         for entry in entries:
             by_project[str(entry.origin.project)].append(entry)
         for project, of_project in by_project.items():
-            rows, converted = [], []
-            for entry, stored, row in self._place(project, of_project):
-                converted.append(stored.converted(entry))
-                rows.append(row | _values(converted[-1]))
+            metrics, places = self._place(project, of_project)
+            converted = list(map(StoredMetric.converted, metrics, of_project))
+            columns = places | _values(converted)
             if any(entry.samples or entry.attachments for entry in converted):
-                self._add_raw(dict(zip(self._insert(rows), converted, strict=True)), 0)
+                self._add_raw(dict(zip(self._insert(_rows(columns)), converted, strict=True)), 0)
             else:  # Without the new ids, it is several times as quick.
-                self._transaction.execute(insert(_RESULTS), _without_empty_columns(rows))
+                insert_columns(self._transaction, _RESULTS, columns)
 
     def add_round(self, entries: Sequence[Entry], number: int, combine: Combine) -> None:
         """Merge one round of one project into the result that the run has in each series."""
-        placed = self._place(str(entries[0].origin.project), entries)
+        metrics, places = self._place(str(entries[0].origin.project), entries)
+        placed = zip(entries, metrics, _rows(places), strict=True)
         own = select(_RESULTS).where(_RESULTS.c.run_id == self._run)
         rows = in_batches(self._transaction, own, _RESULTS.c.series_id, self.series)
         earlier, updates, new, raw = {row.series_id: row for row in rows}, [], [], {}
@@ -87,11 +94,12 @@ class Writer:
             old = earlier.get(row["series_id"])
             if not (combined := combine(_so_far(old), entry)):
                 continue
+            row |= _rows(_values([combined]))[0]
             if old:
-                updates.append(row | _values(combined) | {"id": old.id})
+                updates.append(row | {"id": old.id})
                 raw[old.id] = entry
             else:
-                new.append((row | _values(combined), entry))
+                new.append((row, entry))
         if updates:
             self._transaction.execute(update(db.Result), updates)
         raw |= zip(self._insert([row for row, _ in new]), (entry for _, entry in new), strict=True)
@@ -117,10 +125,8 @@ class Writer:
                 self._transaction.execute(delete(db.Attachment).filter_by(**key))
                 self._transaction.execute(insert(db.Attachment).values(**key, content=content))
 
-    def _place(
-        self, name: str, entries: Sequence[Entry]
-    ) -> list[tuple[Entry, StoredMetric, dict[str, Any]]]:
-        """Return each entry with its stored metric, and the columns that say where it belongs."""
+    def _place(self, name: str, entries: Sequence[Entry]) -> tuple[list[StoredMetric], _Columns]:
+        """Return the entries' stored metrics, and the columns that say where they belong."""
         project = self._transaction.get_one(db.Project, runs.project_id(self._transaction, name))
         is_another = self._main_branch not in (None, project.main_branch)
         if is_another and (caller := caller_of(self._transaction)):
@@ -128,23 +134,20 @@ class Writer:
         project.main_branch = self._main_branch or project.main_branch
         metrics = self._learn_metrics(project, entries)
         series = self._learn_series(entries, metrics)
-        revisions, placed = self._revisions(project, entries), []
+        revisions, origins = self._revisions(project, entries), [entry.origin for entry in entries]
         mains = (None, project.main_branch) if project.main_branch else (None, *USUAL_MAIN_BRANCHES)
-        origin, columns = None, dict[str, Any]()
-        for entry, stored, number in zip(entries, metrics, series, strict=True):
-            if entry.origin is not origin:  # Most results have the origin of the one before.
-                origin = entry.origin
-                on_main = origin.may_feed_history and origin.branch in mains
-                columns = {
-                    "run_id": self._run,
-                    "revision_id": revisions.get(origin.revision),
-                    "environment_id": self._environment(origin),
-                    "in_history": on_main and not origin.dirty,
-                    "dirty": origin.dirty,
-                    "measured_at": origin.time,
-                }
-            placed.append((entry, stored, columns | {"series_id": number}))
-        return placed
+        return metrics, {
+            "series_id": series,
+            "run_id": [self._run] * len(entries),
+            "revision_id": [revisions.get(origin.revision) for origin in origins],
+            "environment_id": list(map(self._environment, origins)),
+            "in_history": [
+                origin.may_feed_history and origin.branch in mains and not origin.dirty
+                for origin in origins
+            ],
+            "dirty": [origin.dirty for origin in origins],
+            "measured_at": [origin.time for origin in origins],
+        }
 
     def _learn_metrics(self, project: db.Project, entries: Sequence[Entry]) -> list[StoredMetric]:
         """Give entries their cases' present names, and return each one's stored metric."""
@@ -225,12 +228,6 @@ class Writer:
         return self._environments[key]
 
 
-def _without_empty_columns(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return rows without the columns that are None in all, each of which takes time to bind."""
-    filled = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    return [{name: row[name] for name in filled} for row in rows]
-
-
 def _so_far(row: Any) -> Entry:
     """Return what earlier rounds have left in a result, which may not exist yet."""
     if row is None:
@@ -239,19 +236,18 @@ def _so_far(row: Any) -> Entry:
     return Entry("", warning=row.warning, **rounds)
 
 
-def _values(entry: Entry) -> dict[str, Any]:
+def _values(entries: Sequence[Entry]) -> _Columns:
     return {
-        "status": entry.status.value,
-        "reason": entry.reason,
-        "value": entry.value,
-        "spread": entry.spread,
-        "round_values": list(entry.round_values) or None,
-        "warned_rounds": entry.warned_rounds,
-        "warning": entry.warning,
-        "threads": entry.threads,
-        "counters": entry.counters or None,
-        "least": entry.least,
-        "rounds": entry.rounds,
-        "margin": entry.margin,
-        **{column: entry.rates.get(unit) for unit, column in db.RATE_COLUMNS.items()},
+        **{name: list(map(attrgetter(name), entries)) for name in _AS_IN_ENTRY},
+        "status": [str(entry.status) for entry in entries],
+        "round_values": [list(entry.round_values) or None for entry in entries],
+        "counters": [entry.counters or None for entry in entries],
+        **{
+            column: [entry.rates.get(unit) for entry in entries]
+            for unit, column in db.RATE_COLUMNS.items()
+        },
     }
+
+
+def _rows(columns: _Columns) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

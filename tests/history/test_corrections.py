@@ -154,7 +154,10 @@ def test_what_benchfleet_prints_reads_back_with_the_same_meaning(lab, tmp_path, 
 
     def meaning(*where):
         found = lab.json("results", "--all", *where)
-        return [row | dict.fromkeys(("run", "rounds", "low", "high")) for row in found]
+        return [
+            row | {"run": None} | {end: row[end] and f"{row[end]:.9g}" for end in ("low", "high")}
+            for row in found
+        ]
 
     assert meaning() == meaning(*source) and any(row["device"] for row in meaning())
 

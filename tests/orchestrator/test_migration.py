@@ -1,4 +1,4 @@
-"""Migration 0002, from the rows that version 0.1.0 wrote; and the requests that it stored."""
+"""The migrations, from the rows that each release wrote; and the requests that 0.1.0 stored."""
 
 import json
 import shutil
@@ -11,7 +11,8 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from benchfleet.agent.metrics import ALL, MEMORY, TIME
+from benchfleet.agent.formats.entry import Entry, Origin
+from benchfleet.agent.metrics import ALL, MEMORY, TIME, Metric
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.store import alerts, results, schema, series, tables, trials
 from benchfleet.orchestrator.store.database import Database
@@ -58,15 +59,14 @@ def add_other_units(connection):
             connection.execute(sa.text(statement), {"id": number, "unit": unit, "better": better})
 
 
-@pytest.fixture
-def old(database_url, tmp_path):
-    """Return an engine on a database that has schema 0001."""
-    release = engine_for(f"sqlite:///{shutil.copy(FIRST_RELEASE, tmp_path)}")
+def as_released(file, prepare, database_url, tmp_path):
+    """Yield an engine on a database with a release's schema and rows, which `prepare` adds to."""
+    release = engine_for(f"sqlite:///{shutil.copy(file, tmp_path)}")
     engine, described = engine_for(database_url), sa.MetaData()
     with release.begin() as source, engine.begin() as target:
-        add_other_units(source)
+        prepare(source)
         source.execute(sa.text("UPDATE runs SET file_hash = NULL"))  # Made-up ones would clash.
-        command.upgrade(schema.alembic_config(target), "0001")
+        command.upgrade(schema.alembic_config(target), schema.version_of(source))
         described.reflect(source)
         for table in described.sorted_tables:
             rows = source.execute(table.select()).mappings().all()
@@ -78,6 +78,69 @@ def old(database_url, tmp_path):
     release.dispose()
     yield engine
     engine.dispose()
+
+
+@pytest.fixture
+def old(database_url, tmp_path):
+    """Return an engine on a database that has schema 0001."""
+    yield from as_released(FIRST_RELEASE, add_other_units, database_url, tmp_path)
+
+
+def add_a_move_from_asv(connection):
+    """Add asv's medians, then least times, in one series; and a rate that was read as a cost."""
+    config = '[[suite]]\nname = "asv"\nkind = "asv"'
+    request = json.dumps({"sources": [{"dirty": True, "config": config}]})
+    day = "'2026-01-0{} 00:00:00.000000'".format
+    for statement in (
+        """INSERT INTO environments VALUES (900, 'asv', '{"harness": "asv"}')""",
+        "INSERT INTO runs (id, project_id, kind, state, request, local, created_at) VALUES "
+        f"(900, 1, 'import', 'done', '{{}}', 0, {day(1)}), "
+        f"(901, 1, 'measure', 'done', '{{}}', 0, {day(3)}), "
+        f"(902, 1, 'measure', 'done', '{request}', 0, {day(5)})",
+        "INSERT INTO cases (id, project_id, name, suite, params) VALUES "
+        "(900, 1, 'asv/a.time_x(1)', 'asv', '{}'), (901, 1, 'jobs', 'jobs', '{}')",
+        "INSERT INTO metrics (id, case_id, name, unit, better, is_first) VALUES "
+        "(900, 900, 'time', 's', 'lower', 1), (901, 901, 'value', 'ops/hr', 'lower', 1)",
+        "INSERT INTO series (id, case_id, metric_id, node_id, latest_result_id) VALUES "
+        "(900, 900, 900, 1, 903), (901, 901, 901, 1, 905)",
+        "INSERT INTO results (id, series_id, run_id, environment_id, in_history, measured_at, "
+        "value, status, doubtful_rounds) SELECT *, 'ok', 0 FROM (VALUES "
+        f"(900, 900, 900, 900, 1, {day(1)}, 4), (901, 900, 900, 900, 1, {day(2)}, 5), "
+        f"(902, 900, 901, NULL, 1, {day(3)}, 2), (903, 900, 901, NULL, 1, {day(4)}, 3), "
+        f"(904, 900, 902, NULL, 0, {day(5)}, 1), (905, 901, 900, NULL, 1, {day(1)}, 60))",
+        "INSERT INTO changes (id, alert_id, series_id, kind, before_id, result_id, after_id, size, "
+        "since, until, drift, undone, withdrawn) SELECT *, 0, 1, 0, 0, 0 FROM (VALUES "
+        "(900, 1, 900, 'improvement', 901, 902, 902, -0.5), "
+        "(901, 1, 900, 'regression', 902, 903, 903, 0.5))",
+    ):
+        connection.exec_driver_sql(statement)
+
+
+@pytest.fixture
+def second_release(database_url, tmp_path):
+    file = FIRST_RELEASE.with_name("0.2.0.db")
+    yield from as_released(file, add_a_move_from_asv, database_url, tmp_path)
+
+
+def test_the_upgrade_parts_medians_from_least_times(second_release, database_url):
+    count = len(rows_of(second_release, "results"))
+    with Database(database_url, upgrade=True) as database:
+        every = read(database, results.find, ["asv"], every=True)
+        latest = read(database, results.find, ["asv"])
+        changes = read(database, alerts.changes_in, sorted({row.series for row in every}))
+        assert len(rows_of(second_release, "results")) == count
+        # A direction that was guessed gives way to what the unit is now known to mean.
+        rate = Metric("throughput", "ops/hr", "higher")
+        entry = Entry("jobs", Origin(latest[0].project, "a"), 70, rate)
+        assert histories.store(database, [entry]).redirected == 1
+    assert [(row.statistic, row.value, row.dirty) for row in every] == [
+        *[("median", 4, False), ("median", 5, False)],
+        *[("least", 2, False), ("least", 3, False), ("least", 1, True)],
+    ]
+    assert [row.value for row in latest] == [5, 3]
+    assert [(change.kind, change.series) for change in changes] == [
+        ("regression", latest[1].series)
+    ]
 
 
 def rows_of(engine, name):
@@ -96,6 +159,8 @@ def test_the_upgrade_keeps_every_row_and_gives_the_schema_of_the_tables(old, dat
         assert compare_metadata(context, tables.Base.metadata) == []
     after = {name: rows_of(old, name) for name in kept}
     assert not any(change.pop("paired") for change in after["changes"])
+    for result in after["results"]:
+        assert {result.pop(name) for name in ("dirty", "least", "rounds", "margin")} == {0, None}
     assert after == before and all(before.values())
 
 

@@ -10,3 +10,6 @@ def exhaustive(values):
 sqlite_only_in_full = pytest.mark.parametrize(
     "database_url", [*exhaustive(["sqlite"]), "postgresql"], indirect=True
 )
+postgresql_only_in_full = pytest.mark.parametrize(
+    "database_url", ["sqlite", *exhaustive(["postgresql"])], indirect=True
+)
