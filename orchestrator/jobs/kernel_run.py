@@ -4,7 +4,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -34,6 +34,7 @@ _ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
 _GPU_SPEEDUP = 100
 GPU_PACKAGES = ("torch", "triton")  # A profile has more GPU cases on a node that has these.
+_MOST_CASES = 50_000  # In one run. More is surely a mistake.
 _REMOTE_MEMORY = [f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "copy", "latency")]
 
 
@@ -48,6 +49,7 @@ class KernelRun(KernelSettings, Request):
 
     def check(self) -> None:
         super().check()
+        self._check_size()
         self.cases({"performance": MAX_THREADS}, numa_nodes=1)
         if not (0 < self.precision < math.inf and 0 <= (self.time_limit or 0) < math.inf):
             raise BadInput("the precision must be above 0, and the time limit must not be negative")
@@ -55,6 +57,15 @@ class KernelRun(KernelSettings, Request):
             raise BadInput(
                 f"the built-in suites measure only time and a GPU's energy, not {', '.join(others)}"
             )
+
+    def _check_size(self) -> None:
+        """Count the cases before they are all made, which for millions would take gigabytes."""
+        total = 0
+        for patterns in [(pattern,) for pattern in self.patterns] or [()]:
+            part = replace(self, patterns=patterns, threads=self.threads[:1])
+            total += len(part.cases({"performance": 1}, numa_nodes=1)) * max(len(self.threads), 1)
+            if total > _MOST_CASES:
+                raise BadInput(f"the patterns and thread counts come to over {_MOST_CASES:,} cases")
 
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
         if not job.plan:

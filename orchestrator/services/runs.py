@@ -30,7 +30,7 @@ from benchfleet.orchestrator.model.runs import GATE, MEASURE, Run, RunState, Sch
 from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.services import Service, following, webhook
 from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
-from benchfleet.orchestrator.store import actions, leases, results, runs
+from benchfleet.orchestrator.store import actions, leases, nodes, results, runs
 from benchfleet.orchestrator.store import jobs as stored_jobs
 from benchfleet.orchestrator.store.database import Transaction, caller_of
 
@@ -164,6 +164,9 @@ class Runs(Service):
             if isinstance(request, ProjectRequest):
                 warn_of_withheld(node.variables)
             run = embedded.run_here(self._database, request, jobs.load, node, watch)
+            if place.node:
+                with self._database.writing() as transaction:
+                    nodes.note_chosen_name(transaction, place.node)
             self._lab.detection.after_run(run.id)
             return described(run)
         if place.node:

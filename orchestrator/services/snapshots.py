@@ -12,7 +12,7 @@ class Snapshots(Service):
     def add(self, content: bytes) -> str:
         """Store a gzipped tar of a revision's files, and return its key."""
         if not content.startswith(b"\x1f\x8b"):
-            raise BadInput("a snapshot must be a gzipped tar, as `git archive -o x.tar.gz` writes")
+            raise BadInput("a snapshot must be a gzipped tar, as `tar -czf` writes")
         with self._database.writing() as transaction:
             return snapshots.add(transaction, content)
 

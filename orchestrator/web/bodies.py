@@ -2,7 +2,7 @@
 
 from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.kernels.case import BadCase, parse_threads
@@ -17,8 +17,10 @@ from benchfleet.orchestrator.model.options import (
 Item = TypeVar("Item", bound=BaseModel)
 Text = Annotated[str, Field(max_length=1000, pattern="^[^\\x00]*$")]
 Texts = Annotated[tuple[Text, ...], Field(max_length=10_000, fail_fast=True)]
-Seconds = Annotated[float, Field(ge=0, le=1e7)]
-ThreadCounts = Annotated[tuple[int | Literal["all"], ...], Field(max_length=1000, fail_fast=True)]
+Seconds = Annotated[StrictFloat, Field(ge=0, le=1e7)]
+ThreadCounts = Annotated[
+    tuple[StrictInt | Literal["all"], ...], Field(max_length=1000, fail_fast=True)
+]
 
 
 class Page(BaseModel, Generic[Item]):
@@ -45,11 +47,13 @@ class Measuring(Body):
 class NewRun(Measuring):
     source: Side | None = Field(None, description="A project. Without it, the built-in suites.")
     on: Text = Field("", description="A selector.")
-    one_per_cpu: bool = False
+    one_per_cpu: StrictBool = False
     profile: Profile = Profile.QUICK
     threads: ThreadCounts = ()
     isa: Text | None = None
-    precision: float = Field(DEFAULT_PRECISION, gt=0, le=100, description="A share: 0.03 is 3%.")
+    precision: StrictFloat = Field(
+        DEFAULT_PRECISION, gt=0, le=100, description="A share: 0.03 is 3%."
+    )
     time_limit: Seconds | None = None
 
     def options(self) -> RunOptions:
@@ -65,10 +69,10 @@ class NewGate(Measuring):
     base: Side
     head: Side
     on: Texts = Field((), description="One node for each selector. Default: base's `[gate]`.")
-    threshold: float | None = Field(None, ge=0, le=100, description="A share: 0.02 is 2%.")
+    threshold: StrictFloat | None = Field(None, ge=0, le=100, description="A share: 0.02 is 2%.")
     budget: Annotated[Seconds, Field(gt=0)] | None = None
     allow: Texts = ()
-    strict: bool = False
+    strict: StrictBool = False
 
     def options(self) -> GateOptions:
         same = self.model_dump(exclude={"base", "head", "timeout"})

@@ -44,7 +44,8 @@ def _adapter(parameter: inspect.Parameter) -> TypeAdapter[Any]:
 
 def _perform(lab: Lab, operation: str, body: bytes) -> str:
     line, _, content = body.partition(b"\n")
-    check_number_of_values(line)
+    # An import may bring every commit of a clone.
+    check_number_of_values(line, may_list_commits=OPERATIONS[operation].upload)
     if content and not OPERATIONS[operation].upload:
         raise BadInput(f"{operation} takes only one line of JSON")
     given, (signature, types) = _Given.model_validate_json(line), _parameters(operation)

@@ -1,11 +1,13 @@
 """How each kind of error is answered."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -45,7 +47,7 @@ def refusal(error: BenchfleetError, status: int | None = None) -> JSONResponse:
     return JSONResponse({"error": text, "kind": kind.__name__}, status, headers)
 
 
-def handle_errors(app: FastAPI) -> None:
+def handle_errors(app: FastAPI, routes: Sequence[APIRoute]) -> None:
     @app.exception_handler(BenchfleetError)
     async def ours(request: Request, error: BenchfleetError) -> JSONResponse:
         return refusal(error)
@@ -54,6 +56,10 @@ def handle_errors(app: FastAPI) -> None:
     async def of_routing(request: Request, error: HTTPException) -> JSONResponse:
         response = refusal(BadInput(error.detail), error.status_code)
         response.headers.update(error.headers or {})
+        if "Allow" in response.headers:  # Starlette names only the first route of that path.
+            fitting = (route for route in routes if route.path_regex.match(request.scope["path"]))
+            methods = {method for route in fitting for method in route.methods or ()}
+            response.headers["Allow"] = ", ".join(sorted(methods))
         return response
 
     @app.exception_handler(ClientDisconnect)

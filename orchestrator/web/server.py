@@ -10,6 +10,7 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 
 from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BadInput
@@ -31,7 +32,8 @@ def application(lab: Lab) -> FastAPI:
     app.state.lab, app.state.threads, app.state.waiting_reads = lab, Threads(), {}
     for router in ROUTERS:
         app.include_router(router)
-    handle_errors(app)
+    routes = (route for router in ROUTERS for route in router.routes)
+    handle_errors(app, [route for route in routes if isinstance(route, APIRoute)])
     uploads = {*public_routes.UPLOAD_PATHS, *client_routes.UPLOAD_PATHS}
     app.add_middleware(Doorkeeper, lab=lab, upload_paths=uploads)
     return app

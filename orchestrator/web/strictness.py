@@ -10,14 +10,14 @@ from fastapi.routing import APIRoute
 
 from benchfleet.agent.errors import BadInput
 
-# A parsed value takes about a hundred times the three bytes in which it can be written. A longer
-# body may have more values, as a clone's list of commits does.
-_ALWAYS_ALLOWED_VALUES, _BYTES_PER_FURTHER_VALUE = 50_000, 40
+# A value that is wrong takes a kilobyte once parsed, and can be written in two bytes.
+_MOST_VALUES = 30_000
+_BYTES_OF_A_COMMIT = 40
 
 
-def check_number_of_values(json: bytes) -> None:
+def check_number_of_values(json: bytes, *, may_list_commits: bool = False) -> None:
     """Refuse JSON that would take far more memory than its length, before it is parsed."""
-    most = _ALWAYS_ALLOWED_VALUES + len(json) // _BYTES_PER_FURTHER_VALUE
+    most = _MOST_VALUES + (len(json) // _BYTES_OF_A_COMMIT if may_list_commits else 0)
     if sum(map(json.count, (b",", b"[", b"{"))) > most:
         raise BadInput(f"the request's JSON has over {most:,} values")
 

@@ -43,6 +43,9 @@ def test_no_part_of_a_request_is_ignored(api):
     assert "2 times" in error("GET", "/v1/results?on=a&on=b")
     assert "no body" in error("GET", "/v1/results", {"pattern": "a"})
     assert "treshold" in error("POST", "/v1/gates", {"base": side, "head": side, "treshold": 1})
+    assert "threshold" in error(
+        "POST", "/v1/gates", {"base": side, "head": side, "threshold": True}
+    )
     assert "branch" in error("POST", "/v1/runs", {"source": side | {"branch": "a"}})
     assert "more" in error("POST", "/client/runs.get", {"arguments": [], "keywords": {}, "more": 1})
     call = {"arguments": [{"type": "kernels", "paterns": []}], "keywords": {}}
@@ -63,6 +66,11 @@ def test_a_body_of_very_many_values_is_refused_unread(api, path):
     body = json.dumps({"threads": [[]] * 200_000}).encode()
     answer = api.ask("POST", path, api.token("run"), body, 400, Benchfleet_Version=VERSION)
     assert re.search(r"over [\d,]+ values", answer["error"])
+
+
+def test_a_run_of_millions_of_cases_is_refused(api):
+    body = {"patterns": ["*"], "threads": list(range(1, 1000))}
+    assert "cases" in api.ask("POST", "/v1/runs", api.token("run"), body, 400)["error"]
 
 
 def header(kind, size=0, name="a"):
