@@ -107,11 +107,12 @@ class Scanner:
 
     def end(self) -> None:
         """End a package's output that has no verdict."""
-        started, broken = self._started, bool(self._trouble)
-        self._end_package(self._settings.get("pkg"), broken)
+        started, broken, package = self._started, bool(self._trouble), self._settings.get("pkg")
+        self._end_package(package, broken)
         if started and not broken:
             why = "it has no PASS or ok line, so it may be cut short"
-            self.left_out.append(Record(f"any rest of the run from line {started}", why_not=why))
+            rest = f"the rest of {package or 'go test'}"
+            self.left_out.append(Record(f"any rest of the run from line {started}", (), why, rest))
 
     def _take_log(self, text: str) -> bool:
         """Take what a benchmark logs, which can look like anything."""
