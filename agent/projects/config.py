@@ -25,6 +25,7 @@ from pydantic import (
 from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.metrics import COUNTER, METRICS, Metric
+from benchfleet.agent.projects import toml_limits
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Threads, parse_threads
 
@@ -259,6 +260,7 @@ def decode(data: bytes, where: str = FILE) -> str:
 
 @lru_cache(maxsize=64)
 def parse(text: str, where: str = FILE) -> Config:
+    toml_limits.check_size(text, where)
     try:
         config = Config.model_validate(tomllib.loads(text))
     except ValidationError as error:
