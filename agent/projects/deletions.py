@@ -48,6 +48,8 @@ class _Change:
         parts = [part for part in self._newly_untimed if part.suite == case.suite]
         if holder := next((part for part in parts if _is_within(case, part)), None):
             return _not_timed(holder)
+        if kind == "report" and parts:  # Its output may be cut short, whatever the sources say.
+            return _not_timed(parts[0])
         # A report's cases come from what a program prints, so any file may define them.
         files = [] if kind == "report" else self._defining_files(case)
         distinctive = _words(case.name.removeprefix(case.suite)) - self._words_in_names(case.suite)
