@@ -20,7 +20,7 @@ def _frame(name: str, file: str, line: int) -> Frame:
     return Frame(name if file.endswith(".py") else symbols.plain_name(name), file, line or None)
 
 
-def record(run: Run, command: Sequence[str], scratch: Path, given: object = None) -> Profile:
+def record(run: Run, command: Sequence[str], scratch: Path) -> Profile:
     """Return the stacks at the peak of the largest Python process that a command starts."""
     spare = tools.spare_memray()
     if not (found := whole_program.observe(run, command, scratch, "heap.BytesAtPeak", spare=spare)):

@@ -48,7 +48,7 @@ def differing(
     """Return those of base's programs that head does not have under any name, and the reverse."""
     shared = {*map(_identity, programs[0])} & {*map(_identity, programs[1])}  # As uv links them.
     base, head = (
-        {hash(_loaded(file, tree)): file for file in files if _identity(file) not in shared}
+        {hash(loaded(file, tree)): file for file in files if _identity(file) not in shared}
         for tree, files in zip(trees, programs, strict=True)
     )
     return [base[key] for key in base.keys() - head], [head[key] for key in head.keys() - base]
@@ -59,7 +59,7 @@ def _identity(file: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _loaded(file: Path, tree: Tree) -> bytes:
+def loaded(file: Path, tree: Tree) -> bytes:
     """Return what is loaded of a program, without its build's id and the tree's path."""
     content = file.read_bytes()
     with file.open("rb") as stream:

@@ -5,17 +5,16 @@ A file's access time shows that it was read, by whatever language or process.
 
 import ast
 import os
-import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from benchfleet.agent.projects import binaries
 from benchfleet.agent.projects.config import FILE
 from benchfleet.agent.projects.tree import Tree
 
 # What is in these follows from other files, or only describes them.
 _DERIVED = ("__pycache__", ".git", ".dist-info", ".egg-info")
-_LOADED, _NOTE, _NO_BITS = 0x2, 7, 8  # A flag and two types of an ELF section.
 _PLAIN_DECORATORS = {"property", "staticmethod", "classmethod"}
 
 
@@ -31,6 +30,7 @@ class Changes:
                 raise Unsure(f"{gone} is gone, and any case may miss it")
         if (base.recipe.env, base.recipe.install) != (head.recipe.env, head.recipe.install):
             raise Unsure(f"the sides differ in the env or install of {FILE}")
+        self._trees = base, head
         self._base, self._head, self._resolve = base.folder, head.folder, cache(os.path.realpath)
         self.files = [file for file in _files(head.folder) if self._differs(file)]
         if link := next((file for file in self.files if file.is_symlink()), None):
@@ -51,7 +51,7 @@ class Changes:
             return file.is_file()
         if old.samefile(file):  # uv links both to its cache.
             return False
-        return _effective(old.read_bytes()).replace(*homes) != _effective(file.read_bytes())
+        return _effective(old, self._trees[0]) != _effective(file, self._trees[1])
 
     def _changes_on_import(self, file: str) -> bool:
         """Return whether a Python file differs in more than the bodies of its plain functions."""
@@ -104,19 +104,12 @@ def _check_access_times(probe: Path) -> None:
         raise Unsure("the file system of this node's cache does not record reads (noatime)")
 
 
-def _effective(content: bytes) -> bytes:
-    """Return a file; or, of a 64-bit ELF program, what gets loaded, without its build's id."""
-    if not content.startswith(b"\x7fELF\x02\x01") or content[16:17] not in (b"\x02", b"\x03"):
-        return content
-    try:
-        table, size, count = struct.unpack_from("<Q10xHH", content, 40)
-        sections = [
-            struct.unpack_from("<4xIQ8xQQ", content, table + size * n) for n in range(count)
-        ]
-    except struct.error:
-        return content
-    kept = (own for own in sections if own[1] & _LOADED and own[0] not in (_NOTE, _NO_BITS))
-    return b"".join(content[start : start + length] for _, _, start, length in kept) or content
+def _effective(file: Path, tree: Tree) -> bytes:
+    """Return a file without the tree's path; or, of an ELF program or library, what gets loaded."""
+    content = file.read_bytes()
+    if content.startswith(b"\x7fELF") and content[16:17] in (b"\x02", b"\x03"):  # Its type.
+        return binaries.loaded(file, tree)
+    return content.replace(bytes(tree.folder), b"")
 
 
 def _outline(file: Path) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 import os
@@ -79,6 +80,12 @@ class Channel:
 
     def take_probed(self) -> Message:
         return {"probed": probes.current.take()}
+
+    def collect_garbage(self, freeze: bool = False) -> None:
+        """With `freeze`, later collections pass over all that is alive now, and so are quick."""
+        gc.collect()
+        if freeze:
+            gc.freeze()
 
     def held_memory(self) -> Message:
         return {"bytes": import_module(f"{__package__}.peak_memory").held_bytes()}

@@ -109,7 +109,7 @@ def test_asv_names_what_its_discovery_passes_over(repo):
     files = {
         "benchmarks/__init__.py": "",
         "benchmarks/a.py": ASV,
-        "benchmarks/loose/b.py": "from ..a import _Base\nclass Heir(_Base): ...\ndef mem_it(): ...",
+        "benchmarks/loose/b.py": "from ..a import *\nclass Heir(Child): ...\ndef mem_it(): ...",
         "benchmarks/loose/newer.py": "def time_it(:",
     }
     _, timed, others = listing(repo, "asv", files)

@@ -20,7 +20,9 @@ _ENOUGH = {"instructions": 4e6, "cycles": 2e7}
 _ENOUGH_OTHERS, _MOST_CALLS, _MOST_SINGLE_CALLS = 4e3, 1 << 14, 8
 _COUNTING_SECONDS = 0.05
 _SPLITTING_SECONDS = 0.03
-_MOST_GARBAGE = 256 << 20  # Bytes that calls may leave behind between two collections.
+# Garbage is collected after at most so many calls, or bytes. If it grew with each batch of calls,
+# what the allocator keeps of it would look like a leak.
+_MOST_CALLS_UNCOLLECTED, _MOST_GARBAGE = 256, 1 << 20
 
 
 def probe_for(metric: Metric) -> dict[str, Any]:
@@ -74,14 +76,14 @@ class Prepared:
         if self.only_once:
             return Growth()
         self._worker.ask("use_probe", self._timeout)
-        at_once = max(1, int(_MOST_GARBAGE / max(first_call_bytes, 1)))
+        self._worker.ask("collect_garbage", self._timeout, freeze=True)
+        fitting = int(_MOST_GARBAGE / max(first_call_bytes, 1))
+        at_once = max(1, min(fitting, _MOST_CALLS_UNCOLLECTED))
 
         def held_after(calls: int) -> float:
-            if calls > at_once:
-                held_after(calls // 2)
-                return held_after(calls - calls // 2)
-            if calls:
-                self.call(calls)
+            for made in range(0, calls, at_once):
+                self.call(min(at_once, calls - made))
+                self._worker.ask("collect_garbage", self._timeout)
             return float(self._worker.ask("held_memory", self._timeout)["bytes"])
 
         return find_growth(held_after)
