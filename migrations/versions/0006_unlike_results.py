@@ -60,7 +60,7 @@ def upgrade() -> None:
     _name_statistics(_read_runs())
 
 
-def _execute(statement: str, **values: object) -> sa.CursorResult[Any]:
+def _execute(statement: str, **values: object) -> Any:
     return op.get_bind().execute(sa.text(statement), values)
 
 

@@ -30,8 +30,8 @@ class NodeEvidence:
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, list[str | None]]:
     """Return the facts that changed. A tool that only one side recorded is not known to have."""
-    on_one_side = old.keys() ^ new.keys()
-    names = sorted((old.keys() | new.keys()) - set(filter(is_toolchain, on_one_side)))
+    unrecorded = {fact for fact in old.keys() ^ new.keys() if is_toolchain(fact)}
+    names = sorted((old.keys() | new.keys()) - unrecorded)
     return {key: [old.get(key), new.get(key)] for key in names if old.get(key) != new.get(key)}
 
 

@@ -102,7 +102,8 @@ def _with_one_cpu(entries: Iterable[Entry]) -> Iterator[Entry]:
     first = None
     for entry in entries:
         cpu = entry.origin.cpu
-        if cpu and (first := first or cpu).key != cpu.key:
+        first = first or cpu
+        if cpu and first and first.key != cpu.key:
             both = f"{first.name} and {cpu.name}"
             raise BadInput(f"--here would merge its cpus, such as {both}: leave it out")
         yield entry

@@ -75,15 +75,15 @@ def _result(row: Sequence[Any]) -> Result:
         status, reason, value = Status.FAILED, "its value is infinite", None
     pairs = zip(db.RATE_COLUMNS, columns[len(_COLUMNS) :], strict=True)
     fields: list[Any] = [*series, *columns[:5], Status(status), reason, value, *details]
-    return Result(
-        *fields,
-        rounds=rounds or len(round_values or ()),
-        rates={unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)},
-        round_values=round_values or (),
-        statistic=statistic,
-        dirty=dirty,
-        imported_margin=margin,
-    )
+    named: dict[str, Any] = {
+        "rounds": rounds or len(round_values or ()),
+        "rates": {unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)},
+        "round_values": round_values or (),
+        "statistic": statistic,
+        "dirty": dirty,
+        "imported_margin": margin,
+    }
+    return Result(*fields, **named)
 
 
 def statuses(transaction: Transaction, run: int, node: str) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select, update
 
@@ -34,6 +34,7 @@ class _Point(NamedTuple):
     time: datetime
     in_history: bool
     value: float | None
+    position: int | None  # Of its revision, in commit order.
 
 
 def separate(transaction: Transaction, series: Sequence[int]) -> list[int]:
@@ -69,9 +70,11 @@ def _points(transaction: Transaction, series: int, labels: Mapping[int, Labels])
     """Return a series' results, oldest first, but for those to which a run is still adding."""
     query = select(db.Result.id, db.Result.environment_id, db.Result.run_id, db.Result.revision_id)
     query = query.add_columns(db.Result.measured_at, db.Result.in_history, db.Result.value)
+    query = query.add_columns(db.Revision.position)
+    query = query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
     query = query.join(db.Run, db.Result.run_id == db.Run.id).where(db.Run.state.not_in(OPEN))
     query = query.where(db.Result.series_id == series).order_by(db.Result.measured_at, db.Result.id)
-    rows = transaction.execute(query)
+    rows: Any = transaction.execute(query)
     return [_Point(row.id, labels.get(row.environment_id, {}), *row[2:]) for row in rows]
 
 
@@ -146,7 +149,10 @@ def _by_claim(points: Sequence[_Point], facet: Facet) -> list[str]:
 def _side_by_side(points: Sequence[_Point], facet: Facet, *labels: str) -> bool:
     """Return whether two variants take turns, or measure the same things."""
     both = [point for point in points if point.labels.get(facet) in labels]
-    turns = groupby(point.labels[facet] for point in both if point.in_history)
+    history = [point for point in both if point.in_history]
+    if all(point.position for point in history):  # An old commit may pin an old toolchain.
+        history.sort(key=lambda point: point.position or 0)
+    turns = groupby(point.labels[facet] for point in history)
     if len(list(turns)) >= (_TURNS_OF_RELEASES if facet.is_release else _TURNS_OF_KINDS):
         return True
     by_subject = defaultdict(list)

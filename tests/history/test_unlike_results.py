@@ -108,6 +108,16 @@ def test_a_dirty_tree_parts_kinds_of_compiler_but_not_releases(database):
     assert len(read(database, results.find, revision="r0")) == 1
 
 
+@postgresql_only_in_full
+def test_old_commits_that_pin_an_old_toolchain_may_be_measured_late(database):
+    files = []
+    for day, (commit, go) in enumerate([(1, "1.21"), (3, "1.22"), (2, "1.21"), (4, "1.22")]):
+        entry = result(day, go=go)
+        entry.origin = replace(entry.origin, committed=START + timedelta(commit))
+        files.append([entry])
+    assert names(database, *files) == ["f"] * 4
+
+
 def test_a_tool_that_one_side_did_not_record_is_no_cause():
     old, new = {"cc": GCC}, {"cc": NEWER_GCC, "c++": NEWER_GCC, "governor": "powersave"}
     assert list(causes.differences(old, new)) == ["cc", "governor"]
