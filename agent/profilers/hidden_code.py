@@ -5,10 +5,12 @@ callers, which choose it. Functions are compared without their addresses, which 
 """
 
 import struct
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,30 +89,29 @@ def _near_hidden(file: Path, level: Level) -> Iterator[tuple[_Function, frozense
 
 def _functions(file: Path, level: Level) -> dict[int, _Function]:
     """Return an ELF file's functions by address. A stripped one is cut at the targets of calls."""
-    with file.open("rb") as stream:
-        try:
-            elf = ELFFile(stream)
-            names, instructions = _function_names(elf), list(_instructions(elf))
-        except ELFError:
-            return {}
-    if not instructions:
-        return {}
-    addresses = [instruction.address for instruction in instructions]
-    starts = sorted({addresses[0], *names, *_called(instructions)})
-    hidden, absent, functions = frozenset(level.hidden), frozenset(level.absent), {}
-    for start, end in zip(starts, [*starts[1:], addresses[-1] + 1], strict=True):
-        body = instructions[bisect_left(addresses, start) : bisect_left(addresses, end)]
-        needs = {instruction.features for instruction in body}
-        used = (features & hidden for features in needs if not features & absent)
-        targets = [each.target for each in body if each.target and not start <= each.target < end]
-        shape = hash((*(each.shape for each in body), *map(names.get, targets)))
-        name = names.get(start) or f"{file.name} at {start:#x}"
-        functions[start] = _Function(name, shape, frozenset().union(*used), frozenset(targets))
-    return functions
+    with file.open("rb") as stream, suppress(ELFError):
+        elf = ELFFile(stream)
+        names = _function_names(elf)
+        calls = () if elf.get_section_by_name(".symtab") else _instructions(elf)
+        starts = sorted({0, *names, *(call.target or 0 for call in calls if call.shape == _CALL)})
+        bodies = groupby(_instructions(elf), lambda each: bisect_right(starts, each.address))
+        return {
+            starts[after - 1]: _function(starts[after - 1], list(body), names, level, file)
+            for after, body in bodies
+        }
+    return {}
 
 
-def _called(instructions: Sequence[Instruction]) -> Iterator[int]:
-    return (each.target for each in instructions if each.target and each.shape == _CALL)
+def _function(
+    start: int, body: Sequence[Instruction], names: Mapping[int, str], level: Level, file: Path
+) -> _Function:
+    needs = {instruction.features for instruction in body}
+    used = {feature for each in needs if each.isdisjoint(level.absent) for feature in each}
+    jumps = (instruction.target for instruction in body if instruction.target)
+    targets = [target for target in jumps if not start <= target <= body[-1].address]
+    shape = hash((*(instruction.shape for instruction in body), *map(names.get, targets)))
+    name = names.get(start) or f"{file.name} at {start:#x}"
+    return _Function(name, shape, frozenset(used.intersection(level.hidden)), frozenset(targets))
 
 
 def _function_names(elf: ELFFile) -> dict[int, str]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from benchfleet.agent.projects.definitions import blanked, definitions
 from benchfleet.agent.projects.python_source import digest
 
-C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".m", ".mm")
-C_SUFFIXES += (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
+C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".m", ".mm", *_HEADERS)
 
 _NOT_CODE = re.compile(rb'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|\s+', re.DOTALL)
 _PUNCTUATION = re.compile(r"[][(){},]")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from benchfleet.agent.measure import watchdog
 from benchfleet.agent.profilers import hidden_code
 from benchfleet.agent.profilers.valgrind_level import Level
 from benchfleet.agent.projects import binaries
@@ -35,7 +36,8 @@ def hidden_from_valgrind(base: Runner[Any], head: Runner[Any], level: Level) -> 
         programs = [_with_libraries(runner) for runner in (base, head)]
         sides = binaries.differing([base.tree, head.tree], programs)
         old, new = (list(filter(binaries.is_elf, side)) for side in sides)
-        record.write_text(json.dumps(hidden_code.changed(old, new, level)))
+        with watchdog.step():  # A library of 100 MB takes minutes.
+            record.write_text(json.dumps(hidden_code.changed(old, new, level)))
     if not (features := json.loads(record.read_text())):
         return None
     used = ", ".join(sorted({feature for each in features.values() for feature in each}))

@@ -264,8 +264,7 @@ fn all(c: &mut Criterion) {
     c.bench_function("unwanted", |b| b.iter(|| 1));
 }
 fn forgotten(c: &mut Criterion) { c.bench_function("lost", |b| b.iter(|| 2)); }
-criterion_group!(benches, all);
-criterion_main!(benches);
+fn main() { all(&mut Criterion::default().configure_from_args().nresamples(1 << 30)) }
 """,
 }
 

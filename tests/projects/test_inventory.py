@@ -67,7 +67,8 @@ KINDS = {
     "google": (
         lambda text: google_benchmark_source.declared([Source("a.cc", text)]),
         GOOGLE,
-        "plain/8|other, name|typed<std::pair<int, int>>|typed<long>|labelled/small|Fixture/Runs|given",
+        "plain/8|other, name|typed<std::pair<int, int>>|typed<long>|labelled/small"
+        "|Fixture/Runs|given",
         ["labelled/large", "Fixture/Unregistered", "unused"],
     ),
     "catch2": (

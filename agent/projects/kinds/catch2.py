@@ -92,7 +92,8 @@ class Catch2(Prebuilt[Catch2Suite]):
 
     def listed(self) -> tuple[list[Found], list[SuiteCase]]:
         """Run the tests that may hold benchmarks, since no list shows those."""
-        found, others, stems = list[Found](), [], catch2_source.stems_to_run(self._sources)
+        found, others = list[Found](), list[SuiteCase]()
+        stems = catch2_source.stems_to_run(self._sources)
         tags = ["[!benchmark]", "[benchmark]", *(f"[#{escaped(stem)}]" for stem in stems)]
         for label, path in programs_matching(self.tree.folder, self.glob).items():
             program, before = self._program(path), len(found) + len(others)

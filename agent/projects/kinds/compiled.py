@@ -79,16 +79,26 @@ class Compiled(Runner[S]):
         found, others = self.listed()
         bodies = [self.inventory.body(case.file, self.spelled(case.name)) for case in found]
         found = [case._replace(body=body) for case, body in zip(found, bodies, strict=True)]
-        explained = {case.name for case in others}
+        timed = self.named(found)
+        return [*timed, *others, *self._not_listed(timed, others)]
+
+    def _not_listed(
+        self, timed: Sequence[SuiteCase], others: Sequence[SuiteCase]
+    ) -> Iterable[SuiteCase]:
+        """Return what the sources declare, and no case accounts for."""
+        explained, cases = {case.name for case in others}, dict[str, SuiteCase]()
         broken = tuple(f"{case.name}/" for case in others if case.status.broken)
+        files = dict.fromkeys((case.name for case in timed), "")  # That each name is taken by.
         for declared in self.inventory.unlisted():
             reason = f"{self.explain_absence(declared)} ({declared.file}:{declared.line})"
             case = self.skipped(declared.name, reason)
             named = case.name in explained or case.name.startswith(broken)
-            if not (named or is_vendored(declared.file) or self.is_left_to_others(declared)):
-                others.append(case)
-                explained.add(case.name)
-        return [*self.named(found), *others]
+            if named or is_vendored(declared.file) or self.is_left_to_others(declared):
+                continue
+            if files.setdefault(case.name, declared.file) != declared.file:
+                case = self.skipped(f"{declared.file}/{declared.name}", reason)
+            cases.setdefault(case.name, case)
+        return cases.values()
 
     @cached_property
     def siblings(self) -> list[S]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from benchfleet.agent.formats import console, criterion
@@ -87,7 +87,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
                 others.append(
                     self.skipped(target.name, f"cargo did not build it: add {needs} to args")
                 )
-            elif b"CRITERION_HOME" not in Path(target.program).read_bytes():
+            elif not _has_text(target.program, "CRITERION_HOME"):
                 others.append(self.skipped(target.name, "it does not use criterion"))
             else:
                 try:
@@ -185,11 +185,19 @@ class Criterion(SelfBuilt[CriterionSuite]):
 
     def _run_for(self, seconds: float) -> str:
         empty_folder(self._home)
-        warm_up = 1 if isinstance(seconds, int) else _WARM_UP_SECONDS
-        times = (f"--warm-up-time={warm_up}", f"--measurement-time={seconds}")
-        return self.printed(
-            self._command("--noplot", "--nresamples=100", "--sample-size=10", *times)
-        )
+        sizes = [
+            f"--nresamples={criterion_copy.RESAMPLES}",
+            f"--sample-size={criterion_copy.SAMPLES}",
+        ]
+        warm_up, variables = 1 if isinstance(seconds, int) else _WARM_UP_SECONDS, []
+        if self._reads(criterion_copy.MEASURING):
+            variables = [
+                f"{criterion_copy.MEASURING}={seconds}",
+                f"{criterion_copy.WARMING_UP}={warm_up}",
+            ]
+        else:
+            sizes += [f"--warm-up-time={warm_up}", f"--measurement-time={seconds}"]
+        return self.printed(["env", *variables, *self._command("--noplot", *sizes)])
 
     def _added_memory(self) -> float:
         """Return the peak with one call, less that of all set-ups, plus what calls keep."""
@@ -216,7 +224,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
             )
             self.run(["env", f"{criterion_copy.CALLS}={calls}", *under, *self._command("--test")])
             dumps = sorted(folder.glob("*.*"), key=lambda file: int(file.suffix[1:]))
-            if len(dumps) == 2 * _CLOCK_READINGS and self._makes_more_calls:
+            if len(dumps) == 2 * _CLOCK_READINGS and self._reads(criterion_copy.CALLS):
                 return callgrind.read(dumps[-2]), calls
         if len(dumps) != _CLOCK_READINGS:
             reason = "it reads the clock itself, so callgrind cannot find its call"
@@ -225,10 +233,9 @@ class Criterion(SelfBuilt[CriterionSuite]):
         self.observed = Measurement(reason=warning)
         return callgrind.read(dumps[-2]), 1
 
-    @property
-    def _makes_more_calls(self) -> bool:
-        """Whether the program was built with benchfleet's copy of criterion."""
-        return criterion_copy.CALLS.encode() in Path(str(self._target.program)).read_bytes()
+    def _reads(self, variable: str) -> bool:
+        """Return whether the program was built with the copy of criterion that reads a variable."""
+        return _has_text(str(self._target.program), variable)
 
     def _callgrind_profile(self, read: Callable[[Sequence[str], Path], Profile]) -> Profile:
         dump, calls = self._callgrind_dump(*callgrind.WITH_STACKS)
@@ -260,6 +267,11 @@ class Criterion(SelfBuilt[CriterionSuite]):
         command = self._command("--profile-time=1")
         recording = perf.record(self.tree.node, watched, command, self.tree.scratch)
         return recording.within(list(zip(*times, strict=False))).profile(self.tree.folder)
+
+
+@lru_cache(maxsize=256)
+def _has_text(program: str, text: str) -> bool:
+    return text.encode() in Path(program).read_bytes()
 
 
 def _mean(sample: criterion.Sample) -> float:

@@ -1,4 +1,4 @@
-"""Makes a copy of the criterion crate that does as it is told, and leaves its timing loops alone.
+"""Makes a copy of criterion whose runs benchfleet can size. Its timing loops are the same.
 
 A group's `measurement_time(60 s)` outranks every option, and would make each process take minutes.
 """
@@ -13,17 +13,30 @@ from benchfleet.agent.projects.python_source import digest
 
 FOLDER = "criterion-copies"
 CALLS = "BENCHFLEET_CRITERION_CALLS"  # With it, `--test` makes so many more calls after its one.
+MEASURING, WARMING_UP = "BENCHFLEET_CRITERION_SECONDS", "BENCHFLEET_CRITERION_WARM_UP"  # Seconds.
+SAMPLES, RESAMPLES = 10, 100
 
 _TEST_CALLS = f"""let more = std::env::var("{CALLS}").ok().and_then(|calls| calls.parse().ok());
         let calls: Vec<u64> = std::iter::once(1).chain(more).collect();
         self.bench(m, &calls, parameter);"""
+
+
+def _setting(name: str) -> str:
+    """Return a pattern for the place where criterion prefers a group's setting to the options."""
+    return rf"self\s*\.{name}\s*\.unwrap_or\(defaults\.{name}\)"
+
+
+def _seconds_from(variable: str) -> str:
+    number = f'std::env::var("{variable}").ok().and_then(|seconds| seconds.parse().ok())'
+    return rf"{number}.map(std::time::Duration::from_secs_f64).unwrap_or(\g<0>)"
+
+
 # In each file, a pattern and its replacement. One that a version lacks is left out.
 _EDITS = (
-    (  # The options outrank a group's settings.
-        "src/benchmark.rs",
-        r"self\s*\.(measurement_time|warm_up_time|sample_size|nresamples)\s*\.unwrap_or\(defaults\.\1\)",
-        r"defaults.\1",
-    ),
+    ("src/benchmark.rs", _setting("measurement_time"), _seconds_from(MEASURING)),
+    ("src/benchmark.rs", _setting("warm_up_time"), _seconds_from(WARMING_UP)),
+    ("src/benchmark.rs", _setting("sample_size"), str(SAMPLES)),
+    ("src/benchmark.rs", _setting("nresamples"), str(RESAMPLES)),
     (  # Linear sampling makes 55 calls, however slow they are.
         "src/benchmark.rs",
         r"self\s*\.sampling_mode\s*\.unwrap_or\((defaults\.sampling_mode)\)",
@@ -35,9 +48,8 @@ _EDITS = (
         "self.bench(measurement, &[1u64], parameter); ",
     ),
     ("src/routine.rs", r"self\.bench\(m, &\[1u64\], parameter\);", _TEST_CALLS),
-    # Before version 0.5, the options took only whole seconds.
-    ("src/lib.rs", r'(value_of\("(?:warm-up|measurement)-time"\), )u64', r"\1f64"),
-    ("src/lib.rs", r"from_secs\(num_seconds\);(?=\s*assert!)", "from_secs_f64(num_seconds);"),
+    # Debian's manifest names a folder beside a version, which counts only outside a registry.
+    ("Cargo.toml", r'path\s*=\s*"plot",?', ""),
     # Cargo caps the lints of a registry's crate, and not those of a folder's.
     ("src/lib.rs", r"(?m)^#!\[(?:deny|forbid)\(", "#![allow("),
     ("src/lib.rs", r"\A", "#![allow(warnings)] "),
