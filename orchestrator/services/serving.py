@@ -15,6 +15,7 @@ from benchfleet.agent.cluster.supervisor import supervise
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.projects.environment import warn_of_withheld
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import lease, selector, server
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
@@ -119,6 +120,8 @@ class Serving(Service):
             raise BadInput(f"--python: {python} is not a program")
         python = str(Path(interpreter).absolute())
         node = NodeSettings(name, dict(map(_label, labels)), python=python)
+        if allow_projects:
+            warn_of_withheld(node.variables)
         supervise(head, access, replace(node, allow_projects=allow_projects))
 
 
