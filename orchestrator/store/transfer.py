@@ -42,8 +42,8 @@ def export(database: Database, file: Path, *, whole: bool) -> Merged:
 
 def _drop_what_is_private(transaction: Transaction) -> None:
     """Drop the sources, and what tells who uses the lab."""
-    for table in (db.Snapshot, db.Token, db.Action):
-        transaction.execute(delete(table))
+    for private in (db.Snapshot, db.Token, db.Action):
+        transaction.execute(delete(private))
     transaction.execute(delete(db.Submitter).where(db.Submitter.actor != INVESTIGATOR))
     # A failed build quotes its sources: in the log, and after the first line of a reason.
     transaction.execute(update(db.Job).values(log=""))

@@ -113,7 +113,8 @@ def test_an_export_has_the_history_and_nothing_private(filled, tmp_path):
         for table in (tables.Run, tables.Job, tables.Result):
             transaction.execute(update(table).values(reason="the build failed\nsecret line"))
     before = contents(filled)
-    assert "leaves out sources" in db(filled, "export", file := tmp_path / "export.db").stderr
+    file = tmp_path / "export.db"
+    assert "leaves out sources" in db(filled, "export", file).stderr
     for private in ("secret", "token ci", before["tokens"][0].hash):
         assert private.encode() not in file.read_bytes()
     db(again := f"sqlite:///{tmp_path}/again.db", "restore", file)
