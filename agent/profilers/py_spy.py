@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import symbols, tools
@@ -54,15 +53,13 @@ def attach(
                 work()
                 spy.send_signal(signal.SIGINT)
                 with suppress(subprocess.TimeoutExpired):
-                    said += spy.communicate(timeout=_ENDING_SECONDS)[0]
+                    spy.communicate(timeout=_ENDING_SECONDS)
         finally:
             spy.kill()
     if not attached and native:  # Only some platforms can unwind native frames.
         return attach(node, process, work, scratch, native=False)
-    if not attached:
+    if not (attached and output.exists() and output.stat().st_size):
         raise Unavailable
-    if not (output.exists() and output.stat().st_size):
-        raise Refused(Status.FAILED, f"py-spy failed: {said.decode(errors='replace').strip()}")
     return Profile.of("py-spy", SAMPLES, _stacks(output))
 
 

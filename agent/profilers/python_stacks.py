@@ -91,9 +91,8 @@ def _with_shares_of(inside: Profile, sleepers: set[_Function], spied: Profile) -
     """Return py-spy's stacks, with the sampler's share for each function that sleeps."""
     shares, groups, stacks = _by_function(inside), _by_function(spied), []
     for function in sleepers:
-        stacks += _scaled(
-            groups.pop(function, shares[function]), sum(shares.pop(function).values())
-        )
+        share = shares.pop(function, {})
+        stacks += _scaled(groups.pop(function, share), sum(share.values()))
     rest = {
         stack: weight for group in (groups or shares).values() for stack, weight in group.items()
     }

@@ -12,7 +12,7 @@ import inspect
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import repeat
 from typing import Any
 
@@ -55,6 +55,7 @@ class Calls:
 
     def _timed_first_call(self, call: Callable[[], Any], *, keep_result: bool) -> None:
         # A harmless change can move an import or a collection into the first of many calls.
+        imports: AbstractContextManager[list[float]]
         imports = nullcontext([]) if self._only_once else _timed_imports(self._clock)
         collects = self._only_once and self._timing.collects_garbage
         with garbage_collection(allowed=collects), imports as excluded:

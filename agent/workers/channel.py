@@ -88,7 +88,8 @@ class Channel:
             gc.freeze()
 
     def held_memory(self) -> Message:
-        return {"bytes": import_module(f"{__package__}.peak_memory").held_bytes()}
+        held = import_module(f"{__package__}.peak_memory").held_bytes()
+        return {"bytes": held, "objects": getattr(sys, "getallocatedblocks", int)()}  # Not in PyPy.
 
     def can_track_heap(self, spare: str) -> Message:
         return {"can": import_module(f"{__package__}.heap").can_track(spare)}

@@ -77,13 +77,9 @@ def _bytes(text: str, field: str) -> int:
 
 
 def held_bytes() -> int:
-    """Return the memory that this process and its descendants cannot give back.
-
-    Each of Python's objects adds one byte. So the figure grows with a small leak even while that
-    still fits into pages that the process has.
-    """
+    """Return the memory that this process and its descendants cannot give back."""
     _give_back()
-    return own_bytes(family(os.getpid())) + sys.getallocatedblocks()
+    return own_bytes(family(os.getpid()))
 
 
 def _give_back() -> None:

@@ -5,20 +5,20 @@ import math
 import pytest
 
 from benchfleet.agent.metrics.memory import LEAK_CALLS
-from benchfleet.agent.projects.leaks import find_growth
+from benchfleet.agent.projects.leaks import Held, find_growth
 from support.rounds import Rounds
 
 PAGE = 4096
 
 
-def growth(held_by, call_seconds):
+def growth(held_by, call_seconds, objects=0):
     """Return what is found of a case that holds `held_by(calls)` bytes, and the calls made."""
     made = 0
 
     def held_after(calls):
         nonlocal made
         made += calls
-        return math.ceil(held_by(made) / PAGE) * PAGE
+        return Held(math.ceil(held_by(made) / PAGE) * PAGE, objects * made)
 
     return find_growth(held_after, lambda: made * call_seconds), made
 
@@ -47,6 +47,11 @@ def test_a_leak_is_measured_at_any_speed(leak, call_seconds):
 )
 def test_what_stops_growing_or_slows_down_is_no_leak(held_by, call_seconds):
     assert growth(held_by, call_seconds)[0].charge == 0
+
+
+def test_objects_show_a_leak_whose_bytes_grow_in_steps():
+    found, _ = growth(lambda calls: 1e6 * (calls // 1500), 1e-3, objects=10)
+    assert found.leak > 300
 
 
 def test_a_slow_call_that_keeps_nothing_is_made_only_once_more():

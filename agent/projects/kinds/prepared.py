@@ -11,7 +11,7 @@ from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, MEAN, MEMORY, P99, V
 from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
 from benchfleet.agent.metrics.processor import event_of
 from benchfleet.agent.projects.kinds.runner import MEAN_TURNS
-from benchfleet.agent.projects.leaks import Growth, find_growth
+from benchfleet.agent.projects.leaks import Growth, Held, find_growth
 
 # A turn lasts about a millisecond, so that both sides meet the same state of the machine.
 _SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
@@ -80,11 +80,12 @@ class Prepared:
         fitting = int(_MOST_GARBAGE / max(first_call_bytes, 1))
         at_once = max(1, min(fitting, _MOST_CALLS_UNCOLLECTED))
 
-        def held_after(calls: int) -> float:
+        def held_after(calls: int) -> Held:
             for made in range(0, calls, at_once):
                 self.call(min(at_once, calls - made))
                 self._worker.ask("collect_garbage", self._timeout)
-            return float(self._worker.ask("held_memory", self._timeout)["bytes"])
+            reply = self._worker.ask("held_memory", self._timeout)
+            return Held(reply["bytes"], reply["objects"])
 
         return find_growth(held_after)
 
