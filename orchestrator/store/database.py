@@ -39,11 +39,17 @@ class Database:
     _connection: sa.Connection | None = None  # See `as_one_transaction`.
 
     def __init__(
-        self, url: str | Path | None = None, *, upgrade: bool = False, create: bool = True
+        self,
+        url: str | Path | None = None,
+        *,
+        upgrade: bool = False,
+        create: bool = True,
+        keep_old: bool = True,
     ) -> None:
         """Open a URL or a SQLite file, else BENCHFLEET_DB, else SQLite in the data folder.
 
         A missing or empty one is set up. Without `create`, it is refused.
+        With `keep_old`, a SQLite file is copied before it is upgraded.
         """
         self.url = _resolve(url or os.environ.get("BENCHFLEET_DB") or sqlite_file.default_file())
         self._engine = _engine(self.url)
@@ -53,7 +59,7 @@ class Database:
                 raise BadInput(f"there is no benchfleet database at {self}")
             if self.is_new and self.on_sqlite:
                 self._create_file()
-            ensure_schema(self._engine, upgrade=upgrade)
+            ensure_schema(self._engine, upgrade=upgrade, keep_old=keep_old)
 
     def _create_file(self) -> None:
         try:

@@ -23,7 +23,7 @@ _MIGRATION_LOCK = 0x62656E6368  # A PostgreSQL advisory lock's number.
 _log = logging.getLogger(__name__)
 
 
-def ensure_schema(engine: Engine, *, upgrade: bool) -> None:
+def ensure_schema(engine: Engine, *, upgrade: bool, keep_old: bool = True) -> None:
     """Set up an empty database, or migrate an older one. PostgreSQL waits for `upgrade`."""
     with engine.connect() as connection:
         version = version_of(connection)
@@ -35,7 +35,7 @@ def ensure_schema(engine: Engine, *, upgrade: bool) -> None:
             "upgrade benchfleet"
         )
     if engine.dialect.name == "sqlite":
-        _migrate_sqlite(engine)
+        _migrate_sqlite(engine, keep_old=keep_old)
     elif version and not upgrade:
         raise BenchfleetError(
             f"the database has schema {version}, and this benchfleet needs {HEAD}: "
@@ -62,7 +62,7 @@ def version_of(connection: Connection) -> str | None:
     return connection.scalars(text("SELECT version_num FROM alembic_version")).first()
 
 
-def _migrate_sqlite(engine: Engine) -> None:
+def _migrate_sqlite(engine: Engine, *, keep_old: bool) -> None:
     """Migrate a file. If several commands find it empty or old, one does so while the rest wait."""
     file = sqlite_file.file_of(engine.url)
     with sqlite_file.lock(file, "upgrade"), engine.connect() as connection:
@@ -72,20 +72,21 @@ def _migrate_sqlite(engine: Engine) -> None:
             return
         _require_unused(connection)
         connection.rollback()
+        backs_up = keep_old and version is not None
         backup = file.with_name(f"{file.name}.schema-{version}")
         draft = backup.with_name(f"{backup.name}.partial")
         try:
-            if version:
+            if backs_up:
                 _back_up(driver, file, draft)
             driver.execute("PRAGMA foreign_keys = OFF")  # SQLite alters a table by making it anew.
             with connection.execution_options(writing=True).begin():
                 _migrate(connection)
-                if version:
+                if backs_up:
                     draft.replace(backup)
         finally:
             draft.unlink(missing_ok=True)
             connection.invalidate()  # The next connection checks foreign keys again.
-    if version:
+    if backs_up:
         _log.warning("upgraded the database to schema %s; the old one is %s", HEAD, backup)
 
 

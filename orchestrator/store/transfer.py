@@ -67,7 +67,7 @@ def restore(database: Database, file: Path, same_nodes: Collection[str] = ()) ->
                 given.execute("SELECT version_num, projects.name FROM alembic_version, projects")
                 given.backup(connection)
                 connection.executescript("DELETE FROM leases")  # Nobody uses the copy.
-            source = Database(copy)
+            source = Database(copy, keep_old=False)
         except (sqlite3.Error, BenchfleetError) as error:
             if sqlite_file.lacks_room(error, copy):
                 raise BenchfleetError(
