@@ -33,8 +33,10 @@ _AFTER_A_LABEL = re.compile(
     re.IGNORECASE,
 )
 _ASSIGNMENT = re.compile(
-    r"""^[ \t{-]*(?:export +|const +)?["']?(?P<name>[\w./:-]{1,200}?)["']?[ \t]*[=:][ \t]*"""
-    r"""(?P<quote>["']?)(?P<value>[A-Za-z0-9][^\s"'()\[\]{}$]{5,}?)(?P=quote)[ \t,;}]*\r?(#.*)?$""",
+    r"""(?:^|[{,])[ \t-]*(?:export +|const +)?"""
+    r"""["']?(?P<name>[\w./:-]{1,200}?)["']?[ \t]*[=:][ \t]*"""
+    r"""(?P<quote>["']?)(?P<value>[A-Za-z0-9][^\s"'()\[\]{}$]{5,2000}?)(?P=quote)"""
+    r"""(?=[ \t]*(?:[,;}#\r]|$))""",
     re.MULTILINE,
 )
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{16,}")
@@ -56,29 +58,33 @@ def without_credentials(value: str) -> str:
     return _AFTER_A_LABEL.sub(r"\1", ISSUED_TOKEN.sub("", _URL_USER.sub("", value)))
 
 
-def holds_credential(text: str, *, is_code: bool) -> bool:
+def holds_credential(text: str, *, is_code: bool, is_settings: bool) -> bool:
     """Return whether a file's text has a credential.
 
-    Code is given more doubt than settings, since benchmarks are full of made-up keys.
+    A file that is no settings file is given more doubt, since benchmarks are full of made-up keys.
     """
     if PRIVATE_KEY.search(text) or ISSUED_TOKEN.search(text):
         return True
-    if not is_code and _URL_PASSWORD.search(text):
+    if is_settings and _URL_PASSWORD.search(text):
         return True
     for found in _ASSIGNMENT.finditer(text):
         name, value = found["name"], found["value"]
-        is_of_a_service, looks_random = _OF_A_SERVICE.search(name), _RANDOM_LOOKING.match(value)
-        if is_code:
-            if found["quote"] and is_of_a_service and looks_random:
-                return True
-        elif is_secret(name, value):
-            last_word = _words(name)[-1]
-            # In data, a lone `key` or `token` is most often no secret.
-            is_qualified = name.isupper() or last_word != "KEY"
-            is_password = _PASSWORD_WORD.fullmatch(last_word) or last_word == "SECRET"
-            if is_of_a_service or is_password or (looks_random and is_qualified):
-                return True
+        if is_code and not found["quote"]:  # The value is an expression.
+            continue
+        if _OF_A_SERVICE.search(name) and _RANDOM_LOOKING.match(value):
+            return True
+        if is_settings and _is_secret_setting(name, value):
+            return True
     return False
+
+
+def _is_secret_setting(name: str, value: str) -> bool:
+    last_word = _words(name)[-1]
+    is_password = _PASSWORD_WORD.fullmatch(last_word) or last_word == "SECRET"
+    # In data, a `key` is most often no secret, and neither is a `token` that is a word.
+    may_be_issued = _RANDOM_LOOKING.match(value) and (name.isupper() or last_word != "KEY")
+    is_likely = is_password or may_be_issued or _OF_A_SERVICE.search(name)
+    return bool(is_likely) and is_secret(name, value)
 
 
 def _words(name: str) -> list[str]:

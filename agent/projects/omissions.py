@@ -31,12 +31,10 @@ def lfs_object(file: Path) -> str | None:
 
 def of_git_archive(snapshot: bytes, tree: Path) -> Iterator[str]:
     """Describe each thing that a snapshot lacks, given the folder into which it was unpacked."""
+    if not _is_from_git_archive(snapshot):
+        return
     folders, parents = [], set[PurePosixPath]()
     for member, _ in tars.members(snapshot, MAX_UNPACKED_BYTES):
-        # Git notes the commit. For a bare tree it notes nothing, but its owner and mode show.
-        has_gits_defaults = member.uname == "root" and member.mode in (0o664, 0o775, 0o777)
-        if not ("comment" in member.pax_headers or has_gits_defaults):
-            return
         name = PurePosixPath(member.name)
         parents.add(name.parent)
         if member.isdir():
@@ -52,6 +50,21 @@ def of_git_archive(snapshot: bytes, tree: Path) -> Iterator[str]:
     for folder in folders:
         if folder not in parents and not _is_harmless(str(folder)):
             yield f"the files in {folder}/, which is a submodule or is marked export-ignore"
+
+
+def _is_from_git_archive(snapshot: bytes) -> bool:
+    """Git notes the commit. For a bare tree it notes nothing, but its way of writing shows."""
+    listed_folders = {""}
+    for member, _ in tars.members(snapshot, MAX_UNPACKED_BYTES):
+        if "comment" in member.pax_headers:
+            return True
+        has_gits_owner_and_mode = member.uname == "root" and member.mode in (0o664, 0o775, 0o777)
+        follows_its_folder = member.name.rpartition("/")[0] in listed_folders
+        if member.name == "." or not (has_gits_owner_and_mode and follows_its_folder):
+            return False
+        if member.isdir():
+            listed_folders.add(member.name)
+    return True
 
 
 def _is_harmless(pattern: str) -> bool:

@@ -61,7 +61,8 @@ class KernelRun(KernelSettings, Request):
     def _check_size(self) -> None:
         """Count the cases before they are all made, which for millions would take gigabytes."""
         total = 0
-        for patterns in [(pattern,) for pattern in self.patterns] or [()]:
+        singly: list[tuple[str, ...]] = [(pattern,) for pattern in self.patterns]
+        for patterns in singly or [()]:
             part = replace(self, patterns=patterns, threads=self.threads[:1])
             total += len(part.cases({"performance": 1}, numa_nodes=1)) * max(len(self.threads), 1)
             if total > _MOST_CASES:

@@ -31,6 +31,8 @@ SECRETS = {
     "innocent.dat": PRIVATE_KEY,
     "upload.py": f'log_in("{GITHUB_TOKEN}")',
     "local_settings.py": 'API_KEY = "0a1b2c3d4e5f6a7b8c9d"',
+    "src/config.py": 'DB_PASSWORD = "hunter22"',
+    "account.json": '{"user": "me", "password": "hunter22", "port": 1}',
     "setenv.sh": "export DEPLOY_TOKEN=0a1b2c3d4e5f6a7b8c9d\n",
     "app.yaml": "database:\n  password: hunter22\n",
     "app.ini": "url = postgresql://me:hunter2@db/x",
@@ -52,7 +54,8 @@ PRODUCTS = {
 }
 UNUSED = {"gate.md": "", "gate.xml": "", "notes.txt": "", "src/TODO.md": "", "ci-out/a.json": ""}
 SOURCES = {
-    "src/secrets.py": "token = lexer.next_token()\npassword = 'correct-horse'\n",
+    "src/secrets.py": "token = lexer.next_token()\npassword = arguments.password\n",
+    "src/bench_hash.py": 'PASSWORD = "correct-horse"',
     "src/key.c": 'const char *key = "0123456789abcdef0123";',
     "src/vocabulary.json": '{\n"unk_token": "<unk>",\n"key": "0123456789abcdef0123"\n}',
     "internal/build/build.go": "",

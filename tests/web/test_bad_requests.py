@@ -13,6 +13,7 @@ import pytest
 
 from benchfleet.agent import VERSION, tars
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.projects import config
 from benchfleet.orchestrator.services import uploads
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.web import deadlines, server
@@ -71,6 +72,12 @@ def test_a_body_of_very_many_values_is_refused_unread(api, path):
 def test_a_run_of_millions_of_cases_is_refused(api):
     body = {"patterns": ["*"], "threads": list(range(1, 1000))}
     assert "cases" in api.ask("POST", "/v1/runs", api.token("run"), body, 400)["error"]
+
+
+@pytest.mark.parametrize("text", ["a" + ".a" * 8000 + " = 1", f"a = [{'[],' * 100_000}]"], ids="12")
+def test_toml_that_would_take_gigabytes_is_refused(text):
+    with pytest.raises(BadInput, match=r"too many dots|keys and values"):
+        config.parse(text)
 
 
 def header(kind, size=0, name="a"):

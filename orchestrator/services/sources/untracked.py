@@ -53,6 +53,7 @@ _CODE = re.compile(
     r"|jl|cs|mm?|f\d*|s|asm)",
     re.IGNORECASE,
 )
+_SETTINGS_IN_CODE = re.compile(r"(?<!bench_)(?<!test_)(settings|config|secrets|credentials)$")
 _NOTE = re.compile(
     r".*(\.(md|rst|org|log|patch|diff|orig|rej|bak|sw[op])|~)|\.DS_Store|nohup\.out|notes|todo",
     re.IGNORECASE,
@@ -133,7 +134,9 @@ def _reason_of_file(path: Path, *, is_target: bool) -> Reason | None:
     if _is_our_database(path.with_name(_SQLITE_SIDE_FILE.sub("", path.name) or path.name)):
         return Reason.OURS
     is_code = bool(_CODE.fullmatch(path.name))
-    return Reason.SECRET if holds_credential(_text(path), is_code=is_code) else None
+    is_settings = not is_code or bool(_SETTINGS_IN_CODE.search(path.stem))
+    has_secret = holds_credential(_text(path), is_code=is_code, is_settings=is_settings)
+    return Reason.SECRET if has_secret else None
 
 
 def _is_our_database(path: Path) -> bool:
