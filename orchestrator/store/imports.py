@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import chain, islice
 
-from sqlalchemy import func, select, update
+from sqlalchemy import func, or_, select, update
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry
@@ -116,5 +116,24 @@ class Import:
             changed = [{"id": old, "in_history": not feeds[old]} for old in wrong]
         if changed:
             transaction.execute(update(db.Result), changed)
+        completed = self._complete(found)
         deletion.discard(transaction, list(found))
-        return len(changed)
+        return len({row["id"] for row in changed} | completed)
+
+    def _complete(self, repeated: dict[int, int]) -> set[int]:
+        """Give stored results what only their repeats have, and return those that gained by it."""
+        details = (db.Result.least, db.Result.rounds, db.Result.margin)
+        query = select(db.Result.id, *details).where(
+            or_(*(column.is_not(None) for column in details))
+        )
+        offered = list(in_batches(self._transaction, query, db.Result.id, list(repeated)))
+        olds = [repeated[row.id] for row in offered]
+        lacking = {*olds} - {
+            row.id for row in in_batches(self._transaction, query, db.Result.id, olds)
+        }
+        rows = (row._asdict() | {"id": repeated[row.id]} for row in offered)
+        if lacking:
+            self._transaction.execute(
+                update(db.Result), [row for row in rows if row["id"] in lacking]
+            )
+        return lacking

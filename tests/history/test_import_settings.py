@@ -118,11 +118,12 @@ def test_imported_intervals_decide_a_comparison_of_nodes(database, load):
     rounds = [1, 1.01, 0.98, 1.02, 0.99]
     low, high = intervals.interval(rounds)
     rows = [
-        {"case": "f", "node": node, "unit": "s", "rounds": 5}
+        {"case": "f", "node": node, "unit": "s", "rounds": 5, "measured_at": "2026-03-01"}
         | {"value": scale, "low": low * scale, "high": high * scale}
         for node, scale in (("fast", 1), ("slow", 2))
     ]
-    load(json.dumps(rows))
+    load(json.dumps([row | {"low": None, "rounds": 0} for row in rows]))
+    assert load(json.dumps(rows)).corrected == 2
     fast, _ = read(database, results.find)
     assert (fast.rounds, fast.round_values, fast.statistic) == (5, (), "least")
     assert intervals.interval_of(fast) == pytest.approx((low, high))

@@ -60,10 +60,15 @@ def test_a_tool_is_known_by_its_kind_and_its_release(fact, text, labels):
     ("first", "second", "ending"),
     [
         ({"java": "11.0.22"}, {"jdk": "21.0.2"}, "jdk=21"),
-        ({"python": "3.13.1"}, {"python": "3.13.1 free-threading"}, "python=free-threaded"),
+        pytest.param(
+            {"python": "3.13.1"},
+            {"python": "3.13.1 free-threading"},
+            "python=free-threaded",
+            marks=pytest.mark.full,
+        ),
         ({"cc": GCC, "c++": GCC}, {"cc": CLANG, "c++": CLANG}, "cc=clang"),
-        ({"cc": GCC}, {"cc": NEWER_GCC}, "cc=13"),
-        ({"os": "linux"}, {"os": "windows"}, "os=windows"),
+        pytest.param({"cc": GCC}, {"cc": NEWER_GCC}, "cc=13", marks=pytest.mark.full),
+        pytest.param({"os": "linux"}, {"os": "windows"}, "os=windows", marks=pytest.mark.full),
     ],
 )
 @postgresql_only_in_full
