@@ -33,8 +33,9 @@ def open_trials(
             unlisted.append(_trial(None, case, broken))
         elif wanted and (case.status == Status.OK or name in head):
             trial = _trial(base.get(name), head.get(name), broken)
-            if former := former_names.get(name):
-                trial = replace(trial, note=joined(f"on base it is {former}", trial.note))
+            if name in former_names:
+                renamed = f"on base it is {former_names[name]}"
+                trial = replace(trial, note=joined(renamed, trial.note))
             old, new = (counts[without_number(name)] for counts in namesakes)
             if name not in base and new > old > 0:
                 reason = f"base has {old} of this name, and head has {new}: rename the new one"
