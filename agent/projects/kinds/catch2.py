@@ -30,6 +30,7 @@ from benchfleet.agent.projects.tree import Tree
 _SAMPLES, _FEW_SAMPLES, _SLOW_SECONDS = 120, 3, 0.01  # The few are for a test with a slow case.
 _SHORTEST_SAMPLE = 2e-5  # Seconds: Catch2 makes one last a thousand ticks of the clock.
 _SLOW_FIRST_CALL = 0.001  # Seconds.
+_QUICK_CALL = 2e-6  # Seconds. A longer call can be timed singly.
 _MOST_NAMED = 200  # Tests in one command, whose length the system limits.
 _AROUND = [f"--dump-before=Catch::XmlReporter::benchmark{end}*" for end in ("Starting", "Ended")]
 
@@ -251,7 +252,7 @@ def _sampling(test: str, report: Report) -> _Sampling:
     """
     timed = [(each.seconds, each.position) for each in report.results if each.test == test]
     slow = any((seconds or 0) > _SLOW_SECONDS for seconds, _ in timed)
-    quick = (at for seconds, at in timed if seconds is not None and seconds < _SHORTEST_SAMPLE)
+    quick = (at for seconds, at in timed if seconds is not None and seconds < _QUICK_CALL)
     first_call = max((report.first_calls[position] for position in quick), default=0)
     # A power of two, so that both sides of a gate nearly always run alike.
     warm_up_ms = 1 << int(first_call * 1500).bit_length() if first_call > _SLOW_FIRST_CALL else 0

@@ -158,8 +158,9 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
             benchmark.warms_up = True
             benchmark.run(benchmark.command(_SECONDS, repetitions))
         if benchmark.made_too_few_calls(_SECONDS):  # Before version 1.7, it has no warm-up.
-            benchmark.least_seconds = 1.5 * first_real
-            benchmark.run(benchmark.command(_SECONDS, _FEWEST_REPETITIONS))
+            # It goes on until it has had the least time, or five times that in real time.
+            benchmark.least_seconds = 1.5 * max(first_call, first_real / 5)
+            benchmark.run(benchmark.command(_SECONDS))
         return first_call
 
     def _warm(self, case: SuiteCase) -> tuple[Benchmark, _Pace]:

@@ -11,6 +11,7 @@ MENTIONS = r"BENCHMARK|RegisterBenchmark|benchmark\.h|::State\b"
 
 _REGISTERING = (
     r"BENCHMARK(?:_TEMPLATE[12]?)?(?:_CAPTURE|_F|_DEFINE_F)?|BENCHMARK_NAMED|RegisterBenchmark"
+    r"|BENCHMARK_(?:RANGE2?|WITH_ARG2?|WITH_UNIT)"
 )
 _TAKES_STATE = re.compile(r"[^{]*?\(\s*(?:::)?(?:benchmark|bm)::State\s*&")
 _DISABLED = "DISABLED_"
@@ -18,16 +19,20 @@ _DISABLED = "DISABLED_"
 
 def declared(sources: Sequence[Source]) -> Iterator[Declared]:
     code, words = defaultdict[str, dict[str, str]](dict), Counter[str]()
+    macros = {name for source in sources for name in re.findall(r"#\s*define\s+(\w+)", source.text)}
     for source in sources:
         words.update(re.findall(r"\w+", source.text if "#define" in source.text else source.code))
         for function in source.functions:
             code[function.name][source.file] = source.without_name(function)
     for source in sources:
-        renamings = list(source.calls("Name"))
+        renamings, fixtures = list(source.calls("Name")), list(source.calls("BENCHMARK_REGISTER_F"))
         for call in source.calls(_REGISTERING):
-            statement_end = source.code.find(";", call.end)
-            names = (each.first for each in renamings if call.end <= each.start < statement_end)
-            if found := _registered(source, call, next(names, None), code):
+            # A fixture's settings follow a macro of their own.
+            chain = next((each for each in fixtures if each.arguments == call.arguments[:2]), call)
+            end = chain.end if chain.block else source.code.find(";", chain.end)
+            names = (each.first for each in renamings if chain.end <= each.start < end)
+            found = _registered(source, call, next(names, None), code)
+            if found and call.first not in macros:  # The preprocessor would give it another name.
                 yield found
         for function in source.functions:
             is_unused = words[function.name] == 1 and not function.name.startswith("BENCHMARK")
