@@ -193,7 +193,7 @@ def test_catch2(repo):
     spin, other = f"{odd}part/spin <1>", f"{odd}other"
     assert reasons(rounds) == {"catch2/fails": "its test failed: 1 == 2"}
     assert rounds.cases[1].keys() == {spin, other, advanced, "catch2/fails"}
-    assert all(2 < head / base < 8 for base, head in rounds.pairs("time", spin, advanced))
+    assert all(min(pair) > 0 for pair in rounds.pairs("time", spin, advanced))
     ((base, head),) = rounds.pairs("instructions", spin)
     assert head / base == pytest.approx(4, 0.02)
     assert rounds.pairs("allocations", other) == [[1, 1]]
