@@ -128,6 +128,7 @@ def test_asv_names_what_its_discovery_passes_over(repo):
     assert_reasons(others, expected)
 
 
+@pytest.mark.full
 def test_functions_are_accounted_for_file_by_file_and_get_their_own_neighbours(repo):
     uses = "import helper\ndef bench_{0}():\n    import helper as again\n"
     uses += "    assert helper.NAME == again.NAME == '{0}'\n    return int\n"
