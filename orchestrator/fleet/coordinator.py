@@ -22,7 +22,7 @@ from benchfleet.orchestrator.fleet.membership import Membership
 from benchfleet.orchestrator.fleet.request import Loader, Request
 from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, Run, RunState
 from benchfleet.orchestrator.model.wording import joined
-from benchfleet.orchestrator.store import jobs, nodes, runs
+from benchfleet.orchestrator.store import jobs, nodes, runs, series, variants
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction, now
 
 _log = logging.getLogger(__name__)
@@ -212,6 +212,8 @@ class Coordinator:
         state = RunState.FAILED if failures else RunState.DONE
         with self._database.writing() as transaction:
             runs.end(transaction, run.id, state, reason or None)
+            # Now, or whoever waits for the run could judge it by another toolchain's history.
+            variants.separate(transaction, series.of_run(transaction, run.id))
         _log.info("run %d has ended", run.id)
 
 

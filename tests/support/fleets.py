@@ -11,7 +11,7 @@ from hashlib import sha1
 
 from sqlalchemy import insert, text, update
 
-from benchfleet.agent.formats.entry import Entry
+from benchfleet.agent.formats.entry import LEAST, Entry
 from benchfleet.kernels import catalog
 from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.options import BUILT_IN
@@ -95,7 +95,7 @@ def make_fleet(database, count=50, days=365, cases=12, a_day=1):
             nodes.join_fleet(transaction, name, {"rack": "abc"[at % 3]}, allow_projects=True)
             node = nodes.get(transaction, name).id
             _add_jobs(transaction, times, node, old, new)
-            ids = series_ids(transaction, list(stored.values()), (node, cpu, None))
+            ids = series_ids(transaction, list(stored.values()), (node, cpu, None), LEAST)
             for case in parsed:
                 threads = kind[2] if case.settings.threads == "all" else case.settings.threads
                 work, own = catalog.cost(case, threads).work, ids[stored[str(case)].id]
