@@ -36,7 +36,11 @@ def test_direction_and_unit_come_from_base(repo):
 def test_a_case_without_a_ratio_passes_only_if_it_is_no_worse(repo, base, head, verdict, status):
     project = repo(report(f"case,value,unit\nsteady,1,s\n{base}\nTotal,,\n"))
     project.write(report(f"case,value,unit\nsteady,1,s\n{head}\nTotal,,\n"))
-    assert project.verdicts(status=status) == {"fixed/a": verdict, "fixed/steady": "unchanged"}
+    assert project.verdicts(status=status) == {
+        "fixed/a": verdict,
+        "fixed/steady": "unchanged",
+        "fixed/(left out of its report)": "inconclusive",
+    }
 
 
 def test_two_results_of_one_name_in_a_report_are_both_judged(repo):
