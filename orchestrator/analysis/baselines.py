@@ -25,8 +25,16 @@ _SPIKE, _SPIKE_PER_TENFOLD = 0.45, 0.15  # Among ten cases; and for each tenfold
 
 def far_beyond(worst_outlier: float, cases: int) -> float:
     """Return the distance from a series' level, in logarithms, that chance never explains."""
-    spike = _SPIKE + _SPIKE_PER_TENFOLD * math.log10(max(1, cases / 10))
-    return max(_FAR_BEYOND * worst_outlier, math.log1p(spike))
+    return max(_FAR_BEYOND * worst_outlier, math.log1p(_first_spike(cases)))
+
+
+def far_beyond_without_ratio(worst_outlier: float, level: float, cases: int) -> float:
+    """Return that distance in the metric's own unit, for a level of zero or less."""
+    return max(_FAR_BEYOND * worst_outlier, _first_spike(cases) * abs(level))
+
+
+def _first_spike(cases: int) -> float:
+    return _SPIKE + _SPIKE_PER_TENFOLD * math.log10(max(1, cases / 10))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from benchfleet.orchestrator.analysis.baselines import (
     Baseline,
     Outliers,
     far_beyond,
+    far_beyond_without_ratio,
 )
 from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.analysis.paired import change_of, judge
@@ -75,21 +76,42 @@ def judge_run(
     sides: Sequence[Side], histories: Histories, threshold: Threshold
 ) -> list[CaseVerdict]:
     """Judge each series' results in one run against what came before. Others get `new`."""
-    pasts = [_earlier(histories[side[0].series].trusted(), side) for side in sides]
+    pasts = [earlier(histories[side[0].series], side).trusted().values for side in sides]
     baselines = list(map(Baseline.of, pasts))
     outliers, cases = Outliers.of(list(filter(None, baselines))), []
     for side, past, baseline in zip(sides, pasts, baselines, strict=True):
-        if not (past or side[-1].status.broken):
+        limit = threshold(side[0].case, side[0].metric)
+        points = earlier(histories[side[0].series], side).points
+        last_few = [point.value for point in points[-ENOUGH_HISTORY:]]
+        has_no_ratio = last_few and median(last_few) <= 0 and not side[0].metric.floor
+        if has_no_ratio and side[-1].status == Status.OK:
+            cases.append(_judge_by_difference(last_few, side, limit, len(sides)))
+        elif not (past or side[-1].status.broken):
             cases.append(verdict_on(side[-1], Verdict.NEW, "no history on this node"))
         elif problem := _unusable(side, was_positive=True):
             cases.append(problem)
         elif baseline:
-            cases.append(
-                judge_against(baseline, side, threshold(side[0].case, side[0].metric), outliers)
-            )
+            cases.append(judge_against(baseline, side, limit, outliers))
         else:
             cases.append(_judge_on_little_history(past, side, len(sides)))
     return cases
+
+
+def _judge_by_difference(
+    past: Sequence[float], side: Side, threshold: float, cases: int
+) -> CaseVerdict:
+    """Judge a series whose level gives no ratio, such as a count of errors that has been 0."""
+    level, value = median(past), median(result.value or 0 for result in side)
+    harm, worst = side[-1].metric.harm(value - level), max(abs(old - level) for old in past)
+    if harm <= threshold * abs(level):
+        return verdict_on(side[-1], Verdict.UNCHANGED)
+    is_far_worse = harm > far_beyond_without_ratio(worst, level, cases)
+    verdict = Verdict.UNMEASURED if is_far_worse else Verdict.INCONCLUSIVE
+    return verdict_on(side[-1], verdict, _no_ratio(level, value))
+
+
+def _no_ratio(before: float, after: float) -> str:
+    return f"it went from {before:g} to {after:g}, which gives no ratio"
 
 
 def _judge_on_little_history(past: Sequence[float], side: Side, cases: int) -> CaseVerdict:
@@ -153,6 +175,8 @@ def _compare(
         return verdict_on(new[-1], Verdict.UNMEASURED, why_unlike(old[-1], new[-1]))
     if problem := _unusable(new, was_positive=bool(_values(old))):
         return problem
+    if old[-1].value == 0 and not _values(old) and new[-1].metric.harm(1) > 0:
+        return verdict_on(new[-1], Verdict.UNMEASURED, _no_ratio(0, median(_values(new))))
     if problem := _unusable(old):
         return verdict_on(new[-1], Verdict.INCONCLUSIVE, f"on the first side, {problem.reason}")
     before, after, shift = old[-1], new[-1], _level(new) - _level(old)
@@ -202,13 +226,13 @@ def _noise(side: Side, history: History) -> tuple[float, int, str | None] | None
     return None
 
 
-def _earlier(history: History, side: Side) -> list[float]:
+def earlier(history: History, side: Side) -> History:
     """Return what came before a run: in the history's own order if it is in it, else by time."""
     runs = [point.run for point in history.points]
     if side[0].run in runs:
-        return history.values[: runs.index(side[0].run)]
-    dated = zip(history.values, history.points, strict=True)
-    return [value for value, point in dated if point.measured_at <= side[0].measured_at]
+        return replace(history, points=history.points[: runs.index(side[0].run)])
+    points = [point for point in history.points if point.measured_at <= side[0].measured_at]
+    return replace(history, points=points)
 
 
 def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:

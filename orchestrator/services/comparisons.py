@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
@@ -11,17 +10,16 @@ from benchfleet.agent.names import is_hash
 from benchfleet.orchestrator.analysis import outcome, pass_rules, speeds, unpaired
 from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
-from benchfleet.orchestrator.analysis.unpaired import Histories, Side
-from benchfleet.orchestrator.model.options import GateOptions, is_wanted, unmatched
+from benchfleet.orchestrator.analysis.unpaired import Side
+from benchfleet.orchestrator.model.options import GateOptions, unmatched
 from benchfleet.orchestrator.model.results import Result
-from benchfleet.orchestrator.model.runs import IMPORT, Run
+from benchfleet.orchestrator.model.runs import Run
 from benchfleet.orchestrator.model.speeds import Speeds
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings, Verdict
 from benchfleet.orchestrator.services import Service, reproduce
+from benchfleet.orchestrator.services.previous_run import place_of, previous_results
 from benchfleet.orchestrator.store import history, nodes, results, runs, series
 from benchfleet.orchestrator.store.database import Transaction
-
-_ONE_RUN = timedelta(hours=1)  # Results without a revision belong together within this time.
 
 
 class Comparisons(Service):
@@ -74,9 +72,9 @@ class Comparisons(Service):
             )
             judged = unpaired.judge_run(sides, pasts, _threshold(options))
             cases, skipped = [], {}
-            before = _previous_results(transaction, run, found, pasts, patterns)
+            before = previous_results(transaction, run, sides, pasts, patterns)
             for (*_, last), case in zip(sides, judged, strict=True):
-                previous = before.pop((last.node, last.title), None)
+                previous = before.pop(place_of(last), None)
                 if case.verdict != Verdict.NEW:
                     cases.append(_unless_newly_skipped(case, last, previous))
                 elif last.status == Status.SKIPPED and any(
@@ -134,36 +132,6 @@ def _side(transaction: Transaction, what: str, name: str, options: GateOptions) 
         where = f" on {', '.join(on)}" if on and what != "nodes" else ""
         raise NothingToCompare(f"{what[:-1]} {name} has no {which}{where}")
     return found
-
-
-def _previous_results(
-    transaction: Transaction, run: Run, found: Side, pasts: Histories, patterns: Sequence[str]
-) -> dict[tuple[str, str], Result]:
-    """Return, by node and title, what the run before this one measured and this one should too."""
-    earlier = (point.run for past in pasts.values() for point in past.points)
-    if (previous := max((number for number in earlier if number < run.id), default=None)) is None:
-        return {}
-    where = {(result.project, result.node) for result in found}
-    before = results.find(transaction, patterns, [ALL], run=previous)
-    before = [result for result in before if (result.project, result.node) in where]
-    if run.kind != IMPORT:  # A file is a whole suite; a run may have asked for a part.
-        titles = {result.title for result in found}
-        before = [result for result in before if result.title in titles or _is_due(run, result)]
-    # A file may hold a whole history, of which only the end counts.
-    latest = {result.node: result for result in before}
-    return {
-        (result.node, result.title): result
-        for result in before
-        if result.revision == latest[result.node].revision
-        if result.revision or latest[result.node].measured_at - result.measured_at < _ONE_RUN
-    }
-
-
-def _is_due(run: Run, result: Result) -> bool:
-    """Return whether a run of a project asked for an earlier result's case and metric."""
-    asked = run.request
-    usual_metrics = asked.get("sources") and not asked.get("metrics") and result.metric.is_first
-    return bool(usual_metrics) and is_wanted(asked.get("patterns", ()), result.case)
 
 
 def _lost(previous: Result) -> CaseVerdict:

@@ -1,0 +1,93 @@
+"""Finds what a stored run should have measured, so that a gate can name what is missing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import ALL
+from benchfleet.orchestrator.analysis.unpaired import Histories, Side, earlier
+from benchfleet.orchestrator.model.options import is_wanted
+from benchfleet.orchestrator.model.results import Point, Result
+from benchfleet.orchestrator.model.runs import IMPORT, Run
+from benchfleet.orchestrator.store import results
+from benchfleet.orchestrator.store.database import Transaction
+
+Place = tuple[str, str, str]  # A project, a node, and the title of a case's metric.
+
+_ONE_RUN = timedelta(hours=1)  # Results without a revision belong together within this time.
+
+
+def place_of(result: Result) -> Place:
+    return result.project, result.node, result.title
+
+
+def previous_results(
+    transaction: Transaction,
+    run: Run,
+    sides: Sequence[Side],
+    histories: Histories,
+    patterns: Sequence[str],
+) -> dict[Place, Result]:
+    """Return the previous run's results of what this one has measured, or should have."""
+    newest = max((side[-1] for side in sides), key=lambda result: result.measured_at)
+    pasts = [earlier(histories[side[0].series], side).points for side in sides]
+    before = _of_counterpart(transaction, pasts, patterns)
+    if newest.revision and newest.in_history:  # A rerun must not pass by losing the same cases.
+        older = [[point for point in past if point.revision != newest.revision] for past in pasts]
+        of_older = _of_counterpart(transaction, older, patterns)
+        before |= {place: old for place, old in of_older.items() if old.status == Status.OK}
+    measured = {place_of(side[-1]) for side in sides}
+    nodes = {(project, node) for project, node, _ in measured}
+    due = {
+        place
+        for place, result in before.items()
+        if (result.project, result.node) in nodes and _is_due(run, result)
+    }
+    if due - measured and newest.revision and not newest.dirty:
+        due -= _in_other_shards(transaction, newest.revision, measured, patterns)
+    return {place: result for place, result in before.items() if place in due or place in measured}
+
+
+def _of_counterpart(
+    transaction: Transaction, pasts: Sequence[Sequence[Point]], patterns: Sequence[str]
+) -> dict[Place, Result]:
+    """Return the results of the recent run that had the most of these series.
+
+    The very last run may be another shard of the suite, with only a case or two in common.
+    """
+    shared = Counter(run for past in pasts for run in {point.run for point in past})
+    if not (recent := {past[-1].run for past in pasts if past}):
+        return {}
+    found = results.find(
+        transaction, patterns, [ALL], run=max(recent, key=lambda run: (shared[run], run))
+    )
+    # A file may hold a whole history, of which only the end counts.
+    latest = {result.node: result for result in found}
+    return {
+        place_of(result): result
+        for result in found
+        if result.revision == latest[result.node].revision
+        if result.revision or latest[result.node].measured_at - result.measured_at < _ONE_RUN
+    }
+
+
+def _is_due(run: Run, result: Result) -> bool:
+    """Return whether a run asked for an earlier result's case and metric."""
+    if run.kind == IMPORT:  # A file has no way to ask for a part.
+        return True
+    asked = run.request
+    usual_metrics = asked.get("sources") and not asked.get("metrics") and result.metric.is_first
+    return bool(usual_metrics) and is_wanted(asked.get("patterns", ()), result.case)
+
+
+def _in_other_shards(
+    transaction: Transaction, revision: str, measured: set[Place], patterns: Sequence[str]
+) -> set[Place]:
+    """Return what a revision's other shards measured. One with most of these is a rerun."""
+    by_run = defaultdict[int, set[Place]](set)
+    for result in results.find(transaction, patterns, [ALL], revision=revision):
+        if result.status == Status.OK:
+            by_run[result.run].add(place_of(result))
+    shards = (places for places in by_run.values() if 2 * len(places & measured) <= len(measured))
+    return set().union(*shards)
