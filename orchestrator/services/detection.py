@@ -32,7 +32,11 @@ class Detection(Service):
     def after_run(self, run: int) -> None:
         with self._database.reading() as transaction:
             touched = series.of_run(transaction, run)
-        self.in_series(self._tidy(touched) if touched else [])
+        self.after_adding(touched)
+
+    def after_adding(self, ids: Sequence[int]) -> None:
+        """Look at series that got results, which may be of another toolchain."""
+        self.in_series(self._tidy(ids) if ids else [])
 
     def _tidy(self, ids: Sequence[int]) -> list[int]:
         """Part series where two Pythons are in use, renew their latest results, and return all."""

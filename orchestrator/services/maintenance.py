@@ -50,7 +50,7 @@ class Maintenance(Service):
         """
         merged = transfer.restore(self._database, file, same_nodes)
         if merged.added["results"]:
-            self._lab.detection.in_series(merged.joined_series)
+            self._lab.detection.after_adding(merged.joined_series)
         return merged.added, merged.known_runs, merged.remarks
 
     def prune(self, seconds: float, *, dry_run: bool) -> dict[str, int]:

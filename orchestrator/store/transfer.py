@@ -6,8 +6,10 @@ import tempfile
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import delete, func, update
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import undefer
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.model.investigations import INVESTIGATOR
@@ -51,6 +53,23 @@ def _drop_what_is_private(transaction: Transaction) -> None:
         line_end = func.instr(table.reason, "\n")
         first_line = func.substr(table.reason, 1, line_end - 1)
         transaction.execute(update(table).where(line_end > 0).values(reason=first_line))
+    for job in transaction.scalars(select(db.Job).options(undefer(db.Job.plan))):
+        job.plan = _without_output(job.plan)
+    for trial in transaction.scalars(select(db.Trial)):
+        trial.pairs = _without_output(trial.pairs)
+    for profile in transaction.scalars(select(db.Explanation)):
+        profile.findings = _without_output(profile.findings)
+
+
+def _without_output(value: Any, key: str = "") -> Any:
+    """Return JSON without what its cases printed, and with only the first line of each reason."""
+    if isinstance(value, list):
+        return list(map(_without_output, value))
+    if isinstance(value, dict):
+        return {name: _without_output(inner, name) for name, inner in value.items()}
+    if isinstance(value, str) and key in ("output", "reason", "problem"):
+        return "" if key == "output" else value.partition("\n")[0]
+    return value
 
 
 def restore(database: Database, file: Path, same_nodes: Collection[str] = ()) -> Merged:

@@ -110,6 +110,9 @@ def test_an_export_has_the_history_and_nothing_private(filled, tmp_path):
     with Database(filled) as database, database.writing() as transaction:
         key = snapshots.add(transaction, b"secret source")
         transaction.execute(update(tables.Job).values(log="secret log"))
+        failure = {"side": 1, "status": "failed", "reason": "no\nsecret", "output": "secret"}
+        for trial in transaction.scalars(select(tables.Trial).limit(1)):
+            trial.pairs = trial.pairs | {"failure": failure}
         for table in (tables.Run, tables.Job, tables.Result):
             transaction.execute(update(table).values(reason="the build failed\nsecret line"))
     before = contents(filled)
@@ -123,7 +126,7 @@ def test_an_export_has_the_history_and_nothing_private(filled, tmp_path):
     assert emptied == {"snapshots", "tokens", "actions", "submitters"}
     assert {run.reason for run in after["runs"]} == {"the build failed"}
     assert [row.value for row in after["results"]] == [row.value for row in before["results"]]
-    in_process.benchfleet("gate", "--run", 2, "--db", again)
+    in_process.benchfleet("gate", "--run", 2, "--db", again, status=3)
     with Database(again) as database, pytest.raises(BenchfleetError, match="left out of an export"):
         read(database, snapshots.get, key)
 
@@ -144,6 +147,18 @@ def test_a_laptops_results_join_a_labs_once(database, database_url, tmp_path):
     assert [row.value for row in found] == list(values) and len({row.series for row in found}) == 1
     assert len(read(database, alerts.list_alerts)) == 1
     histories.store(database, histories.entries("parse", "new", [1]))  # New ids do not collide.
+
+
+def test_a_restore_keeps_two_toolchains_apart(database, database_url, tmp_path):
+    def with_jdk(version, value):
+        return histories.entries("parse", "ci", [value], environment=lambda day: {"jdk": version})
+
+    histories.store(database, with_jdk("17", 1))
+    with Database(other := f"sqlite:///{tmp_path}/other.db") as other_database:
+        histories.store(other_database, with_jdk("21", 2))
+    db(other, "export", file := tmp_path / "export.db")
+    db(database_url, "restore", file)
+    assert {row.case for row in read(database, results.find)} == {"parse", "parse/jdk=21"}
 
 
 def test_a_later_export_brings_its_decisions_and_follows_a_rename(database, database_url, tmp_path):
