@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,10 +25,11 @@ import numpy as np
 from benchfleet.agent.metrics import TIME
 from benchfleet.orchestrator.analysis.baselines import Baseline, Outliers
 from benchfleet.orchestrator.analysis.changes.find import find_changes
-from benchfleet.orchestrator.analysis.unpaired import judge_against
+from benchfleet.orchestrator.analysis.outcome import conclude
+from benchfleet.orchestrator.analysis.unpaired import is_within_noise, judge_against
 
 BENCHFLEET = str(Path(sys.executable).with_name("benchfleet"))
-POINTS, CASES = 100, 100
+POINTS, THRESHOLD = 100, 0.02
 
 
 def cost(*arguments):
@@ -98,29 +100,39 @@ def replay(series):
 
 
 def gate(series):
-    """Judge runs of one point from each of 100 series against the 30 or more before it."""
+    """Judge runs of one point from each of several series against the 30 or more before it."""
     quiet = [row["values"] for row in series if row["kind"] == "none"]
-    random, failed, caught = np.random.default_rng(0), [], {0.1: [], 0.25: [], 1.0: []}
+    known = [
+        [(Baseline.of(values[:end]), values[end]) for values in quiet] for end in range(30, POINTS)
+    ]
+    for cases in (10, 100):
+        random, failed, caught = np.random.default_rng(0), [], {0.1: [], 0.25: [], 1.0: []}
+        for points in known:
+            for _ in range(30):
+                run = [points[index] for index in random.choice(len(points), cases, replace=False)]
+                outliers = Outliers.of([baseline for baseline, _ in run])
+                verdicts = [verdict(baseline, value, outliers) for baseline, value in run]
+                failed.append(exits_non_zero(verdicts))
+                for slowdown, each in caught.items():
+                    for baseline, value in run[:5]:
+                        slower = verdict(baseline, value * (1 + slowdown), outliers)
+                        each.append(slower.verdict in ("regressed", "unmeasured"))
+        print(f"With {cases} cases:")
+        print(f"unchanged runs that fail: {sum(failed)} of {len(failed)}, {np.mean(failed):.1%}")
+        for slowdown, each in caught.items():
+            print(f"{slowdown:.0%} slowdowns of one case that are caught: {np.mean(each):.1%}")
 
-    def fails(baseline, value, outliers):
-        names = dict.fromkeys(("case", "suite", "node", "cpu", "cpu_name"), "")
-        result = SimpleNamespace(**names, metric=TIME, value=value)
-        return judge_against(baseline, [result], 0.02, outliers).verdict in (
-            "regressed",
-            "unmeasured",
-        )
 
-    for end in range(30, POINTS):
-        known = [(Baseline.of(values[:end]), values[end]) for values in quiet]
-        for _ in range(30):
-            run = [known[index] for index in random.choice(len(known), CASES, replace=False)]
-            outliers = Outliers.of([baseline for baseline, _ in run])
-            failed.append(any(fails(baseline, value, outliers) for baseline, value in run))
-            for slowdown, baseline, value in ((size, *case) for size in caught for case in run[:5]):
-                caught[slowdown].append(fails(baseline, value * (1 + slowdown), outliers))
-    print(f"unchanged runs that fail: {sum(failed)} of {len(failed)}, {np.mean(failed):.1%}")
-    for slowdown, each in caught.items():
-        print(f"{slowdown:.0%} slowdowns of one case that are caught: {np.mean(each):.1%}")
+def verdict(baseline, value, outliers):
+    names = dict.fromkeys(("case", "suite", "node", "cpu", "cpu_name"), "")
+    result = SimpleNamespace(**names, metric=TIME, value=value)
+    return judge_against(baseline, [result], THRESHOLD, outliers)
+
+
+def exits_non_zero(verdicts):
+    within_noise = partial(is_within_noise, threshold=lambda case, metric: THRESHOLD)
+    whole = conclude(verdicts, is_within_noise=within_noise)
+    return bool(whole.error) or whole.verdict == "regressed"
 
 
 def main():

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -27,20 +27,30 @@ def conclude(
     *,
     strict: bool = False,
     unreached: int = 0,
+    is_within_noise: Callable[[CaseVerdict], bool] = lambda _: False,
 ) -> Comparison:
-    """Return a comparison of these cases. One that did not measure all it was asked to fails."""
+    """Return a comparison of these cases. One that did not measure all it was asked to fails.
+
+    An inconclusive case that `is_within_noise` counts as judged.
+    """
+
+    def counts_as(case: CaseVerdict) -> Verdict:
+        """Return a case's verdict for the whole. An allowed one passes, if head still has it."""
+        is_allowed = case.allowed and case.verdict != Verdict.REMOVED
+        return Verdict.UNCHANGED if is_allowed or is_within_noise(case) else case.verdict
+
     cases = sorted(cases, key=_rank)
-    found = {_counts_as(case) for case in cases}
+    found = {counts_as(case) for case in cases}
     if unreached and Verdict.INCONCLUSIVE not in found:  # Those cases cannot have changed.
         found.add(Verdict.UNCHANGED)
     error = unfinished(run) if run else None
     if error or unmatched:
         found.add(Verdict.BROKEN if run and run.state == RunState.FAILED else Verdict.UNMEASURED)
-    if unjudged := _of_unjudged_metric(cases):
+    if unjudged := _of_unjudged_metric(cases, counts_as):
         found -= {Verdict.IMPROVED, Verdict.UNCHANGED}
     verdict = next((Verdict(name) for name in _DECIDING if name in found), Verdict.INCONCLUSIVE)
     error = error or (no_match(unmatched) if unmatched else None)
-    worst = next((case for case in (*unjudged, *cases) if _counts_as(case) == verdict), None)
+    worst = next((case for case in (*unjudged, *cases) if counts_as(case) == verdict), None)
     if not (error or worst) and verdict == Verdict.INCONCLUSIVE:
         error = NothingToCompare("no case has a baseline, so the gate does not pass")
     judged = verdict in (Verdict.IMPROVED, Verdict.UNCHANGED)
@@ -58,12 +68,9 @@ def conclude(
     return Comparison(cases, verdict, suite_means(cases), error, problem)
 
 
-def _counts_as(case: CaseVerdict) -> Verdict:
-    """Return a case's verdict for the whole. An allowed one passes, if head still has it."""
-    return Verdict.UNCHANGED if case.allowed and case.verdict != Verdict.REMOVED else case.verdict
-
-
-def _of_unjudged_metric(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
+def _of_unjudged_metric(
+    cases: Sequence[CaseVerdict], counts_as: Callable[[CaseVerdict], Verdict]
+) -> list[CaseVerdict]:
     """Return the inconclusive cases of each metric in which no case was judged.
 
     Memory is nearly always steady, and must not pass a gate whose times were all too noisy.
@@ -72,7 +79,7 @@ def _of_unjudged_metric(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
     def kind(case: CaseVerdict) -> str:
         return FIRST if case.metric.is_first else case.metric.name
 
-    judged = {kind(case) for case in cases if _counts_as(case) in _DECIDING}
+    judged = {kind(case) for case in cases if counts_as(case) in _DECIDING}
     undecided = (case for case in cases if case.verdict == Verdict.INCONCLUSIVE)
     return [case for case in undecided if kind(case) not in judged]
 

@@ -4,7 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from statistics import median
+from typing import NamedTuple
 
 import scipy  # It loads scipy.special on first use, which most commands never come to.
 
@@ -19,6 +21,7 @@ from benchfleet.orchestrator.analysis.baselines import (
 )
 from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.analysis.paired import change_of, judge
+from benchfleet.orchestrator.analysis.pass_rules import most_doubt
 from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
 from benchfleet.orchestrator.model.results import History, Result, Series
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
@@ -30,6 +33,15 @@ Threshold = Callable[[str, Metric], float]  # Of a case and a metric.
 
 _LEAST_RUN_NOISE = 0.01  # No machine repeats a whole run more closely.
 _ALPHA = 0.05
+_AT_ONCE = timedelta(hours=1)  # Results without a revision belong together within this time.
+
+
+class _Before(NamedTuple):
+    """A series' past, before the run that is judged."""
+
+    trusted: Sequence[float]
+    baseline: Baseline | None
+    last_few: Sequence[float]  # With any that are zero or less.
 
 
 def compare_sides(
@@ -80,21 +92,57 @@ def judge_run(
     baselines = list(map(Baseline.of, pasts))
     outliers, cases = Outliers.of(list(filter(None, baselines))), []
     for side, past, baseline in zip(sides, pasts, baselines, strict=True):
-        limit = threshold(side[0].case, side[0].metric)
         points = earlier(histories[side[0].series], side).points
-        last_few = [point.value for point in points[-ENOUGH_HISTORY:]]
-        has_no_ratio = last_few and median(last_few) <= 0 and not side[0].metric.floor
-        if has_no_ratio and side[-1].status == Status.OK:
-            cases.append(_judge_by_difference(last_few, side, limit, len(sides)))
-        elif not (past or side[-1].status.broken):
-            cases.append(verdict_on(side[-1], Verdict.NEW, "no history on this node"))
-        elif problem := _unusable(side, was_positive=True):
-            cases.append(problem)
-        elif baseline:
-            cases.append(judge_against(baseline, side, limit, outliers))
-        else:
-            cases.append(_judge_on_little_history(past, side, len(sides)))
+        before = _Before(past, baseline, [point.value for point in points[-ENOUGH_HISTORY:]])
+        limit = threshold(side[0].case, side[0].metric)
+        # In a file of several revisions, the older ones must not hide what the newest did.
+        newest = _of_newest_revision(side)
+        case = _judge_results(newest, before, limit, outliers, len(sides))
+        if len(newest) < len(side) and case.verdict == Verdict.INCONCLUSIVE:
+            of_all = _judge_results(side, before, limit, outliers, len(sides))
+            case = of_all if of_all.verdict == Verdict.REGRESSED else case
+        cases.append(case)
     return cases
+
+
+def _of_newest_revision(side: Side) -> Side:
+    """Return the newest revision's results; or its failures, if any repetition failed."""
+    is_ordered = all(result.position for result in side)
+    newest = max(side, key=lambda result: result.position or 0) if is_ordered else side[-1]
+    results = [result for result in side if is_of_the_same_code(result, newest)]
+    return [result for result in results if result.status.broken] or results
+
+
+def is_of_the_same_code(result: Result, latest: Result) -> bool:
+    """Return whether two results of a run belong together. A file may hold a whole history."""
+    at_once = latest.measured_at - result.measured_at < _AT_ONCE
+    return result.revision == latest.revision and (bool(result.revision) or at_once)
+
+
+def _judge_results(
+    side: Side, before: _Before, threshold: float, outliers: Outliers, cases: int
+) -> CaseVerdict:
+    last = side[-1]
+    has_no_ratio = before.last_few and median(before.last_few) <= 0 and not last.metric.floor
+    if has_no_ratio and last.status == Status.OK:
+        return _judge_by_difference(before.last_few, side, threshold, cases)
+    if not (before.trusted or last.status.broken):
+        return verdict_on(last, Verdict.NEW, "no history on this node")
+    if problem := _unusable(side, was_positive=True):
+        return problem
+    if before.baseline:
+        return judge_against(before.baseline, side, threshold, outliers)
+    return _judge_on_little_history(before.trusted, side, cases)
+
+
+def is_within_noise(case: CaseVerdict, threshold: Threshold) -> bool:
+    """Return whether an undecided result looks like those of an unchanged series.
+
+    On a noisy node no single result is shown to be within 2%, and yet its run has been judged.
+    """
+    if case.verdict != Verdict.INCONCLUSIVE or case.change is None or case.high is None:
+        return False
+    return case.metric.harm(case.change) < most_doubt(threshold(case.case, case.metric))
 
 
 def _judge_by_difference(
@@ -239,7 +287,7 @@ def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:
     """Return why a side cannot be judged, if it cannot. A fall to 0 passes only if it is good."""
     if (last := side[-1]).status != Status.OK:
         verdict = Verdict.BROKEN if last.status.broken else Verdict.INCONCLUSIVE
-        return verdict_on(last, verdict, f"{last.status}: {last.reason}")
+        return verdict_on(last, verdict, joined(last.status, last.reason, by=": "))
     if not _values(side):
         worse = was_positive and last.metric.harm(-1) > 0
         verdict = Verdict.UNMEASURED if worse else Verdict.INCONCLUSIVE

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
@@ -89,7 +90,10 @@ class Comparisons(Service):
         lacking = unmatched(patterns, [result.case for result in found])
         cases = outcome.of_metrics(cases, options.metrics)
         cases = pass_rules.apply(cases, GateSettings(allow=options.allow))
-        comparison = outcome.conclude(cases, run, lacking, strict=options.strict)
+        is_within_noise = partial(unpaired.is_within_noise, threshold=_threshold(options))
+        comparison = outcome.conclude(
+            cases, run, lacking, strict=options.strict, is_within_noise=is_within_noise
+        )
         return replace(
             comparison, left_out=skipped, reproduce=reproduce.of_run(run, found, comparison)
         )

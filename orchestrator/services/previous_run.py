@@ -1,12 +1,11 @@
 """Finds what a stored run should have measured, so that a gate can name what is missing."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from datetime import timedelta
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import ALL
-from benchfleet.orchestrator.analysis.unpaired import Histories, Side, earlier
+from benchfleet.orchestrator.analysis.unpaired import Histories, Side, earlier, is_of_the_same_code
 from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.results import Point, Result
 from benchfleet.orchestrator.model.runs import IMPORT, Run
@@ -15,7 +14,7 @@ from benchfleet.orchestrator.store.database import Transaction
 
 Place = tuple[str, str, str]  # A project, a node, and the title of a case's metric.
 
-_ONE_RUN = timedelta(hours=1)  # Results without a revision belong together within this time.
+_RUNS_TRIED = 10  # A case that has long been skipped leads back to an old run.
 
 
 def place_of(result: Result) -> Place:
@@ -32,12 +31,12 @@ def previous_results(
     """Return the previous run's results of what this one has measured, or should have."""
     newest = max((side[-1] for side in sides), key=lambda result: result.measured_at)
     pasts = [earlier(histories[side[0].series], side).points for side in sides]
-    before = _of_counterpart(transaction, pasts, patterns)
+    measured = {place_of(side[-1]) for side in sides}
+    before = _of_counterpart(transaction, pasts, measured, patterns)
     if newest.revision and newest.in_history:  # A rerun must not pass by losing the same cases.
         older = [[point for point in past if point.revision != newest.revision] for past in pasts]
-        of_older = _of_counterpart(transaction, older, patterns)
+        of_older = _of_counterpart(transaction, older, measured, patterns)
         before |= {place: old for place, old in of_older.items() if old.status == Status.OK}
-    measured = {place_of(side[-1]) for side in sides}
     nodes = {(project, node) for project, node, _ in measured}
     due = {
         place
@@ -50,25 +49,29 @@ def previous_results(
 
 
 def _of_counterpart(
-    transaction: Transaction, pasts: Sequence[Sequence[Point]], patterns: Sequence[str]
+    transaction: Transaction,
+    pasts: Sequence[Sequence[Point]],
+    measured: set[Place],
+    patterns: Sequence[str],
 ) -> dict[Place, Result]:
-    """Return the results of the recent run that had the most of these series.
+    """Return the results of the recent run that had the most of these cases.
 
     The very last run may be another shard of the suite, with only a case or two in common.
     """
-    shared = Counter(run for past in pasts for run in {point.run for point in past})
-    if not (recent := {past[-1].run for past in pasts if past}):
-        return {}
-    found = results.find(
-        transaction, patterns, [ALL], run=max(recent, key=lambda run: (shared[run], run))
-    )
-    # A file may hold a whole history, of which only the end counts.
+    newest_first = sorted({past[-1].run for past in pasts if past}, reverse=True)
+    candidates = (_last_results(transaction, run, patterns) for run in newest_first[:_RUNS_TRIED])
+    return max(candidates, key=lambda found: len(measured & found.keys()), default={})
+
+
+def _last_results(
+    transaction: Transaction, run: int, patterns: Sequence[str]
+) -> dict[Place, Result]:
+    found = results.find(transaction, patterns, [ALL], run=run)
     latest = {result.node: result for result in found}
     return {
         place_of(result): result
         for result in found
-        if result.revision == latest[result.node].revision
-        if result.revision or latest[result.node].measured_at - result.measured_at < _ONE_RUN
+        if is_of_the_same_code(result, latest[result.node])
     }
 
 

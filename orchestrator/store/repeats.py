@@ -14,6 +14,8 @@ from benchfleet.orchestrator.store import history, nodes
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches
 
+_Measurement = tuple[int, int | None]  # A run and a revision.
+
 
 def find(
     transaction: Transaction,
@@ -26,6 +28,9 @@ def find(
 
     Results above `last_old_id` in that run are new, and `undated` spans the times that were made up
     for them. Each stored result accounts for one new result, since a file may hold equal ones.
+
+    A rerun has the same sizes and counts as the run before it. So a result without a time repeats
+    nothing in a run with which its file disagrees on another value of that revision.
     """
     labels = nodes.toolchain_labels(transaction)
 
@@ -44,10 +49,12 @@ def find(
     columns = columns.add_columns(db.Result.environment_id, db.Result.dirty)
     columns = columns.order_by(db.Result.run_id != run, db.Result.id)
     searched, repeats, taken = _to_search(transaction, series), dict[int, int](), set[int]()
+    undated_repeats, contradicted = dict[int, _Measurement](), set[_Measurement]()
     for portion in history.in_portions(transaction, list(searched)):
         wanted = sorted({other for number in portion for other in (number, *searched[number])})
         stored, new, members = defaultdict(list), [], set(portion)
-        for row in reversed(list(in_batches(transaction, columns, db.Result.series_id, wanted))):
+        rows = list(in_batches(transaction, columns, db.Result.series_id, wanted))
+        for row in reversed(rows):
             if row.run_id != run or row.id <= last_old_id:
                 for key in _keys(row):
                     stored[row.series_id, key].append(row)  # Taken from the end: this run's first.
@@ -55,7 +62,7 @@ def find(
                 new.append(row)
         for row in reversed(new):
             whole, by_time, by_revision = _keys(row)
-            if undated[0] < row.measured_at <= undated[1]:
+            if is_undated := undated[0] < row.measured_at <= undated[1]:
                 key = by_revision if row.revision_id else whole
             else:  # A time to the microsecond is one measurement's, whatever revision it is given.
                 key = by_time if row.measured_at.microsecond else whole
@@ -71,8 +78,18 @@ def find(
                 if old := next((old for old in free if may_repeat(row, old)), None):
                     repeats[row.id] = old.id
                     taken.add(old.id)
+                    if is_undated and old.run_id != run:
+                        undated_repeats[row.id] = old.run_id, old.revision_id
                     break
-    return repeats
+        unmatched = {(row.series_id, row.revision_id) for row in new if row.id not in repeats}
+        contradicted |= {
+            (old.run_id, old.revision_id)
+            for old in rows
+            if old.id not in taken and (old.series_id, old.revision_id) in unmatched
+        }
+    return {
+        new: old for new, old in repeats.items() if undated_repeats.get(new) not in contradicted
+    }
 
 
 def _to_search(transaction: Transaction, series: Sequence[int]) -> dict[int, list[int]]:

@@ -1,8 +1,9 @@
 """What `gate --run` makes of shards, reruns, and values that give no ratio."""
 
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
 from benchfleet.orchestrator.model.options import GateOptions
-from support.histories import entries, noisy, store
+from support.histories import entries, import_file, noisy, store
 from support.simulation import lab_of
 
 ERRORS, LIKELIHOOD = Metric("value", "errors"), Metric("value", "score", "higher")
@@ -56,3 +57,40 @@ def test_a_level_of_zero_or_less_is_judged_by_its_difference(database):
     options = GateOptions(patterns=("errors",))
     compared = lab_of(database).comparisons.compare("runs", (str(same), str(worse)), options)
     assert [case.verdict for case in compared.cases] == ["unmeasured"]
+
+
+def test_older_revisions_of_a_file_do_not_hide_the_newest(database):
+    store(database, entries("a", "n", noisy(10)))
+    run = store(database, entries("a", "n", [1, 1, 2], first=10)).run
+    assert verdicts(database, run) == {"a": "regressed"}
+
+
+def test_a_failed_repetition_counts_though_a_later_one_succeeds(database):
+    shard(database, 0, "a")
+    (failed,) = entries("a", "n", [1], first=1, status=Status.FAILED)
+    failed.value = None
+    run = store(database, [failed], entries("a", "n", [1], first=1)).run
+    assert verdicts(database, run) == {"a": "broken"}
+
+
+def test_a_noisy_suite_passes_while_it_looks_unchanged(database):
+    def error(value, day, **options):
+        run = shard(database, day, "a", value=value)
+        return lab_of(database).gates.judge(run, GateOptions(**options)).error
+
+    store(database, entries("a", "n", noisy(20, sigma=0.05)))
+    assert not error(1.03, 20)
+    assert error(1.03, 21, strict=True)
+    assert error(1.15, 22)
+
+
+def test_a_rerun_keeps_the_values_that_came_out_the_same(database, tmp_path):
+    def imported(*rows, branch=None):
+        (file := tmp_path / "results.csv").write_text("\n".join(["case,value,unit", *rows]))
+        done = import_file(database, file, branch, node="n", revision="r1")
+        return done.results, done.known
+
+    imported("size,300,kB", "time,1.0,s", branch="feature")
+    assert imported("size,300,kB", "time,1.1,s") == (2, 0)
+    assert imported("other,1,s", "more,1,s") == (2, 0)
+    assert imported("other,1,s", "more,1,s", "more,2,s") == (1, 2)  # This file has only grown.
