@@ -18,6 +18,7 @@ _SLOW_SECONDS, _FEWEST_CALLS = 10, 16  # Four pairs, with a first and a timed ca
 # A verdict takes at least three pairs, so a pair is ended after a third of the budget.
 _FEWEST_PAIRS = 3
 _LEAST_PAIR_LIMIT = 15  # Seconds that a pair may take, however small the budget.
+_FIRST_CALL_GROWTH = 1.5  # Times base's, from which a first call may prove twice as slow.
 _GROUP = 20  # Cases that share a pass, and so the cost of starting an interpreter.
 
 Runners = Sequence[Mapping[str, Runner[Any]]]  # For each side, by suite.
@@ -60,10 +61,12 @@ def _taken_with(metric: Metric) -> Metric:
 
 def _run_pass(runners: Runners, timings: Sequence[CaseTiming], deadline: float) -> None:
     seed, used, metric = random.randrange(1 << 32), [], _taken_with(timings[0].request.metric)
+    grown = [each.request.sides for each in timings if _first_call_grew(runners, each.request)]
     for side, own in enumerate(runners):
         cases = [case for timing in timings if (case := timing.request.sides[side])]
         for suite in {case.suite for case in cases}:
             own[suite].begin_pass([case for case in cases if case.suite == suite], seed, metric)
+            own[suite].watch_first_calls([case for pair in grown if (case := pair[side])])
             used.append(own[suite])
     try:
         for timing in timings:
@@ -86,6 +89,12 @@ def _run_pass(runners: Runners, timings: Sequence[CaseTiming], deadline: float) 
                 runner.close()
 
 
+def _first_call_grew(runners: Runners, request: CaseRequest) -> bool:
+    sides = zip(runners, request.sides, strict=True)
+    seconds = [by_suite[case.suite].slow_first_call(case) for by_suite, case in sides if case]
+    return seconds[-1] > _FIRST_CALL_GROWTH * seconds[0]
+
+
 def _pair_limit(request: CaseRequest) -> float:
     return max(_LEAST_PAIR_LIMIT, request.budget / _FEWEST_PAIRS)
 
@@ -101,9 +110,10 @@ def _run_pair(sides: Sides, timing: CaseTiming) -> None:
         if timing.failure and time.monotonic() < deadline:
             timing.failure = _with_other_side(sides, timing.failure, timing.request)
         elif timing.failure:
+            where = (" on base", " on head")[timing.failure.side] if sides[1:] else ""
             reason = (
-                f"measuring it once on each side takes over {limit:.0f} s, so --budget has no room "
-                "for a verdict: raise that, shorten the benchmark's own settings, or leave it out"
+                f"it was still running{where} after {limit:.0f} s, which is all that --budget has "
+                "for one pair: unless it hangs, raise that, shorten the benchmark, or leave it out"
             )
             timing.failure = _give_up(sides, sides[-1][0], reason)
     finally:

@@ -16,3 +16,4 @@ def test_a_pair_that_would_overrun_the_budget_is_ended_and_is_not_called_broken(
     request = replace(CaseRequest(tuple(side["s/wall"] for side in rounds.cases)), budget=0.3)
     (timing,) = time_round(rounds.node, ProjectRound(rounds.recipes, (request,))).content
     assert timing.failure.unmeasured and "--budget" in timing.failure.reason
+    assert "still running on" in timing.failure.reason

@@ -4,13 +4,14 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from benchfleet.agent.formats import catch2
-from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEAN, MEMORY, P99, VALGRIND, Metric
 from benchfleet.agent.profilers import callgrind, perf
@@ -23,6 +24,7 @@ from benchfleet.agent.projects.kinds.catch2_program import Arguments, Program, R
 from benchfleet.agent.projects.kinds.compiled import Prebuilt, programs_matching
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Found
+from benchfleet.agent.projects.kinds.slow_start import CANNOT_COUNT, is_far_faster
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
 from benchfleet.agent.projects.tree import Tree
@@ -31,6 +33,8 @@ _SAMPLES, _FEW_SAMPLES, _SLOW_SECONDS = 120, 3, 0.01  # The few are for a test w
 _SHORTEST_SAMPLE = 2e-5  # Seconds: Catch2 makes one last a thousand ticks of the clock.
 _SLOW_FIRST_CALL = 0.001  # Seconds.
 _QUICK_CALL = 2e-6  # Seconds. A longer call can be timed singly.
+_LONG_WARM_UP_MS = 128  # For a test with a slow start. Catch2's default is 100.
+_COLD_CALLS = (1e-4, 0.1)  # Seconds. Such calls may be faster after that warm-up.
 _MOST_NAMED = 200  # Tests in one command, whose length the system limits.
 _AROUND = [f"--dump-before=Catch::XmlReporter::benchmark{end}*" for end in ("Starting", "Ended")]
 
@@ -47,11 +51,13 @@ class _Address(NamedTuple):
     sampling: _Sampling
     test: str
     name: str
+    first_call: float  # Seconds, when it was listed; or 0 if that call did not stand out.
+    is_cold: bool  # Its test's first few calls are far slower than later ones.
 
     @classmethod
     def of(cls, case: SuiteCase) -> "_Address":
-        program, sampling, test, name = json.loads(case.address)
-        return cls(program, _Sampling(*sampling), test, name)
+        program, sampling, *rest = json.loads(case.address)
+        return cls(program, _Sampling(*sampling), *rest)
 
 
 class Catch2(Prebuilt[Catch2Suite]):
@@ -62,6 +68,8 @@ class Catch2(Prebuilt[Catch2Suite]):
         super().__init__(tree, suite)
         self._due: list[_Address] = []
         self._results: dict[tuple[str, str], catch2.Result] = {}
+        self._first_calls: dict[tuple[str, str], float] = {}
+        self._first_calls_due: list[_Address] = []
         self._filtered_out: list[str] = []  # Tests.
         self._skipping: dict[str, str] = {}  # Each test that skips itself, with its message.
 
@@ -103,7 +111,7 @@ class Catch2(Prebuilt[Catch2Suite]):
                 self._filtered_out += filtered_out
                 for start in range(0, len(tests), _MOST_NAMED):
                     for report in self._reports(program, tests[start : start + _MOST_NAMED]):
-                        found += self._found(label, path, report)
+                        found += self._found(label, program, report)
                         others += self._failures(report)
             except Refused as error:
                 others.append(self.unlisted(label, error))
@@ -137,18 +145,37 @@ class Catch2(Prebuilt[Catch2Suite]):
             left = [test for test in tests if test.strip() not in report.tests]
             tests = left if len(left) < len(tests) else []
 
-    def _found(self, label: str, path: str, report: Report) -> Iterator[Found]:
+    def _found(self, label: str, program: Program, report: Report) -> Iterator[Found]:
+        cold = self._faster_when_warm(program, report)
         for test, message in report.tests.items():
             if message is not None:
                 self._skipping[test] = f"its test skips itself: {message.strip()}".rstrip(": ")
         for result in (result for result in report.results if not result.failure):
-            address = _Address(path, _sampling(result.test, report), result.test, result.name)
+            sampling = _sampling(result.test, report, is_cold=result.test in cold)
+            first_call = _slow_first_call(result, report)
+            address = _Address(
+                program.path, sampling, result.test, result.name, first_call, result.test in cold
+            )
             # The test's file is named as the compiler saw it, which may be from another folder.
             files = [
                 each for each in self._sources if Path(each.file).name == Path(result.file).name
             ]
             file = max(files, key=lambda each: result.file.endswith(each.file), default=None)
             yield Found(label, result.name, json.dumps(address), file.fingerprint if file else {})
+
+    def _faster_when_warm(self, program: Program, report: Report) -> set[str]:
+        """Return the tests with a case whose later calls are far faster than its first few."""
+        least, most = _COLD_CALLS
+        cold = {each.name: each for each in report.results if least < (each.seconds or 0) < most}
+        with suppress(Refused):
+            command = program.command((each.test for each in cold.values()), 1, _LONG_WARM_UP_MS)
+            return {
+                warm.test
+                for warm in (program.run(command, self.timeout).results if cold else ())
+                if warm.name in cold
+                and is_far_faster(warm.seconds or math.inf, cold[warm.name].seconds or 0)
+            }
+        return set()
 
     def _failures(self, report: Report) -> Iterator[SuiteCase]:
         for result in report.results:
@@ -163,6 +190,12 @@ class Catch2(Prebuilt[Catch2Suite]):
         plain = {MEAN: None, P99: "Catch2 does not report single calls", MEMORY: no_memory}
         return {**plain, ALLOCATIONS: no_valgrind, counted: no_valgrind}
 
+    def slow_first_call(self, case: SuiteCase) -> float:
+        return _Address.of(case).first_call
+
+    def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
+        self._first_calls_due, self._first_calls = list(map(_Address.of, cases)), {}
+
     def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         self._due, self._results = list(map(_Address.of, cases)), {}
 
@@ -174,10 +207,28 @@ class Catch2(Prebuilt[Catch2Suite]):
                 self._callgrind_dump(case, samples) for samples in (1, 5)
             )
             return [_per_call(few, fewer_calls, many, more_calls)]
-        return [self._result(case).seconds or 0]
+        seconds, first_call = self._result(case).seconds or 0, None
+        if metric.is_first and (address := _Address.of(case)) in self._first_calls_due:
+            first_call = self._first_call(address)
+        self.observed = Measurement(first_call=first_call, until_first_call=first_call)
+        return [seconds]
+
+    def _first_call(self, address: _Address) -> float | None:
+        """A warm-up hides first calls, so the tests with slow ones are run again without it."""
+        path, program = address.program, self._program(address.program)
+        if (path, address.name) not in self._first_calls:
+            tests = [due.test for due in self._first_calls_due if due.program == path]
+            command = program.command([address.test, *tests[:_MOST_NAMED]], 1)
+            report = program.run(command, self.timeout)
+            self._first_calls |= {
+                (path, each.name): report.first_calls[each.position] or each.seconds
+                for each in report.results
+                if each.seconds
+            }
+        return self._first_calls.get((path, address.name))
 
     def _result(self, case: SuiteCase) -> catch2.Result:
-        path, sampling, test, name = _Address.of(case)
+        path, sampling, test, name, *_ = _Address.of(case)
         program = self._program(path)
         alike = [
             due.test
@@ -200,7 +251,9 @@ class Catch2(Prebuilt[Catch2Suite]):
 
     def _callgrind_dump(self, case: SuiteCase, samples: int, *options: str) -> tuple[str, int]:
         """Return the dump of a case's samples, with the number of calls in it."""
-        path, _, test, name = _Address.of(case)
+        path, _, test, name, _, is_cold = _Address.of(case)
+        if is_cold:
+            raise Refused(Status.SKIPPED, CANNOT_COUNT)
         program, folder = self._program(path), self.tree.scratch / "callgrind"
         under = callgrind.prefix(self.tree.node, folder, *_AROUND, *options)
         results = program.run([*under, *program.command([test], samples)], self.timeout).results
@@ -232,7 +285,7 @@ class Catch2(Prebuilt[Catch2Suite]):
 
     def _sample_stacks(self, case: SuiteCase, samples: int) -> Profile:
         """The reporter opens a case's element before its samples, and prints its mean after."""
-        (path, sampling, test, name), times = _Address.of(case), list[list[float]]()
+        (path, sampling, test, name, *_), times = _Address.of(case), list[list[float]]()
         position = [each.name for each in self._results.values() if each.test == test].index(name)
 
         def watched(command: Sequence[str]) -> None:
@@ -245,7 +298,13 @@ class Catch2(Prebuilt[Catch2Suite]):
         return recording.within(spans).profile(self.tree.folder)
 
 
-def _sampling(test: str, report: Report) -> _Sampling:
+def _slow_first_call(result: catch2.Result, report: Report) -> float:
+    seconds = report.first_calls[result.position]
+    stands_out = seconds > _SLOW_FIRST_CALL and is_far_faster(result.seconds or 0, seconds)
+    return seconds if stands_out else 0
+
+
+def _sampling(test: str, report: Report, *, is_cold: bool) -> _Sampling:
     """Catch2 takes a slow first call to mean that all are slow, and then times single calls.
 
     A warm-up that outlasts that call makes it look again.
@@ -256,7 +315,9 @@ def _sampling(test: str, report: Report) -> _Sampling:
     first_call = max((report.first_calls[position] for position in quick), default=0)
     # A power of two, so that both sides of a gate nearly always run alike.
     warm_up_ms = 1 << int(first_call * 1500).bit_length() if first_call > _SLOW_FIRST_CALL else 0
-    return _Sampling(_FEW_SAMPLES if slow else _SAMPLES, warm_up_ms)
+    return _Sampling(
+        _FEW_SAMPLES if slow else _SAMPLES, max(warm_up_ms, _LONG_WARM_UP_MS * is_cold)
+    )
 
 
 def _per_call(few: str, fewer_calls: int, many: str, more_calls: int) -> float:

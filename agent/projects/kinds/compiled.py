@@ -28,7 +28,7 @@ P = TypeVar("P", bound=config.GoogleBenchmarkSuite | config.Catch2Suite)
 
 MAX_OUTPUT_BYTES = 32 << 20
 COPY_PREFIX = ".benchfleet-"  # Begins the name of a copy that benchfleet puts beside a program.
-_BUILD_VERSION = 2  # It rises when the way to build changes, so that no older build is used.
+_BUILD_VERSION = 3  # It rises when the way to build changes, so that no older build is used.
 
 
 def programs_matching(tree: Path, pattern: str) -> dict[str, str]:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -36,10 +37,14 @@ from benchfleet.agent.projects.kinds.compiled import SelfBuilt
 from benchfleet.agent.projects.kinds.native_leaks import Peak, kept_bytes
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Found
+from benchfleet.agent.projects.kinds.slow_start import SlowStart
 from benchfleet.agent.projects.messages import Step, SuiteCase
 from benchfleet.agent.projects.native_source import file_fingerprint
 
 _WARM_UP_SECONDS, _SECONDS = 0.005, 0.03
+_LONG_WARM_UP_SECONDS, _LONG_SECONDS = 2.0, 1.0  # For a case with a slow start.
+_TRIAL_RUNS = 8  # A warm-up doubles its calls from run to run, and each run may start slowly.
+_FIRST_CALL = re.compile(rf"{criterion_copy.FIRST_CALL} ([\d.]+) (.*)")
 _LISTED = re.compile(r"^(.+): bench(?:mark)?$", re.MULTILINE)
 _SHORTENED = re.compile(r"(.{90,})\.\.\.( #\d+)?")  # criterion cuts a title at 100 bytes.
 _SPECIAL = re.compile(r"[][\\.+*?()|{}^$]")
@@ -49,6 +54,7 @@ _COUNTED_SECONDS, _MOST_COUNTED = 0.002, 1000  # Of the calls over which a count
 
 class Criterion(SelfBuilt[CriterionSuite]):
     built_from = (".rs",)
+    _first_call: float | None = None  # Seconds, in the latest run.
     why_not_listed = "no bench target that was built lists it"
 
     def compile(self, step: Step) -> list[Target]:
@@ -123,13 +129,10 @@ class Criterion(SelfBuilt[CriterionSuite]):
 
     def _command(self, *options: str) -> list[str]:
         cut = _SHORTENED.fullmatch(self._title)
-        start = _SPECIAL.sub(r"\\\g<0>", cut[1] if cut else re.sub(r" #\d+$", "", self._title))
-        return [
-            str(self._target.program),
-            "--bench",
-            *options,
-            f"^{start}" + ("" if cut else "$"),
-        ]
+        start = _SPECIAL.sub(r"\\\g<0>", cut[1] if cut else self._title)
+        # The number is the benchmark's own, or else one that tells it from a namesake.
+        pattern = f"^{start}" if cut else "^" + re.sub(r"( #\d+)$", r"(\1)?", start) + "$"
+        return [str(self._target.program), "--bench", *options, pattern]
 
     def offers(self) -> Offers:
         no_valgrind = offers.without(self.tree.node, "valgrind")
@@ -143,7 +146,24 @@ class Criterion(SelfBuilt[CriterionSuite]):
         self._use(
             next(each for each in self._targets if os.path.normpath(each.source) == path), title
         )
-        self.observed = Measurement()
+        self._slow_start, self.observed = SlowStart(self.tree, case.name), Measurement()
+
+    def _usual_run(self) -> tuple[criterion.Benchmark, criterion.Sample]:
+        """Make a short run, or a long one if the case has a slow start."""
+        slow_start, short = self._slow_start, None
+        if not slow_start.is_tried and self._reads(criterion_copy.MEASURING):
+            started, short = time.monotonic(), self._measure(_SECONDS)
+            share = sum(short[1].times) * 1e-9 / (time.monotonic() - started)
+            runs = _TRIAL_RUNS * _least(short[1])
+
+            def trial(seconds: float) -> float:
+                return _least(self._measure(max(_SECONDS, runs), max(seconds, runs))[1])
+
+            if runs < _LONG_SECONDS:
+                slow_start.look_for(_least(short[1]), share, trial)
+        if slow_start.is_found:
+            return self._measure(_LONG_SECONDS, _LONG_WARM_UP_SECONDS)
+        return short or self._measure(_SECONDS)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == MEMORY:
@@ -153,24 +173,31 @@ class Criterion(SelfBuilt[CriterionSuite]):
         if metric.source == VALGRIND:
             dump, calls = self._callgrind_dump()
             return [callgrind.total(dump) / calls]
-        benchmark, sample = self._measure(_SECONDS)
+        benchmark, sample = self._usual_run()
         if metric != MEAN:
             entry = criterion.read_benchmark(benchmark, sample, datetime.now(UTC))
-            self.observed = Measurement(work=entry.work)
+            first_call = self._first_call
+            self.observed = Measurement(
+                work=entry.work, first_call=first_call, until_first_call=first_call
+            )
             return list(entry.samples)
         if sum(sample.iters) < (calls := calls_for_mean(_mean(sample))):
             _, sample = self._measure(calls * _mean(sample))
         return [_mean(sample)]
 
-    def _measure(self, seconds: float) -> tuple[criterion.Benchmark, criterion.Sample]:
+    def _measure(
+        self, seconds: float, warm_up: float = _WARM_UP_SECONDS
+    ) -> tuple[criterion.Benchmark, criterion.Sample]:
         whole = self.products / "whole-seconds"  # Before version 0.5, it takes no fractions.
         try:
-            printed = self._run_for(math.ceil(seconds) if whole.exists() else seconds)
+            printed = self._run_for(math.ceil(seconds) if whole.exists() else seconds, warm_up)
         except Refused as error:
             if whole.exists() or "Invalid value" not in f"{error} {self.close()}":
                 raise
             whole.touch()
-            return self._measure(seconds)
+            return self._measure(seconds, warm_up)
+        first_calls = {title: float(each) * 1e-9 for each, title in _FIRST_CALL.findall(printed)}
+        self._first_call = first_calls.get(self._title)
         if any(entry.metric != TIME for entry in console.entries(printed)):
             raise Refused(Status.SKIPPED, "it measures something other than time")
         for folder in criterion.benchmark_folders(self._home):
@@ -183,13 +210,13 @@ class Criterion(SelfBuilt[CriterionSuite]):
             "criterion stored no sample of it: the compiler may have removed its work",
         )
 
-    def _run_for(self, seconds: float) -> str:
+    def _run_for(self, seconds: float, warm_up: float) -> str:
         empty_folder(self._home)
         sizes = [
             f"--nresamples={criterion_copy.RESAMPLES}",
             f"--sample-size={criterion_copy.SAMPLES}",
         ]
-        warm_up, variables = 1 if isinstance(seconds, int) else _WARM_UP_SECONDS, []
+        warm_up, variables = math.ceil(warm_up) if isinstance(seconds, int) else warm_up, []
         if self._reads(criterion_copy.MEASURING):
             variables = [
                 f"{criterion_copy.MEASURING}={seconds}",
@@ -211,11 +238,12 @@ class Criterion(SelfBuilt[CriterionSuite]):
         return one_call + kept_bytes(peak_after, self._call_seconds(), one_call)
 
     def _call_seconds(self) -> float:
-        return _mean(self._measure(_SECONDS)[1])
+        return _mean(self._usual_run()[1])
 
     def _callgrind_dump(self, *options: str) -> tuple[str, int]:
         """Return the dump of some calls after the first, and their number."""
         folder, fit = self.tree.scratch / "callgrind", _COUNTED_SECONDS / self._call_seconds()
+        self._slow_start.check_countable()
         # It is a power of ten, so that both sides nearly always make as many. One that makes its
         # inputs in batches reads the clock for each batch, so it gets a single call.
         for calls in dict.fromkeys([min(10 ** int(math.log10(max(1, fit))), _MOST_COUNTED), 1]):
@@ -272,6 +300,10 @@ class Criterion(SelfBuilt[CriterionSuite]):
 @lru_cache(maxsize=256)
 def _has_text(program: str, text: str) -> bool:
     return text.encode() in Path(program).read_bytes()
+
+
+def _least(sample: criterion.Sample) -> float:
+    return min(ns / calls for ns, calls in zip(sample.times, sample.iters, strict=True)) * 1e-9
 
 
 def _mean(sample: criterion.Sample) -> float:

@@ -14,6 +14,7 @@ from benchfleet.agent.projects.python_source import digest
 FOLDER = "criterion-copies"
 CALLS = "BENCHFLEET_CRITERION_CALLS"  # With it, `--test` makes so many more calls after its one.
 MEASURING, WARMING_UP = "BENCHFLEET_CRITERION_SECONDS", "BENCHFLEET_CRITERION_WARM_UP"  # Seconds.
+FIRST_CALL = "benchfleet-first-call"  # Begins a line with that call's nanoseconds, and its title.
 SAMPLES, RESAMPLES = 10, 100
 
 _TEST_CALLS = f"""let more = std::env::var("{CALLS}").ok().and_then(|calls| calls.parse().ok());
@@ -45,7 +46,8 @@ _EDITS = (
     (  # A slow first call would end the warm-up, and single calls would then be timed.
         "src/routine.rs",
         r"(?=let wu = config\.warm_up_time;)",
-        "self.bench(measurement, &[1u64], parameter); ",
+        "let first_call = self.bench(measurement, &[1u64], parameter)[0]; "
+        f'println!("{FIRST_CALL} {{}} {{}}", first_call, id.as_title()); ',
     ),
     ("src/routine.rs", r"self\.bench\(m, &\[1u64\], parameter\);", _TEST_CALLS),
     # Debian's manifest names a folder beside a version, which counts only outside a registry.

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -33,11 +34,13 @@ from benchfleet.agent.projects.kinds.go_probes import Probes
 from benchfleet.agent.projects.kinds.go_program import TIME_UNIT, Benchmark, call_time, first_unit
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Found
+from benchfleet.agent.projects.kinds.slow_start import SlowStart
 from benchfleet.agent.projects.messages import Step, SuiteCase
 from benchfleet.agent.projects.native_source import Source, code_digest
 from benchfleet.agent.projects.tree import Tree
 
 _RUNS, _PROCESS_SECONDS = 6, 0.04  # Short processes were no noisier than long ones.
+_LONG_SECONDS = 0.2  # Of a run that has to get past a slow start.
 _NOT_COUNTERS = (TIME_UNIT, "MB/s", ALL_ALLOCATIONS, ALL_NANOSECONDS)
 
 
@@ -180,12 +183,29 @@ class Go(SelfBuilt[GoSuite]):
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self.folder, name, unit = json.loads(case.address)
         self._benchmark = Benchmark(self, self._arguments.running, name, unit)
-        self.observed = Measurement()
+        self._slow_start, self.observed = SlowStart(self.tree, case.name), Measurement()
+
+    def _first_runs(self, case: SuiteCase) -> list[go.Line]:
+        """Learn how long its calls and runs are. Return any runs made that can serve as samples."""
+        benchmark, slow_start, lines = self._benchmark, self._slow_start, []
+        if not slow_start.is_tried:
+            started, lines = time.monotonic(), benchmark.timed()
+            timed = sum(call_time(line) * line.calls for line in lines)
+            slow_start.look_for(
+                call_time(lines[-1]),
+                timed / (time.monotonic() - started),
+                lambda seconds: call_time(benchmark.timed(seconds)[-1]),
+            )
+        if slow_start.is_found:
+            benchmark.least_seconds, lines = max(_LONG_SECONDS, benchmark.least_seconds), []
+        if case.name not in self._call_seconds:
+            lines = lines or benchmark.timed()
+            self._call_seconds[case.name] = call_time(lines[-1])
+        return lines
 
     def _pace(self, case: SuiteCase) -> float:
         """Return roughly how long one call takes."""
-        if case.name not in self._call_seconds:
-            self._call_seconds[case.name] = call_time(self._benchmark.timed()[-1])
+        self._first_runs(case)
         return self._call_seconds[case.name]
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
@@ -200,8 +220,7 @@ class Go(SelfBuilt[GoSuite]):
         if metric == MEAN:
             seconds = self._pace(case)
             return [call_time(self._benchmark.timed(calls_for_mean(seconds) * seconds)[-1])]
-        lines = [] if case.name in self._call_seconds else self._benchmark.timed()
-        seconds = self._call_seconds.setdefault(case.name, call_time(lines[-1]) if lines else 0)
+        lines, seconds = self._first_runs(case), self._pace(case)
         runs = max(
             1, min(_RUNS, int(_PROCESS_SECONDS / max(seconds, self._benchmark.least_seconds)))
         )
@@ -210,6 +229,8 @@ class Go(SelfBuilt[GoSuite]):
     def _figures(self, lines: list[go.Line]) -> list[float]:
         """Return the samples of a process's runs, and note what else they show."""
         fastest, first_call = min(lines, key=call_time), call_time(lines[0])
+        if self._slow_start.is_found:  # A long run hides it.
+            first_call = call_time(self._benchmark.results("1x")[0])
         figures = fastest.figures  # A rate of its own suffers from noise just as its time does.
         counters = {unit: value for unit, value in figures.items() if unit not in _NOT_COUNTERS}
         if self._benchmark.unit != TIME_UNIT:

@@ -49,6 +49,8 @@ class Benchmark:
             raise Refused(failed.status, f"{failed.name}: {failed.reason}")
         if not any(line.endswith("PASS") for line in printed):
             raise Refused(Status.FAILED, "its program exited before it had run all its benchmarks")
+        if any(ALL_NANOSECONDS in line.figures for line in lines):  # Others are its own printing.
+            return [line for line in lines if ALL_NANOSECONDS in line.figures or not line.figures]
         return lines
 
     def results(self, length: str, runs: int = 1, *more: str) -> list[go.Line]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -33,6 +34,7 @@ from benchfleet.agent.projects.kinds.google_benchmark_probes import Probes
 from benchfleet.agent.projects.kinds.google_benchmark_program import ONE_CALL, Benchmark
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Found
+from benchfleet.agent.projects.kinds.slow_start import SlowStart
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
 from benchfleet.agent.projects.python_source import digest
@@ -41,6 +43,7 @@ from benchfleet.agent.projects.tree import Tree
 # Short processes were less noisy than long ones for the same total time.
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
 _FEWEST_REPETITIONS = 2  # The first may hold a slow first call, and nothing else.
+_LONG_SECONDS = 0.5  # Of a run that has to get past a slow start. It is the library's default.
 _LONGEST_FIXED = 0.5  # Seconds. A benchmark's own `Iterations` are kept if they take no longer.
 # Options that would lengthen or spoil a run, and that no option of ours replaces.
 _OVERRULED = re.compile(r"--benchmark_(min_warmup_time|dry_run|report_aggregates_only)(=.*)?")
@@ -49,7 +52,8 @@ _OVERRULED = re.compile(r"--benchmark_(min_warmup_time|dry_run|report_aggregates
 class _Pace(NamedTuple):
     call_seconds: float
     repetition_seconds: float
-    least_seconds: float = 0  # That a run must last, to get past a slow first call.
+    least_seconds: float  # That a run must last, to get past a slow first call.
+    timed_share: float  # Of a short run's process.
 
 
 class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
@@ -123,8 +127,21 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
             with suppress(Refused):  # It may work only with its own number.
                 if self._takes_too_long(*ways):
                     mark.touch()
-        self._pace(self._way(case))
+        self._pace(way := self._way(case))
+        if not (slow_start := SlowStart(self.tree, case.name)).is_tried:
+            self._look_for(slow_start, way)
         self.observed = Measurement()
+
+    def _look_for(self, slow_start: SlowStart, way: Way) -> None:
+        benchmark, pace = self._benchmark(way), self._pace(way)
+        benchmark.warms_up = True
+
+        def trial(seconds: float) -> float:
+            benchmark.run(benchmark.command(seconds))
+            return min(benchmark.samples())
+
+        if not benchmark.fixed_iterations:
+            slow_start.look_for(pace.call_seconds, pace.timed_share, trial)
 
     def _takes_too_long(self, fixed: Way, free: Way) -> bool:
         """Return whether a benchmark's `Iterations` do, with no run of more calls than those."""
@@ -139,11 +156,12 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
 
     def _pace(self, way: Way) -> _Pace:
         if way not in self._paces:
-            benchmark = self._benchmark(way)
+            benchmark, started = self._benchmark(way), time.monotonic()
             self._run_past_first_call(benchmark, _FEWEST_REPETITIONS)
             seconds = max(min(benchmark.samples()), 1e-10)
             repetition = max(_SECONDS, seconds * (benchmark.last_calls() or 1))
-            self._paces[way] = _Pace(seconds, repetition, benchmark.least_seconds)
+            share = _FEWEST_REPETITIONS * repetition / (time.monotonic() - started)
+            self._paces[way] = _Pace(seconds, repetition, benchmark.least_seconds, share)
         return self._paces[way]
 
     def _run_past_first_call(self, benchmark: Benchmark, repetitions: int) -> float:
@@ -166,12 +184,16 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _warm(self, case: SuiteCase) -> tuple[Benchmark, _Pace]:
         benchmark, pace = self._benchmark(way := self._way(case)), self._pace(way)
         benchmark.warms_up, benchmark.least_seconds = True, pace.least_seconds
+        if SlowStart(self.tree, case.name).is_found:
+            benchmark.least_seconds = max(_LONG_SECONDS, pace.least_seconds)
         return benchmark, pace
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
-        benchmark, (seconds, repetition_seconds, _) = self._warm(case)
+        benchmark, (seconds, repetition_seconds, *_) = self._warm(case)
+        slow_start = SlowStart(self.tree, case.name)
         if metric == MEAN:
-            return [benchmark.mean(calls_for_mean(seconds) * seconds)]
+            length = _LONG_SECONDS if slow_start.is_found else calls_for_mean(seconds) * seconds
+            return [benchmark.mean(length)]
         if metric in (MEMORY, P99):  # These two choose their number of calls.
             benchmark = self._benchmark(self._way(case))
         if metric == MEMORY:
@@ -179,6 +201,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         if metric == P99:
             return benchmark.single_calls(calls_for_p99(max(seconds, benchmark.set_up_seconds())))
         if metric == ALLOCATIONS or metric.source in (HARDWARE, VALGRIND):
+            slow_start.check_countable()
             return [Probes(benchmark).measure(metric)]
         fit = int(_PROCESS_SECONDS / repetition_seconds)
         return self._times(case, max(_FEWEST_REPETITIONS, min(fit, _REPETITIONS)))
@@ -186,6 +209,8 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _times(self, case: SuiteCase, repetitions: int) -> list[float]:
         benchmark = self._benchmark(way := self._way(case))
         first_call = self._run_past_first_call(benchmark, repetitions)
+        if SlowStart(self.tree, case.name).is_found:
+            benchmark.run(benchmark.command(_LONG_SECONDS))
         timed, shortened = benchmark.result(), list(way) != json.loads(case.address)[0]
         self.observed = Measurement(
             reason="its Iterations would take too long, so fewer are timed" if shortened else None,

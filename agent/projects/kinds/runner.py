@@ -101,6 +101,13 @@ class Runner(ABC, Generic[S]):
     def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         """Make sure that what is sampled from here on comes from a fresh process."""
 
+    def slow_first_call(self, case: SuiteCase) -> float:
+        """Return its seconds as listed, if this kind needs another process to time it; else 0."""
+        return 0
+
+    def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
+        """Time these cases' first calls too in this pass, though that takes another process."""
+
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         pass
 
