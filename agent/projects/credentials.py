@@ -16,31 +16,37 @@ _SWITCH = re.compile(r"|\d|true|false|yes|no|on|off|none|auto", re.IGNORECASE)
 _QUANTITY = re.compile(r"\d{1,9}(\.\d{1,3})?([kmg]i?b?|e\d)?", re.IGNORECASE)
 
 PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File-\d|AGE-SECRET-KEY-1\w{50}"
+    r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(?![\"'])"  # A parser quotes the header alone.
+    r"|PuTTY-User-Key-File-\d|AGE-SECRET-KEY-1\w{50}"
 )
 ISSUED_TOKEN = re.compile(
     r"\b(gh[pousr]_\w{36,}|github_pat_\w{40,}|glpat-[\w-]{20,}"  # GitHub and GitLab.
     r"|(AKIA|ASIA)[0-9A-Z]{16}\b|AIza[\w-]{35}|hf_[A-Za-z]{34}"  # AWS, Google and Hugging Face.
     r"|pypi-AgE[\w-]{50,}|npm_[A-Za-z0-9]{36}|xox[abprs]-[\w-]{20,}"  # PyPI, npm and Slack.
-    r"|[sr]k_live_\w{20,}|sk-(ant|proj)-[\w-]{20,}"  # Stripe, Anthropic and OpenAI.
+    r"|[sr]k_live_\w{20,}|sk-(ant|proj)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}"  # Stripe and LLM APIs.
+    r"|hooks\.slack\.com/services/\w+/\w+/\w{20,}"
     r"|bft_[\w-]{32,})"  # Ours.
 )
-_URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:(?![$%{<])[^/\s@]+@")
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:(?![$%{<])([^/\s@]+)@")
+_BEARER = re.compile(r"\bBearer +([\w.~+/=-]+)")
 # An ssh address names only an account there. With any other, the user may be a token.
 _URL_USER = re.compile(r"(?<!ssh://)(?<=://)[^/\s]+@|(?<=ssh://)[^/\s:]*:[^/\s]+@")
 _AFTER_A_LABEL = re.compile(
     r"((?:passw(?:or)?d|[?&](?:access_)?token|[?&]api_?key)=|authorization: *\w+ +)[^\s&;]+",
     re.IGNORECASE,
 )
+# As in `a: b`, `a: str = "b"`, `f(a="b")`, `environ["a"] = "b"`, `x=1;a=b` or `<a>b</a>`.
 _ASSIGNMENT = re.compile(
-    r"""(?:^|[{,])[ \t-]*(?:export +|const +)?"""
-    r"""["']?(?P<name>[\w./:-]{1,200}?)["']?[ \t]*[=:][ \t]*"""
-    r"""(?P<quote>["']?)(?P<value>[A-Za-z0-9][^\s"'()\[\]{}$]{5,2000}?)(?P=quote)"""
-    r"""(?=[ \t]*(?:[,;}#\r]|$))""",
+    r"""(?<![\w.-])(?P<name>[\w.-]{1,200})["'\]]{0,2}(?:: *str)?[ \t]*[=:>][ \t]*"""
+    r"""(?=(?:(?P<quote>["'])(?P<text>(?![$%{<[])(?:(?!(?P=quote)).){6,2000})(?P=quote)"""
+    r"""|(?P<word>(?![$%*&=])[^\s"'()\[\]{}<,;]{6,200}+)"""
+    r"""(?:(?=[ \t]*(?:[,;}#\r]|</|$))|(?<=\S{200}))))""",  # It ends there, or is very long.
     re.MULTILINE,
 )
-_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{16,}")
-_OF_A_SERVICE = re.compile(r"api_?key|access_?key|client_?secret|(api|auth|access)_?token", re.I)
+_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}$")
+_OF_A_SERVICE = re.compile(
+    r"(api|access|secret)_?key|client_?secret|(api|auth|access)_?token", re.I
+)
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -67,8 +73,10 @@ def holds_credential(text: str, *, is_code: bool, is_settings: bool) -> bool:
         return True
     if is_settings and _URL_PASSWORD.search(text):
         return True
-    for found in _ASSIGNMENT.finditer(text):
-        name, value = found["name"], found["value"]
+    if any(map(_RANDOM_LOOKING.match, _URL_PASSWORD.findall(text) + _BEARER.findall(text))):
+        return True
+    for found in _ASSIGNMENT.finditer(text.replace('\\"', '"')):  # A notebook escapes its code.
+        name, value = found["name"], found["text"] or found["word"]
         if is_code and not found["quote"]:  # The value is an expression.
             continue
         if _OF_A_SERVICE.search(name) and _RANDOM_LOOKING.match(value):

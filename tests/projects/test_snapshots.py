@@ -36,6 +36,21 @@ SECRETS = {
     "setenv.sh": "export DEPLOY_TOKEN=0a1b2c3d4e5f6a7b8c9d\n",
     "app.yaml": "database:\n  password: hunter22\n",
     "app.ini": "url = postgresql://me:hunter2@db/x",
+    "long.ini": "AUTH_TOKEN=" + "a1" * 400,
+    "#.env#": "A=1",
+    "terraform.tfstate.backup": "{}",
+    ".bash_history": "ls",
+    "punctuated.ini": "password = !hunter22",
+    "spaced.yaml": 'password: "correct horse"',
+    "connection.cfg": "main=Server=x;Password=hunter22;",
+    "server.config": "<password>hunter22</password>",
+    "django_local.py": "SECRET_KEY = 'a#(b$c9!x_y2z@k1m^n3p'",
+    "argument.py": "Client(api_key='0a1b2c3d4e5f6a7b8c9d')",
+    "annotated.py": "API_KEY: str = '0a1b2c3d4e5f6a7b8c9d'",
+    "item.py": "environ['API_KEY'] = '0a1b2c3d4e5f6a7b8c9d'",
+    "address.py": "connect('postgresql://me:0a1b2c3d4e5f6a7b8c9d@db/x')",
+    "call.sh": "curl -H 'Authorization: Bearer 0a1b2c3d4e5f6a7b8c9d'",
+    "trial.ipynb": r'["api_key = \"0a1b2c3d4e5f6a7b8c9d\"\n"]',
 }
 PRODUCTS = {
     "tool": ELF,
@@ -51,6 +66,7 @@ PRODUCTS = {
     "x.egg-info/SOURCES.txt": "",
     "env/pyvenv.cfg": "",
     "env/lib/a.py": "",
+    ".hypothesis/examples/a": "",
 }
 UNUSED = {"gate.md": "", "gate.xml": "", "notes.txt": "", "src/TODO.md": "", "ci-out/a.json": ""}
 SOURCES = {
@@ -62,6 +78,10 @@ SOURCES = {
     "sub/CMakeLists.txt": "",
     "input.txt": "",
     "corpus/one.json": "",
+    "corpus/two.md": "",
+    "table.tsv": "",
+    "src/pem.py": 'HEADER = "-----BEGIN ' + 'PRIVATE KEY-----"',
+    "ci.yaml": 'password: ${{ secrets.DB }}\nother_password: "$PASSWORD"',
 }
 
 
@@ -73,7 +93,7 @@ def names_in(packed):
 def project(repo):
     tracked = {
         "Makefile": "version.h:\n\tdate > version.h\nsrc/key.c: src/key.h\n",
-        "src/main.py": 'open("input.txt"); glob("corpus/*")',
+        "src/main.py": 'open("input.txt"); glob("corpus/*"); glob("*.tsv")',
         ".github/workflows/ci.yml": "run: benchfleet gate --markdown gate.md",
     }
     return repo(fixed(a=1) | tracked)

@@ -27,10 +27,12 @@ class Reason(StrEnum):
 _SECRET_FILE = re.compile(
     r"\.env([._-].*|rc)?|.*\.(env|pem|key|p12|pfx|p8|ppk|jks|keystore|kdbx|token|tfvars|tfstate)"
     r"|id_(rsa|dsa|ecdsa|ed25519)(_\w+)?|[._]netrc|\.(npmrc|pypirc|pgpass|htpasswd|git-credentials)"
+    r"|\.(\w+_history|s3cfg|boto|my(login)?\.cnf|dev\.vars|vault[_-]pass.*)|cookies\.txt"
     r"|kubeconfig|\.?(.*[._-])?(secrets?|credentials?|passwords?|token|api[_-]?keys?)"
-    r"(\.(json|ya?ml|toml|ini|cfg|conf|txt|properties))?",
+    r"(\.(json|ya?ml|toml|ini|cfg|conf|txt|properties|sh))?",
     re.IGNORECASE,
 )
+_MARK_OF_A_COPY = re.compile(r"^#|(#|~|\.(bak|backup|old|orig|local))$")
 _SECRET_FOLDER = re.compile(r"\.(ssh|aws|gnupg|kube|docker|azure|secrets?|terraform)")
 _PRODUCT_FILE = re.compile(
     r"CMakeCache\.txt|cmake_install\.cmake|CTestTestfile\.cmake|compile_commands\.json"
@@ -40,7 +42,7 @@ _PRODUCT_FILE = re.compile(
 _PRODUCT_FOLDER = re.compile(
     r"(.*/)?(CMakeFiles|__pycache__|node_modules|autom4te\.cache|bazel-[^/]+|\.?zig-cache|zig-out"
     r"|\.(deps|libs|tox|nox|eggs|gradle|cache)|[^/]+\.(egg-info|dSYM)|build/(lib|temp|bdist)\.[^/]+"
-    r"|build/lib)"
+    r"|build/lib|htmlcov|\.(\w+_cache|hypothesis|asv|benchmarks|codspeed|ipynb_checkpoints))"
 )
 # A folder that holds one of these is all a tool's: a build folder, a cache or an environment.
 _MARKS = ("CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
@@ -55,9 +57,11 @@ _CODE = re.compile(
 )
 _SETTINGS_IN_CODE = re.compile(r"(?<!bench_)(?<!test_)(settings|config|secrets|credentials)$")
 _NOTE = re.compile(
-    r".*(\.(md|rst|org|log|patch|diff|orig|rej|bak|sw[op])|~)|\.DS_Store|nohup\.out|notes|todo",
+    r".*(\.(orig|rej|bak|sw[op])|~)|\.DS_Store|nohup\.out|(notes|todo|readme)(\.(md|rst|org))?",
     re.IGNORECASE,
 )
+_PROSE = re.compile(r".*\.(md|rst|org|log|patch|diff)", re.IGNORECASE)
+_FOLDER_OF_PROSE = re.compile(r"(docs?|notes|logs?|changelog\.d|changes|news)/", re.IGNORECASE)
 # A benchmark may read every such file in a folder, without naming any.
 _REPORT = re.compile(
     r".*\.(txt|out|jsonl?|xml|[ct]sv|html|svg|png|pdf|prof|folded|zip)|\.coverage|perf\.data.*"
@@ -125,7 +129,7 @@ class _Folders:
 
 
 def _reason_of_file(path: Path, *, is_target: bool) -> Reason | None:
-    if _SECRET_FILE.fullmatch(path.name):
+    if _SECRET_FILE.fullmatch(_MARK_OF_A_COPY.sub("", path.name)):
         return Reason.SECRET
     if not path.is_file():
         return None
@@ -174,8 +178,11 @@ def _unused(candidates: Collection[str], files: Files) -> list[str]:
     leads = {}
     for name in filter(lambda name: _is_document(files[name].name), candidates):
         path = PurePosixPath(name)
-        if _NOTE.fullmatch(path.name) or len(path.parts) == 1:
+        is_prose, is_inner = _PROSE.fullmatch(path.name), len(path.parts) > 1
+        if _NOTE.fullmatch(path.name) or (is_prose and _FOLDER_OF_PROSE.match(name)):
             leads[name] = {path.name}
+        elif not is_inner or (is_prose and path.parent in beside_sources):
+            leads[name] = {path.name, f'("*{path.suffix}"', f"('*{path.suffix}'"}  # Or a glob.
         elif path.parent not in beside_sources:
             # The forms in which code names a folder, as against using that word.
             forms = ("{}/", "/{}", '"{}"', "'{}'", " {}\n")
@@ -189,8 +196,8 @@ def _unused(candidates: Collection[str], files: Files) -> list[str]:
 
 
 def _is_document(file_name: str) -> bool:
-    looks_like_one = _NOTE.fullmatch(file_name) or _REPORT.fullmatch(file_name)
-    return bool(looks_like_one) and not _READ_BY_A_TOOL.fullmatch(file_name)
+    looks_like_one = any(form.fullmatch(file_name) for form in (_NOTE, _PROSE, _REPORT))
+    return looks_like_one and not _READ_BY_A_TOOL.fullmatch(file_name)
 
 
 def _text(path: Path) -> str:
