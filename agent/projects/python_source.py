@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cache, cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _IMPLICIT = re.compile(
     re.IGNORECASE,
 )
 _NAMING = ("benchmark_name", "pretty_name")  # asv's attributes that only name a benchmark.
+_LISTING = re.compile(r"(pytest\.)?mark\.(?!usefixtures)|(\w+\.)?(params|param_names) = ")
 
 
 class Code(NamedTuple):
@@ -29,7 +31,7 @@ class Code(NamedTuple):
     """
 
     sources: Mapping[str, str]  # By file: of its own code, and of its helpers and data.
-    definition: str = ""  # Of its function, and of what it uses of its class.
+    definition: str = ""  # Of its function, and what it uses of its class, less its marks.
 
     def body(self, parameters: str) -> str:
         """Return the hash by which a case is recognised under another name."""
@@ -67,7 +69,7 @@ class SuiteSources:
         aliases = {name for place in places for name in (place.name, *place.owner.split("."))}
         classes = [scope for scope, place in zip(scopes, places, strict=True) if place.owner]
         in_classes = self._used(defining, classes, aliases, follow_imports=False)
-        definition = _digest_of_code(in_classes, aliases)
+        definition = _digest_of_code(_without_listings(in_classes), aliases)
         conftests = (folder / "conftest.py" for folder in scopes[-1][0].path.parents)
         modules = [module for module, _ in scopes]
         modules += map(self.module, filter(self._is_in_tree, conftests))
@@ -165,6 +167,23 @@ def _only_names(statement: ast.AST) -> bool:
     targets = statement.targets if isinstance(statement, ast.Assign) else ()
     naming = any(getattr(target, "attr", None) in _NAMING for target in targets)
     return naming or isinstance(statement, ast.ImportFrom)
+
+
+def _without_listings(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Yield code without its marks and lists of values, since a case has only its own values."""
+    for statement in statements:
+        if isinstance(statement, Function):
+            bare = copy(statement)
+            bare.decorator_list = list(filterfalse(_is_listing, statement.decorator_list))
+            yield bare
+        elif not _is_listing(statement):
+            yield statement
+
+
+def _is_listing(node: ast.AST) -> bool:
+    """Return whether code is a mark or a list of parameters, made of nothing but constants."""
+    names = (inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    return len(list(names)) == 1 and bool(_LISTING.match(ast.unparse(node)))
 
 
 def _digest_of_code(statements: Iterable[ast.AST], aliases: set[str]) -> str:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
 from importlib import import_module
 from importlib.util import find_spec
 from numbers import Real
@@ -24,6 +25,7 @@ from .places import Place, in_tree, places_of
 from .python_code import ImportCheck, leftovers, scatter_heap
 
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # As in the repr of most objects.
+_MOST_BITS, _MOST_ITEMS, _MOST_DEPTH = 1024, 32, 4
 _DESELECTED = "it is deselected, by the suite's args or by a conftest.py"
 _ONLY_MARKED = "its mark has pytest-benchmark's settings, but it does not take the fixture"
 
@@ -200,8 +202,24 @@ def _name(item: Any) -> str:
 
 
 def _label(item: Any) -> str:
-    """Return the part of a test's name that tells its parameters."""
-    return _MEMORY_ADDRESS.sub("", item.callspec.id) if hasattr(item, "callspec") else ""
+    """Return a hash of a test's parameters. Their id counts only if a value is not plain."""
+    if not hasattr(item, "callspec"):
+        return ""
+    given = item.callspec.params
+    plain = sorted((name, value) for name, value in given.items() if _is_plain(value))
+    others = _MEMORY_ADDRESS.sub("", item.callspec.id) if len(plain) < len(given) else ""
+    return sha256(ascii((plain, others)).encode()).hexdigest()
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    """Return whether a value is small, and prints alike in every process."""
+    if type(value) in (list, tuple, dict):
+        inner = value.items() if isinstance(value, dict) else value
+        is_small = len(value) <= _MOST_ITEMS and depth < _MOST_DEPTH
+        return is_small and all(_is_plain(part, depth + 1) for part in inner)
+    if type(value) is int:
+        return value.bit_length() < _MOST_BITS
+    return type(value) in (float, bool, str, bytes, type(None))
 
 
 def _places(item: Any) -> list[Place]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import median
 
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import MEAN
+from benchfleet.agent.metrics import MEAN, TIME
 from benchfleet.agent.projects.messages import CaseTiming, Failure
 from benchfleet.orchestrator.analysis import paired, pass_rules, stages
 from benchfleet.orchestrator.analysis.hidden_costs import has_slow_first_call, hidden_costs
@@ -28,9 +28,16 @@ def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
     trial = replace(trial, head_values=(*trial.head_values, *(pair[-1] for pair in values)))
     if not trial.base:
         return trial
-    ratios = [ratio for pair in readings if (ratio := paired.pair_ratio(*pair)) is not None]
-    if len(ratios) < len(values):  # A case with a zero still does not pass if it got worse.
-        base, head = min(values, key=min)
+    ratios, without_ratio = [], []
+    for pair, (base, head) in zip(readings, values, strict=True):
+        if (ratio := paired.pair_ratio(*pair)) is not None:
+            ratios.append(ratio)
+        elif base == head and trial.metric.unit != TIME.unit:  # A time of zero measures nothing.
+            ratios.append(0)
+        else:
+            without_ratio.append((base, head))
+    if without_ratio:  # A case with a zero still does not pass if it got worse.
+        base, head = max(without_ratio, key=lambda pair: trial.metric.harm(pair[1] - pair[0]))
         reason = f"it went from {base:g} to {head:g} {trial.metric.unit}, which gives no ratio"
         worse = trial.metric.harm(head - base) > 0
         return replace(trial, failure=Failure(HEAD, Status.SKIPPED, reason, unmeasured=worse))

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchfleet.agent.metrics import MEAN, TIME, UNKNOWN, Metric
+from benchfleet.agent.projects.deletions import mark_missing
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.orchestrator.analysis import outcome, pass_rules
 from benchfleet.orchestrator.analysis.pairing import open_trials
@@ -129,6 +131,49 @@ def test_only_an_edit_of_a_benchmark_deletes_its_parameters(repo):
     assert project.verdicts(*gone, status=4) == dict(
         zip(gone, ["unmeasured", "removed"], strict=True)
     )
+
+
+def test_a_filter_in_a_script_deletes_no_case_of_a_report(repo):
+    script = "grep -E 'case|small|large' values.csv"
+    project = repo(fixed(small=1, large=1) | {"benchfleet.toml": SCRIPT, "run.sh": script})
+    project.edit("run.sh", "|large", "")
+    assert project.verdicts("r/large", status=4) == {"r/large": "unmeasured"}
+
+
+@pytest.mark.parametrize(
+    ("head", "deleted"),
+    [
+        ({"b.py": "def _bench_a():\n  return int"}, False),
+        ({"elsewhere/b.py": "def bench_a():\n    return int"}, False),
+        ({"b.py": "def helper():\n  return str", "NEWS": "def bench_a():\n  return int"}, True),
+        ({"b.py": "def bench_timed():\n  return int"}, True),
+    ],
+)
+def test_a_benchmark_that_is_disabled_or_moved_away_is_not_deleted(tmp_path, head, deleted):
+    def tree(side, files):
+        for name, text in files.items():
+            (tmp_path / side / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / side / name).write_text(text)
+        recipe = SimpleNamespace(suites=[SimpleNamespace(name="s", kind="python")])
+        return SimpleNamespace(folder=tmp_path / side, recipe=recipe, snapshot_files=files.keys)
+
+    trees = tree("base", {"b.py": "def bench_a():\n  return int"}), tree("head", head)
+    sides = [[SuiteCase(f"s/bench_{end}", "s", sources={"b.py": end})] for end in ("a", "timed")]
+    assert (mark_missing(sides, trees)[0].missing is None) == deleted
+
+
+@pytest.mark.full
+def test_a_renamed_test_is_paired_whatever_its_marks_and_ids(repo):
+    test = "import pytest\n@pytest.mark.parametrize('n', {})\ndef {}(benchmark, n): pytest.skip()"
+    files = {"tests/test_a.py": test.format("[1]", "test_old")}
+    project = repo({"benchfleet.toml": PYTHON.replace("python", "pytest"), **files})
+    project.write({"tests/test_a.py": test.format("[1, 2], ids=['one', 'two']", "test_new")})
+    assert list(project.verdicts("*test_old*", status=4)) == ["py/tests/test_a.py::test_new[one]"]
+
+
+def test_a_count_that_stays_at_zero_is_unchanged(repo):
+    project = repo(fixed() | {"values.csv": "case,value,unit\nlost,0,B\n"})
+    assert project.verdicts("--strict") == {"fixed/lost": "unchanged"}
 
 
 SKIPS = """import pytest

@@ -180,7 +180,7 @@ def test_a_rename_a_move_or_a_neighbours_edit_changes_no_hash(tmp_path, old, new
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("10", "20"), ('"x"', '"y"'), ("lib.parse", "lib.scan"), ("[1]", "[2]")]
+    ("old", "new"), [("10", "20"), ('"x"', '"y"'), ("lib.parse", "lib.scan"), ("[1]", "[lib.N]")]
 )
 def test_an_edit_of_the_function_or_of_what_its_class_gives_it_changes_both(tmp_path, old, new):
     before, after = code_of(tmp_path, CLASS), code_of(tmp_path, CLASS.replace(old, new))
@@ -197,3 +197,8 @@ def test_a_benchmark_that_is_made_at_run_time_has_no_body(tmp_path):
     assert (
         code_of(tmp_path, "globals()['bench_it'] = int", owner="", name="bench_it").body("") == ""
     )
+
+
+def test_another_value_in_the_list_of_parameters_leaves_a_body_alone(tmp_path):
+    before, after = code_of(tmp_path, CLASS), code_of(tmp_path, CLASS.replace("[1]", "[1, 2]"))
+    assert before.body("(1)") == after.body("(1)")
