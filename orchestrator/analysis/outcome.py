@@ -52,7 +52,8 @@ def conclude(
     error = error or (no_match(unmatched) if unmatched else None)
     worst = next((case for case in (*unjudged, *cases) if counts_as(case) == verdict), None)
     if not (error or worst) and verdict == Verdict.INCONCLUSIVE:
-        error = NothingToCompare("no case has a baseline, so the gate does not pass")
+        cause = "no case has a baseline" if cases else "it has no case to judge"
+        error = NothingToCompare(f"{cause}, so the gate does not pass")
     judged = verdict in (Verdict.IMPROVED, Verdict.UNCHANGED)
     if judged and strict and (refused := next(filter(pass_rules.fails_strict, cases), None)):
         what = f"{refused.title} is {refused.verdict}"

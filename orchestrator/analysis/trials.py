@@ -29,18 +29,19 @@ def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
     if not trial.base:
         return trial
     ratios, without_ratio = [], []
+    is_time = trial.metric.unit == TIME.unit  # A time of zero measures nothing.
     for pair, (base, head) in zip(readings, values, strict=True):
         if (ratio := paired.pair_ratio(*pair)) is not None:
             ratios.append(ratio)
-        elif base == head and trial.metric.unit != TIME.unit:  # A time of zero measures nothing.
+        elif base == head and not is_time:
             ratios.append(0)
         else:
             without_ratio.append((base, head))
     if without_ratio:  # A case with a zero still does not pass if it got worse.
         base, head = max(without_ratio, key=lambda pair: trial.metric.harm(pair[1] - pair[0]))
         reason = f"it went from {base:g} to {head:g} {trial.metric.unit}, which gives no ratio"
-        worse = trial.metric.harm(head - base) > 0
-        return replace(trial, failure=Failure(HEAD, Status.SKIPPED, reason, unmeasured=worse))
+        fails = trial.metric.harm(head - base) > 0 or (is_time and base > 0)
+        return replace(trial, failure=Failure(HEAD, Status.SKIPPED, reason, unmeasured=fails))
     trial = replace(trial, base_values=(*trial.base_values, *(pair[0] for pair in values)))
     trial = _with_other_readings(trial, timing)
     if trial.alpha:

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Sequence
 
 from benchfleet.agent.projects import config
+from benchfleet.orchestrator.analysis.pass_rules import fails_strict
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import MEASURE, Run
-from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings, Verdict
 
 _MOST_CASES = 5
 
@@ -42,6 +43,8 @@ def of_run(run: Run, results: Sequence[Result], found: Comparison) -> str | None
 
 
 def _failing(found: Comparison) -> list[CaseVerdict]:
+    if found.verdict in (Verdict.UNCHANGED, Verdict.IMPROVED):  # Then only --strict failed it.
+        return list(filter(fails_strict, found.cases))
     return [case for case in found.cases if case.verdict == found.verdict and not case.allowed]
 
 

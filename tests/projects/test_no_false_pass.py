@@ -28,6 +28,7 @@ def test_direction_and_unit_come_from_base(repo):
         ("a,100,ops/s", "a,0,ops/s", "unmeasured", 4),
         ("a,0,allocations", "a,50,allocations", "unmeasured", 4),
         ("a,50,allocations", "a,0,allocations", "inconclusive", 0),
+        ("a,5,ms", "a,0,ms", "unmeasured", 4),
         ("a,1,ops/s", "a,n/a,ops/s", "unmeasured", 4),
         ("a,n/a,ops/s", "a,1,ops/s", "new", 0),
         ("a,n/a,ops/s", "a,n/a,ops/s", "inconclusive", 0),

@@ -99,7 +99,8 @@ def test_output_that_is_cut_short_is_no_deletion(repo):
 
     project.write({"step.sh": "true", "run.sh": lines.removesuffix("; echo second,1,s")})
     assert project.verdicts() == {"r/second": "removed", "r/first": "unchanged"}
-    assert "r/second is removed" in project.run("gate", "--run", 2, "--strict", status=4).stdout
+    refused = project.json("gate", "--run", 2, "--strict", status=4)
+    assert "r/second is removed" in refused["problem"] and "r/second" in refused["reproduce"]
     project.run("gate", "--run", 2, "--strict", "--allow", "r/second")
 
 
