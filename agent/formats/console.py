@@ -31,6 +31,7 @@ _FAILURE = re.compile(
     r"|exit status [1-9]|.*panicked at |.*has overflowed its stack|.*ERROR OCCURRED: |.*panic: "
     rf"|(.* (?<=[:\d] ))?{_SIGNALS}($|:| \(|  )"
 )
+_GO_PANIC = "panic: "
 _SEARCHED = 1000  # Characters at each end of a line.
 
 
@@ -57,6 +58,8 @@ def read(lines: Iterable[str], beside_results: bool = False) -> Iterator[Record]
         if not text:
             continue
         busy = any(harness.busy for harness in harnesses)
+        if text == "PASS" and unexplained and _GO_PANIC in unexplained[1]:
+            unexplained = None  # A test logged one from which it recovered.
         if [harness for harness in harnesses if harness.take(number, text, whole)]:
             continue
         text = text.strip()

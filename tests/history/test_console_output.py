@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.formats import console
 from benchfleet.agent.formats.console import UNNAMED_FAILURE
 from support.result_files import read_content
 
@@ -160,3 +161,10 @@ def test_every_harness_in_a_log_is_read_or_named(read):
     )
     assert reading.entries[-1].metric.unit == "cycles"
     assert all(part in reading.said for part in ("line 7", "BM_copy", "Benchmark.js", '"later"'))
+
+
+def test_a_panic_that_a_passing_test_logs_is_no_failure():
+    logged = "2026/01/01 12:00:00 recovered from panic: boom\n"
+    results = "goos: linux\nBenchmarkA-4   \t    1000\t  100.0 ns/op\nPASS\n"
+    assert [entry.status for entry in console.entries(logged + results)] == ["ok"]
+    assert [entry.status for entry in console.entries(results + logged)] == ["ok", "failed"]
