@@ -42,7 +42,7 @@ from benchfleet.agent.projects.messages import Step, SuiteCase
 from benchfleet.agent.projects.native_source import file_fingerprint
 
 _WARM_UP_SECONDS, _SECONDS = 0.005, 0.03
-_LONG_WARM_UP_SECONDS, _LONG_SECONDS = 2.0, 1.0  # For a case with a slow start.
+_LONGEST_WARM_UP = 2.0  # Seconds, for a case with a slow start.
 _TRIAL_RUNS = 8  # A warm-up doubles its calls from run to run, and each run may start slowly.
 _FIRST_CALL = re.compile(rf"{criterion_copy.FIRST_CALL} ([\d.]+) (.*)")
 _LISTED = re.compile(r"^(.+): bench(?:mark)?$", re.MULTILINE)
@@ -159,10 +159,11 @@ class Criterion(SelfBuilt[CriterionSuite]):
             def trial(seconds: float) -> float:
                 return _least(self._measure(max(_SECONDS, runs), max(seconds, runs))[1])
 
-            if runs < _LONG_SECONDS:
+            if runs < _LONGEST_WARM_UP / 2:
                 slow_start.look_for(_least(short[1]), share, trial)
         if slow_start.is_found:
-            return self._measure(_LONG_SECONDS, _LONG_WARM_UP_SECONDS)
+            warm_up = slow_start.long_run(_LONGEST_WARM_UP)
+            return self._measure(warm_up / 2, warm_up)
         return short or self._measure(_SECONDS)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:

@@ -43,7 +43,7 @@ from benchfleet.agent.projects.tree import Tree
 # Short processes were less noisy than long ones for the same total time.
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
 _FEWEST_REPETITIONS = 2  # The first may hold a slow first call, and nothing else.
-_LONG_SECONDS = 0.5  # Of a run that has to get past a slow start. It is the library's default.
+_LONGEST_RUN = 0.5  # Seconds, for a case with a slow start. It is the library's default.
 _LONGEST_FIXED = 0.5  # Seconds. A benchmark's own `Iterations` are kept if they take no longer.
 # Options that would lengthen or spoil a run, and that no option of ours replaces.
 _OVERRULED = re.compile(r"--benchmark_(min_warmup_time|dry_run|report_aggregates_only)(=.*)?")
@@ -184,15 +184,19 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _warm(self, case: SuiteCase) -> tuple[Benchmark, _Pace]:
         benchmark, pace = self._benchmark(way := self._way(case)), self._pace(way)
         benchmark.warms_up, benchmark.least_seconds = True, pace.least_seconds
-        if SlowStart(self.tree, case.name).is_found:
-            benchmark.least_seconds = max(_LONG_SECONDS, pace.least_seconds)
+        if (slow_start := SlowStart(self.tree, case.name)).is_found:
+            benchmark.least_seconds = max(slow_start.long_run(_LONGEST_RUN), pace.least_seconds)
         return benchmark, pace
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         benchmark, (seconds, repetition_seconds, *_) = self._warm(case)
         slow_start = SlowStart(self.tree, case.name)
         if metric == MEAN:
-            length = _LONG_SECONDS if slow_start.is_found else calls_for_mean(seconds) * seconds
+            length = (
+                benchmark.least_seconds
+                if slow_start.is_found
+                else calls_for_mean(seconds) * seconds
+            )
             return [benchmark.mean(length)]
         if metric in (MEMORY, P99):  # These two choose their number of calls.
             benchmark = self._benchmark(self._way(case))
@@ -209,8 +213,8 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _times(self, case: SuiteCase, repetitions: int) -> list[float]:
         benchmark = self._benchmark(way := self._way(case))
         first_call = self._run_past_first_call(benchmark, repetitions)
-        if SlowStart(self.tree, case.name).is_found:
-            benchmark.run(benchmark.command(_LONG_SECONDS))
+        if (slow_start := SlowStart(self.tree, case.name)).is_found:
+            benchmark.run(benchmark.command(slow_start.long_run(_LONGEST_RUN)))
         timed, shortened = benchmark.result(), list(way) != json.loads(case.address)[0]
         self.observed = Measurement(
             reason="its Iterations would take too long, so fewer are timed" if shortened else None,

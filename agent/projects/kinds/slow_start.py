@@ -18,6 +18,7 @@ _TRIAL_CALLS, _TRIAL_SECONDS = 1000, 0.1  # A trial ends with the first of these
 _QUICK_CALL = 5e-6  # Seconds. The usual runs have as many such calls as a trial has.
 _SLOW_CALL = 0.5  # Seconds. The tools themselves time such calls singly.
 _LONGEST_TRIAL = 1  # Seconds, with all that the benchmark does while its timer is stopped.
+_LONG_CALLS = 40  # A run that has to get past slow calls lasts as long as so many of them.
 _FASTER = 4  # Times, that a trial's calls must be.
 
 
@@ -30,6 +31,11 @@ class SlowStart:
     @property
     def is_found(self) -> bool:
         return self._found.exists()
+
+    def long_run(self, most_seconds: float) -> float:
+        """Return the seconds that a run needs to get past the slow start that was found."""
+        seconds = _LONG_CALLS * float(self._found.read_text())
+        return min(max(seconds, 2 * _TRIAL_SECONDS), most_seconds)
 
     @property
     def is_tried(self) -> bool:
@@ -51,8 +57,8 @@ class SlowStart:
             seconds = min(_TRIAL_CALLS * call_seconds, _TRIAL_SECONDS, timed_share * _LONGEST_TRIAL)
             with suppress(Refused):  # It may work only for a few calls.
                 found = is_far_faster(trial(max(seconds, 2 * call_seconds)), call_seconds)
-        if found:
-            self._found.touch()
+        if found and not (self.is_found and float(self._found.read_text()) > call_seconds):
+            self._found.write_text(str(call_seconds))
         self._tried.write_text("found" if found else "")
 
 
