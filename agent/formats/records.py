@@ -53,7 +53,10 @@ def accounted(records: Iterable[Record], remark: Remarks) -> Iterator[Entry]:
     """Yield every record's entries, checked. What is left out becomes a remark."""
     for record in records:
         if not record.entries:
-            remark(Remark(storable(f"{record.place} was skipped: {record.why_not}"), record.case))
+            said = f"{record.place} was skipped: {record.why_not}"
+            if record.case and record.case[:100] not in said:
+                said += f' (in "{record.case[:100]}")'
+            remark(Remark(storable(said), record.case))
         for entry in record.entries:
             try:
                 _check(entry)
