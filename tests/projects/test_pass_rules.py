@@ -104,6 +104,13 @@ def test_output_that_is_cut_short_is_no_deletion(repo):
     project.run("gate", "--run", 2, "--strict", "--allow", "r/second")
 
 
+def test_a_failure_early_in_a_pipeline_gets_no_time(repo):
+    commands = 'commands = { crashes = "false | cat", cut = "yes | head -n 1" }\n'
+    project = repo({"benchfleet.toml": PYTHON.replace("python", "command") + commands})
+    statuses = {row["case"]: row["status"] for row in project.json("run", status=3)}
+    assert statuses == {"py/crashes": "failed", "py/cut": "ok"}
+
+
 def test_a_selector_that_head_adds_deletes_nothing(repo):
     other = '[[suite]]\nname = "r"\nkind = "report"\ncommand = "cat values.csv"\n'
     project = repo(fixed(rest=other, a=1))

@@ -39,11 +39,15 @@ _PATH = re.compile(r"[\w./+@-]{1,255}")
 _SYSTEM_FOLDERS = ("/bin/", "/usr/bin/")
 _MOST_RUNS = 100  # Under one profiler, which has to load each process's symbols anew.
 _REPEAT = 'runs=$1; shift; while [ $((runs -= 1)) -ge 0 ]; do "$@" || exit; done'
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
+# 141 is SIGPIPE, by which `head` ends what feeds it.
+_WITH_PIPEFAIL = 'bash -eo pipefail -c "$0"; status=$?; [ $status = 141 ] || exit $status'
 
 
 class Command(Runner[CommandSuite]):
     turns = 3
     _call_seconds = 0.0
+    _checked: frozenset[str] = frozenset()  # The pipelines that are known to work.
 
     def cases(self) -> list[SuiteCase]:
         suite, found = self.suite, []
@@ -92,9 +96,20 @@ class Command(Runner[CommandSuite]):
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self._choose(case)
+        self._check_pipeline()
         self.observed = Measurement()
         if metric in (MEAN, P99):
             self._call_seconds = min(self._times(2))
+
+    def _check_pipeline(self) -> None:
+        """Run a pipeline once in bash, untimed. `sh` hides a failure before the last stage."""
+        is_due = _PIPE.search(self._text) and self._text not in self._checked
+        if is_due and not offers.without(self.tree.node, "bash"):
+            try:
+                self.run(["sh", "-c", _WITH_PIPEFAIL, self._text])
+            except Refused as error:
+                raise Refused(error.status, f"in a stage of its pipeline, {error}") from None
+            self._checked |= {self._text}
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == MEAN:
