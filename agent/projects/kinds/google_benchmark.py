@@ -34,7 +34,7 @@ from benchfleet.agent.projects.kinds.google_benchmark_probes import Probes
 from benchfleet.agent.projects.kinds.google_benchmark_program import ONE_CALL, Benchmark
 from benchfleet.agent.projects.kinds.offers import Offers
 from benchfleet.agent.projects.kinds.runner import Found
-from benchfleet.agent.projects.kinds.slow_start import SlowStart
+from benchfleet.agent.projects.kinds.slow_start import SlowStart, is_far_faster
 from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
 from benchfleet.agent.projects.python_source import digest
@@ -47,6 +47,7 @@ _LONGEST_RUN = 0.5  # Seconds, for a case with a slow start. It is the library's
 _LONGEST_FIXED = 0.5  # Seconds. A benchmark's own `Iterations` are kept if they take no longer.
 # Options that would lengthen or spoil a run, and that no option of ours replaces.
 _OVERRULED = re.compile(r"--benchmark_(min_warmup_time|dry_run|report_aggregates_only)(=.*)?")
+_ALWAYS_MAP = "MALLOC_MMAP_THRESHOLD_=131072"  # The default, which glibc then never raises.
 
 
 class _Pace(NamedTuple):
@@ -143,6 +144,18 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         if not benchmark.fixed_iterations:
             slow_start.look_for(pace.call_seconds, pace.timed_share, trial)
 
+    def _starts_slowly_without_malloc(self, case: SuiteCase) -> bool:
+        """glibc maps a large block anew for the first few calls, which adds to no count."""
+        benchmark, times = self._benchmark(self._way(case)), []
+        long_run = SlowStart(self.tree, case.name).long_run(_LONGEST_RUN)
+        for command in (
+            benchmark.command(_SECONDS, _FEWEST_REPETITIONS),
+            benchmark.command(long_run),
+        ):
+            benchmark.run(["env", _ALWAYS_MAP, *command])
+            times.append(min(benchmark.samples()))
+        return is_far_faster(times[1], times[0])
+
     def _takes_too_long(self, fixed: Way, free: Way) -> bool:
         """Return whether a benchmark's `Iterations` do, with no run of more calls than those."""
         iterations, benchmark = self._benchmark(fixed).fixed_iterations, self._benchmark(free)
@@ -205,7 +218,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         if metric == P99:
             return benchmark.single_calls(calls_for_p99(max(seconds, benchmark.set_up_seconds())))
         if metric == ALLOCATIONS or metric.source in (HARDWARE, VALGRIND):
-            slow_start.check_countable()
+            slow_start.check_countable(lambda: self._starts_slowly_without_malloc(case))
             return [Probes(benchmark).measure(metric)]
         fit = int(_PROCESS_SECONDS / repetition_seconds)
         return self._times(case, max(_FEWEST_REPETITIONS, min(fit, _REPETITIONS)))

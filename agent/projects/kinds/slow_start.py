@@ -41,8 +41,9 @@ class SlowStart:
     def is_tried(self) -> bool:
         return self._tried.exists()
 
-    def check_countable(self) -> None:
-        if self.is_tried and self._tried.read_text():
+    def check_countable(self, confirm: Callable[[], bool] = lambda: True) -> None:
+        """Refuse a count if this revision starts slowly, and `confirm` finds so too."""
+        if self.is_tried and self._tried.read_text() and confirm():
             raise Refused(Status.SKIPPED, CANNOT_COUNT)
 
     def look_for(
