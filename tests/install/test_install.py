@@ -192,6 +192,8 @@ def test_it_installs_into_a_new_environment(origin, source, tmp_path, request):
 def test_the_dependencies_have_wheels_for_arm(platforms, python, tmp_path):
     project = tomllib.loads((needs.REPOSITORY / "pyproject.toml").read_text())["project"]
     wanted = [*project["dependencies"], *project["optional-dependencies"]["gpu"]]
+    # pip judges a marker by this machine, whichever platform it is asked for.
+    wanted = [line for line in wanted if "platform_machine == 'x86_64'" not in line]
     target = [f"--python-version={python}", *(f"--platform={it}" for it in platforms)]
     pinned = [
         "-c",
