@@ -1,139 +1,181 @@
-"""Time both GPU back ends beside PyTorch, in turns, and each set of devices beside its members.
+"""Check every GPU case, then time both back ends beside PyTorch, and sets beside their members.
 
     python benchmarks/gpu.py [PATTERN...]
 
 It needs the extra `cuda`, or on other GPUs the extra `gpu` and PyTorch. Above 1, ours is faster.
+It exits with 1 if a case is wrong or fails; a missed target is marked with "!".
 `--rehearse` takes the software devices, PyTorch's CPU and small sizes: it only checks this script.
 """
 
 import argparse
-from contextlib import ExitStack
+import os
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
 from statistics import median
 
-import torch
-from torch.nn import functional
+import pynvml
 
 from benchfleet.agent.machine.probe import allowed_cpus
-from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, compile_cache, describe
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog, entry
-from benchfleet.kernels.bandwidth.cases import array_bytes
+from benchfleet.kernels.bandwidth.cases import GPU_MEMORY_COPY
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import SHARE_OF, TRITON
-from benchfleet.kernels.gpu.native import products
 from benchfleet.kernels.gpu.native.card import Card, open_card
-from benchfleet.kernels.unary.cases import SLOPE
-from benchfleet.kernels.unary.prepare_unary import lowest_input
+from benchfleet.kernels.gpu.timing import batch_size
 from benchfleet.kernels.vector.target import Unsupported
+from peers import pytorch_gpu
 
-_TURNS = 15  # Samples on each side, taken alternately after one warmup.
 _BACKENDS = (TRITON, None)
-_USUAL = ["bandwidth/copy", "unary", "quantize", "tensor/softmax", "tensor/sum", "matmul/gemm"]
-_TORCH_FUNCTIONS = {
-    "sqr": torch.square,
-    "hswish": functional.hardswish,
-    "elu": functional.elu,
-    "gelu": functional.gelu,
-    "clamp": partial(torch.clamp, min=-1, max=1),
-    "lrelu": partial(functional.leaky_relu, negative_slope=SLOPE),
-    "softmax": partial(torch.softmax, dim=1),
-    "sum": partial(torch.sum, dim=1),
-    # PyTorch would take four kernels to quantize, so its bare conversion stands in for that.
-    "quantize": lambda x: x.to(torch.uint8),
-    "dequantize": lambda x: x.to(torch.float32),
-}
-_INPUTS = {"f32": torch.float32, "f16": torch.float16, "u8": torch.uint8}
-
-
-def pytorch_sampler(case, card):
-    if case.op == "gemm":
-        return products.by_library(card, case)
-    if case.op == "copy":
-        x = torch.rand(array_bytes(case) // 4, device=card.device)
-        return card.sampler(partial(torch.empty_like(x).copy_, x))
-    low = lowest_input(case.op) if case.suite == "unary" else 0
-    x = torch.empty(case.shape, device=card.device).uniform_(low, 10)
-    function = _TORCH_FUNCTIONS.get(case.op) or getattr(torch, case.op)
-    return card.sampler(partial(function, x.to(_INPUTS[case.dtype.partition("-")[0]])))
+# Turns of each side, and the batches in a turn. A product's turns are long, since the card's clock
+# takes time to follow its power limit.
+_TURNS, _PRODUCT_TURNS = (9, 1), (5, 15)
+_CHECKING_BYTES = 6 << 30  # Of the card's memory, for each worker that checks cases.
+_OF_BANDWIDTH, _OF_BEST_MEMBER = 0.9, 0.95  # Targets. `targets` has the others.
 
 
 def targets(case):
-    if case.op != "gemm":
-        return "1.0, 0.9"
-    if case.shape[0] < 4096:
-        return ""
-    return {"f32": "0.8, 0.6", "f16": "0.9", "bf16": "0.9"}.get(case.dtype, "")
+    """Return the least speed against PyTorch for each back end that has a target."""
+    if case.op == "gemm":
+        if case.shape[0] < 4096 or case.dtype == "tf32":
+            return {}
+        return {TRITON: 0.8, None: 0.6} if case.dtype == "f32" else {TRITON: 0.95}
+    past_the_cache = case.op == "copy" and case.shape[0] >= GPU_MEMORY_COPY
+    if past_the_cache or case.suite in ("unary", "quantize") or case.op in ("sum", "softmax"):
+        return {TRITON: 1.0, None: 0.9}
+    return {}
 
 
-def compare_with_pytorch(case, card):
-    samplers, cells = {}, {}
+def marked(value, target):
+    return f"{value:.2f}{'!' if target and value < target else ''}"
+
+
+def check(cases, node, machine, workers):
+    """Check the cases, several at once, which also compiles them. Return whether none is broken."""
+
+    def check_some(first):
+        with KernelRunner(node, machine) as runner:
+            return [runner.check(case) for case in cases[first::workers]]
+
+    started = time.monotonic()
+    with ThreadPoolExecutor(workers) as pool:
+        outcomes = [outcome for some in pool.map(check_some, range(workers)) for outcome in some]
+    for outcome in outcomes:
+        if outcome.status != Status.OK:
+            print(f"{outcome.case}: {outcome.status}: {outcome.reason}")
+    counts = Counter(outcome.status for outcome in outcomes)
+    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+    print(f"Checked in {time.monotonic() - started:.0f} s: {summary}\n", flush=True)
+    return not any(status.broken for status in counts)
+
+
+def rated_bandwidth(gpu):
+    """Return the bytes a second of an NVIDIA card's memory bus, at two transfers a cycle."""
+    if not (gpu and gpu.uuid):
+        return None
+    pynvml.nvmlInit()
+    handle = pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid)
+    megahertz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
+    return 2e6 * megahertz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8
+
+
+def in_turns(samplers, turns, batches):
+    """Return each turn's seconds a call for every side."""
+    sizes = {side: batch_size(sample) for side, sample in samplers.items()}
+
+    def turn(side):
+        return median(samplers[side](sizes[side]) for _ in range(batches)) / sizes[side]
+
+    return [{side: turn(side) for side in samplers} for _ in range(1 + turns)][1:]
+
+
+def compare_with_pytorch(case, card, bandwidth):
+    """Return a case's row. A back end that cannot run it, as the check said, has an empty cell."""
     with ExitStack() as stack:
-        try:
-            samplers["PyTorch"] = pytorch_sampler(case, card)
-        except Unsupported as error:
-            return f"| {case} | {error} |"
+        samplers = {"PyTorch": pytorch_gpu.sampler(case, card)}
         for backend in _BACKENDS:
-            try:
-                ours = entry.prepared(
-                    str(case.with_settings(backend=backend)), {"cpus": allowed_cpus()}
-                )
-                samplers[backend] = stack.enter_context(ours).sample
-            except (Unsupported, BadCase) as error:
-                cells[backend] = str(error) if isinstance(error, Unsupported) else ""
-        _, *turns = ({side: own(1) for side, own in samplers.items()} for _ in range(1 + _TURNS))
-    for backend in samplers.keys() & _BACKENDS:
-        cells[backend] = f"{median(turn['PyTorch'] / turn[backend] for turn in turns):.2f}"
-    theirs = f"{1e3 * median(turn['PyTorch'] for turn in turns):.3f}"
-    name = str(case).partition("/device=")[0]
-    return f"| {name} | {theirs} | {cells[TRITON]} | {cells[None]} | {targets(case)} |"
+            with suppress(Unsupported, BadCase):
+                name = str(case.with_settings(backend=backend))
+                workload = stack.enter_context(entry.prepared(name, {"cpus": allowed_cpus()}))
+                samplers[backend] = workload.sample
+        turns = in_turns(samplers, *(_PRODUCT_TURNS if case.op == "gemm" else _TURNS))
+    work, wanted = catalog.cost(case, 1).work, targets(case)
+    amount, scale = (work["bytes/s"], 1e9) if "bytes/s" in work else (max(work.values()), 1e12)
+    rates = {side: amount / median(turn[side] for turn in turns) for side in samplers}
+    cells = [str(case).partition("/device=")[0], f"{rates['PyTorch'] / scale:.1f}"]
+    for backend in _BACKENDS:
+        ratios = [turn["PyTorch"] / turn[backend] for turn in turns if backend in turn]
+        cells.append(marked(median(ratios), wanted.get(backend)) if ratios else "")
+    has_share = bandwidth and TRITON in rates and "bytes/s" in work
+    cells.append(marked(rates[TRITON] / bandwidth, wanted and _OF_BANDWIDTH) if has_share else "")
+    return f"| {' | '.join(cells)} |"
 
 
 def compare_device_sets(batched, devices, node, machine):
-    print("\n| devices | back end | GFLOP/s | of its best member (target 0.95) | shares |")
+    print("\n| devices | back end | GFLOP/s | of its best member | shares |")
+    rates = {}
     with KernelRunner(node, machine) as runner:
-        for backend in _BACKENDS:
-            rates = {}
-            for device in ("cpu", *devices):
-                where = {"threads": "all"} if device == "cpu" else {"backend": backend}
-                measured = runner.measure(batched.with_settings(device=device, **where), 600)
-                if not (samples := measured.readings[0].samples):
-                    print(f"| {device} | {backend or 'wgpu'} | {measured.reason} |")
-                    continue
-                rate = rates[device] = measured.work["flop/s"] / median(samples) / 1e9
-                best = max(rates.get(member, 0) for member in device.split("+"))
-                shares = (own for name, own in measured.counters.items() if SHARE_OF in name)
-                parts = " ".join(f"{share:.0%}" for share in shares)
-                print(
-                    f"| {device} | {backend or 'wgpu'} | {rate:.1f} | {rate / best:.2f} | {parts} |"
-                )
+        for device, backend in [("cpu", None), *((d, b) for b in _BACKENDS for d in devices)]:
+            where = {"threads": "all"} if device == "cpu" else {"backend": backend}
+            measured = runner.measure(batched.with_settings(device=device, **where), 600)
+            cells = [device, "" if device == "cpu" else backend or "wgpu"]
+            if not (samples := measured.readings[0].samples):
+                print(f"| {' | '.join(cells)} | {measured.reason} |")
+                continue
+            rate = rates[device, cells[1]] = measured.work["flop/s"] / median(samples) / 1e9
+            members = ((name, "" if name == "cpu" else cells[1]) for name in device.split("+"))
+            best = max(rates.get(member, 0) for member in members)
+            shares = (share for name, share in measured.counters.items() if SHARE_OF in name)
+            cells += [f"{rate:.0f}", marked(rate / best, _OF_BEST_MEMBER)]
+            print(f"| {' | '.join(cells)} | {' '.join(f'{share:.0%}' for share in shares)} |")
+
+
+def shrunk(case):
+    shapes = {1: (1 << 13,), 3: (64,) * 3, 4: (4, 64, 64, 64)}
+    return replace(case, shape=shapes.get(len(case.shape), ()))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=_USUAL)
+    parser.add_argument("patterns", nargs="*", default=["*"])
     parser.add_argument("--rehearse", action="store_true")
     options, node = parser.parse_args(), NodeSettings()
     here, member = describe(node, fresh_gpus=True), "software" if options.rehearse else "gpu"
-    cases = catalog.select(
-        [f"{own}/device={member}/backend={TRITON}" for own in options.patterns], 1
-    )
-    sets = catalog.select(["matmul/batched/device=all"], 1, gpus=len(here.gpus))
-    batched, devices = sets[0], [case.settings.device for case in sets]
-    if options.rehearse:
-        small = (replace(own, shape=(64,) * 3 if own.shape[1:] else (1 << 13,)) for own in cases)
-        cases, card = dict.fromkeys(small), Card(torch.device("cpu"))
-        batched, devices = replace(batched, shape=(4, 64, 64, 64)), [member, f"cpu+{member}"]
-    elif here.gpus:
-        print(here.gpus[0])
-        card = open_card(member)
-    else:
+    if not (options.rehearse or here.gpus):
         parser.error(here.no_adapters or "this machine has no GPU")
-    print("| case | PyTorch ms | triton | wgpu | targets |")
+    every = catalog.select([f"device={member}", f"device={member}/backend={TRITON}"], 1)
+    cases = [
+        case for case in every if any(catalog.matches(text, str(case)) for text in options.patterns)
+    ]
+    if not cases:
+        parser.error("no GPU case matches")
+    gpu = None if options.rehearse else here.gpus[0]
+    if bandwidth := rated_bandwidth(gpu):
+        print(f"{gpu.name}, {gpu.driver}, with {bandwidth / 1e9:.0f} GB/s of memory bandwidth")
+    print(*(f"{name} {here.environment.get(name)}" for name in ("torch", "triton", "wgpu")))
+    if options.rehearse:
+        cases = list(dict.fromkeys(map(shrunk, cases)))
+    room = ((gpu and gpu.memory_bytes) or 0) // _CHECKING_BYTES
+    if not check(cases, node, here, workers=max(1, min(len(allowed_cpus()), room))):
+        sys.exit(1)
+
+    os.environ["TRITON_CACHE_DIR"] = str(compile_cache(node, here) / "triton")
+    card = open_card(member) if gpu else Card()
+    print("| case | PyTorch, GB/s or Top/s | triton | wgpu | triton's share of the bandwidth |")
     for case in cases:
-        print(compare_with_pytorch(case, card), flush=True)
-    compare_device_sets(batched, devices, node, here)
+        if case.settings.backend and case.op not in ("launch", "upload", "download", "batched"):
+            with suppress(Unsupported):
+                print(compare_with_pytorch(case, card, bandwidth), flush=True)
+    if batched := [case.with_settings(backend=None) for case in cases if case.op == "batched"]:
+        sets = catalog.select(["matmul/batched/device=all"], 1, gpus=len(here.gpus))
+        devices = [case.settings.device for case in sets] if gpu else [member, f"cpu+{member}"]
+        compare_device_sets(batched[0], devices, node, here)
 
 
 if __name__ == "__main__":

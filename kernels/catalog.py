@@ -8,7 +8,16 @@ from functools import cache, lru_cache
 
 from benchfleet.kernels.bandwidth.cases import SUITE as BANDWIDTH
 from benchfleet.kernels.case import BadCase, Case, Settings, Threads, parse_bytes, parse_shape
-from benchfleet.kernels.gpu.names import ALL_DEVICES, CPU, TRITON, WGPU, device_sets, gpu_names
+from benchfleet.kernels.gpu.names import (
+    ALL_DEVICES,
+    CPU,
+    INTEGRATED,
+    ROTATED_BYTES,
+    TRITON,
+    WGPU,
+    device_sets,
+    gpu_names,
+)
 from benchfleet.kernels.matmul.cases import LIBRARIES, QUICK_GPU_LIBRARY
 from benchfleet.kernels.matmul.cases import SUITE as MATMUL
 from benchfleet.kernels.quantize.cases import SUITE as QUANTIZE
@@ -82,7 +91,8 @@ def cost(case: Case, threads: int) -> Cost:
     if not case.on_device:
         return SUITES[case.suite].cost(case, threads)
     host = SUITES[case.suite].cost(case, 1)  # A device's memory may be the host's, so count both.
-    return replace(host, memory=host.memory + 2 * host.footprint)
+    copies = ROTATED_BYTES[INTEGRATED] if host.footprint else 0
+    return replace(host, memory=host.memory + 2 * host.footprint + copies)
 
 
 def matches(pattern: str, name: str) -> bool:

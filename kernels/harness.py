@@ -53,7 +53,7 @@ class Workload:
     sample: Sampler
     counters: Mapping[str, float] = field(default_factory=dict)  # Stored with its result.
     note: str | None = None  # What a reader of its result should know.
-    least_calls: int = 1  # In a sample, where calls take turns with several sets of data.
+    least_calls: int = 1  # In a sample: a GPU's batch, or a turn with each of several sets of data.
 
 
 @dataclass(frozen=True)
@@ -191,9 +191,14 @@ def fastest(samplers: Sequence[Sampler]) -> Sampler:
     trials, deadline = list[list[float]](), time.monotonic() + _TUNING_SECONDS
     while len(trials) < _MAX_TRIALS and (not trials or time.monotonic() < deadline):
         trials.append([_time_warm(sample, repeats) for sample in samplers])
+    return samplers[winner(trials)]
+
+
+def winner(trials: Sequence[Sequence[float]]) -> int:
+    """Return the index of the fastest variant, given each trial's time for every variant."""
     # Variants are compared within a trial, since the machine's own speed changes between trials.
-    ratios = [median(row[i] / min(row) for row in trials) for i in range(len(samplers))]
-    return samplers[ratios.index(min(ratios))]
+    ratios = [median(row[i] / min(row) for row in trials) for i in range(len(trials[0]))]
+    return ratios.index(min(ratios))
 
 
 def _time_warm(sample: Sampler, repeats: int) -> float:

@@ -1,20 +1,19 @@
 """Watches an NVIDIA card through NVML while a case runs: clocks, power, heat and other users."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean
 from threading import Event, Thread
 from typing import Any, Self
 
 from benchfleet.kernels.gpu.names import Adapter
 
-WATCHED_SECONDS = 1  # A card's energy counter advances only about ten times a second.
+WATCHED_SECONDS = 1
 GPU_WATTS = "GPU watts"
-_POLL_SECONDS = 0.01
-_POLLS_PER_LOOK = 10  # The other readings take longer, and are needed less often.
+_POLL_SECONDS = 0.1  # A card's sensors are renewed only this often.
+_SETTLING_SECONDS = 0.3  # Until then, they may still show what went before the case.
 # NVML's reasons for a lower clock. The power limit is not among them: a large product meets it on
 # any card, and is part of that card's speed.
 _THROTTLES = {0x08: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "its power supply"}
@@ -46,7 +45,6 @@ class CardWatch:
         self._nvml, self._card = pynvml, pynvml.nvmlDeviceGetHandleByUUID(uuid)
         self._own = set(own_pids)
         self._readings: dict[str, list[float]] = defaultdict(list)
-        self._energy: list[tuple[float, int]] = []  # When each new count of millijoules was seen.
         self._reasons, self._others = 0, 0
         self._done, self._thread = Event(), Thread(target=self._poll, daemon=True)
 
@@ -59,23 +57,29 @@ class CardWatch:
         self._thread.join()
         self._nvml.nvmlShutdown()
 
-    def _ask(self, query: Callable[..., Any], *arguments: int) -> Any:
+    def _ask(self, query: Callable[..., Any], *arguments: object) -> Any:
         with suppress(self._nvml.NVMLError):
             return query(self._card, *arguments)
 
     def _poll(self) -> None:
-        polls = 0
+        self._done.wait(_SETTLING_SECONDS - _POLL_SECONDS)
         while not self._done.wait(_POLL_SECONDS):
-            energy = self._ask(self._nvml.nvmlDeviceGetTotalEnergyConsumption)
-            if energy is not None and (not self._energy or energy != self._energy[-1][1]):
-                self._energy.append((time.monotonic(), energy))
-            if polls % _POLLS_PER_LOOK == 0:
-                self._look()
-            polls += 1
+            self._look()
+
+    def _watts(self) -> float | None:
+        """Return the power now. NVML's plain reading is the mean of a whole second."""
+        nvml = self._nvml
+        fields = self._ask(nvml.nvmlDeviceGetFieldValues, [nvml.NVML_FI_DEV_POWER_INSTANT])
+        is_known = fields and fields[0].nvmlReturn == nvml.NVML_SUCCESS
+        return fields[0].value.uiVal / 1000 if is_known else None
+
+    def _pids(self, query: Callable[..., Any]) -> set[int]:
+        return {process.pid for process in self._ask(query) or ()}
 
     def _look(self) -> None:
         nvml, ask = self._nvml, self._ask
         readings = {
+            GPU_WATTS: self._watts(),
             "GPU MHz": ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
             "GPU memory MHz": ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
             "GPU °C": ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
@@ -84,19 +88,15 @@ class CardWatch:
             if value is not None:
                 self._readings[name].append(value)
         self._reasons |= ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
-        computing = {own.pid for own in ask(nvml.nvmlDeviceGetComputeRunningProcesses) or ()}
-        drawing = {own.pid for own in ask(nvml.nvmlDeviceGetGraphicsRunningProcesses) or ()}
+        computing = self._pids(nvml.nvmlDeviceGetComputeRunningProcesses)
+        drawing = self._pids(nvml.nvmlDeviceGetGraphicsRunningProcesses)
         # In a container NVML gives the host's process ids, and one of the strangers is our worker.
         unrecognised = not self._own & (computing | drawing)
         self._others = max(self._others, len(computing - self._own) - unrecognised)
 
     def state(self) -> CardState:
-        counters = {name: float(median(values)) for name, values in self._readings.items()}
+        counters = {name: fmean(values) for name, values in self._readings.items()}
         counters["other processes on the GPU"] = self._others
-        # The first count was already old when it was seen, so the span starts at the second.
-        if len(self._energy) >= 3:
-            (start, before), (end, after) = self._energy[1], self._energy[-1]
-            counters[GPU_WATTS] = (after - before) / 1000 / (end - start)
         throttles = dict.fromkeys(why for bit, why in _THROTTLES.items() if self._reasons & bit)
         faults = [f"the GPU was throttled by {' and '.join(throttles)}"] if throttles else []
         if self._others:

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 import psutil
 
@@ -53,15 +53,20 @@ _THREAD_VARIABLES = (
 # All else is withheld: secrets, and Ray's own settings such as OMP_NUM_THREADS.
 _INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_")
 _INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "HIP_", "ROCR_", "HSA_", "MESA_", "XDG_RUNTIME_DIR")
+_INHERITED_BY_TRITON = ("TRITON_", "CC", "CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH")
 
 
 def start_worker(
     node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
 ) -> Worker:
-    kept = (*_INHERITED, *_INHERITED_BY_DRIVERS, *ALL_FORCING_VARIABLES)
+    kept = (*_INHERITED, *_INHERITED_BY_DRIVERS, *_INHERITED_BY_TRITON, *ALL_FORCING_VARIABLES)
     inherited = {name: value for name, value in os.environ.items() if name.startswith(kept)}
     environment = {**inherited, "HOME": node.home, **(variables or {})}
     return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
+
+
+def compile_cache(node: NodeSettings, machine: Machine) -> Path:
+    return Path(node.cache, "kernels", machine.environment["kernels"])
 
 
 def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
@@ -138,13 +143,24 @@ class KernelRunner:
             if card := self._card_of(case):
                 measured = self._under_watch(card, measured, _allowance(case, timeout))
             self.release(timeout)
-        except Unsupported as error:
-            return Measurement(str(case), [Reading(TIME)], Status.SKIPPED, str(error))
-        except Refused as error:
-            if error.status.broken:
-                self.retire()  # Nothing that it measures afterwards could be trusted.
-            return Measurement(str(case), [Reading(TIME)], error.status, str(error))
+        except (Unsupported, Refused) as error:
+            return self._not_measured(case, error)
         return measured
+
+    def check(self, case: Case) -> Measurement:
+        """Compile a case and check its output, without timing it."""
+        try:
+            self.prepare(case)
+            self.release()
+        except (Unsupported, Refused) as error:
+            return self._not_measured(case, error)
+        return self.observe(case)
+
+    def _not_measured(self, case: Case, error: Unsupported | Refused) -> Measurement:
+        status = error.status if isinstance(error, Refused) else Status.SKIPPED
+        if status.broken:
+            self.retire()  # Nothing that it measures afterwards could be trusted.
+        return Measurement(str(case), [Reading(TIME)], status, str(error))
 
     def _adapters(self, case: Case) -> list[Adapter]:
         return adapters_in(case.settings.device, self._machine.adapters, case.settings.backend)
@@ -155,13 +171,16 @@ class KernelRunner:
 
     def _under_watch(self, card: str, measured: Measurement, timeout: float) -> Measurement:
         """Time a case again, for long enough that the card's clock and power settle and show."""
-        samples, deadline = list[float](), time.monotonic() + WATCHED_SECONDS
+        samples, spans, deadline = list[float](), list[float](), time.monotonic() + WATCHED_SECONDS
         with CardWatch(card, [process.pid for process in self.workers[-1].family()]) as watch:
             while time.monotonic() < deadline:
-                samples += self.sample(timeout)
+                reply = self._ask_for_samples(timeout, SAMPLES)
+                samples += reply["samples"]
+                # The card's power covers the gaps between batches too.
+                spans += (sample + reply["set_up_seconds"] for sample in reply["samples"])
         state, readings = watch.state(), [Reading(TIME, [samples])]
         if watts := state.counters.get(GPU_WATTS):
-            readings.append(Reading(ENERGY, [[watts * fmean(samples)]]))
+            readings.append(Reading(ENERGY, [[watts * fmean(spans)]]))
         return replace(
             measured,
             readings=readings,
@@ -192,7 +211,7 @@ class KernelRunner:
         _require_memory(int(cost.memory * times))
         if (settings := WorkerSettings.of(case)) != self._settings:
             self.retire()
-            compiled = Path(self._node.cache, "kernels", self._machine.environment["kernels"])
+            compiled = compile_cache(self._node, self._machine)
             variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
             variables["TRITON_CACHE_DIR"] = str(compiled / "triton")
             variables |= dict.fromkeys(_THREAD_VARIABLES, str(threads if settings.library else 1))
@@ -206,8 +225,11 @@ class KernelRunner:
 
     def sample(self, timeout: float = 180, count: int = SAMPLES) -> tuple[float, ...]:
         """Return samples of the case last prepared, in seconds per call."""
+        return tuple(self._ask_for_samples(timeout, count)["samples"])
+
+    def _ask_for_samples(self, timeout: float, count: int) -> dict[str, Any]:
         how = {"count": count, "seconds": SAMPLE_SECONDS, "budget": CASE_SECONDS}
-        return tuple(self.workers[-1].ask("sample", timeout, **how)["samples"])
+        return self.workers[-1].ask("sample", timeout, **how)
 
 
 def longest_round(request: KernelRound) -> float:

@@ -8,6 +8,8 @@ LINE = 64  # Bytes in a cache line.
 ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3, "latency": 1}  # For each thread.
 _TRANSFERS = ("upload", "download")  # To a device and from it: one array.
 SIZES = (*(base << power for power in range(18) for base in (1024, 1536)), 256 * MIB, GIB)
+# From this size up, a copy on a GPU measures its memory. Smaller ones show its cache.
+GPU_MEMORY_COPY = 256 * MIB
 
 
 def array_bytes(case: Case) -> int:

@@ -1,6 +1,6 @@
-"""What a back end must offer, and the batches in which all of them are timed."""
+"""What a back end must offer."""
 
-import math
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from benchfleet.kernels.buffers import Array
@@ -8,14 +8,13 @@ from benchfleet.kernels.case import Case
 from benchfleet.kernels.harness import Sampler
 from benchfleet.kernels.matmul.operands import Operands
 
-_BATCH_SECONDS, _MAX_BATCH = 0.01, 2000  # A batch grows until it reaches either.
-
 
 class Backend(Protocol):
     """A back end runs work on one device.
 
     Unless it says otherwise, a method runs its work once, puts the result into the host's array for
     the caller to check, and returns a sampler that repeats the work with the data on the device.
+    The repeats take turns with copies of the data, so that no cache holds it.
     """
 
     def require_buffer(self, size: int) -> None:
@@ -27,8 +26,11 @@ class Backend(Protocol):
     def transfer(self, sent: Array, received: Array, *, upload: bool) -> Sampler:
         """Send an array and fetch it back. The sampler repeats one of the two directions."""
 
-    def map(self, op: str, inputs: Array, outputs: Array) -> Sampler:
-        """Apply a unary operator, `quantize`, `dequantize` or `copy` to each element."""
+    def map(self, op: str, inputs: Array, outputs: Array, *, rotate: bool = True) -> Sampler:
+        """Apply a unary operator, `quantize`, `dequantize` or `copy` to each element.
+
+        Without `rotate`, every repeat has the same data, which a cache may then hold.
+        """
 
     def broadcast(self, op: str, a: Array, b: Array, c: Array) -> Sampler:
         """Add or multiply two arrays of equal rank."""
@@ -39,21 +41,8 @@ class Backend(Protocol):
     def product(self, case: Case) -> Sampler:
         """Make a case's matrices, multiply them, and check the result."""
 
+    def page_locked(self, *arrays: Array) -> AbstractContextManager[None]:
+        """Let devices reach these arrays of the host's directly, if the back end can do that."""
+
     def product_with_transfers(self, operands: Operands) -> Sampler:
         """Return a sampler that sends A and B, and fetches C, in each call."""
-
-
-def in_batches(sample: Sampler) -> Sampler:
-    """Return a sampler whose batches dwarf the fraction of a millisecond that submitting takes."""
-    min_count = 1
-
-    def batched(repeats: int) -> float:
-        nonlocal min_count
-        while True:
-            count = max(min_count, min(repeats, _MAX_BATCH))
-            seconds = sample(count)
-            if seconds >= _BATCH_SECONDS / 2 or count >= _MAX_BATCH:
-                return seconds * repeats / count
-            min_count = min(_MAX_BATCH, math.ceil(count * _BATCH_SECONDS / seconds))
-
-    return batched

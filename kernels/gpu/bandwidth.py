@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchfleet.kernels.bandwidth.cases import array_bytes
+from benchfleet.kernels.bandwidth.cases import GPU_MEMORY_COPY, array_bytes
 from benchfleet.kernels.case import Case
 from benchfleet.kernels.gpu.backend import Backend
 from benchfleet.kernels.harness import Sampler, WrongResult
@@ -18,7 +18,7 @@ def prepare(case: Case, backend: Backend) -> Sampler:
     words = np.resize(np.arange(min(size // 4, _NORMAL_FLOATS), dtype=np.int32) + _ONE, size // 4)
     sent, received = words.view(np.float32), np.zeros(words.size, np.float32)
     if case.op == "copy":
-        sample = backend.map("copy", sent, received)
+        sample = backend.map("copy", sent, received, rotate=case.shape[0] >= GPU_MEMORY_COPY)
     else:
         sample = backend.transfer(sent, received, upload=case.op == "upload")
     if not np.array_equal(sent, received):

@@ -10,7 +10,7 @@ from typing import Any
 
 import pynvml
 
-from benchfleet.kernels.gpu.names import SOFTWARE, Adapter
+from benchfleet.kernels.gpu.names import DISCRETE, SOFTWARE, Adapter
 from benchfleet.kernels.gpu.webgpu.adapters import list_adapters
 
 Card = tuple[Adapter, Any]  # With wgpu's handle for it, or None.
@@ -55,7 +55,7 @@ def _describe(handle: Any) -> Adapter:
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
     name, uuid = pynvml.nvmlDeviceGetName(handle), pynvml.nvmlDeviceGetUUID(handle)
     driver = f"NVIDIA {pynvml.nvmlSystemGetDriverVersion()}"
-    return Adapter(name, "discrete", "CUDA", driver, f"{vendor:04x}:{device:04x}", {}, memory, uuid)
+    return Adapter(name, DISCRETE, "CUDA", driver, f"{vendor:04x}:{device:04x}", {}, memory, uuid)
 
 
 def with_amd_memory(adapter: Adapter, cards: Path = Path("/sys/class/drm")) -> Adapter:
@@ -75,6 +75,6 @@ def _rocm_cards() -> list[Adapter]:
     cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
     driver = f"ROCm {torch.version.hip}"
     return [
-        Adapter(card.name, "discrete", "ROCm", driver, card.gcnArchName, {}, card.total_memory)
+        Adapter(card.name, DISCRETE, "ROCm", driver, card.gcnArchName, {}, card.total_memory)
         for card in cards
     ]

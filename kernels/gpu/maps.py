@@ -54,7 +54,7 @@ def prepare(case: Case, backend: Backend) -> Sampler:
     period = np.empty(_PERIOD, source.numpy)
     if case.suite == "unary":
         sweep = _defined(references.domain_inputs(case.op, dtypes), reference)
-        backend.map(case.op, sweep, swept := np.empty_like(sweep))
+        backend.map(case.op, sweep, swept := np.empty_like(sweep), rotate=False)
         reference.check(sweep, swept)
         fill_uniform(period, low=lowest_input(case.op))
         period[np.abs(period) < np.finfo(period.dtype).tiny] = 1

@@ -8,7 +8,11 @@ from itertools import combinations
 
 from benchfleet.kernels.vector.target import Unsupported
 
-CPU, ALL_DEVICES, SOFTWARE = "cpu", "all", "software"
+CPU, ALL_DEVICES = "cpu", "all"
+DISCRETE, INTEGRATED, SOFTWARE = "discrete", "integrated", "software"  # The kinds of adapter.
+# The data that a case's calls go through in turn: several times the largest cache of such a device,
+# which is 256 MiB for a card. A software adapter's speed is of no interest.
+ROTATED_BYTES = {DISCRETE: 1 << 30, INTEGRATED: 512 << 20, SOFTWARE: 64 << 10}
 WGPU, TRITON = BACKENDS = "wgpu", "triton"  # A name that gives no back end means the first.
 SHARE_OF = "share of "  # Before a member's name, among a result's counters.
 
@@ -19,7 +23,7 @@ _MAX_FOR_ALL_SETS = 3  # With more GPUs than this, there are too many sets to ti
 @dataclass(frozen=True)
 class Adapter:
     name: str
-    kind: str  # "discrete", "integrated" or "software"
+    kind: str  # DISCRETE, INTEGRATED or SOFTWARE.
     backend: str
     driver: str
     model: str  # The vendor's and the device's PCI ids.

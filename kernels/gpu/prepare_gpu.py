@@ -13,6 +13,7 @@ from benchfleet.kernels.gpu import bandwidth, maps, split, tensor
 from benchfleet.kernels.gpu.backend import Backend
 from benchfleet.kernels.gpu.cards import list_cards
 from benchfleet.kernels.gpu.names import CPU, SOFTWARE, TRITON, adapter_index
+from benchfleet.kernels.gpu.timing import batch_size
 from benchfleet.kernels.gpu.webgpu.backend import WebGpu
 from benchfleet.kernels.gpu.webgpu.device import Device
 from benchfleet.kernels.harness import Placement, Sampler, Team, Workload, allow_cpus
@@ -36,9 +37,10 @@ def prepared(case: Case, placement: Placement) -> Iterator[Workload]:
 
             stack.enter_context(skipping_without_memory())
         if case.op == "batched":
-            yield _shared_product(case, placement, stack)
+            workload = _shared_product(case, placement, stack)
         else:
-            yield Workload(_on_one_device(case))
+            workload = Workload(_on_one_device(case))
+        yield replace(workload, least_calls=batch_size(workload.sample))
 
 
 def _on_one_device(case: Case) -> Sampler:
@@ -58,34 +60,45 @@ def _on_one_device(case: Case) -> Sampler:
 
 
 def _shared_product(case: Case, placement: Placement, stack: ExitStack) -> Workload:
-    names, unpin = case.settings.device.split("+"), partial(allow_cpus, placement.cpus)
+    names, cpus = case.settings.device.split("+"), placement.cpus
     gpus = {name: open_backend(name, case.settings.backend) for name in names if name != CPU}
-    host = placement if CPU in names else replace(placement, cpus=placement.cpus[:1])
-    team = stack.enter_context(closing(Team(host)))
-    pool = stack.enter_context(ThreadPoolExecutor(len(names), initializer=unpin))
-    operands = Operands.of(case, team)
+    # A thread that drives a GPU is always busy, so it gets a core, if that leaves the CPU most.
+    spare = len(gpus) if CPU in names and len(cpus) > 2 * len(gpus) else 0
+    computing, driving = (cpus[:-spare], cpus[-spare:]) if spare else (cpus, cpus)
     members: dict[str, split.Member] = {}
     if CPU in names:
-        members[CPU] = partial(gemm_sampler, Layout.best(Target.of_process(), F32), team=team)
+        whole, beside_gpus = (
+            stack.enter_context(closing(Team(replace(placement, cpus=team))))
+            for team in (cpus, computing)
+        )
+        operands, layout = Operands.of(case, whole), Layout.best(Target.of_process(), F32)
+        members[CPU] = lambda part: gemm_sampler(
+            layout, part, whole if len(part.a) == len(operands.a) else beside_gpus
+        )
     else:
-        unpin()
+        operands = Operands.of(case)
     members |= {name: gpu.product_with_transfers for name, gpu in gpus.items()}
-    return split.prepare(operands, members, pool)
+    stack.enter_context(next(iter(gpus.values())).page_locked(operands.a, operands.b, operands.c))
+    pool = ThreadPoolExecutor(len(names), initializer=partial(allow_cpus, driving))
+    return split.prepare(operands, members, stack.enter_context(pool))
 
 
 @cache
 def open_backend(member: str, backend: str | None = None) -> Backend:
     if backend == TRITON:
         _require("triton")
-        if member == SOFTWARE:
-            os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as the kernels are defined.
+        # Triton reads it as the kernels are defined. The user's value must not reach a GPU.
+        os.environ["TRITON_INTERPRET"] = str(int(member == SOFTWARE))
         from benchfleet.kernels.gpu.native.backend import Native
 
         return Native.on(member)
     cards = list_cards()
     adapter, handle = cards[adapter_index(member, [adapter for adapter, _ in cards])]
     if handle is None:
-        raise Unsupported(f"{adapter.name} has no Vulkan driver, which wgpu needs")
+        raise Unsupported(
+            f"{adapter.name} has no Vulkan driver, which wgpu needs: install "
+            "the vendor's, and the Vulkan loader (libvulkan1 on Debian)"
+        )
     return WebGpu(Device(adapter, handle))
 
 

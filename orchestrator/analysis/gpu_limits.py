@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from benchfleet.kernels import catalog
+from benchfleet.kernels.bandwidth.cases import GPU_MEMORY_COPY
 from benchfleet.kernels.case import BadCase
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.model.options import BUILT_IN
@@ -11,7 +12,6 @@ from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import GpuRoofline
 
 PATTERNS = tuple(f"{name}/device=all" for name in ("bandwidth/copy", "matmul/gemm", "matmul/torch"))
-_PAST_THE_CACHE = 256 << 20  # Bytes. The largest caches of GPUs hold about half of this.
 _TYPES = ("f32", "tf32", "f16", "bf16", "fp8", "s8")
 
 
@@ -38,7 +38,7 @@ def _roofline(place: str, results: Sequence[Result]) -> GpuRoofline:
     copies = (own for own in results if own.params["op"] == "copy")
     # The largest copy is the one that a cache helps least.
     memory = max(
-        (own for own in copies if own.params["bytes"] >= _PAST_THE_CACHE),
+        (own for own in copies if own.params["bytes"] >= GPU_MEMORY_COPY),
         key=lambda own: (own.params["bytes"], _rate(own)),
         default=None,
     )

@@ -13,10 +13,13 @@ from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.host_lock import HostBusy, host_lock
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.node import NodeSettings
+from benchfleet.kernels import catalog
 from benchfleet.kernels.fingerprint import fingerprint
+from benchfleet.kernels.gpu.names import gpu_names
 from benchfleet.orchestrator.model.nodes import Check, Level
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import schema
@@ -31,6 +34,11 @@ _QUIET = (
     ("smt", ("off",), "keep other work off the machine, or turn it off"),
     ("power", ("mains",), "plug it in"),
 )
+_GPU_TRIALS = {  # A small case for each package that drives a GPU.
+    "wgpu": "unary/abs/f32/1024",
+    "torch": "matmul/torch/f32/64x64x64",
+    "triton": "unary/abs/f32/1024/backend=triton",
+}
 
 
 class Doctor(Service):
@@ -100,8 +108,25 @@ def _at_rest() -> Iterator[Check]:
     yield Check("versions", Level.OK, ", ".join([f"benchfleet {VERSION}", *versions]))
     if "wgpu" in facts and machine.no_adapters:
         yield Check("gpu", Level.WARNING, machine.no_adapters, "check the GPU's driver")
+    yield from _gpus(machine, node)
     noisy = [Check("noise", Level.WARNING, *cause) for cause in _noise(machine, node)]
     yield from noisy or [Check("noise", Level.OK, "nothing here is known to cause any")]
+
+
+def _gpus(machine: Machine, node: NodeSettings) -> Iterator[Check]:
+    """Run a small case with each installed package on each GPU, and say what stops any."""
+    installed = [package for package in _GPU_TRIALS if package in machine.environment]
+    for device, gpu in zip(gpu_names(len(machine.gpus)), machine.gpus, strict=False):
+        by_obstacle = defaultdict(list)
+        with KernelRunner(node, machine) as runner:
+            for package in installed:
+                tried = runner.check(catalog.parse(f"{_GPU_TRIALS[package]}/device={device}"))
+                by_obstacle[None if tried.status == Status.OK else tried.reason].append(package)
+        if working := by_obstacle.pop(None, None):
+            yield Check("gpu", Level.OK, f"{device}, {gpu.name}, works with {', '.join(working)}")
+        for obstacle, packages in by_obstacle.items():
+            found = f"{device}, {gpu.name}, does not work with {' or '.join(packages)}"
+            yield Check("gpu", Level.WARNING, found, obstacle)
 
 
 def _noise(machine: Machine, node: NodeSettings) -> Iterator[tuple[str, str]]:

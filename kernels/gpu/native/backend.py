@@ -1,19 +1,20 @@
 """Each kind of work as Triton kernels, of which the card's fastest is checked and timed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from math import prod
 
-import numpy as np
 import torch
 
 from benchfleet.kernels.buffers import Array
 from benchfleet.kernels.case import Case, format_bytes
-from benchfleet.kernels.gpu.backend import in_batches
 from benchfleet.kernels.gpu.names import SOFTWARE
-from benchfleet.kernels.gpu.native import elementwise, gemm, reductions
-from benchfleet.kernels.gpu.native.card import Card, Tensor, open_card
-from benchfleet.kernels.gpu.native.launch import Launch, tuned
+from benchfleet.kernels.gpu.native import elementwise, gemm, reductions, transfers
+from benchfleet.kernels.gpu.native.card import Call, Card, open_card
+from benchfleet.kernels.gpu.native.launch import tuned
 from benchfleet.kernels.gpu.native.products import Product
+from benchfleet.kernels.gpu.native.requirements import require_c_toolchain
 from benchfleet.kernels.harness import Sampler, wall_clock
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.vector.target import Unsupported
@@ -28,11 +29,12 @@ class Native:
     @classmethod
     def on(cls, member: str) -> "Native":
         if member == SOFTWARE:
-            return cls(Card(torch.device("cpu")))
+            return cls(Card())
         if member.startswith(SOFTWARE):
             raise Unsupported("Triton's interpreter is one device, named software")
-        if ((card := open_card(member)).capability or (0, 0)) < _OLDEST:
+        if not (card := open_card(member)).is_at_least(_OLDEST):
             raise Unsupported("the triton back end needs an NVIDIA card from Ampere on")
+        require_c_toolchain()
         return cls(card)
 
     def require_buffer(self, size: int) -> None:
@@ -41,13 +43,15 @@ class Native:
             raise Unsupported(f"it needs a buffer of {format_bytes(size)}; the GPU has {has}")
 
     def launch(self) -> Sampler:
+        empty = elementwise.empty(self.card)
+
         def start_and_wait() -> None:
             with self.card.current():
-                elementwise.EMPTY()
+                empty()
             self.card.wait()
 
         start_and_wait()
-        return in_batches(wall_clock(start_and_wait))
+        return wall_clock(start_and_wait)
 
     def transfer(self, sent: Array, received: Array, *, upload: bool) -> Sampler:
         """The host's side is page-locked, so that the card's copy engine reaches it directly."""
@@ -60,45 +64,40 @@ class Native:
         received[:] = target.numpy()
         return send if upload else fetch
 
-    def map(self, op: str, inputs: Array, outputs: Array) -> Sampler:
-        x, y = self.card.upload(inputs), self.card.upload(outputs)
-        return self._fastest(elementwise.map_variants(op, x, y), y, outputs)
+    def map(self, op: str, inputs: Array, outputs: Array, *, rotate: bool = True) -> Sampler:
+        variants = partial(elementwise.map_variants, self.card, op)
+        return self._fastest(variants, inputs, outputs, rotate=rotate)
 
     def broadcast(self, op: str, a: Array, b: Array, c: Array) -> Sampler:
-        operands = list(map(self.card.upload, (a, b, c)))
-        return self._fastest(elementwise.broadcast_variants(op, *operands), operands[-1], c)
+        return self._fastest(partial(elementwise.broadcast_variants, self.card, op), a, b, c)
 
     def reduce(self, op: str, x: Array, y: Array, axis: int) -> Sampler:
-        source, result = self.card.upload(x), self.card.upload(y)
-        folded = source.view(-1, x.shape[axis], int(np.prod(x.shape[axis + 1 :])))
-        return self._fastest(reductions.variants(op, folded, result, source), result, y)
+        folded = x.reshape(-1, x.shape[axis], prod(x.shape[axis + 1 :]))
+        return self._fastest(partial(reductions.variants, self.card, op), folded, y)
 
-    def _fastest(self, variants: Sequence[Launch], result: Tensor, into: Array) -> Sampler:
-        _, sample = tuned(self.card, variants)
-        result.fill_(85)  # Or the other variants' output would pass for this one's.
+    def _fastest(
+        self, variants_on: Callable[..., Sequence[Call]], *arrays: Array, rotate: bool = True
+    ) -> Sampler:
+        """Return the sampler of the fastest variant. Its output goes into the last array."""
+        tensors = list(map(self.card.upload, arrays))
+        copies = self.card.copies(*tensors) if rotate else [tensors]
+        _, sample = tuned(self.card, variants_on, copies)
+        tensors[-1].fill_(85)  # Or the other variants' output would pass for this one's.
         sample(1)
-        into[:] = result.cpu().numpy()
+        torch.from_numpy(arrays[-1]).copy_(tensors[-1])
         return sample
 
     def product(self, case: Case) -> Sampler:
         if case.dtype == "bf16" and not self.card.has_events:
             raise Unsupported("Triton's interpreter cannot multiply bf16")
         product = Product.of(self.card, case)
-        _, sample = tuned(self.card, gemm.variants(self.card, product))
+        copies = self.card.copies(product.a, product.b, product.c)
+        _, sample = tuned(self.card, partial(gemm.variants, self.card, product.dtype), copies)
         product.check(sample)
         return sample
 
+    def page_locked(self, *arrays: Array) -> AbstractContextManager[None]:
+        return transfers.page_locked(arrays) if self.card.has_events else nullcontext()
+
     def product_with_transfers(self, operands: Operands) -> Sampler:
-        on_host = operands.a, operands.b, operands.c
-        a, b, c = map(torch.from_numpy, on_host)
-        product = Product("f32", *map(self.card.upload, on_host))
-        kernel, _ = tuned(self.card, gemm.variants(self.card, product))
-
-        def multiply() -> None:
-            with self.card.current():
-                product.a.copy_(a)
-                product.b.copy_(b)
-                kernel()
-                c.copy_(product.c)  # This waits for the kernel.
-
-        return wall_clock(multiply)
+        return transfers.product(self.card, operands)

@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from benchfleet.kernels.gpu.native.card import Tensor
-from benchfleet.kernels.gpu.native.launch import Launch
+from benchfleet.kernels.gpu.native.card import Card, Tensor
+from benchfleet.kernels.gpu.native.launch import Launch, await_previous
 from benchfleet.kernels.quantize.cases import BYTES
 from benchfleet.kernels.unary.cases import SLOPE
 
@@ -63,17 +63,25 @@ def _formula(x: tl.tensor, op: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _map(
-    x: tl.tensor, y: tl.tensor, count: tl.constexpr, op: tl.constexpr, block: tl.constexpr
+    x: tl.tensor,
+    y: tl.tensor,
+    count: tl.constexpr,
+    op: tl.constexpr,
+    block: tl.constexpr,
+    early: tl.constexpr,
 ) -> None:
+    await_previous(early)
     at = tl.program_id(0).to(tl.int64) * block + tl.arange(0, block)
     values = _formula(tl.load(x + at, at < count).to(tl.float32), op)
     tl.store(y + at, values.to(y.dtype.element_ty), at < count)
 
 
-def map_variants(op: str, x: Tensor, y: Tensor) -> list[Launch]:
+def map_variants(card: Card, op: str, x: Tensor, y: Tensor) -> list[Launch]:
     count = x.numel()
     return [
-        Launch(_map, triton.cdiv(count, block), (x, y, count, op, block), {"num_warps": warps})
+        Launch(
+            card, _map, triton.cdiv(count, block), (x, y, count, op, block), {"num_warps": warps}
+        )
         for block, warps in _BLOCKS
     ]
 
@@ -87,7 +95,9 @@ def _broadcast(
     inner: tl.constexpr,
     op: tl.constexpr,
     block: tl.constexpr,
+    early: tl.constexpr,
 ) -> None:
+    await_previous(early)
     program, blocks = tl.program_id(0), tl.cdiv(outer_size, block)
     outer, within = (program // blocks).to(tl.int64), program % blocks * block + tl.arange(0, block)
     at, inside = outer * outer_size + within, within < outer_size
@@ -95,11 +105,12 @@ def _broadcast(
     tl.store(c + at, x + other if op == "add" else x * other, inside)
 
 
-def broadcast_variants(op: str, a: Tensor, b: Tensor, c: Tensor) -> list[Launch]:
+def broadcast_variants(card: Card, op: str, a: Tensor, b: Tensor, c: Tensor) -> list[Launch]:
     """`a` and `c` are outer x axis x inner, and `b` is outer x 1 x inner."""
     outer, length, inner = a.shape
     return [
         Launch(
+            card,
             _broadcast,
             outer * triton.cdiv(length * inner, block),
             (a, b, c, length * inner, inner, op, block),
@@ -110,8 +121,9 @@ def broadcast_variants(op: str, a: Tensor, b: Tensor, c: Tensor) -> list[Launch]
 
 
 @triton.jit
-def _empty() -> None:
-    pass
+def _empty(early: tl.constexpr) -> None:
+    await_previous(early)
 
 
-EMPTY = Launch(_empty, 1, (), {"num_warps": 1})
+def empty(card: Card) -> Launch:
+    return Launch(card, _empty, 1, (), {"num_warps": 1})

@@ -6,12 +6,10 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from benchfleet.kernels.gpu.native.card import Card
-from benchfleet.kernels.gpu.native.launch import Launch
-from benchfleet.kernels.gpu.native.products import Product
+from benchfleet.kernels.gpu.native.card import Card, Tensor
+from benchfleet.kernels.gpu.native.launch import HOPPER, Launch, await_previous
 
 _BAND = tl.constexpr(8)  # Rows of tiles that are taken together, so that they share B in L2.
-_COPY_ENGINE = (9, 0)  # The first compute capability with a tensor memory accelerator.
 _ROW_ALIGNMENT = 16  # Bytes. That accelerator takes no other rows.
 
 
@@ -67,7 +65,9 @@ def _by_pointers(
     height: tl.constexpr,
     width: tl.constexpr,
     depth: tl.constexpr,
+    early: tl.constexpr,
 ) -> None:
+    await_previous(early)
     top, left = _corner(tl.program_id(0), m, n, height, width)
     rows = (top + tl.arange(0, height)[:, None]).to(tl.int64)
     columns = left + tl.arange(0, width)[None, :]
@@ -100,8 +100,10 @@ def _by_descriptors(
     height: tl.constexpr,
     width: tl.constexpr,
     depth: tl.constexpr,
+    early: tl.constexpr,
 ) -> None:
     """Each multiprocessor goes from tile to tile, and loads the next while it stores the last."""
+    await_previous(early)
     tiles = tl.cdiv(m, height) * tl.cdiv(n, width)
     for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=True):
         top, left = _corner(tile, m, n, height, width)
@@ -111,25 +113,26 @@ def _by_descriptors(
         c.store([top, left], sums.to(c.dtype))
 
 
-def variants(card: Card, product: Product) -> list[Launch]:
-    a, b, c = product.a, product.b, product.c
+def variants(card: Card, dtype: str, a: Tensor, b: Tensor, c: Tensor) -> list[Launch]:
     (m, k), n = a.shape, b.shape[1]
 
     def launch(tiling: Tiling, *, by_descriptors: bool) -> Launch:
         height, width, depth = tiling.height, tiling.width, tiling.depth_bytes // a.itemsize
         tiles = triton.cdiv(m, height) * triton.cdiv(n, width)
-        sizes = m, n, k, product.dtype, height, width, depth
+        sizes = m, n, k, dtype, height, width, depth
         options = {"num_warps": tiling.warps, "num_stages": tiling.stages}
         if not by_descriptors:
-            return Launch(_by_pointers, tiles, (a, b, c, *sizes), options)
+            return Launch(card, _by_pointers, tiles, (a, b, c, *sizes), options)
         blocks = (a, [height, depth]), (b.T, [width, depth]), (c, [height, width])
         descriptors = (TensorDescriptor.from_tensor(*block) for block in blocks)
-        return Launch(_by_descriptors, min(tiles, card.processors), (*descriptors, *sizes), options)
+        return Launch(
+            card, _by_descriptors, min(tiles, card.processors), (*descriptors, *sizes), options
+        )
 
-    if product.dtype == "f32":
+    if dtype == "f32":
         return [launch(tiling, by_descriptors=False) for tiling in _IN_F32]
     found = [launch(tiling, by_descriptors=False) for tiling in _BY_POINTERS]
     aligned = k * a.itemsize % _ROW_ALIGNMENT == n * c.itemsize % _ROW_ALIGNMENT == 0
-    if aligned and card.capability and card.capability >= _COPY_ENGINE:
+    if aligned and card.is_at_least(HOPPER):
         found += [launch(tiling, by_descriptors=True) for tiling in _BY_DESCRIPTORS]
     return found

@@ -1,5 +1,7 @@
 """Prepares RMS norm and attention, and checks them against their formulas in float64."""
 
+from functools import partial
+
 import torch
 
 from benchfleet.kernels.case import Case
@@ -33,7 +35,8 @@ def _check(sample: Sampler, result: Tensor, expected: Tensor, share: float) -> N
 
 def _rmsnorm(card: Card, outer: int, length: int, inner: int) -> Sampler:
     x, weights = _uniform(card, -10, 10, outer, length, inner), _uniform(card, 0.5, 1.5, length, 1)
-    _, sample = tuned(card, reductions.variants("rmsnorm", x, y := torch.empty_like(x), weights))
+    copies = card.copies(x, y := torch.empty_like(x), weights)
+    _, sample = tuned(card, partial(reductions.variants, card, "rmsnorm"), copies)
     squares = x.double().square().mean(1, keepdim=True)
     _check(sample, y, x / (squares + EPSILON).sqrt() * weights, _NORM_ERROR)
     return sample
@@ -43,13 +46,8 @@ def _attention(card: Card, heads: int, tokens: int, size: int) -> Sampler:
     queries = _uniform(card, -3, 3, heads, size).half()
     keys, values = (_uniform(card, -1, 1, heads // GROUP, tokens, size).half() for _ in range(2))
     result = torch.empty(heads, size, device=card.device)
-    kernels = attention.launches(queries, keys, values, result)
-
-    def attend() -> None:
-        for kernel in kernels:
-            kernel()
-
-    _, sample = tuned(card, [attend])
+    copies = card.copies(queries, keys, values, result)
+    _, sample = tuned(card, partial(attention.variants, card), copies)
     scores = queries.view(-1, GROUP, size).double() @ keys.double().mT * size**-0.5
     expected = (scores.softmax(-1) @ values.double()).view(heads, size)
     _check(sample, result, expected, _ATTENTION_ERROR)

@@ -38,11 +38,12 @@ class Product:
         (m, n, k), (source, result, _, first) = dimensions(case), _TYPES[str(case.dtype)]
         if card.capability and card.capability < first:
             raise Unsupported(f"{case.dtype} needs compute capability {first[0]}.{first[1]}")
-        generator, top = torch.Generator().manual_seed(0), 127 if case.dtype == "s8" else 1
+        generator = torch.Generator(card.device).manual_seed(0)
+        top = 127 if case.dtype == "s8" else 1
 
         def random(*shape: int) -> Tensor:
-            values = torch.empty(shape).uniform_(-top, top, generator=generator)
-            return values.to(source).to(card.device)
+            values = torch.empty(shape, device=card.device)
+            return values.uniform_(-top, top, generator=generator).to(source)
 
         # Tensor cores take B by columns, as a linear layer keeps its weights.
         b = random(k, n) if case.dtype == "f32" else random(n, k).T
@@ -78,6 +79,7 @@ def by_library(card: Card, case: Case) -> Sampler:
     if case.dtype == "fp8":
         one = torch.ones((), device=card.device)
         multiply = partial(torch._scaled_mm, scale_a=one, scale_b=one, out_dtype=product.c.dtype)
-    sample = card.sampler(partial(multiply, product.a, product.b, out=product.c))
+    copies = card.copies(product.a, product.b, product.c)
+    sample = card.sampler(*(partial(multiply, a, b, out=c) for a, b, c in copies))
     product.check(sample)
     return sample

@@ -7,14 +7,13 @@ Its first tile stays in registers, so an axis that fits one tile is read only on
 import triton
 import triton.language as tl
 
-from benchfleet.kernels.gpu.native.card import Tensor
-from benchfleet.kernels.gpu.native.launch import Launch
+from benchfleet.kernels.gpu.native.card import Card, Tensor
+from benchfleet.kernels.gpu.native.launch import Launch, await_previous
 from benchfleet.kernels.tensor.cases import EPSILON
 
 _EPSILON, _LOWEST = tl.constexpr(EPSILON), tl.constexpr(-3e38)
-_TILE = 1 << 14  # The most elements in a tile.
-_WIDTHS = (32, 16)  # Enough neighbouring columns to read whole sectors of memory.
-_PER_THREAD = (32, 16)  # Elements of a tile.
+# Each variant's most elements in a tile, most columns, and elements for each thread.
+_TILES = ((1 << 14, 32, 32), (1 << 14, 16, 16))
 
 
 @triton.jit
@@ -27,7 +26,9 @@ def _reduce(
     inner: tl.constexpr,
     depth: tl.constexpr,
     width: tl.constexpr,
+    early: tl.constexpr,
 ) -> None:
+    await_previous(early)
     program, blocks = tl.program_id(0), tl.cdiv(inner, width)
     outer = (program // blocks).to(tl.int64)
     columns = program % blocks * width + tl.arange(0, width)[None, :]
@@ -82,18 +83,19 @@ def _scaled(
     return scale * (tl.exp(x - top) if op == "softmax" else x * tl.load(weights, inside))
 
 
-def variants(op: str, x: Tensor, y: Tensor, weights: Tensor) -> list[Launch]:
+def variants(card: Card, op: str, x: Tensor, y: Tensor, weights: Tensor = None) -> list[Launch]:
     """Only RMS norm reads `weights`, which has one for each step of the axis."""
     (outer, length, inner), shapes = x.shape, set()
-    for most, per_thread in zip(_WIDTHS, _PER_THREAD, strict=True):
-        width = min(most, triton.next_power_of_2(inner))
-        depth = min(_TILE // width, triton.next_power_of_2(length))
+    for elements, columns, per_thread in _TILES:
+        width = min(columns, triton.next_power_of_2(inner))
+        depth = min(elements // width, triton.next_power_of_2(length))
         shapes.add((depth, width, min(16, max(1, depth * width // (32 * per_thread)))))
     return [
         Launch(
+            card,
             _reduce,
             outer * triton.cdiv(inner, width),
-            (x, y, weights, op, length, inner, depth, width),
+            (x, y, x if weights is None else weights, op, length, inner, depth, width),
             {"num_warps": warps},
         )
         for depth, width, warps in sorted(shapes)

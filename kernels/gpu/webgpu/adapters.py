@@ -7,7 +7,7 @@ from typing import Any
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from benchfleet.kernels.gpu.names import SOFTWARE, Adapter
+from benchfleet.kernels.gpu.names import DISCRETE, INTEGRATED, SOFTWARE, Adapter
 
 LIMITS = (
     "max-buffer-size",
@@ -16,7 +16,7 @@ LIMITS = (
     "max-compute-workgroups-per-dimension",
     "max-compute-workgroup-storage-size",
 )
-_KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": SOFTWARE}
+_KINDS = {"DiscreteGPU": DISCRETE, "IntegratedGPU": INTEGRATED, "CPU": SOFTWARE}
 
 
 @cache
@@ -40,7 +40,7 @@ def deduplicate(handles: Sequence[Any]) -> list[tuple[Adapter, Any]]:
 
 def _describe(handle: Any) -> Adapter:
     info = handle.info
-    kind = _KINDS.get(info["adapter_type"], "integrated")  # Such as a virtual GPU.
+    kind = _KINDS.get(info["adapter_type"], INTEGRATED)  # Such as a virtual GPU.
     model = f"{info['vendor_id']:04x}:{info['device_id']:04x}"
     driver = " ".join(filter(None, (info["vendor"], info["description"])))
     limits = {name: handle.limits[name] for name in LIMITS}

@@ -1,10 +1,15 @@
 """Each kind of work as a shader, with its buffers and its dispatch."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
 from benchfleet.kernels.buffers import Array
 from benchfleet.kernels.case import Case
-from benchfleet.kernels.gpu.backend import in_batches
+from benchfleet.kernels.gpu.names import SOFTWARE
+from benchfleet.kernels.gpu.timing import fastest_index
 from benchfleet.kernels.gpu.webgpu import geometry
-from benchfleet.kernels.gpu.webgpu.device import Buffer, Device, Launch
+from benchfleet.kernels.gpu.webgpu.device import Device, Shader
+from benchfleet.kernels.gpu.webgpu.timestamps import sampler
 from benchfleet.kernels.harness import Sampler, wall_clock
 from benchfleet.kernels.matmul.operands import Operands
 from benchfleet.kernels.quantize.cases import BYTES
@@ -41,6 +46,9 @@ _PACKETS = {
     (4, 1): (4, "vec4f", "u32", "to_bytes(f(packet))"),
     (1, 4): (4, "u32", "vec4f", "f(from_bytes(packet))"),
 }
+_FLOATS = {1: "f32", 4: "vec4f"}
+_MAPPED_EACH = (1, 2, 4)  # Each variant's packets for one invocation.
+_REDUCING = ((256, 8), (128, 8), (64, 4))  # Each variant's most invocations, and most columns.
 _OPERATORS = {"add": "+", "mul": "*"}
 _TILE, _DEPTH, _INVOCATIONS = 128, 8, 256  # As in shaders/gemm.wgsl.
 
@@ -54,8 +62,9 @@ class WebGpu:
 
     def launch(self) -> Sampler:
         device = self.device
-        empty = device.launch("empty", geometry.elementwise([1], device.limits), device.allocate(4))
-        return in_batches(wall_clock(lambda: device.run(device.encode(empty))))
+        shader = Shader("empty", geometry.elementwise([1], device.limits))
+        empty = device.launch(shader, [[device.allocate(4)]])
+        return wall_clock(lambda: device.run(device.encode(empty)))
 
     def transfer(self, sent: Array, received: Array, *, upload: bool) -> Sampler:
         buffer = self.device.allocate(sent.nbytes)
@@ -67,51 +76,76 @@ class WebGpu:
 
         send()
         fetch()
-        return in_batches(wall_clock(send if upload else fetch))
+        return wall_clock(send if upload else fetch)
 
-    def map(self, op: str, inputs: Array, outputs: Array) -> Sampler:
-        device = self.device
-        count, source, result, step = _PACKETS[inputs.itemsize, outputs.itemsize]
-        dispatch = geometry.elementwise([-(-inputs.size // count)], device.limits)
-        x, y = device.upload(inputs), device.allocate(outputs.nbytes)
+    def map(self, op: str, inputs: Array, outputs: Array, *, rotate: bool = True) -> Sampler:
+        size, source, result, step = _PACKETS[inputs.itemsize, outputs.itemsize]
+        packets, limits = -(-inputs.size // size), self.device.limits
         text = {"source": source, "result": result, "step": step, "formula": FORMULAS[op]}
-        return device.compute(device.launch("map", dispatch, x, y, **text), y, outputs)
+
+        def variant(each: int) -> Shader:
+            dispatch = geometry.elementwise([-(-packets // each)], limits)
+            return Shader("map", dispatch, {**text, "packets": packets, "each": each})
+
+        return self._fastest(list(map(variant, _MAPPED_EACH)), inputs, outputs, rotate=rotate)
 
     def broadcast(self, op: str, a: Array, b: Array, c: Array) -> Sampler:
-        def index(shape: geometry.Shape) -> str:
+        lanes = 4 if a.shape[-1] == b.shape[-1] and c.shape[-1] % 4 == 0 else 1
+        *rows, columns = c.shape
+
+        def index(array: Array) -> str:
+            shape = (*array.shape[:-1], array.shape[-1] // lanes)
             *strides, last = geometry.broadcast_strides(shape, geometry.natural_strides(shape))
-            sizes: geometry.Shape = c.shape[:-1]
-            rows = geometry.natural_strides(sizes)
             terms = (
                 f"place.row / {below}u % {size}u * {stride}u"
-                for below, size, stride in zip(rows, sizes, strides, strict=True)
+                for below, size, stride in zip(
+                    geometry.natural_strides(rows), rows, strides, strict=True
+                )
             )
             return " + ".join([*terms, f"place.column * {last}u"])
 
-        device = self.device
-        buffers = device.upload(a), device.upload(b), device.allocate(c.nbytes)
-        text = {"operator": _OPERATORS[op], "in_a": index(a.shape), "in_b": index(b.shape)}
-        dispatch = geometry.elementwise(c.shape, device.limits)
-        launch = device.launch("broadcast", dispatch, *buffers, **text)
-        return device.compute(launch, buffers[-1], c)
+        text = {"operator": _OPERATORS[op], "in_a": index(a), "in_b": index(b)}
+        dispatch = geometry.elementwise((*rows, columns // lanes), self.device.limits)
+        shader = Shader("broadcast", dispatch, {**text, "packet": _FLOATS[lanes]})
+        return self._fastest([shader], a, b, c)
 
     def reduce(self, op: str, x: Array, y: Array, axis: int) -> Sampler:
-        device = self.device
-        dispatch, softmax = geometry.reduction(x.shape, axis, device.limits), op == "softmax"
+        outer, length, inner = geometry.fold_around(x.shape, axis)
+        # Four neighbours in memory make a packet: four columns, or else four steps of the axis.
+        across, along = inner % 4 == 0, inner == 1 and length % 4 == 0
+        length, inner = length // 4 if along else length, inner // 4 if across else inner
+        softmax, packet = op == "softmax", _FLOATS[4 if across or along else 1]
+        text = {
+            "length": length,
+            "softmax": str(softmax).lower(),
+            "packet": packet,
+            "result": _FLOATS[1] if along and not softmax else packet,
+            "swizzle": ".x" if along and not softmax else "",
+            "total": "dot(sum, vec4f(1))" if along else "sum",
+            "highest": "max(max(top.x, top.y), max(top.z, top.w))" if along else "top",
+        }
+        dispatches = dict.fromkeys(
+            geometry.reduction((outer, length, inner), 1, self.device.limits, *workgroup)
+            for workgroup in _REDUCING
+        )
         passes = 3 if softmax else 1  # Each reads the axis, and combines lanes in 10 iterations.
-        device.require_iterations(passes * (x.shape[axis] // dispatch.lanes + 10))
-        buffers = device.upload(x), device.allocate(y.nbytes)
-        text = {"length": x.shape[axis], "softmax": str(softmax).lower()}
-        return device.compute(device.launch("reduce", dispatch, *buffers, **text), buffers[-1], y)
+        fewest_lanes = min(dispatch.lanes for dispatch in dispatches)
+        self.device.require_iterations(passes * (length // fewest_lanes + 10))
+        return self._fastest([Shader("reduce", dispatch, text) for dispatch in dispatches], x, y)
 
     def product(self, case: Case) -> Sampler:
-        launch, (_, _, c) = self._gemm(operands := Operands.of(case))
-        sample = self.device.compute(launch, c, operands.c)
+        operands = Operands.of(case)
+        sample = self._fastest([self._gemm(operands)], operands.a, operands.b, operands.c)
         operands.check()
         return sample
 
+    def page_locked(self, *arrays: Array) -> AbstractContextManager[None]:
+        return nullcontext()  # WebGPU copies through buffers of its own.
+
     def product_with_transfers(self, operands: Operands) -> Sampler:
-        device, (launch, (a, b, c)) = self.device, self._gemm(operands)
+        device = self.device
+        a, b, c = (device.allocate(array.nbytes) for array in (operands.a, operands.b, operands.c))
+        launch = device.launch(self._gemm(operands), [(a, b, c)])
         fetch = device.reader(c, operands.c)
 
         def multiply() -> None:
@@ -122,10 +156,23 @@ class WebGpu:
 
         return wall_clock(multiply)
 
-    def _gemm(self, operands: Operands) -> tuple[Launch, list[Buffer]]:
+    def _gemm(self, operands: Operands) -> Shader:
         device, (m, k), n = self.device, operands.a.shape, operands.b.shape[1]
         device.require_iterations(k // _DEPTH + 1)
         tiles = (-(-m // _TILE), -(-n // _TILE) * _INVOCATIONS)
         dispatch = geometry.elementwise(tiles, geometry.Limits(_INVOCATIONS, device.limits.groups))
-        buffers = [device.upload(matrix) for matrix in (operands.a, operands.b, operands.c)]
-        return device.launch("gemm", dispatch, *buffers, m=m, k=k, n=n), buffers
+        return Shader("gemm", dispatch, {"m": m, "k": k, "n": n})
+
+    def _fastest(self, variants: Sequence[Shader], *arrays: Array, rotate: bool = True) -> Sampler:
+        """Return the sampler of the fastest variant. Its output goes into the last array."""
+        device = self.device
+        buffers = [*map(device.upload, arrays[:-1]), device.allocate(arrays[-1].nbytes)]
+        copies = device.copies(buffers) if rotate else [buffers]
+        tried = variants[:1] if device.adapter.kind == SOFTWARE else variants
+        launches = [device.launch(shader, copies) for shader in tried]
+        samplers = [sampler(device, launch) for launch in launches]
+        best = fastest_index(samplers)
+        device.clear(buffers[-1])  # Or the other variants' output would pass for this one's.
+        device.run(device.encode(launches[best]))
+        device.reader(buffers[-1], arrays[-1])()
+        return samplers[best]

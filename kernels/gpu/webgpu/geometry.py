@@ -7,8 +7,6 @@ from math import prod
 Shape = Sequence[int]
 Grid = tuple[int, int, int]  # Width, height and depth.
 
-_REDUCED_COLUMNS = 32  # Enough neighbours to read whole lines of memory.
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -78,12 +76,15 @@ def elementwise(shape: Shape, limits: Limits) -> Dispatch:
     return Dispatch(prod(leading), columns, width, grid)
 
 
-def reduction(shape: Shape, axis: int, limits: Limits) -> Dispatch:
-    """Return a dispatch over (outer, inner), with a power of two of lanes sharing the axis."""
+def reduction(shape: Shape, axis: int, limits: Limits, invocations: int, columns: int) -> Dispatch:
+    """Return a dispatch over (outer, inner), with a power of two of lanes sharing the axis.
+
+    A workgroup has at most so many invocations, and so many neighbouring columns.
+    """
     outer, length, inner = fold_around(shape, axis)
-    narrow = Limits(min(_REDUCED_COLUMNS, limits.workgroup), limits.groups)
-    plain = elementwise((outer, inner), narrow)
-    lanes = 1 << min(limits.workgroup // plain.width, length).bit_length() - 1
+    invocations = min(invocations, limits.workgroup)
+    plain = elementwise((outer, inner), Limits(min(columns, invocations), limits.groups))
+    lanes = 1 << min(invocations // plain.width, length).bit_length() - 1
     return Dispatch(outer, inner, plain.width, plain.grid, lanes)
 
 

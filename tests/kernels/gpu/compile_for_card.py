@@ -18,6 +18,7 @@ from triton.backends.compiler import GPUTarget
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.gpu.native import attention, elementwise, gemm, products, reductions
+from benchfleet.kernels.gpu.native.card import Card
 from benchfleet.kernels.matmul.cases import dimensions
 from benchfleet.kernels.suite import element_types
 
@@ -25,30 +26,30 @@ from benchfleet.kernels.suite import element_types
 def variants_of(case, card):
     """Tensors are never filled, so they take no memory."""
     if case.op == "launch":
-        return [elementwise.EMPTY]
+        return [elementwise.empty(card)]
     if case.op == "gemm":
         (m, n, k), (source, result, *_) = dimensions(case), products._TYPES[case.dtype]
         a, b = torch.empty(m, k, dtype=source), torch.empty(n, k, dtype=source).T
-        product = products.Product(case.dtype, a, b, torch.empty(m, n, dtype=result))
-        return gemm.variants(card, product)
+        return gemm.variants(card, case.dtype, a, b, torch.empty(m, n, dtype=result))
     if case.op == "attention":
         heads, tokens, size = case.shape
         queries, cache = torch.empty(heads, size), torch.empty(heads // 4, tokens, size).half()
-        return attention.launches(queries.half(), cache, cache, queries)
+        variants = attention.variants(card, queries.half(), cache, cache, queries)
+        return [launch for variant in variants for launch in (variant.attend, variant.join)]
     x = torch.empty(case.shape)
     if case.op in ("add", "mul"):
-        return elementwise.broadcast_variants(case.op, x, x, x)
+        return elementwise.broadcast_variants(card, case.op, x, x, x)
     if case.suite == "tensor":
-        return reductions.variants(case.op, x, x, x)
+        return reductions.variants(card, case.op, x, x, x)
     types = {4: torch.float32, 2: torch.float16, 1: torch.uint8}
     sizes = [own.size for own in element_types(case)] if case.dtype else [4, 4]
     return elementwise.map_variants(
-        case.op, *(torch.empty(case.shape, dtype=types[s]) for s in sizes)
+        card, case.op, *(torch.empty(case.shape, dtype=types[s]) for s in sizes)
     )
 
 
 def described(variant):
-    kernel = variant.kernel.warmup(*variant.arguments, grid=(1,), **variant.constants)
+    kernel = variant.kernel.warmup(*variant.arguments, grid=(1,), **variant.keywords)
     with tempfile.NamedTemporaryFile() as cubin:
         cubin.write(kernel.asm["cubin"])
         cubin.flush()
@@ -73,6 +74,7 @@ if __name__ == "__main__":
             get_current_stream=lambda _: 0,
         )
     )
-    card = SimpleNamespace(capability=divmod(capability, 10), processors=100)
+    card = Card()
+    card.capability, card.processors, card.has_events = divmod(capability, 10), 100, True
     found = {name: list(map(described, variants_of(catalog.parse(name), card))) for name in names}
     print(json.dumps(found))

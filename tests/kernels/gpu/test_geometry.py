@@ -34,7 +34,7 @@ def test_every_element_is_covered_exactly_once(shape, most):
 @given(shapes, limits, st.data())
 def test_a_reduction_covers_each_result_once(shape, most, data):
     axis = data.draw(st.integers(0, len(shape) - 1))
-    dispatch = geometry.reduction(shape, axis, most)
+    dispatch = geometry.reduction(shape, axis, most, 8, 4)
     assert sorted(covered(dispatch)) == list(range(prod(shape) // shape[axis]))
     assert dispatch.width * dispatch.lanes <= most.workgroup and dispatch.lanes.bit_count() == 1
 

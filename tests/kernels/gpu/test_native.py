@@ -51,7 +51,9 @@ def test_every_variant_of_a_reduction_on_any_axis(native, length, inner):
         "rmsnorm": x / x.square().mean(1, keepdim=True).sqrt() * weights,
     }
     for op, want in expected.items():
-        for variant in reductions.variants(op, x, y := torch.empty_like(want), weights):
+        for variant in reductions.variants(
+            native.card, op, x, y := torch.empty_like(want), weights
+        ):
             y.fill_(-1)
             variant()
             torch.testing.assert_close(y, want, rtol=1e-4, atol=0)
@@ -61,10 +63,13 @@ def test_every_variant_of_a_reduction_on_any_axis(native, length, inner):
 @pytest.mark.parametrize("shape", ["1x1x1", "1100x48x272"])  # The second has a partial band.
 def test_every_variant_of_gemm_at_its_edges(native, dtype, shape):
     from benchfleet.kernels.gpu.native import gemm
+    from benchfleet.kernels.gpu.native.card import Card
     from benchfleet.kernels.gpu.native.products import Product
 
     product = Product.of(native.card, catalog.parse(f"matmul/gemm/{dtype}/{shape}/{HERE}"))
-    variants = gemm.variants(SimpleNamespace(capability=(9, 0), processors=4), product)
+    hopper = Card()
+    hopper.capability, hopper.processors = (9, 0), 4
+    variants = gemm.variants(hopper, dtype, product.a, product.b, product.c)
     kernels = {variant.kernel for variant in variants}
     assert len(kernels) == (1 if dtype == "f32" or shape == "1x1x1" else 2)
     for variant in variants:
@@ -73,13 +78,11 @@ def test_every_variant_of_gemm_at_its_edges(native, dtype, shape):
 
 @pytest.mark.parametrize("dtype", TYPES)
 def test_the_library_multiplies_each_type_and_a_wrong_product_is_caught(native, dtype):
-    import torch
-
     from benchfleet.kernels.gpu.native.card import Card
     from benchfleet.kernels.gpu.native.products import Product, by_library
 
     card, case = (
-        Card(torch.device("cpu")),
+        Card(),
         catalog.parse(f"matmul/torch/{dtype}/48x64x32/device=gpu"),
     )
     card.capability = (9, 0)

@@ -62,7 +62,7 @@ def test_a_result_has_the_cards_state_and_energy_and_is_marked_when_disturbed(dr
     assert not done.returncode, done.stderr.decode()
     calm, disturbed = json.loads(done.stdout)
     counters = calm["time"]["counters"]
-    assert counters.pop("GPU watts") == pytest.approx(300, rel=0.4)
+    assert counters.pop("GPU watts") == 300
     assert counters == {"GPU MHz": 1000, "GPU memory MHz": 2000, "other processes on the GPU": 0}
     assert calm["time"]["reason"] == "the GPU ran at its power limit"
     assert "GPU" not in (calm["time"]["doubt"] or "")

@@ -1,7 +1,7 @@
 // c = a (+ or *) b, each of which may lack some of c's axes.
-@group(0) @binding(0) var<storage, read> a: array<f32>;
-@group(0) @binding(1) var<storage, read> b: array<f32>;
-@group(0) @binding(2) var<storage, read_write> c: array<f32>;
+@group(0) @binding(0) var<storage, read> a: array<$packet>;
+@group(0) @binding(1) var<storage, read> b: array<$packet>;
+@group(0) @binding(2) var<storage, read_write> c: array<$packet>;
 
 @compute @workgroup_size(WIDTH)
 fn main(own: Invocation) {

@@ -1,6 +1,9 @@
-// y = f(x), a packet of four or eight elements for each invocation.
+// y = f(x), in packets of four or eight elements. Each invocation has EACH packets.
 @group(0) @binding(0) var<storage, read> source: array<$source>;
 @group(0) @binding(1) var<storage, read_write> result: array<$result>;
+
+const PACKETS = ${packets}u;
+const EACH = ${each}u;
 
 // Half of erfc(z), for z >= 0, to 1e-7: Abramowitz and Stegun, 7.1.26.
 fn tail(z: vec4f) -> vec4f {
@@ -35,8 +38,16 @@ fn from_bytes(packed: u32) -> vec4f {
 @compute @workgroup_size(WIDTH)
 fn main(own: Invocation) {
     let place = place_of(own);
-    if place.inside {
-        let packet = source[place.column];
-        result[place.column] = $step;
+    // A workgroup's packets are neighbours. All its loads are under way before the first is used.
+    let first = (place.column - own.local.x) * EACH + own.local.x;
+    var packets: array<$source, EACH>;
+    for (var i = 0u; i < EACH; i++) {
+        packets[i] = source[min(first + i * WIDTH, PACKETS - 1)];
+    }
+    for (var i = 0u; i < EACH; i++) {
+        let packet = packets[i];
+        if place.row == 0 && first + i * WIDTH < PACKETS {
+            result[first + i * WIDTH] = $step;
+        }
     }
 }
