@@ -17,19 +17,26 @@ from benchfleet.orchestrator.services.guarded import GuardedLab
 T = TypeVar("T")
 Parameters = dict[str, list[str]]
 
-_DEFAULTS = "defaults"  # In the session: the choices that this page made for want of a parameter.
+# Keys of the session's state:
+_UPDATES = "address updates"  # The parameters to write once the page is drawn.
+_PAGERS = "pagers"  # The names of the parameters that hold a page number.
+_BY_CONTROL = "changed by a control"  # Or else the address came from outside, as from a link.
 
 
 @contextmanager
 def defaults_in_address() -> Iterator[None]:
     """Write a page's default choices into its address, since they depend on the data of the day.
 
+    Also take out the choices that a change of another control has made impossible.
     That is done once, at the end, since each change of the address is a step for the Back button.
     """
-    st.session_state[_DEFAULTS] = defaults = Parameters()
+    st.session_state[_UPDATES] = updates = Parameters()
+    st.session_state[_PAGERS] = set[str]()
     yield
-    if defaults:
-        st.query_params.update(defaults)
+    st.session_state[_BY_CONTROL] = False
+    if updates:
+        updated = parameters() | updates
+        st.query_params.from_dict({name: values for name, values in updated.items() if values})
 
 
 def parameters() -> Parameters:
@@ -46,19 +53,34 @@ def _bound(
 
     def to_url() -> None:
         new = st.session_state[key]
-        kept = {own: values for own, values in parameters().items() if own not in (name, *clears)}
+        pagers = st.session_state[_PAGERS]
+        # Any other choice changes the rows, so their lists start again at the first page.
+        cleared = {name, *clears, *(() if name in pagers else pagers)}
+        kept = {other: values for other, values in parameters().items() if other not in cleared}
         if new is not None:  # An empty list is a choice too, and must not bring the default back.
             kept[name] = [*map(str, new)] or [""] if isinstance(new, list) else [str(new)]
         if adjust:
             adjust(kept)
         st.query_params.from_dict(kept)
+        st.session_state[_BY_CONTROL] = True
 
     st.session_state[key] = value
     return {"key": key, "on_change": to_url}
 
 
-def _not_a_choice(name: str, given: str) -> None:
-    st.warning(escape(f'The address asks for {name} "{given}", which is not a choice here.'))
+def _not_a_choice(name: str, given: str, remaining: Sequence[str] = ()) -> None:
+    """Drop a choice that another control has ruled out, or warn of one that a link asks for."""
+    if st.session_state.get(_BY_CONTROL):
+        st.session_state[_UPDATES][name] = list(remaining)
+    else:
+        st.warning(escape(f'The address asks for {name} "{given}", which is not a choice here.'))
+
+
+def _pin(name: str, values: Sequence[object]) -> None:
+    """Put a default into the address, unless that has a choice which stays."""
+    updates = st.session_state[_UPDATES]
+    if name not in st.query_params or name in updates:
+        updates[name] = [str(value) for value in values]
 
 
 def asked(name: str, options: Sequence[T], default: T | None = None) -> T:
@@ -81,13 +103,14 @@ def one_of(
     adjust: Callable[[Parameters], None] | None = None,
     pinned: bool = True,
 ) -> T:
-    """Offer a list. A new choice `clears` the parameters that depend on it, or may `adjust` them.
+    """Offer a list. A new choice `clears` some other parameters, or may `adjust` them.
 
-    Unless it is not `pinned`, the default goes into the address too.
+    The rest keep their values for as long as those are choices.
+    If it is `pinned`, the default goes into the address too.
     """
     value = asked(name, options, default)
-    if pinned and name not in st.query_params:
-        st.session_state[_DEFAULTS][name] = [str(value)]
+    if pinned:
+        _pin(name, [value])
     # Streamlit knows an option by its label, so no two may share one.
     distinct = len({show(option) for option in options}) == len(options)
     bound = _bound(name, value, clears, adjust)
@@ -118,8 +141,8 @@ def switch(
 ) -> T:
     """Offer a few choices as buttons. They are drawn as Markdown, so none may be a user's text."""
     value = asked(name, options, default)
-    if pinned and name not in st.query_params:
-        st.session_state[_DEFAULTS][name] = [str(value)]
+    if pinned:
+        _pin(name, [value])
     st.segmented_control(label, options, required=True, **_bound(name, value, clears))
     return value
 
@@ -132,12 +155,14 @@ def some_of(
     empty: str = "Any",
     clears: Sequence[str] = (),
 ) -> list[str]:
-    if default and name not in st.query_params:
-        st.session_state[_DEFAULTS][name] = list(default)
     given = dict.fromkeys(st.query_params.get_all(name) if name in st.query_params else default)
-    for unknown in (own for own in given if own and own not in options):
-        _not_a_choice(name, unknown)
     value = [option for option in given if option in options]
+    for unknown in (choice for choice in given if choice and choice not in options):
+        _not_a_choice(name, unknown, value)
+    if not value and name in st.session_state[_UPDATES]:  # Every choice was ruled out.
+        value = [option for option in default if option in options]
+    if default:
+        _pin(name, value)
     st.multiselect(label, options, placeholder=empty, **_bound(name, value, clears))
     return value
 
@@ -150,6 +175,7 @@ def text(label: str, name: str, placeholder: str, clears: Sequence[str] = ()) ->
 
 def one_page(rows: Sequence[T], size: int, name: str) -> Sequence[T]:
     """Return the rows of the page that the parameter `name` asks for, and offer the others."""
+    st.session_state[_PAGERS].add(name)
     if len(rows) <= size:
         return rows
 

@@ -22,14 +22,22 @@ NO_HISTORY = (
 _A_PAGE = 300  # Rows. More would slow the browser.
 
 
-def show(table: Table[Any], name: str | None = None) -> None:
-    """Draw a table. A long one needs a name, unique on the page, for its pages and its CSV file."""
+def show(table: Table[Any], name: str | None = None, *, download: Table[Any] | None = None) -> None:
+    """Draw a table. A long one needs a name, unique on the page, for its pages and its CSV file.
+
+    The file has every row of the table, or of `download` where the page shows only a part.
+    """
     rows = controls.one_page(table.rows, _A_PAGE, f"{name}_page") if name else table.rows
     st.html(f'<div class="scrolls">{html.fragment(replace(table, rows=rows))}</div>')
     for note in table.notes:
         st.caption(escape(note))
     if name:
-        download("CSV", lambda: _as_csv(table), f"{name}.csv", "text/csv")
+        offer_csv(name, lambda: download or table)
+
+
+def offer_csv(name: str, table: Callable[[], Table[Any]]) -> None:
+    """Offer a table as a file. It is made only when somebody asks for it."""
+    download("CSV", lambda: _as_csv(table()), f"{name}.csv", "text/csv")
 
 
 def _as_csv(table: Table[Any]) -> str:
@@ -50,14 +58,14 @@ def download(label: str, content: Any, file: str, mime: str | None = None) -> No
 
 def onward(*links: tuple[str, str | None]) -> None:
     """Draw links in a row, each from a text and an address. One without an address is plain."""
-    anchors = (
-        f'<a class="onward" href="{escape_html(address)}">{escape_html(printable(text))}</a>'
-        if address
-        else escape_html(printable(text))
-        for text, address in links
-        if text
-    )
+    anchors = (anchor(text, address) for text, address in links if text)
     st.html(f'<div style="font-size:14px">{" &nbsp;·&nbsp; ".join(anchors)}</div>')
+
+
+def anchor(text: str, address: str | None) -> str:
+    """Return the HTML of a link, or of plain text if there is no address."""
+    shown = escape_html(printable(text))
+    return f'<a class="onward" href="{escape_html(address)}">{shown}</a>' if address else shown
 
 
 def nothing_yet(what: str, command: str) -> None:

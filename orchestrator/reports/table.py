@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TextIO, TypeVar
 from pydantic import BaseModel
 
 from benchfleet.orchestrator.model.explanations import Explanation
-from benchfleet.orchestrator.model.wording import printable
+from benchfleet.orchestrator.model.wording import printable, quantity
 
 Row = TypeVar("Row")
 
@@ -34,6 +34,9 @@ class Column(Generic[Row]):
     wraps: bool = False
     link: Callable[[Row], str | None] | None = None  # These two show only in HTML.
     tint: Callable[[Row], str | None] | None = None
+    # What a spreadsheet gets in place of the text: an unrounded number, or a mapping that becomes
+    # several columns, such as {"value": 1.25e-6, "unit": "s"}.
+    data: Callable[[Row], object] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,20 +60,34 @@ class Table(Generic[Row]):
         return [self.columns[i] for i in used], [[line[i] for i in used] for line in texts]
 
     def records(self) -> list[dict[str, Any]]:
-        """Return the rows for programs: their public fields, or else their cells."""
+        """Return the rows for programs: their public fields, or else their columns' data."""
         if self.public:
             return [self.public.model_validate(row).model_dump() for row in self.rows]
-        return [{column.title: column.text(row) for column in self.columns} for row in self.rows]
+        readers = {column.title: column.data or column.text for column in self.columns}
+        return [{title: read(row) for title, read in readers.items()} for row in self.rows]
 
     def linked(self, title: str, link: Callable[[Row], str | None]) -> Self:
         """Return the table with links in the column of that title."""
-        columns = [replace(own, link=link) if own.title == title else own for own in self.columns]
+        columns = [
+            replace(column, link=link) if column.title == title else column
+            for column in self.columns
+        ]
         return replace(self, columns=columns)
 
 
 def field(name: str, title: str | None = None, **style: Any) -> Column[Any]:
     """Return a column that shows an attribute as it is."""
     return Column(name if title is None else title, attrgetter(name), **style)
+
+
+def quantity_column(title: str, read: Callable[[Row], tuple[float | None, str]]) -> Column[Row]:
+    """Return a column of values with units, which a spreadsheet gets as a number and a unit."""
+
+    def data(row: Row) -> dict[str, object]:
+        value, unit = read(row)
+        return {"value": value, "unit": unit}
+
+    return Column(title, lambda row: quantity(*read(row)), right=True, data=data)
 
 
 def write(table: Table[Any], style: str, stream: TextIO) -> None:
