@@ -50,8 +50,17 @@ _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
 )
-# All else is withheld: secrets, and Ray's own settings such as OMP_NUM_THREADS.
-_INHERITED = ("PATH", "LANG", "LC_", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_CPU", "OPENBLAS_")
+# Names, and with a last _ prefixes. All else is withheld: secrets, and Ray's own settings.
+_INHERITED = (
+    "PATH",
+    "LANG",
+    "LANGUAGE",
+    "LC_",
+    "TMPDIR",
+    "LD_LIBRARY_PATH",
+    "QEMU_CPU",
+    "OPENBLAS_",
+)
 _INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "HIP_", "ROCR_", "HSA_", "MESA_", "XDG_RUNTIME_DIR")
 _INHERITED_BY_TRITON = ("TRITON_", "CC", "CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH")
 
@@ -60,7 +69,12 @@ def start_worker(
     node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
 ) -> Worker:
     kept = (*_INHERITED, *_INHERITED_BY_DRIVERS, *_INHERITED_BY_TRITON, *ALL_FORCING_VARIABLES)
-    inherited = {name: value for name, value in os.environ.items() if name.startswith(kept)}
+    prefixes = tuple(name for name in kept if name.endswith("_"))
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name in kept or name.startswith(prefixes)
+    }
     environment = {**inherited, "HOME": node.home, **(variables or {})}
     return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
 

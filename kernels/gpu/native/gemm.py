@@ -21,14 +21,24 @@ class Tiling(NamedTuple):
     stages: int  # The steps of k whose loads are under way at once.
 
 
-_IN_F32 = (Tiling(128, 128, 64, 8, 3), Tiling(128, 64, 64, 4, 3), Tiling(64, 64, 128, 4, 3))
+_IN_F32 = (
+    Tiling(128, 128, 64, 8, 3),
+    Tiling(64, 128, 128, 4, 3),
+    Tiling(128, 64, 64, 4, 3),
+    Tiling(64, 64, 128, 4, 3),
+)
 _BY_POINTERS = (
     Tiling(128, 256, 128, 8, 3),
     Tiling(128, 128, 128, 8, 3),
     Tiling(128, 128, 64, 4, 4),
     Tiling(64, 128, 128, 4, 3),
 )
-_BY_DESCRIPTORS = (Tiling(128, 256, 128, 8, 3), Tiling(128, 128, 128, 8, 4))
+_BY_DESCRIPTORS = (
+    Tiling(128, 256, 128, 8, 4),
+    Tiling(256, 128, 128, 8, 4),
+    Tiling(128, 128, 128, 8, 5),
+)
+_STORED_BYTES = 32 << 10  # Of a tile at a time, so that shared memory has room for four stages.
 
 
 @triton.jit
@@ -89,6 +99,18 @@ def _by_pointers(
 
 
 @triton.jit
+def _store(c: tl.tensor, top: tl.tensor, left: tl.tensor, sums: tl.tensor) -> None:
+    """Store a tile, halving it until its pieces are as wide as the descriptor's blocks."""
+    if sums.shape[1] == c.block_shape[1]:
+        c.store([top, left], sums.to(c.dtype))
+    else:
+        half: tl.constexpr = sums.shape[1] // 2
+        first, second = sums.reshape(sums.shape[0], 2, half).permute(0, 2, 1).split()
+        _store(c, top, left, first)
+        _store(c, top, left + half, second)
+
+
+@triton.jit
 def _by_descriptors(
     a: tl.tensor,
     b: tl.tensor,
@@ -105,12 +127,16 @@ def _by_descriptors(
     """Each multiprocessor goes from tile to tile, and loads the next while it stores the last."""
     await_previous(early)
     tiles = tl.cdiv(m, height) * tl.cdiv(n, width)
+    # Counting the stored tiles apart lets the compiler start one tile before it ends the last.
+    stored = tl.program_id(0) - tl.num_programs(0)
     for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=True):
         top, left = _corner(tile, m, n, height, width)
         sums = tl.zeros((height, width), tl.int32 if dtype == "s8" else tl.float32)
         for done in range(0, k, depth):
             sums = _plus_product(sums, a.load([top, done]), tl.trans(b.load([left, done])), dtype)
-        c.store([top, left], sums.to(c.dtype))
+        stored += tl.num_programs(0)
+        top, left = _corner(stored, m, n, height, width)
+        _store(c, top, left, sums)
 
 
 def variants(card: Card, dtype: str, a: Tensor, b: Tensor, c: Tensor) -> list[Launch]:
@@ -123,7 +149,8 @@ def variants(card: Card, dtype: str, a: Tensor, b: Tensor, c: Tensor) -> list[La
         options = {"num_warps": tiling.warps, "num_stages": tiling.stages}
         if not by_descriptors:
             return Launch(card, _by_pointers, tiles, (a, b, c, *sizes), options)
-        blocks = (a, [height, depth]), (b.T, [width, depth]), (c, [height, width])
+        piece = min(width, _STORED_BYTES // (height * c.itemsize))
+        blocks = (a, [height, depth]), (b.T, [width, depth]), (c, [height, piece])
         descriptors = (TensorDescriptor.from_tensor(*block) for block in blocks)
         return Launch(
             card, _by_descriptors, min(tiles, card.processors), (*descriptors, *sizes), options

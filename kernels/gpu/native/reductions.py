@@ -13,7 +13,7 @@ from benchfleet.kernels.tensor.cases import EPSILON
 
 _EPSILON, _LOWEST = tl.constexpr(EPSILON), tl.constexpr(-3e38)
 # Each variant's most elements in a tile, most columns, and elements for each thread.
-_TILES = ((1 << 14, 32, 32), (1 << 14, 16, 16))
+_TILES = ((1 << 14, 32, 32), (1 << 14, 16, 16), (1 << 12, 32, 32))
 
 
 @triton.jit

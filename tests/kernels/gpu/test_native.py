@@ -59,6 +59,19 @@ def test_every_variant_of_a_reduction_on_any_axis(native, length, inner):
             torch.testing.assert_close(y, want, rtol=1e-4, atol=0)
 
 
+def test_every_variant_of_attention(native, monkeypatch):
+    from benchfleet.kernels.gpu.native import attention
+
+    for split in attention._SPLITS:
+        monkeypatch.setattr(attention, "_SPLITS", [split])
+        checked(f"tensor/attention/f16/4x1216x64/{HERE}")
+
+
+def test_a_product_with_transfers_covers_every_band_of_rows(native, monkeypatch):
+    monkeypatch.setattr("benchfleet.kernels.gpu.native.transfers._BAND_ROWS", 48)
+    assert checked(f"matmul/batched/f32/2x65x20x30/{HERE}").counters == {"share of software": 1}
+
+
 @pytest.mark.parametrize("dtype", ["f32", "f16", "s8"])
 @pytest.mark.parametrize("shape", ["1x1x1", "1100x48x272"])  # The second has a partial band.
 def test_every_variant_of_gemm_at_its_edges(native, dtype, shape):

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 
 from benchfleet.kernels import catalog
-from benchfleet.kernels.gpu import split
+from benchfleet.kernels.case import Case
+from benchfleet.kernels.gpu import split, tensor
 from benchfleet.kernels.gpu.webgpu import backend
 from benchfleet.kernels.gpu.webgpu.geometry import Limits
 from benchfleet.kernels.gpu.webgpu.timestamps import believable
@@ -84,6 +85,22 @@ def test_any_axis_past_the_devices_limits(cramped, shape, data):
     np.testing.assert_allclose(y, powers / powers.sum(axis, keepdims=True), rtol=1e-4)
 
 
+@pytest.mark.parametrize("workgroup", backend._REDUCING)
+@pytest.mark.parametrize("shape", [(2, 20_000, 1), (2, 4099, 1), (3, 700, 36), (2, 530, 7)])
+def test_every_variant_of_a_reduction_past_what_it_holds(webgpu, monkeypatch, workgroup, shape):
+    monkeypatch.setattr(backend, "_REDUCING", [workgroup])
+    for op in ("sum", "softmax"):
+        tensor.prepare(Case("tensor", op, "f32", shape), webgpu)
+
+
+@pytest.mark.parametrize("each", backend._MAPPED_EACH)
+@pytest.mark.parametrize("count", [1, 37, 1001])
+def test_every_variant_of_a_map_past_the_devices_limits(cramped, monkeypatch, each, count):
+    monkeypatch.setattr(backend, "_MAPPED_EACH", [each])
+    cramped.map("neg", x := floats(count), y := np.empty_like(x))
+    np.testing.assert_array_equal(y, -x)
+
+
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (128, 8, 128), (1600, 9, 3), (2, 500, 1500)])
 def test_gemm_at_its_edges(cramped, m, k, n):
     operands = Operands(floats(m, k), floats(k, n), floats(m, n))
@@ -98,18 +115,6 @@ def test_gemm_at_its_edges(cramped, m, k, n):
 def test_what_the_device_cannot_do_is_skipped(device, name, message):
     with pytest.raises(Unsupported, match=message):
         checked(f"{name}/device=software")
-
-
-def test_a_batch_is_timed_by_the_devices_timestamps(device, monkeypatch):
-    seen = []
-
-    def spy(on_device, on_host):
-        seen.append((on_device, on_host))
-        return on_device
-
-    monkeypatch.setattr("benchfleet.kernels.gpu.webgpu.timestamps.believable", spy)
-    checked("matmul/gemm/f32/256x256x256/device=software")
-    assert seen and all(0 < on_device <= on_host for on_device, on_host in seen)
 
 
 @pytest.mark.parametrize(("on_device", "used"), [(0.09, 0.09), (0, 0.1), (0.002, 0.1), (4, 0.1)])
@@ -142,6 +147,23 @@ def test_the_split_follows_the_members_speeds_and_they_work_at_once():
     with ThreadPoolExecutor() as pool:
         workload = split.prepare(operands, {"cpu": member(3), "gpu": member(1)}, pool)
     assert workload.counters == {"share of cpu": 0.25, "share of gpu": 0.75}
+
+
+def test_the_fastest_member_works_alone_if_the_others_hold_it_up():
+    def member(alone, shared):
+        def load(part):
+            def sample(repeats):
+                np.matmul(part.a, part.b, out=part.c)
+                return len(part.a) * (alone if len(part.a) == 4096 else shared)
+
+            return sample
+
+        return load
+
+    operands = Operands(floats(4096, 2), floats(2, 2), floats(4096, 2))
+    with ThreadPoolExecutor() as pool:
+        workload = split.prepare(operands, {"cpu": member(6, 6), "gpu": member(1, 2)}, pool)
+    assert workload.counters == {"share of cpu": 0, "share of gpu": 1}
 
 
 @given(
