@@ -46,6 +46,7 @@ class Bench(BaseModel):
 class _Commit(BaseModel):
     id: str
     timestamp: Moment | None = None
+    message: str | None = None
 
 
 class _Run(BaseModel):
@@ -73,7 +74,10 @@ def read(document: Any, spelling: Spelling) -> Iterator[Record]:
     project = file.address.rstrip("/").rpartition("/")[2] or None
     for suite, run in ((suite, run) for suite, runs in file.entries.items() for run in runs):
         commit, time = run.commit, from_milliseconds(run.date)
-        origin = Origin(project, time=time, revision=commit.id, committed=commit.timestamp)
+        subject = commit.message and commit.message.partition("\n")[0]
+        origin = Origin(
+            project, time=time, revision=commit.id, committed=commit.timestamp, subject=subject
+        )
         names = {bench.name for bench in run.benches} if run.tool == "googlecpp" else set()
         for name, repetitions in grouped(run.benches, run.tool):
             if (aggregate := _AGGREGATE.fullmatch(name)) and aggregate[1] in names:

@@ -69,6 +69,7 @@ class Origin:
     environment: Mapping[str, str] | None = None
     device: KnownDevice | None = None
     may_feed_history: bool = True  # If not, it is known to be off the main branch, or dirty.
+    subject: str | None = None  # Of the revision's commit.
 
 
 @dataclass(slots=True)

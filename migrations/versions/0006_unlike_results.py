@@ -1,4 +1,4 @@
-"""Statistics, dirty trees and imported intervals; and where directions and names are from.
+"""Statistics, dirty trees, subjects and imported intervals; where directions and names are from.
 
 A series that holds times of two statistics, such as asv's medians and then least times, is parted.
 """
@@ -37,6 +37,7 @@ _Group = tuple[int | None, bool]  # An environment, and whether its results were
 
 def upgrade() -> None:
     op.add_column("series", sa.Column("statistic", sa.Text()))
+    op.add_column("revisions", sa.Column("subject", sa.Text()))
     op.add_column("results", sa.Column("least", sa.Double()))
     op.add_column("results", sa.Column("rounds", sa.Integer()))
     op.add_column("results", sa.Column("margin", sa.Double()))

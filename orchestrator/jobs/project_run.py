@@ -70,6 +70,9 @@ class ProjectRun(ProjectRequest):
             revision=source.revision,
             dirty=source.dirty,
             may_feed_history=source.feeds_history,
+            # The main branch was stored with the run, and may have any name.
+            branch=None if source.feeds_history else source.branch,
+            subject=source.subject,
         )
         measuring.store(transaction, job, report, origin, described, warning, self._complete)
 

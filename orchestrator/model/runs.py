@@ -38,6 +38,7 @@ class Source:
     position: int | None = None  # In commit order.
     feeds_history: bool = False
     tag: str | None = None  # The latest that names a version.
+    subject: str | None = None  # Of its commit.
 
     @property
     def title(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import median
-from typing import Self
+from typing import Any, Self
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.metrics import TIME, Metric
@@ -137,6 +137,8 @@ class CaseVerdict:
     p_value: float | None = None  # Without pairs: that of a change beyond the threshold.
     confidence: float | None = None  # Of the interval from `low` to `high`.
     doubtful: bool = False  # A result on one side was measured on a disturbed machine.
+    project: str | None = None  # Of a stored result. A paired gate has only one project.
+    params: Mapping[str, Any] = field(default_factory=dict, compare=False)  # As a Series has them.
     # The rest are a paired gate's.
     threshold: float | None = None
     pairs: int | None = None

@@ -157,6 +157,8 @@ def _origin(origin: Origin, given: Origin, options: ImportOptions, importer: Imp
         raise BadInput("it does not say which machine it is from: give the node")
     if origin.committed and not str(origin.revision).startswith(given.revision or ""):
         changes |= {"committed": None, "dirty": False}  # Those were another revision's.
+    if not str(origin.revision).startswith(given.revision or ""):
+        changes["subject"] = None
     if options.here:
         of_file = origin.environment or {}
         changes |= {"cpu": importer.cpu, "environment": {**of_file, **importer.environment}}

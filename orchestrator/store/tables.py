@@ -131,6 +131,7 @@ class Revision(Base):
     branch: Mapped[str | None]
     position: Mapped[int | None] = mapped_column(BigInteger)  # In commit order.
     first_measured_at: Mapped[datetime]  # Which orders it where its position is unknown.
+    subject: Mapped[str | None]  # The first line of its commit message.
 
 
 class Run(Base):

@@ -12,6 +12,7 @@ from sqlalchemy import delete, insert, select, update
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice, Origin
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.names import MAX_NAME, storable
 from benchfleet.kernels.gpu.names import CPU
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.options import USUAL_MAIN_BRANCHES
@@ -36,6 +37,7 @@ _AS_IN_ENTRY = (
     *("reason", "value", "spread", "warned_rounds", "warning", "threads"),
     *("least", "rounds", "margin"),
 )
+_REVISION_FACTS = ("position", "branch", "subject")
 
 
 class _Where(NamedTuple):
@@ -205,6 +207,7 @@ class Writer:
                 "project_id": project.id,
                 "name": name,
                 "branch": origin.branch,
+                "subject": storable(origin.subject or "")[:MAX_NAME] or None,
                 "position": origin.committed and int(origin.committed.timestamp()),
                 "first_measured_at": origin.time + timedelta(microseconds=next(self._ties)),
             }
@@ -212,13 +215,16 @@ class Writer:
             if name and origin.time
         ]
         insert_missing(self._transaction, db.Revision, rows)
-        unplaced = update(db.Revision).filter_by(project_id=project.id, position=None)
-        for row in (row for row in rows if row["position"]):  # Another file may have lacked it.
-            named = unplaced.filter_by(name=row["name"])
-            self._transaction.execute(named.values(position=row["position"]))
-        query = select(db.Revision.name, db.Revision.id).filter_by(project_id=project.id)
-        names = [row["name"] for row in rows]
-        return dict(in_batches(self._transaction, query, db.Revision.name, names))
+        given = {row["name"]: row for row in rows}
+        query = select(db.Revision.__table__).filter_by(project_id=project.id)
+        stored = list(in_batches(self._transaction, query, db.Revision.name, list(given)))
+        for revision in stored:  # A run or another file may have brought it without these facts.
+            lacking = (fact for fact in _REVISION_FACTS if getattr(revision, fact) is None)
+            row = given[revision.name]
+            if learnt := {fact: row[fact] for fact in lacking if row[fact]}:
+                filling = update(db.Revision).filter_by(id=revision.id)
+                self._transaction.execute(filling.values(learnt))
+        return {revision.name: revision.id for revision in stored}
 
     def _environment(self, origin: Origin) -> int | None:
         if not (facts := origin.environment):

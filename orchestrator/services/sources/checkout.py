@@ -106,7 +106,8 @@ class Checkout:
         position = repository.position(revision) if revision else None
         source = Source(archive.key_of(packed), text, revision, dirty, position=position)
         tag = repository.version_tag(revision) if revision else None
-        return Packed(replace(source, tag=tag), packed, borrowed)
+        subject = repository.subjects("-1", revision)[revision] if revision else None
+        return Packed(replace(source, tag=tag, subject=subject), packed, borrowed)
 
     def _files(self, commit: str | None, folder: Path) -> dict[str, Path]:
         if commit:

@@ -132,6 +132,13 @@ class Repository:
             found[commit] = max(int(time), found.get(parents[0], 0) + 1 if parents else 0)
         return found
 
+    def subjects(self, *which: str) -> dict[str, str]:
+        """Return the subject of each commit that these arguments of `git rev-list` choose."""
+        form = ("--encoding=UTF-8", "--pretty=oneline")
+        listed = self.output("rev-list", *form, *which, "--")
+        lines = filter(None, listed.decode(errors="replace").split("\n"))
+        return {commit: subject for commit, _, subject in (line.partition(" ") for line in lines)}
+
     def version_tag(self, commit: str) -> str | None:
         """Return the latest tag before a commit that has a digit in it."""
         return self.maybe("describe", "--tags", "--abbrev=0", "--match=*[0-9]*", commit)

@@ -25,6 +25,7 @@ class Clone:
     asv_suite: str
     on_main: tuple[str, ...]
     positions: dict[str, int]
+    subjects: dict[str, str]
 
     @classmethod
     def read(cls, folder: Path, main_branch: str | None) -> "Clone":
@@ -38,7 +39,8 @@ class Clone:
         tips = list(filter(None, found)) or ["HEAD"]
         on_main = tuple(repository.git("rev-list", *tips, "--").split())
         project = own.project if own else repository.root.name
-        return cls(project, next(suites, asv.SUITE), on_main, repository.positions())
+        commits = repository.positions(), repository.subjects("--all")
+        return cls(project, next(suites, asv.SUITE), on_main, *commits)
 
     @cached_property
     def _on_main(self) -> set[str]:
@@ -60,6 +62,7 @@ class Clone:
         if origin.revision and (commit := self._commit(origin.revision.lower())):
             committed = datetime.fromtimestamp(self.positions[commit], UTC)
             branch = None if commit in self._on_main else origin.branch or _ELSEWHERE
-            entry.origin = replace(origin, revision=commit, committed=committed, branch=branch)
+            origin = replace(origin, revision=commit, subject=self.subjects.get(commit))
+            entry.origin = replace(origin, committed=committed, branch=branch)
         elif origin.revision:
             remark(_UNKNOWN)
