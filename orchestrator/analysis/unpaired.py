@@ -23,6 +23,7 @@ from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.pass_rules import most_doubt
 from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
+from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import History, Result, Series
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 from benchfleet.orchestrator.model.wording import joined
@@ -107,8 +108,7 @@ def judge_run(
 
 def _of_newest_revision(side: Side) -> Side:
     """Return the newest revision's results; or its failures, if any repetition failed."""
-    is_ordered = all(result.position for result in side)
-    newest = max(side, key=lambda result: result.position or 0) if is_ordered else side[-1]
+    newest = in_order(side)[-1]
     results = [result for result in side if is_of_the_same_code(result, newest)]
     return [result for result in results if result.status.broken] or results
 
@@ -192,7 +192,8 @@ def judge_against(
 
 def verdict_on(result: Series, verdict: Verdict, reason: str | None = None) -> CaseVerdict:
     where = result.node, result.cpu, result.cpu_name
-    return CaseVerdict(result.case, result.suite, result.metric, verdict, reason, *where)
+    case = CaseVerdict(result.case, result.suite, result.metric, verdict, reason, *where)
+    return replace(case, project=result.project, params=result.params)
 
 
 def grouped(side: Side, key: Callable[[Result], Hashable]) -> dict[Hashable, list[Result]]:
