@@ -1,7 +1,6 @@
 """Compare: machines, a feature, instruction sets, revisions or runs."""
 
 from collections.abc import Callable
-from functools import partial
 
 import streamlit as st
 
@@ -19,8 +18,8 @@ def page(lab: Lab) -> None:
         "machines": compare_hardware.machines,
         "a feature": compare_hardware.feature,
         "instruction sets": compare_hardware.levels,
-        "revisions": partial(compare_stored.view, "revisions"),
-        "runs": partial(compare_stored.view, "runs"),
+        "revisions": lambda lab, _: compare_stored.view("revisions", lab),
+        "runs": lambda lab, _: compare_stored.view("runs", lab),
     }
     if not (known := {node.name: node for node in lab.nodes.every()}):
         tables.nothing_yet("Nothing is measured yet.", "benchfleet run")

@@ -1,107 +1,148 @@
-"""The views of Compare that set two revisions, or two runs, against each other on one machine."""
+"""The views of Compare that set two revisions, or two runs, against each other."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from operator import attrgetter
 
 import streamlit as st
 
 from benchfleet.agent.errors import NothingToCompare
-from benchfleet.agent.metrics import ALL
+from benchfleet.agent.metrics import ALL, FIRST
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import controls, ratio_charts, tables
-from benchfleet.dashboard.screens.families import families
+from benchfleet.dashboard.screens.families import families, family_of
+from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import GateOptions
-from benchfleet.orchestrator.model.results import Result
-from benchfleet.orchestrator.model.wording import joined, moment, name_some
-from benchfleet.orchestrator.reports.comparison import comparison_table
+from benchfleet.orchestrator.model.sides import Candidate, Choices
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
+from benchfleet.orchestrator.model.wording import counted, joined, name_some, percent
+from benchfleet.orchestrator.reports.comparison import (
+    comparison_table,
+    remarks,
+    tally,
+    verdict_line,
+)
+from benchfleet.orchestrator.reports.sides import revision_label, run_label
+from benchfleet.orchestrator.reports.table import Table
 from benchfleet.orchestrator.services import Lab
 
-_CHOICES, _AT_ONCE = 200, 150  # More than these would slow the page.
-_TRIED = 10  # So many earlier ones are looked at, for a default that has a case in common.
-_EVERY = "all"
-
-Reader = Callable[[str], Sequence[Result]]
+_ALL_CASES = "all"
+_FEW_REMARKS = 6  # More are folded away.
+_LABELS = {"revision": revision_label, "run": run_label}
 
 
-def view(what: str, lab: Lab, known: Mapping[str, Node]) -> None:
-    if len(newest := lab.comparisons.choices(what, _CHOICES)) < 2:
+def view(what: str, lab: Lab) -> None:
+    kind = what[:-1]
+    asked = map(st.query_params.get, ("project", f"old_{kind}", f"new_{kind}"))
+    if not (choices := lab.comparisons.choices(what, *asked)):
         command = "benchfleet run" if what == "runs" else "benchfleet run --revision HEAD~5..HEAD"
-        tables.nothing_yet(f"It takes two {what} with results.", command)
+        tables.nothing_yet(f"It takes two {what} of one project, with results.", command)
         return
-    read, kind = cache(partial(lab.comparisons.results_of, what)), what[:-1]
-    first, second = _choose_sides(lab, kind, newest, read)
-    names = [f"{kind} {short_revision(name)}" for name in (first, second)]
-    if not (common := _in_common(read(first), read(second))):
-        nodes = (name_some(sorted({own.node for own in read(name)})) for name in (first, second))
-        where = " and ".join(map(" is from ".join, zip(names, nodes, strict=True)))
-        raise NothingToCompare(f"no case has run on one machine in both ({where})")
-    node, asked = _choose_cases(common)
+    old, new = _choose_sides(lab, kind, choices)
+    if old == new:
+        raise NothingToCompare(f"both sides are the same {kind}")
+    # A run's number names its results whatever their project, but a revision's name does not.
+    project = choices.project if what == "revisions" else None
+    whole = lab.comparisons.compare(what, (old.name, new.name), GateOptions(), project)
+    _verdict(whole)
+    table = comparison_table(whole, detailed=True)
+    first, second = (f"{kind} {short_revision(side.name)}" for side in (old, new))
+    _details(whole, table, what, f"change from {first}")
+    sides = [f"From {kind} {_LABELS[kind](old)}", f"To {kind} {_LABELS[kind](new)}"]
+    report = replace(table, title=verdict_line(whole), about=[*sides, *table.about])
+    tables.offer_html(f"{', '.join(whole.projects)}: from {first} to {second}", lambda: [report])
+    if lines := remarks(whole):
+        with st.expander("Means, and what else differs", expanded=len(lines) <= _FEW_REMARKS):
+            st.caption("  \n".join(map(escape, lines)))
+
+
+def _choose_sides(lab: Lab, kind: str, choices: Choices) -> tuple[Candidate, Candidate]:
+    left, middle, right = st.columns([1, 2, 2])
+    with left:
+        clears = (f"old_{kind}", f"new_{kind}", "on")
+        controls.one_of("Project", "project", choices.projects, choices.project, clears=clears)
     forges = lab.histories.forges()
-    for side, name in (("From", first), ("To", second)):
-        own = next(result for result in read(name) if result.node == node)
-        commit = own.revision and f"revision {short_revision(own.revision)}"
+
+    def choose(label: str, parameter: str, default: str) -> Candidate:
+        # An address may hold a short hash, which then stands for its revision in the list.
+        given = st.query_params.get(parameter, "")
+        spelling = {choices.full_names.get(given): given}
+        by_name = {spelling.get(side.name, side.name): side for side in choices.candidates}
+        labels = {name: _LABELS[kind](side) for name, side in by_name.items()}
+        side = by_name[controls.one_of(label, parameter, [*by_name], default, labels.__getitem__)]
+        runs = lab.runs.numbered([int(side.name)]) if kind == "run" else []
+        commit = side.revision and f"revision {short_revision(side.revision)}"
         tables.onward(
-            (side, None),
-            (f"run {own.run}", links.page("runs", run=own.run)),
-            (commit or "", forges.commit(own.project, own.revision)),
-            (f"{moment(own.measured_at)} UTC", None),
+            *((f"run {run.id}: {run.what}", links.page("runs", run=run.id)) for run in runs),
+            (commit or "", forges.commit(side.project, side.revision)),
+            (side.subject or "", None),
         )
-    compared = lab.comparisons.compare(what, (first, second), asked)
-    tables.show(comparison_table(compared, detailed=True), what)
-    ratio_charts.changes(compared.cases, f"change from {names[0]}")
-    whole = partial(lab.comparisons.compare, what, (first, second), replace(asked, patterns=()))
-    title = f"From {names[0]} to {names[1]}, on {node}"
-    tables.offer_html(title, lambda: [comparison_table(whole(), detailed=True)])
+        return side
 
-
-def _choose_sides(lab: Lab, kind: str, newest: Sequence[str], read: Reader) -> tuple[str, str]:
-    old, new = f"old_{kind}", f"new_{kind}"
-    choices = list(dict.fromkeys([*newest, *filter(None, map(st.query_params.get, (old, new)))]))
-    show = _run_labels(lab, choices) if kind == "run" else short_revision
-    (left, right), clears = st.columns(2), ("on", "only", "metric")
-    with right:
-        second = controls.one_of("To", new, choices, newest[0], show, clears=clears)
-    with left:
-        if not (usual := st.query_params.get(old)):
-            earlier = [*choices[choices.index(second) + 1 :], *newest]
-            earlier = [name for name in earlier if name != second][:_TRIED]
-            usual = next(
-                (own for own in earlier if _in_common(read(own), read(second))), earlier[0]
-            )
-        return controls.one_of("From", old, choices, usual, show, clears=clears), second
-
-
-def _run_labels(lab: Lab, choices: Sequence[str]) -> Callable[[str], str]:
-    runs = lab.runs.numbered([int(name) for name in choices if name.isdecimal() and len(name) < 10])
-    labels = {
-        str(run.id): joined(run.id, moment(run.created_at), run.schedule, run.what, by=" · ")
-        for run in runs
-    }
-    return lambda name: labels.get(name, name)
-
-
-def _in_common(old: Sequence[Result], new: Sequence[Result]) -> list[Result]:
-    """Return the new side's results on the machines where the two sides share a case."""
-    before = {(own.node, own.project, own.case) for own in old}
-    nodes = {own.node for own in new if (own.node, own.project, own.case) in before}
-    return [own for own in new if own.node in nodes]
-
-
-def _choose_cases(measured: Sequence[Result]) -> tuple[str, GateOptions]:
-    left, middle, right = st.columns(3)
-    with left:
-        nodes = sorted({result.node for result in measured})
-        node = controls.one_of("Machine", "on", nodes, clears=["only", "metric"])
-    own = [result for result in measured if result.node == node]
     with middle:
-        names = families(own)
-        default = _EVERY if len(own) <= _AT_ONCE else names[0]
-        family = controls.one_of("Cases", "only", [_EVERY, *names], default)
+        old = choose("From", f"old_{kind}", choices.old)
     with right:
-        further = sorted({result.metric.name for result in own if not result.metric.is_first})
+        return old, choose("To", f"new_{kind}", choices.new)
+
+
+def _verdict(whole: Comparison) -> None:
+    """Show the verdict of the `compare` command, which no choice below it changes."""
+    compared = [case for case in whole.cases if case.is_compared]
+    machines = {case.node for case in compared}
+    scope = f"It covers every case and metric on {counted(len(machines), 'machine')}."
+    worst, show = compared[0], st.success
+    if whole.verdict in (Verdict.BROKEN, Verdict.REGRESSED):
+        show = st.error
+    elif not whole.passed:
+        show = st.warning
+    elif worst.verdict == Verdict.INCONCLUSIVE:
+        show = st.info
+    size = percent(worst.change, "{:+z.1%}") or worst.reason
+    where = joined(f"Worst: {worst.title} on {worst.node}", size, by=", ")
+    lines = [escape(scope), not whole.passed and escape(f"{where}.")]
+    show(f"**{escape(verdict_line(whole))}**  \n{joined(*lines, by=' ')}")
+    if apart := sorted({case.node for case in whole.cases} - machines):
+        st.caption(escape(f"Not compared, with no case on both sides: {name_some(apart)}."))
+
+
+@st.fragment  # So that narrowing the view does not compare everything again.
+def _details(whole: Comparison, table: Table[CaseVerdict], name: str, axis_title: str) -> None:
+    with controls.defaults_in_address():
+        cases = _narrow(whole)
+        tables.show(replace(table, rows=cases, notes=()), name, download=table)
+        ratio_charts.changes(cases, axis_title)
+
+
+def _narrow(whole: Comparison) -> Sequence[CaseVerdict]:
+    """Let the user choose a part of the cases. By default, that is the part with the worst."""
+    cases: Sequence[CaseVerdict] = whole.cases
+    columns = iter(st.columns([1, 2, 1, 1] if whole.projects[1:] else [2, 2, 1]))
+    if whole.projects[1:]:
+        with next(columns):
+            cases = _one_group("Cases of", "of", cases, attrgetter("project"))
+    with next(columns):
+        cases = _one_group("Machine", "on", cases, attrgetter("node"))
+    with next(columns):
+        names = list(dict.fromkeys([_ALL_CASES, *families(cases)]))
+        family = controls.one_of("Cases", "only", names, pinned=False)
+        cases = [case for case in cases if family in (_ALL_CASES, family_of(case))]
+    with next(columns):
+        further = sorted({case.metric.name for case in cases if not case.metric.is_first})
         metric = controls.metric(further, every=True)
-    patterns, metrics = () if family == _EVERY else (family,), () if metric == ALL else (metric,)
-    return node, GateOptions(patterns=patterns, only_nodes=(node,), metrics=metrics)
+    if metric == FIRST:
+        return [case for case in cases if case.metric.is_first]
+    return [case for case in cases if metric in (ALL, case.metric.name)]
+
+
+def _one_group(
+    label: str, parameter: str, cases: Sequence[CaseVerdict], key: Callable[[CaseVerdict], str]
+) -> list[CaseVerdict]:
+    """Offer groups of cases, from the worst to those in which nothing was compared."""
+    groups = defaultdict(list)
+    for case in sorted(cases, key=lambda case: not case.is_compared):
+        groups[key(case)].append(case)
+    labels = {name: f"{name}: {tally(members)}" for name, members in groups.items()}
+    chosen = controls.one_of(label, parameter, [*groups], show=labels.__getitem__, pinned=False)
+    return [case for case in cases if key(case) == chosen]

@@ -13,6 +13,7 @@ from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.model.options import no_match
 from benchfleet.orchestrator.model.results import severity
 from benchfleet.orchestrator.model.runs import Run, RunState
+from benchfleet.orchestrator.model.sides import Period
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, SuiteMean, Verdict
 from benchfleet.orchestrator.model.wording import joined
 
@@ -39,6 +40,10 @@ def conclude(
         is_allowed = case.allowed and case.verdict != Verdict.REMOVED
         return Verdict.UNCHANGED if is_allowed or is_within_noise(case) else case.verdict
 
+    periods = []
+    if run:
+        periods.append(Period(f"run {run.id}", run.created_at, run.finished_at or run.created_at))
+        cases = [replace(case, project=case.project or run.project) for case in cases]
     cases = sorted(cases, key=_rank)
     found = {counts_as(case) for case in cases}
     if unreached and Verdict.INCONCLUSIVE not in found:  # Those cases cannot have changed.
@@ -66,7 +71,7 @@ def conclude(
         what = f"{worst.title} is {verdict}: {worst.reason}"
         error = NothingToCompare(f"the gate does not pass: {what}")
         problem = f"no case's {worst.metric.name} could be judged" if worst in unjudged else None
-    return Comparison(cases, verdict, suite_means(cases), error, problem)
+    return Comparison(cases, verdict, suite_means(cases), error, problem, periods=periods)
 
 
 def _of_unjudged_metric(
@@ -89,13 +94,13 @@ def of_metrics(cases: Sequence[CaseVerdict], asked: Sequence[str]) -> list[CaseV
     """Return a stored run's verdicts on these metrics. A case that lacks one is unmeasured."""
     if not asked or ALL in asked:
         return list(cases)
-    by_case = defaultdict[tuple[str, str], dict[str, CaseVerdict]](dict)
+    by_case = defaultdict[tuple[str | None, str, str], dict[str, CaseVerdict]](dict)
     for case in cases:
-        by_case[case.node, case.case][case.metric.name] = case
+        by_case[case.project, case.node, case.case][case.metric.name] = case
     chosen = []
     for verdicts in by_case.values():
         first = min(verdicts.values(), key=lambda case: not case.metric.is_first)
-        aliases = {own.metric.short_name: name for name, own in verdicts.items()}
+        aliases = {case.metric.short_name: name for name, case in verdicts.items()}
         aliases |= {FIRST: first.metric.name} if first.metric.is_first else {}
         for name in (aliases.get(word, word) for word in asked):
             if name in verdicts or first.verdict in (Verdict.BROKEN, Verdict.REMOVED):
@@ -103,7 +108,8 @@ def of_metrics(cases: Sequence[CaseVerdict], asked: Sequence[str]) -> list[CaseV
                 continue
             metric, reason = METRICS.get(name, Metric(name, "")), f"the run did not measure {name}"
             lacking = CaseVerdict(first.case, first.suite, metric, Verdict.UNMEASURED, reason)
-            chosen.append(replace(lacking, node=first.node, cpu=first.cpu, cpu_name=first.cpu_name))
+            lacking = replace(lacking, project=first.project, node=first.node)
+            chosen.append(replace(lacking, cpu=first.cpu, cpu_name=first.cpu_name))
     return list(dict.fromkeys(chosen))
 
 
@@ -127,15 +133,15 @@ def suite_means(cases: Sequence[CaseVerdict]) -> list[SuiteMean]:
     suites = defaultdict(list)
     for case in cases:
         if case.metric.is_first:
-            suites[case.suite].append(case)
+            suites[case.project or "", case.suite].append(case)
     means = []
-    for suite, own in sorted(suites.items()):
+    for (project, suite), members in sorted(suites.items()):
         logs = [
             case.metric.harm(log_ratio_of(case.change))
-            for case in own
+            for case in members
             if case.change is not None and not case.edited and case.basis == "samples"
             if case.metric.better != UNKNOWN
         ]
         mean = math.expm1(fmean(logs)) if logs else None
-        means.append(SuiteMean(suite, mean, len(logs), len(own) - len(logs)))
+        means.append(SuiteMean(suite, mean, len(logs), len(members) - len(logs), project or None))
     return means

@@ -195,12 +195,13 @@ def compare(
     cases: Cases,
     lab: Db,
     threshold: Annotated[str, option("PERCENT", "Smaller changes do not count.")] = "2%",
+    project: Annotated[str | None, option("NAME", "Compare only this project's cases.")] = None,
     style: Style = Format.TABLE,
 ) -> None:
     """Compare stored results: each change is B ÷ A − 1."""
-    own = None if share(threshold) == DEFAULT_THRESHOLD else share(threshold)
-    asked = GateOptions(**vars(cases), threshold=own)  # Without one, each metric has its own.
-    found = lab.comparisons.compare(what, (first, second), asked)
+    chosen = None if share(threshold) == DEFAULT_THRESHOLD else share(threshold)
+    asked = GateOptions(**vars(cases), threshold=chosen)  # Without one, each metric has its own.
+    found = lab.comparisons.compare(what, (first, second), asked, project)
     show(comparison_table(found), style)
     if isinstance(found.error, NothingToCompare):
         raise typer.Exit(found.error.exit_status)

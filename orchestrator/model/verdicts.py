@@ -13,6 +13,7 @@ from benchfleet.kernels.catalog import matches
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD
 from benchfleet.orchestrator.model.results import case_title
+from benchfleet.orchestrator.model.sides import Period
 
 BASE, HEAD = 0, 1
 Pairs = tuple[tuple[float, float], ...]  # Seconds on base and on head, for each process pair.
@@ -137,7 +138,7 @@ class CaseVerdict:
     p_value: float | None = None  # Without pairs: that of a change beyond the threshold.
     confidence: float | None = None  # Of the interval from `low` to `high`.
     doubtful: bool = False  # A result on one side was measured on a disturbed machine.
-    project: str | None = None  # Of a stored result. A paired gate has only one project.
+    project: str | None = None
     params: Mapping[str, Any] = field(default_factory=dict, compare=False)  # As a Series has them.
     # The rest are a paired gate's.
     threshold: float | None = None
@@ -151,6 +152,11 @@ class CaseVerdict:
     def title(self) -> str:
         return case_title(self.case, self.metric)
 
+    @property
+    def is_compared(self) -> bool:
+        """Whether both sides have the case."""
+        return self.verdict not in (Verdict.NEW, Verdict.REMOVED)
+
 
 @dataclass(frozen=True)
 class SuiteMean:
@@ -160,6 +166,7 @@ class SuiteMean:
     change: float | None
     cases: int
     left_out: int
+    project: str | None = None
 
 
 @dataclass(frozen=True)
@@ -176,6 +183,12 @@ class Comparison:
     explanations: Sequence[Explanation] = ()
     reproduce: str | None = None  # If it failed, the command that repeats that on another machine.
     of_machines: bool = False  # It sets two nodes against each other.
+    periods: Sequence[Period] = ()  # Of its run, or of each side.
+
+    @property
+    def projects(self) -> list[str]:
+        """The projects of its cases, from the one with the worst."""
+        return list(dict.fromkeys(case.project for case in self.cases if case.project))
 
     @property
     def passed(self) -> bool:

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Commit, Comparison, Culprit, Verdict
-from benchfleet.orchestrator.model.wording import percent, quantity
-from benchfleet.orchestrator.reports import explanations, public
+from benchfleet.orchestrator.model.wording import joined, percent, quantity
+from benchfleet.orchestrator.reports import dates, explanations, public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 _MOST_LEFT_OUT, _MOST_OUTPUTS = 20, 5  # So that a report fits in a pull request's comment.
@@ -56,6 +56,7 @@ def _columns(found: Comparison, *, detailed: bool) -> list[Column[CaseVerdict]]:
     ]
     return [  # The verdict comes early, so that a narrow screen shows it.
         field("title", "case", wraps=detailed),
+        *([field("project")] if found.projects[1:] else []),
         field("verdict"),
         right("change", lambda case: percent(case.change, "{:+z.1%}")),
         right("interval" if paired else "95% interval", _interval),
@@ -81,7 +82,7 @@ def comparison_table(found: Comparison, *, detailed: bool = False) -> Table[Case
         cases,
         columns,
         public.CaseVerdict,
-        _notes(found),
+        [*remarks(found), verdict_line(found)],
         found.title and f"{_headline(found)}: {found.title}",
         public.Comparison.model_validate(found),
         routine=sum(case.verdict == Verdict.UNCHANGED and not case.reason for case in cases),
@@ -89,21 +90,24 @@ def comparison_table(found: Comparison, *, detailed: bool = False) -> Table[Case
         outputs=[*outputs[:_MOST_OUTPUTS], *_causes(found)],
         explanations=found.explanations,
         link=links.to("runs", run=found.run) if found.run else None,
+        about=[dates.measured(period) for period in found.periods],
     )
 
 
 def _causes(found: Comparison) -> list[tuple[str, str]]:
     causes = [
-        (f"Why {own.title} got worse on {own.node}", "\n".join(explanations.summary(own)))
-        for own in found.explanations
+        (f"Why {cause.title} got worse on {cause.node}", "\n".join(explanations.summary(cause)))
+        for cause in found.explanations
     ]
     return [*causes, *([("To reproduce it", found.reproduce)] if found.reproduce else [])]
 
 
-def _notes(found: Comparison) -> list[str]:
+def remarks(found: Comparison) -> list[str]:
+    """Return the means of the suites, what else differs, and what was left out."""
+    of_several = len(found.projects) > 1
     notes = [
-        f"Geometric mean of {mean.suite}: {mean.change:+z.1%} in cost, "
-        f"over {mean.cases} of its cases"
+        f"Geometric mean of {joined(mean.suite, of_several and mean.project, by=' in ')}: "
+        f"{mean.change:+z.1%} in cost, over {mean.cases} of its cases"
         + (f" ({mean.left_out} left out)" if mean.left_out else "")
         for mean in found.suites
         if mean.cases
@@ -114,9 +118,16 @@ def _notes(found: Comparison) -> list[str]:
         notes.append(f"And {more} more, which --format json lists.")
     if found.problem and "\n" not in found.problem:  # A longer one is shown as an output.
         notes.append(f"Problem: {found.problem}")
-    counts = Counter(case.verdict for case in found.cases)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "no cases"
-    return [*notes, f"Verdict: {_in_words(found)} ({tally})"]
+    return notes
+
+
+def verdict_line(found: Comparison) -> str:
+    return f"Verdict: {_in_words(found)} ({tally(found.cases)})"
+
+
+def tally(cases: Sequence[CaseVerdict]) -> str:
+    counts = Counter(case.verdict for case in cases)
+    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "no cases"
 
 
 def _in_words(found: Comparison) -> str:

@@ -3,33 +3,48 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from html import escape
 from typing import Any, TextIO
 
 from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.model.speeds import Speed
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
-from benchfleet.orchestrator.model.wording import printable, printable_lines
+from benchfleet.orchestrator.model.wording import moment, printable, printable_lines
 from benchfleet.orchestrator.reports import flame_graph, trends
 from benchfleet.orchestrator.reports.table import Column, Table
 
 # Greys and tints are translucent, so that they suit a light page and a dark one.
 STYLE = (
     """
-table.sheet { border-collapse: collapse; width: 100%; font-size: 14px }
+.scrolls { overflow: auto; max-height: 75vh; container-type: inline-size; isolation: isolate }
+@media print { .scrolls { overflow: visible; max-height: none } }
+table.sheet { border-collapse: separate; border-spacing: 0; width: 100%; font-size: 14px }
 .sheet th, .sheet td { padding: 5px 10px; text-align: left; white-space: nowrap }
-.sheet tr { border-bottom: 1px solid #8883; font-variant-numeric: tabular-nums }
+.sheet th, .sheet td { border-bottom: 1px solid #8883; font-variant-numeric: tabular-nums }
+.sheet td { background-image: linear-gradient(var(--tint), var(--tint)) }
 .sheet th { font-weight: 600; white-space: normal; vertical-align: bottom }
 .sheet .right { text-align: right }
 .sheet td.wraps { white-space: normal; overflow-wrap: anywhere; min-width: 9em }
 .sheet a { color: inherit; text-decoration: underline #8888; text-underline-offset: 3px }
 .sheet svg { display: block }
+/* The headings and the rows' names stay in view. A long name leaves room for its figures. */
+.sheet th, .sheet td:first-child { position: sticky; background-color: Canvas }
+.sheet th { top: 0; z-index: 1 }
+.sheet th:first-child { left: 0; z-index: 2 }
+.sheet td:first-child { left: 0 }
+.sheet .name { display: inline-block; width: max-content; max-width: 36cqw }
+.sheet .name { white-space: normal; overflow-wrap: anywhere }
+.sheet td:only-child .name { width: auto; max-width: none }
 """
     + flame_graph.STYLE
     + trends.STYLE
 )
-_PAGE = "body { font-family: system-ui, sans-serif; max-width: 1100px; margin: auto; padding: 2em }"
-_PAGE += "pre { white-space: pre-wrap } .scrolls { overflow-x: auto }"
+_PAGE = """
+body { font-family: system-ui, sans-serif; max-width: 1100px; margin: auto; padding: min(2em, 3vw) }
+body { overflow-wrap: break-word } pre { white-space: pre-wrap }
+.about { margin: 0.25em 0; opacity: 0.75 }
+"""
 _BAR_WIDTH = 200
 
 
@@ -41,8 +56,12 @@ def fragment(table: Table[Any], *, bars: bool = False) -> str:
     widest = max((abs(math.log(ratio)) for ratio in ratios), default=0)
     if widest:  # The heading's middle stands over the line at 1×.
         head += f'<th style="width:{_BAR_WIDTH}px;text-align:center">← worse · better →</th>'
-    lines = [head] + [
-        "".join(_cell(column, row, text) for column, text in zip(columns, texts, strict=True))
+    lines = [head] if any(column.title for column in columns) else []
+    lines += [
+        "".join(
+            _cell(column, row, text, is_name=column is columns[0])
+            for column, text in zip(columns, texts, strict=True)
+        )
         + (_bar(_ratios(row), widest) if widest else "")
         for row, texts in zip(table.rows, cells, strict=True)
     ]
@@ -53,10 +72,11 @@ def _classes(column: Column[Any]) -> str:
     return ' class="right"' if column.right else ' class="wraps"' if column.wraps else ""
 
 
-def _cell(column: Column[Any], row: object, text: str) -> str:
+def _cell(column: Column[Any], row: object, text: str, *, is_name: bool) -> str:
     address, tint = column.link and column.link(row), column.tint and column.tint(row)
     content = f'<a href="{escape(address)}">{escape(text)}</a>' if address else escape(text)
-    style = f' style="background:{escape(tint)}"' if tint else ""
+    content = f'<span class="name">{content}</span>' if is_name else content
+    style = f' style="--tint:{escape(tint)}"' if tint else ""
     return f"<td{_classes(column)}{style}>{content}</td>"
 
 
@@ -64,8 +84,8 @@ def _ratios(row: object) -> list[float]:
     """Return a speed's ratio and the ends of its interval; for any other row, nothing."""
     ratios = [row.value, row.low, row.high] if isinstance(row, Speed) and row.value else []
     if isinstance(row, CaseVerdict) and row.metric.better != UNKNOWN and (row.change or 0) > -1:
-        changes = (own for own in (row.change, row.low, row.high) if own is not None and own > -1)
-        ratios = [1 / (1 + own) if row.metric.better == "lower" else 1 + own for own in changes]
+        ends = (end for end in (row.change, row.low, row.high) if end is not None and end > -1)
+        ratios = [1 / (1 + end) if row.metric.better == "lower" else 1 + end for end in ends]
     return [ratio for ratio in ratios if ratio and ratio < math.inf]
 
 
@@ -93,7 +113,11 @@ def page(title: str, body: Sequence[str], *, above: str = "") -> str:
 
 
 def document(title: str, tables: Sequence[Table[Any]]) -> str:
-    return page(title, sections(tables))
+    """Return a report. It opens with when its figures were measured, and when it was written."""
+    about = [*dict.fromkeys(line for table in tables for line in table.about)]
+    about.append(f"Written at {moment(datetime.now(UTC))} UTC")
+    lines = [f'<p class="about">{escape(printable(line))}</p>' for line in about]
+    return page(title, [*lines, *sections(tables)])
 
 
 def sections(tables: Sequence[Table[Any]]) -> list[str]:

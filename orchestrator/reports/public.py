@@ -104,6 +104,7 @@ class CaseVerdict(Public):
     output: str
     metric: str = _from("metric", "short_name")
     metric_source: str | None = _from("metric", "source")
+    project: str | None
 
 
 class SuiteMean(Public):
@@ -111,6 +112,7 @@ class SuiteMean(Public):
     change: float | None
     cases: int
     left_out: int
+    project: str | None
 
 
 class LeftOut(Public):
@@ -192,7 +194,7 @@ class Change(Public):
     revision: str | None = _from("first", "revision")
     run: int = _from("first", "run")
     time: datetime = _from("first", "measured_at")
-    change: float | None = _from("size")
+    change: float | None = _from("finite_size")
     kind: str
     drift: bool
     undone: bool
@@ -244,7 +246,7 @@ class Alert(Public):
     notes: list[dict[str, str]]
     project: str | None = _from("worst", "project")
     time: datetime | None = _from("worst", "first", "measured_at")
-    change: float | None = _from("worst", "size")
+    change: float | None = _from("worst", "finite_size")
     good: str | None = _from("ends", "before", "revision")
     bad: str | None = _from("ends", "after", "revision")
     cases: list[str]
@@ -272,7 +274,7 @@ class TimelinePoint(Public):
     spread: float | None = _from("point", "spread")
     doubt: str | None = _from("point", "warning")
     environment: str | None = _from("environment_change")
-    step: float | None = _from("step", "size")
+    step: float | None = _from("step", "finite_size")
     statistic: str | None = _from("series", "statistic")
 
 

@@ -52,6 +52,7 @@ class Table(Generic[Row]):
     outputs: Sequence[tuple[str, str]] = ()  # What programs printed, each under a heading.
     link: str | None = None  # To the same in the dashboard.
     explanations: Sequence[Explanation] = ()  # HTML draws their flame graphs.
+    about: Sequence[str] = ()  # What was measured, and when. Only a whole HTML file shows it.
 
     def cells(self) -> tuple[list[Column[Row]], list[list[str]]]:
         """Return the columns that have any text, and each row's text in them."""

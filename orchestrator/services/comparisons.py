@@ -7,7 +7,7 @@ from functools import partial
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import ALL
-from benchfleet.agent.names import is_hash
+from benchfleet.agent.names import is_hash, short_revision
 from benchfleet.orchestrator.analysis import outcome, pass_rules, speeds, unpaired
 from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
@@ -15,45 +15,52 @@ from benchfleet.orchestrator.analysis.unpaired import Side
 from benchfleet.orchestrator.model.options import GateOptions, unmatched
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import Run
+from benchfleet.orchestrator.model.sides import Choices, Period
 from benchfleet.orchestrator.model.speeds import Speeds
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings, Verdict
-from benchfleet.orchestrator.services import Service, reproduce
+from benchfleet.orchestrator.model.wording import name_some
+from benchfleet.orchestrator.services import Service, choosing_sides, reproduce
 from benchfleet.orchestrator.services.previous_run import place_of, previous_results
 from benchfleet.orchestrator.store import history, nodes, results, runs, series
 from benchfleet.orchestrator.store.database import Transaction
+from benchfleet.orchestrator.store.sides import full_revisions
 
 
 class Comparisons(Service):
-    def compare(self, what: str, names: tuple[str, str], options: GateOptions) -> Comparison:
+    def compare(
+        self, what: str, names: tuple[str, str], options: GateOptions, project: str | None = None
+    ) -> Comparison:
         """Compare two "nodes", "revisions" or "runs". Only nodes are compared across CPUs."""
         across = what == "nodes"
         with self._database.reading() as transaction:
-            old, new = sides = [_side(transaction, what, name, options) for name in names]
-            ids = sorted({result.series for result in (*old, *new)})
-            pasts = history.read(transaction, ids, RECENT)
+            if what == "revisions":
+                project = _project_of_revisions(transaction, names, options, project)
+            old, new = both = [_side(transaction, what, name, options, project) for name in names]
+            before, after = ({result.series for result in side} for side in both)
+            compared = before | after if across else before & after
+            pasts = history.read(transaction, sorted(compared), RECENT)
             notes = _differences(transaction, old, new, across=across)
         cases = unpaired.compare_sides(old, new, pasts, _threshold(options), across_cpus=across)
-        if all(case.verdict in (Verdict.NEW, Verdict.REMOVED) for case in cases):
-            hint = "" if across else " on one node; to compare machines, use `compare nodes`"
-            raise NothingToCompare(f"{what} {names[0]} and {names[1]} have no case in common{hint}")
-        for name, found in zip(names, (str(side[0].revision) for side in sides), strict=True):
+        if not any(case.is_compared for case in cases):
+            raise _nothing_in_common(what, names, old, new)
+        for name, found in zip(names, (str(side[0].revision) for side in both), strict=True):
             if what == "revisions" and found != name and not is_hash(found):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
         lacking = unmatched(options.patterns, [case.case for case in cases])
         left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
         whole = outcome.conclude(list(map(pass_rules.require_direction, cases)))
         whole = replace(whole, problem=None) if across else whole  # Machines cannot fail a gate.
-        return replace(whole, differences=notes, left_out=left_out, of_machines=across)
+        periods = list(map(Period.of, _titles(what, names), both))
+        return replace(
+            whole, differences=notes, left_out=left_out, of_machines=across, periods=periods
+        )
 
-    def choices(self, what: str, most: int) -> list[str]:
-        """Return the newest "runs" or "revisions" that have results."""
-        lister = results.measured_runs if what == "runs" else results.measured_revisions
+    def choices(
+        self, what: str, project: str | None = None, old: str | None = None, new: str | None = None
+    ) -> Choices | None:
+        """Return the "revisions" or "runs" to choose from, given what has been chosen so far."""
         with self._database.reading() as transaction:
-            return list(map(str, lister(transaction, most)))
-
-    def results_of(self, what: str, name: str) -> Side:
-        with self._database.reading() as transaction:
-            return _side(transaction, what, name, GateOptions())
+            return choosing_sides.choices(transaction, what, project, old, new)
 
     def as_speeds(self, cases: Sequence[CaseVerdict]) -> Speeds:
         return speeds.of_verdicts(cases)
@@ -95,7 +102,10 @@ class Comparisons(Service):
             cases, run, lacking, strict=options.strict, is_within_noise=is_within_noise
         )
         return replace(
-            comparison, left_out=skipped, reproduce=reproduce.of_run(run, found, comparison)
+            comparison,
+            left_out=skipped,
+            reproduce=reproduce.of_run(run, found, comparison),
+            periods=[Period.of(f"run {run.id}", found)],
         )
 
 
@@ -112,29 +122,69 @@ def _threshold(options: GateOptions) -> unpaired.Threshold:
     return GateSettings().with_threshold(options.threshold, options.metrics).threshold_of
 
 
-def _side(transaction: Transaction, what: str, name: str, options: GateOptions) -> Side:
-    asked, on = (options.patterns, options.metrics or [ALL]), options.only_nodes or None
+def _titles(what: str, names: Sequence[str]) -> list[str]:
+    return [f"{what[:-1]} {short_revision(name)}" for name in names]
+
+
+def _nothing_in_common(what: str, names: Sequence[str], old: Side, new: Side) -> NothingToCompare:
+    problem = f"{what} {' and '.join(map(short_revision, names))} have no case in common"
+    projects = [sorted({result.project for result in side}) for side in (old, new)]
+    machines = [sorted({result.node for result in side}) for side in (old, new)]
+    if set(projects[0]).isdisjoint(projects[1]):
+        first, second = map(name_some, projects)
+        return NothingToCompare(f"{problem}: one has the project {first}, and the other {second}")
+    if what != "nodes" and set(machines[0]).isdisjoint(machines[1]):
+        first, second = map(name_some, machines)
+        where = f"one is from {first}, and the other from {second}"
+        return NothingToCompare(f"{problem}: {where}; to compare machines, use `compare nodes`")
+    return NothingToCompare(problem if what == "nodes" else f"{problem} on one node")
+
+
+def _project_of_revisions(
+    transaction: Transaction, names: Sequence[str], options: GateOptions, project: str | None
+) -> str:
+    """Return the one project that has both revisions. "v1.0" is other code in each project."""
+    first, second = (full_revisions(transaction, name, project) for name in names)
+    if not (shared := sorted(first.keys() & second.keys())):
+        raise NothingToCompare(
+            f'the revision "{names[0]}" is of the project {name_some(list(first))}, '
+            f'and "{names[1]}" of {name_some(list(second))}'
+        )
+    if shared[1:] and options.patterns:
+        matching = (series.find(transaction, options.patterns, project=name) for name in shared)
+        shared = [found[0].project for found in matching if found] or shared[:1]
+    if shared[1:]:
+        raise BadInput(f"these revisions are in the projects {name_some(shared)}: give --project")
+    return shared[0]
+
+
+def _side(
+    transaction: Transaction, what: str, name: str, options: GateOptions, project: str | None
+) -> Side:
+    metrics, on = options.metrics or [ALL], options.only_nodes or None
+    find = partial(results.find, transaction, options.patterns, metrics, project=project)
     if what == "nodes":
         if not nodes.list_nodes(transaction, name):
             raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
-        found = results.find(transaction, *asked, nodes=[name])
+        found = find(nodes=[name])
         # A cpu is gone once a case of its has run on another.
         newest = {(result.project, result.title): result for result in found}
         gone = {own.cpu for own in found if own.cpu != newest[own.project, own.title].cpu}
         found = [own for own in newest.values() if own.cpu == found[-1].cpu or own.cpu not in gone]
     elif what == "revisions":
-        revision = results.full_revision(transaction, name)
-        found = results.find(transaction, *asked, nodes=on, revision=revision)
+        (revision,) = full_revisions(transaction, name, project).values()
+        found = find(nodes=on, revision=revision)
         clean = {result.series for result in found if result.in_history}
         found = [result for result in found if result.in_history or result.series not in clean]
-    elif name.isdecimal() and len(name) < 12:
-        found = results.find(transaction, *asked, nodes=on, run=runs.get(transaction, int(name)).id)
+    elif (number := choosing_sides.run_number(name)) is not None:
+        found = find(nodes=on, run=runs.get(transaction, number).id)
     else:
         raise BadInput(f'"{name}" is not a run\'s number (see: benchfleet runs list)')
     if not found:
         which = "results that match" if options.patterns or options.metrics else "results"
+        within = f" in {project}" if project else ""
         where = f" on {', '.join(on)}" if on and what != "nodes" else ""
-        raise NothingToCompare(f"{what[:-1]} {name} has no {which}{where}")
+        raise NothingToCompare(f"{what[:-1]} {name} has no {which}{within}{where}")
     return found
 
 

@@ -7,9 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.names import is_hash
 from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.store import tables as db
@@ -24,7 +22,6 @@ _COLUMNS = (  # In the order of Result's own fields.
     db.Result.round_values,
 )
 _LAST_COLUMNS = (db.Series.statistic, db.Result.dirty, db.Result.rounds, db.Result.margin)
-_SHORTEST_HASH = 7  # Characters, as git shortens one.
 _RATES = [getattr(db.Result, name) for name in db.RATE_COLUMNS.values()]
 
 
@@ -110,33 +107,3 @@ def samples(transaction: Transaction, result: int) -> list[list[float]]:
 def attachments(transaction: Transaction, result: int) -> dict[str, bytes]:
     rows = transaction.scalars(select(db.Attachment).filter_by(result_id=result))
     return {row.name: row.content for row in rows}
-
-
-def full_revision(transaction: Transaction, name: str) -> str:
-    """Return the stored name of a revision with results. Either may be the other's short hash."""
-    alike: Any = db.Revision.name.startswith(name, autoescape=True)
-    if is_hash(name):
-        alike |= db.Revision.name.in_([name[:end] for end in range(_SHORTEST_HASH, len(name))])
-    measured = select(db.Result.id).where(db.Result.revision_id == db.Revision.id).exists()
-    query = select(db.Revision.name).join(db.Project).where(alike, measured, visible(transaction))
-    names = transaction.scalars(query.distinct().order_by(db.Revision.name).limit(4)).all()
-    if name in names or len(names) == 1:
-        return name if name in names else names[0]
-    if names:
-        raise BadInput(f'"{name}" begins several revisions: {", ".join(names[:3])}')
-    raise NothingToCompare(f'no result has the revision "{name}"')
-
-
-def measured_runs(transaction: Transaction, most: int) -> list[int]:
-    """Return the runs that have results, newest first."""
-    stored = select(db.Result.id).where(db.Result.run_id == db.Run.id).limit(1).scalar_subquery()
-    query = select(db.Run.id).where(stored.is_not(None)).order_by(db.Run.id.desc())
-    return list(transaction.scalars(query.limit(most)))
-
-
-def measured_revisions(transaction: Transaction, most: int) -> list[str]:
-    """Return the revisions that have results, newest first."""
-    stored = select(db.Result.id).where(db.Result.revision_id == db.Revision.id).limit(1)
-    order = (db.Revision.position.desc().nulls_last(), db.Revision.first_measured_at.desc())
-    query = select(db.Revision.name).where(stored.scalar_subquery().is_not(None)).order_by(*order)
-    return list(dict.fromkeys(transaction.scalars(query.limit(most))))
