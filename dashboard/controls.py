@@ -1,6 +1,5 @@
 """Widgets whose state is the page's URL, so that the URL restores any view."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,11 +7,9 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from benchfleet.agent.metrics import ALL, FIRST
+from benchfleet.dashboard import visitors
 from benchfleet.dashboard.text import escape
-from benchfleet.orchestrator.model.access import Scope
-from benchfleet.orchestrator.model.links import READ_ONLY
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.services.guarded import GuardedLab
 
 T = TypeVar("T")
 Parameters = dict[str, list[str]]
@@ -20,22 +17,21 @@ Parameters = dict[str, list[str]]
 # Keys of the session's state:
 _UPDATES = "address updates"  # The parameters to write once the page is drawn.
 _PAGERS = "pagers"  # The names of the parameters that hold a page number.
-_BY_CONTROL = "changed by a control"  # Or else the address came from outside, as from a link.
+_LAST_ADDRESS = "last address"  # The parameters with which a page was last drawn.
 
 
 @contextmanager
 def defaults_in_address() -> Iterator[None]:
     """Write a page's default choices into its address, since they depend on the data of the day.
 
-    Also take out the choices that a change of another control has made impossible.
+    Also take out the choices that are no longer possible, as after a change of a filter.
     That is done once, at the end, since each change of the address is a step for the Back button.
     """
     st.session_state[_UPDATES] = updates = Parameters()
     st.session_state[_PAGERS] = set[str]()
     yield
-    st.session_state[_BY_CONTROL] = False
+    st.session_state[_LAST_ADDRESS] = updated = parameters() | updates
     if updates:
-        updated = parameters() | updates
         st.query_params.from_dict({name: values for name, values in updated.items() if values})
 
 
@@ -62,15 +58,14 @@ def _bound(
         if adjust:
             adjust(kept)
         st.query_params.from_dict(kept)
-        st.session_state[_BY_CONTROL] = True
 
     st.session_state[key] = value
     return {"key": key, "on_change": to_url}
 
 
 def _not_a_choice(name: str, given: str, remaining: Sequence[str] = ()) -> None:
-    """Drop a choice that another control has ruled out, or warn of one that a link asks for."""
-    if st.session_state.get(_BY_CONTROL):
+    """Drop a choice that has been ruled out since it was made, or warn of a link's bad one."""
+    if given in st.session_state.get(_LAST_ADDRESS, {}).get(name, ()):
         st.session_state[_UPDATES][name] = list(remaining)
     else:
         st.warning(escape(f'The address asks for {name} "{given}", which is not a choice here.'))
@@ -193,8 +188,6 @@ def number_in_url(name: str) -> int | None:
 
 
 def why_read_only(lab: Lab, table: str) -> str | None:
-    if isinstance(lab, GuardedLab) and lab.caller.scope == Scope.READ:
-        return "You are a viewer here, and only editors can make changes."
-    if os.environ.get(READ_ONLY):
-        return "This dashboard is read-only, since others can reach it (see: `--login`)."
+    if reason := visitors.current().why_read_only():
+        return reason
     return None if lab.maintenance.may_write(table) else "The dashboard's role is read-only."

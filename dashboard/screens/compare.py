@@ -24,7 +24,11 @@ def page(lab: Lab) -> None:
     if not (known := {node.name: node for node in lab.nodes.every()}):
         tables.nothing_yet("Nothing is measured yet.", "benchfleet run")
         return
-    usual, of_one_view = "machines" if len(known) > 1 else "runs", ("on", "only", "metric")
+    usual = "runs"
+    if st.query_params.get("what") not in views:
+        comparable = lab.comparisons.first_comparable()
+        usual = "machines" if comparable == "nodes" else comparable or usual
+    of_one_view = ("on", "only", "metric")
     what = controls.switch(
         "What to compare", "what", list(views), usual, clears=of_one_view, pinned=True
     )

@@ -29,7 +29,7 @@ from benchfleet.orchestrator.reports.table import Table
 from benchfleet.orchestrator.services import Lab
 
 _ALL_CASES = "all"
-_FEW_REMARKS = 6  # More are folded away.
+_FEW_REMARKS = 8  # More are folded away.
 _LABELS = {"revision": revision_label, "run": run_label}
 
 
@@ -53,9 +53,9 @@ def view(what: str, lab: Lab) -> None:
     sides = [f"From {kind} {_LABELS[kind](old)}", f"To {kind} {_LABELS[kind](new)}"]
     report = replace(table, title=verdict_line(whole), about=[*sides, *table.about])
     tables.offer_html(f"{', '.join(whole.projects)}: from {first} to {second}", lambda: [report])
-    if lines := remarks(whole):
-        with st.expander("Means, and what else differs", expanded=len(lines) <= _FEW_REMARKS):
-            st.caption("  \n".join(map(escape, lines)))
+    lines = [*table.about, *remarks(whole)]
+    with st.expander("Dates, means, and what else differs", expanded=len(lines) <= _FEW_REMARKS):
+        st.caption("  \n".join(map(escape, lines)))
 
 
 def _choose_sides(lab: Lab, kind: str, choices: Choices) -> tuple[Candidate, Candidate]:
@@ -91,18 +91,21 @@ def _verdict(whole: Comparison) -> None:
     """Show the verdict of the `compare` command, which no choice below it changes."""
     compared = [case for case in whole.cases if case.is_compared]
     machines = {case.node for case in compared}
-    scope = f"It covers every case and metric on {counted(len(machines), 'machine')}."
-    worst, show = compared[0], st.success
+    lines = [f"It covers every case and metric on {counted(len(machines), 'machine')}."]
+    deciding = [case for case in compared if case.verdict == whole.verdict]
+    if deciding and not whole.passed:
+        nodes = list(dict.fromkeys(case.node for case in deciding))
+        size = percent(deciding[0].change, "{:+z.1%}") or deciding[0].reason
+        worst = joined(f"{deciding[0].title} on {nodes[0]}", size, by=", ")
+        lines.append(f"The worst is {worst}.")
+        lines += [f"Also {whole.verdict} on {name_some(nodes[1:])}."] if nodes[1:] else []
     if whole.verdict in (Verdict.BROKEN, Verdict.REGRESSED):
         show = st.error
     elif not whole.passed:
         show = st.warning
-    elif worst.verdict == Verdict.INCONCLUSIVE:
-        show = st.info
-    size = percent(worst.change, "{:+z.1%}") or worst.reason
-    where = joined(f"Worst: {worst.title} on {worst.node}", size, by=", ")
-    lines = [escape(scope), not whole.passed and escape(f"{where}.")]
-    show(f"**{escape(verdict_line(whole))}**  \n{joined(*lines, by=' ')}")
+    else:
+        show = st.info if compared[0].verdict == Verdict.INCONCLUSIVE else st.success
+    show(f"**{escape(verdict_line(whole))}**  \n{escape(' '.join(lines))}")
     if apart := sorted({case.node for case in whole.cases} - machines):
         st.caption(escape(f"Not compared, with no case on both sides: {name_some(apart)}."))
 

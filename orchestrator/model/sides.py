@@ -37,6 +37,7 @@ class Choices:
     old: str
     new: str
     full_names: Mapping[str, str]  # Of those that were asked for, perhaps by a short hash.
+    may_be_comparable: bool = True  # If not, no pair with a case in common was found.
 
 
 @dataclass(frozen=True)

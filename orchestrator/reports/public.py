@@ -342,6 +342,8 @@ class Run(QueuedRun):
     jobs: list[Job]
     what: str
     submitted_by: str | None
+    profile_of: int | None  # The gate that this run profiles.
+    profiled_by: list[int]  # The runs that profile this gate.
 
 
 class RunWithLogs(Run):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.orchestrator.model.sides import Candidate, Choices
@@ -13,6 +14,16 @@ _TRIED = 20  # So many of the newest are looked at, for one that can be compared
 
 def run_number(name: str) -> int | None:
     return int(name) if name.isdecimal() and len(name) < 10 else None
+
+
+def first_comparable(transaction: Transaction) -> str | None:
+    """Return the first of "nodes", "revisions" and "runs" of which two have a case in common."""
+    if sides.nodes_share_a_case(transaction):
+        return "nodes"
+    for what in ("revisions", "runs"):
+        if (found := choices(transaction, what, None, None, None)) and found.may_be_comparable:
+            return what
+    return None
 
 
 def choices(
@@ -36,7 +47,8 @@ def choices(
             return Choices(projects, project, candidates, *pair, full_names)
         newer = given[1] or candidates[0].name
         older = given[0] or next(side.name for side in candidates if side.name != newer)
-        incomparable.append(Choices(projects, project, candidates, older, newer, full_names))
+        fallback = Choices(projects, project, candidates, older, newer, full_names)
+        incomparable.append(replace(fallback, may_be_comparable=False))
     return incomparable[0]
 
 

@@ -55,6 +55,10 @@ class Comparisons(Service):
             whole, differences=notes, left_out=left_out, of_machines=across, periods=periods
         )
 
+    def first_comparable(self) -> str | None:
+        with self._database.reading() as transaction:
+            return choosing_sides.first_comparable(transaction)
+
     def choices(
         self, what: str, project: str | None = None, old: str | None = None, new: str | None = None
     ) -> Choices | None:

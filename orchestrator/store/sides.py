@@ -32,6 +32,12 @@ def _has_results(*conditions: Any) -> ColumnElement[bool]:
     return select(db.Result.id).where(*conditions).limit(1).scalar_subquery().is_not(None)
 
 
+def nodes_share_a_case(transaction: Transaction) -> bool:
+    query = select(db.Series.metric_id).join(db.Case).join(db.Project).where(visible(transaction))
+    query = query.group_by(db.Series.metric_id).having(func.count(db.Series.node_id.distinct()) > 1)
+    return transaction.scalar(query.limit(1)) is not None
+
+
 def projects(transaction: Transaction, what: str) -> list[str]:
     """Return the projects that have two "revisions" or "runs", the latest measured first."""
     if what == "runs":

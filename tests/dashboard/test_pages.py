@@ -6,13 +6,13 @@ from html import escape
 
 import pytest
 import streamlit as st
-from streamlit.testing.v1 import AppTest
 
 from benchfleet.dashboard import actions
 from benchfleet.dashboard.frame import PAGES
 from benchfleet.orchestrator.model.links import READ_ONLY
 from support import fleets, needs, uneven_lab
 from support.in_process import as_json, benchfleet
+from support.pages import page, ran, words
 
 
 @pytest.fixture(autouse=True)
@@ -25,26 +25,6 @@ def _forget_the_database(monkeypatch):
 @pytest.fixture
 def fleet(fleet_file, tmp_path, monkeypatch):
     monkeypatch.setenv("BENCHFLEET_DB", f"sqlite:///{shutil.copy(fleet_file, tmp_path)}")
-
-
-def page(name, **query):
-    script = f"from benchfleet.dashboard import frame; frame.draw({name!r})"
-    app = AppTest.from_string(script, default_timeout=120)
-    app.query_params.update(query)
-    return ran(app)
-
-
-def ran(step):
-    app = step.run()
-    assert not app.exception, app.exception
-    return app
-
-
-def words(app):
-    kinds = ("title", "subheader", "markdown", "caption", "code", "info", "success", "warning")
-    plain = (it.value for kind in (*kinds, "error", "metric") for it in app.get(kind))
-    grids = (it.value.to_csv() for it in app.dataframe)
-    return "\n".join([*plain, *grids, *(it.proto.body for it in app.get("html"))])
 
 
 def charts(app):
@@ -108,7 +88,7 @@ def test_a_choice_goes_into_the_address(fleet):
         ("machine", {"node": "gone"}, "not a choice here"),
         ("runs", {"run": "99999"}, "no run 99999"),
         ("regressions", {"alert": "99999"}, "no alert 99999"),
-        ("compare", {"what": "runs", "new_run": "x"}, "not a run's number"),
+        ("compare", {"what": "runs", "new_run": "x"}, "not a choice here"),
         ("runs", {"show": "new run", "on": "cores>>"}, "cores"),
     ],
 )

@@ -89,7 +89,9 @@ def test_a_named_revision_brings_its_project_and_a_partner(lab):
 def test_the_default_pair_has_a_case_in_common(database):
     nodes = ["a", *["b"] * 15, "a", "c"]
     for day, node in enumerate(nodes, 1):
-        store(database, [Entry("parse", Origin("demo", node, START.replace(day=day), f"r{day}"), 1)])
+        store(
+            database, [Entry("parse", Origin("demo", node, START.replace(day=day), f"r{day}"), 1)]
+        )
     for what, pair in (("revisions", ("r1", "r17")), ("runs", ("1", "17"))):
         choices = lab_of(database).comparisons.choices(what)
         assert (choices.old, choices.new) == pair
