@@ -1,4 +1,4 @@
-"""Carries out what a button asks for, once, however often it is clicked."""
+"""Carries out what a button asks for: once, however often it is clicked, and only for an editor."""
 
 import time
 from collections.abc import Callable, Hashable, Mapping
@@ -7,7 +7,8 @@ from threading import Lock
 
 import streamlit as st
 
-from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.errors import BenchfleetError, Forbidden
+from benchfleet.dashboard import visitors
 from benchfleet.dashboard.text import escape
 
 # The second half of a double click may land on whatever button has moved under the pointer.
@@ -41,6 +42,7 @@ def perform(what: Hashable, action: Callable[[], Address | None]) -> bool:
         window = _REPEAT_SECONDS if what == last.what else DOUBLE_CLICK_SECONDS
         if is_new := time.monotonic() - last.ended > window:
             try:
+                _require_rights()
                 last.address, last.error = action(), None
                 last.what, last.ended = what, time.monotonic()
             except BenchfleetError as error:
@@ -48,6 +50,14 @@ def perform(what: Hashable, action: Callable[[], Address | None]) -> bool:
     if last.address is not None:
         st.query_params.from_dict(last.address)
     return not last.error and (is_new or what == last.what)
+
+
+def _require_rights() -> None:
+    """The button may have been drawn before the visitor logged out, or lost their rights."""
+    try:
+        visitors.require_editor()
+    except BenchfleetError as error:
+        raise Forbidden(f"Nothing was changed. {error}") from None
 
 
 def caution(text: str | None) -> None:

@@ -6,11 +6,10 @@ from importlib import import_module
 import streamlit as st
 
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.dashboard import actions, controls, login
+from benchfleet.dashboard import actions, controls, login, visitors
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.reports import html
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.services.guarded import GuardedLab
 
 # Each is a module of screens/, with a function `page(lab)`.
 PAGES = ("fleet", "compare", "machine", "projects", "history", "regressions", "runs")
@@ -20,7 +19,6 @@ _STYLE = """
 @media (max-width: 700px) { [data-testid="stMainBlockContainer"] { padding: 4rem 0.75rem } }
 h1 { font-size: 1.9rem !important; overflow-wrap: anywhere } h3 { font-size: 1.25rem !important }
 [data-testid="stMetricValue"] { font-size: 1.6rem }
-.scrolls { overflow: auto; max-height: 600px }
 a.onward { color: inherit; text-decoration: underline #8888; text-underline-offset: 3px }
 """
 
@@ -32,10 +30,14 @@ def _lab(url: str | None) -> Lab:
 
 def draw(name: str) -> None:
     st.html(f"<style>{html.STYLE}{_STYLE}</style>")
+    visitors.note_rights()
+    visitor = visitors.current()
+    is_admitted = isinstance(visitor, visitors.Anonymous) or login.admit(visitor, name)
+    actions.show_outcome()
+    if not is_admitted:
+        return
     try:
-        visitor, lab = login.visitor(), _lab(os.environ.get("BENCHFLEET_DB"))
-        lab = GuardedLab(lab, visitor) if visitor else lab
-        actions.show_outcome()
+        lab = visitor.view_of(_lab(os.environ.get("BENCHFLEET_DB")))
         with controls.defaults_in_address():
             import_module(f"benchfleet.dashboard.screens.{name}").page(lab)
     except BenchfleetError as error:

@@ -4,11 +4,10 @@ import os
 import socket
 import sys
 from contextlib import suppress
-from importlib import resources
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.cli.options import Url, option, switch
@@ -31,6 +30,7 @@ def dashboard(
 ) -> None:
     """Browse the results."""
     from benchfleet.orchestrator.model import login as logins
+    from benchfleet.orchestrator.model.dashboard import WRITABLE_AT, Settings
 
     require_database(db, "dashboard")
     provider = logins.Login.read(login).auth if login else None
@@ -42,40 +42,39 @@ def dashboard(
         raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
     is_shared = bool(public_url) or not on_loopback  # A proxy's visitors come through loopback.
     read_only = is_shared and not (allow_writes or login)
-    settings = {
-        "server.address": host,  # Without it, Streamlit looks up this machine's public address.
-        "server.port": port,
-        "server.headless": not browser,
-        "server.showEmailPrompt": False,
-        "server.fileWatcherType": "none",
-        "browser.gatherUsageStats": False,
-        "browser.serverAddress": host,
-        "client.toolbarMode": "viewer",
-        "theme.light.primaryColor": "#0072B2",
-        "theme.dark.primaryColor": "#2F8FCB",
-        "logger.hideWelcomeMessage": True,
-    }
-    if public_url := public_url or (provider.redirect_uri if provider else None):
-        settings["server.corsAllowedOrigins"] = _origin(public_url)
-    if login:
-        settings["secrets.files"] = login.absolute()
-    os.environ[logins.VARIABLE] = str(login.absolute()) if login else ""
-    script = resources.files("benchfleet.dashboard") / "app.py"
-    flags = [f"--{name}={value}" for name, value in settings.items()]
+    address = f"http://[{host}]:{port}" if family == socket.AF_INET6 else f"http://{host}:{port}"
+    public = _parts(public_url) if public_url else None
+    if provider:
+        home = urlsplit(provider.home)
+        if public and (public.hostname, public.path) != (home.hostname, home.path):
+            expected = public.geturl() + logins.CALLBACK
+            raise BadInput(
+                f'{login}: redirect_uri must be "{expected}", since visitors use that address '
+                f"(--public-url, or {VARIABLE}). Register it with the provider too"
+            )
+        public = home
+    settings = Settings(
+        host=host,
+        port=port,
+        public_origins=[f"{public.scheme}://{public.netloc}"] if public else [],
+        page_to_open=(provider.home if provider else address) if browser else None,
+    )
     if db:
         os.environ["BENCHFLEET_DB"] = db  # Not an argument, which other users could read.
+    os.environ[logins.VARIABLE] = str(login.absolute()) if login else ""
     os.environ[READ_ONLY] = "1" if read_only else ""
-    shown = f"[{host}]" if family == socket.AF_INET6 else host
-    mode = ", read-only" if read_only else ""
-    say(f"The dashboard is at http://{shown}:{port}{mode} (Ctrl-C stops it)")
+    os.environ[WRITABLE_AT] = "" if allow_writes else address
+    mode = ", read-only" if read_only else f", for logins at {provider.home}" if provider else ""
+    say(f"The dashboard is at {address}{mode} (Ctrl-C stops it)")
     launcher = [sys.executable, "-P", "-m", "benchfleet.dashboard.launcher"]
-    os.execv(sys.executable, [*launcher, "run", *flags, str(script)])
+    os.execv(sys.executable, [*launcher, settings.model_dump_json()])
 
 
-def _origin(url: str) -> str:
-    """Return a URL's scheme, host and port, which is how a browser says where a page is from."""
+def _parts(url: str) -> SplitResult:
+    """Return a URL's scheme, host and path. The path ends with a slash."""
     with suppress(ValueError):
         parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
         if parts.scheme in ("http", "https") and parts.hostname:
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+            host = parts.netloc.rpartition("@")[2]
+            return SplitResult(parts.scheme, host, f"{parts.path.rstrip('/')}/", "", "")
     raise BadInput(f"--public-url, or {VARIABLE}, must be a URL like https://bench.example.com")

@@ -55,6 +55,22 @@ class GuardedLab(DelegatingLab):
         return answer
 
 
+class RecheckedLab(GuardedLab):
+    """A guarded lab that outlives a request, and so asks for the caller's rights at each use."""
+
+    def __init__(self, lab: Lab, find_caller: Callable[[], Caller]) -> None:
+        super().__init__(lab, find_caller())
+        self._find_caller = find_caller
+
+    def _service(self, name: str) -> object:
+        self.caller = self._find_caller()
+        return super()._service(name)
+
+    def perform(self, operation: str, /, *arguments: Any, **keywords: Any) -> Any:
+        self.caller = self._find_caller()
+        return super().perform(operation, *arguments, **keywords)
+
+
 def _method(lab: Lab, operation: str) -> Any:
     service, _, method = operation.partition(".")
     return getattr(getattr(lab, service), method)
