@@ -6,10 +6,11 @@ from typing import Any
 from benchfleet.agent.metrics import Metric
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import vega
-from benchfleet.dashboard.colours import BETTER, GREY, WORSE, NodeStyle
+from benchfleet.dashboard.colours import BETTER, GREY, NodeStyle
 from benchfleet.dashboard.vega import Spec, doubt_marks, label, layer, mark, number, tips
 from benchfleet.orchestrator.model.alerts import TimelinePoint
-from benchfleet.orchestrator.model.wording import joined, moment, percent, quantity, scale_for
+from benchfleet.orchestrator.model.wording import joined, moment, quantity, scale_for
+from benchfleet.orchestrator.reports.trends import step_colour
 
 PICKED = "picked"  # The selection that a click on a point makes.
 _TIPS = tips("node", "hardware", "value", "when", "revision", "note")
@@ -20,30 +21,40 @@ _ACROSS_TIME = {
     "scale": {"type": "utc", "padding": 12},
     "axis": {"tickCount": 8},
 }
+_HEIGHT = 380
 _MOST_SAMPLES = 2000  # Of one process.
 
 
 def history(
-    rows: Sequence[TimelinePoint], nodes: NodeStyle, *, by_revision: bool, **options: Any
+    rows: Sequence[TimelinePoint],
+    nodes: NodeStyle,
+    *,
+    by_revision: bool,
+    picked: int | None = None,
+    **options: Any,
 ) -> None:
-    """Draw series of one metric."""
+    """Draw a timeline of one metric, with the `picked` result marked."""
     metric = rows[0].series.metric
     factor, unit = scale_for(max(row.point.value for row in rows), metric.unit)
-    rows = sorted(rows, key=lambda row: row.point.order if by_revision else row.point.measured_at)
-    revisions = dict.fromkeys(row.point.revision for row in rows)
-    places = {name: place for place, name in enumerate(revisions)}
+    places = {row.column: row.point.revision for row in rows}
     points: list[dict[str, Any]] = [
         _point(row, factor)
-        | {"x": places[row.point.revision] if by_revision else row.point.measured_at.isoformat()}
-        for row in rows
+        | {"x": row.column if by_revision else row.point.measured_at.isoformat()}
+        | {"rank": rank if by_revision else row.point.measured_at.timestamp()}
+        | {"is_picked": row.point.result == picked}
+        for rank, row in enumerate(rows)
     ]
-    wide = 0 < 5 * min(own["y"] for own in points) < max(own["y"] for own in points)
+    wide = 0 < 5 * min(point["y"] for point in points) < max(point["y"] for point in points)
     scale = ({"type": "log", "nice": False} if wide else {"zero": False}) | {"padding": 18}
-    up = number("y", f"{unit} ({metric.direction})", scale=scale)
+    up = number("y", _axis_title(unit, metric), scale=scale)
     across = _across_revisions(len(places)) if by_revision else _ACROSS_TIME
-    names = {"name": "revisions", "value": [short_revision(name, 7) for name in places]}
+    names = {"name": "revisions", "value": [short_revision(name, 7) for name in places.values()]}
     drawn = layer(points, *_marks(up, nodes, crowded=len(points) > 150), x=across)
-    vega.show([drawn], 400, more={"params": [names]}, **options)
+    vega.show([drawn], _HEIGHT, more={"params": [names]}, **options)
+
+
+def _axis_title(unit: str, metric: Metric) -> str:
+    return f"{'count' if unit == '1' else unit} ({metric.direction})"
 
 
 def _across_revisions(count: int) -> Spec:
@@ -53,12 +64,12 @@ def _across_revisions(count: int) -> Spec:
 
 def _marks(up: Spec, nodes: NodeStyle, *, crowded: bool) -> list[Spec]:
     by_series = {"color": nodes["color"], "detail": label("series")}
-    shade = {"condition": {"test": "datum.kind == 'regression'", "value": WORSE}, "value": BETTER}
+    shade = {"field": "step_colour", "type": "nominal", "scale": None}
     stepped = "datum.step != ''"
     spread = {"y": up | {"field": "low"}, "y2": {"field": "high"}, **by_series}
     dashed: Spec = {"color": GREY, "strokeDash": [4, 3], "strokeWidth": 1.5}
     uppermost = {"joinaggregate": [{"op": "max", "field": "y", "as": "top"}], "groupby": ["x"]}
-    sizes = mark("text", "", {"y": up, "color": shade, "text": label("step")}, dx=-14, dy=-12)
+    sizes = mark("text", "", {"y": up, "fill": shade, "text": label("step")}, dx=-14, dy=-12)
     sizes["mark"] |= {"align": "right", "fontWeight": "bold"}
     # Only one label at each place, or they would cover each other.
     sizes["transform"] = [{"filter": stepped}, uppermost, {"filter": "datum.y == datum.top"}]
@@ -68,6 +79,8 @@ def _marks(up: Spec, nodes: NodeStyle, *, crowded: bool) -> list[Spec]:
         {"y": up, **nodes, "tooltip": _TIPS},
         size=22 if crowded else 55,
         cursor="pointer",
+        stroke="transparent",  # A near miss counts as a click too.
+        strokeWidth=12,
     )
     dots["params"] = [
         {"name": PICKED, "select": {"type": "point", "fields": ["result"], "toggle": False}}
@@ -75,8 +88,10 @@ def _marks(up: Spec, nodes: NodeStyle, *, crowded: bool) -> list[Spec]:
     return [
         mark("area", "", spread, opacity=0.15),
         mark("rule", "datum.moved", {"tooltip": _TIPS}, **dashed),
-        mark("line", "", {"y": up, **by_series}),
-        mark("point", stepped, {"y": up, "color": shade}, size=260, strokeWidth=2, filled=False),
+        mark("rule", "datum.is_picked", color=GREY, strokeWidth=14, opacity=0.25),
+        mark("line", "", {"y": up, "order": number("rank"), **by_series}),
+        mark("point", "datum.is_picked", {"y": up, **nodes}, size=200),
+        mark("point", stepped, {"y": up, "stroke": shade}, size=260, strokeWidth=2, filled=False),
         sizes,
         doubt_marks(y=up),
         dots,
@@ -97,8 +112,8 @@ def _point(row: TimelinePoint, factor: float) -> dict[str, Any]:
         "value": quantity(point.value, series.metric.unit),
         "when": moment(point.measured_at),
         "revision": short_revision(point.revision) or "none",
-        "step": percent(row.step.size, "{:+.0%}") if row.step else "",
-        "kind": row.step.kind if row.step else "",
+        "step": row.step.size_in_words if row.step else "",
+        "step_colour": step_colour(row.step) if row.step else GREY,
         "moved": bool(row.environment_change),
         "doubtful": bool(point.warning),
         "note": joined(row.environment_change, point.warning and f"doubtful: {point.warning}")
@@ -110,10 +125,10 @@ def samples(rounds: Sequence[Sequence[float]], metric: Metric) -> None:
     factor, shown = scale_for(max(map(max, rounds)), metric.unit)
     points = (
         {"process": process, "x": sample / factor}
-        for process, own in enumerate(rounds, 1)
-        for sample in own[:_MOST_SAMPLES]
+        for process, of_process in enumerate(rounds, 1)
+        for sample in of_process[:_MOST_SAMPLES]
     )
-    across = number("x", f"{shown} ({metric.direction})", scale={"zero": False})
+    across = number("x", _axis_title(shown, metric), scale={"zero": False})
     ticks = mark("tick", color=BETTER, thickness=2, size=18)
     down = {"field": "process", "type": "ordinal"}
     # The axis and the margins take about a hundred pixels of the height.

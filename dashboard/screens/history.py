@@ -1,26 +1,34 @@
 """History: one metric of one case, over revisions or time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import colours, controls, history_charts, tables
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import TimelinePoint
 from benchfleet.orchestrator.model.options import BUILT_IN
-from benchfleet.orchestrator.model.results import Series
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.trends import Outage
 from benchfleet.orchestrator.model.wording import (
     counted,
+    joined,
     moment,
+    name_some,
     natural_order,
     quantity,
 )
 from benchfleet.orchestrator.reports.results import history_table
 from benchfleet.orchestrator.services import Lab
 
-_USUAL_CASE, _USUAL_NODES, _LENGTHS = "matmul/gemm/f32/1024x1024x1024", 4, [30, 100, 400, 2000]
+Cases = Mapping[str, Sequence[str]]  # By project.
+
+_USUAL_CASE, _USUAL_NODES = "matmul/gemm/f32/1024x1024x1024", 4
+_USUAL_LENGTH, _LENGTHS = 100, [30, 100, 400, 2000]
 _CHART = "history-chart"
 
 
@@ -30,59 +38,117 @@ def page(lab: Lab) -> None:
         tables.nothing_yet("Nothing is measured yet.", "benchfleet run")
         return
     columns = st.columns([2, 5, 3])
-    with columns[0]:
-        having = [name for name, own in cases.items() if st.query_params.get("case") in own]
-        usual = having[0] if having and BUILT_IN not in having else BUILT_IN
-        of_one_project = ("case", "node", "metric", "result")
-        project = controls.one_of("Project", "project", sorted(cases), usual, clears=of_one_project)
-    with columns[1]:
-        names = sorted(cases[project], key=natural_order)
-        case = controls.one_of("Case", "case", names, _USUAL_CASE, clears=["result"])
+    project, case = _choose_case(columns, cases, lab.histories.cases(with_history=True))
     with columns[2]:
-        most = controls.switch("Last results", "last", _LENGTHS, 100)
+        most = _choose_length(lab)
     left, middle, right = st.columns([5, 2, 3])
+    every_series = lab.histories.series_of(project, case)
     with middle:
-        series = _of_one_metric(lab.histories.series_of(project, case))
+        series = _of_one_metric(every_series)
     with left:
-        nodes = sorted({own.node for own in series})
-        unlike = list({own.cpu or own.node: own.node for own in series[::-1]}.values())[::-1]
-        few = nodes if len(nodes) <= _USUAL_NODES else unlike[:_USUAL_NODES]
-        chosen = (
-            controls.some_of("Machines", "node", nodes, few, "The usual ones", ["result"]) or few
-        )
-    if not (rows := lab.histories.timeline([own for own in series if own.node in chosen], most)):
+        chosen = _choose_nodes(series)
+    outages = lab.trends.outages([latest for latest in every_series if latest.node in chosen])
+    for outage in outages[:_USUAL_NODES]:
+        _outage(outage)
+    if outages[_USUAL_NODES:]:
+        rest = sorted({outage.latest.node for outage in outages[_USUAL_NODES:]})
+        st.warning(escape(f"Its latest results have no value on {name_some(rest)} too."))
+    rows = lab.histories.timeline([latest for latest in series if latest.node in chosen], most)
+    if not rows:
         st.info(tables.NO_HISTORY)
         return
     with right:
-        placed = all(row.point.revision for row in rows)
-        axis = controls.switch("Along", "along", ["revisions", "time"] if placed else ["time"])
-    palette = colours.by_node(lab.nodes.every(), chosen)
-    picking = {"key": _CHART, "on_select": _pick, "selection_mode": history_charts.PICKED}
-    history_charts.history(rows, palette, by_revision=axis == "revisions", **picking)
+        axes = ["revisions", "time"] if any(row.point.revision for row in rows) else ["time"]
+        axis = controls.switch("Along", "along", axes, None if rows[-1].column else "time")
+    picked, palette = _picked(rows), colours.by_node(lab.nodes.every(), chosen)
+    left, right = st.columns([3, 1], gap="medium")
+    with left:
+        picking = {"key": _CHART, "on_select": _pick, "selection_mode": history_charts.PICKED}
+        history_charts.history(
+            rows, palette, by_revision=axis == "revisions", picked=picked.point.result, **picking
+        )
+    with right, st.container(border=True):
+        _describe(picked, is_latest=picked is rows[-1])
     st.caption(
         "A band is the spread between processes, a ring a detected step, and a dashed line a "
-        "change of environment. Click a point for its samples and its run."
+        "change of environment."
     )
     _older_steps(lab, rows, most)
-    _point(lab, rows)
+    _raw_data(lab, picked)
     with st.expander("As a table"):
         tables.show(history_table(rows), "history")
 
 
-def _of_one_metric(series: Sequence[Series]) -> Sequence[Series]:
-    metrics = sorted({own.metric for own in series}, key=lambda own: (not own.is_first, own.name))
-    if len(names := list(dict.fromkeys(metric.name for metric in metrics))) < 2:
-        chosen = controls.asked("metric", names)
-    else:
+def _choose_case(
+    columns: Sequence[DeltaGenerator], cases: Cases, with_history: Cases
+) -> tuple[str, str]:
+    """Offer every project and case, and open on one that has something to draw."""
+    asked = st.query_params.get("case")
+
+    def claim(project: str) -> tuple[bool, bool, bool]:
+        return asked in cases[project], project in with_history, project == BUILT_IN
+
+    with columns[0]:
+        usual, of_one_project = max(sorted(cases), key=claim), ("case", "node", "metric", "result")
+        project = controls.one_of("Project", "project", sorted(cases), usual, clears=of_one_project)
+    with columns[1]:
+        names, drawable = (
+            sorted(cases[project], key=natural_order),
+            {*with_history.get(project, ())},
+        )
+        usual = max(names, key=lambda name: (name in drawable, name == _USUAL_CASE))
+        return project, controls.one_of("Case", "case", names, usual, clears=["result"])
+
+
+def _choose_length(lab: Lab) -> int:
+    """Offer the lengths. The default reaches back to the result that a link asks for."""
+    usual, result = _USUAL_LENGTH, controls.number_in_url("result")
+    if result and "last" not in st.query_params:
+        needed = max(usual, lab.histories.length_to_reach(result))
+        usual = next((length for length in _LENGTHS if length >= needed), _LENGTHS[-1])
+    pinned = usual != _USUAL_LENGTH  # Or a click on a later point would shorten the chart.
+    return controls.switch("Last results", "last", _LENGTHS, usual, pinned=pinned)
+
+
+def _of_one_metric(series: Sequence[Result]) -> Sequence[Result]:
+    def rank(latest: Result) -> tuple[bool, bool, str]:
+        return not latest.in_history, not latest.metric.is_first, latest.metric.name
+
+    if not (names := list(dict.fromkeys(row.metric.name for row in sorted(series, key=rank)))):
+        return []
+    if names[1:]:
         chosen = controls.one_of("Metric", "metric", names, clears=["result"], pinned=False)
-    return [own for own in series if own.metric.name == chosen]
+    else:
+        chosen = controls.asked("metric", names)
+    return [latest for latest in series if latest.metric.name == chosen]
+
+
+def _choose_nodes(series: Sequence[Result]) -> list[str]:
+    """Offer the nodes. Of many with a history, the default is those that fail, and unlike ones."""
+    telling = [row for row in series if row.in_history and row.status != Status.SKIPPED]
+    telling = sorted(telling or series, key=lambda row: not row.status.broken)
+    few = sorted({row.node for row in telling})
+    if len(few) > _USUAL_NODES:
+        first_by_cpu = dict[str, str]()
+        for row in telling:
+            first_by_cpu.setdefault(row.cpu or row.node, row.node)
+        few = list(dict.fromkeys(first_by_cpu.values()))[:_USUAL_NODES]
+    nodes = sorted({row.node for row in series})
+    return controls.some_of("Machines", "node", nodes, few, "The usual ones", ["result"]) or few
+
+
+def _outage(outage: Outage) -> None:
+    latest = outage.latest
+    reason = (latest.reason or "").partition("\n")[0]  # The rest is its output.
+    show = st.error if latest.status.broken else st.warning
+    show(escape(joined(f"{latest.title} on {latest.node} {outage}", reason, by=". Reason: ")))
 
 
 def _older_steps(lab: Lab, rows: Sequence[TimelinePoint], most: int) -> None:
     if not (hidden := lab.histories.steps_before(rows)):
         return
     last = hidden[0]
-    latest = f"{last.size or 0:+.1%} on {last.node}, on {last.first.measured_at.date()}"
+    latest = f"{last.size_in_words} on {last.node}, on {last.first.measured_at.date()}"
     st.info(
         escape(f"{counted(len(hidden), 'step')} came before these results. The latest: {latest}.")
     )
@@ -98,25 +164,41 @@ def _pick() -> None:
         st.query_params["result"] = str(point["result"])
 
 
-def _point(lab: Lab, rows: Sequence[TimelinePoint]) -> None:
-    """Show the result that the address names, or else the newest."""
+def _picked(rows: Sequence[TimelinePoint]) -> TimelinePoint:
+    """Return the result that the address names, or else the latest."""
     asked = controls.number_in_url("result")
-    row = max(rows, key=lambda row: (row.point.result == asked, row.point.order))
-    if asked not in (None, row.point.result):
-        st.warning(f"Result {asked} is not among those shown, so here is the newest.")
-    point, node, metric = row.point, row.series.node, row.series.metric
-    value = quantity(point.value, metric.unit)
-    st.subheader(escape(f"{node}, {moment(point.measured_at)} UTC: {value}"))
+    picked = next((row for row in rows if row.point.result == asked), rows[-1])
+    if asked not in (None, picked.point.result):
+        st.warning(f"Result {asked} is not among those shown, so the latest is marked.")
+    return picked
+
+
+def _describe(row: TimelinePoint, *, is_latest: bool) -> None:
+    point, series = row.point, row.series
+    st.caption("The latest point. Click another." if is_latest else "The marked point")
+    st.subheader(
+        escape(f"{series.node}: {quantity(point.value, series.metric.unit)}"), anchor=False
+    )
+    facts = (
+        f"Measured {moment(point.measured_at)} UTC",
+        series.device or series.cpu_name,
+        row.step and f"A step: {row.step.size_in_words}",
+        row.environment_change and f"Environment changed: {row.environment_change}",
+        point.warning and f"Doubtful: {point.warning}",
+    )
+    st.caption("  \n".join(escape(fact) for fact in facts if fact))
     alert = row.step.alert if row.step else None
     tables.onward(
-        (f"Run {point.run}", links.page("runs", run=point.run)),
         (f"Revision {short_revision(point.revision)}" if point.revision else "", row.commit_page),
+        (f"Run {point.run}", links.page("runs", run=point.run)),
         (f"Alert {alert}" if alert else "", links.page("regressions", alert=alert)),
-        ("This machine", links.page("machine", node=node)),
+        ("This machine", links.page("machine", node=series.node)),
     )
-    for label, text in ("Environment changed", row.environment_change), ("Doubtful", point.warning):
-        if text:
-            st.caption(escape(f"{label}: {text}"))
+
+
+def _raw_data(lab: Lab, row: TimelinePoint) -> None:
+    point, metric = row.point, row.series.metric
+    st.markdown("**Samples of the marked point**")
     if rounds := lab.results.samples(point.result):
         history_charts.samples(rounds, metric)
     else:

@@ -1,5 +1,6 @@
-"""Projects: the trend of each of a project's cases, first those that have moved most."""
+"""Projects: the trend of each of a project's cases, first those that need attention."""
 
+import math
 from collections.abc import Sequence
 
 import streamlit as st
@@ -7,14 +8,15 @@ import streamlit as st
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import colours, controls, tables
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.alerts import Change, Trend
+from benchfleet.orchestrator.model.alerts import Alert, Change
 from benchfleet.orchestrator.model.options import BUILT_IN
-from benchfleet.orchestrator.model.wording import counted, joined, moment, percent, quantity
+from benchfleet.orchestrator.model.trends import Movement, Trend
+from benchfleet.orchestrator.model.wording import counted, joined, moment
 from benchfleet.orchestrator.reports import trends
 from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
 
-_LENGTHS, _A_PAGE = [30, 100, 400], 60
+_LENGTHS, _A_PAGE, _MOST_LINKS = [30, 100, 400], 60, 6
 
 
 def page(lab: Lab) -> None:
@@ -22,56 +24,75 @@ def page(lab: Lab) -> None:
     if not (projects := sorted(lab.histories.cases(), key=lambda name: (name == BUILT_IN, name))):
         tables.nothing_yet("Nothing is measured yet.", "benchfleet run")
         return
-    columns, pages = st.columns(3), ("page", "trends_page")
+    alerts, columns = lab.alerts.find("open"), st.columns(3)
     with columns[0]:
-        project = controls.one_of("Project", "project", projects, clears=["node", "metric", *pages])
-    if not (nodes := lab.histories.nodes_of(project)):
-        tables.nothing_yet("This project has no results.", "benchfleet run")
+        usual = lab.trends.usual_project(projects, alerts)
+        project = controls.one_of("Project", "project", projects, usual, clears=["node", "metric"])
+    alerts = [alert for alert in alerts if alert.project == project]
+    if not (nodes := lab.trends.nodes_of(project, alerts)):
+        st.info(tables.NO_HISTORY)
         return
     with columns[1]:
-        node = controls.one_of("Machine", "node", nodes, clears=pages)
+        node = controls.one_of("Machine", "node", list(nodes))
     with columns[2]:
-        words = controls.text("Cases whose name has", "has", "any text", pages).casefold()
+        words = controls.text("Cases whose name has", "has", "any text").casefold()
     columns = st.columns(3)
     with columns[0]:
         style = controls.switch("Show as", "as", ["grid", "list"])
     with columns[1]:
         most = controls.switch("Last results", "last", _LENGTHS, 100)
     with columns[2]:
-        metric = controls.metric(lab.histories.further_metrics(project), pages)
-    every = lab.histories.trends(project, node, metric, most)
-    if not (found := [trend for trend in every if words in trend.series.case.casefold()]):
+        metric = controls.metric(lab.histories.further_metrics(project))
+    troubled = [name for name, is_troubled in nodes.items() if is_troubled and name != node]
+    _elsewhere(project, troubled, alerts)
+    every = lab.trends.of(project, node, metric, most)
+    if not (found := [trend for trend in every if words in trend.latest.case.casefold()]):
         st.info("No case has that in its name." if every else tables.NO_HISTORY)
         return
-    st.caption(
-        f"{counted(len(found), 'case')}, first those that have moved most. A change runs from the "
-        "median of the first five results shown to that of the last five. A ring is a detected "
-        "step, and ? a doubtful result."
-    )
+    st.caption(f"{trends.tally(found)}. {trends.HOW_TO_READ}")
 
     def history(trend: Trend) -> str:
-        return links.history(trend.series, node=node, last=most)
+        return links.history(trend.latest, node=node, last=most)
 
+    table = _list(found, lab.histories.forges())
     if style == "grid":
         st.html(trends.grid(controls.one_page(found, _A_PAGE, "page"), history))
+        tables.offer_csv("trends", lambda: table)
     else:
-        tables.show(_list(found, lab.histories.forges()).linked("case", history), "trends")
+        tables.show(table.linked("case", history), "trends")
+
+
+def _elsewhere(project: str, troubled: Sequence[str], alerts: Sequence[Alert]) -> None:
+    """Point to the project's troubles that one machine's grid of one metric may not show."""
+    shown, more = troubled[:_MOST_LINKS], len(troubled[_MOST_LINKS:])
+    if alerts or troubled:
+        tables.onward(
+            (
+                f"{counted(len(alerts), 'open alert')} in this project" if alerts else "",
+                "regressions",
+            ),
+            ("Other machines with an alert or a broken case:" if troubled else "", None),
+            *((name, links.page("projects", project=project, node=name)) for name in shown),
+            (f"and {more} more" if more else "", None),
+        )
 
 
 def _list(found: Sequence[Trend], forges: links.Forges) -> Table[Trend]:
-    def latest(trend: Trend) -> str:
-        last = trend.points[-1]
-        return joined(quantity(last.value, trend.series.metric.unit), last.warning and "?", by=" ")
+    def change(trend: Trend) -> float | None:
+        return trend.change if math.isfinite(trend.change or 0) else None
 
     def tint(trend: Trend) -> str | None:
-        size = 1 + abs(trend.change or 0)
-        return colours.tint(1 / size if trend.is_worse else size)
+        size = 1 + min(abs(trend.change or 0), 2)
+        return colours.tint({Movement.WORSE: 1 / size, Movement.BETTER: size}.get(trend.movement))
+
+    def latest(trend: Trend) -> dict[str, object]:
+        last = trend.latest
+        value = None if trend.outage else last.value
+        return {"value": value, "unit": last.metric.unit, "doubtful": bool(last.warning)}
 
     def last_step(trend: Trend) -> Change | None:
-        return next(reversed([*trend.steps.values()]), None)
-
-    def step_size(trend: Trend) -> str:
-        return percent(step.size, "{:+.1%}") if (step := last_step(trend)) else ""
+        steps = (trend.steps.get(point.result) for point in reversed(trend.points))
+        return next(filter(None, steps), None)
 
     def step_place(trend: Trend) -> str:
         step = last_step(trend)
@@ -85,11 +106,19 @@ def _list(found: Sequence[Trend], forges: links.Forges) -> Table[Trend]:
         return forges.commit(step.project, step.first.revision) if step else None
 
     columns: list[Column[Trend]] = [
-        field("series.title", "case", wraps=True),
-        Column("change", lambda trend: percent(trend.change, "{:+z.1%}"), right=True, tint=tint),
-        Column("latest", latest, right=True),
+        field("latest.title", "case", wraps=True),
+        field("variant", "measured on", wraps=True),
+        Column("change", trends.change_text, right=True, tint=tint, data=change),
+        Column("latest", trends.latest_text, right=True, data=latest),
         Column("results", lambda trend: len(trend.points), right=True),
-        Column("last step", step_size, right=True, link=alert),
+        Column(
+            "last step",
+            lambda trend: (step := last_step(trend)) and step.size_in_words,
+            right=True,
+            link=alert,
+            data=lambda trend: (step := last_step(trend)) and step.finite_size,
+        ),
         Column("at", step_place, link=commit),
+        Column("note", lambda trend: joined(*trends.notes(trend)), wraps=True),
     ]
     return Table(found, columns)

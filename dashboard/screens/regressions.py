@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from benchfleet.agent.names import short_revision
-from benchfleet.dashboard import actions, colours, controls, history_charts, tables
+from benchfleet.dashboard import actions, colours, controls, history_charts, live, tables
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import CPU, Alert, Change, Decision
@@ -25,6 +25,8 @@ from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
 
 _A_PAGE, _NODES_IN_LINK = 3, 8  # More charts would slow the page, and more lines crowd a chart.
+_STATES = ["open", "acknowledged", "all"]
+_OTHERS = {"acknowledged": "the acknowledged ones", "all": "the past ones, and improvements"}
 _CAUSES = {
     "code": "the code",
     "feature": "a CPU feature",
@@ -46,12 +48,16 @@ def page(lab: Lab) -> None:
     locked, known = controls.why_read_only(lab, "alerts"), lab.nodes.every()
     if (only := controls.number_in_url("alert")) is not None:
         tables.onward(("← All alerts", "regressions"))
-        _card(lab, lab.alerts.get(only), known, locked)
+        _card(lab, live.follow(partial(lab.alerts.get, only), live.SELDOM), known, locked)
         return
+    asked = next((state for state in _STATES if state == st.query_params.get("state")), None)
+    state, found = live.follow(partial(_first_with_alerts, lab, asked), live.SELDOM)
     left, right = st.columns([5, 1])
     with left:
-        state = controls.switch("Show", "state", ["open", "acknowledged", "all"], clears=["page"])
-    if not (found := lab.alerts.find() if state == "all" else lab.alerts.find(state)):
+        controls.switch("Show", "state", _STATES, state, clears=["page"])
+    if not asked and state != "open":
+        st.success(f"There are no open alerts. Here are {_OTHERS[state]}.")
+    if not found:
         st.success(f"There are no {'' if state == 'all' else state} alerts.")
         st.caption(
             "A change is found after three results on its far side. `benchfleet run` "
@@ -64,10 +70,18 @@ def page(lab: Lab) -> None:
     for alert in found[(number - 1) * _A_PAGE :][:_A_PAGE]:
         _card(lab, alert, known, locked)
     st.subheader(f"All {len(found)}")
-    columns = [field("id", right=True), field("state"), field("kind"), field("project")]
-    columns += [summary_column("what"), culprit_column(lab.histories.forges())]
+    columns = [field("id", right=True), field("state"), field("kind_in_words", "kind")]
+    columns += [field("project"), summary_column("what"), culprit_column(lab.histories.forges())]
     columns.append(Column("first seen (UTC)", lambda alert: moment(alert.worst.first.measured_at)))
     tables.show(Table(found, columns, public.Alert), "alerts")
+
+
+def _first_with_alerts(lab: Lab, asked: str | None) -> tuple[str, list[Alert]]:
+    """Return the view that was asked for, or else the first that is not empty; and its alerts."""
+    for state in [asked] if asked else _STATES:
+        if found := lab.alerts.find() if state == "all" else lab.alerts.find(state):
+            return state, found
+    return asked or "open", []
 
 
 def summary_column(title: str) -> Column[Any]:
@@ -84,9 +98,9 @@ def _card(lab: Lab, alert: Alert, known: Sequence[Node], locked: str | None) -> 
         left, right = st.columns([3, 2], gap="large")
         with left:
             if alert.kind != CPU and (rows := lab.histories.around(alert)):
-                placed = all(row.point.revision and row.point.position for row in rows)
+                by_revision = alert.can_be_bisected  # Or else the change lies in time.
                 palette = colours.by_node(known, {row.series.node for row in rows})
-                history_charts.history(rows, palette, by_revision=placed)
+                history_charts.history(rows, palette, by_revision=by_revision)
         with right:
             _facts(lab, alert, alert.worst)
             _actions(lab, alert, locked)
@@ -96,8 +110,8 @@ def _card(lab: Lab, alert: Alert, known: Sequence[Node], locked: str | None) -> 
 
 
 def _facts(lab: Lab, alert: Alert, worst: Change) -> None:
-    first, kind = worst.first, "new cpu" if alert.kind == CPU else alert.kind
-    st.markdown(f"**Alert {alert.id}**, a {kind}: {alert.state}")
+    first = worst.first
+    st.markdown(f"**Alert {alert.id}** ({alert.kind_in_words}): {alert.state}")
     st.markdown("**When:** " + escape(f"{moment(first.measured_at)} UTC, in {alert.range}"))
     st.markdown(f"**Where:** {escape(name_some(alert.nodes))}")
     if cause := lab.alerts.with_cause(alert).cause:
@@ -121,7 +135,7 @@ def _facts(lab: Lab, alert: Alert, worst: Change) -> None:
             (f"Culprit {name}", commit(culprit.revision)),
             (f"The pairs and the profile of {name}", links.page("runs", run=culprit.run)),
         )
-    if alert.can_be_bisected and not found:
+    if alert.can_be_bisected and worst.has_ratio and not found:
         st.code(f"benchfleet bisect --alert {alert.id}", language=None)
     for note in alert.notes:
         st.caption(escape(note_line(note, note["time"][:10])))

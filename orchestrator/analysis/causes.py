@@ -1,14 +1,13 @@
 """What the pattern of a change across nodes points to."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
 from benchfleet.agent.machine.features import FEATURES
 from benchfleet.orchestrator.model.alerts import Cause, Change
-from benchfleet.orchestrator.model.results import History, Point
+from benchfleet.orchestrator.model.results import POSITION, History, Point, Span
 from benchfleet.orchestrator.model.toolchains import is_toolchain
 from benchfleet.orchestrator.model.wording import counted, name_some
 
@@ -48,15 +47,23 @@ def around(history: History, change: Change) -> tuple[bool, Point, Point] | None
 
     A node may be too noisy for a change of its own, which does not mean that it was spared.
     """
-    places = list(map(history.place, range(len(history.points))))
-    before = history.points[: bisect_right(places, change.since)][-_SIDE:]
-    after = history.points[bisect_left(places, change.until) :][:_SIDE]
+    points = (history.trusted() if change.has_ratio else history.calm()).points
+    if Span.between(change.before, change.after).axis == POSITION:
+        places = [(point.position or 0.0, point) for point in points if point.position is not None]
+    else:
+        places = [(point.when.timestamp(), point) for point in points]
+    before = [point for place, point in places if place <= change.since][-_SIDE:]
+    after = [point for place, point in places if place >= change.until][:_SIDE]
     if not (before and after and change.size):
         return None
     old, new = (
         median(max(point.value, history.floor) for point in side) for side in (before, after)
     )
-    return math.log(new / old) / math.log1p(change.size) > 0.5, before[-1], after[0]
+    if change.has_ratio:
+        moved = math.log(new / old) / math.log1p(change.size) > 0.5
+    else:
+        moved = (old == 0, new == 0) == (change.before.value == 0, change.after.value == 0)
+    return moved, before[-1], after[0]
 
 
 def explain(evidence: Sequence[NodeEvidence], *, new_revision: bool) -> Cause:

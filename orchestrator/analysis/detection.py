@@ -2,40 +2,47 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from benchfleet.orchestrator.analysis.changes.find import find_changes
 from benchfleet.orchestrator.analysis.paired import log_ratio_of
+from benchfleet.orchestrator.analysis.zeros import find_zero_steps
 from benchfleet.orchestrator.model.alerts import (
     IMPROVEMENT,
     REGRESSION,
     DetectedChange,
     StoredChange,
 )
-from benchfleet.orchestrator.model.results import History, Series
+from benchfleet.orchestrator.model.results import History, Point, Series, Span
 
 _SAME_WITHIN = 5  # Points by which a change may move between detections, and be the same one.
 
 
 def detect(series: Series, history: History) -> list[tuple[str, DetectedChange]]:
     """Return a history's changes, each with the axis on which its range lies."""
-    points, metric, found = history.points, series.metric, []
-    for step in find_changes(np.array(history.values)):
-        if abs(step.size) < metric.threshold_at(math.exp(step.before), metric.threshold_or(0)):
-            continue
-        kind = REGRESSION if metric.harm(step.size) > 0 else IMPROVEMENT
-        before, after = points[step.earliest - 1], points[step.latest]
-        ends = points[step.index].result, before.result, after.result
-        since, until = history.place(step.earliest - 1), history.place(step.latest)
-        change = DetectedChange(series.series, kind, *ends, since, until, step.size)
-        change = replace(change, drift=step.drift, undone=step.undone)
-        if since < until:
-            found.append((history.axis, change))
-        else:  # A change within one revision's results lies in time, not among the revisions.
-            since, until = before.measured_at.timestamp(), after.measured_at.timestamp()
-            found.append(("time", replace(change, since=since, until=until)))
+    metric, found = series.metric, []
+
+    def add(first: Point, before: Point, after: Point, size: float, **marks: bool) -> None:
+        kind = REGRESSION if metric.harm(size) > 0 else IMPROVEMENT
+        axis, since, until = Span.between(before, after)
+        ends = first.result, before.result, after.result
+        found.append(
+            (axis, DetectedChange(series.series, kind, *ends, since, until, size, **marks))
+        )
+
+    points = (trusted := history.trusted()).points
+    for step in find_changes(np.array(trusted.values)):
+        if abs(step.size) >= metric.threshold_at(math.exp(step.before), metric.threshold_or(0)):
+            first, before, after = (
+                points[at] for at in (step.index, step.earliest - 1, step.latest)
+            )
+            add(first, before, after, step.size, drift=step.drift, undone=step.undone)
+    if not metric.floor:  # With a floor, zero has a ratio too.
+        points = history.calm().points
+        for zero_step in find_zero_steps([point.value for point in points]):
+            before, after = points[zero_step.before], points[zero_step.after]
+            add(after, before, after, math.inf if after.value else -1, undone=zero_step.undone)
     return found
 
 

@@ -26,7 +26,7 @@ from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
 from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import History, Result, Series
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
-from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.model.wording import joined, quantity
 
 Side = Sequence[Result]  # Oldest first.
 Histories = Mapping[int, History]
@@ -59,7 +59,7 @@ def compare_sides(
     cases = []
     for name, after in news.items():
         if name in olds:
-            case = _compare(olds[name], after, histories, threshold, across_cpus)
+            case = _with_real_change(_compare(olds[name], after, histories, threshold, across_cpus))
             warning = olds[name][-1].warning or after[-1].warning
             reason = joined(case.reason, warning and f"doubtful: {warning}") or None
             cases.append(replace(case, reason=reason, doubtful=bool(warning)))
@@ -253,6 +253,17 @@ def _compare(
     count = min(len(past.points) for past in pasts)
     case = verdict_on(after, Verdict.INCONCLUSIVE, joined(_too_little(count), by_rate))
     return replace(case, base=base, head=head, change=change_of(shift))
+
+
+def _with_real_change(case: CaseVerdict) -> CaseVerdict:
+    """Give small values their real ratio. They were judged as if they were the metric's floor."""
+    base, head, metric = case.base or 0, case.head or 0, case.metric
+    if not 0 < min(base, head) < metric.floor or base == head:
+        return case
+    least = quantity(metric.least_change, metric.unit)
+    small = abs(head - base) < metric.least_change and f"a change of under {least} does not count"
+    reason = joined(small, case.reason) or None
+    return replace(case, change=head / base - 1, low=None, high=None, reason=reason)
 
 
 def _estimated(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +12,11 @@ from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.metrics import FIRST
 from benchfleet.orchestrator.cli.options import Url, option
 from benchfleet.orchestrator.cli.output import opened, say
-from benchfleet.orchestrator.model.alerts import IMPROVEMENT, Trend
+from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT
 from benchfleet.orchestrator.model.capabilities import ReportOptions
 from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.trends import Trend
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.reports import site
 from benchfleet.orchestrator.reports.capabilities import side_by_side
@@ -44,34 +47,41 @@ def publish(
 
 
 def _pages(lab: Lab, projects: Sequence[str], last: int) -> Iterator[site.Page]:
-    forges, drawn = lab.histories.forges(), set[tuple[str, str]]()
-    nodes = {name: own for name in projects if (own := lab.histories.nodes_of(name))}
-    for name, own in nodes.items():
-        metrics = [FIRST, *lab.histories.further_metrics(name)]
-        for metric in metrics:
-            by_case = defaultdict[str, list[Trend]](list)
-            for node in own:
-                trends = lab.histories.trends(name, node, metric, last)
-                yield site.project(name, node, metric, trends, (own, metrics))
-                for trend in trends:
-                    by_case[trend.series.title].append(trend)
-            drawn |= {(name, title) for title in by_case}
-            yield from (site.case(trends, forges) for trends in by_case.values())
-    alerts = [own for own in lab.alerts.find() if own.project in nodes and own.kind != IMPROVEMENT]
-    yield site.regressions(alerts, drawn, forges)
-    used = [node for node in lab.nodes.every() if any(node.name in own for own in nodes.values())]
+    forges = lab.histories.forges()
+    alerts = [alert for alert in lab.alerts.find() if alert.project in projects]
+    alerts = [alert for alert in alerts if alert.kind != IMPROVEMENT]
+    summaries, latest = [], defaultdict[str, list[Result]](list)
+    drawn = set[tuple[str, str]]()
+    for name in projects:
+        if not (grids := lab.trends.of_project(name, last)):
+            continue
+        summaries.append(site.ProjectSummary.of(name, grids))
+        yield from (site.project(name, view, grids) for view in grids)
+        by_case = defaultdict[str, list[Trend]](list)
+        for trend in chain(*grids.values()):
+            by_case[trend.latest.title].append(trend)
+        yield from (site.case(of_case, forges) for of_case in by_case.values())
+        drawn |= {(name, title) for title in by_case}
+        for node, metric in grids:
+            if metric == FIRST:
+                latest[node] += (trend.latest for trend in grids[node, metric])
+    yield site.regressions(alerts, forges)
+    for alert in alerts:
+        if alert.kind != CPU:
+            yield site.alert(alert, lab.histories.around(alert), drawn, forges)
+    used = [node for node in lab.nodes.every() if node.name in latest]
     for machine in used:
-        latest = [
-            result for result in lab.machines.latest([machine.name]) if result.project in nodes
-        ]
-        yield site.machine(machine, lab.results.with_limits(latest).rows, drawn, forges)
+        yield site.machine(machine, lab.results.with_limits(latest[machine.name]).rows, forges)
     figures = None
-    if BUILT_IN in nodes:
-        report = lab.machines.report(asked := ReportOptions(tuple(nodes[BUILT_IN]), labelled=False))
+    if built_in := [name for name, of_node in latest.items() if _has_built_in(of_node)]:
+        report = lab.machines.report(asked := ReportOptions(tuple(built_in), labelled=False))
         figures = side_by_side(report, asked.model_weights) if report.figures else None
     yield site.machines(used, figures)
-    cases = {name: len(own) for name, own in lab.histories.cases().items()}
-    yield site.index({name: own[0] for name, own in nodes.items()}, cases, alerts)
+    yield site.index(summaries, alerts)
+
+
+def _has_built_in(found: Sequence[Result]) -> bool:
+    return any(result.project == BUILT_IN for result in found)
 
 
 def _write(folder: Path, pages: Iterable[site.Page]) -> int:

@@ -1,5 +1,6 @@
 """Changes in histories, and the alerts that group them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -8,7 +9,7 @@ from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.investigations import Investigation
 from benchfleet.orchestrator.model.results import Point, Series
-from benchfleet.orchestrator.model.wording import joined, moment
+from benchfleet.orchestrator.model.wording import joined, moment, quantity
 
 REGRESSION, IMPROVEMENT, CPU = "regression", "improvement", "cpu"
 Decision = Literal["open", "acknowledged", "dismissed"]
@@ -61,6 +62,30 @@ class Change(Series):
     def changed_case(self) -> str | None:
         return None if self.kind == CPU else self.case
 
+    @property
+    def has_ratio(self) -> bool:
+        """Whether its size is a ratio. A rise from zero has the size ∞, and a fall to zero −1."""
+        return self.size is not None and -1 < self.size < math.inf
+
+    @property
+    def finite_size(self) -> float | None:
+        return None if self.size == math.inf else self.size
+
+    @property
+    def size_in_words(self) -> str:
+        """A percentage; or the two values, where one is at or near zero and that would mislead."""
+        if self.size is None:
+            return ""
+        values = self.before.value, self.after.value
+        if self.has_ratio and min(values) >= self.metric.floor:
+            return f"{self.size:+.1%}"
+        return " → ".join(quantity(value, self.metric.unit) for value in values)
+
+    @property
+    def is_harmful(self) -> bool:
+        """Whether it is surely for the worse. With no direction, any change is a REGRESSION."""
+        return self.kind == REGRESSION and self.metric.better != UNKNOWN
+
 
 class Ends(NamedTuple):
     before: Point
@@ -76,20 +101,7 @@ class TimelinePoint:
     environment_change: str | None
     commit_page: str | None
     step: Change | None
-
-
-@dataclass(frozen=True)
-class Trend:
-    """The latest results of one series, and how far they have moved."""
-
-    series: Series
-    points: Sequence[Point]  # In the history's order.
-    change: float | None  # From the first few trusted points to the last few.
-    steps: Mapping[int, Change]  # By the id of the first result after each.
-
-    @property
-    def is_worse(self) -> bool:
-        return self.series.metric.harm(self.change or 0) > 0
+    column: int  # Its place on an axis of revisions that it shares with other series.
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,12 @@ class Alert:
         if self.decision != "dismissed" and (restored or all(own.undone for own in self.changes)):
             return "fixed" if self.kind == REGRESSION else "undone"
         return self.decision or "open"
+
+    @property
+    def kind_in_words(self) -> str:
+        if self.kind == REGRESSION and not any(change.is_harmful for change in self.changes):
+            return "change" if self.changes else self.kind
+        return self.kind
 
     @property
     def needs_attention(self) -> bool:
@@ -166,7 +184,7 @@ class Alert:
             return "no longer found"
         if self.kind == CPU:
             return f"{worst.node} has another cpu"
-        size = f"{worst.size or 0:+.1%}{' (a drift)' if worst.drift else ''}"
+        size = f"{worst.size_in_words}{' (a drift)' if worst.drift else ''}"
         counts = {"cases": len(self.cases), "nodes": len(self.nodes)}
         several = " on ".join(f"{count} {what}" for what, count in counts.items() if count > 1)
         among = self.changes[1:] and f"the worst of {several or len(self.changes)}"

@@ -12,6 +12,8 @@ from benchfleet.agent.metrics import Metric
 from benchfleet.orchestrator.model.runs import Run
 from benchfleet.orchestrator.model.wording import joined
 
+POSITION, TIME = "position", "time"  # The axes on which a change can lie.
+
 
 @dataclass(frozen=True)
 class Series:
@@ -104,39 +106,46 @@ class Point(NamedTuple):
     measured_at: datetime
     when: datetime  # The same for one revision, or one run, on every node.
 
-    @property
-    def order(self) -> tuple[int, datetime]:
-        return self.position or 0, self.measured_at
+
+class Span(NamedTuple):
+    """Where a change lies: after `since`, and at or before `until`."""
+
+    axis: str  # POSITION or TIME
+    since: float
+    until: float
+
+    @classmethod
+    def between(cls, before: Point, after: Point) -> "Span":
+        if before.position is not None and after.position is not None:
+            span = cls(POSITION, before.position, after.position)
+        else:
+            span = cls(TIME, before.when.timestamp(), after.when.timestamp())
+        if span.since < span.until:
+            return span
+        # A change within one revision's results lies in time, not among the revisions.
+        return cls(TIME, *sorted(point.measured_at.timestamp() for point in (before, after)))
 
 
 @dataclass(frozen=True)
 class History:
-    points: list[Point] = field(default_factory=list)
-    axis: str = "time"  # Or "position", where every point has its place in commit order.
+    points: list[Point] = field(default_factory=list)  # As `in_order` puts them.
     floor: float = 0  # Its metric's.
-
-    @classmethod
-    def of(cls, points: list[Point], floor: float = 0) -> "History":
-        """Put points, which are given in order of measuring, in commit order if that is known."""
-        if any(point.position is None for point in points):
-            return cls(points, "time", floor)
-        return cls(sorted(points, key=lambda point: point.position or 0), "position", floor)
 
     @property
     def values(self) -> list[float]:
         """The points' values, as they count in a ratio."""
         return [max(point.value, self.floor) for point in self.points]
 
-    def trusted(self) -> "History":
-        """Return the points that statistics can use: positive, and not unusually disturbed."""
-        positive = [point for point in self.points if max(point.value, self.floor) > 0]
-        calm = [point for point in positive if not point.warning]
+    def calm(self) -> "History":
+        """Return the points that were not unusually disturbed."""
+        calm = [point for point in self.points if not point.warning]
         # On a node that is always noisy, that is normal.
-        return History.of(calm if 2 * len(calm) > len(positive) else positive, self.floor)
+        return History(calm, self.floor) if 2 * len(calm) > len(self.points) else self
 
-    def place(self, index: int) -> float:
-        point = self.points[index]
-        return float(point.position or 0) if self.axis == "position" else point.when.timestamp()
+    def trusted(self) -> "History":
+        """Return the points that statistics of ratios can use: calm, and positive."""
+        points = self.calm().points
+        return History([point for point in points if self.floor or point.value > 0], self.floor)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Change
 from benchfleet.orchestrator.model.investigations import INVESTIGATOR
-from benchfleet.orchestrator.model.wording import joined, moment, percent
+from benchfleet.orchestrator.model.wording import joined, moment
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
@@ -26,8 +26,8 @@ def culprit_column(forges: links.Forges) -> Column[Alert]:
 
 def change_table(changes: Sequence[Change]) -> Table[Change]:
     columns: list[Column[Change]] = [
-        *([field("project")] if len({change.project for change in changes}) > 1 else []),
         Column("case", lambda change: change.changed_case and change.title),
+        *([field("project")] if len({change.project for change in changes}) > 1 else []),
         field("node"),
         Column(
             "from",
@@ -35,7 +35,7 @@ def change_table(changes: Sequence[Change]) -> Table[Change]:
                 short_revision(change.first.revision) or moment(change.first.measured_at)
             ),
         ),
-        Column("change", lambda change: percent(change.size, "{:+.1%}"), right=True),
+        Column("change", lambda change: change.size_in_words, right=True),
         *(field("kind"), field("alert", right=True), Column("note", _note, wraps=True)),
     ]
     return Table(changes, columns, public.Change)
@@ -64,7 +64,12 @@ def alert_table(alerts: Sequence[Alert]) -> Table[Alert]:
         notes = (note for note in alert.notes[-1:] if note.get("author") != INVESTIGATOR)
         return joined(alert.cause, unsettled(alert), *(f"note: {note['text']}" for note in notes))
 
-    which = field("id", right=True), field("state"), field("kind"), field("project")
+    which = (
+        field("id", right=True),
+        field("state"),
+        field("kind_in_words", "kind"),
+        field("project"),
+    )
     columns = [
         *which,
         field("summary", "what"),

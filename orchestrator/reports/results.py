@@ -24,8 +24,8 @@ def result_table(rows: Sequence[Result]) -> Table[Result]:
     repeated = len({(row.project, row.title, row.node) for row in rows}) < len(rows)
     when: Column[Result] = Column("when (UTC)", lambda row: moment(row.measured_at))
     columns: list[Column[Result]] = [
-        *([field("project")] if len({row.project for row in rows}) > 1 else []),
         field("title", "case"),
+        *([field("project")] if len({row.project for row in rows}) > 1 else []),
         *([field("node")] if len({row.node for row in rows}) > 1 else []),
         field("device"),
         *([field("run", right=True), when] if repeated else []),
@@ -84,6 +84,7 @@ def _describe(level: CacheLevel) -> str:
 
 
 def history_table(rows: Sequence[TimelinePoint]) -> Table[TimelinePoint]:
+    """Return a timeline's points, the latest first."""
     columns: list[Column[TimelinePoint]] = [
         Column("when (UTC)", lambda row: moment(row.point.measured_at)),
         field("series.node", "node"),
@@ -94,12 +95,11 @@ def history_table(rows: Sequence[TimelinePoint]) -> Table[TimelinePoint]:
         ),
         Column("value", lambda row: quantity(row.point.value, row.series.metric.unit), right=True),
         Column("spread", lambda row: percent(row.point.spread, "±{:.1%}"), right=True),
-        Column("step", lambda row: row.step and percent(row.step.size, "{:+.1%}"), right=True),
+        Column("step", lambda row: row.step and row.step.size_in_words, right=True),
         field(
             "point.run", "run", right=True, link=lambda row: links.page("runs", run=row.point.run)
         ),
         field("environment_change", "environment changed", wraps=True),
         field("point.warning", "doubtful", wraps=True),
     ]
-    newest_first = sorted(rows, key=lambda row: row.point.measured_at, reverse=True)
-    return Table(newest_first, columns, public.TimelinePoint)
+    return Table(rows[::-1], columns, public.TimelinePoint)

@@ -1,116 +1,147 @@
-"""Histories drawn as SVG, which needs no script: a grid of small ones, or one large."""
+"""Trends in words, and as a grid of small charts that needs no script."""
 
 import math
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from html import escape
 
-from benchfleet.agent.names import short_revision
-from benchfleet.orchestrator.model.alerts import REGRESSION, Trend
+from benchfleet.agent.metrics import UNKNOWN
+from benchfleet.orchestrator.model.alerts import Change
 from benchfleet.orchestrator.model.results import Point
-from benchfleet.orchestrator.model.wording import joined, moment, percent, printable, quantity
+from benchfleet.orchestrator.model.trends import Movement, Trend
+from benchfleet.orchestrator.model.wording import counted, joined, printable, quantity
 
-STYLE = """
-.trends { display: grid; grid-template-columns: repeat(auto-fill, minmax(230px, 1fr)); gap: 10px }
-.trends a { border: 1px solid #8884; border-radius: 8px; padding: 8px 10px; font-size: 13px;
-  color: inherit; text-decoration: none; overflow-wrap: anywhere }
-.trends img { display: block; width: 100%; margin: 4px 0 }
-.trends b { float: right }
-svg.history { width: 100%; max-width: 900px; font-size: 12px }
-"""
 BETTER, WORSE, GREY = "#0072B2", "#D55E00", "#888888"
+STYLE = f"""
+.trends {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(230px, 1fr)); gap: 10px }}
+.trends a {{ border: 1px solid #8884; border-radius: 8px; padding: 8px 10px; font-size: 13px;
+  color: inherit; text-decoration: none; overflow-wrap: anywhere }}
+.trends a.troubled {{ border-color: {WORSE} }}
+.trends img {{ display: block; width: 100%; margin: 4px 0 }}
+.trends b {{ float: right }}
+.trends .note {{ opacity: 0.75 }}
+.trends .broken {{ color: {WORSE}; font-weight: bold }}
+"""
+HOW_TO_READ = (
+    "A change runs from the median of the first five results shown to that of the last five. "
+    "A ring is a detected step, and ? a result from a disturbed machine."
+)
 
+_UNDIRECTED = "#B0578A"  # Neither better nor worse.
+_COLOURS = {Movement.WORSE: WORSE, Movement.BETTER: BETTER, Movement.CHANGED: _UNDIRECTED}
 _LEAST_SPAN = 0.1  # Of the level. With less on the axis, a steady series would look wild.
-_NOTABLE = 0.02  # A smaller change is not coloured.
-_Place = tuple[float, float]
 
 
-def _range(values: Sequence[float]) -> tuple[float, float]:
-    low, high = min(values), max(values)
+def step_colour(step: Change) -> str:
+    return _UNDIRECTED if step.metric.better == UNKNOWN else WORSE if step.is_harmful else BETTER
+
+
+def step_verdict(step: Change) -> str:
+    """Return the word that follows a step's size, with its space, if the direction is known."""
+    return "" if step.metric.better == UNKNOWN else " worse" if step.is_harmful else " better"
+
+
+def tally(trends: Sequence[Trend]) -> str:
+    """Return the number of cases, and of those in each kind of trouble."""
+
+    def count(is_counted: Callable[[Trend], object]) -> int:
+        return len({trend.latest.title for trend in trends if is_counted(trend)})
+
+    troubles = {
+        "broken": count(lambda trend: trend.is_broken),
+        "worse": count(lambda trend: trend.movement == Movement.WORSE),
+        "with an open alert": count(lambda trend: trend.alerted),
+    }
+    named = joined(*(f"{number} {what}" for what, number in troubles.items() if number), by=", ")
+    return joined(counted(count(lambda _: True), "case"), named, by=": ")
+
+
+def latest_text(trend: Trend) -> str:
+    if trend.outage:
+        return trend.outage.latest.status
+    last = trend.latest
+    return joined(
+        quantity(last.value, last.metric.unit) or last.status, last.warning and "?", by=" "
+    )
+
+
+def change_text(trend: Trend) -> str:
+    if trend.change is None:
+        return ""
+    size = f"{trend.change:+z.1%}" if math.isfinite(trend.change) else "from 0,"
+    verdict = "" if trend.movement in (Movement.STEADY, Movement.CHANGED) else trend.movement
+    return f"{size} {verdict}".rstrip(", ")
+
+
+def notes(trend: Trend) -> list[str]:
+    """Return what a reader must know beside a trend's figures."""
+    metric = trend.latest.metric
+    least = quantity(metric.least_change, metric.unit)
+    found = (
+        trend.outage and str(trend.outage),
+        *(f"open alert {step.alert}: {step.size_in_words}" for step in trend.alerted[-1:]),
+        trend.movement == Movement.CHANGED and "which direction is better is not known",
+        trend.is_below_least_change and f"a change of under {least} does not count",
+    )
+    return [note for note in found if note]
+
+
+def value_range(points: Sequence[Point]) -> tuple[float, float]:
+    """Return the ends of a chart's axis. It goes below zero only if a value does."""
+    low, high = (pick(point.value for point in points) for pick in (min, max))
     spare = max(0, (_LEAST_SPAN * max(abs(low), abs(high)) or 1) - (high - low)) / 2
-    return low - spare, high + spare
+    return low - spare if low < 0 else max(0, low - spare), high + spare
 
 
-def _places(trend: Trend, left: float, right: float, top: float, bottom: float) -> list[_Place]:
-    low, high = _range([point.value for point in trend.points])
-    step = (right - left) / max(1, len(trend.points) - 1)
+def shares(points: Sequence[Point]) -> list[tuple[float, float]]:
+    """Return where each point lies in a chart, from 0 to 1: from the left, and from the top."""
+    (low, high), last = value_range(points), len(points) - 1
     return [
-        (left + index * step, bottom - (bottom - top) * (point.value - low) / (high - low))
-        for index, point in enumerate(trend.points)
+        (index / last if last else 0.5, (high - point.value) / (high - low))
+        for index, point in enumerate(points)
     ]
-
-
-def _line_and_rings(trend: Trend, places: Sequence[_Place]) -> str:
-    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
-    parts = [f'<polyline points="{path}" fill="none" stroke="{BETTER}" stroke-width="1.5"/>']
-    for point, (x, y) in zip(trend.points, places, strict=True):
-        if step := trend.steps.get(point.result):
-            colour = WORSE if step.kind == REGRESSION else BETTER
-            parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="6" fill="none" stroke="{colour}"/>')
-        if point.warning:
-            parts.append(
-                f'<text x="{x + 2:.1f}" y="{y - 2:.1f}" font-size="10" fill="{GREY}">?</text>'
-            )
-    return "".join(parts)
 
 
 def _small(trend: Trend) -> str:
     """Return an image, since a page of the dashboard drops any SVG that is written into it."""
-    places = _places(trend, 8, 212, 10, 50)
-    x, y = places[-1]
-    last = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2" fill="{BETTER}"/>'
-    drawing = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 220 58">'
-    drawing += f"{_line_and_rings(trend, places)}{last}</svg>"
+    right = 190 if trend.outage else 212  # An outage gets a cross after the last value.
+    places = [(8 + x * (right - 8), 10 + y * 40) for x, y in shares(trend.points)]
+    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
+    parts = [f'<polyline points="{path}" fill="none" stroke="{BETTER}" stroke-width="1.5"/>']
+    for point, (x, y) in zip(trend.points, places, strict=True):
+        centre = f'cx="{x:.1f}" cy="{y:.1f}"'
+        if step := trend.steps.get(point.result):
+            parts.append(f'<circle {centre} r="6" fill="none" stroke="{step_colour(step)}"/>')
+        if point.warning:
+            beside = f'x="{x + 2:.1f}" y="{y - 2:.1f}"'
+            parts.append(f'<text {beside} font-size="10" fill="{GREY}">?</text>')
+        if point is trend.points[-1]:
+            parts.append(f'<circle {centre} r="2" fill="{BETTER}"/>')
+    if trend.outage:
+        colour = WORSE if trend.is_broken else GREY
+        parts.append(f'<path d="M202 25l10 10m0-10l-10 10" stroke="{colour}" stroke-width="2"/>')
+    drawing = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 220 58">{"".join(parts)}</svg>'
     return f'<img alt="" src="data:image/svg+xml;base64,{b64encode(drawing.encode()).decode()}">'
 
 
 def grid(trends: Sequence[Trend], link: Callable[[Trend], str]) -> str:
     """Return a card for each trend, with its name, its curve, its last value and its change."""
-    cards = []
-    for trend in trends:
-        last, notable = trend.points[-1], abs(trend.change or 0) >= _NOTABLE
-        value = joined(quantity(last.value, trend.series.metric.unit), last.warning and "?", by=" ")
-        colour = (WORSE if trend.is_worse else BETTER) if notable else GREY
-        change = percent(trend.change, "{:+z.1%}") + (
-            " worse" if notable and trend.is_worse else ""
-        )
-        cards.append(
-            f'<a href="{escape(link(trend))}">{escape(printable(trend.series.title))}'
-            f'{_small(trend)}{escape(value)}<b style="color:{colour}">{change}</b></a>'
-        )
-    return f'<div class="trends">{"".join(cards)}</div>'
+    return f'<div class="trends">{"".join(_card(trend, link(trend)) for trend in trends)}</div>'
 
 
-def large(trend: Trend, link: Callable[[Point], str | None]) -> str:
-    """Return a chart with axes, in which each point has a tooltip and may be a link."""
-    left, right, top, bottom, unit = 90, 880, 14, 190, trend.series.metric.unit
-    places, (low, high) = (
-        _places(trend, left, right, top, bottom),
-        _range([own.value for own in trend.points]),
+def _card(trend: Trend, address: str) -> str:
+    def line(text: str, style: str = "", then: str = "") -> str:
+        return f'<div class="{style}">{escape(printable(text))}{then}</div>' if text else ""
+
+    # The change is that of earlier results, and would make a broken case look healthy.
+    text = "" if trend.is_broken else change_text(trend)
+    change = f' <b style="color:{_COLOURS.get(trend.movement, GREY)}">{text}</b>'
+    parts = (
+        line(trend.latest.title),
+        line(trend.variant, "note"),
+        _small(trend) if trend.points else "",
+        line(latest_text(trend), "broken" if trend.is_broken else "", change),
+        *(line(note, "note") for note in notes(trend)),
     )
-    parts = []
-    for share in (0, 0.5, 1):
-        y, label = bottom - share * (bottom - top), quantity(low + share * (high - low), unit)
-        parts.append(f'<path d="M{left} {y}H{right}" stroke="#8884"/>')
-        parts.append(f'<text x="{left - 8}" y="{y + 4}" text-anchor="end">{escape(label)}</text>')
-    for index in range(0, len(places), math.ceil(len(places) / 7)):
-        point = trend.points[index]
-        label = short_revision(point.revision, 7) or str(point.measured_at.date())
-        where = f'x="{places[index][0]:.0f}" y="{bottom + 20}" text-anchor="middle"'
-        parts.append(f"<text {where}>{escape(printable(label[:16]))}</text>")
-    parts.append(_line_and_rings(trend, places))
-    for point, (x, y) in zip(trend.points, places, strict=True):
-        step = trend.steps.get(point.result)
-        facts = (
-            quantity(point.value, unit),
-            short_revision(point.revision),
-            moment(point.measured_at),
-        )
-        notes = step and percent(step.size, "a step of {:+.1%}"), point.warning and "doubtful"
-        tip = escape(printable(joined(*facts, *notes, by=", ")))
-        dot = (
-            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{BETTER}"><title>{tip}</title></circle>'
-        )
-        address = link(point)
-        parts.append(f'<a href="{escape(address)}">{dot}</a>' if address else dot)
-    return f'<svg class="history" viewBox="0 0 920 220" fill="currentColor">{"".join(parts)}</svg>'
+    style = ' class="troubled"' if trend.needs_attention else ""
+    return f'<a href="{escape(address)}"{style}>{"".join(parts)}</a>'

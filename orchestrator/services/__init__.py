@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from benchfleet.orchestrator.services.serving import Serving
     from benchfleet.orchestrator.services.snapshots import Snapshots
     from benchfleet.orchestrator.services.tokens import Tokens
+    from benchfleet.orchestrator.services.trends import Trends
     from benchfleet.orchestrator.services.uploads import Uploads
     from benchfleet.orchestrator.store.database import Database
 
@@ -58,6 +59,7 @@ class Lab:
     serving: "Serving"
     snapshots: "Snapshots"
     tokens: "Tokens"
+    trends: "Trends"
     uploads: "Uploads"
 
     is_remote = False

@@ -80,10 +80,10 @@ def _cause(transaction: Transaction, alert: Alert) -> Cause:
     evidence = {}
     for own in (*spared, *hit.values()):
         seen = (True, hit[own.node].before, hit[own.node].after) if own.node in hit else None
-        seen = seen or causes.around(nearby[own.series].trusted(), worst)
+        seen = seen or causes.around(nearby[own.series], worst)
         if not seen:  # A node may have measured those revisions at quite another time.
             whole = history.read(transaction, [own.series])[own.series]
-            seen = causes.around(whole.trusted(), worst)
+            seen = causes.around(whole, worst)
         if seen:
             moved, before, after = seen
             changed = causes.differences(facts(before.environment), facts(after.environment))

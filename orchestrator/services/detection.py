@@ -60,7 +60,7 @@ class Detection(Service):
     def _in_portion(self, ids: Sequence[int]) -> None:
         with self._database.reading() as transaction:
             named, read = series.get(transaction, ids), history.read(transaction, ids)
-        pasts = {number: read[number].trusted() for number in ids}
+        pasts = {number: read[number].calm() for number in ids}
         # Histories of equal length share their set-up.
         named.sort(key=lambda own: len(pasts[own.series].points))
         found = {own.series: detection.detect(own, pasts[own.series]) for own in named}

@@ -1,89 +1,62 @@
 """Series over time, with their steps and their changes of environment."""
 
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from functools import cache, partial
 from itertools import pairwise
 
+from benchfleet.agent.metrics import ALL
 from benchfleet.orchestrator.analysis.causes import describe, differences
-from benchfleet.orchestrator.analysis.trends import recent_change
+from benchfleet.orchestrator.analysis.columns import columns
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.alerts import Alert, Change, TimelinePoint, Trend
-from benchfleet.orchestrator.model.results import Series, severity
+from benchfleet.orchestrator.model.alerts import Alert, Change, TimelinePoint
+from benchfleet.orchestrator.model.ordering import in_order
+from benchfleet.orchestrator.model.results import Point, Result, Series
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.store import alerts, history, nodes, runs, series
+from benchfleet.orchestrator.store import alerts, history, nodes, results, runs, series
+from benchfleet.orchestrator.store.database import Transaction
 
 _LINES, _BEFORE, _AFTER = 4, 30, 20  # Of an alert's chart: its series, and results on each side.
-_SAME_NIGHT = timedelta(hours=6)  # Other nodes may have measured the same revision this much later.
 
 
 class Histories(Service):
-    def cases(self) -> dict[str, list[str]]:
-        """Return each project's cases."""
+    def cases(self, *, with_history: bool = False) -> dict[str, list[str]]:
+        """Return each project's cases. A side branch's or a dirty tree's have no history."""
         with self._database.reading() as transaction:
-            return series.case_names(transaction)
+            return series.case_names(transaction, with_history=with_history)
 
-    def series_of(self, project: str, case: str) -> list[Series]:
+    def series_of(self, project: str, case: str) -> list[Result]:
+        """Return a case's series, each as its latest result."""
         with self._database.reading() as transaction:
-            found = series.find(transaction, [case])
-        return [own for own in found if (own.project, own.case) == (project, case)]
+            found = results.find(transaction, [case], [ALL], project=project)
+        return sorted((row for row in found if row.case == case), key=lambda row: row.series)
 
-    def timeline(
-        self, chosen: Sequence[Series], most: int, until: datetime | None = None
-    ) -> list[TimelinePoint]:
-        """Return the last so many results of each of these series, which are of one case."""
-        ids, rows = [own.series for own in chosen], []
+    def timeline(self, chosen: Sequence[Series], most: int) -> list[TimelinePoint]:
+        """Return the last so many results of each of these series of one case, in order."""
         with self._database.reading() as transaction:
-            changes = alerts.changes_in(transaction, ids)
-            steps = {change.first.result: change for change in changes if change.size}
-            pasts = history.read(transaction, ids, most, until)
-            facts = cache(partial(nodes.environment, transaction))
-            address = runs.web_address(transaction, chosen[0].project) if chosen else None
-            for own in chosen:
-                points = sorted(pasts[own.series].points, key=lambda point: point.measured_at)
-                for earlier, point in pairwise([*points[:1], *points]):
-                    changed = differences(facts(earlier.environment), facts(point.environment))
-                    page = links.commit(address, point.revision)
-                    step = steps.get(point.result)
-                    rows.append(TimelinePoint(own, point, describe(changed) or None, page, step))
-        return rows
+            pasts = history.read(transaction, [line.series for line in chosen], most)
+            points = {number: past.points for number, past in pasts.items()}
+            return _timeline(transaction, chosen, points)
+
+    def length_to_reach(self, result: int) -> int:
+        """Return how many of its series' last results it takes to include this one, or 0."""
+        with self._database.reading() as transaction:
+            if not (point := history.points_by_id(transaction, [result]).get(result)):
+                return 0
+            points = history.read(transaction, [point.series])[point.series].points
+        return len(points) - points.index(point) if point in points else 0
 
     def further_metrics(self, project: str | None = None) -> list[str]:
         with self._database.reading() as transaction:
             return series.further_metrics(transaction, project)
-
-    def nodes_of(self, project: str) -> list[str]:
-        """Return the nodes that have measured a project, first those with most of its cases."""
-        with self._database.reading() as transaction:
-            return series.node_names(transaction, project)
-
-    def trends(self, project: str, node: str, metric: str, most: int) -> list[Trend]:
-        """Return the last results of each of a project's cases on a node, the most moved first."""
-        with self._database.reading() as transaction:
-            found = series.find(transaction, (), metric, project=project, node=node)
-            ids = [own.series for own in found]
-            pasts, changes = (
-                history.read(transaction, ids, most),
-                alerts.changes_in(transaction, ids),
-            )
-        steps, trends = {change.first.result: change for change in changes if change.size}, {}
-        measured = (own for own in found if pasts[own.series].points)
-        # Where a node has had another cpu or GPU, the series on its present one counts.
-        for own in sorted(measured, key=lambda own: pasts[own.series].points[-1].measured_at):
-            past = pasts[own.series]
-            inside = {
-                point.result: steps[point.result] for point in past.points if point.result in steps
-            }
-            trends[own.title] = Trend(own, past.points, recent_change(past), inside)
-        return sorted(trends.values(), key=lambda own: (-severity(own.change), own.series.title))
 
     def steps_before(self, rows: Sequence[TimelinePoint]) -> list[Change]:
         """Return the steps in these points' series that lie outside them, the latest first."""
         with self._database.reading() as transaction:
             changes = alerts.changes_in(transaction, sorted({row.series.series for row in rows}))
         shown = {row.point.result for row in rows}
-        hidden = (own for own in changes if own.size and own.first.result not in shown)
-        return sorted(hidden, key=lambda change: change.first.measured_at, reverse=True)
+        hidden = {step.first: step for step in changes if step.size}
+        return [hidden[first] for first in in_order(hidden)[::-1] if first.result not in shown]
 
     def around(self, alert: Alert) -> list[TimelinePoint]:
         """Return an alert's worst case around the change: on affected nodes and one other."""
@@ -91,11 +64,12 @@ class Histories(Service):
         hit = {change.series for change in alert.changes}
         with self._database.reading() as transaction:
             alike = series.alike(transaction, worst.series)
-            until = history.time_after(transaction, worst.series, worst.first.measured_at, _AFTER)
-        alike.sort(key=lambda own: (own.series != worst.series, own.cpu != worst.cpu))
-        spared = [own for own in alike if own.node not in affected]
-        chosen = [own for own in alike if own.series in hit][: _LINES - 1] + spared[:1]
-        return self.timeline(chosen, _BEFORE + _AFTER, until + _SAME_NIGHT)
+            alike.sort(key=lambda line: (line.series != worst.series, line.cpu != worst.cpu))
+            spared = [line for line in alike if line.node not in affected]
+            chosen = [line for line in alike if line.series in hit][: _LINES - 1] + spared[:1]
+            pasts = history.read(transaction, [line.series for line in chosen])
+            points = {number: past.points for number, past in pasts.items()}
+            return _timeline(transaction, chosen, _near(worst, points))
 
     def forges(self) -> links.Forges:
         with self._database.reading() as transaction:
@@ -108,3 +82,44 @@ class Histories(Service):
         first = [(since, ", ".join(map(" ".join, facts.items()))) for since, facts in known[:1]]
         later = [(new[0], describe(differences(old[1], new[1]))) for old, new in pairwise(known)]
         return [*first, *later][::-1]
+
+
+def _near(change: Change, points: Mapping[int, Sequence[Point]]) -> dict[int, list[Point]]:
+    """Return each series' points within a stretch of the changed one that has the whole change."""
+    changed, column = points.get(change.series, []), columns(list(points.values()))
+    if change.before not in changed or change.after not in changed:
+        return {}
+    start, stop = changed.index(change.before), changed.index(change.after)
+    stretch = changed[max(0, start + 1 - _BEFORE) : max(start, stop) + _AFTER]
+    first, last = column[stretch[0].result], column[stretch[-1].result]
+    # One revision may have been measured for years, so the other series are cut by time too.
+    earliest, latest = (pick(point.measured_at for point in stretch) for pick in (min, max))
+
+    def beside(others: Sequence[Point]) -> list[Point]:
+        inside = [point for point in others if first <= column[point.result] <= last]
+        if len(inside) <= 2 * len(stretch):
+            return inside
+        return [point for point in inside if earliest <= point.measured_at <= latest]
+
+    return {number: beside(others) for number, others in points.items()} | {
+        change.series: list(stretch)
+    }
+
+
+def _timeline(
+    transaction: Transaction, chosen: Sequence[Series], points: Mapping[int, Sequence[Point]]
+) -> list[TimelinePoint]:
+    changes = alerts.changes_in(transaction, list(points))
+    steps = {change.first.result: change for change in changes if change.size}
+    facts, column = cache(partial(nodes.environment, transaction)), columns(list(points.values()))
+    address = runs.web_address(transaction, chosen[0].project) if chosen else None
+    rows = {}
+    for line in chosen:
+        of_line = points.get(line.series, [])
+        for earlier, point in pairwise([*of_line[:1], *of_line]):
+            changed = describe(differences(facts(earlier.environment), facts(point.environment)))
+            page, step = links.commit(address, point.revision), steps.get(point.result)
+            rows[point] = TimelinePoint(
+                line, point, changed or None, page, step, column[point.result]
+            )
+    return sorted((rows[point] for point in in_order(rows)), key=lambda row: row.column)

@@ -21,7 +21,7 @@ from benchfleet.orchestrator.model.results import Imported
 from benchfleet.orchestrator.services import Service, webhook
 from benchfleet.orchestrator.services.reading import ReadFile, read_file
 from benchfleet.orchestrator.services.uploads import Importer, Upload, unpack, with_this_machine
-from benchfleet.orchestrator.store import alerts, cases, deletion, imports, nodes, runs
+from benchfleet.orchestrator.store import alerts, cases, deletion, imports, nodes, positions, runs
 from benchfleet.orchestrator.store.database import Database, Transaction, lock_histories
 from benchfleet.orchestrator.store.series import with_misdirected
 
@@ -119,7 +119,12 @@ class Imports(Service):
                     latest = _plan(transaction, file_hash, asked)
                     if latest.options not in (None, plan.options):
                         raise BadInput("it was imported with other options meanwhile: try again")
+                    reordered = []
+                    if importer.clone and given.project:  # Earlier imports may have had no clone.
+                        position_of = importer.clone.position_of
+                        reordered = positions.fill_in(transaction, given.project, position_of)
                     done = _store(transaction, file, file_hash, latest)
+                    done = replace(done, series=sorted({*done.series, *reordered}))
                     if given.node:
                         nodes.note_chosen_name(transaction, given.node)
                     return done

@@ -140,6 +140,20 @@ def _alerts(transaction: Transaction, rows: Sequence[db.Alert]) -> list[Alert]:
     return [replace(_alert(row, members[row.id]), investigation=found.get(row.id)) for row in rows]
 
 
+def needing_attention(transaction: Transaction, changes: Sequence[Change]) -> list[Change]:
+    """Return those of these changes that still stand, and whose alerts are open."""
+    standing = [change for change in changes if change.kind == REGRESSION and not change.undone]
+    ids = sorted({change.alert for change in standing})
+    rows = {number: transaction.get_one(db.Alert, number) for number in ids}
+    found = investigations.of_alerts(transaction, ids)
+
+    def is_open(change: Change) -> bool:
+        alert = replace(_alert(rows[change.alert], [change]), investigation=found.get(change.alert))
+        return alert.needs_attention
+
+    return list(filter(is_open, standing))
+
+
 def _alert(row: db.Alert, changes: list[Change]) -> Alert:
     kind = row.kind.removesuffix(" drift")
     return Alert(row.id, kind, row.decision, row.notes, bool(row.notified_at), changes)

@@ -197,19 +197,26 @@ def adopt_cpu(transaction: Transaction, node: int, cpu: int) -> None:
 def refresh_latest(transaction: Transaction, series: Sequence[int]) -> None:
     """Point each series at its latest result, so that listing them reads no history.
 
-    Where all have their place in commit order, that is the newest commit's.
+    That is the last by `in_order`: the newest commit's, unless a result with no commit time was
+    measured after it.
     """
     by_time = (db.Result.measured_at.desc(), db.Result.id.desc())
-    own = select(db.Result.id).where(db.Result.series_id == db.Series.id)
-    own = own.limit(1).correlate(db.Series)
-    history = own.where(db.Result.in_history).outerjoin(db.Revision)
-    unplaced = history.where(db.Revision.position.is_(None)).scalar_subquery()
-    by_commit = history.order_by(db.Revision.position.desc(), *by_time).scalar_subquery()
+    results = select(db.Result.id).where(db.Result.series_id == db.Series.id)
+    results = results.limit(1).correlate(db.Series)
+    history = results.where(db.Result.in_history).outerjoin(db.Revision)
+    is_placed = db.Revision.position.is_not(None)
+    by_commit = history.where(is_placed).order_by(db.Revision.position.desc(), *by_time)
+    unplaced = history.where(~is_placed).order_by(*by_time)
+    candidate = aliased(db.Result)
+    later = select(candidate.id).order_by(candidate.measured_at.desc(), candidate.id.desc())
+    later = later.where(candidate.id.in_([by_commit.scalar_subquery(), unplaced.scalar_subquery()]))
+    # This spares a series without commit times the search through all its results.
+    ends_placed = history.with_only_columns(is_placed).order_by(*by_time).scalar_subquery()
     newest = func.coalesce(
-        when((unplaced.is_(None), by_commit)),
-        own.where(db.Result.in_history).order_by(*by_time).scalar_subquery(),
+        when((ends_placed, later.limit(1).correlate(db.Series).scalar_subquery())),
+        history.order_by(*by_time).scalar_subquery(),
         # One from a side branch or a dirty tree stands in only while the history is empty.
-        own.order_by(*by_time).scalar_subquery(),
+        results.order_by(*by_time).scalar_subquery(),
     )
     for batch in batches(series):
         chosen = update(db.Series).where(db.Series.id.in_(batch)).values(latest_result_id=newest)

@@ -2,18 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import chain, groupby
+from itertools import groupby, takewhile
 from typing import Any
 
-from sqlalchemy import Select, and_, case, func, select
+from sqlalchemy import Select, and_, bindparam, case, func, select
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.formats.entry import LEAST
 from benchfleet.agent.metrics import metric_named
-from benchfleet.orchestrator.model.results import History, Point
+from benchfleet.orchestrator.model.ordering import in_order
+from benchfleet.orchestrator.model.results import History, Point, Result
 from benchfleet.orchestrator.model.runs import IMPORT
+from benchfleet.orchestrator.model.trends import Outage
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches
 
@@ -39,19 +41,21 @@ def read(
     last: int | None = None,
     until: datetime | None = None,
 ) -> dict[int, History]:
-    """Return each series' history: whole, or its `last` so many results measured `until` then."""
+    """Return each series' history: whole, or the `last` so many results measured `until` then."""
     query = _points().where(db.Result.in_history, db.Result.value < math.inf)
     query = query.where(db.Result.measured_at <= until) if until else query
-    if last:  # One at a time, so that the index gives each one's end without reading the rest.
-        ends = (_last(transaction, query, number, last, bool(until)) for number in series)
-        points: Iterator[Point] = chain.from_iterable(ends)
+    if last:
+        ordered = _ends(transaction, query, series, last)
     else:
-        ordered = query.order_by(db.Result.series_id, *_BY_TIME)
-        points = map(Point._make, in_batches(transaction, ordered, db.Result.series_id, series))
-    groups = groupby(points, lambda point: point.series)
-    floors = _floors(transaction, series)
-    found = {number: History.of(list(own), floors.get(number, 0)) for number, own in groups}
-    return defaultdict(History, found)
+        query = query.order_by(db.Result.series_id, *_BY_TIME)
+        points = map(Point._make, in_batches(transaction, query, db.Result.series_id, series))
+        groups = groupby(points, lambda point: point.series)
+        ordered = {number: in_order(group) for number, group in groups}
+    floors, found = _floors(transaction, series), defaultdict[int, History](History)
+    for number, of_series in ordered.items():
+        if of_series:
+            found[number] = History(of_series, floors.get(number, 0))
+    return found
 
 
 def read_with_earlier_minima(transaction: Transaction, series: Sequence[int]) -> dict[int, History]:
@@ -73,8 +77,7 @@ def read_with_earlier_minima(transaction: Transaction, series: Sequence[int]) ->
     for *columns, number, least in in_batches(transaction, query, db.Series.id, series):
         more[number].append(Point._make(columns)._replace(series=number, value=least))
     for number, points in more.items():
-        points = sorted([*points, *found[number].points], key=lambda point: point.measured_at)
-        found[number] = History.of(points)
+        found[number] = History(in_order([*points, *found[number].points]))
     return found
 
 
@@ -85,18 +88,40 @@ def _floors(transaction: Transaction, series: Sequence[int]) -> dict[int, float]
     return {number: metric_named(*terms).floor for number, *terms in rows}
 
 
-def _last(
-    transaction: Transaction, query: _Query, series: int, count: int, by_time: bool
-) -> list[Point]:
-    def newest(*order: Any) -> list[Point]:
-        own = query.where(db.Result.series_id == series).limit(count)
-        own = own.order_by(*order, *(column.desc() for column in _BY_TIME))
-        return list(map(Point._make, transaction.connection().execute(own)))[::-1]
+def _ends(
+    transaction: Transaction, query: _Query, series: Sequence[int], count: int
+) -> dict[int, list[Point]]:
+    """Return the last points of each series. They are read one at a time, which the index suits."""
+    query = query.where(db.Result.series_id == bindparam("series")).limit(count)
+    newest_first = [column.desc() for column in _BY_TIME]
+    by_time = query.order_by(*newest_first)
+    unplaced = by_time.where(db.Revision.position.is_(None))
+    by_commit = query.where(db.Revision.position.is_not(None))
+    by_commit = by_commit.order_by(db.Revision.position.desc(), *newest_first)
 
-    found = newest()
-    if len(found) == count and not by_time and all(point.position for point in found):
-        return newest(db.Revision.position.desc().nulls_last())  # Old commits may have come last.
-    return found
+    def points(chosen: _Query, number: int) -> list[Point]:
+        return list(map(Point._make, transaction.connection().execute(chosen, {"series": number})))
+
+    def end(number: int) -> list[Point]:
+        found = points(by_time, number)
+        if len(found) == count and any(point.position is not None for point in found):
+            # Old commits may have been measured last. Only these two kinds can end the order.
+            found = points(by_commit, number) + points(unplaced, number)
+        return in_order(sorted(found, key=lambda point: point.result))[-count:]
+
+    return {number: end(number) for number in series}
+
+
+def outage(transaction: Transaction, latest: Result) -> Outage:
+    """Return how long the series of a latest result without a value has had none."""
+    query = _points().where(db.Result.series_id == latest.series, db.Result.in_history)
+    points = in_order(map(Point._make, transaction.execute(query.order_by(*_BY_TIME))))
+    *_, first = lacking = list(takewhile(_lacks_value, reversed(points))) or points[-1:]
+    return Outage(latest, len(lacking), first.revision, first.measured_at)
+
+
+def _lacks_value(point: Point) -> bool:
+    return point.value is None or not math.isfinite(point.value)
 
 
 def points_by_id(transaction: Transaction, results: Sequence[int]) -> dict[int, Point]:

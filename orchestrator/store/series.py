@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, intersect, or_, select, true
+from sqlalchemy import ColumnElement, Select, exists, func, intersect, or_, select, true
 from sqlalchemy import case as when
 from sqlalchemy.orm import aliased
 
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import ALL, FIRST, UNKNOWN, metric_named
 from benchfleet.agent.metrics.metric import SOURCES
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, REGRESSION
+from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.options import BUILT_IN, is_wanted
 from benchfleet.orchestrator.model.results import Series
 from benchfleet.orchestrator.store import tables as db
@@ -118,10 +120,17 @@ def with_misdirected(transaction: Transaction, ids: Sequence[int]) -> list[int]:
     return sorted({*ids, *(series for (series,) in rows)})
 
 
-def case_names(transaction: Transaction) -> dict[str, list[str]]:
-    """Return each project's cases."""
-    found = defaultdict(list)
-    for project, case in transaction.execute(select(db.Project.name, db.Case.name).join(db.Case)):
+def _has_history() -> ColumnElement[bool]:
+    """Choose the series with results from clean commits of the main branch."""
+    return exists().where(db.Result.id == db.Series.latest_result_id, db.Result.in_history)
+
+
+def case_names(transaction: Transaction, *, with_history: bool = False) -> dict[str, list[str]]:
+    """Return each project's cases; or only those `with_history`."""
+    query, found = select(db.Project.name, db.Case.name).join(db.Case), defaultdict(list)
+    if with_history:
+        query = query.where(exists().where(db.Series.case_id == db.Case.id, _has_history()))
+    for project, case in transaction.execute(query):
         found[project].append(case)
     return dict(found)
 
@@ -133,11 +142,19 @@ def further_metrics(transaction: Transaction, project: str | None) -> list[str]:
     return sorted(transaction.scalars(query.where(visible(transaction)).distinct()))
 
 
-def node_names(transaction: Transaction, project: str) -> list[str]:
-    """Return the nodes that have measured a project, first those with the most of its series."""
-    query = select(db.Node.name).join(db.Series).join(db.Case).join(db.Project)
-    query = query.where(db.Project.name == project, visible(transaction)).group_by(db.Node.name)
-    return list(transaction.scalars(query.order_by(func.count().desc(), db.Node.name)))
+def nodes_with_history(transaction: Transaction, project: str) -> dict[str, bool]:
+    """Return whether each node's latest results of a project have a broken one.
+
+    Nodes that are not retired come first, and among them those with most of its series.
+    """
+    is_broken = db.Result.status.in_([status for status in Status if status.broken])
+    is_retired = db.Node.mode == NodeMode.RETIRED
+    query = select(db.Node.name, func.max(when((is_broken & ~is_retired, 1), else_=0)))
+    query = query.select_from(db.Node).join(db.Series).join(db.Case).join(db.Project)
+    query = query.join(db.Result, db.Result.id == db.Series.latest_result_id)
+    query = query.where(db.Project.name == project, db.Result.in_history, visible(transaction))
+    query = query.group_by(db.Node.id).order_by(is_retired, func.count().desc(), db.Node.name)
+    return {name: bool(broken) for name, broken in transaction.execute(query)}
 
 
 def new_names(transaction: Transaction, project: str) -> dict[str, str]:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select, update
 
 from benchfleet.agent.names import MAX_NAME
+from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.toolchains import Facet, Labels, differing
 from benchfleet.orchestrator.store import cases, nodes
 from benchfleet.orchestrator.store import tables as db
@@ -31,7 +32,7 @@ class _Point(NamedTuple):
     labels: Labels
     run: int
     revision: int | None
-    time: datetime
+    measured_at: datetime
     in_history: bool
     value: float | None
     position: int | None  # Of its revision, in commit order.
@@ -149,9 +150,8 @@ def _by_claim(points: Sequence[_Point], facet: Facet) -> list[str]:
 def _side_by_side(points: Sequence[_Point], facet: Facet, *labels: str) -> bool:
     """Return whether two variants take turns, or measure the same things."""
     both = [point for point in points if point.labels.get(facet) in labels]
-    history = [point for point in both if point.in_history]
-    if all(point.position for point in history):  # An old commit may pin an old toolchain.
-        history.sort(key=lambda point: point.position or 0)
+    # Turns count in the history's order, since an old commit may pin an old toolchain.
+    history = in_order(point for point in both if point.in_history)
     turns = groupby(point.labels[facet] for point in history)
     if len(list(turns)) >= (_TURNS_OF_RELEASES if facet.is_release else _TURNS_OF_KINDS):
         return True
@@ -163,9 +163,11 @@ def _side_by_side(points: Sequence[_Point], facet: Facet, *labels: str) -> bool:
         for earlier, later in pairwise(alike):
             if earlier.labels[facet] == later.labels[facet]:
                 continue
-            at_once = later.time - earlier.time < _ONE_PIPELINE
+            at_once = later.measured_at - earlier.measured_at < _ONE_PIPELINE
             if revision is None:
-                if at_once and (earlier.run == later.run or earlier.time == later.time):
+                if at_once and (
+                    earlier.run == later.run or earlier.measured_at == later.measured_at
+                ):
                     return True
             elif at_once or not facet.is_release:
                 return True

@@ -19,7 +19,7 @@ def take_up(transaction: Transaction, alert: Alert, known: Investigation) -> lis
     """Return the known subjects, and a new one for each case with changes that they leave out."""
     by_title = defaultdict(list)
     for change in left_out(alert, known):
-        if change.before.revision and change.after.revision:
+        if change.before.revision and change.after.revision and change.has_ratio:
             by_title[change.title].append(change)
     room = MOST_SUBJECTS - len(known.subjects)
     return [*known.subjects, *(_subject(transaction, own) for own in [*by_title.values()][:room])]

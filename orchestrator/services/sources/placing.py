@@ -55,6 +55,10 @@ class Clone:
         fitting = [own for own in self._commits[start : start + 2] if own.startswith(revision)]
         return fitting[0] if len(fitting) == 1 and len(revision) >= _LEAST_DIGITS else None
 
+    def position_of(self, revision: str) -> int | None:
+        commit = self._commit(revision.lower())
+        return self.positions[commit] if commit else None
+
     def place(self, entry: Entry, remark: Remarks) -> None:
         origin = entry.origin
         if origin.environment and origin.environment.get("harness") == "asv":
