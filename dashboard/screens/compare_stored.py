@@ -45,7 +45,8 @@ def view(what: str, lab: Lab) -> None:
         raise NothingToCompare(f"both sides are the same {kind}")
     # A run's number names its results whatever their project, but a revision's name does not.
     project = choices.project if what == "revisions" else None
-    whole = lab.comparisons.compare(what, (old.name, new.name), GateOptions(), project)
+    with st.spinner("Comparing every case on every machine"):
+        whole = lab.comparisons.compare(what, (old.name, new.name), GateOptions(), project)
     _verdict(whole)
     table = comparison_table(whole, detailed=True)
     first, second = (f"{kind} {short_revision(side.name)}" for side in (old, new))
