@@ -5,8 +5,7 @@ from typing import TypeVar
 
 import streamlit as st
 
-from benchfleet.agent.errors import BenchfleetError
-from benchfleet.dashboard.text import escape
+from benchfleet.dashboard import visitors
 
 T = TypeVar("T")
 
@@ -20,13 +19,10 @@ def follow(read: Callable[[], T], every: float = OFTEN) -> T:
     """
     shown, page_is_drawn = read(), False
 
-    @st.fragment(run_every=every)
+    @visitors.refreshing(every)
     def look_again() -> None:
-        try:
-            if page_is_drawn and read() != shown:
-                st.rerun()
-        except BenchfleetError as error:  # The page stays, and the next look may succeed.
-            st.error(escape(f"This page is not up to date: {error}"))
+        if page_is_drawn and read() != shown:
+            st.rerun()
 
     look_again()
     page_is_drawn = True

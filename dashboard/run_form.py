@@ -1,9 +1,9 @@
-"""Starting or scheduling a run, with a preview of the nodes that it would take.
+"""The form that starts or schedules a run, with a preview of what that would do.
 
 All its fields are in one form, so a button gets them as they are typed, with or without Enter.
+Every field that is shown goes to the service, which refuses those that do not fit together.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -12,49 +12,77 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.dashboard import actions, controls, tables
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.options import Profile, RunOptions
+from benchfleet.orchestrator.model.wording import counted, moment
 from benchfleet.orchestrator.reports.table import Table, field
 from benchfleet.orchestrator.services import Lab
 
+NEW_RUN = {"show": "new run"}  # The addresses of the form's two views.
+NEW_SCHEDULE = {"show": "schedules", "add": "1"}
+
 # The git URL is kept out of the page's address, since it may be pasted with a token in it.
-_IN_ADDRESS = ("cases", "profile", "on", "branch")
+_IN_ADDRESS = ("cases", "profile", "on", "branch", "name", "cron", "zone")
+_TIMES_SHOWN = 3
 
 
-def form(lab: Lab, locked: str | None) -> None:
+def new_run(lab: Lab, locked: str | None) -> None:
     on_fleet, (left, right) = lab.runs.on_fleet(), st.columns(2, gap="large")
     with left, st.form("run", border=False):
-        _fields(on_fleet=on_fleet)
+        _case_fields()
+        if on_fleet or "on" in st.query_params or "branch" in st.query_params:
+            _fleet_fields()
         with st.container(horizontal=True):
             # Enter presses a form's first button, so that one changes nothing.
-            st.form_submit_button("Preview", on_click=_to_address)
+            st.form_submit_button("Preview", on_click=partial(_go_to, NEW_RUN))
             if not locked:
                 st.form_submit_button("Start now", type="primary", on_click=partial(_start, lab))
+            if on_fleet and not (locked or controls.why_read_only(lab, "schedules")):
+                st.form_submit_button("Schedule…", on_click=partial(_go_to, NEW_SCHEDULE))
         if locked:
             st.caption(locked)
-        elif on_fleet and not controls.why_read_only(lab, "schedules"):
-            columns = st.columns(3)
-            columns[0].text_input("Schedule's name", placeholder="nightly", key="form:name")
-            columns[1].text_input("Cron", "30 2 * * *", key="form:cron")
-            columns[2].text_input("Time zone", "UTC", key="form:zone")
-            st.form_submit_button("Schedule", on_click=partial(_schedule, lab))
     with right:
-        _preview(lab, on_fleet=on_fleet)
+        _preview(lab, "There is no fleet, so it would run on the dashboard's own machine.")
 
 
-def _fields(*, on_fleet: bool) -> None:
-    def text(label: str, name: str, hint: str) -> None:
-        st.text_input(label, st.query_params.get(name, ""), placeholder=hint, key=f"form:{name}")
+def new_schedule(lab: Lab) -> None:
+    st.subheader("Add a schedule")
+    left, right = st.columns(2, gap="large")
+    with left, st.form("run", border=False):
+        with st.container(horizontal=True):
+            _text("Name", "name", "nightly")
+            _text("Cron", "cron", "minute hour day month weekday", "30 2 * * *")
+            _text("Time zone", "zone", "Europe/Paris", "UTC")
+        _case_fields()
+        _fleet_fields()
+        with st.container(horizontal=True):
+            st.form_submit_button("Preview", on_click=partial(_go_to, NEW_SCHEDULE))
+            st.form_submit_button("Add", type="primary", on_click=partial(_schedule, lab))
+            st.form_submit_button("Back", on_click=_leave_new_schedule)
+    with right:
+        _preview_times(lab)
+        _preview(lab, "There is no fleet. It fires only while `benchfleet serve` runs.")
 
-    text("Cases", "cases", "matmul/gemm bandwidth/read; or empty, for a profile")
-    profile = controls.asked("profile", list(Profile))
-    label = "Profile, if no cases are given"
-    st.segmented_control(label, list(Profile), default=profile, required=True, key="form:profile")
-    if on_fleet:
-        text("Nodes", "on", "arch=aarch64,dotprod,rack=a; or empty, for all")
-        wide, narrow = st.columns([2, 1])
-        hint = "Empty, for the built-in suites"
-        wide.text_input("A project's git URL", placeholder=hint, key="form:url")
-        with narrow:
-            text("Its branch", "branch", "HEAD")
+
+def _text(label: str, name: str, hint: str, default: str = "") -> None:
+    st.text_input(label, st.query_params.get(name, default), placeholder=hint, key=f"form:{name}")
+
+
+def _case_fields() -> None:
+    _text("Cases", "cases", "Such as matmul/gemm bandwidth/read")
+    st.segmented_control(
+        "Or a profile of the built-in cases",
+        list(Profile),
+        default=controls.asked("profile", list(Profile)) if "profile" in st.query_params else None,
+        key="form:profile",
+    )
+
+
+def _fleet_fields() -> None:
+    _text("Nodes", "on", "All; or such as arch=aarch64,rack=a")
+    wide, narrow = st.columns([2, 1])
+    hint = "None, for the built-in suites"
+    wide.text_input("A project's git URL", placeholder=hint, key="form:url")
+    with narrow:
+        _text("Its branch", "branch", "Its default")
 
 
 def _typed(name: str) -> str:
@@ -62,52 +90,66 @@ def _typed(name: str) -> str:
 
 
 def _options() -> RunOptions:
-    asked = RunOptions(patterns=tuple(_typed("cases").split()), selector=_typed("on"))
-    asked = asked if asked.patterns else replace(asked, profile=Profile(_typed("profile")))
-    if url := _typed("url"):
-        return replace(asked, repository=url, branch=_typed("branch") or None)
+    asked = RunOptions(
+        patterns=tuple(_typed("cases").split()),
+        profile=Profile(_typed("profile") or RunOptions.profile),
+        selector=_typed("on"),
+        repository=_typed("url") or None,
+        branch=_typed("branch") or None,
+    )
+    if _typed("profile") and (asked.patterns or asked.repository):
+        other = "cases" if asked.patterns else "a git URL"
+        raise BadInput(f"give a profile or {other}, not both: click {asked.profile} to turn it off")
     return asked
 
 
-def _to_address() -> None:
+def _go_to(view: actions.Address) -> None:
     typed = {name: _typed(name) for name in _IN_ADDRESS if _typed(name)}
-    st.query_params.from_dict({"show": "new run", **typed})
+    st.query_params.from_dict({**view, **typed})
+
+
+def _leave_new_schedule() -> None:
+    st.query_params.from_dict({"show": "schedules"})
+
+
+def _all_typed() -> tuple[str, ...]:
+    return tuple(map(_typed, (*_IN_ADDRESS, "url")))
 
 
 def _start(lab: Lab) -> None:
-    asked = _options()
-    actions.perform(("start", repr(asked)), lambda: {"run": str(lab.runs.start(asked))})
+    actions.perform(("start", _all_typed()), lambda: {"run": str(lab.runs.start(_options()))})
 
 
 def _schedule(lab: Lab) -> None:
-    asked, (name, cron, zone) = _options(), map(_typed, ("name", "cron", "zone"))
-
     def add() -> actions.Address:
-        _, obstacle = lab.schedules.add(name, cron, zone, asked)
+        name = _typed("name")
+        _, obstacle = lab.schedules.add(name, _typed("cron"), _typed("zone"), _options())
         actions.caution(obstacle and f"As things stand, it would do nothing: {obstacle}")
         return {"show": "schedules", "schedule": name}
 
-    actions.perform(("schedule", name, cron, zone, repr(asked)), add)
+    actions.perform(("schedule", _all_typed()), add)
 
 
-def _preview(lab: Lab, *, on_fleet: bool) -> None:
+def _preview_times(lab: Lab) -> None:
     try:
-        chosen = lab.runs.targets(asked := _options())
+        times = lab.schedules.first_times(_typed("cron"), _typed("zone"), _TIMES_SHOWN)
     except BadInput as error:
         st.error(escape(str(error)))
         return
-    if not on_fleet:
-        st.info(
-            "There is no fleet, so it measures the dashboard's own machine. Schedules "
-            "need `benchfleet serve`."
-        )
+    listed = ", ".join(f"{time:%a} {moment(time)}" for time in times)
+    st.markdown("**It would fire on** " + escape(f"{listed}, and so on ({_typed('zone')})"))
+
+
+def _preview(lab: Lab, without_fleet: str) -> None:
+    try:
+        plan = lab.runs.preview(_options())
+    except BadInput as error:
+        st.error(escape(str(error)))
         return
-    members = sum(node.in_fleet for node in lab.nodes.every())
-    which = escape(f"With the nodes {asked.selector}" if asked.selector else "With no selector")
-    st.markdown(f"**{which}, it would run on {len(chosen)} of {members} nodes**")
-    columns = [
-        field("name", wraps=True),
-        field("condition", "state"),
-        field("cpu_name", "cpu", wraps=True),
-    ]
-    tables.show(Table(chosen, columns), "nodes")
+    st.markdown(f"**It would measure** {escape(plan.what)}")
+    if not plan.nodes:
+        st.info(without_fleet)
+        return
+    st.markdown(f"**It would run on {len(plan.nodes)} of {counted(plan.fleet_size, 'node')}**")
+    columns = [field("name"), field("condition", "state"), field("cpu_name", "cpu", wraps=True)]
+    tables.show(Table(plan.nodes, columns), "nodes")

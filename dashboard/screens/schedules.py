@@ -1,28 +1,47 @@
 """The Runs page's list of schedules, with their buttons."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import streamlit as st
 
-from benchfleet.dashboard import actions, controls, tables
+from benchfleet.dashboard import actions, controls, live, run_form, tables
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.runs import Schedule
 from benchfleet.orchestrator.reports.runs import schedule_table
 from benchfleet.orchestrator.services import Lab
 
+_LIST_WIDTH = 170  # Pixels. On a phone, the buttons fit beside it.
+
 
 def view(lab: Lab, locked: str | None) -> None:
-    if not (found := {schedule.name: schedule for schedule in lab.schedules.every()}):
-        command = 'benchfleet schedule add nightly --cron "30 2 * * *"'
-        tables.nothing_yet("There are no schedules.", command)
+    locked = locked or controls.why_read_only(lab, "schedules")
+    if "add" in st.query_params and not locked:
+        run_form.new_schedule(lab)
         return
-    tables.show(schedule_table(list(found.values())), "schedules")
-    if locked := locked or controls.why_read_only(lab, "schedules"):
+    found, coordinator_is_down = live.follow(
+        lambda: (lab.schedules.every(), lab.runs.coordinator_is_down()), live.SELDOM
+    )
+    if locked:
         st.caption(locked)
+    else:
+        open_form = partial(st.query_params.from_dict, run_form.NEW_SCHEDULE)
+        st.button("Add a schedule", type="primary", on_click=open_form)
+    if not found:
+        st.info("There are no schedules. A schedule queues a run at set times, such as each night.")
         return
+    if coordinator_is_down or not lab.runs.on_fleet():
+        st.warning("No schedule fires until `benchfleet serve` is running.")
+    tables.show(schedule_table(found), "schedules")
+    if not locked:
+        _buttons(lab, {schedule.name: schedule for schedule in found})
+
+
+def _buttons(lab: Lab, found: Mapping[str, Schedule]) -> None:
     # A callback holds the name that was on the page when its button was drawn.
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        chosen = found[controls.one_of("Schedule", "schedule", list(found), clears=["remove"])]
+        with st.container(width=_LIST_WIDTH):
+            chosen = found[controls.one_of("Schedule", "schedule", list(found), clears=["remove"])]
         label = "Resume" if chosen.paused else "Pause"
         st.button(label, key=f"{label}:{chosen.name}", on_click=partial(_toggle, lab, chosen))
         ask = partial(st.query_params.update, remove=chosen.name)

@@ -7,10 +7,11 @@ import typer
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.cli import commands, gate
 from benchfleet.orchestrator.cli.options import Db, Style, Wait, option
-from benchfleet.orchestrator.cli.output import say, show
+from benchfleet.orchestrator.cli.output import command_line, say, show
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.cli.run import report
-from benchfleet.orchestrator.reports.runs import job_table, run_table
+from benchfleet.orchestrator.model.runs import PROFILE, RunState
+from benchfleet.orchestrator.reports.runs import job_table_with_logs, run_table
 from benchfleet.orchestrator.reports.table import Format
 from benchfleet.orchestrator.services import following
 
@@ -26,7 +27,7 @@ def list_(lab: Db, limit: Limit = 50, style: Style = Format.TABLE) -> None:
 
 def show_(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
     """Show a run's jobs, each with its log."""
-    show(job_table(lab.runs.get(run, with_logs=True)), style)
+    show(job_table_with_logs(lab.runs.get(run, with_logs=True)), style)
 
 
 def follow(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
@@ -35,6 +36,8 @@ def follow(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
         ended = following.follow(lab, run, progress)
     if ended.has_verdicts:
         gate.report(lab.gates.judge(run), style, {})
+    elif ended.kind == PROFILE and ended.state == RunState.DONE:
+        say(f"Run {run} is done (see: {command_line(lab, f'explain --run {run}')})")
     else:
         report(lab, [ended], style)
 

@@ -35,9 +35,10 @@ def run_here(
         run = runs.submit(transaction, request.submission(), local=True)
         lease = Lease(database, leases.of_run(run))
         lease.take(transaction)
-        watch(runs.get(transaction, run))
+        queued = runs.get(transaction, run)
     with lease, ExitStack() as cleanup:
         try:
+            watch(queued)
             coordinator = Coordinator(database, start_cluster(node, cleanup), load, only_run=run)
             while True:
                 with suppress(DatabaseBusy):  # The coordinator holds its rounds meanwhile.

@@ -29,6 +29,8 @@ class BranchRun(Request):
     def check(self) -> None:
         super().check()
         url, branch = self.repository, self.branch or ""
+        if not url.strip():
+            raise BadInput("the repository's git URL is empty")
         if re.search(r"^https?://[^/]*@|://[^/]*:[^/]*@", url):  # Whoever reads runs reads the URL.
             raise BadInput(
                 "the repository's URL holds a user name or password: give the coordinator's user "

@@ -96,6 +96,8 @@ class Run:
     revisions: tuple[str, ...] = ()  # Those that it measures, once a service has read its request.
     web_address: str | None = None  # Of the repository that those came from, which may be a fork.
     verdict: str | None = None  # Of a gate that a service has judged: "passed", or why it failed.
+    profile_of: int | None = None  # The gate that this run profiles.
+    profiled_by: tuple[int, ...] = ()  # The runs that profile this gate.
 
     @property
     def condition(self) -> str:
@@ -107,6 +109,15 @@ class Run:
     @property
     def has_verdicts(self) -> bool:
         return self.kind not in (MEASURE, IMPORT, PROFILE)
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The queue in brief. It differs from an earlier one if a run has come, begun or ended."""
+
+    newest_run: int | None
+    open_runs: Mapping[int, RunState]
+    coordinator_is_down: bool
 
 
 Watch = Callable[[Run], None]  # Is shown a run again and again, until that has ended.
@@ -121,6 +132,7 @@ class Schedule:
     request: Any  # As it is stored.
     next_at: datetime | None  # None while it is paused.
     what: str = ""
+    last_run: Run | None = None
 
     @property
     def paused(self) -> bool:

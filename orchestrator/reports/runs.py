@@ -3,10 +3,22 @@
 from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
+from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.runs import Job, Run, RunState, Schedule
 from benchfleet.orchestrator.model.wording import joined, moment
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
+
+
+def run_page(run: int) -> str:
+    return links.page("runs", run=run)
+
+
+def related_runs(run: Run) -> dict[int, str]:
+    """Return the gate that a run profiles, or the runs that profile it, each with words for it."""
+    if run.profile_of:
+        return {run.profile_of: f"profile of run {run.profile_of}"}
+    return {profile: f"profiled in run {profile}" for profile in run.profiled_by}
 
 
 def run_table(runs: Sequence[Run]) -> Table[Run]:
@@ -15,35 +27,57 @@ def run_table(runs: Sequence[Run]) -> Table[Run]:
         return f"{done}/{len(run.jobs)}" if run.jobs else ""
 
     columns: list[Column[Run]] = [
-        *(field("id", right=True), field("kind"), field("condition", "state")),
+        field("id", right=True, link=lambda run: run_page(run.id)),
+        field("condition", "state"),
+        field("what", wraps=True, link=lambda run: run_page(run.id)),
+        field("kind"),
+        Column(
+            "see also",
+            lambda run: joined(*related_runs(run).values()),
+            link=lambda run: next(map(run_page, related_runs(run)), None),
+        ),
         Column("queued (UTC)", lambda run: moment(run.created_at)),
         Column("nodes done", nodes_done, right=True),
-        *(
-            field("schedule"),
-            field("submitted_by", "by"),
-            field("what", wraps=True),
-            field("reason", wraps=True),
-        ),
+        field("schedule"),
+        field("submitted_by", "by"),
+        Column("reason", lambda run: _first_line(run.reason), wraps=True),
     ]
     return Table(runs, columns, public.Run)
 
 
-def job_table(run: Run) -> Table[Job]:
-    """Return the jobs of a run that was read with its logs."""
+def _first_line(reason: str | None) -> str:
+    return (reason or "").partition("\n")[0]  # The rest is a program's output.
 
+
+def job_table(run: Run) -> Table[Job]:
     def rounds(job: Job) -> str:
         return f"{job.rounds_done}/{job.rounds_total or '?'}"
 
     columns = [field("node"), field("state"), Column("rounds", rounds, right=True)]
-    columns.append(field("reason", wraps=True))
+    columns.append(Column("reason", lambda job: _first_line(job.reason), wraps=True))
+    return Table(run.jobs, columns, public.Job)
+
+
+def job_table_with_logs(run: Run) -> Table[Job]:
+    """Return the jobs of a run that was read with its logs."""
     logs = "\n".join(f"Log of {job.node}:\n{job.log}" for job in run.jobs).splitlines()
-    title = joined(f"Run {run.id}, {run.state}", run.what, run.reason)
+    title = joined(f"Run {run.id}, {run.state}", run.what, *related_runs(run).values(), run.reason)
     document = public.RunWithLogs.model_validate(run)
-    return Table(run.jobs, columns, public.JobWithLog, logs, title, document)
+    return Table(run.jobs, job_table(run).columns, public.JobWithLog, logs, title, document)
 
 
 def schedule_table(schedules: Sequence[Schedule]) -> Table[Schedule]:
-    columns = [*map(field, ("name", "cron", "timezone")), Column("next", _next), field("what")]
+    columns: list[Column[Schedule]] = [
+        field("name"),
+        Column("next", _next),
+        field("what", wraps=True),
+        *map(field, ("cron", "timezone")),
+        Column(
+            "last run",
+            lambda schedule: (run := schedule.last_run) and f"run {run.id}, {run.state}",
+            link=lambda schedule: run_page(schedule.last_run.id) if schedule.last_run else None,
+        ),
+    ]
     return Table(schedules, columns, public.Schedule)
 
 

@@ -25,7 +25,7 @@ from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Lab, Service
 from benchfleet.orchestrator.services.gates import settings_of
 from benchfleet.orchestrator.services.sources.checkout import Checkout
-from benchfleet.orchestrator.store import explanations, runs, trials
+from benchfleet.orchestrator.store import explanations, trials
 
 # Seconds of profiling, and the most that slow cases may take. With the start of the run, that adds
 # under 30 s to a failed gate.
@@ -123,16 +123,18 @@ class Explanations(Service):
         return self.stored(run.id)[0]
 
     def stored(self, run: int) -> list[Explanation]:
+        """Return a run's explanations. Those that a gate's profile run made are the gate's."""
+        found = self._lab.runs.get(run)
         with self._database.reading() as transaction:
-            return explanations.of_run(transaction, runs.get(transaction, run).id)
+            return explanations.of_run(transaction, found.profile_of or found.id)
 
     def one_stored(self, run: int, options: GateOptions) -> Explanation:
         """Return a run's worst explanation among those of the patterns and metrics."""
-        for own in self.stored(run):
-            named = not options.metrics or any(map(own.metric.is_named, options.metrics))
-            if named and is_wanted(options.patterns, own.case):
-                return own
-        raise NothingToCompare(f"run {run} has no such profile: a gate's are stored with the gate")
+        for found in self.stored(run):
+            named = not options.metrics or any(map(found.metric.is_named, options.metrics))
+            if named and is_wanted(options.patterns, found.case):
+                return found
+        raise NothingToCompare(f"run {run} has no such profile")
 
 
 def profile_request(

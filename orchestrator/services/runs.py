@@ -1,14 +1,8 @@
 """Starting, following and ending runs."""
 
-import os
-import sys
-import tempfile
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from subprocess import DEVNULL, Popen
 from typing import Any, TypeVar
 
 from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden, NothingToCompare
@@ -23,12 +17,29 @@ from benchfleet.orchestrator.fleet import embedded, lease, queue
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.jobs.project import ProjectRequest
 from benchfleet.orchestrator.model.access import URL_VARIABLE, Scope
-from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.options import DEFAULT_PRECISION, Place, RunOptions, no_match
+from benchfleet.orchestrator.model.options import Place, RunOptions, no_match
+from benchfleet.orchestrator.model.previews import Preview
 from benchfleet.orchestrator.model.results import RunOutcome
-from benchfleet.orchestrator.model.runs import GATE, MEASURE, Run, RunState, Schedule, Source, Watch
+from benchfleet.orchestrator.model.runs import (
+    GATE,
+    MEASURE,
+    Activity,
+    Run,
+    RunState,
+    Schedule,
+    Source,
+    Watch,
+)
 from benchfleet.orchestrator.model.wording import joined
-from benchfleet.orchestrator.services import Service, following, webhook
+from benchfleet.orchestrator.services import (
+    Service,
+    following,
+    local_process,
+    profile_links,
+    webhook,
+)
+from benchfleet.orchestrator.services.operations import OPERATIONS
+from benchfleet.orchestrator.services.run_requests import refuse_built_in_settings, request_for
 from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
 from benchfleet.orchestrator.store import actions, leases, nodes, results, runs
 from benchfleet.orchestrator.store import jobs as stored_jobs
@@ -37,15 +48,18 @@ from benchfleet.orchestrator.store.database import Transaction, caller_of
 Stored = TypeVar("Stored", Run, Schedule)
 
 
+def _in_words(request: Request) -> str:
+    where = request.selector and f"on {request.selector}", request.one_per_cpu and "one per cpu"
+    return joined(" ".join(request.patterns), request.describe(), *where, by=", ")
+
+
 def described(stored: Stored) -> Stored:
     """Return a run or a schedule with its request in words, or with why that cannot be read."""
     try:
         asked = jobs.load(stored.request)
     except BadInput as error:
         return replace(stored, what=str(error), request={})
-    where = asked.selector and f"on {asked.selector}", asked.one_per_cpu and "one per cpu"
-    what = joined(" ".join(asked.patterns), asked.describe(), *where, by=", ")
-    found: dict[str, Any] = {"what": what}
+    found: dict[str, Any] = {"what": _in_words(asked)}
     if isinstance(stored, Run):
         clean = (source for source in getattr(asked, "sources", ()) if not source.dirty)
         found["revisions"] = tuple(source.revision for source in clean if source.revision)
@@ -60,28 +74,19 @@ def _as_they_stand(transaction: Transaction, found: Sequence[Run]) -> list[Run]:
     failed: dict[str, Any] = {"state": RunState.FAILED, "reason": runs.KILLED}
 
     def ended(run: Run) -> Run:
-        own = tuple(job if job.state.ended else replace(job, **failed) for job in run.jobs)
-        return replace(run, jobs=own, **failed)
+        its_jobs = tuple(job if job.state.ended else replace(job, **failed) for job in run.jobs)
+        return replace(run, jobs=its_jobs, **failed)
 
-    return [described(ended(run) if run.id in killed else run) for run in found]
-
-
-def request_for(options: RunOptions) -> Request:
-    """Return the request for the built-in suites, or for a git URL."""
-    if options.branch and not options.repository:
-        raise BadInput("--branch needs --repository")
-    if options.repository:
-        _refuse_kernel_settings(options)
-    request = (jobs.BranchRun if options.repository else jobs.KernelRun).of(options)
-    request.check()
-    return request
+    standing = [described(ended(run) if run.id in killed else run) for run in found]
+    return profile_links.linked(transaction, standing)
 
 
-def _refuse_kernel_settings(options: RunOptions) -> None:
-    if options.threads or options.isa:
-        raise BadInput("--threads and --isa are for the built-in suites (see: --built-in)")
-    if options.precision != DEFAULT_PRECISION or options.time_limit is not None:
-        raise BadInput("--precision and --time-limit are for the built-in suites (see: --built-in)")
+def _refuse_without_fleet(request: Request) -> None:
+    if not request.ready:
+        raise BadInput(
+            "only a fleet fetches a git URL: start `benchfleet serve`, or use `benchfleet run` "
+            "in a clone"
+        )
 
 
 class Runs(Service):
@@ -97,7 +102,7 @@ class Runs(Service):
         """Queue a run of a snapshot that is stored already, or else of the built-in suites."""
         if not source:
             return self._submit(request_for(options), Place())
-        _refuse_kernel_settings(options)
+        refuse_built_in_settings(options)
         project = config.parse(source.config).project
         return self._submit(
             jobs.ProjectRun.of(options, project=project, sources=(source,)), Place()
@@ -125,10 +130,10 @@ class Runs(Service):
 
     def attend(self, run: int, holder: str) -> None:
         with self._database.reading() as transaction:
-            self._own(transaction, run, "attend")
+            self._require_submitter(transaction, run, "attend")
         queue.attend(self._database, run, holder)
 
-    def _own(self, transaction: Transaction, run: int, action: str) -> Run:
+    def _require_submitter(self, transaction: Transaction, run: int, action: str) -> Run:
         found, caller = runs.get(transaction, run), caller_of(transaction)
         if caller and caller.scope != Scope.ADMIN and found.submitted_by != caller.name:
             raise Forbidden(f"{caller.name} can {action} only its own runs, and run {run} is not")
@@ -139,7 +144,9 @@ class Runs(Service):
         if not (folder and (named or means_project(folder, options.patterns))):
             yield request_for(options)
             return
-        _refuse_kernel_settings(options)
+        refuse_built_in_settings(options)
+        if options.revision == "":  # As from a shell variable that is not set.
+            raise BadInput("--revision is empty: name a commit, or leave it out")
         checkout = Checkout(folder)
         for commit in checkout.commits(options.revision) if options.revision else [None]:
             packed = checkout.on_branch(commit, options.branch)
@@ -158,6 +165,7 @@ class Runs(Service):
                     f"--local needs a database: unset {URL_VARIABLE}, and send the results "
                     "afterwards with `benchfleet import`"
                 )
+            _refuse_without_fleet(request)
             check_name(name := place.node or host_name(), "the node's name")
             webhook.configured()
             node = NodeSettings(name)
@@ -177,34 +185,26 @@ class Runs(Service):
         run = self.enqueue(request.submission().request, holder)
         return following.see_through(self._lab, run.id, watch, holder)
 
-    def targets(self, options: RunOptions) -> list[Node]:
-        """Return the fleet's nodes that a run would take now; none if there is no fleet."""
+    def preview(self, options: RunOptions) -> Preview:
+        """Return what a run would measure, and where, or refuse it as `start` would."""
         request = request_for(options)
         with self._database.reading() as transaction:
-            return queue.targets(transaction, request) if leases.is_fleet(transaction) else []
+            if leases.is_fleet(transaction):
+                members = sum(node.in_fleet for node in nodes.list_nodes(transaction))
+                return Preview(_in_words(request), queue.targets(transaction, request), members)
+        _refuse_without_fleet(request)
+        return Preview(_in_words(request))
 
     def start(self, options: RunOptions) -> int:
-        """Queue a run on the fleet. With none, start a command that outlives this process."""
+        """Queue a run on the fleet. With none, start a process that outlives this process."""
         if self.on_fleet():
             return self.submit(options)[0].id
 
-        def newest() -> int:
-            return max((run.id for run in self.recent(1)), default=0)
-
-        command = [sys.executable, "-P", "-m", "benchfleet.orchestrator.cli", "run", "--built-in"]
-        command += ["--local", "--profile", options.profile, "--", *options.patterns]
-        url = self._database.url.render_as_string(hide_password=False)
-        variables, before = os.environ | {"BENCHFLEET_DB": url}, newest()
-        with tempfile.TemporaryFile("w+") as errors:
-            streams: dict[str, Any] = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": errors}
-            process = Popen(command, env=variables, start_new_session=True, **streams)
-            threading.Thread(target=process.wait, daemon=True).start()
-            while process.returncode is None and newest() == before:
-                time.sleep(0.1)
-            if (run := newest()) == before:
-                errors.seek(0)
-                raise BenchfleetError(errors.read().strip().removeprefix("benchfleet: "))
+        _refuse_without_fleet(request := request_for(options))
         if caller := self._database.caller:
+            OPERATIONS["runs.enqueue"].require_of(caller)
+        run = local_process.start(request, self._database.url.render_as_string(hide_password=False))
+        if caller:
             with self._database.writing() as transaction:
                 actions.add(transaction, caller.name, f"started run {run}")
         return run
@@ -217,7 +217,7 @@ class Runs(Service):
     def cancel(self, run: int, reason: str = "by request") -> bool:
         """Stop a run, and return whether it was still open."""
         with self._database.reading() as transaction:
-            self._own(transaction, run, "cancel")
+            self._require_submitter(transaction, run, "cancel")
         caller = self._database.caller
         reason = f"{storable(reason)}, from {caller.name}" if caller else reason
         return queue.cancel(self._database, run, reason)
@@ -254,7 +254,17 @@ class Runs(Service):
         with self._database.reading() as transaction:
             return _as_they_stand(transaction, [runs.get(transaction, run, with_logs=with_logs)])[0]
 
-    def recent(self, limit: int, before: int | None = None, *, judged: bool = False) -> list[Run]:
+    def with_profiles(self, run: int) -> list[Run]:
+        """Return a run, and then those that profile it."""
+        return [found := self.get(run), *map(self.get, found.profiled_by)]
+
+    def log(self, run: int, node: str) -> str:
+        with self._database.reading() as transaction:
+            return stored_jobs.read_log(transaction, run, node)
+
+    def recent(
+        self, limit: int | None, before: int | None = None, *, judged: bool = False
+    ) -> list[Run]:
         """Return the newest runs. With `judged`, each finished gate has its verdict."""
         queue.end_abandoned(self._database)
         with self._database.reading() as transaction:
@@ -271,6 +281,18 @@ class Runs(Service):
         with self._database.reading() as transaction:
             found = _as_they_stand(transaction, runs.list_open(transaction))
         return [run for run in found if not run.state.ended]
+
+    def activity(self) -> Activity:
+        """Return the queue in brief. It is cheap to ask for often."""
+        with self._database.reading() as transaction:
+            newest = runs.list_runs(transaction, 1, with_jobs=False)
+            killed = runs.abandoned(transaction, local_only=True)
+            still_open = runs.list_open(transaction, with_jobs=False)
+            return Activity(
+                newest[0].id if newest else None,
+                {run.id: run.state for run in still_open if run.id not in killed},
+                leases.coordinator_is_down(transaction),
+            )
 
     def coordinator_is_down(self) -> bool:
         with self._database.reading() as transaction:

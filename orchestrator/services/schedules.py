@@ -1,5 +1,9 @@
 """Adding, pausing and removing scheduled runs."""
 
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.names import check_name
 from benchfleet.orchestrator.fleet import queue
@@ -7,15 +11,29 @@ from benchfleet.orchestrator.fleet.schedules import next_slot
 from benchfleet.orchestrator.model.options import RunOptions
 from benchfleet.orchestrator.model.runs import Schedule
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.services.runs import described, request_for
-from benchfleet.orchestrator.store import schedules
+from benchfleet.orchestrator.services.run_requests import request_for
+from benchfleet.orchestrator.services.runs import described
+from benchfleet.orchestrator.store import runs, schedules
 from benchfleet.orchestrator.store.database import now
 
 
 class Schedules(Service):
     def every(self) -> list[Schedule]:
+        """Return the schedules, each with its last run."""
+        found = []
         with self._database.reading() as transaction:
-            return list(map(described, schedules.list_schedules(transaction)))
+            for schedule in schedules.list_schedules(transaction):
+                last = next(iter(runs.of_schedule(transaction, schedule.name, 1)), None)
+                found.append(replace(described(schedule), last_run=last))
+        return found
+
+    def first_times(self, cron: str, timezone: str, count: int) -> list[datetime]:
+        """Return when a schedule that is added now would fire, in its own time zone."""
+        with self._database.reading() as transaction:
+            times = [now(transaction)]
+        for _ in range(count):
+            times.append(next_slot(cron, timezone, times[-1]))
+        return [time.astimezone(ZoneInfo(timezone)) for time in times[1:]]
 
     def add(
         self, name: str, cron: str, timezone: str, options: RunOptions

@@ -1,6 +1,6 @@
 """Jobs and their rounds, as the coordinator moves them along."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -11,7 +11,7 @@ from benchfleet.agent.measure.messages import Noise, RoundReport
 from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, RunState
 from benchfleet.orchestrator.store import nodes, runs
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction, now
+from benchfleet.orchestrator.store.database import Transaction, in_batches, now, visible
 from benchfleet.orchestrator.store.runs import OPEN
 
 MAX_LOSSES = 5  # Of one round, before its job fails.
@@ -102,6 +102,17 @@ def cpus(transaction: Transaction, run: int) -> dict[int, tuple[str, str]]:
     """Return the key and the name of the cpu on which each job of a run measured."""
     query = select(db.Job.id, db.Cpu.key, db.Cpu.name).join(db.Cpu).where(db.Job.run_id == run)
     return {job: (key, name) for job, key, name in transaction.execute(query)}
+
+
+def runs_of(transaction: Transaction, jobs: Sequence[int]) -> dict[int, int]:
+    """Return the run of each of these jobs that still exists."""
+    return dict(in_batches(transaction, select(db.Job.id, db.Job.run_id), db.Job.id, jobs))
+
+
+def read_log(transaction: Transaction, run: int, node: str) -> str:
+    query = select(db.Job.log).join(db.Node).where(db.Job.run_id == run, db.Node.name == node)
+    query = query.join(db.Run).join(db.Project).where(visible(transaction))
+    return transaction.scalar(query) or ""
 
 
 def submitter(transaction: Transaction, job: int) -> str | None:

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, exists, insert, select, update
+from sqlalchemy.orm import aliased
 
 from benchfleet.agent.errors import NotFound
 from benchfleet.orchestrator.model.access import Scope
@@ -181,6 +183,15 @@ def has_compared(transaction: Transaction, kind: str, older: int, newer: int) ->
     base, head = (transaction.get_one(db.Run, run).revision_id for run in (older, newer))
     query = select(db.Run.id).filter_by(kind=kind, base_revision_id=base, revision_id=head)
     return transaction.scalar(query.where(db.Run.id > older).limit(1)) is not None
+
+
+def later_requests(transaction: Transaction, kind: str, earlier: Sequence[int]) -> dict[int, Any]:
+    """Return the requests of the runs of a kind that came after one of these, with its head."""
+    before = aliased(db.Run)
+    same_head = before.revision_id.is_not_distinct_from(db.Run.revision_id)
+    follows = exists().where(before.id.in_(earlier), before.id < db.Run.id, same_head)
+    query = select(db.Run.id, db.Run.request).where(db.Run.id > min(earlier), db.Run.kind == kind)
+    return dict(transaction.execute(query.where(follows)).all())
 
 
 def last_followed(transaction: Transaction, project: str) -> Run | None:

@@ -48,7 +48,7 @@ class NewRun(Measuring):
     source: Side | None = Field(None, description="A project. Without it, the built-in suites.")
     on: Text = Field("", description="A selector.")
     one_per_cpu: StrictBool = False
-    profile: Profile = Profile.QUICK
+    profile: Profile = Field(Profile.QUICK, description="The built-in cases, if none is named.")
     threads: ThreadCounts = ()
     isa: Text | None = None
     precision: StrictFloat = Field(

@@ -119,10 +119,10 @@ def test_a_run_is_started_and_cancelled(fleet):
 
 
 def test_a_schedule_is_added_paused_and_removed(fleet):
-    app = page("runs", show="new run")
-    assert "name" in words(press(app, "Schedule"))
-    next(it for it in app.text_input if "name" in it.label).input("nightly")
-    press(app, "Schedule")
+    app = press(page("runs", show="schedules"), "Add a schedule")
+    assert "name is empty" in words(press(app, "Add"))
+    app.text_input(key="form:name").input("nightly")
+    press(app, "Add")
     assert as_json("schedule")[0]["next_at"]
     app = press(page("runs", show="schedules"), "Pause")
     assert not as_json("schedule")[0]["next_at"]
@@ -133,9 +133,9 @@ def test_a_schedule_is_added_paused_and_removed(fleet):
 
 
 def test_a_schedule_that_would_do_nothing_says_so(fleet):
-    app = page("runs", show="new run", on="rack=z")
-    next(own for own in app.text_input if "name" in own.label).input("nightly")
-    assert "it would do nothing" in press(app, "Schedule").warning[0].value
+    app = press(page("runs", show="new run", on="rack=z"), "Schedule…")
+    app.text_input(key="form:name").input("nightly")
+    assert "it would do nothing" in press(app, "Add").warning[0].value
 
 
 def assert_read_only():
