@@ -74,16 +74,20 @@ def size_curves(
 
 def roofline(roofs: Roofline) -> None:
     lines = {f"{name} roof": (slope, roofs.peak) for name, slope in roofs.slopes.items()}
-    _roofline(lines, roofs.kernels, "op", "f32 GFLOP/s")
+    peaks = {f"peak {quantity(roofs.peak, 'flop/s')}": roofs.peak}
+    _roofline(lines, peaks, roofs.kernels, "op", "f32 GFLOP/s")
 
 
 def gpu_roofline(roofs: GpuRoofline, bandwidth: float) -> None:
-    lines = {dtype: (bandwidth, max(own.rates.values())) for dtype, own in roofs.products.items()}
-    _roofline(lines, roofs.kernels, "dtype", "G operations/s")
+    lines = {dtype: (bandwidth, max(best.rates.values())) for dtype, best in roofs.products.items()}
+    top = max(lines, key=lines.__getitem__)  # The roofs of two types may lie too close to label.
+    peaks = {f"{top} {main_rate(roofs.products[top].rates)}": lines[top][1]}
+    _roofline(lines, peaks, roofs.kernels, "dtype", "G operations/s")
 
 
 def _roofline(
     lines: Mapping[str, tuple[float, float]],
+    labels: Mapping[str, float],
     kernels: Sequence[tuple[Result, float]],
     colour_by: str,
     unit: str,
@@ -105,11 +109,14 @@ def _roofline(
     names, heights = ([point[key] for point in (*corners, *dots)] for key in ("name", "y"))
     axes = {
         "x": logarithmic("x", [left, right], "operations per byte touched"),
-        "y": logarithmic("y", heights, f"{unit} (higher is better)"),
+        "y": logarithmic("y", [*heights, 1.3 * max(heights)], f"{unit} (higher is better)"),
         "color": label("name", scale={"domain": list(dict.fromkeys(names))}),
     }
     products = layer(dots, mark("point"), doubt_marks(), **axes, tooltip=tips("case", "rate"))
-    vega.show([layer(corners, mark("line"), **axes), products])
+    written = ({"text": text, "x": right, "y": peak / 1e9} for text, peak in labels.items())
+    texts = mark("text", "", {"text": label("text")}, align="right", dy=-8, color=GREY)
+    on_roofs = layer(written, texts, x=axes["x"], y=axes["y"])
+    vega.show([layer(corners, mark("line"), **axes), products, on_roofs])
 
 
 def scaling(speedups: Mapping[str, Mapping[int, float]], doubtful: Sequence[Result]) -> None:
@@ -118,8 +125,8 @@ def scaling(speedups: Mapping[str, Mapping[int, float]], doubtful: Sequence[Resu
     points = (
         {"case": case, "threads": threads, "y": speedup, "speed-up": times(speedup)}
         | {"doubtful": bool({(case, 1), (case, threads)} & warned)}
-        for case, own in speedups.items()
-        for threads, speedup in own.items()
+        for case, by_threads in speedups.items()
+        for threads, speedup in by_threads.items()
     )
     whole, scale = {"tickMinStep": 1, "format": "d"}, {"domain": [1, most], "nice": False}
     axes = {

@@ -13,14 +13,23 @@ from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.metrics import FIRST
 from benchfleet.dashboard import charts, colours, controls, ratio_charts, tables
 from benchfleet.dashboard.colours import NodeStyle
-from benchfleet.dashboard.screens.families import families
+from benchfleet.dashboard.screens.families import family_of
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.model.options import BUILT_IN, GateOptions
 from benchfleet.orchestrator.model.results import Result
-from benchfleet.orchestrator.model.speeds import Scope, Speed
+from benchfleet.orchestrator.model.speeds import Scope, Speed, Speeds
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
-from benchfleet.orchestrator.reports.speeds import differences_table, speed_table
+from benchfleet.orchestrator.model.wording import counted, joined, natural_order
+from benchfleet.orchestrator.reports import dates, public
+from benchfleet.orchestrator.reports.speeds import (
+    Fact,
+    basis_table,
+    broken_table,
+    differences_table,
+    speed_table,
+    without_ratio_table,
+)
 from benchfleet.orchestrator.reports.table import Table
 from benchfleet.orchestrator.services import Lab
 
@@ -30,6 +39,7 @@ _CHARTED = 60  # More lines would slow the page.
 _NEEDS_TWO = "benchfleet serve  # and `benchfleet agent` on another machine; or `benchfleet import`"
 _USUAL_FAMILIES = ("matmul/gemm/f32", "bandwidth/read", "unary/sigmoid/f32")
 _LOWEST = "each case's lowest"
+_MEANS = "Geometric means over stated cases, at the latest revision shared with the baseline."
 
 
 def machines(lab: Lab, known: Known) -> None:
@@ -41,39 +51,48 @@ def machines(lab: Lab, known: Known) -> None:
         st.info("Choose a machine to set against the baseline.")
         return
     shown, against = [known[name] for name in (baseline, *others)], f"against {baseline}"
-    timed = lab.machines.latest([node.name for node in shown])
-    latest = timed if metric == FIRST else lab.machines.latest([baseline, *others], metric)
-    theirs = {(own.project, own.case) for own in latest if own.node != baseline}
-    if not (
-        common := [
-            own for own in latest if own.node == baseline and (own.project, own.case) in theirs
-        ]
-    ):
+    found = lab.machines.compare(shown[0], shown[1:], metric)
+    broken = broken_table(found.broken)
+    if broken.rows:
+        st.error(f"These machines have {counted(len(broken.rows), 'broken result')}.")
+        tables.show(broken, "broken")
+    if not found.shared:
         raise NothingToCompare("these machines have no case in common")
-    note = "Geometric means over the cases that are ok on all these machines."
     title = f"speed {against}" if metric == FIRST else f"times as good as {baseline} in {metric}"
-    ratios = lab.machines.against(latest, baseline)
-    summary = speed_table(ratios, title, ("work", "node"), note, metric)
+    summary = speed_table(found.speeds, title, ("work", "node"), _MEANS, metric)
     palette = colours.by_node(known.values(), others)
-    if summary.rows:  # It takes only cases on one thread or on all, with no other setting.
+    if summary.rows:
         _by_scope(summary, title, palette)
         with st.expander("As a table"):
             tables.show(summary, "speeds")
-    facts = differences_table(shown, lab.machines.ceilings(shown, timed))
-    _why(facts, timed, colours.by_node(known.values(), [baseline, *others]))
+    _basis(found.speeds)
+    facts = differences_table(shown, found)
+    _why(facts, found.compared, colours.by_node(known.values(), [baseline, *others]))
 
-    def case_by_case(*patterns: str) -> Table[Speed]:
-        verdicts, asked = list[CaseVerdict](), GateOptions(patterns=patterns, metrics=(metric,))
+    def verdicts(project: str | None = None, *patterns: str) -> list[CaseVerdict]:
+        cases, asked = list[CaseVerdict](), GateOptions(patterns=patterns, metrics=(metric,))
         for node in others:
             with suppress(NothingToCompare):  # Such a node is named under the chart.
-                verdicts += lab.comparisons.compare("nodes", (baseline, node), asked).cases
-        speeds = lab.comparisons.as_speeds(verdicts)
+                cases += lab.comparisons.compare("nodes", (baseline, node), asked, project).cases
+        return cases
+
+    def ratios(cases: Sequence[CaseVerdict]) -> Table[Speed]:
+        speeds = lab.comparisons.as_speeds(cases)
         return speed_table(speeds, "Case by case", ("case", "node"), metric=metric)
 
+    def report() -> list[Table[Any]]:
+        first = replace(summary, about=dates.measured_by_node(found.compared))
+        basis, cases = basis_table(found.speeds.standings), verdicts()
+        rest: list[Table[Any]] = [basis, broken, facts, ratios(cases), without_ratio_table(cases)]
+        return [first, *(table for table in rest if table.rows)]
+
     st.subheader("Case by case")
-    _cases(case_by_case(_family(lab, common)), others, title, palette)
-    whole = f"{', '.join(others)} {against}"
-    tables.offer_html(whole, lambda: [summary, facts, case_by_case()])
+    of_family = verdicts(*_family(lab, found.shared))
+    _cases(ratios(of_family), others, title, palette)
+    if (without_ratio := without_ratio_table(of_family)).rows:
+        tables.show(without_ratio)
+    tables.offer_csv("cases", lambda: Table(verdicts(), [], public.CaseVerdict))
+    tables.offer_html(f"{', '.join(others)} {against}", report)
 
 
 def _choose_machines(lab: Lab, known: Known) -> tuple[str, list[str], str]:
@@ -83,43 +102,52 @@ def _choose_machines(lab: Lab, known: Known) -> tuple[str, list[str], str]:
         """Where a compared machine becomes the baseline, the old baseline takes its place."""
         if "node" in address:
             address["node"] = [
-                before if [own] == address["baseline"] else own for own in address["node"]
+                before if [name] == address["baseline"] else name for name in address["node"]
             ]
 
-    in_service = [name for name, node in known.items() if node.mode != NodeMode.RETIRED]
     left, middle, right = st.columns([1, 2, 1])
+    with right:
+        metric = controls.metric(lab.histories.further_metrics())
+    usual_baseline, partners = None, list[str]()
+    if before not in known or not known.keys() & set(st.query_params.get_all("node")):
+        usual_baseline, partners = lab.machines.usual_comparison(known, before, metric) or (
+            None,
+            [],
+        )
     with left:
-        usual = next(iter(in_service), None)
-        before = baseline = controls.one_of("Baseline", "baseline", list(known), usual, adjust=swap)
+        baseline = controls.one_of("Baseline", "baseline", list(known), usual_baseline, adjust=swap)
+    before = baseline
     with middle:
         rest = [name for name in known if name != baseline]
-        rest.sort(key=lambda name: (name not in in_service, known[name].cpu == known[baseline].cpu))
-        firsts = {known[name].cpu: name for name in reversed(rest)}.values()
-        unlike = sorted(firsts, key=rest.index)[:2]
-        others = controls.some_of("Machines", "node", rest, unlike, "Choose some", ["cases"])
-    with right:
-        return baseline, others, controls.metric(lab.histories.further_metrics(), ["cases"])
+        others = controls.some_of("Machines", "node", rest, partners, "Choose some")
+    if not (others or partners) and "node" not in st.query_params:
+        raise NothingToCompare(f"no other machine has measured any of the cases of {baseline}")
+    return baseline, others, metric
+
+
+def _basis(speeds: Speeds) -> None:
+    if speeds.standings:
+        with st.expander("What each speed is measured on", expanded=not speeds.rows):
+            tables.show(basis_table(speeds.standings), "ranked-cases")
 
 
 def _cases(table: Table[Speed], others: Sequence[str], title: str, palette: NodeStyle) -> None:
     if table.rows:
         ratio_charts.speeds(table.rows[: _CHARTED * len(others)], title, palette)
         with st.expander("As a table, with the values"):
-            tables.show(table, "cases")
+            tables.show(table, "family")
     if lacking := [name for name in others if all(row.of != name for row in table.rows)]:
-        st.caption(
-            escape(f"None of these cases is ok on both the baseline and {', '.join(lacking)}.")
-        )
+        st.caption(escape(f"None of these cases gives a ratio for {', '.join(lacking)}."))
 
 
-def _why(facts: Table[str], latest: Sequence[Result], palette: NodeStyle) -> None:
+def _why(facts: Table[Fact], latest: Sequence[Result], palette: NodeStyle) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         st.subheader("Why: what differs")
         tables.show(facts, "differences")
     with right:
         st.subheader("Read bandwidth, one core")
-        reads = (own for own in latest if (own.project, own.params.get("op")) == (BUILT_IN, "read"))
+        reads = (row for row in latest if (row.project, row.params.get("op")) == (BUILT_IN, "read"))
         if plain := [result for result in reads if result.rates and "=" not in result.case]:
             charts.size_curves(plain, nodes=palette)
         else:
@@ -133,16 +161,27 @@ def _by_scope(table: Table[Speed], title: str, palette: NodeStyle | None = None)
             if rows := [row for row in table.rows if row.scope == scope]:
                 ratio_charts.speeds(rows, title, palette)
             else:
-                st.caption("They share no case of this kind.")
+                st.caption("They do not share the cases that this needs.")
     st.caption(escape(f"{table.notes[0]} Lines are 95% intervals."))
 
 
-def _family(lab: Lab, common: Sequence[Result]) -> str:
+def _family(lab: Lab, shared: Sequence[Result]) -> tuple[str, str]:
+    """Offer the families of the shared cases, and return the chosen one after its project."""
+    several = len({result.project for result in shared}) > 1
+
+    def name(result: Result) -> str:
+        is_named = several and result.project != BUILT_IN
+        return joined(is_named and result.project, family_of(result), by=": ")
+
+    by_name = {name(result): (result.project, family_of(result)) for result in shared}
     work = st.query_params.get("work", "matmul")
-    fitting = families(own for own in common if lab.machines.work_of(own) == work)
-    default = next((name for name in (*_USUAL_FAMILIES, *fitting) if name in fitting), None)
+    measured = [result for result in shared if result.value]
+    fitting = [result for result in measured if lab.machines.work_of(result) == work] or measured
+    names = sorted(set(map(name, fitting)), key=natural_order)
+    default = next((usual for usual in (*_USUAL_FAMILIES, *names) if usual in names), None)
     with st.columns(3)[0]:
-        return controls.one_of("Cases", "cases", families(common), default)
+        choices = sorted(by_name, key=natural_order)
+        return by_name[controls.one_of("Cases", "cases", choices, default)]
 
 
 def feature(lab: Lab, known: Known) -> None:
@@ -152,26 +191,36 @@ def feature(lab: Lab, known: Known) -> None:
         tables.nothing_yet("All machines so far have the same features.", _NEEDS_TWO)
         return
     left, middle, _ = st.columns(3)
-    with left:
-        chosen = controls.one_of("Feature", "feature", parting, "avx512f")
     with middle:
         metric = controls.metric(lab.histories.further_metrics())
+    latest = lab.machines.latest([node.name for node in probed], metric)
+    standings = lab.machines.standings(latest, *Scope)
+    telling = lab.machines.telling_features(standings, probed)
+    with left:
+        usual = "avx512f" if "avx512f" in telling else next(iter(telling), None)
+        chosen = controls.one_of("Feature", "feature", parting, usual)
     title = f"Nodes with {chosen} against those without"
     note = f"These machines differ in more than {chosen}: to see its own worth, compare "
     note += "instruction sets on one."
-    speeds = lab.machines.by_feature(probed, chosen, metric)
+    speeds = lab.machines.by_feature(standings, probed, chosen)
     if not (table := speed_table(speeds, title, ("work", "feature"), note)).rows:
-        raise NothingToCompare(f"nodes with {chosen} and without have no case in common")
+        _basis(speeds)
+        raise NothingToCompare(f"no ranking has both a node with {chosen} and one without")
     _by_scope(table, f"{'speed' if metric == FIRST else metric} with {chosen}")
     tables.show(replace(table, notes=()), "feature")
-    tables.offer_html(title, lambda: [table])
+    _basis(speeds)
+    dated = replace(table, about=dates.measured_by_node(latest))
+    tables.offer_html(title, lambda: [dated, basis_table(standings)])
 
 
 def levels(lab: Lab, known: Known) -> None:
     left, middle, _ = st.columns(3)
     with left:
-        node = known[controls.one_of("Machine", "on", list(known), clears=["level"])]
-    if not (speeds := lab.machines.by_level(node)).rows:
+        candidates = [] if st.query_params.get("on") in known else lab.machines.nodes_with_levels()
+        usual = next((name for name in candidates if _has_levels(lab, known[name])), None)
+        node = known[controls.one_of("Machine", "on", list(known), usual)]
+    latest = lab.machines.latest([node.name])
+    if not (speeds := lab.machines.by_level(node, latest)).rows:
         where = f" --on {shlex.quote(f'node={node.name}')}" if node.in_fleet else ""
         command = f"benchfleet run unary/sigmoid/f32/3840{where}"
         both = f"{command}\n{command} --isa scalar"
@@ -180,9 +229,13 @@ def levels(lab: Lab, known: Known) -> None:
     with middle:
         measured = [_LOWEST, *dict.fromkeys(row.of for row in speeds.rows)]
         baseline = controls.one_of("Baseline", "level", measured, pinned=False)
-    speeds = speeds if baseline == _LOWEST else lab.machines.by_level(node, baseline)
+    speeds = speeds if baseline == _LOWEST else lab.machines.by_level(node, latest, baseline)
     title = f"Instruction sets on {node.name}"
     table: Table[Any] = speed_table(speeds, title, ("case", "level"))
     ratio_charts.speeds(table.rows[:_CHARTED], f"speed against {baseline}")
     tables.show(table, "levels")
-    tables.offer_html(title, lambda: [table])
+    tables.offer_html(title, lambda: [replace(table, about=dates.measured_by_node(latest))])
+
+
+def _has_levels(lab: Lab, node: Node) -> bool:
+    return bool(lab.machines.by_level(node, lab.machines.latest([node.name])).rows)

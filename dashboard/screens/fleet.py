@@ -1,12 +1,12 @@
 """Fleet: is the lab healthy, what got slower, and which machine is fastest at what?"""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import streamlit as st
 
 from benchfleet.agent.metrics import FIRST
-from benchfleet.dashboard import controls, tables
+from benchfleet.dashboard import cards, controls, live, tables
 from benchfleet.dashboard.screens import fleet_table, machine, regressions
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
@@ -16,15 +16,16 @@ from benchfleet.orchestrator.model.speeds import Scope, Standing
 from benchfleet.orchestrator.model.wording import counted, joined, name_some, times
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.alerts import culprit_column
-from benchfleet.orchestrator.reports.speeds import left_out_note
+from benchfleet.orchestrator.reports.speeds import basis_table
 from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
 
-_CARDS, _LINES = 5, 3  # As many as fit on the first screen.
+_CARDS, _LINES = 6, 3  # As many as fit on the first screen.
 
 
 def page(lab: Lab) -> None:
     st.title("Fleet")
+    live.follow(lambda: _what_may_change(lab), live.SELDOM)
     if not (known := (status := lab.nodes.status()).nodes):
         tables.nothing_yet("Nothing is measured yet.", "benchfleet run")
         return
@@ -35,21 +36,42 @@ def page(lab: Lab) -> None:
         _alerts(lab)
     with right:
         _gates_and_queue(lab, status)
-    st.subheader("Which machine is fastest" if known[1:] else "This machine")
-    shown, scope, metric = _filter(lab, known) if known[1:] else (known, Scope.CORE, FIRST)
-    names = {node.name for node in shown if node.mode != NodeMode.RETIRED}
-    timed = [own for own in status.latest if own.node in names]
-    latest = timed if metric == FIRST else lab.machines.latest(names, metric)
-    by_work = lab.machines.standings(latest, scope)
-    ranking = fleet_table.Ranking(
-        {k: own for k, own in by_work.items() if own.scores}, scope, metric
-    )
-    _winners(ranking, names)
-    if shown[1:] and (note := left_out_note({work: own.unranked for work, own in by_work.items()})):
-        st.caption(escape(note))
-    if len(known) == 1:
+    if known[1:]:
+        _fastest(lab, status)
+    else:
+        st.subheader("This machine")
         machine.headlines(lab.results.with_limits(status.latest).headlines)
+        fleet_table.show_alone(known[0])
+
+
+def _what_may_change(lab: Lab) -> object:
+    conditions = [(node.name, node.condition) for node in lab.nodes.every()]
+    return conditions, lab.runs.activity(), [alert.id for alert in lab.alerts.find("open")]
+
+
+def _fastest(lab: Lab, status: FleetStatus) -> None:
+    st.subheader("Which machine is fastest")
+    shown, scope, metric = _filter(lab, status.nodes)
+    in_service = {node.name for node in status.nodes if node.mode != NodeMode.RETIRED}
+    timed = [result for result in status.latest if result.node in in_service]
+    latest = timed if metric == FIRST else lab.machines.latest(in_service, metric)
+    names = in_service.intersection(node.name for node in shown)
+    standings = lab.machines.standings([row for row in latest if row.node in names], scope)
+    ranked = {standing.work: standing for standing in standings if standing.scores}
+    # The choices of order are the whole lab's, so that no filter takes one away.
+    works = list(dict.fromkeys([*ranked, *sorted(set(map(lab.machines.work_of, latest)))]))
+    ranking = fleet_table.Ranking(ranked, works, scope, metric)
+    cards.show([_winner(ranking, standing, shown) for standing in ranked.values()][:_CARDS])
+    if len(names) > 1 and not ranked:
+        st.info("No two of these machines have the cases that a ranking needs.")
     fleet_table.show(shown, ranking, lambda: lab.machines.headlines(timed))
+    if standings:
+        st.subheader("What they are ranked on")
+        st.caption(
+            "A speed is the geometric mean over these cases, at the latest revision that two "
+            "machines share. A machine that lacks any of them is not ranked."
+        )
+        tables.show(basis_table(standings), "ranked-cases")
 
 
 def _health(status: FleetStatus) -> None:
@@ -114,9 +136,9 @@ def _filter(lab: Lab, known: Sequence[NodeStatus]) -> tuple[Sequence[NodeStatus]
     further, shown = lab.histories.further_metrics(), known
     first, *others = st.columns(5 if further else 4)
     with first:
-        scope = controls.switch("Speed", "scope", list(Scope), clears=["sort"])
+        scope = controls.switch("Speed", "scope", list(Scope))
     with others[-1]:
-        metric = controls.metric(further, clears=["sort"])
+        metric = controls.metric(further)
     for column, ((label, name), has) in zip(others, filters.items(), strict=False):
         with column:
             choices = sorted({value for node in known for value in has(node)})
@@ -128,21 +150,20 @@ def _filter(lab: Lab, known: Sequence[NodeStatus]) -> tuple[Sequence[NodeStatus]
     return shown, scope, metric
 
 
-def _winners(ranking: fleet_table.Ranking, machines: set[str]) -> None:
-    shown: Mapping[str, Standing] = dict(list(ranking.by_work.items())[:_CARDS])
-    columns = st.columns(len(shown)) if shown else ()
-    for column, (work, standing) in zip(columns, shown.items(), strict=True):
-        best, *tied = leaders = standing.leaders
-        title = (
-            f"Fastest at {work}" if ranking.metric == FIRST else f"Best {ranking.metric} in {work}"
-        )
-        with column.container(border=True, gap=None):
-            st.metric(escape(title), "A tie" if tied else escape(best))
-            ahead = f"{times(standing.scores[best])} the median machine. Why?"
-            if tied:
-                st.caption(escape(f"Within 1%: {name_some(leaders)}"))
-            tables.onward((ahead, ranking.link(work, best)))
-            if doubtful := sorted(standing.doubtful):
-                st.caption(escape(f"? Doubtful results on {name_some(doubtful)}"))
-            if missing := sorted(machines.difference(standing.scores)):
-                st.caption(escape(f"Not ranked: {name_some(missing)}"))
+def _winner(
+    ranking: fleet_table.Ranking, standing: Standing, shown: Sequence[NodeStatus]
+) -> cards.Card:
+    best, *tied = leaders = standing.leaders
+    is_speed, work = ranking.metric == FIRST, standing.work
+    title = f"Fastest at {work}" if is_speed else f"Best {ranking.metric} in {work}"
+    other = joined(standing.median, len(standing.scores) > 2 and "the median machine", by=", ")
+    ahead = f"{times(standing.scores[best])} as {'fast' if is_speed else 'good'} as {other}"
+    doubtful = sorted(standing.doubtful)
+    in_service = (node.name for node in shown if node.mode != NodeMode.RETIRED)
+    missing = [name for name in in_service if name not in standing.scores]
+    notes = [
+        f"Within 1%: {name_some(leaders)}" if tied else "",
+        f"? Doubtful results on {name_some(doubtful)}" if doubtful else "",
+        f"Not ranked: {name_some(missing)}" if missing else "",
+    ]
+    return cards.Card(title, "A tie" if tied else best, notes, (ahead, ranking.link(work, best)))

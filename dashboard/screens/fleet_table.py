@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import partial
 from statistics import median
 
 import streamlit as st
@@ -13,166 +14,244 @@ from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.nodes import NodeStatus
 from benchfleet.orchestrator.model.results import Headline
 from benchfleet.orchestrator.model.speeds import Scope, Standing
-from benchfleet.orchestrator.model.wording import joined, name_some, quantity, times
+from benchfleet.orchestrator.model.wording import (
+    counted,
+    joined,
+    name_some,
+    percent,
+    quantity,
+    times,
+)
 from benchfleet.orchestrator.reports import public
-from benchfleet.orchestrator.reports.table import Column, Table, field
+from benchfleet.orchestrator.reports.table import Column, Table
+
+Rates = tuple[Sequence[Headline], Sequence[str]]  # Every node's main rates, with notes on them.
 
 _DOUBT = "? marks a figure that draws on a doubtful result."
+_BY_NAME = "name"
+_TROUBLE = f"{colours.WORSE}44"
 
 
 @dataclass(frozen=True)
 class Ranking:
-    by_work: Mapping[str, Standing]
+    by_work: Mapping[str, Standing]  # Those that rank some machines.
+    works: Sequence[str]  # Every kind of work in the lab.
     scope: Scope
     metric: str
 
     def link(self, work: str, node: str) -> str:
-        """Link to a node against the median machine, or that one against the fastest other."""
-        scores = self.by_work[work].scores
-        ranked = sorted(scores, key=scores.__getitem__)
-        middle = ranked[(len(ranked) - 1) // 2]
-        other = middle if middle != node else next(name for name in ranked[::-1] if name != node)
+        """Link to a node against the median machine, or that one against the fastest."""
+        standing = self.by_work[work]
+        other = standing.leaders[0] if node == standing.median else standing.median
         metric = None if self.metric == FIRST else self.metric
         return links.page("compare", baseline=other, node=node, work=work, metric=metric)
 
 
 @dataclass(frozen=True)
 class _Row(NodeStatus):
-    """A node, or the first of several identical ones. Its speeds are their medians."""
+    """A node, or the first of several identical ones."""
 
     members: Sequence[NodeStatus] = ()
+    speed: Mapping[str, float | None] = field(default_factory=dict)  # The members' median, by work.
 
     @property
     def names(self) -> list[str]:
         return [node.name for node in self.members]
 
 
-def show(
-    nodes: Sequence[NodeStatus], ranking: Ranking, headlines: Callable[[], Sequence[Headline]]
-) -> None:
-    is_grouped, as_rates, order = _choices(nodes, ranking)
-    groups = defaultdict[Hashable, list[NodeStatus]](list)
-    for node in nodes:
-        groups[_hardware(node) if is_grouped and node.cpu else node.name].append(node)
-    rows = [_row(members, ranking) for members in groups.values()]
-    rows.sort(key=lambda row: -(row.speed.get(order) or 0))
-    columns, note = _rates(headlines()) if as_rates else _ratios(ranking)
-    medians = is_grouped and "A row of several machines has their median, and then their range."
-    notes = [text] if (text := joined(note, medians, by=" ")) else []
-    fields = None if is_grouped or as_rates else public.RankedNode
-    tables.show(Table(rows, [*_facts(), *columns], fields, notes), "fleet")
+@dataclass(frozen=True)
+class _Figures:
+    """One column's numbers."""
+
+    by_node: Mapping[str, float]
+    unit: str
+    doubtful: frozenset[str]
+
+    def values(self, row: _Row) -> list[float]:
+        return [self.by_node[name] for name in row.names if name in self.by_node]
+
+    def middle(self, row: _Row) -> float | None:
+        return median(values) if (values := self.values(row)) else None
+
+    def text(self, row: _Row) -> str:
+        if not (values := self.values(row)):
+            return ""
+        form = times if self.unit == "×" else partial(quantity, unit=self.unit)
+        span = values[1:] and f"({form(min(values))} to {form(max(values))})"
+        return joined(form(median(values)), span, self.doubtful & {*row.names} and "?", by=" ")
+
+    def data(self, row: _Row) -> dict[str, object]:
+        values = self.values(row)
+        span = {"low": min(values, default=None), "high": max(values, default=None)}
+        doubtful = bool(self.doubtful.intersection(row.names))
+        return {"median": self.middle(row), **span, "unit": self.unit, "doubtful": doubtful}
 
 
-def _choices(nodes: Sequence[NodeStatus], ranking: Ranking) -> tuple[bool, bool, str]:
-    if len(nodes) < 2:
-        return False, False, "name"
-    left, middle, right, _ = st.columns(4)
+def show_alone(node: NodeStatus) -> None:
+    rows = [_Row(**vars(node), members=[node])]
+    tables.show(Table(rows, [*_names(), *_hardware()], public.Node), "fleet")
+
+
+def show(nodes: Sequence[NodeStatus], ranking: Ranking, rates: Callable[[], Rates]) -> None:
+    left, middle, right = st.columns(3)
     with left:
-        rows = controls.switch("Rows", "rows", ["each node", "identical together"])
+        rows_choice = controls.switch("Rows", "rows", ["each node", "identical together"])
     with middle:
-        figures = controls.switch("Figures", "figures", ["ratios", "rates"])
+        as_rates = controls.switch("Figures", "figures", ["ratios", "rates"]) == "rates"
+    is_grouped = rows_choice != "each node"
+    ratios = {
+        work: _Figures(standing.scores, "×", standing.doubtful)
+        for work, standing in ranking.by_work.items()
+    }
+    if as_rates:
+        figures, notes = _rates(*rates())
+        columns = [
+            Column(name, column.text, right=True, data=column.data)
+            for name, column in figures.items()
+        ]
+    else:
+        figures, notes = ratios, [_ratios_note(ranking)] if ratios else []
+        columns = [_ratio_column(ranking, work, column) for work, column in ratios.items()]
     with right:
-        order = controls.one_of("Sort by", "sort", ["name", *ranking.by_work], pinned=False)
-    return rows != "each node", figures == "rates", order
+        orders = dict.fromkeys([_BY_NAME, *(figures if as_rates else ranking.works)])
+        order = controls.one_of("Sort by", "sort", list(orders), pinned=False)
+    rows = _rows(nodes, ranking, is_grouped=is_grouped)
+    if sorted_by := figures.get(order):
+        rows.sort(key=lambda row: -(sorted_by.middle(row) or 0))
+    shown = {node.name for node in nodes}
+    notes += [_DOUBT] if any(column.doubtful & shown for column in figures.values()) else []
+    notes += ["A row of several machines has their median, and then their range."] * is_grouped
+    fields = None if is_grouped or as_rates else public.RankedNode
+    whole = [*_names(), *columns, *_hardware()]
+    tables.show(Table(rows, whole, fields, [" ".join(notes)] if notes else []), "fleet")
 
 
-def _hardware(node: NodeStatus) -> Hashable:
-    # The memory that a system reports differs by a little with its firmware.
-    return node.cpu, node.core_counts, node.gpus, round((node.memory_bytes or 0) / 2**31)
+def _rows(nodes: Sequence[NodeStatus], ranking: Ranking, *, is_grouped: bool) -> list[_Row]:
+    def kind(node: NodeStatus) -> Hashable:
+        # The memory that a system reports differs by a little with its firmware.
+        return node.cpu, node.cores_in_use, node.gpus, round((node.memory_bytes or 0) / 2**31)
 
-
-def _row(members: Sequence[NodeStatus], ranking: Ranking) -> _Row:
-    def middle(standing: Standing) -> float | None:
-        scores = [standing.scores[own.name] for own in members if own.name in standing.scores]
+    def speed(members: Sequence[NodeStatus], standing: Standing) -> float | None:
+        scores = [standing.scores[node.name] for node in members if node.name in standing.scores]
         return median(scores) if scores else None
 
-    speed = {work: middle(standing) for work, standing in ranking.by_work.items()}
-    return replace(_Row(**vars(members[0])), speed=speed, members=members)
+    groups = defaultdict[Hashable, list[NodeStatus]](list)
+    for node in nodes:
+        groups[kind(node) if is_grouped and node.cpu else node.name].append(node)
+    return [
+        _Row(
+            **vars(members[0]),
+            members=members,
+            speed={work: speed(members, standing) for work, standing in ranking.by_work.items()},
+        )
+        for members in groups.values()
+    ]
 
 
-def _facts() -> list[Column[_Row]]:
-    def alone(value: Callable[[_Row], object]) -> Callable[[_Row], object]:
-        return lambda row: None if row.members[1:] else value(row)
-
+def _names() -> list[Column[_Row]]:
     def state(row: _Row) -> str:
         counts = Counter(node.condition for node in row.members)
         several = "; ".join(f"{count} {name}" for name, count in counts.most_common())
         return several if row.members[1:] else row.condition
 
-    def last_run(row: _Row) -> str | None:
-        return links.page("runs", run=row.last_run) if row.last_run else None
+    def slow_members(row: _Row) -> list[NodeStatus]:
+        return [node for node in row.members if node.lags]
 
-    def page(row: _Row) -> str:
-        return links.page("machine", node=row.name)
+    def slowness(row: _Row) -> str:
+        if row.members[1:]:
+            return name_some([node.name for node in slow_members(row)])
+        return ", ".join(f"{lag.work} by {lag.slowdown:.0%}" for lag in row.lags)
+
+    def page(nodes: Sequence[NodeStatus]) -> str | None:
+        return links.page("machine", node=nodes[0].name) if nodes else None
 
     return [
-        Column("node", lambda row: name_some(row.names), wraps=True, link=page),
-        Column("state", state, tint=lambda row: f"{colours.WORSE}44" * ("offline" in state(row))),
-        field("cpu_name", "cpu", wraps=True),
-        field("core_counts", "cores"),
-        Column("gpus", lambda row: ", ".join(row.gpus), wraps=True),
-        Column("noise", alone(lambda row: row.noise and f"±{row.noise.jitter:.1%}"), right=True),
         Column(
-            "last run", alone(lambda row: row.last_run_at and row.last_run_at.date()), link=last_run
+            "node",
+            lambda row: name_some(row.names),
+            wraps=True,
+            link=lambda row: page(row.members),
+            data=lambda row: ", ".join(row.names),
+        ),
+        Column(
+            "state",
+            state,
+            tint=lambda row: _TROUBLE if any(node.is_offline for node in row.members) else None,
+        ),
+        Column(
+            "slower than twins",
+            slowness,
+            wraps=True,
+            link=lambda row: page(slow_members(row)),
+            tint=lambda row: _TROUBLE if slow_members(row) else None,
+            data=lambda row: ", ".join(node.name for node in slow_members(row)),
         ),
     ]
 
 
-def _figure(values: Sequence[float], form: Callable[[float], str], *, doubtful: bool) -> str:
-    if not values:
-        return ""
-    span = values[1:] and f"({form(min(values))} to {form(max(values))})"
-    return joined(form(median(values)), span, doubtful and "?", by=" ")
+def _hardware() -> list[Column[_Row]]:
+    def jitter(row: _Row) -> float | None:
+        return row.noise.jitter if row.noise and not row.members[1:] else None
+
+    def last_run(row: _Row) -> object:
+        return row.last_run_at.date() if row.last_run_at and not row.members[1:] else None
+
+    return [
+        Column("cpu", lambda row: row.cpu_name, wraps=True),
+        Column("cores", lambda row: row.cores_in_use),
+        Column("gpus", lambda row: ", ".join(row.gpus), wraps=True),
+        Column("noise", lambda row: percent(jitter(row), "±{:.1%}"), right=True, data=jitter),
+        Column(
+            "last run",
+            last_run,
+            link=lambda row: links.page("runs", run=row.last_run) if row.last_run else None,
+        ),
+    ]
 
 
-def _ratios(ranking: Ranking) -> tuple[list[Column[_Row]], str]:
-    def column(work: str, standing: Standing) -> Column[_Row]:
-        def text(row: _Row) -> str:
-            scores = [standing.scores[name] for name in row.names if name in standing.scores]
-            return _figure(scores, times, doubtful=bool(standing.doubtful.intersection(row.names)))
+def _ratio_column(ranking: Ranking, work: str, figures: _Figures) -> Column[_Row]:
+    standing = ranking.by_work[work]
 
-        def link(row: _Row) -> str | None:
-            return next(
-                (ranking.link(work, own) for own in row.names if own in standing.scores), None
-            )
+    def text(row: _Row) -> str:
+        """Say so where a figure for all cores was measured on fewer than the machine has."""
+        fewest = min(filter(None, map(standing.cores_used.get, row.names)), default=0)
+        is_part = 0 < fewest < row.performance_cores
+        return joined(figures.text(row), is_part and f"on {counted(fewest, 'core')}", by=" ")
 
-        return Column(
-            work, text, right=True, link=link, tint=lambda row: colours.tint(row.speed[work])
-        )
+    def link(row: _Row) -> str | None:
+        ranked = (name for name in row.names if name in standing.scores)
+        return next((ranking.link(work, name) for name in ranked), None)
 
-    if not (by_work := ranking.by_work):
-        return [], ""
-    sizes = (f"{work} {len(own.cases)} ({own.left_out} left out)" for work, own in by_work.items())
+    def tint(row: _Row) -> str | None:
+        return colours.tint(figures.middle(row))
+
+    return Column(work, text, right=True, link=link, tint=tint, data=figures.data)
+
+
+def _ratios_note(ranking: Ranking) -> str:
     what, good = ("Speed", "faster") if ranking.metric == FIRST else (ranking.metric, "better")
-    note = (
-        f"{what} {ranking.scope} against the median machine: above 1× and blue is {good}. "
-        "Each is a geometric mean over the cases that are ok on all machines with a figure: "
-        f"{joined(*sizes)}."
+    is_pair = all(len(standing.scores) == 2 for standing in ranking.by_work.values())
+    which = "the worse of the two machines" if is_pair else "the median machine"
+    return (
+        f"{what} {ranking.scope} against {which} in each column, which has 1.00×. "
+        f"Above 1× and blue is {good}."
     )
-    doubts = any(own.doubtful for own in by_work.values()) and _DOUBT
-    return [column(*pair) for pair in by_work.items()], joined(note, doubts, by=" ")
 
 
-def _rates(figures: Sequence[Headline]) -> tuple[list[Column[_Row]], str]:
-    by_name = defaultdict[str, dict[str, Headline]](dict)
-    for figure in figures:
-        by_name[figure.name][figure.node] = figure
-
-    def column(name: str, by_node: Mapping[str, Headline]) -> Column[_Row]:
-        unit = next(iter(next(iter(by_node.values())).rates))
-
-        def text(row: _Row) -> str:
-            own = [by_node[name] for name in row.names if name in by_node]
-            rates = [figure.rates[unit] for figure in own if unit in figure.rates]
-            doubtful = any(figure.warning for figure in own)
-            return _figure(rates, lambda rate: quantity(rate, unit), doubtful=doubtful)
-
-        return Column(name, text, right=True)
-
-    if not figures:
-        return (
-            [],
-            "Rates come from the built-in suites: measure them with `benchfleet run --built-in`.",
-        )
-    doubts = _DOUBT if any(figure.warning for figure in figures) else ""
-    return [column(*pair) for pair in by_name.items()], doubts
+def _rates(
+    headlines: Sequence[Headline], notes: Sequence[str]
+) -> tuple[dict[str, _Figures], list[str]]:
+    if not headlines:
+        return {}, ["Rates come from the built-in suites. Run: benchfleet run --built-in"]
+    by_name = defaultdict(list)
+    for headline in headlines:
+        by_name[headline.name].append(headline)
+    figures = {}
+    for name, alike in by_name.items():
+        unit = next(iter(alike[0].rates))
+        rates = {
+            headline.node: headline.rates[unit] for headline in alike if unit in headline.rates
+        }
+        doubtful = frozenset(headline.node for headline in alike if headline.warning)
+        figures[name] = _Figures(rates, unit, doubtful)
+    return figures, list(notes)

@@ -6,20 +6,33 @@ from typing import Any
 import streamlit as st
 
 from benchfleet.agent.machine.probe import host_name
+from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import FIRST
-from benchfleet.dashboard import charts, colours, controls, ratio_charts, tables
+from benchfleet.agent.names import short_revision
+from benchfleet.dashboard import cards, charts, colours, controls, ratio_charts, tables
 from benchfleet.dashboard.text import escape
+from benchfleet.kernels import catalog
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.nodes import Lag, Node, NodeMode
+from benchfleet.orchestrator.model.nodes import Lag, Node, NodeMode, SlowCase, describe_lags
+from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Headline, Result
 from benchfleet.orchestrator.model.speeds import GpuRoofline, MachineLimits, Scope, Speeds
-from benchfleet.orchestrator.model.wording import joined, main_rate, moment, percent, quantity
+from benchfleet.orchestrator.model.wording import (
+    counted,
+    joined,
+    main_rate,
+    moment,
+    percent,
+    quantity,
+)
 from benchfleet.orchestrator.reports.results import cache_notes, result_table
-from benchfleet.orchestrator.reports.speeds import cache_sizes, left_out_note
-from benchfleet.orchestrator.reports.table import Column, Table
+from benchfleet.orchestrator.reports.speeds import basis_table, broken_table, cache_sizes
+from benchfleet.orchestrator.reports.table import Column, Table, quantity_column
 from benchfleet.orchestrator.services import Lab
 
 _MOST_BARS = 60
+_CORES = {Scope.CORE: "one core", Scope.MACHINE: "all cores"}
+_ROOFS = ("bandwidth/read", "matmul/peak/f32")
 
 
 def page(lab: Lab) -> None:
@@ -29,30 +42,32 @@ def page(lab: Lab) -> None:
         return
     heading, choice, threading = st.columns([4, 2, 2], vertical_alignment="bottom")
     with choice:
-        in_service = (name for name, own in known.items() if own.mode != NodeMode.RETIRED)
+        in_service = (name for name, node in known.items() if node.mode != NodeMode.RETIRED)
         usual = host_name() if host_name() in known else next(in_service, None)
-        of_one_node = ("kernels", "suite", "metric", "results_page")
-        node = known[controls.one_of("Machine", "node", list(known), usual, clears=of_one_node)]
+        node = known[controls.one_of("Machine", "node", list(known), usual)]
     with threading:
         scope = controls.switch("Threads", "scope", list(Scope))
     heading.title(escape(node.name))
-    cores = node.core_counts and f"{node.core_counts} cores"
+    cores = node.cores_in_use and f"{node.cores_in_use} cores"
     features = " ".join(sorted(node.features))
     facts = node.condition, node.cpu_name, cores, cache_sizes(node), *node.gpus, features
     st.caption(escape(joined(*facts, by=" · ")))
     found = lab.machines.limits(node, scope)
-    if found.lag:
-        _slow_cases(found.lag, found.latest.rows)
+    if broken := [result for result in found.latest.rows if result.status.broken]:
+        st.error(f"Broken: {len(broken)} of its {counted(len(found.latest.rows), 'case')}.")
+        tables.show(broken_table(broken), "broken")
+    if found.lags:
+        _slow_cases(found.lags)
     headlines(found.latest.headlines)
-    _curves(found, node)
-    _roofline_and_scaling(found)
+    _curves(found, node, scope)
+    _roofline_and_scaling(found, scope)
     left, right = st.columns(2, gap="large")
     with left:
-        _shares([result for result in found.usual if result.limit])
+        _shares(found, scope)
     with right:
         _twins(found.twins, list(known.values()))
     for roofs in found.gpus:
-        _gpu(roofs)
+        _gpu(roofs, found)
     batched = (row for row in found.latest.rows if row.device and row.params.get("op") == "batched")
     if shared := [row for row in batched if row.rates and row.counters]:
         st.subheader("Each device's share of the batched product")
@@ -68,80 +83,112 @@ def page(lab: Lab) -> None:
 
 
 def headlines(figures: Sequence[Headline]) -> None:
-    for column, figure in zip(st.columns(len(figures)) if figures else (), figures, strict=True):
-        with column.container(border=True, gap=None):
-            st.metric(figure.name, joined(main_rate(figure.rates), figure.warning and "?", by=" "))
-            limit = figure.limit
-            st.caption(f"{limit.share:.0%} of {limit.source}" if limit else "measured")
-            if figure.warning:
-                st.caption(escape(f"Doubtful: {figure.warning}"))
+    def card(figure: Headline) -> cards.Card:
+        rate = joined(main_rate(figure.rates), figure.warning and "?", by=" ")
+        share = f"{figure.limit.share:.0%} of {figure.limit.source}" if figure.limit else ""
+        doubt = f"Doubtful: {figure.warning}" if figure.warning else ""
+        return cards.Card(figure.name, rate, [share, doubt])
+
+    cards.show(list(map(card, figures)))
 
 
-def _slow_cases(lag: Lag, latest: Sequence[Result]) -> None:
-    st.warning(escape(f"This machine is {lag}."))
-    by_case = {row.case: row for row in latest}
-    rows = [(by_case[case], slowdown) for case, slowdown in lag.slow if case in by_case]
-    columns: list[Column[tuple[Result, float]]] = [
+def _slow_cases(lags: Sequence[Lag]) -> None:
+    st.warning(escape(f"This machine is {describe_lags(lags)}."))
+    columns: list[Column[SlowCase]] = [
         Column(
             "case",
-            lambda row: row[0].case,
-            link=lambda row: links.history(row[0], node=row[0].node),
+            lambda row: row.result.case,
+            link=lambda row: links.history(row.result, node=row.result.node),
         ),
-        Column("here", lambda row: quantity(row[0].value, row[0].metric.unit), right=True),
-        Column("slower than its twins by", lambda row: percent(row[1]), right=True),
+        Column(
+            "slower than its twins by",
+            lambda row: percent(row.slowdown),
+            right=True,
+            data=lambda row: row.slowdown,
+        ),
+        quantity_column("here", lambda row: (row.result.value, row.result.metric.unit)),
+        Column("revision", lambda row: short_revision(row.result.revision)),
     ]
-    tables.show(Table(rows, columns), "slow-cases")
+    tables.show(Table([case for lag in lags for case in lag.slow], columns), "slow-cases")
 
 
-def _curves(found: MachineLimits, node: Node) -> None:
+def _why_empty(found: MachineLimits, scope: Scope | None, *patterns: str) -> None:
+    """Say why the built-in cases that a chart needs have given it nothing."""
+    tried = [
+        result
+        for result in found.latest.rows
+        if result.project == BUILT_IN and result.status != Status.OK
+        if any(catalog.matches(pattern, result.case) for pattern in patterns)
+        if scope is None or (result.params.get("threads") == "all") == (scope == Scope.MACHINE)
+    ]
+    if broken := sum(result.status.broken for result in tried):
+        st.warning(f"It needs {counted(broken, 'broken case')}, listed at the top of this page.")
+    elif tried:
+        st.info(escape(joined("Its cases were skipped", tried[0].reason, by=": ")))
+    else:
+        threads = {Scope.CORE: "--threads 1", Scope.MACHINE: "--threads all", None: ""}[scope]
+        command = joined("benchfleet run --built-in", *patterns, threads, by=" ")
+        tables.nothing_yet("It is not measured yet.", command)
+
+
+def _curves(found: MachineLimits, node: Node, scope: Scope) -> None:
     sweeps = [result for result in found.usual if result.suite == "bandwidth"]
-    levels = found.latest.caches.get((node.name, "performance"), ())
+    # The caches' edges and speeds come from the read curve of one core.
+    of_one_core = scope == Scope.CORE
+    levels = found.latest.caches.get((node.name, "performance"), ()) if of_one_core else ()
     for column, latency in zip(st.columns(2, gap="large"), (False, True), strict=True):
         with column:
-            st.subheader("Latency" if latency else "Bandwidth")
+            st.subheader(f"{'Latency' if latency else 'Bandwidth'}, {_CORES[scope]}")
             if chosen := [row for row in sweeps if (row.params["op"] == "latency") == latency]:
                 charts.size_curves(chosen, levels, latency=latency)
             else:
-                op = "latency" if latency else "read"
-                tables.nothing_yet("It is not measured yet.", f"benchfleet run bandwidth/{op}")
-    for note in cache_notes(found.latest):
+                _why_empty(found, scope, f"bandwidth/{'latency' if latency else 'read'}")
+    for note in cache_notes(found.latest) if of_one_core else ():
         st.caption(escape(note))
 
 
-def _roofline_and_scaling(found: MachineLimits) -> None:
+def _roofline_and_scaling(found: MachineLimits, scope: Scope) -> None:
     left, right = st.columns(2, gap="large")
     with left:
-        st.subheader("Roofline")
-        if found.roofline:
-            charts.roofline(found.roofline)
+        st.subheader(f"Roofline, {_CORES[scope]}")
+        if roofs := found.roofline:
+            charts.roofline(roofs)
+            slopes = (
+                f"{quantity(rate, 'bytes/s')} from {name}" for name, rate in roofs.slopes.items()
+            )
+            peak = f"The roof is its f32 peak, {quantity(roofs.peak, 'flop/s')}."
+            st.caption(f"{peak} It reads {' and '.join(slopes)}.")
         else:
-            tables.nothing_yet("Its roofs are not measured yet.", "benchfleet run --built-in")
+            _why_empty(found, scope, *_ROOFS)
     with right:
         st.subheader("Thread scaling")
         if found.speedups:
             charts.scaling(found.speedups, [row for row in found.latest.rows if row.warning])
         else:
-            command = "benchfleet run bandwidth/read"
-            tables.nothing_yet("No case has run on several threads.", command)
+            _why_empty(found, None, "bandwidth/read")
 
 
-def _gpu(roofs: GpuRoofline) -> None:
+def _gpu(roofs: GpuRoofline, found: MachineLimits) -> None:
     st.subheader(escape(f"Roofline of {roofs.place}: {roofs.name}"))
     if roofs.bandwidth and roofs.products:
         charts.gpu_roofline(roofs, roofs.bandwidth.rates["bytes/s"])
-        bandwidth = main_rate(roofs.bandwidth.rates)
-        st.caption(f"The slope is its copy at {bandwidth}, and each roof its fastest product.")
     else:
-        tables.nothing_yet("Its roofs are not measured yet.", "benchfleet run device=all")
+        lacking = "matmul/gemm" if roofs.bandwidth else "bandwidth/copy"
+        _why_empty(found, None, f"{lacking}/device={roofs.place}")
+    products = (f"{dtype} {main_rate(best.rates)}" for dtype, best in roofs.products.items())
+    slope = roofs.bandwidth and f"{roofs.name} copies memory at {main_rate(roofs.bandwidth.rates)}."
+    peaks = roofs.products and f"Its roofs are its fastest products: {', '.join(products)}."
+    st.caption(escape(joined(slope, peaks, by=" ")))
     if roofs.caution:
         st.warning(escape(roofs.caution))
 
 
-def _shares(limited: Sequence[Result]) -> None:
+def _shares(found: MachineLimits, scope: Scope) -> None:
     def group(result: Result) -> str:
         return f"{result.suite} {result.params['dtype'].split('-')[0]}"
 
-    st.subheader("Share of the limit")
+    st.subheader(f"Share of the limit, {_CORES[scope]}")
+    limited = [result for result in found.usual if result.limit]
     if len(limited) > _MOST_BARS // 3:
         groups = sorted(set(map(group, limited)))
         chosen = controls.one_of("Kernels", "kernels", groups, "matmul f32", pinned=False)
@@ -149,18 +196,20 @@ def _shares(limited: Sequence[Result]) -> None:
     if limited:
         charts.shares(limited[:_MOST_BARS])
     else:
-        tables.nothing_yet("Its limits are not measured yet.", "benchfleet run --built-in")
+        _why_empty(found, scope, *_ROOFS, "matmul/gemm/f32")
 
 
 def _twins(scores: Speeds, known: Sequence[Node]) -> None:
     st.subheader("Among its twins")
-    if not scores.rows:
-        st.caption("No other machine with this cpu has the same cases.")
-        return
-    palette = colours.by_node(known, {row.of for row in scores.rows})
-    ratio_charts.speeds(scores.rows, "speed against the median twin", palette)
-    if note := left_out_note(scores.unranked):
-        st.caption(escape(note))
+    if scores.rows:
+        twins = {row.of for row in scores.rows}
+        title = f"speed against the {'median' if len(twins) > 2 else 'slower'} twin"
+        ratio_charts.speeds(scores.rows, title, colours.by_node(known, twins))
+    else:
+        st.caption("No other machine with this cpu and these cores has the same cases.")
+    if scores.standings:
+        with st.expander("What they are ranked on"):
+            tables.show(basis_table(scores.standings))
 
 
 def _results(lab: Lab, node: Node, rows: Sequence[Result]) -> None:
@@ -168,13 +217,11 @@ def _results(lab: Lab, node: Node, rows: Sequence[Result]) -> None:
     if not rows:
         tables.nothing_yet("This machine has no results.", "benchfleet run")
         return
-    (left, middle, _), pages = st.columns(3), ["results_page"]
+    left, middle, _ = st.columns(3)
     with left:
-        suites = controls.some_of(
-            "Suites", "suite", sorted({row.suite for row in rows}), clears=pages
-        )
+        suites = controls.some_of("Suites", "suite", sorted({row.suite for row in rows}))
     with middle:
-        if (metric := controls.metric(lab.histories.further_metrics(), pages)) != FIRST:
+        if (metric := controls.metric(lab.histories.further_metrics())) != FIRST:
             rows = lab.results.with_limits(lab.machines.latest([node.name], metric)).rows
     if not (rows := [row for row in rows if not suites or row.suite in suites]):
         st.caption("This machine has no such result.")

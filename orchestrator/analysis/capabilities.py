@@ -1,10 +1,12 @@
 """Derives a machine's figures for a buyer: bandwidth, peaks, and bounds for a language model."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from benchfleet.agent.machine.energy import WATTS
 from benchfleet.agent.machine.features import matrix_unit
+from benchfleet.agent.names import short_revision
 from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT, bytes_per_weight
 from benchfleet.orchestrator.analysis import gpu_limits
 from benchfleet.orchestrator.analysis.caches import memory_case, memory_read, read_curve
@@ -12,7 +14,7 @@ from benchfleet.orchestrator.analysis.roofline import narrow_speedup
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, Basis, Figure, amount
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Result
-from benchfleet.orchestrator.model.wording import quantity
+from benchfleet.orchestrator.model.wording import name_some, quantity
 
 PATTERNS = ("bandwidth/read", "matmul/peak", "matmul/decode")  # The cases that it draws on.
 _MEMORY_ALL = "memory bandwidth, all cores"
@@ -32,6 +34,8 @@ class Capabilities:
         self._results = {result.case: result for result in results if result.rates}
         self._missing: list[str] = []
         self.notes: list[str] = []
+        if broken := [result.case for result in results if result.status.broken]:
+            self.notes.append(f"these cases are broken, and give no figure: {name_some(broken)}")
         self._figures = {figure.name: figure for figure in self._measured()}
         self._figures |= {figure.name: figure for figure in self._bounds()}
         self.figures = [*self._figures.values(), *self._for_value(), *self._of_gpus(results)]
@@ -127,14 +131,26 @@ class Capabilities:
                 continue
             yield Figure(self._node.name, label, value, unit, Basis.LABEL)
             yield from (
-                _scaled(own, f"{own.name}, {per}", 1 / value, f"{own.unit}/{unit}")
-                for own in chosen
+                _scaled(figure, f"{figure.name}, {per}", 1 / value, f"{figure.unit}/{unit}")
+                for figure in chosen
             )
         for figure in chosen:
             counters: Mapping[str, float] = self._results[str(figure.case)].counters or {}
             if watts := counters.get(WATTS):
                 name = f"{figure.name}, per measured watt of the CPU"
                 yield _scaled(figure, name, 1 / watts, f"{figure.unit}/W")
+
+
+def revision_notes(results: Sequence[Result]) -> list[str]:
+    """Return a warning if figures that stand side by side come from different revisions."""
+    by_case, nodes = defaultdict(list), defaultdict(set)
+    for result in results:
+        by_case[result.case].append(result)
+    for alike in by_case.values():
+        for result in alike if len({result.revision for result in alike}) > 1 else ():
+            nodes[short_revision(result.revision) or "no revision"].add(result.node)
+    where = "; ".join(f"{name_some(sorted(names))} at {name}" for name, names in nodes.items())
+    return [f"Some figures are of different code, and cannot be compared: {where}."] * bool(where)
 
 
 def _bound(figure: Figure, name: str, factor: float) -> Figure:

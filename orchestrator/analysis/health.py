@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.nodes import Check, Level, NodeMode, NodeStatus
+from benchfleet.orchestrator.model.nodes import Check, Level, NodeMode, NodeStatus, describe_lags
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.wording import moment
@@ -40,7 +40,7 @@ def obstacles(nodes: Sequence[NodeStatus], *, is_fleet: bool, down: bool) -> Ite
 
 
 def poor_nodes(nodes: Sequence[NodeStatus], latest: Sequence[Result]) -> Iterator[Check]:
-    """Yield a warning for each way in which a node in service gives poor results."""
+    """Yield a warning for each way in which a node that is not retired does poorly."""
     by_node = defaultdict(list)
     for result in latest:
         by_node[result.node].append(result)
@@ -53,6 +53,9 @@ def poor_nodes(nodes: Sequence[NodeStatus], latest: Sequence[Result]) -> Iterato
 def _faults(node: NodeStatus, latest: Sequence[Result]) -> Iterator[tuple[str, str]]:
     fine = [result for result in latest if result.status == Status.OK]
     reasons, examine = "`benchfleet results` gives the reasons", "run `benchfleet doctor` on it"
+    if node.mode == NodeMode.DRAINED and node.is_offline:
+        advice = "start its agent, or retire it with `benchfleet nodes retire`"
+        yield f"is drained and offline, last seen {moment(node.seen_at)} UTC", advice
     if broken := sum(result.status.broken for result in latest):
         yield f"has broken results: {broken} of its latest {len(latest)}", reasons
     elif latest and not fine:
@@ -62,8 +65,8 @@ def _faults(node: NodeStatus, latest: Sequence[Result]) -> Iterator[tuple[str, s
     ):
         advice = f"{examine}, and measure again"
         yield f"has doubtful results: {doubtful} of its latest {len(latest)}", advice
-    if node.slower_than_twins:
-        yield f"is {node.slower_than_twins}", "check its cooling, memory and settings"
+    if node.lags:
+        yield f"is {describe_lags(node.lags)}", "check its cooling, memory and settings"
     if (
         node.noise
         and node.state == "online"

@@ -1,52 +1,157 @@
-"""How machines stand to each other, over many cases."""
+"""Ranks machines in each kind of work.
+
+Two ranked machines always stand to each other as they would with no other machine in the lab.
+That holds because a ranking takes the latest revision that any two machines share, and a set of
+cases that is either fixed or all that any two share, and ranks only the machines that have them.
+"""
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Mapping
-from statistics import fmean, median
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from statistics import geometric_mean
 
-from benchfleet.orchestrator.model.speeds import Standing
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.metrics import UNKNOWN
+from benchfleet.agent.names import short_revision
+from benchfleet.kernels import catalog
+from benchfleet.kernels.case import BadCase
+from benchfleet.orchestrator.analysis.ranked_cases import (
+    Code,
+    built_in_cases,
+    code_of,
+    in_scope,
+    is_built_in,
+    work_of,
+)
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.speeds import Scope, Standing
+from benchfleet.orchestrator.model.wording import name_some, natural_order
 
-Speeds = Mapping[Hashable, float]  # By case. Higher is better.
-
-_ENOUGH_CASES = 3  # Fewer give a mean no interval.
-_QUORUM = 2 / 3  # A case counts as the lab's when this share of the nodes has it.
+_SAME_WORK = 0.01  # A file may have rounded a rate or a time.
 
 
-def standing(speeds: Mapping[str, Speeds], baseline: str | None = None) -> Standing:
-    """Score the nodes on the cases that the lab shares.
+def standings(aligned: Iterable[Result], scope: Scope) -> list[Standing]:
+    """Rank each kind of work, the built-in ones first, if two machines have results of it.
 
-    A node that would leave too few of those gets no score, and so spoils no other node's. A
-    `baseline` is never the node that is left out.
+    The results are as `shared_revisions.align` gives them, with the latest revision last.
     """
-    ranked = _nodes_to_rank(speeds, baseline)
-    every = set().union(*speeds.values())
-    unranked = tuple(sorted(speeds.keys() - set(ranked)))
-    if not ranked:
-        return Standing({}, frozenset(), len(every), unranked)
-    common = frozenset.intersection(*(frozenset(speeds[node]) for node in ranked))
-    means = {node: fmean(math.log(speeds[node][case]) for case in common) for node in ranked}
-    middle = median(means.values())
-    scores = {node: math.exp(mean - middle) for node, mean in means.items()}
-    return Standing(scores, common, len(every) - len(common), unranked)
+    by_work = defaultdict(list)
+    for result in aligned:
+        by_work[result.project != BUILT_IN, work_of(result)].append(result)
+    found = (_standing(work, results, scope) for (_, work), results in sorted(by_work.items()))
+    return [standing for standing in found if standing]
 
 
-def _nodes_to_rank(speeds: Mapping[str, Speeds], baseline: str | None) -> list[str]:
-    """Return two or more nodes that have cases in common, or none."""
-    holders = Counter(case for own in speeds.values() for case in own)
-    if baseline is not None:
-        holders = Counter({case: holders[case] for case in speeds.get(baseline, ())})
-    quorum = min(math.ceil(_QUORUM * len(speeds)), max(holders.values(), default=0))
-    if quorum < 2:
-        return []
-    shared = {case for case, count in holders.items() if count >= quorum}
-    in_order = sorted(speeds, key=lambda node: (-len(shared.intersection(speeds[node])), node))
-    for enough in (min(_ENOUGH_CASES, math.ceil(len(shared) / 2)), 1):
-        common, ranked = shared, []
-        for node in in_order:
-            if len(remaining := common.intersection(speeds[node])) >= enough:
-                common = remaining
-                ranked.append(node)
-        if len(ranked) > 1:
-            return ranked
-    return []
+def _standing(work: str, results: Sequence[Result], scope: Scope) -> Standing | None:
+    first = results[0]
+    fixed = built_in_cases(first, scope) if is_built_in(first) else None
+    if fixed == [] or all(result.node == first.node for result in results):
+        return None
+    relevant = [row for row in results if (row.case in fixed if fixed else in_scope(row, scope))]
+    code = _latest_shared_code(relevant)
+    by_case: dict[str, dict[str, Result]] = defaultdict(dict)
+    for result in relevant:
+        if code in (None, code_of(result)):
+            by_case[result.case][result.node] = result
+    speeds = {case: comparable_speeds(by_node) for case, by_node in by_case.items()}
+    cases = fixed or sorted((case for case in speeds if len(speeds[case]) > 1), key=natural_order)
+    by_node: dict[str, dict[str, Result]] = {result.node: {} for result in results}
+    for result in relevant:
+        by_node[result.node][result.case] = result
+    ranked, unranked = {}, {}
+    for node, measured in sorted(by_node.items()):
+        lacking = [case for case in cases if node not in speeds.get(case, ())]
+        if lacking or not (cases and code):
+            unranked[node] = _why_unranked(lacking, measured, code)
+        else:
+            ranked[node] = [speeds[case][node] for case in cases]
+    used = [by_node[node][case] for node in ranked for case in cases]
+    on_all_cores = (result for result in used if result.params.get("threads") == "all")
+    return Standing(
+        work,
+        scope,
+        None if fixed else first.project,
+        cases,
+        code[0] if code else None,
+        ranked,
+        _scores(ranked),
+        unranked,
+        frozenset(result.node for result in used if result.warning),
+        {result.node: result.threads for result in on_all_cores if result.threads},
+    )
+
+
+def _latest_shared_code(results: Sequence[Result]) -> Code | None:
+    holders = Counter((result.case, code_of(result)) for result in results)
+    shared = (row for row in reversed(results) if holders[row.case, code_of(row)] > 1)
+    return next(map(code_of, shared), None)
+
+
+def _scores(speeds: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """Return each node's mean over the median node's, the fastest first. One alone has none."""
+    means = {node: geometric_mean(values) for node, values in speeds.items()}
+    order = sorted(means, key=lambda node: (-means[node], node))
+    return {node: means[node] / means[order[len(order) // 2]] for node in order if order[1:]}
+
+
+def _why_unranked(lacking: Sequence[str], measured: Mapping[str, Result], code: Code | None) -> str:
+    """Return words that follow a node's name."""
+    present = [measured[case] for case in lacking if case in measured]
+    if code and any(code_of(result) != code for result in present):
+        revision, is_dirty = code
+        name = f"revision {short_revision(revision)}" if revision else "the others' code"
+        return f"has not measured {name}{' with the same changes' * is_dirty}"
+    if broken := [result.case for result in present if result.status.broken]:
+        return f"has a broken result of {name_some(broken)}"
+    if absent := [case for case in lacking if case not in measured]:
+        return f"lacks {name_some(absent)}"
+    if skipped := [result.case for result in present if result.status != Status.OK]:
+        return f"skipped {name_some(skipped)}"
+    if lacking:
+        return f"has no comparable value of {name_some(lacking)}"
+    return "shares no revision of a comparable case with another machine"
+
+
+def comparable_speeds(results: Mapping[str, Result]) -> dict[str, float]:
+    """Return a speed for each result of one case, all on one scale on which higher is faster.
+
+    That comes from its value, or from its rate where the machines did different amounts of work.
+    A least time is not set against a mean, so only the commonest statistic gets a speed.
+    """
+    statistics = Counter(result.statistic for result in results.values() if result.statistic)
+    usual = max(sorted(statistics), key=statistics.__getitem__, default=None)
+    values = {
+        node: result.value
+        for node, result in results.items()
+        if result.value and result.value > 0 and result.statistic in (None, usual)
+    }
+    first = next(iter(results.values()))
+    if not values or first.metric.better == UNKNOWN:
+        return {}
+    if len({results[node].threads or node for node in values}) > 1:
+        rates = _rates({node: results[node] for node in values})
+        work = [rate * values[node] for node, rate in rates.items()]
+        unequal = work and not math.isclose(min(work), max(work), rel_tol=_SAME_WORK)
+        if unequal or work_depends_on_machine(first.case):
+            return rates
+    power = 1 if first.metric.better == "higher" else -1
+    return {node: value**power for node, value in values.items()}
+
+
+def _rates(results: Mapping[str, Result]) -> dict[str, float]:
+    """Return the rates in the unit that most of the results have."""
+    units = Counter(unit for row in results.values() for unit in row.rates if row.rates[unit] > 0)
+    unit = max(units, key=units.__getitem__, default="")
+    return {node: rate for node, row in results.items() if (rate := row.rates.get(unit, 0)) > 0}
+
+
+@lru_cache(maxsize=4096)
+def work_depends_on_machine(name: str) -> bool:
+    """Return whether a call of this case does more work on a machine with more cores."""
+    try:
+        case = catalog.parse(name) if "/threads=all" in name else None
+    except BadCase:
+        return False
+    return bool(case and catalog.cost(case, 1).work != catalog.cost(case, 2).work)

@@ -12,6 +12,7 @@ import scipy  # It loads scipy.special on first use, which most commands never c
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
+from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis.baselines import (
     ENOUGH_HISTORY,
     Baseline,
@@ -22,7 +23,7 @@ from benchfleet.orchestrator.analysis.baselines import (
 from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.pass_rules import most_doubt
-from benchfleet.orchestrator.analysis.speeds import work_depends_on_machine
+from benchfleet.orchestrator.analysis.standings import work_depends_on_machine
 from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import History, Result, Series
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
@@ -224,6 +225,10 @@ def _compare(
         return verdict_on(new[-1], Verdict.UNMEASURED, why_unlike(old[-1], new[-1]))
     if problem := _unusable(new, was_positive=bool(_values(old))):
         return problem
+    revisions = [short_revision(side[-1].revision) for side in (old, new)]
+    if across_cpus and all(revisions) and old[-1].revision != new[-1].revision:
+        what = f"one measured it at {revisions[0]}, and the other at {revisions[1]}"
+        return verdict_on(new[-1], Verdict.UNMEASURED, f"not compared: {what}")
     if old[-1].value == 0 and not _values(old) and new[-1].metric.harm(1) > 0:
         return verdict_on(new[-1], Verdict.UNMEASURED, _no_ratio(0, median(_values(new))))
     if problem := _unusable(old):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.sides import Period
 
 PRICE, POWER = "price", "power"  # The labels that give a node's price in dollars, and its watts.
 _AMOUNT = r"(\d{1,9}|\d{1,3}(?:,\d{3}){1,2})(\.\d{1,2})?"
@@ -52,3 +53,4 @@ class MachineReport:
     nodes: Sequence[Node]
     figures: Sequence[Figure]  # Those of one name are together, in the order of a page.
     notes: Sequence[str]
+    periods: Sequence[Period] = ()  # When each node's results were measured.

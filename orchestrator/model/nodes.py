@@ -60,9 +60,14 @@ class Node:
         return "standalone" if not self.in_fleet else "online" if self.online else "offline"
 
     @property
+    def is_offline(self) -> bool:
+        """Whether a fleet has lost it. A drained node may be offline too."""
+        return self.in_fleet and not self.online and self.mode != NodeMode.RETIRED
+
+    @property
     def condition(self) -> str:
         """Its state for people, in which being drained does not hide being offline."""
-        hidden = self.mode == NodeMode.DRAINED and self.in_fleet and not self.online
+        hidden = self.mode == NodeMode.DRAINED and self.is_offline
         return f"{self.state}, offline" if hidden else self.state
 
     @property
@@ -79,30 +84,58 @@ class Node:
         counts = (f"{kind.count} {kind.name if repeat else kind.role}" for kind in self.core_types)
         return " + ".join(counts)
 
+    @property
+    def performance_cores(self) -> int:
+        """The cores that `threads=all` takes, unless something limits it; 0 if not known."""
+        return sum(kind.count or 0 for kind in self.core_types if kind.role == "performance")
+
+    @property
+    def cores_in_use(self) -> str:
+        """Its cores, as in "2 of 8" where `taskset` or a quota leaves benchfleet only some."""
+        usable = sum(self.usable_cores.values())
+        is_limited = 0 < usable < (self.cores or 0)
+        return f"{usable} of {self.core_counts}" if is_limited else self.core_counts
+
+
+@dataclass(frozen=True)
+class SlowCase:
+    result: Result
+    slowdown: float  # 0.1 takes 10% longer than the node's twins.
+
 
 @dataclass(frozen=True)
 class Lag:
-    """How far a node is behind others with the same cpu, in its worst suite."""
+    """How far a node is behind others with the same cpu, in one suite."""
 
     suite: str
-    slowdown: float  # The median over the lagging cases: 0.1 takes 10% longer.
+    slowdown: float  # The median over the slow cases.
     cases: int
     of_cases: int
-    slow: tuple[tuple[str, float], ...] = ()  # Each lagging case with its slowdown, worst first.
+    work: str = ""  # The suite, with its project or device.
+    slow: tuple[SlowCase, ...] = ()  # The worst first.
 
-    def __str__(self) -> str:
-        where = f"{self.cases} of {self.of_cases} {self.suite} cases"
-        return f"{self.slowdown:.0%} slower than others with its cpu on {where}"
+
+def describe_lags(lags: Sequence[Lag]) -> str:
+    """Return words such as "20% slower than others with its cpu on 2 of 3 unary cases"."""
+    return ", and ".join(
+        f"{lag.slowdown:.0%} slower{'' if index else ' than others with its cpu'} "
+        f"on {lag.cases} of {lag.of_cases} {lag.work} cases"
+        for index, lag in enumerate(lags)
+    )
 
 
 @dataclass(frozen=True)
 class NodeStatus(Node):
     noise: Noise | None = None  # The median of its recent rounds.
     job: Job | None = None
-    slower_than_twins: Lag | None = None
+    lags: Sequence[Lag] = ()  # Each suite in which it is slower than its twins, the worst first.
     last_run: int | None = None
     last_run_at: datetime | None = None
-    speed: Mapping[str, float | None] = field(default_factory=dict)  # By kind of work, if ranked.
+
+    @property
+    def slower_than_twins(self) -> Lag | None:
+        """Its worst suite."""
+        return next(iter(self.lags), None)
 
 
 class Level(StrEnum):

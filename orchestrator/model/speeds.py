@@ -1,7 +1,7 @@
 """How machines stand to each other, and to their own limits."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 
 from benchfleet.orchestrator.model.nodes import Lag
@@ -17,20 +17,29 @@ class Scope(StrEnum):
 
 @dataclass(frozen=True)
 class Standing:
-    """The nodes' scores in one kind of work."""
+    """The ranking of machines in one kind of work."""
 
-    scores: Mapping[str, float]  # Each node's geometric mean, over the median node's.
-    cases: frozenset[Hashable]  # Those that are ok on all of these nodes.
-    left_out: int  # The number of other cases.
-    unranked: tuple[str, ...] = ()  # The nodes that have too few of the cases for a score.
-    doubtful: frozenset[str] = frozenset()  # The nodes with a doubtful result among the cases.
+    work: str
+    scope: Scope
+    project: str | None  # None for the built-in suites.
+    cases: Sequence[str]  # A machine is ranked only if it has them all,
+    revision: str | None  # at this revision.
+    speeds: Mapping[str, Sequence[float]]  # Each ranked node's, in the order of the cases.
+    scores: Mapping[str, float]  # Their geometric means over the median node's, the best first.
+    unranked: Mapping[str, str]  # Each other node that has results of this work, with the reason.
+    doubtful: frozenset[str]  # The nodes with a doubtful result among the cases.
+    cores_used: Mapping[str, int]  # By node, in the cases that take all cores.
+
+    @property
+    def median(self) -> str:
+        """The node whose score is 1. Of two in the middle, it is the slower."""
+        return list(self.scores)[len(self.scores) // 2]
 
     @property
     def leaders(self) -> list[str]:
         """The best node, and any that ties with it."""
         best = max(self.scores.values(), default=0)
-        ranked = sorted(self.scores, key=lambda node: (-self.scores[node], node))
-        return [node for node in ranked if self.scores[node] * _TIE >= best]
+        return [node for node, score in self.scores.items() if score * _TIE >= best]
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Speed:
 @dataclass(frozen=True)
 class Speeds:
     rows: Sequence[Speed]
-    unranked: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Nodes, by kind of work.
+    standings: Sequence[Standing] = ()  # Those that the rows come from, or would have.
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,19 @@ class MachineLimits:
     speedups: Mapping[str, Mapping[int, float]]  # By case, then by thread count.
     twins: Speeds
     gpus: Sequence[GpuRoofline] = ()
-    lag: Lag | None = None
+    lags: Sequence[Lag] = ()
 
 
 Ceilings = Mapping[str, Result | None]  # One node's memory bandwidth and peaks, by their names.
+
+
+@dataclass(frozen=True)
+class MachineComparison:
+    """Some machines, each against one baseline."""
+
+    speeds: Speeds  # By kind of work.
+    compared: Sequence[Result]  # Each node's results, at the revisions that it shares.
+    shared: Sequence[Result]  # The baseline's results of the cases that another node has too.
+    broken: Sequence[Result]  # Among every node's latest.
+    environments: Mapping[str, Mapping[str, str]]  # By node: that of its last compared result.
+    ceilings: Mapping[str, Ceilings]  # By node.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from benchfleet.orchestrator.model.capabilities import Basis, Figure, MachineReport
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.wording import joined, margin, quantity
-from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.reports import dates, public
 from benchfleet.orchestrator.reports.table import Column, Table
 
 _Row = tuple[str, Mapping[str, str]]  # A title, and each node's text.
@@ -48,7 +48,8 @@ def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:
     if any(figure.warning for figure in found.figures):
         notes.append("? marks a figure from a result that was measured on a disturbed machine.")
     columns: list[Column[_Row]] = [Column("", lambda row: row[0]), *map(column, found.nodes)]
-    return Table(list(rows.items()), columns, notes=[*notes, *found.notes])
+    about = list(map(dates.measured, found.periods))
+    return Table(list(rows.items()), columns, notes=[*notes, *found.notes], about=about)
 
 
 def _text(figure: Figure) -> str:

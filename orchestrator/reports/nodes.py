@@ -7,7 +7,7 @@ from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.kernels.case import format_bytes
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter, gpu_names
 from benchfleet.kernels.vector.target import levels_of
-from benchfleet.orchestrator.model.nodes import Check, NodeStatus
+from benchfleet.orchestrator.model.nodes import Check, NodeStatus, describe_lags
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
@@ -15,7 +15,7 @@ from benchfleet.orchestrator.reports.table import Column, Table, field
 def node_table(nodes: Sequence[NodeStatus]) -> Table[NodeStatus]:
     columns: list[Column[NodeStatus]] = [
         *(field("name"), field("condition", "state"), field("cpu_name", "cpu")),
-        field("cores", right=True),
+        field("cores_in_use", "cores", right=True),
         Column("gpus", lambda node: ", ".join(node.gpus)),
         Column("labels", lambda node: ",".join(map("=".join, node.labels.items()))),
         Column(
@@ -25,7 +25,7 @@ def node_table(nodes: Sequence[NodeStatus]) -> Table[NodeStatus]:
             ),
         ),
         Column("job", lambda node: node.job and f"run {node.job.run}: {node.job.progress}"),
-        field("slower_than_twins", "note", wraps=True),
+        Column("note", lambda node: describe_lags(node.lags), wraps=True),
     ]
     return Table(nodes, columns, public.Node)
 
@@ -48,7 +48,7 @@ def machine_table(cpu: Cpu, machine: Machine | None = None) -> Table[tuple[str, 
         ("isa levels", " ".join(levels)),
         *zip(gpu_names(len(gpus)), map(_adapter, gpus), strict=False),
         ("gpu", machine and not gpus and (machine.no_adapters or "none")),
-        *((f"device={SOFTWARE}", _adapter(own)) for own in adapters if own.kind == SOFTWARE),
+        *((f"device={SOFTWARE}", _adapter(card)) for card in adapters if card.kind == SOFTWARE),
         *environment.items(),
     ]
     document = public.Machine.model_validate(cpu)

@@ -371,6 +371,7 @@ class Lag(Public):
     slowdown: float
     cases: int
     of_cases: int
+    work: str
 
 
 class Node(Public):
@@ -392,7 +393,9 @@ class Node(Public):
     environment: dict[str, str]
     noise: Noise | None
     job: Job | None
+    usable_cores: dict[str, int]
     slower_than_twins: Lag | None
+    lags: list[Lag]
     last_run: int | None
     last_run_at: datetime | None
 

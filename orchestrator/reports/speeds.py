@@ -1,20 +1,64 @@
 """Tables of machines against each other."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from benchfleet.agent.metrics import FIRST
+from benchfleet.agent.names import short_revision
 from benchfleet.kernels.case import format_bytes
+from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.speeds import Ceilings, Speed, Speeds
-from benchfleet.orchestrator.model.wording import joined, main_rate, name_some, times
+from benchfleet.orchestrator.model.options import BUILT_IN
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.speeds import MachineComparison, Speed, Speeds, Standing
+from benchfleet.orchestrator.model.verdicts import CaseVerdict
+from benchfleet.orchestrator.model.wording import joined, name_some, quantity, times
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 
-def left_out_note(unranked: Mapping[str, Sequence[str]]) -> str:
-    """Return a sentence that names the nodes which have results but no score, if any do."""
-    parts = "; ".join(f"{name_some(own)} from {work}" for work, own in unranked.items() if own)
-    return parts and f"Left out, with too few comparable cases: {parts}."
+@dataclass(frozen=True)
+class Fact:
+    name: str
+    by_node: Mapping[str, str | float | None]
+    unit: str | None = None  # Of a rate.
+
+
+def basis_table(standings: Sequence[Standing]) -> Table[Standing]:
+    """Return the cases behind each kind of work, and what each machine that is left out lacks."""
+
+    def left_out(standing: Standing) -> str:
+        by_reason = defaultdict(list)
+        for node, reason in standing.unranked.items():
+            by_reason[reason].append(node)
+        return "; ".join(f"{name_some(nodes)}: {reason}" for reason, nodes in by_reason.items())
+
+    def command(standing: Standing) -> str:
+        if not standing.project and not standing.revision:
+            return "benchfleet run --built-in"
+        at = standing.revision and f"at {short_revision(standing.revision)}"
+        return joined("benchfleet run, in a checkout of", standing.project or BUILT_IN, at, by=" ")
+
+    def cases(standing: Standing) -> str:
+        return name_some(standing.cases)
+
+    columns: list[Column[Standing]] = [
+        field("work"),
+        *([field("scope")] if len({standing.scope for standing in standings}) > 1 else []),
+        Column("ranked on", cases, wraps=True, data=lambda standing: " ".join(standing.cases)),
+        Column("revision", lambda standing: short_revision(standing.revision)),
+        Column(
+            "not ranked",
+            left_out,
+            wraps=True,
+            data=lambda row: "; ".join(map(": ".join, row.unranked.items())),
+        ),
+        Column("to measure them", command, wraps=True),
+    ]
+    # Several machines that are each set against one baseline mostly give the same row.
+    distinct = {tuple(column.text(row) for column in columns): row for row in standings}
+    return Table(list(distinct.values()), columns, title="What each speed is measured on")
 
 
 def speed_table(
@@ -36,7 +80,7 @@ def speed_table(
         field("basis"),
         Column("note", lambda row: "draws on a doubtful result" if row.doubtful else ""),
     ]
-    notes = [joined(note, reading, left_out_note(speeds.unranked), by=" ")]
+    notes = [joined(note, reading, by=" ")]
     return Table(speeds.rows, columns, public.Speed, notes, title)
 
 
@@ -44,21 +88,62 @@ def cache_sizes(node: Node) -> str:
     return ", ".join(f"{level.upper()} {format_bytes(size)}" for level, size in node.caches.items())
 
 
-def differences_table(nodes: Sequence[Node], ceilings: Mapping[str, Ceilings]) -> Table[str]:
+def differences_table(nodes: Sequence[Node], found: MachineComparison) -> Table[Fact]:
     """Return what may explain a difference in speed, with a column for each node."""
     shared = frozenset.intersection(*(node.features for node in nodes))
 
-    def facts(node: Node) -> dict[str, str | None]:
-        return {
-            "cpu": node.cpu_name,
-            "gpus": ", ".join(node.gpus),
-            "architecture": node.arch,
-            "cores": node.core_counts,
-            "caches": cache_sizes(node),
-            "features that not all have": " ".join(sorted(node.features - shared)),
-        } | {name: main_rate(row.rates if row else {}) for name, row in ceilings[node.name].items()}
+    def cores_used(node: Node) -> str:
+        results = (result for result in found.compared if result.node == node.name)
+        counts = {row.threads for row in results if row.params.get("threads") == "all"}
+        return ", ".join(map(str, sorted(filter(None, counts))))
 
-    known = {node.name: facts(node) for node in nodes}
-    told = [fact for fact in known[nodes[0].name] if any(own[fact] for own in known.values())]
-    columns: list[Column[str]] = [Column(name, own.get, wraps=True) for name, own in known.items()]
-    return Table(told, [Column("", str), *columns], title="What differs")
+    hardware: dict[str, Callable[[Node], str | None]] = {
+        "cpu": lambda node: node.cpu_name,
+        "gpus": lambda node: ", ".join(node.gpus),
+        "architecture": lambda node: node.arch,
+        "cores": lambda node: node.cores_in_use,
+        "cores used by threads=all": cores_used,
+        "caches": cache_sizes,
+        "features that not all have": lambda node: " ".join(sorted(node.features - shared)),
+    }
+    facts = [
+        Fact(name, {node.name: read(node) for node in nodes}) for name, read in hardware.items()
+    ]
+    for name in sorted(set[str]().union(*found.environments.values())):
+        values = {node: environment.get(name) for node, environment in found.environments.items()}
+        facts += [Fact(name, values)] if len(set(values.values())) > 1 else []
+    for name in found.ceilings[nodes[0].name]:
+        measured = {node: row for node, rows in found.ceilings.items() if (row := rows[name])}
+        unit = next((unit for result in measured.values() for unit in result.rates), "")
+        rates = {node: result.rates.get(unit) for node, result in measured.items()}
+        facts.append(Fact(name, rates, unit))
+
+    def column(node: str) -> Column[Fact]:
+        def text(fact: Fact) -> object:
+            value = fact.by_node.get(node)
+            return quantity(float(value), fact.unit) if fact.unit and value else value
+
+        return Column(node, text, wraps=True, data=lambda fact: fact.by_node.get(node))
+
+    names = field("name", "fact", wraps=True, data=lambda row: {"name": row.name, "unit": row.unit})
+    known = [fact for fact in facts if any(fact.by_node.values())]
+    return Table(known, [names, *(column(node.name) for node in nodes)], title="What differs")
+
+
+def broken_table(broken: Sequence[Result]) -> Table[Result]:
+    columns: list[Column[Result]] = [
+        field("title", "case", link=lambda row: links.page("runs", run=row.run)),
+        *([field("project")] if len({row.project for row in broken}) > 1 else []),
+        field("node"),
+        field("status"),
+        Column("revision", lambda row: short_revision(row.revision)),
+        Column("reason", lambda row: (row.reason or "").partition("\n")[0], wraps=True),
+    ]
+    return Table(broken, columns, public.Result, title="Broken cases")
+
+
+def without_ratio_table(cases: Sequence[CaseVerdict]) -> Table[CaseVerdict]:
+    """Return the cases that two machines both have, and that give no ratio."""
+    rows = [case for case in cases if case.change is None and case.is_compared]
+    columns = [field("title", "case"), field("node"), field("reason", "why", wraps=True)]
+    return Table(rows, columns, public.CaseVerdict, title="Cases with no ratio")

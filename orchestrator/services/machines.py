@@ -1,7 +1,7 @@
 """How machines stand to each other and to their own limits, from their latest results."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,16 +13,26 @@ from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.analysis import capabilities, gpu_limits, limits, speeds
-from benchfleet.orchestrator.analysis.twins import laggards
+from benchfleet.orchestrator.analysis.pairs_to_compare import Overlaps
+from benchfleet.orchestrator.analysis.ranked_cases import in_scope, work_of
+from benchfleet.orchestrator.analysis.standings import standings
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.capabilities import Figure, MachineReport, ReportOptions
 from benchfleet.orchestrator.model.nodes import Node, NodeMode
-from benchfleet.orchestrator.model.options import BUILT_IN, Selection
+from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Headline, Result, Series
-from benchfleet.orchestrator.model.speeds import Ceilings, MachineLimits, Scope, Speeds, Standing
+from benchfleet.orchestrator.model.sides import Period
+from benchfleet.orchestrator.model.speeds import (
+    MachineComparison,
+    MachineLimits,
+    Scope,
+    Speeds,
+    Standing,
+)
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.store import nodes, results
+from benchfleet.orchestrator.services.latest import lags, of_nodes
+from benchfleet.orchestrator.store import nodes, series, shared_revisions
 
 _MAX_BYTES = 32 << 20  # /proc/cpuinfo has about 3 KiB for each CPU.
 
@@ -44,33 +54,93 @@ class Machines(Service):
     def latest(self, names: Collection[str] | None = None, metric: str = FIRST) -> list[Result]:
         """Return each case's latest result on each node's present cpu, and on its last device."""
         with self._database.reading() as transaction:
-            present = {node.name: node.cpu for node in nodes.list_nodes(transaction)}
-            found = results.find(transaction, (), [metric], nodes=names)
-        own = (result for result in found if result.cpu in (None, present.get(result.node)))
-        return list({(result.node, result.project, result.case): result for result in own}.values())
+            return of_nodes(transaction, names, metrics=[metric])
+
+    def aligned(self, latest: Sequence[Result]) -> list[Result]:
+        """Take each case's latest results back to the latest revision that two machines share."""
+        with self._database.reading() as transaction:
+            return shared_revisions.align(transaction, latest)
 
     def work_of(self, series: Series) -> str:
-        return speeds.work_of(series)
+        return work_of(series)
 
-    def standings(self, latest: Sequence[Result], scope: Scope) -> dict[str, Standing]:
-        return speeds.standings(latest, scope)
+    def standings(self, latest: Sequence[Result], *scopes: Scope) -> list[Standing]:
+        """Rank the machines that these results are of, in each kind of work."""
+        aligned = self.aligned(latest)
+        return [standing for scope in scopes for standing in standings(aligned, scope)]
 
-    def against(self, latest: Sequence[Result], baseline: str) -> Speeds:
-        return speeds.against_baseline(latest, baseline)
-
-    def by_feature(self, probed: Sequence[Node], feature: str, metric: str) -> Speeds:
-        having = {node.name for node in probed if feature in node.features}
-        latest = self.latest([node.name for node in probed], metric)
-        return speeds.by_feature(latest, feature, having)
-
-    def headlines(self, latest: Sequence[Result]) -> list[Headline]:
-        """Return each node's main rates, without their limits."""
+    def headlines(self, latest: Sequence[Result]) -> tuple[list[Headline], list[str]]:
+        """Return each node's main rates, without their limits, and notes on unlike revisions."""
+        aligned = self.aligned(limits.usual(latest))
         with self._database.reading() as transaction:
-            return limits.headlines(latest, nodes.cache_sizes(transaction))
+            sizes = nodes.cache_sizes(transaction)
+        return limits.headlines(aligned, sizes), capabilities.revision_notes(aligned)
 
-    def by_level(self, node: Node, baseline: str | None = None) -> Speeds:
+    def usual_comparison(
+        self, known: Mapping[str, Node], baseline: str | None = None, metric: str = FIRST
+    ) -> tuple[str, list[str]] | None:
+        """Return a baseline and machines that share cases with it; None if no two share any."""
+        overlaps = Overlaps(known, self.aligned(self.latest(metric=metric)))
+        chosen = baseline if baseline in known else overlaps.baseline()
+        return (chosen, overlaps.partners(chosen)) if chosen else None
+
+    def compare(self, baseline: Node, others: Sequence[Node], metric: str) -> MachineComparison:
+        """Set each machine against a baseline, at the latest revisions that those two share."""
+        shown = [baseline, *others]
+        timed = self.latest(names := [node.name for node in shown])
+        latest = timed if metric == FIRST else self.latest(names, metric)
+        by_node, ranks = grouped(latest, lambda result: result.node), list[Standing]()
+        compared, shared = list[Result](), list[Result]()
+        for node in others:
+            pair = self.aligned([*by_node[baseline.name], *by_node[node.name]])
+            ranks += (standing for scope in Scope for standing in standings(pair, scope))
+            theirs = {(result.project, result.case) for result in by_node[node.name]}
+            compared += pair
+            shared += (
+                row
+                for row in pair
+                if row.node == baseline.name and (row.project, row.case) in theirs
+            )
+        last = {row.node: row for row in sorted(compared, key=lambda row: row.measured_at)}
+        with self._database.reading() as transaction:
+            facts = {
+                name: nodes.environment(transaction, result.environment)
+                for name, result in last.items()
+            }
+        rates = grouped(self.aligned(limits.usual(timed)), lambda result: result.node)
+        return MachineComparison(
+            speeds.against_baseline(ranks, baseline.name),
+            list({result.id: result for result in compared}.values()),
+            shared,
+            [result for result in latest if result.status.broken],
+            facts,
+            {node.name: limits.ceilings(rates[node.name], node.caches) for node in shown},
+        )
+
+    def by_feature(self, ranks: Sequence[Standing], probed: Sequence[Node], feature: str) -> Speeds:
+        having = {node.name for node in probed if feature in node.features}
+        return speeds.by_feature(ranks, feature, having)
+
+    def telling_features(self, ranks: Sequence[Standing], probed: Sequence[Node]) -> list[str]:
+        """Return the features that some of a ranking's machines have, and others lack."""
+        features, telling = {node.name: node.features for node in probed}, set[str]()
+        for standing in (standing for standing in ranks if standing.scores):
+            each = [features[node] for node in standing.scores]
+            telling |= frozenset.union(*each) - frozenset.intersection(*each)
+        return sorted(telling)
+
+    def nodes_with_levels(self) -> list[str]:
+        """Return the nodes that have run a built-in case at a chosen instruction-set level."""
+        with self._database.reading() as transaction:
+            found = series.find(transaction, metric=FIRST, project=BUILT_IN)
+        return sorted({row.node for row in found if "isa" in row.params})
+
+    def by_level(self, node: Node, latest: Sequence[Result], baseline: str | None = None) -> Speeds:
+        """Set a node's instruction-set levels against each other, from its latest results."""
         levels = [level.name for level in levels_of(node.arch, node.features)]
-        return speeds.by_level(self.latest([node.name]), levels, baseline)
+        with self._database.reading() as transaction:
+            aligned = shared_revisions.align(transaction, latest, speeds.without_level)
+        return speeds.by_level(aligned, levels, baseline)
 
     def report(self, asked: ReportOptions) -> MachineReport:
         """Return the figures for a buyer, from some nodes' latest results."""
@@ -86,36 +156,50 @@ class Machines(Service):
         if not chosen:
             raise NothingToCompare("no machine is measured yet. Measure this one: benchfleet run")
         chosen = selector.choose(asked.selector, chosen) if asked.selector else chosen
-        wanted = Selection(patterns=(*capabilities.PATTERNS, *gpu_limits.PATTERNS))
-        found = self._lab.results.find(
-            replace(wanted, only_nodes=tuple(own.name for own in chosen))
+        names, patterns = (
+            [node.name for node in chosen],
+            capabilities.PATTERNS + gpu_limits.PATTERNS,
         )
-        by_node = grouped(found.rows, lambda result: (result.node, result.cpu, result.project))
-        by_name, notes = defaultdict[str, list[Figure]](list), []
+        with self._database.reading() as transaction:
+            latest = of_nodes(transaction, names, patterns, project=BUILT_IN)
+        found = self._lab.results.with_limits(self.aligned(latest)).rows
+        by_node = grouped(found, lambda result: result.node)
+        by_name, notes = defaultdict[str, list[Figure]](list), capabilities.revision_notes(found)
         for node in chosen:
             given = {
-                label: own[node.name] for label, own in asked.labels.items() if node.name in own
+                label: values[node.name]
+                for label, values in asked.labels.items()
+                if node.name in values
             }
             node = replace(node, labels={**node.labels, **given} if asked.labelled else {})
-            own = capabilities.Capabilities(
-                node, by_node[node.name, node.cpu, BUILT_IN], asked.model_weights
-            )
-            notes += [f"{node.name}: {note}." for note in dict.fromkeys(own.notes)]
-            for figure in own.figures:
+            able = capabilities.Capabilities(node, by_node[node.name], asked.model_weights)
+            notes += [f"{node.name}: {note}." for note in dict.fromkeys(able.notes)]
+            for figure in able.figures:
                 by_name[figure.name].append(figure)
-        return MachineReport(chosen, [own for alike in by_name.values() for own in alike], notes)
-
-    def ceilings(self, nodes: Sequence[Node], latest: Sequence[Result]) -> dict[str, Ceilings]:
-        by_node = grouped(latest, lambda result: result.node)
-        return {node.name: limits.ceilings(by_node[node.name], node.caches) for node in nodes}
+        figures = [figure for alike in by_name.values() for figure in alike]
+        periods = [Period.of(name, results) for name, results in by_node.items() if results]
+        return MachineReport(chosen, figures, notes, periods)
 
     def limits(self, node: Node, scope: Scope) -> MachineLimits:
         found = self._lab.results.with_limits(self.latest([node.name]))
-        own = [result for result in limits.usual(found.rows) if speeds.in_scope(result, scope)]
-        kept = (own for own in self._lab.nodes.every() if own.mode != NodeMode.RETIRED)
-        twins = {node.name, *(own.name for own in kept if node.cpu and own.cpu == node.cpu)}
-        of_twins = self.latest(twins) if len(twins) > 1 else []
-        scores, lag = speeds.among_twins(of_twins, scope), laggards(of_twins).get(node.name)
-        roofline = limits.roofline(own, node.caches)
+        usual = [result for result in limits.usual(found.rows) if in_scope(result, scope)]
+        twins = [
+            other
+            for other in self._lab.nodes.every()
+            if other.name == node.name
+            or (node.cpu and other.cpu == node.cpu and other.mode != NodeMode.RETIRED)
+        ]
+        of_twins = self.latest([twin.name for twin in twins]) if twins[1:] else []
+        with self._database.reading() as transaction:
+            slow = lags(transaction, of_twins).get(node.name, ())
+        # On all cores, a machine that may use only some of them is no twin of one that has all.
+        alike = {
+            twin.name
+            for twin in twins
+            if scope == Scope.CORE or twin.cores_in_use == node.cores_in_use
+        }
+        on_cpu = [result for result in of_twins if result.node in alike and not result.device]
+        scores = speeds.scores(self.standings(on_cpu, scope) if len(alike) > 1 else [])
+        roofline = limits.roofline(usual, node.caches)
         speedups, gpus = limits.speedups(found.rows), gpu_limits.rooflines(found.rows)
-        return MachineLimits(found, own, roofline, speedups, scores, gpus, lag)
+        return MachineLimits(found, usual, roofline, speedups, scores, gpus, slow)

@@ -7,11 +7,11 @@ from statistics import median
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import Noise
 from benchfleet.orchestrator.analysis import health
-from benchfleet.orchestrator.analysis.twins import laggards
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.nodes import FleetStatus, Node, NodeMode, NodeStatus
 from benchfleet.orchestrator.model.runs import RunState
 from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.services.latest import lags
 from benchfleet.orchestrator.store import jobs, leases, nodes, runs
 from benchfleet.orchestrator.store.database import now
 
@@ -27,14 +27,15 @@ class Nodes(Service):
         """Return how the nodes that match a selector are doing, and what needs attention."""
         known, latest = self.every(), self._lab.machines.latest()
         retired = {node.name for node in known if node.mode == NodeMode.RETIRED}
-        lags, rows = laggards(result for result in latest if result.node not in retired), []
+        in_service, rows = [result for result in latest if result.node not in retired], []
         with self._database.reading() as transaction:
+            slow = lags(transaction, in_service)
             killed = runs.abandoned(transaction, local_only=True)
             alive = (run for run in runs.list_open(transaction) if run.id not in killed)
             waiting = (job for run in alive for job in run.jobs)
             in_order = sorted(waiting, key=lambda job: (job.state == RunState.RUNNING, -job.id))
             current = {job.node: job for job in in_order if not job.state.ended}
-            ran = {(result.node, result.run) for result in latest if result.value}
+            ran = {(result.node, result.run) for result in latest}
             started = runs.start_times(transaction, list({run for _, run in ran}))
             last = dict(sorted(ran, key=lambda pair: started[pair[1]]))
             for node in selector.choose(on, known):
@@ -42,7 +43,7 @@ class Nodes(Service):
                 row = NodeStatus(**vars(node), noise=noise, job=current.get(node.name))
                 if run := last.get(node.name):
                     row = replace(row, last_run=run, last_run_at=started[run])
-                rows.append(replace(row, slower_than_twins=lags.get(node.name)))
+                rows.append(replace(row, lags=slow.get(node.name, ())))
             down, is_fleet = leases.coordinator_is_down(transaction), leases.is_fleet(transaction)
             recent = runs.list_runs(transaction, _RECENT_RUNS, with_jobs=False)
             problems = list(health.obstacles(rows, is_fleet=is_fleet, down=down))
@@ -52,7 +53,12 @@ class Nodes(Service):
 
     def listing(self, on: str = "") -> FleetStatus:
         """Return `status` without every node's results, which only the dashboard shows."""
-        return replace(self.status(on), latest=())
+        status = self.status(on)
+        brief = [
+            replace(node, lags=[replace(lag, slow=()) for lag in node.lags])
+            for node in status.nodes
+        ]
+        return replace(status, nodes=brief, latest=())
 
     def set_mode(self, names: Sequence[str], mode: NodeMode) -> None:
         with self._database.writing() as transaction:

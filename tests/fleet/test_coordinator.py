@@ -15,7 +15,7 @@ from benchfleet.orchestrator.fleet import coordinator, decisions
 from benchfleet.orchestrator.fleet.decisions import decide, postponed_until
 from benchfleet.orchestrator.jobs import Gate, KernelRun, kernel_run
 from benchfleet.orchestrator.jobs.measuring import PASSES
-from benchfleet.orchestrator.model.nodes import Lag, NodeMode
+from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.options import Profile, RunOptions
 from benchfleet.orchestrator.model.runs import OpenJob, RunState, Source
 from benchfleet.orchestrator.model.verdicts import GateSettings
@@ -274,8 +274,10 @@ def test_nodes_points_out_a_machine_that_is_slower_than_its_twin(fleet):
     fleet.run(ABS, NEG)
     lags = {node.name: node.slower_than_twins for node in fleet.lab.nodes.status().nodes}
     fifth = pytest.approx(0.2)
-    lag = Lag("unary", fifth, 2, 2, slow=((ABS, fifth), (NEG, fifth)))
-    assert lags == {"a": None, "b": lag, "c": None}
+    lag = lags.pop("b")
+    assert (lag.suite, lag.slowdown, lag.cases, lag.of_cases) == ("unary", fifth, 2, 2)
+    assert {case.result.case: case.slowdown for case in lag.slow} == {ABS: fifth, NEG: fifth}
+    assert lags == {"a": None, "c": None}
 
 
 def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):

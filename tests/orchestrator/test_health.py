@@ -35,6 +35,14 @@ def test_a_drained_node_a_skip_and_a_rare_doubt_need_no_attention(transaction):
     assert problems(transaction) == []
 
 
+def test_a_drained_node_that_is_offline_needs_attention(transaction):
+    join(transaction, "a", "b")
+    nodes.set_mode(transaction, "b", NodeMode.DRAINED)
+    nodes.mark_offline(transaction, ["b"])
+    (problem,) = problems(transaction)
+    assert "b is drained and offline" in problem.found
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

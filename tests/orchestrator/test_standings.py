@@ -1,18 +1,26 @@
 """Machines against each other: who is ranked, on which cases, and on which scale."""
 
+import itertools
+import random
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 
+from benchfleet.kernels import catalog
 from benchfleet.orchestrator.analysis import limits, speeds
-from benchfleet.orchestrator.analysis.standings import standing
-from benchfleet.orchestrator.analysis.twins import laggards
+from benchfleet.orchestrator.analysis.ranked_cases import built_in_cases
+from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.speeds import Scope
-from benchfleet.orchestrator.reports.speeds import left_out_note
 from benchfleet.orchestrator.store import results
 from benchfleet.orchestrator.store.database import Database
-from support.latest_results import add
+from support.latest_results import add, add_project
+from support.simulation import lab_of
+from support.uneven_lab import GEMM, MAPS, PRODUCTS, READS, SIGMOID
 
-SIGMOID, GEMM_ALL = "unary/sigmoid/f32/3840", "matmul/gemm/f32/1024x1024x1024/threads=all"
-READ_ALL = "bandwidth/read/64MiB/threads=all"
+QUICK = catalog.profile_patterns("quick")
+ON_ALL_CORES = [name for name in QUICK if name.endswith("/threads=all")]
+PEAKS = [f"matmul/peak/{name}" for name in ("f32", "add", "divide")]
 
 
 @pytest.fixture
@@ -21,78 +29,113 @@ def transaction():
         yield opened
 
 
-def lab(cases_by_node):
-    """Return speeds in which each node is faster than the one before it."""
-    return {
-        f"node-{number:02}": dict.fromkeys(cases, 1.0 + number)
-        for number, cases in enumerate(cases_by_node)
-    }
+@pytest.fixture
+def machines(transaction):
+    return lab_of(SimpleNamespace(reading=lambda: nullcontext(transaction))).machines
 
 
-def scores(transaction, work, scope=Scope.CORE):
-    found = speeds.standings(results.find(transaction), scope)[work].scores
-    return {node: score / found["a"] for node, score in found.items()}
+def ranking(machines, work, scope=Scope.CORE):
+    found = machines.standings(machines.latest(), scope)
+    return next(standing for standing in found if standing.work == work)
 
 
-@pytest.mark.parametrize("shared", ["a", "ab", "abc", "abcdefgh"])
-@pytest.mark.parametrize("extra", ["z", "uvwxyz"])
-def test_extra_cases_on_some_nodes_leave_nobody_out(shared, extra):
-    for having in range(1, 8):
-        stands = standing(lab([shared + extra] * having + [shared] * (12 - having)))
-        assert (len(stands.scores), stands.cases) == (12, set(shared))
-        assert max(stands.scores, key=stands.scores.get) == "node-11"
+def test_matmul_is_ranked_on_products_and_two_machines_against_each_other(transaction, machines):
+    for node, product, peak in (("a", 1.07, 9), ("b", 1.5, 1)):
+        add(transaction, node, PRODUCTS, product)
+        add(transaction, node, PEAKS, peak)
+    add(transaction, "only-peaks", PEAKS, 0.1)
+    matmul = ranking(machines, "matmul")
+    assert (matmul.cases, matmul.leaders, matmul.median) == (PRODUCTS, ["b"], "a")
+    assert matmul.scores == pytest.approx({"b": 1.5 / 1.07, "a": 1})
+    assert matmul.unranked == {"only-peaks": f"lacks {', '.join(PRODUCTS)}"}
 
 
-def test_a_node_that_lacks_one_case_of_three_is_ranked():
-    assert len(standing(lab(["abc"] * 11 + ["ab"])).scores) == 12
+def test_a_quick_run_has_every_case_that_a_ranking_needs():
+    quick = KernelRun().cases({"performance": 4}, 1, gpus=2, installed=("torch", "triton"))
+    for case, scope in itertools.product(quick, Scope):
+        needed = built_in_cases(SimpleNamespace(suite=case.suite, params=case.params), scope)
+        assert needed and set(needed) <= set(map(str, quick)), case
+        assert not any("peak" in name for name in needed)
 
 
-@pytest.mark.parametrize("own", ["a", "", "mnopqrstuvwxyz"])
-def test_a_node_with_too_few_shared_cases_is_named_and_spoils_nothing(own):
-    stands = standing(lab([own] + ["abcdef"] * 3))
-    assert (stands.unranked, len(stands.cases)) == (("node-00",), 6)
-    assert "node-00 from unary" in left_out_note({"unary": stands.unranked})
+@pytest.mark.parametrize("seed", range(4))
+def test_no_machine_changes_how_two_others_stand(transaction, machines, seed):
+    draw, names = random.Random(seed), "abcdef"
+    for node in names:
+        for case in (*PEAKS, *PRODUCTS, *MAPS):
+            if draw.random() < 0.9:
+                add(transaction, node, [case], draw.uniform(0.5, 2), bare=draw.random() < 0.2)
+    for project, revision, node in itertools.product(("zip", "tar"), ("r1", "r2", "r3"), names):
+        cases = [case for case in "xyz" if draw.random() < 0.85]
+        seconds = {case: draw.uniform(1, 3) if draw.random() < 0.95 else None for case in cases}
+        if seconds and draw.random() < 0.6:
+            add_project(transaction, node, revision, seconds, project)
+    latest, ratios = machines.latest(), {}
+    for size in range(2, len(names) + 1):
+        for lab in itertools.combinations(names, size):
+            found = machines.standings([row for row in latest if row.node in lab], Scope.CORE)
+            for standing in found:
+                for first, second in itertools.combinations(sorted(standing.scores), 2):
+                    ratio = standing.scores[first] / standing.scores[second]
+                    ratios.setdefault((standing.work, first, second), {})[lab] = ratio
+    assert {work for work, *_ in ratios} >= {"matmul", "unary", "zip", "tar"}
+    for (_, *pair), by_lab in ratios.items():
+        assert list(by_lab.values()) == pytest.approx([by_lab[tuple(pair)]] * len(by_lab))
 
 
-def test_nodes_that_share_nothing_are_all_named():
-    stands = standing(lab(["ab", "cd"]))
-    assert (stands.scores, stands.unranked) == ({}, ("node-00", "node-01"))
+@pytest.mark.parametrize(
+    ("status", "reason"), [("wrong", "has a broken result of"), ("skipped", "skipped")]
+)
+def test_a_machine_without_a_value_is_named_with_the_cause(transaction, machines, status, reason):
+    for node in "abc":
+        add(transaction, node, PRODUCTS)
+    add(transaction, "c", [GEMM], status=status, value=None)
+    assert ranking(machines, "matmul").unranked == {"c": f"{reason} {GEMM}"}
 
 
-def test_a_baseline_with_few_cases_is_not_left_out():
-    assert len(standing(lab(["a"] + ["abcdef"] * 3), baseline="node-00").scores) == 4
+def test_a_project_is_ranked_on_the_cases_that_two_machines_share(transaction, machines):
+    add_project(transaction, "a", "r1", {"x": 1, "y": 1, "only here": 9})
+    add_project(transaction, "b", "r1", {"x": 2, "y": 8})
+    add_project(transaction, "c", "r1", {"x": 0.1})
+    found = ranking(machines, "zip")
+    assert (found.cases, found.unranked) == (["x", "y"], {"c": "lacks y"})
+    assert found.scores == pytest.approx({"a": 4, "b": 1})
 
 
 @pytest.mark.parametrize("stored", [{"bare": True}, {"units": ["bytes/s"]}])
-def test_a_result_without_the_others_rate_is_compared_by_its_time(transaction, stored):
-    add(transaction, "a", [SIGMOID], units=["elements/s"])
-    add(transaction, "b", [SIGMOID], 0.5, **stored)
-    found = results.find(transaction)
-    assert scores(transaction, "unary")["b"] == pytest.approx(0.5)
-    for compared in (
-        speeds.against_baseline(found, "a"),
-        speeds.by_feature(found, "sve", {"b"}),
-    ):
+def test_a_result_without_the_others_rate_is_compared_by_time(transaction, machines, stored):
+    add(transaction, "a", MAPS, units=["elements/s"])
+    add(transaction, "b", MAPS, 0.5, **stored)
+    found = [ranking(machines, "unary")]
+    assert found[0].scores == pytest.approx({"a": 2, "b": 1})
+    for compared in (speeds.against_baseline(found, "a"), speeds.by_feature(found, "sve", {"b"})):
         assert [row.value for row in compared.rows] == [pytest.approx(0.5)]
-    twins = {row.of: row.value for row in speeds.among_twins(found, Scope.CORE).rows}
-    assert twins["b"] / twins["a"] == pytest.approx(0.5)
-    assert laggards(found)["b"].slowdown == pytest.approx(1)
 
 
-def test_times_are_not_compared_where_the_work_grows_with_the_cores(transaction):
-    add(transaction, "a", [READ_ALL, GEMM_ALL])
-    add(transaction, "b", [READ_ALL, GEMM_ALL], cores=8)
-    add(transaction, "c", [READ_ALL, GEMM_ALL], cores=16, bare=True)
-    assert scores(transaction, "bandwidth", Scope.MACHINE) == pytest.approx({"a": 1, "b": 2})
-    assert scores(transaction, "matmul", Scope.MACHINE) == pytest.approx({"a": 1, "b": 2, "c": 4})
-    note = left_out_note(speeds.against_baseline(results.find(transaction), "a").unranked)
-    assert "c from bandwidth per machine" in note
+def test_times_are_not_compared_where_the_work_grows_with_the_cores(transaction, machines):
+    add(transaction, "a", ON_ALL_CORES)
+    add(transaction, "b", ON_ALL_CORES, cores=8)
+    add(transaction, "c", ON_ALL_CORES, cores=16, bare=True)
+    bandwidth, matmul = (ranking(machines, work, Scope.MACHINE) for work in ("bandwidth", "matmul"))
+    assert bandwidth.scores == pytest.approx({"b": 2, "a": 1})
+    assert "no comparable value" in bandwidth.unranked["c"]
+    assert matmul.scores == pytest.approx({"c": 2, "b": 1, "a": 0.5})
+    assert matmul.cores_used == {"a": 4, "b": 8}
 
 
-def test_imported_cases_on_all_cores_stay_out_of_the_speed_per_core(transaction):
-    add(transaction, "a", [SIGMOID, f"{SIGMOID}/threads=all"], bare=True)
-    add(transaction, "b", [SIGMOID, f"{SIGMOID}/threads=all"], cores=16, bare=True)
-    assert scores(transaction, "unary")["b"] == pytest.approx(1)
+def test_a_slow_twin_has_every_slow_suite_listed(transaction, machines):
+    add(transaction, "a", [*MAPS, *READS, *PRODUCTS])
+    for cases, speed in ((MAPS, 0.8), (READS, 0.5), (PRODUCTS, 1)):
+        add(transaction, "b", cases, speed)
+    lab = lab_of(SimpleNamespace(reading=lambda: nullcontext(transaction)))
+    status = lab.nodes.status()
+    lags = machines.limits(status.nodes[1], Scope.CORE).lags
+    assert lags == status.nodes[1].lags
+    assert [(lag.suite, round(lag.slowdown, 2)) for lag in lags] == [
+        ("bandwidth", 1),
+        ("unary", 0.25),
+    ]
+    assert "and 25% slower on 3 of 3 unary cases" in status.problems[0].found
 
 
 def test_thread_scaling_keeps_to_one_unit_and_to_known_thread_counts(transaction):

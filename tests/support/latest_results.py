@@ -47,3 +47,19 @@ def add(transaction, node, cases, speed=1.0, *, cores=4, units=None, bare=False,
         status = Status(fields.get("status", "ok"))
         writer.add([Entry(name, origin, **known | fields | {"status": status})])
     refresh_latest(transaction, writer.series)
+
+
+def add_project(transaction, node, revision, seconds, project="zip", **origin_fields):
+    """Give a node a project's results at a revision: each case's seconds, or None if it failed."""
+    hardware = origin_fields.pop("hardware", None)
+    cpu = hardware and KnownCpu(hardware.cpu.key, hardware.cpu.arch, hardware.cpu.name, ())
+    origin = Origin(project, node, datetime.now(UTC), revision, cpu=cpu, **origin_fields)
+    run = runs.submit(transaction, KernelRun().submission())
+    runs.end(transaction, run, RunState.DONE)
+    (writer := Writer(transaction, run)).add(
+        [
+            Entry(case, origin, value, suite=project, status=Status.OK if value else Status.FAILED)
+            for case, value in seconds.items()
+        ]
+    )
+    refresh_latest(transaction, writer.series)

@@ -7,9 +7,10 @@ from hashlib import sha1
 import pytest
 from sqlalchemy import update
 
-from benchfleet.agent.formats.entry import Entry, Origin
+from benchfleet.agent.formats.entry import Entry, KnownDevice, Origin
 from benchfleet.agent.machine.model import CoreType
 from benchfleet.agent.metrics import metric_named
+from benchfleet.kernels import catalog
 from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.runs import RunState
@@ -17,14 +18,17 @@ from benchfleet.orchestrator.store import leases, nodes, runs, tables
 from benchfleet.orchestrator.store.cases import refresh_latest
 from benchfleet.orchestrator.store.database import Database
 from benchfleet.orchestrator.store.writer import Writer
-from support.latest_results import add
+from support.latest_results import add, add_project
 from support.projects import Repo, fixed
 from support.simulation import AVX2, AVX512, NEON, machine
 
 PEAKS = [f"matmul/peak/{dtype}" for dtype in ("f32", "f64", "s8")]
-READS = [f"bandwidth/read/{size}" for size in ("16KiB", "1MiB", "256MiB")]
+READS = [f"bandwidth/read/{size}" for size in ("16KiB", "256KiB", "8MiB", "256MiB")]
 SIGMOID, GEMM = "unary/sigmoid/f32/3840", "matmul/gemm/f32/1024x1024x1024"
+PRODUCTS = [GEMM, "matmul/blas/f32/1024x1024x1024"]
+MAPS = [f"unary/{op}/f32/3840" for op in ("sigmoid", "tanh", "clamp")]
 LONE_CASE = f"{SIGMOID}/threads=2"  # It is in no summary, which takes one thread or all.
+GPU_PRODUCT = "matmul/torch/bf16/4096x4096x4096"
 FORGE = "https://forge.invalid/codec"
 FAILED_GATE, DAYS, WIDE = 1, 130, 320
 REVISIONS = [sha1(b"%d" % day).hexdigest() for day in range(DAYS)]
@@ -55,7 +59,7 @@ def _add_machines(transaction):
     usual = _hardware("Twin", AVX2, CoreType("Twin", 4, caches={"l1d": 48 << 10, "l2": 2 << 20}))
     hybrid = _hardware("Hybrid", NEON, CoreType("Big", 2), CoreType("Little", 2, "efficiency"))
     for name in ("twin-a", "twin-b"):
-        add(transaction, name, [*PEAKS, *READS, GEMM, SIGMOID, LONE_CASE], 2, hardware=usual)
+        add(transaction, name, [*PEAKS, *READS, *PRODUCTS, *MAPS, LONE_CASE], 2, hardware=usual)
     for level, speed, rounds in (("scalar", 0.25, (1, 1.02, 0.99)), ("sse4.2", 1, ())):
         add(
             transaction,
@@ -66,12 +70,13 @@ def _add_machines(transaction):
             round_values=rounds,
         )
     add(transaction, "twin-a", [SIGMOID], 2, hardware=usual, round_values=(1, 1.01, 0.98))
-    add(transaction, "twin-slow", PEAKS, 2, hardware=usual)
+    add(transaction, "twin-slow", [*PEAKS, *PRODUCTS], 2, hardware=usual)
     add(transaction, "twin-slow", READS, 1, hardware=usual)
-    add(transaction, "hybrid", [*PEAKS, *READS, GEMM], hardware=hybrid, warning="a busy neighbour")
-    add(transaction, "retired", [*PEAKS, *READS], 9, hardware=machine("Old", AVX512))
-    add(transaction, "swapped", PEAKS, 20, hardware=machine("Before", AVX512))
-    add(transaction, "swapped", PEAKS, 0.5, hardware=machine("After"))
+    most = [*PEAKS, *READS, *PRODUCTS]
+    add(transaction, "hybrid", most, hardware=hybrid, warning="a busy neighbour")
+    add(transaction, "retired", most, 9, hardware=machine("Old", AVX512))
+    add(transaction, "swapped", [*PEAKS, *PRODUCTS], 20, hardware=machine("Before", AVX512))
+    add(transaction, "swapped", [*PEAKS, *PRODUCTS], 0.5, hardware=machine("After"))
     add(transaction, "lone", [LONE_CASE], hardware=machine("Lone"))
     leases.take(transaction, leases.FLEET, "made up", 86_400)
     for name in ("twin-a", "twin-b", "twin-slow", "hybrid"):
@@ -79,6 +84,31 @@ def _add_machines(transaction):
     nodes.mark_offline(transaction, ["hybrid"])
     nodes.set_mode(transaction, "hybrid", NodeMode.DRAINED)
     nodes.set_mode(transaction, "retired", NodeMode.RETIRED)
+
+
+def add_unlike_machines(transaction):
+    """Add machines that differ in their cores, microcode and revisions, and in what they get wrong.
+
+    In `zip`, the second revision is four times as fast, and only the slower machine has run it.
+    """
+    quick = catalog.profile_patterns("quick")
+    whole = machine("Server", AVX512, cores=8, microcode="0x1")
+    add(transaction, "whole", quick, 3, cores=8, hardware=whole)
+    limited = replace(
+        whole, cores=whole.cores[:2], environment={"kernels": "1", "microcode": "0x2"}
+    )
+    add(transaction, "limited", quick, 3, cores=2, hardware=limited)
+    add(transaction, "limited", [*MAPS, *PRODUCTS], 2, hardware=limited)
+    wrong = {"status": "wrong", "value": None, "rates": {}, "reason": "off by one"}
+    add(transaction, "limited", ["bandwidth/copy/16KiB"], hardware=limited, **wrong)
+    add(transaction, "wrecked", quick, hardware=machine("Wreck"), **wrong)
+    on_gpu = ["bandwidth/copy/256MiB", "matmul/gemm/f32/2048x2048x2048", GPU_PRODUCT]
+    for name, speed in zip(on_gpu, (200, 3000, 60_000), strict=True):
+        card = KnownDevice("Example Card")
+        add(transaction, "whole", [f"{name}/device=gpu"], speed, hardware=whole, device=card)
+    add_project(transaction, "whole", "old", {"pack": 2, "unpack": 2})
+    add_project(transaction, "limited", "old", {"pack": 3, "unpack": 3})
+    add_project(transaction, "limited", "new", {"pack": 0.75, "unpack": 0.75})
 
 
 def _add_imports(transaction):

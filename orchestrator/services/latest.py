@@ -1,0 +1,92 @@
+"""The results that stand for each machine, wherever machines are shown or compared."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from benchfleet.agent.errors import BadInput, NothingToCompare
+from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.analysis.ranked_cases import code_of
+from benchfleet.orchestrator.analysis.twins import laggards, twin_group
+from benchfleet.orchestrator.model.nodes import Lag, Node
+from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.wording import counted
+from benchfleet.orchestrator.store import nodes, results, shared_revisions
+from benchfleet.orchestrator.store.database import Transaction
+
+
+def of_nodes(
+    transaction: Transaction,
+    names: Collection[str] | None = None,
+    patterns: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+    project: str | None = None,
+) -> list[Result]:
+    """Return each case's latest result on each node's present cpu, and on its last device."""
+    by_node = defaultdict(list)
+    for result in results.find(transaction, patterns, metrics, nodes=names, project=project):
+        by_node[result.node].append(result)
+    latest = {
+        (node.name, result.project, result.title): result
+        for node in nodes.list_nodes(transaction)
+        for result in _on_present_cpu(node, by_node[node.name])
+    }
+    return list(latest.values())
+
+
+def _on_present_cpu(node: Node, found: Sequence[Result]) -> list[Result]:
+    """Leave out the results of a cpu that the node no longer has.
+
+    Two tools' files may describe one cpu differently. So on a node that was never probed, a cpu
+    is gone only once a case of its has run on the present one.
+    """
+    repeated = {(result.project, result.title) for result in found if result.cpu == node.cpu}
+    gone = {row.cpu for row in found if node.seen_at or (row.project, row.title) in repeated}
+    return [result for result in found if result.cpu in (None, node.cpu) or result.cpu not in gone]
+
+
+def of_pair(
+    transaction: Transaction,
+    names: tuple[str, str],
+    patterns: Sequence[str],
+    metrics: Sequence[str],
+    project: str | None = None,
+) -> list[list[Result]]:
+    """Return two nodes' results, with each case at the latest revision that both have measured."""
+    for name in names:
+        if not nodes.list_nodes(transaction, name):
+            raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
+    latest = of_nodes(transaction, names, patterns, metrics, project)
+    aligned = sorted(shared_revisions.align(transaction, latest), key=lambda row: row.measured_at)
+    sides = [[result for result in aligned if result.node == name] for name in names]
+    for name, side in zip(names, sides, strict=True):
+        if not side:
+            which = "results that match" if patterns else "such results"
+            raise NothingToCompare(f"node {name} has no {which}{f' in {project}' * bool(project)}")
+    return sides
+
+
+def pair_differences(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
+    """Return lines on the revisions and the cores with which two nodes ran the same cases."""
+    before = {(result.project, result.title): result for result in old}
+    revisions, cores = Counter[tuple[str, str]](), set[tuple[int, int]]()
+    for result in new:
+        if other := before.get((result.project, result.title)):
+            if code_of(other) != code_of(result):
+                revisions[_code_name(other), _code_name(result)] += 1
+            if other.threads and result.threads and result.params.get("threads") == "all":
+                cores.add((other.threads, result.threads))
+    lines = [
+        f"revision: {first} → {second}, in {counted(count, 'case')}"
+        for (first, second), count in revisions.items()
+    ]
+    unlike = (pair for pair in sorted(cores) if pair[0] != pair[1])
+    return lines + [f"cores used by threads=all: {first} → {second}" for first, second in unlike]
+
+
+def _code_name(result: Result) -> str:
+    return (short_revision(result.revision) or "none") + " with changes" * result.dirty
+
+
+def lags(transaction: Transaction, latest: Sequence[Result]) -> dict[str, list[Lag]]:
+    """Return the suites in which each node is slower than its twins, on the same code."""
+    return laggards(shared_revisions.align(transaction, latest, twin_group))

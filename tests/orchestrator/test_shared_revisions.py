@@ -1,0 +1,76 @@
+"""Machines are compared on the same code, whichever revisions they have run since."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from benchfleet.agent.metrics import FIRST
+from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.speeds import Scope
+from support.latest_results import add_project
+from support.simulation import lab_of, machine
+
+
+def fill(database, *measurements):
+    """Store each node, revision and time on machines with one cpu. Revisions go by their days."""
+    with database.writing() as transaction:
+        for node, day, seconds in measurements:
+            committed = datetime(2026, 1, day, tzinfo=UTC)
+            times = {"pack": seconds, "unpack": seconds}
+            add_project(
+                transaction, node, f"r{day}", times, hardware=machine(), committed=committed
+            )
+    return lab_of(database)
+
+
+def ranking(lab):
+    (standing,) = lab.machines.standings(lab.machines.latest(), Scope.CORE)
+    return standing
+
+
+def test_every_view_takes_the_latest_shared_revision(database):
+    history = [("fast", day, 9 if day < 3 else 2) for day in (1, 2, 3, 4, 6, 8, 10)]
+    lab = fill(database, *history, ("slow", 3, 3), ("slow", 2, 1), ("slow", 9, 0.5))
+    standing = ranking(lab)
+    assert (standing.revision, standing.scores) == ("r3", pytest.approx({"fast": 1.5, "slow": 1}))
+    fast, slow = lab.nodes.status().nodes
+    assert (fast.lags, slow.slower_than_twins.slowdown) == ((), pytest.approx(0.5))
+    page = lab.machines.compare(fast, [slow], FIRST)
+    assert [row.value for row in page.speeds.rows] == pytest.approx([1 / 1.5] * len(Scope))
+    command = lab.comparisons.compare("nodes", ("fast", "slow"), GateOptions())
+    assert [case.change for case in command.cases] == pytest.approx([0.5, 0.5])
+    assert command.differences == []
+
+
+def test_machines_that_share_no_revision_are_not_compared(database):
+    lab = fill(database, ("a", 1, 1), ("b", 2, 5))
+    assert ranking(lab).scores == {}
+    assert not any(node.lags for node in lab.nodes.status().nodes)
+    found = lab.comparisons.compare("nodes", ("a", "b"), GateOptions())
+    assert {(case.verdict, case.change) for case in found.cases} == {("unmeasured", None)}
+    assert found.differences == ["revision: r1 → r2, in 2 cases"]
+
+
+def test_a_machine_that_is_behind_is_named_and_can_still_be_compared(database):
+    lab = fill(database, ("a", 1, 1), ("a", 2, 1), ("b", 2, 2), ("behind", 1, 4))
+    assert ranking(lab).unranked == {"behind": "has not measured revision r2"}
+    first, *others = lab.nodes.every()
+    rows = lab.machines.compare(first, others, FIRST).speeds.rows
+    assert {row.of: row.value for row in rows} == pytest.approx({"b": 0.5, "behind": 0.25})
+
+
+def test_a_side_branch_does_not_take_over_the_ranking(database):
+    lab = fill(database, ("a", 1, 1), ("b", 1, 2))
+    with database.writing() as transaction:
+        for node, seconds in (("a", 9), ("b", 1)):
+            add_project(transaction, node, "r9", {"pack": seconds, "new": seconds}, branch="try")
+    assert (ranking(lab).revision, ranking(lab).leaders) == ("r1", ["a"])
+
+
+def test_a_comparison_opens_on_machines_that_share_cases(database):
+    lab = fill(database, ("x", 1, 1), ("y", 1, 2))
+    with database.writing() as transaction:
+        add_project(transaction, "alone", "r1", dict.fromkeys("abcdef", 1))
+    known = {node.name: node for node in lab.nodes.every()}
+    assert lab.machines.usual_comparison(known) == ("x", ["y"])
+    assert lab.machines.usual_comparison(known, "alone") == ("alone", [])
