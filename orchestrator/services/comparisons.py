@@ -19,7 +19,7 @@ from benchfleet.orchestrator.model.sides import Choices, Period
 from benchfleet.orchestrator.model.speeds import Speeds
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings, Verdict
 from benchfleet.orchestrator.model.wording import name_some
-from benchfleet.orchestrator.services import Service, choosing_sides, reproduce
+from benchfleet.orchestrator.services import Service, choosing_sides, latest, reproduce
 from benchfleet.orchestrator.services.previous_run import place_of, previous_results
 from benchfleet.orchestrator.store import history, nodes, results, runs, series
 from benchfleet.orchestrator.store.database import Transaction
@@ -35,7 +35,12 @@ class Comparisons(Service):
         with self._database.reading() as transaction:
             if what == "revisions":
                 project = _project_of_revisions(transaction, names, options, project)
-            old, new = both = [_side(transaction, what, name, options, project) for name in names]
+            if across:
+                metrics = options.metrics or [ALL]
+                both = latest.of_pair(transaction, names, options.patterns, metrics, project)
+            else:
+                both = [_side(transaction, what, name, options, project) for name in names]
+            old, new = both
             before, after = ({result.series for result in side} for side in both)
             compared = before | after if across else before & after
             pasts = history.read(transaction, sorted(compared), RECENT)
@@ -164,18 +169,10 @@ def _project_of_revisions(
 
 def _side(
     transaction: Transaction, what: str, name: str, options: GateOptions, project: str | None
-) -> Side:
+) -> list[Result]:
     metrics, on = options.metrics or [ALL], options.only_nodes or None
     find = partial(results.find, transaction, options.patterns, metrics, project=project)
-    if what == "nodes":
-        if not nodes.list_nodes(transaction, name):
-            raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
-        found = find(nodes=[name])
-        # A cpu is gone once a case of its has run on another.
-        newest = {(result.project, result.title): result for result in found}
-        gone = {own.cpu for own in found if own.cpu != newest[own.project, own.title].cpu}
-        found = [own for own in newest.values() if own.cpu == found[-1].cpu or own.cpu not in gone]
-    elif what == "revisions":
+    if what == "revisions":
         (revision,) = full_revisions(transaction, name, project).values()
         found = find(nodes=on, revision=revision)
         clean = {result.series for result in found if result.in_history}
@@ -187,7 +184,7 @@ def _side(
     if not found:
         which = "results that match" if options.patterns or options.metrics else "results"
         within = f" in {project}" if project else ""
-        where = f" on {', '.join(on)}" if on and what != "nodes" else ""
+        where = f" on {', '.join(on)}" if on else ""
         raise NothingToCompare(f"{what[:-1]} {name} has no {which}{within}{where}")
     return found
 
@@ -206,18 +203,18 @@ def _unless_newly_skipped(case: CaseVerdict, last: Result, previous: Result | No
 
 
 def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool) -> list[str]:
-    features, lines = nodes.cpu_features(transaction), []
-    before = {"" if across else result.node: result for result in old}
-    after = {"" if across else result.node: result for result in new}
-    for node in sorted(before.keys() & after.keys()):
-        first, second, where = before[node], after[node], node and f" on {node}"
-        if across and first.revision != second.revision:
-            lines.append(f"revision: {first.revision or 'none'} → {second.revision or 'none'}")
+    features = nodes.cpu_features(transaction)
+    lines = latest.pair_differences(old, new) if across else []
+    before, after = (
+        unpaired.grouped(side, lambda result: "" if across else result.node) for side in (old, new)
+    )
+    for node in sorted(before.keys() & after.keys(), key=str):
+        first, second, where = before[node][-1], after[node][-1], node and f" on {node}"
         if first.cpu != second.cpu:
             names = (result.cpu_name or "unknown" for result in (first, second))
             lines.append(f"cpu{where}: {' → '.join(names)}")
-        if _gpus(old, node) != _gpus(new, node):
-            lines.append(f"gpu{where}: {_gpus(old, node)} → {_gpus(new, node)}")
+        if (gpus := _gpus(before[node])) != _gpus(after[node]):
+            lines.append(f"gpu{where}: {gpus} → {_gpus(after[node])}")
         had, has = features[first.cpu], features[second.cpu]
         if had != has:
             signed = [f"+{name}" for name in has - had] + [f"−{name}" for name in had - has]
@@ -230,6 +227,6 @@ def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool
     return lines
 
 
-def _gpus(side: Side, node: str) -> str:
-    names = {result.device for result in side if result.device and node in ("", result.node)}
+def _gpus(side: Side) -> str:
+    names = {result.device for result in side if result.device}
     return ", ".join(sorted(names)) or "none"
