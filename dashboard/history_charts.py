@@ -10,7 +10,7 @@ from benchfleet.dashboard.colours import BETTER, GREY, NodeStyle
 from benchfleet.dashboard.vega import Spec, doubt_marks, label, layer, mark, number, tips
 from benchfleet.orchestrator.model.alerts import TimelinePoint
 from benchfleet.orchestrator.model.wording import joined, moment, quantity, scale_for
-from benchfleet.orchestrator.reports.trends import step_colour
+from benchfleet.orchestrator.reports.trends import step_colour, value_range
 
 PICKED = "picked"  # The selection that a click on a point makes.
 _TIPS = tips("node", "hardware", "value", "when", "revision", "note")
@@ -45,11 +45,13 @@ def history(
         for rank, row in enumerate(rows)
     ]
     wide = 0 < 5 * min(point["y"] for point in points) < max(point["y"] for point in points)
-    scale = ({"type": "log", "nice": False} if wide else {"zero": False}) | {"padding": 18}
+    least_range = [end / factor for end in value_range([row.point for row in rows])]
+    linear = {"zero": False, "domain": {"unionWith": least_range}}
+    scale = ({"type": "log", "nice": False} if wide else linear) | {"padding": 18}
     up = number("y", _axis_title(unit, metric), scale=scale)
     across = _across_revisions(len(places)) if by_revision else _ACROSS_TIME
     names = {"name": "revisions", "value": [short_revision(name, 7) for name in places.values()]}
-    drawn = layer(points, *_marks(up, nodes, crowded=len(points) > 150), x=across)
+    drawn = layer(points, *_marks(up, nodes, _dashes(rows), crowded=len(points) > 150), x=across)
     vega.show([drawn], _HEIGHT, more={"params": [names]}, **options)
 
 
@@ -62,7 +64,15 @@ def _across_revisions(count: int) -> Spec:
     return number("x", "revision", axis=axis, scale={"padding": 12, "nice": False, "zero": False})
 
 
-def _marks(up: Spec, nodes: NodeStyle, *, crowded: bool) -> list[Spec]:
+def _dashes(rows: Sequence[TimelinePoint]) -> Spec:
+    """Return a channel that tells a node's series apart, if a node has several."""
+    lines = {row.series.series: row.series.node for row in rows}
+    if len({*lines.values()}) == len(lines):
+        return {}
+    return {"strokeDash": label("variant", legend={"symbolStrokeColor": GREY})}
+
+
+def _marks(up: Spec, nodes: NodeStyle, dashes: Spec, *, crowded: bool) -> list[Spec]:
     by_series = {"color": nodes["color"], "detail": label("series")}
     shade = {"field": "step_colour", "type": "nominal", "scale": None}
     stepped = "datum.step != ''"
@@ -89,7 +99,7 @@ def _marks(up: Spec, nodes: NodeStyle, *, crowded: bool) -> list[Spec]:
         mark("area", "", spread, opacity=0.15),
         mark("rule", "datum.moved", {"tooltip": _TIPS}, **dashed),
         mark("rule", "datum.is_picked", color=GREY, strokeWidth=14, opacity=0.25),
-        mark("line", "", {"y": up, "order": number("rank"), **by_series}),
+        mark("line", "", {"y": up, "order": number("rank"), **by_series, **dashes}),
         mark("point", "datum.is_picked", {"y": up, **nodes}, size=200),
         mark("point", stepped, {"y": up, "stroke": shade}, size=260, strokeWidth=2, filled=False),
         sizes,
@@ -106,6 +116,7 @@ def _point(row: TimelinePoint, factor: float) -> dict[str, Any]:
         "series": series.series,
         "node": series.node,
         "hardware": series.device or series.cpu_name or "unknown",
+        "variant": joined(series.device or series.cpu_name, series.statistic, by=", ") or "unknown",
         "y": value,
         "low": value * (1 - spread),
         "high": value * (1 + spread),

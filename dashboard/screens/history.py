@@ -125,8 +125,8 @@ def _of_one_metric(series: Sequence[Result]) -> Sequence[Result]:
 
 def _choose_nodes(series: Sequence[Result]) -> list[str]:
     """Offer the nodes. Of many with a history, the default is those that fail, and unlike ones."""
-    telling = [row for row in series if row.in_history and row.status != Status.SKIPPED]
-    telling = sorted(telling or series, key=lambda row: not row.status.broken)
+    telling = [row for row in series if row.in_history] or list(series)
+    telling.sort(key=lambda row: (not row.status.broken, row.status == Status.SKIPPED))
     few = sorted({row.node for row in telling})
     if len(few) > _USUAL_NODES:
         first_by_cpu = dict[str, str]()

@@ -86,9 +86,12 @@ def _list(found: Sequence[Trend], forges: links.Forges) -> Table[Trend]:
         return colours.tint({Movement.WORSE: 1 / size, Movement.BETTER: size}.get(trend.movement))
 
     def latest(trend: Trend) -> dict[str, object]:
-        last = trend.latest
-        value = None if trend.outage else last.value
-        return {"value": value, "unit": last.metric.unit, "doubtful": bool(last.warning)}
+        last = trend.last_result
+        return {
+            "value": last.value,
+            "unit": trend.latest.metric.unit,
+            "doubtful": bool(last.warning),
+        }
 
     def last_step(trend: Trend) -> Change | None:
         steps = (trend.steps.get(point.result) for point in reversed(trend.points))

@@ -64,7 +64,8 @@ def _pages(lab: Lab, projects: Sequence[str], last: int) -> Iterator[site.Page]:
         drawn |= {(name, title) for title in by_case}
         for node, metric in grids:
             if metric == FIRST:
-                latest[node] += (trend.latest for trend in grids[node, metric])
+                last_results = (trend.last_result for trend in grids[node, metric])
+                latest[node] += {result.id: result for result in last_results}.values()
     yield site.regressions(alerts, forges)
     for alert in alerts:
         if alert.kind != CPU:

@@ -52,6 +52,7 @@ class Trend:
     steps: Mapping[int, Change]  # By the id of the first result after each; earlier ones too.
     alerted: Sequence[Change]  # The steps that still stand, and whose alerts are open.
     outage: Outage | None
+    is_stale: bool  # The node has long gone on without it.
     variant: str  # What tells it from the case's other series on the node, if there are any.
 
     @property
@@ -79,6 +80,11 @@ class Trend:
         if metric.better == UNKNOWN:
             return Movement.CHANGED
         return Movement.WORSE if metric.harm(change) > 0 else Movement.BETTER
+
+    @property
+    def last_result(self) -> Result:
+        """The latest result, or the case's failure, which may lie in another series."""
+        return self.outage.latest if self.outage else self.latest
 
     @property
     def is_broken(self) -> bool:

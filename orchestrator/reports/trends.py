@@ -57,12 +57,9 @@ def tally(trends: Sequence[Trend]) -> str:
 
 
 def latest_text(trend: Trend) -> str:
-    if trend.outage:
-        return trend.outage.latest.status
-    last = trend.latest
-    return joined(
-        quantity(last.value, last.metric.unit) or last.status, last.warning and "?", by=" "
-    )
+    last = trend.last_result
+    value = quantity(last.value, last.metric.unit) or last.status
+    return joined(value, last.warning and "?", by=" ")
 
 
 def change_text(trend: Trend) -> str:
@@ -79,6 +76,7 @@ def notes(trend: Trend) -> list[str]:
     least = quantity(metric.least_change, metric.unit)
     found = (
         trend.outage and str(trend.outage),
+        trend.is_stale and f"last measured on {trend.last_result.measured_at.date()}",
         *(f"open alert {step.alert}: {step.size_in_words}" for step in trend.alerted[-1:]),
         trend.movement == Movement.CHANGED and "which direction is better is not known",
         trend.is_below_least_change and f"a change of under {least} does not count",

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import ALL
 from benchfleet.orchestrator.analysis.unpaired import Histories, Side, earlier, is_of_the_same_code
 from benchfleet.orchestrator.model.options import is_wanted
+from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import Point, Result
 from benchfleet.orchestrator.model.runs import IMPORT, Run
 from benchfleet.orchestrator.store import results
@@ -29,7 +31,7 @@ def previous_results(
     patterns: Sequence[str],
 ) -> dict[Place, Result]:
     """Return the previous run's results of what this one has measured, or should have."""
-    newest = max((side[-1] for side in sides), key=lambda result: result.measured_at)
+    newest = in_order(chain(*sides))[-1]
     pasts = [earlier(histories[side[0].series], side).points for side in sides]
     measured = {place_of(side[-1]) for side in sides}
     before = _of_counterpart(transaction, pasts, measured, patterns)
@@ -67,7 +69,7 @@ def _last_results(
     transaction: Transaction, run: int, patterns: Sequence[str]
 ) -> dict[Place, Result]:
     found = results.find(transaction, patterns, [ALL], run=run)
-    latest = {result.node: result for result in found}
+    latest = {result.node: result for result in in_order(found)}
     return {
         place_of(result): result
         for result in found

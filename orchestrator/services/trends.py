@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import FIRST
@@ -14,6 +15,7 @@ from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import alerts, history, results, series
 
+_STALE = timedelta(days=30)
 _Place = tuple[str, str, str | None, str | None]  # A case, a node, a cpu and a device.
 
 
@@ -62,6 +64,7 @@ class Trends(Service):
             places = {_place(latest) for latest, _ in shown} & stopped.keys()
             outages = {place: history.outage(transaction, stopped[place]) for place in places}
         steps_of = _by_series(steps)
+        newest = max((row.measured_at for row in chosen), default=None)
         trends = [
             Trend(
                 latest=latest,
@@ -70,6 +73,7 @@ class Trends(Service):
                 steps={step.first.result: step for step in steps_of[latest.series]},
                 alerted=alerted[latest.series],
                 outage=outages.get(_place(latest)),
+                is_stale=newest is not None and newest - latest.measured_at > _STALE,
                 variant=variant,
             )
             for latest, variant in shown

@@ -16,6 +16,7 @@ def lab(uneven_file, tmp_path, monkeypatch):
     monkeypatch.setenv("BENCHFLEET_DB", f"sqlite:///{shutil.copy(uneven_file, tmp_path)}")
 
 
+@pytest.mark.full
 def test_a_site_is_browsed_from_its_files_alone(lab, tmp_path):
     benchfleet("publish", site := tmp_path / "site")
     pages = {path.name: path.read_text() for path in site.glob("*.html")}
@@ -28,7 +29,7 @@ def test_a_site_is_browsed_from_its_files_alone(lab, tmp_path):
         tab.get_by_role("link", name=re.compile("stream.*worse")).click()
         expect(tab.locator(f"svg a[href='{FORGE}/commit/{REVISIONS[-1]}']")).to_be_visible()
         tab.get_by_role("link", name="Regressions").click()
-        expect(tab.get_by_role("row").nth(1)).to_contain_text(re.compile("opencodecstream"))
+        expect(tab.get_by_text(re.compile("stream -.*open, in codec"))).to_be_visible()
         tab.get_by_role("link", name="Machines").click()
         tab.get_by_role("link", name="hybrid").click()
         expect(tab.get_by_role("cell", name="doubtful").first).to_be_visible()

@@ -105,9 +105,15 @@ def test_a_small_amount_of_memory_has_its_real_ratio_everywhere(lab):
     (trend,) = shown(lab, "load", "memory")
     options = GateOptions(patterns=("load",), metrics=("memory",))
     (case,) = lab.comparisons.compare("revisions", (COMMITS[0], COMMITS[-1]), options).cases
-    assert trend.change == case.change == pytest.approx(188 / 98 - 1)
+    assert [trend.change, case.change] == pytest.approx([188 / 98 - 1] * 2)
     assert (trend.movement, case.verdict) == (Movement.STEADY, "unchanged")
     assert trends.notes(trend) == [case.reason]
+
+
+def test_a_case_that_is_no_longer_measured_says_when_it_last_was(database):
+    store(database, entries("gone", "n", [1]), entries("kept", "n", [1], 60))
+    found = lab_of(database).trends.of("demo", "n", FIRST, 100)
+    assert list(map(trends.notes, found)) == [["last measured on 2026-01-01"], []]
 
 
 def test_troubled_nodes_come_first_and_one_without_history_is_left_out(lab):
