@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from releases.comparison import find_breaks
+from releases.corrections import correct
 from releases.surfaces import SURFACES, views
 
 RECORDS = Path(__file__).parent
@@ -15,7 +16,8 @@ def assert_keeps_every_record(name, observed):
     breaks = []
     for file in files:
         recorded = json.loads(file.read_text(encoding="utf-8"))
-        breaks += find_breaks(recorded, observed, f"{file.parent.name}/{file.name}")
+        correct(recorded, where := f"{file.parent.name}/{file.name}")
+        breaks += find_breaks(recorded, observed, where)
     assert not breaks, "\n".join(breaks)
 
 
