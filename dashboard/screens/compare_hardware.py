@@ -14,6 +14,7 @@ from benchfleet.agent.metrics import FIRST
 from benchfleet.dashboard import charts, colours, controls, ratio_charts, tables
 from benchfleet.dashboard.colours import NodeStyle
 from benchfleet.dashboard.screens.families import family_of
+from benchfleet.dashboard.screens.machine import broken_cases
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.model.options import BUILT_IN, GateOptions
@@ -54,8 +55,7 @@ def machines(lab: Lab, known: Known) -> None:
     found = lab.machines.compare(shown[0], shown[1:], metric)
     broken = broken_table(found.broken)
     if broken.rows:
-        st.error(f"These machines have {counted(len(broken.rows), 'broken result')}.")
-        tables.show(broken, "broken")
+        broken_cases(f"These machines have {counted(len(broken.rows), 'broken result')}.", broken)
     if not found.shared:
         raise NothingToCompare("these machines have no case in common")
     title = f"speed {against}" if metric == FIRST else f"times as good as {baseline} in {metric}"

@@ -88,7 +88,8 @@ def _health(status: FleetStatus) -> None:
         tables.show(Table(problems[:_LINES], columns))
         if rest := problems[_LINES:]:
             with st.expander(f"{len(rest)} more"):
-                tables.show(Table(rest, columns, public.Check), "problems")
+                every = Table(problems, columns, public.Check)
+                tables.show(Table(rest, columns), "problems", download=every)
     elif waiting := [node.name for node in kept if not node.last_run]:
         st.info(f"Nothing is measured yet on {escape(name_some(waiting))}. {summary}")
     else:
@@ -105,6 +106,12 @@ def _alerts(lab: Lab) -> None:
     columns = [field("project"), regressions.summary_column("what")]
     columns += [culprit_column(lab.histories.forges()), when]
     tables.show(Table(waiting[:_LINES], columns))
+    _and_more(len(waiting), "regressions")
+
+
+def _and_more(count: int, address: str) -> None:
+    if count > _LINES:
+        tables.onward((f"and {count - _LINES} more", address))
 
 
 def _gates_and_queue(lab: Lab, status: FleetStatus) -> None:
@@ -118,6 +125,7 @@ def _gates_and_queue(lab: Lab, status: FleetStatus) -> None:
             link=lambda run: links.page("runs", run=run.id),
         )
         tables.show(Table(failed[:_LINES], [line]))
+        _and_more(len(failed), "runs")
     else:
         st.success("No recent gate has failed.")
     waiting = lab.runs.unfinished()
@@ -158,6 +166,7 @@ def _winner(
     title = f"Fastest at {work}" if is_speed else f"Best {ranking.metric} in {work}"
     other = joined(standing.median, len(standing.scores) > 2 and "the median machine", by=", ")
     ahead = f"{times(standing.scores[best])} as {'fast' if is_speed else 'good'} as {other}"
+    ahead = "Compare them" if standing.median in leaders else ahead
     doubtful = sorted(standing.doubtful)
     in_service = (node.name for node in shown if node.mode != NodeMode.RETIRED)
     missing = [name for name in in_service if name not in standing.scores]

@@ -31,6 +31,7 @@ from benchfleet.orchestrator.reports.table import Column, Table, quantity_column
 from benchfleet.orchestrator.services import Lab
 
 _MOST_BARS = 60
+_FEW_CASES = 5  # A longer list starts folded, or it would push the figures out of view.
 _CORES = {Scope.CORE: "one core", Scope.MACHINE: "all cores"}
 _ROOFS = ("bandwidth/read", "matmul/peak/f32")
 
@@ -54,8 +55,8 @@ def page(lab: Lab) -> None:
     st.caption(escape(joined(*facts, by=" · ")))
     found = lab.machines.limits(node, scope)
     if broken := [result for result in found.latest.rows if result.status.broken]:
-        st.error(f"Broken: {len(broken)} of its {counted(len(found.latest.rows), 'case')}.")
-        tables.show(broken_table(broken), "broken")
+        headline = f"Broken: {len(broken)} of its {counted(len(found.latest.rows), 'case')}."
+        broken_cases(headline, broken_table(broken, with_nodes=False))
     if found.lags:
         _slow_cases(found.lags)
     headlines(found.latest.headlines)
@@ -92,6 +93,12 @@ def headlines(figures: Sequence[Headline]) -> None:
     cards.show(list(map(card, figures)))
 
 
+def broken_cases(headline: str, table: Table[Result]) -> None:
+    st.error(headline)
+    with st.expander("The broken cases", expanded=len(table.rows) <= _FEW_CASES):
+        tables.show(table, "broken")
+
+
 def _slow_cases(lags: Sequence[Lag]) -> None:
     st.warning(escape(f"This machine is {describe_lags(lags)}."))
     columns: list[Column[SlowCase]] = [
@@ -122,7 +129,7 @@ def _why_empty(found: MachineLimits, scope: Scope | None, *patterns: str) -> Non
         if scope is None or (result.params.get("threads") == "all") == (scope == Scope.MACHINE)
     ]
     if broken := sum(result.status.broken for result in tried):
-        st.warning(f"It needs {counted(broken, 'broken case')}, listed at the top of this page.")
+        st.warning(f"Broken: {broken} of its cases. They are listed at the top of this page.")
     elif tried:
         st.info(escape(joined("Its cases were skipped", tried[0].reason, by=": ")))
     else:

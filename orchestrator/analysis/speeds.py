@@ -78,7 +78,8 @@ def by_level(results: Iterable[Result], levels: Sequence[str], baseline: str | N
             ratio: _Interval = (1, None, None) if level == against else _time_ratio(base, result)
             sides = " → ".join(quantity(side.value, "s") for side in (base, result))
             doubtful = bool(base.warning or result.warning)
-            rows.append(Speed(case, level, *ratio, None, f"against {against}: {sides}", doubtful))
+            basis, values = f"against {against}: {sides}", (base.value, result.value, "s")
+            rows.append(Speed(case, level, *ratio, None, basis, doubtful, *values))
     return Speeds(rows)
 
 
@@ -107,7 +108,8 @@ def of_verdicts(cases: Sequence[CaseVerdict]) -> Speeds:
             sides = (quantity(side, case.metric.unit) for side in (case.base, case.head))
             basis = " → ".join(filter(None, sides))
             name = joined(several_projects and case.project, case.title, by=": ")
-            rows.append(Speed(name, case.node, value, low, high, None, basis, case.doubtful))
+            details = basis, case.doubtful, case.base, case.head, case.metric.unit
+            rows.append(Speed(name, case.node, value, low, high, None, *details))
     return Speeds(rows)
 
 

@@ -64,7 +64,7 @@ def _standing(work: str, results: Sequence[Result], scope: Scope) -> Standing | 
     for node, measured in sorted(by_node.items()):
         lacking = [case for case in cases if node not in speeds.get(case, ())]
         if lacking or not (cases and code):
-            unranked[node] = _why_unranked(lacking, measured, code)
+            unranked[node] = _why_unranked(lacking, cases, measured, code)
         else:
             ranked[node] = [speeds[case][node] for case in cases]
     used = [by_node[node][case] for node in ranked for case in cases]
@@ -96,22 +96,26 @@ def _scores(speeds: Mapping[str, Sequence[float]]) -> dict[str, float]:
     return {node: means[node] / means[order[len(order) // 2]] for node in order if order[1:]}
 
 
-def _why_unranked(lacking: Sequence[str], measured: Mapping[str, Result], code: Code | None) -> str:
-    """Return words that follow a node's name."""
+def _why_unranked(
+    lacking: Sequence[str], cases: Sequence[str], measured: Mapping[str, Result], code: Code | None
+) -> str:
+    def named(some: Sequence[str]) -> str:
+        return "all of them" if len(some) == len(cases) > 1 else name_some(some)
+
     present = [measured[case] for case in lacking if case in measured]
     if code and any(code_of(result) != code for result in present):
         revision, is_dirty = code
         name = f"revision {short_revision(revision)}" if revision else "the others' code"
         return f"has not measured {name}{' with the same changes' * is_dirty}"
     if broken := [result.case for result in present if result.status.broken]:
-        return f"has a broken result of {name_some(broken)}"
+        return f"broken on {named(broken)}"
     if absent := [case for case in lacking if case not in measured]:
-        return f"lacks {name_some(absent)}"
+        return f"lacks {named(absent)}"
     if skipped := [result.case for result in present if result.status != Status.OK]:
-        return f"skipped {name_some(skipped)}"
+        return f"skipped {named(skipped)}"
     if lacking:
-        return f"has no comparable value of {name_some(lacking)}"
-    return "shares no revision of a comparable case with another machine"
+        return f"no comparable value for {named(lacking)}"
+    return "no other machine has a value for these cases at the same revision"
 
 
 def comparable_speeds(results: Mapping[str, Result]) -> dict[str, float]:

@@ -54,6 +54,9 @@ class Speed:
     scope: Scope | None = None
     basis: str = ""  # What it is a mean over, or is set against.
     doubtful: bool = False  # It draws on a result from a disturbed machine.
+    base_result: float | None = None  # For one case: the two values that it is the ratio of.
+    result: float | None = None
+    unit: str | None = None
 
 
 @dataclass(frozen=True)

@@ -286,6 +286,9 @@ class Speed(Public):
     low: float | None
     high: float | None
     basis: str
+    base_result: float | None
+    result: float | None
+    unit: str | None
 
 
 class Request(Public):

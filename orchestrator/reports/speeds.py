@@ -97,6 +97,13 @@ def differences_table(nodes: Sequence[Node], found: MachineComparison) -> Table[
         counts = {row.threads for row in results if row.params.get("threads") == "all"}
         return ", ".join(map(str, sorted(filter(None, counts))))
 
+    shared_cases = {(result.project, result.case) for result in found.shared}
+
+    def revisions(node: Node) -> str:
+        results = (result for result in found.compared if result.node == node.name)
+        names = {row.revision for row in results if (row.project, row.case) in shared_cases}
+        return name_some(sorted(map(short_revision, filter(None, names))))
+
     hardware: dict[str, Callable[[Node], str | None]] = {
         "cpu": lambda node: node.cpu_name,
         "gpus": lambda node: ", ".join(node.gpus),
@@ -105,6 +112,7 @@ def differences_table(nodes: Sequence[Node], found: MachineComparison) -> Table[
         "cores used by threads=all": cores_used,
         "caches": cache_sizes,
         "features that not all have": lambda node: " ".join(sorted(node.features - shared)),
+        "revisions": revisions,
     }
     facts = [
         Fact(name, {node.name: read(node) for node in nodes}) for name, read in hardware.items()
@@ -130,11 +138,11 @@ def differences_table(nodes: Sequence[Node], found: MachineComparison) -> Table[
     return Table(known, [names, *(column(node.name) for node in nodes)], title="What differs")
 
 
-def broken_table(broken: Sequence[Result]) -> Table[Result]:
+def broken_table(broken: Sequence[Result], *, with_nodes: bool = True) -> Table[Result]:
     columns: list[Column[Result]] = [
         field("title", "case", link=lambda row: links.page("runs", run=row.run)),
         *([field("project")] if len({row.project for row in broken}) > 1 else []),
-        field("node"),
+        *([field("node")] if with_nodes else []),
         field("status"),
         Column("revision", lambda row: short_revision(row.revision)),
         Column("reason", lambda row: (row.reason or "").partition("\n")[0], wraps=True),

@@ -1,7 +1,7 @@
 """The results that stand for each machine, wherever machines are shown or compared."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.names import short_revision
@@ -56,13 +56,18 @@ def of_pair(
         if not nodes.list_nodes(transaction, name):
             raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
     latest = of_nodes(transaction, names, patterns, metrics, project)
-    aligned = sorted(shared_revisions.align(transaction, latest), key=lambda row: row.measured_at)
+    aligned = by_record(shared_revisions.align(transaction, latest))
     sides = [[result for result in aligned if result.node == name] for name in names]
     for name, side in zip(names, sides, strict=True):
         if not side:
             which = "results that match" if patterns else "such results"
             raise NothingToCompare(f"node {name} has no {which}{f' in {project}' * bool(project)}")
     return sides
+
+
+def by_record(found: Iterable[Result]) -> list[Result]:
+    """Sort results so that each node's last is its latest with a record of its environment."""
+    return sorted(found, key=lambda result: (result.environment is not None, result.measured_at))
 
 
 def pair_differences(old: Sequence[Result], new: Sequence[Result]) -> list[str]:

@@ -31,7 +31,7 @@ from benchfleet.orchestrator.model.speeds import (
     Standing,
 )
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.services.latest import lags, of_nodes
+from benchfleet.orchestrator.services.latest import by_record, lags, of_nodes
 from benchfleet.orchestrator.store import nodes, series, shared_revisions
 
 _MAX_BYTES = 32 << 20  # /proc/cpuinfo has about 3 KiB for each CPU.
@@ -101,7 +101,7 @@ class Machines(Service):
                 for row in pair
                 if row.node == baseline.name and (row.project, row.case) in theirs
             )
-        last = {row.node: row for row in sorted(compared, key=lambda row: row.measured_at)}
+        last = {row.node: row for row in by_record(compared)}
         with self._database.reading() as transaction:
             facts = {
                 name: nodes.environment(transaction, result.environment)

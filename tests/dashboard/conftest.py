@@ -18,6 +18,9 @@ CASES = [
     "matmul/peak/f32/threads=all",
     "matmul/gemm/f32/1024x1024x1024",
     "matmul/gemm/f32/1024x1024x1024/threads=all",
+    "matmul/blas/f32/1024x1024x1024",
+    "matmul/blas/f32/1024x1024x1024/threads=all",
+    "matmul/decode/q4/14336x1x4096/threads=all",
 ]
 
 

@@ -37,9 +37,9 @@ def test_on_a_fleet_of_fifty(fleet_file):
         names = {row["name"] for row in csv.DictReader(io.StringIO(downloaded(tab, "CSV")))}
         assert len(names) == 50 and {"<b>x</b>", "'=1+1"} <= names
 
-        card = tab.get_by_test_id("stMetric").filter(has_text="Fastest at matmul")
+        card = tab.locator(".card", has_text="Fastest at matmul")
         expect(card).to_contain_text(fleets.FASTEST_AT_MATMUL)
-        tab.locator("a[href*='work=matmul']", has_text="Why?").click()
+        card.get_by_role("link").click()
         expect(tab.get_by_role("cell", name=re.compile("avx512f")).first).to_be_visible()
         sent = downloaded(tab, "one HTML file")
         assert fleets.FASTEST_AT_MATMUL in sent and not re.search("src=|href=|<script", sent)

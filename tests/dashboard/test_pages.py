@@ -183,7 +183,7 @@ def test_every_page_works_with_imported_results_alone(tmp_path):
     benchfleet("import", file, "--project", "mine")
     shown = {name: page(name) for name in PAGES}
     assert not any(app.error for app in shown.values())
-    assert shown["fleet"].metric[0].value == "a"
+    assert '<div class="figure">a</div>' in words(shown["fleet"])
     assert charts(shown["history"]) and charts(shown["regressions"])
 
 

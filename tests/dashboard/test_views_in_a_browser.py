@@ -26,11 +26,11 @@ def charts(tab):
 def test_fleet_hides_no_state_and_crowns_no_retired_node(visit):
     tab = visit("/fleet?feature=avx9000")
     expect(tab.get_by_text('feature "avx9000", which is not a choice')).to_be_visible()
-    expect(tab.get_by_test_id("stMetric").filter(has_text="at matmul")).to_contain_text("A tie")
+    expect(tab.locator(".card", has_text="at matmul")).to_contain_text("A tie")
     expect(tab.get_by_text("Within 1%: twin-a, twin-b, twin-slow")).to_be_visible()
     expect(tab.get_by_text("Doubtful results on hybrid").first).to_be_visible()
     hybrid = row(tab, "drained, offline")
-    expect(hybrid).to_contain_text(re.compile(r"2 performance \+ 2 efficiency.*0\.50× \?"))
+    expect(hybrid).to_contain_text(re.compile(r"0\.50× \?.*2 performance \+ 2 efficiency"))
     expect(row(tab, "After")).to_contain_text(re.compile(r"swapped.*0\.25×"))
     expect(row(tab, "codec")).to_contain_text("stream")  # A halving is worse than 50% more.
     expect(tab.get_by_role("link", name=f"Run {FAILED_GATE}, regressed")).to_be_visible()
@@ -50,12 +50,18 @@ def test_a_slow_twins_link_lists_its_slow_cases_and_the_real_cache_sizes(visit):
     expect(tab.get_by_text("L1D 48KiB, L2 2MiB")).to_be_visible()
 
 
+def test_no_card_cuts_off_its_figure(visit):
+    for path, size in (("/machine?node=twin-a", {"width": 1280, "height": 720}), ("/", PHONE)):
+        expect((lines := visit(path, size).locator(".card div")).first).to_be_visible()
+        assert lines.evaluate_all("all => all.every(line => line.scrollWidth <= line.clientWidth)")
+
+
 def test_machines_default_is_in_its_address_and_doubts_are_marked(visit):
     tab = visit("/machine")
     tab.wait_for_url(re.compile("node="))
     expect(tab.locator("h1")).to_have_text(address(tab)["node"][0])
     choose(tab, "Machine", "hybrid")
-    expect(tab.get_by_test_id("stMetric").first).to_contain_text("?")
+    expect(tab.locator(".card").first).to_contain_text("?")
     expect(tab.get_by_text("Doubtful: a busy neighbour").first).to_be_visible()
     expect(charts(tab).first.get_by_text("?").first).to_be_visible()
 
@@ -90,16 +96,16 @@ def test_revisions_are_found_by_short_hashes_and_link_to_their_forge(visit):
     old, new = REVISIONS[0][:7], REVISIONS[30][:9]
     tab = visit(f"/compare?what=revisions&old_revision={old}&new_revision={new}")
     expect(row(tab, "regressed")).to_contain_text(re.compile(r"parse.*\+50\.0%.*1\.00 s1\.50 s"))
-    commit = tab.get_by_role("link", name=f"revision {new}")
+    commit = tab.get_by_role("link", name=f"revision {REVISIONS[30][:12]}")
     expect(commit).to_have_attribute("href", f"{FORGE}/commit/{REVISIONS[30]}")
     tab = visit(f"/compare?what=revisions&old_revision={old}&new_revision=elsewhere")
-    expect(tab.get_by_text("is from laptop and revision elsewhere is from desktop")).to_be_visible()
+    expect(tab.get_by_text("one is from laptop, and the other from desktop")).to_be_visible()
 
 
 @pytest.mark.full
 def test_runs_are_picked_by_more_than_their_numbers(visit):
     tab = visit("/compare?what=runs")
-    tab.get_by_test_id("stSelectbox").first.get_by_role("combobox").click()
+    tab.get_by_test_id("stSelectbox").filter(has_text="From").get_by_role("combobox").click()
     expect(tab.get_by_role("option").first).to_have_text(re.compile(r"\d+ · \d{4}-.* · \w"))
 
 

@@ -47,7 +47,7 @@ def test_matmul_is_ranked_on_products_and_two_machines_against_each_other(transa
     matmul = ranking(machines, "matmul")
     assert (matmul.cases, matmul.leaders, matmul.median) == (PRODUCTS, ["b"], "a")
     assert matmul.scores == pytest.approx({"b": 1.5 / 1.07, "a": 1})
-    assert matmul.unranked == {"only-peaks": f"lacks {', '.join(PRODUCTS)}"}
+    assert matmul.unranked == {"only-peaks": "lacks all of them"}
 
 
 def test_a_quick_run_has_every_case_that_a_ranking_needs():
@@ -83,9 +83,7 @@ def test_no_machine_changes_how_two_others_stand(transaction, machines, seed):
         assert list(by_lab.values()) == pytest.approx([by_lab[tuple(pair)]] * len(by_lab))
 
 
-@pytest.mark.parametrize(
-    ("status", "reason"), [("wrong", "has a broken result of"), ("skipped", "skipped")]
-)
+@pytest.mark.parametrize(("status", "reason"), [("wrong", "broken on"), ("skipped", "skipped")])
 def test_a_machine_without_a_value_is_named_with_the_cause(transaction, machines, status, reason):
     for node in "abc":
         add(transaction, node, PRODUCTS)

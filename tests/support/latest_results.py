@@ -1,5 +1,6 @@
 """Stores made-up latest results of built-in cases, as a measurement or an import leaves them."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from benchfleet.agent.formats.entry import Entry, KnownCpu, Origin
@@ -22,19 +23,24 @@ def join(transaction, *names):
         nodes.join_fleet(transaction, name, {}, allow_projects=False)
 
 
+def _writer(transaction):
+    run = runs.submit(transaction, KernelRun().submission())
+    runs.end(transaction, run, RunState.DONE)
+    return Writer(transaction, run)
+
+
 def add(transaction, node, cases, speed=1.0, *, cores=4, units=None, bare=False, **fields):
     """Give a node a result for each case. On each thread it is `speed` times the usual.
 
     `units` limits the rates that are stored. A `bare` result has no rates, thread count or
-    parameters, like one from a CSV file. `hardware` is the node's machine, and `device` its
-    GPU. Other keywords are the result's own fields.
+    parameters, like one from a CSV file. `hardware` is the node's machine, `device` its GPU,
+    and `environment` its facts. Other keywords are the result's own fields.
     """
     nodes.register(transaction, node, own := fields.pop("hardware", None) or machine())
     cpu = KnownCpu(own.cpu.key, own.cpu.arch, own.cpu.name, own.cpu.features)
     origin = Origin(BUILT_IN, node, datetime.now(UTC), cpu=cpu, device=fields.pop("device", None))
-    run = runs.submit(transaction, KernelRun().submission())
-    runs.end(transaction, run, RunState.DONE)
-    writer = Writer(transaction, run)
+    origin = replace(origin, environment=fields.pop("environment", {}))
+    writer = _writer(transaction)
     for name in cases:
         case = catalog.parse(name)
         threads = cores if case.settings.threads == "all" else case.settings.threads
@@ -54,9 +60,7 @@ def add_project(transaction, node, revision, seconds, project="zip", **origin_fi
     hardware = origin_fields.pop("hardware", None)
     cpu = hardware and KnownCpu(hardware.cpu.key, hardware.cpu.arch, hardware.cpu.name, ())
     origin = Origin(project, node, datetime.now(UTC), revision, cpu=cpu, **origin_fields)
-    run = runs.submit(transaction, KernelRun().submission())
-    runs.end(transaction, run, RunState.DONE)
-    (writer := Writer(transaction, run)).add(
+    (writer := _writer(transaction)).add(
         [
             Entry(case, origin, value, suite=project, status=Status.OK if value else Status.FAILED)
             for case, value in seconds.items()

@@ -92,12 +92,11 @@ def add_unlike_machines(transaction):
     In `zip`, the second revision is four times as fast, and only the slower machine has run it.
     """
     quick = catalog.profile_patterns("quick")
-    whole = machine("Server", AVX512, cores=8, microcode="0x1")
-    add(transaction, "whole", quick, 3, cores=8, hardware=whole)
-    limited = replace(
-        whole, cores=whole.cores[:2], environment={"kernels": "1", "microcode": "0x2"}
-    )
-    add(transaction, "limited", quick, 3, cores=2, hardware=limited)
+    whole = machine("Server", AVX512, cores=8)
+    limited = replace(whole, cores=whole.cores[:2])
+    for name, hardware, microcode in (("whole", whole, "0x1"), ("limited", limited, "0x2")):
+        cores, facts = len(hardware.cores), {"microcode": microcode}
+        add(transaction, name, quick, 3, cores=cores, hardware=hardware, environment=facts)
     add(transaction, "limited", [*MAPS, *PRODUCTS], 2, hardware=limited)
     wrong = {"status": "wrong", "value": None, "rates": {}, "reason": "off by one"}
     add(transaction, "limited", ["bandwidth/copy/16KiB"], hardware=limited, **wrong)
