@@ -18,7 +18,6 @@ _STYLE = """
 [data-testid="stMainBlockContainer"] { padding: 4.5rem 3rem 3rem }
 @media (max-width: 700px) { [data-testid="stMainBlockContainer"] { padding: 4rem 0.75rem } }
 h1 { font-size: 1.9rem !important; overflow-wrap: anywhere } h3 { font-size: 1.25rem !important }
-[data-testid="stMetricValue"] { font-size: 1.6rem }
 a.onward { color: inherit; text-decoration: underline #8888; text-underline-offset: 3px }
 """
 

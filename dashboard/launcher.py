@@ -8,8 +8,9 @@ from pathlib import Path
 
 import streamlit as st
 from starlette.middleware import Middleware
-from streamlit import cli_util, net_util
+from streamlit import cli_util, net_util, runtime
 
+from benchfleet.dashboard import downloads
 from benchfleet.dashboard.login_sessions import sessions
 from benchfleet.orchestrator.model.dashboard import Settings
 
@@ -39,7 +40,8 @@ def serve(settings: Settings) -> None:
     net_util.get_internal_ip = lambda: None
 
     @asynccontextmanager
-    async def open_browser(_: st.App) -> AsyncIterator[None]:
+    async def on_start(_: st.App) -> AsyncIterator[None]:
+        downloads.sweep_seldom(runtime.get_instance().media_file_mgr)
         if settings.page_to_open:
             cli_util.open_browser(settings.page_to_open)
         yield
@@ -49,7 +51,7 @@ def serve(settings: Settings) -> None:
         from benchfleet.dashboard.login_routes import LoginRoutes  # Only a login needs Authlib.
 
         middleware.append(Middleware(LoginRoutes, logins))
-    app = st.App(Path(__file__).with_name("app.py"), middleware=middleware, lifespan=open_browser)
+    app = st.App(Path(__file__).with_name("app.py"), middleware=middleware, lifespan=on_start)
     app.run(config=_streamlit_options(settings))
 
 

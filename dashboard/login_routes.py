@@ -89,6 +89,8 @@ class LoginRoutes:
     async def _log_in(self, request: Request) -> Response:
         asked, state = request.query_params.get(LINK, ""), secrets.token_urlsafe(24)
         link = asked if _PAGE_LINK.fullmatch(asked) else ""
+        if self._sessions.find(self._key(request)):  # They have since logged in, in another tab.
+            return self._to_page(link)
         try:
             to_provider: Response = await self._client().authorize_redirect(
                 request, self._provider.redirect_uri, state=state
@@ -96,12 +98,13 @@ class LoginRoutes:
         except Exception as error:  # Authlib passes on the errors of several libraries.
             _log.error("A login failed: cannot use the provider's server_metadata_url: %r", error)
             return self._to_page(link, Failure.PROVIDER)
+        request.session["state"] = state
         self._links.append((state, link))
         return to_provider
 
     async def _come_back(self, request: Request) -> Response:
         given, client = request.query_params, self._client()
-        state = given.get("state", "")
+        state = given.get("state") or request.session.get("state", "")  # A refusal may lack it.
         link = dict(self._links).get(state, "")
         if "error" in given:
             reason = given["error"], given.get("error_description")

@@ -42,18 +42,21 @@ class Sessions:
 
     def start(self, claims: Mapping[str, Any], id_token: str) -> str:
         """Return the key of a new session."""
-        now, key = time.time(), secrets.token_urlsafe(32)
-        alive = {key: session for key, session in self._by_key.items() if session.expires_at > now}
-        self._by_key = alive | {key: Session(claims, id_token, now + LIFETIME_SECONDS)}
-        return key
+        self._by_key = {key: session for key, session in self._by_key.items() if self.find(key)}
+        new_key = secrets.token_urlsafe(32)
+        self._by_key[new_key] = Session(claims, id_token, time.time() + LIFETIME_SECONDS)
+        return new_key
+
+    def find(self, key: str) -> Session | None:
+        session = self._by_key.get(key)
+        return session if session and session.expires_at > time.time() else None
 
     def end(self, key: str) -> Session | None:
         return self._by_key.pop(key, None)
 
     def caller(self, key: str) -> Caller:
         """Return a session's person, with the rights that the login file gives them now."""
-        session = self._by_key.get(key)
-        if session is None or session.expires_at <= time.time():
+        if not (session := self.find(key)):
             raise NotLoggedIn("You are not logged in.")
         return self._read_file().caller(session.claims)
 
