@@ -70,4 +70,4 @@ def anchor(text: str, address: str | None) -> str:
 
 def nothing_yet(what: str, command: str) -> None:
     st.info(f"{what} This command fills the page:")
-    st.code(command, language=None)
+    st.code(command, language=None, wrap_lines=True)

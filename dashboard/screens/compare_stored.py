@@ -10,7 +10,7 @@ import streamlit as st
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.metrics import ALL, FIRST
 from benchfleet.agent.names import short_revision
-from benchfleet.dashboard import controls, ratio_charts, tables
+from benchfleet.dashboard import controls, ratio_charts, tables, visitors
 from benchfleet.dashboard.screens.families import families, family_of
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
@@ -96,9 +96,11 @@ def _verdict(whole: Comparison) -> None:
     deciding = [case for case in compared if case.verdict == whole.verdict]
     if deciding and not whole.passed:
         nodes = list(dict.fromkeys(case.node for case in deciding))
-        size = percent(deciding[0].change, "{:+z.1%}") or deciding[0].reason
-        worst = joined(f"{deciding[0].title} on {nodes[0]}", size, by=", ")
-        lines.append(f"The worst is {worst}.")
+        worst = deciding[0]
+        is_measured = worst.verdict == Verdict.REGRESSED
+        how = percent(worst.change, "{:+z.1%}") if is_measured else worst.reason
+        where = joined(f"{worst.title} on {worst.node}", how, by=": ").partition("\n")[0]
+        lines.append(f"The worst is {where}.")
         lines += [f"Also {whole.verdict} on {name_some(nodes[1:])}."] if nodes[1:] else []
     if whole.verdict in (Verdict.BROKEN, Verdict.REGRESSED):
         show = st.error
@@ -112,6 +114,7 @@ def _verdict(whole: Comparison) -> None:
 
 
 @st.fragment  # So that narrowing the view does not compare everything again.
+@visitors.rechecked
 def _details(whole: Comparison, table: Table[CaseVerdict], name: str, axis_title: str) -> None:
     with controls.defaults_in_address():
         cases = _narrow(whole)

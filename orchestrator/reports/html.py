@@ -33,8 +33,9 @@ table.sheet { border-collapse: separate; border-spacing: 0; width: 100%; font-si
 .sheet th { top: 0; z-index: 1 }
 .sheet th:first-child { left: 0; z-index: 2 }
 .sheet td:first-child { left: 0 }
-.sheet .name { display: inline-block; width: max-content; max-width: 36cqw }
+.sheet .name { display: inline-block; width: max-content; max-width: 41cqw }
 .sheet .name { white-space: normal; overflow-wrap: anywhere }
+.sheet td:only-child { position: static; background-color: transparent }
 .sheet td:only-child .name { width: auto; max-width: none }
 """
     + flame_graph.STYLE

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from benchfleet.orchestrator.analysis import caches, intervals, limits
@@ -9,6 +10,7 @@ from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Roofline
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
+from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import Result, ResultSet
 from benchfleet.orchestrator.model.toolchains import toolchain_of
 from benchfleet.orchestrator.model.wording import natural_order
@@ -70,20 +72,21 @@ class Results(Service):
         return rows
 
     def with_limits(self, found: Sequence[Result]) -> ResultSet:
-        rows = self._beside_limits(found)
-        rows.sort(key=lambda own: (own.project, natural_order(own.title), own.node))
-        sweeps = [own for own in found if own.suite == "bandwidth" and "core" in own.params]
+        by_case = grouped(self._beside_limits(found), attrgetter("project", "title", "node"))
+        rows = [row for of_case in by_case.values() for row in in_order(of_case)]
+        rows.sort(key=lambda row: (row.project, natural_order(row.title), row.node))
+        sweeps = [row for row in found if row.suite == "bandwidth" and "core" in row.params]
         with self._database.reading() as transaction:
             sizes = nodes.cache_sizes(transaction) if sweeps else {}
         levels = {}
-        by_cores = grouped(sweeps, lambda own: (own.node, own.params["core"]))
+        by_cores = grouped(sweeps, lambda row: (row.node, row.params["core"]))
         for *earlier, last in by_cores.values():
             core = last.params["core"]
             curve = caches.read_curve(
-                (own for own in (*earlier, last) if own.cpu == last.cpu), core
+                (row for row in (*earlier, last) if row.cpu == last.cpu), core
             )
             levels[last.node, core] = caches.cache_levels(curve, sizes.get((last.cpu, core), {}))
-        known = {key: own for key, own in sorted(levels.items()) if own}
+        known = {key: of_core for key, of_core in sorted(levels.items()) if of_core}
         return ResultSet(rows, known, limits.headlines(rows, sizes))
 
     def samples(self, result: int) -> list[list[float]]:

@@ -96,7 +96,7 @@ def test_a_regression_is_found_narrowed_downloaded_and_read_on_a_phone(filled):
         tab = chromium.new_page(base_url=address, viewport=browser.PHONE)
         tab.goto("/compare?what=revisions")
         verdict = browser.drawn(tab).get_by_test_id("stAlert")
-        expect(verdict).to_contain_text(f"The worst is {SLOWED} on zeta, +50.1%")
+        expect(verdict).to_contain_text(f"The worst is {SLOWED} on zeta: +50.1%")
         expect(tab.get_by_role("row").nth(1)).to_contain_text(f"{SLOWED}regressed")
         expect(tab.get_by_text(SUBJECT).last).to_be_visible()
         assert stays_in_view(tab)
