@@ -35,9 +35,9 @@ def show(table: Table[Any], name: str | None = None, *, download: Table[Any] | N
         offer_csv(name, lambda: download or table)
 
 
-def offer_csv(name: str, table: Callable[[], Table[Any]]) -> None:
+def offer_csv(name: str, table: Callable[[], Table[Any]], label: str = "CSV") -> None:
     """Offer a table as a file. It is made only when somebody asks for it."""
-    download("CSV", lambda: _as_csv(table()), f"{name}.csv", "text/csv")
+    download(label, lambda: _as_csv(table()), f"{name}.csv", "text/csv")
 
 
 def _as_csv(table: Table[Any]) -> str:

@@ -67,15 +67,21 @@ def revisions(transaction: Transaction, project: str) -> list[Candidate]:
 
 def runs(transaction: Transaction, project: str, also: Collection[int] = ()) -> list[Candidate]:
     """Return a project's runs, and `also` those with some numbers, newest first."""
-    query = select(db.Run.id, db.Project.name, db.Run.created_at, db.Revision.name)
-    query = query.add_columns(db.Revision.subject, func.coalesce(db.Run.schedule, db.Run.kind))
-    query = query.add_columns(_of_run(db.Result.in_history)).select_from(db.Run)
+    query = select(
+        db.Run.id,
+        db.Project.name.label("project"),
+        db.Run.created_at.label("measured_at"),
+        db.Revision.name.label("revision"),
+        db.Revision.subject,
+        func.coalesce(db.Run.schedule, db.Run.kind).label("origin"),
+        _of_run(db.Result.in_history).label("in_history"),
+    ).select_from(db.Run)
     query = query.join(db.Project, db.Run.project_id == db.Project.id)
     query = query.outerjoin(db.Revision, db.Run.revision_id == db.Revision.id)
     query = query.where((db.Project.name == project) | db.Run.id.in_(also))
     query = query.where(_of_run(), visible(transaction)).order_by(db.Run.id.desc())
-    rows = transaction.execute(query)
-    return [Candidate(str(number), owner, None, *facts) for number, owner, *facts in rows]
+    rows = (row._asdict() for row in transaction.execute(query))
+    return [Candidate(str(row.pop("id")), position=None, **row) for row in rows]
 
 
 def project_of_run(transaction: Transaction, number: int) -> str | None:

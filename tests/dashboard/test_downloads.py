@@ -61,9 +61,17 @@ def test_no_figure_is_written_for_people(files_of, name, query):
         for file, rows in files_of(name, **query).items()
         for row in rows
         for column, cell in row.items()
-        if not column or _FOR_PEOPLE.fullmatch(cell)
+        # A speed's basis is a description, whose figures have columns of their own.
+        if not column or (_FOR_PEOPLE.fullmatch(cell) and column != "basis")
     }
     assert not faults
+
+
+def test_a_cases_speed_comes_with_both_machines_values(files_of):
+    for row in files_of("compare", baseline="twin-a", node="hybrid")["family.csv"]:
+        assert float(row["base_result"]) / float(row["result"]) == pytest.approx(
+            float(row["value"])
+        )
 
 
 def test_a_file_has_the_rows_of_all_a_tables_pages(files_of):
