@@ -33,7 +33,7 @@ table.sheet { border-collapse: separate; border-spacing: 0; width: 100%; font-si
 .sheet th { top: 0; z-index: 1 }
 .sheet th:first-child { left: 0; z-index: 2 }
 .sheet td:first-child { left: 0 }
-.sheet .name { display: inline-block; width: max-content; max-width: 41cqw }
+.sheet .name { display: inline-block; width: max-content; max-width: min(41cqw, 22em) }
 .sheet .name { white-space: normal; overflow-wrap: anywhere }
 .sheet td:only-child { position: static; background-color: transparent }
 .sheet td:only-child .name { width: auto; max-width: none }
@@ -44,6 +44,7 @@ table.sheet { border-collapse: separate; border-spacing: 0; width: 100%; font-si
 _PAGE = """
 body { font-family: system-ui, sans-serif; max-width: 1100px; margin: auto; padding: min(2em, 3vw) }
 body { overflow-wrap: break-word } pre { white-space: pre-wrap }
+h1 { font-size: 1.5em } h2 { font-size: 1.2em }
 .about { margin: 0.25em 0; opacity: 0.75 }
 """
 _BAR_WIDTH = 200
