@@ -11,6 +11,8 @@ from benchfleet.orchestrator.model.speeds import Speed
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 from benchfleet.orchestrator.model.wording import percent, times
 
+# Where a phone must shorten a case's name, it keeps the end too, in which cases often differ.
+_BOTH_ENDS = "windowSize()[0] < 700 ? truncate(datum.label, 17, 'center') : datum.label"
 _AS_RATIO, _AS_CHANGE = "format(datum.value, '~g') + '×'", "format(datum.value - 1, '+.3~%')"
 _VERDICTS = {Verdict.REGRESSED: WORSE, Verdict.IMPROVED: BETTER}
 _MOST_CHANGES = 40
@@ -42,7 +44,7 @@ def changes(cases: Sequence[CaseVerdict], title: str) -> None:
         for ends in [{"value": case.change, "low": case.low, "high": case.high}]
     ]
     verdicts = list(dict.fromkeys(case.verdict for case in cases))
-    scale = {"domain": verdicts, "range": [_VERDICTS.get(own, GREY) for own in verdicts]}
+    scale = {"domain": verdicts, "range": [_VERDICTS.get(name, GREY) for name in verdicts]}
     _draw(points, title, _AS_CHANGE, {"color": label("verdict", scale=scale)})
 
 
@@ -54,8 +56,8 @@ def _draw(points: Sequence[dict[str, Any]], title: str, tick_label: str, style: 
             ends.append(point[name])
     low, high = min(ends) / 1.06, max(ends) * 1.06
     lines, lanes = (
-        list(dict.fromkeys(own["name"] for own in points)),
-        len({own["of"] for own in points}),
+        list(dict.fromkeys(point["name"] for point in points)),
+        len({point["of"] for point in points}),
     )
     wide = high / low > 2.5  # Then the axis is logarithmic.
     axis: Spec = {"labelExpr": tick_label, "tickCount": 6, "grid": True}
@@ -64,7 +66,8 @@ def _draw(points: Sequence[dict[str, Any]], title: str, tick_label: str, style: 
     scale: Spec = {"type": "log"} if wide else {"zero": False}
     scale |= {"domain": [low, high], "nice": False}
     across = number("value", title, scale=scale, axis=axis)
-    channels: Spec = {"y": label("name", sort=lines, axis={"grid": True, "tickBand": "extent"})}
+    names = {"grid": True, "tickBand": "extent", "labelExpr": _BOTH_ENDS}
+    channels: Spec = {"y": label("name", sort=lines, axis=names)}
     channels |= {
         "color": style.get("color", {"value": BETTER}),
         "tooltip": tips("name", "of", "figure"),

@@ -170,9 +170,11 @@ def _winner(
     doubtful = sorted(standing.doubtful)
     in_service = (node.name for node in shown if node.mode != NodeMode.RETIRED)
     missing = [name for name in in_service if name not in standing.scores]
+    limited = [node.name for node in shown if standing.ran_on_some_cores(node)]
     notes = [
         f"Within 1%: {name_some(leaders)}" if tied else "",
         f"? Doubtful results on {name_some(doubtful)}" if doubtful else "",
+        f"Not on all its cores: {name_some(limited)}" if limited else "",
         f"Not ranked: {name_some(missing)}" if missing else "",
     ]
     return cards.Card(title, "A tie" if tied else best, notes, (ahead, ranking.link(work, best)))

@@ -77,7 +77,8 @@ class _Figures:
         if not (values := self.values(row)):
             return ""
         form = times if self.unit == "×" else partial(quantity, unit=self.unit)
-        span = values[1:] and f"({form(min(values))} to {form(max(values))})"
+        low, high = form(min(values)), form(max(values))
+        span = low != high and f"({low} to {high})"
         return joined(form(median(values)), span, self.doubtful & {*row.names} and "?", by=" ")
 
     def data(self, row: _Row) -> dict[str, object]:
@@ -122,7 +123,7 @@ def show(nodes: Sequence[NodeStatus], ranking: Ranking, rates: Callable[[], Rate
     notes += [_DOUBT] if any(column.doubtful & shown for column in figures.values()) else []
     notes += ["A row of several machines has their median, and then their range."] * is_grouped
     fields = None if is_grouped or as_rates else public.RankedNode
-    whole = [*_names(), *columns, *_hardware()]
+    whole = [*_names(), *columns, _slow_twins(), *_hardware()]
     tables.show(Table(rows, whole, fields, [" ".join(notes)] if notes else []), "fleet")
 
 
@@ -154,23 +155,12 @@ def _names() -> list[Column[_Row]]:
         several = "; ".join(f"{count} {name}" for name, count in counts.most_common())
         return several if row.members[1:] else row.condition
 
-    def slow_members(row: _Row) -> list[NodeStatus]:
-        return [node for node in row.members if node.lags]
-
-    def slowness(row: _Row) -> str:
-        if row.members[1:]:
-            return name_some([node.name for node in slow_members(row)])
-        return ", ".join(f"{lag.work} by {lag.slowdown:.0%}" for lag in row.lags)
-
-    def page(nodes: Sequence[NodeStatus]) -> str | None:
-        return links.page("machine", node=nodes[0].name) if nodes else None
-
     return [
         Column(
             "node",
             lambda row: name_some(row.names),
             wraps=True,
-            link=lambda row: page(row.members),
+            link=lambda row: links.page("machine", node=row.name),
             data=lambda row: ", ".join(row.names),
         ),
         Column(
@@ -178,15 +168,25 @@ def _names() -> list[Column[_Row]]:
             state,
             tint=lambda row: _TROUBLE if any(node.is_offline for node in row.members) else None,
         ),
-        Column(
-            "slower than twins",
-            slowness,
-            wraps=True,
-            link=lambda row: page(slow_members(row)),
-            tint=lambda row: _TROUBLE if slow_members(row) else None,
-            data=lambda row: ", ".join(node.name for node in slow_members(row)),
-        ),
     ]
+
+
+def _slow_twins() -> Column[_Row]:
+    def slow(row: _Row) -> list[str]:
+        return [node.name for node in row.members if node.lags]
+
+    def text(row: _Row) -> str:
+        suites = ", ".join(f"{lag.work} by {lag.slowdown:.0%}" for lag in row.lags)
+        return name_some(slow(row)) if row.members[1:] else suites
+
+    return Column(
+        "slower than twins",
+        text,
+        wraps=True,
+        link=lambda row: links.page("machine", node=slow(row)[0]) if slow(row) else None,
+        tint=lambda row: _TROUBLE if slow(row) else None,
+        data=lambda row: ", ".join(slow(row)),
+    )
 
 
 def _hardware() -> list[Column[_Row]]:
@@ -215,7 +215,7 @@ def _ratio_column(ranking: Ranking, work: str, figures: _Figures) -> Column[_Row
     def text(row: _Row) -> str:
         """Say so where a figure for all cores was measured on fewer than the machine has."""
         fewest = min(filter(None, map(standing.cores_used.get, row.names)), default=0)
-        is_part = 0 < fewest < row.performance_cores
+        is_part = any(map(standing.ran_on_some_cores, row.members))
         return joined(figures.text(row), is_part and f"on {counted(fewest, 'core')}", by=" ")
 
     def link(row: _Row) -> str | None:

@@ -14,7 +14,7 @@ from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import Speed, Speeds, Standing
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
-from benchfleet.orchestrator.model.wording import counted, joined, natural_order, quantity
+from benchfleet.orchestrator.model.wording import counted, joined, natural_order
 
 _Interval = tuple[float, float | None, float | None]  # A ratio, and the ends of its interval.
 
@@ -76,9 +76,8 @@ def by_level(results: Iterable[Result], levels: Sequence[str], baseline: str | N
         alike = {level: row for level, row in at_level.items() if code_of(row) == code_of(base)}
         for level, result in alike.items() if len(alike) > 1 else ():
             ratio: _Interval = (1, None, None) if level == against else _time_ratio(base, result)
-            sides = " → ".join(quantity(side.value, "s") for side in (base, result))
             doubtful = bool(base.warning or result.warning)
-            basis, values = f"against {against}: {sides}", (base.value, result.value, "s")
+            basis, values = f"against {against}", (base.value, result.value, "s")
             rows.append(Speed(case, level, *ratio, None, basis, doubtful, *values))
     return Speeds(rows)
 
@@ -105,10 +104,8 @@ def of_verdicts(cases: Sequence[CaseVerdict]) -> Speeds:
         )
         if value and case.metric.better != UNKNOWN:
             low, high = ends[::power]
-            sides = (quantity(side, case.metric.unit) for side in (case.base, case.head))
-            basis = " → ".join(filter(None, sides))
             name = joined(several_projects and case.project, case.title, by=": ")
-            details = basis, case.doubtful, case.base, case.head, case.metric.unit
+            details = "", case.doubtful, case.base, case.head, case.metric.unit
             rows.append(Speed(name, case.node, value, low, high, None, *details))
     return Speeds(rows)
 

@@ -106,11 +106,11 @@ def _why_unranked(
     if code and any(code_of(result) != code for result in present):
         revision, is_dirty = code
         name = f"revision {short_revision(revision)}" if revision else "the others' code"
-        return f"has not measured {name}{' with the same changes' * is_dirty}"
+        return f"no results of {name}{' with the same changes' * is_dirty}"
     if broken := [result.case for result in present if result.status.broken]:
         return f"broken on {named(broken)}"
     if absent := [case for case in lacking if case not in measured]:
-        return f"lacks {named(absent)}"
+        return f"missing {named(absent)}"
     if skipped := [result.case for result in present if result.status != Status.OK]:
         return f"skipped {named(skipped)}"
     if lacking:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from benchfleet.orchestrator.model.nodes import Lag
+from benchfleet.orchestrator.model.nodes import Lag, Node
 from benchfleet.orchestrator.model.results import Result, ResultSet
 
 _TIE = 1.01  # No machine repeats a run more closely than this.
@@ -34,6 +34,10 @@ class Standing:
     def median(self) -> str:
         """The node whose score is 1. Of two in the middle, it is the slower."""
         return list(self.scores)[len(self.scores) // 2]
+
+    def ran_on_some_cores(self, node: Node) -> bool:
+        """Return whether a node's figure for all cores was measured on fewer than it has."""
+        return 0 < self.cores_used.get(node.name, 0) < node.performance_cores
 
     @property
     def leaders(self) -> list[str]:

@@ -32,7 +32,7 @@ def basis_table(standings: Sequence[Standing]) -> Table[Standing]:
         by_reason = defaultdict(list)
         for node, reason in standing.unranked.items():
             by_reason[reason].append(node)
-        return "; ".join(f"{name_some(nodes)}: {reason}" for reason, nodes in by_reason.items())
+        return "; ".join(f"{name_some(nodes)} ({reason})" for reason, nodes in by_reason.items())
 
     def command(standing: Standing) -> str:
         if not standing.project and not standing.revision:
@@ -40,22 +40,22 @@ def basis_table(standings: Sequence[Standing]) -> Table[Standing]:
         at = standing.revision and f"at {short_revision(standing.revision)}"
         return joined("benchfleet run, in a checkout of", standing.project or BUILT_IN, at, by=" ")
 
-    def cases(standing: Standing) -> str:
-        return name_some(standing.cases)
+    def account(standing: Standing) -> str:
+        at = standing.revision and f"at revision {short_revision(standing.revision)}"
+        cases = joined(name_some(standing.cases) or "No case", at, by=", ")
+        unranked = standing.unranked and f"Not ranked: {left_out(standing)}."
+        return joined(f"{cases}.", unranked, f"To measure them: {command(standing)}", by=" ")
 
-    columns: list[Column[Standing]] = [
-        field("work"),
-        *([field("scope")] if len({standing.scope for standing in standings}) > 1 else []),
-        Column("ranked on", cases, wraps=True, data=lambda standing: " ".join(standing.cases)),
-        Column("revision", lambda standing: short_revision(standing.revision)),
-        Column(
-            "not ranked",
-            left_out,
-            wraps=True,
-            data=lambda row: "; ".join(map(": ".join, row.unranked.items())),
-        ),
-        Column("to measure them", command, wraps=True),
-    ]
+    def whole(standing: Standing) -> dict[str, object]:
+        unranked = "; ".join(map(": ".join, standing.unranked.items()))
+        cases = " ".join(standing.cases)
+        return {"cases": cases, "revision": standing.revision, "not ranked": unranked}
+
+    def work(standing: Standing) -> str:
+        return joined(standing.work, several_scopes and standing.scope, by=" ")
+
+    several_scopes = len({standing.scope for standing in standings}) > 1
+    columns = [Column("work", work), Column("ranked on", account, wraps=True, data=whole)]
     # Several machines that are each set against one baseline mostly give the same row.
     distinct = {tuple(column.text(row) for column in columns): row for row in standings}
     return Table(list(distinct.values()), columns, title="What each speed is measured on")
@@ -78,10 +78,16 @@ def speed_table(
             right=True,
         ),
         field("basis"),
+        Column("values", _both_values),
         Column("note", lambda row: "draws on a doubtful result" if row.doubtful else ""),
     ]
     notes = [joined(note, reading, by=" ")]
     return Table(speeds.rows, columns, public.Speed, notes, title)
+
+
+def _both_values(speed: Speed) -> str:
+    values = (speed.base_result, speed.result)
+    return joined(*(speed.unit and quantity(value, speed.unit) for value in values), by=" → ")
 
 
 def cache_sizes(node: Node) -> str:

@@ -177,7 +177,7 @@ class Machines(Service):
             for figure in able.figures:
                 by_name[figure.name].append(figure)
         figures = [figure for alike in by_name.values() for figure in alike]
-        periods = [Period.of(name, results) for name, results in by_node.items() if results]
+        periods = [Period.of(name, by_node[name]) for name in names if by_node[name]]
         return MachineReport(chosen, figures, notes, periods)
 
     def limits(self, node: Node, scope: Scope) -> MachineLimits:

@@ -90,7 +90,7 @@ def _shared(
 
 def _series_by_revision(
     transaction: Transaction, revision_ids: Sequence[int], nodes: set[str]
-) -> dict[int, set[int]]:
+) -> dict[int | None, set[int]]:
     query = select(db.Result.revision_id, db.Result.series_id).join(db.Series).join(db.Node)
     query = query.where(db.Result.revision_id.in_(revision_ids), db.Result.in_history)
     found = defaultdict(set)
@@ -109,7 +109,7 @@ def _read(
     by_revision = defaultdict(list)
     for place, result in wanted:
         by_revision[revisions[place]].append(result)
-    earlier = {}
+    earlier: dict[int, Result] = {}
     for revision, replaced in by_revision.items():
         series, nodes = {row.series for row in replaced}, {row.node for row in replaced}
         metrics = sorted({row.metric.name for row in replaced})

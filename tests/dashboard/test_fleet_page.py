@@ -44,7 +44,8 @@ def test_two_machines_are_set_against_each_other_and_a_third_is_told_what_it_lac
         add(transaction, "odd", [GEMM, *PEAKS], 9, hardware=machine("Odd"))
     shown = words(page("fleet"))
     assert "Fastest at matmul fast 1.50× as fast as slow Not ranked: odd" in shown
-    assert f"{', '.join(PRODUCTS)} odd: lacks {PRODUCTS[1]} benchfleet run --built-in" in shown
+    assert f"{', '.join(PRODUCTS)}. Not ranked: odd (missing {PRODUCTS[1]})." in shown
+    assert "To measure them: benchfleet run --built-in" in shown
     assert "median" not in shown
 
 

@@ -1,7 +1,6 @@
 """The dashboard's three questions, answered by clicking in Chromium."""
 
 import csv
-import io
 import re
 import subprocess
 from contextlib import contextmanager
@@ -34,7 +33,10 @@ def test_on_a_fleet_of_fifty(fleet_file):
     with visit(f"sqlite:///{fleet_file}") as tab:
         expect(tab.get_by_text("49 of 50 nodes are online")).to_be_visible()
         expect(tab.get_by_text("node-49 is offline")).to_be_visible()
-        names = {row["name"] for row in csv.DictReader(io.StringIO(downloaded(tab, "CSV")))}
+        with tab.expect_download() as waiting:
+            tab.locator(".st-key-download-fleet-csv").get_by_role("button").first.click()
+        with waiting.value.path().open(encoding="utf-8-sig") as file:
+            names = {row["name"] for row in csv.DictReader(file)}
         assert len(names) == 50 and {"<b>x</b>", "'=1+1"} <= names
 
         card = tab.locator(".card", has_text="Fastest at matmul")

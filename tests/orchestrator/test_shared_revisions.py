@@ -53,7 +53,7 @@ def test_machines_that_share_no_revision_are_not_compared(database):
 
 def test_a_machine_that_is_behind_is_named_and_can_still_be_compared(database):
     lab = fill(database, ("a", 1, 1), ("a", 2, 1), ("b", 2, 2), ("behind", 1, 4))
-    assert ranking(lab).unranked == {"behind": "has not measured revision r2"}
+    assert ranking(lab).unranked == {"behind": "no results of revision r2"}
     first, *others = lab.nodes.every()
     rows = lab.machines.compare(first, others, FIRST).speeds.rows
     assert {row.of: row.value for row in rows} == pytest.approx({"b": 0.5, "behind": 0.25})

@@ -47,7 +47,7 @@ def test_matmul_is_ranked_on_products_and_two_machines_against_each_other(transa
     matmul = ranking(machines, "matmul")
     assert (matmul.cases, matmul.leaders, matmul.median) == (PRODUCTS, ["b"], "a")
     assert matmul.scores == pytest.approx({"b": 1.5 / 1.07, "a": 1})
-    assert matmul.unranked == {"only-peaks": "lacks all of them"}
+    assert matmul.unranked == {"only-peaks": "missing all of them"}
 
 
 def test_a_quick_run_has_every_case_that_a_ranking_needs():
@@ -96,7 +96,7 @@ def test_a_project_is_ranked_on_the_cases_that_two_machines_share(transaction, m
     add_project(transaction, "b", "r1", {"x": 2, "y": 8})
     add_project(transaction, "c", "r1", {"x": 0.1})
     found = ranking(machines, "zip")
-    assert (found.cases, found.unranked) == (["x", "y"], {"c": "lacks y"})
+    assert (found.cases, found.unranked) == (["x", "y"], {"c": "missing y"})
     assert found.scores == pytest.approx({"a": 4, "b": 1})
 
 
