@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 import pytest
 
 from benchfleet.agent.metrics import FIRST
+from benchfleet.orchestrator.model.capabilities import ReportOptions
 from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.model.speeds import Scope
-from support.latest_results import add_project
+from support.latest_results import add, add_project
 from support.simulation import lab_of, machine
 
 
@@ -74,3 +75,20 @@ def test_a_comparison_opens_on_machines_that_share_cases(database):
     known = {node.name: node for node in lab.nodes.every()}
     assert lab.machines.usual_comparison(known) == ("x", ["y"])
     assert lab.machines.usual_comparison(known, "alone") == ("alone", [])
+
+
+def test_the_report_takes_a_shared_revision_or_says_that_there_is_none(database):
+    with database.writing() as transaction:
+        for node, revision, speed in (
+            ("a", "r1", 2),
+            ("b", "r1", 1),
+            ("b", "r2", 4),
+            ("c", "r3", 9),
+        ):
+            add(transaction, node, ["matmul/peak/f32/threads=all"], speed, revision=revision)
+    pair, three = (
+        lab_of(database).machines.report(ReportOptions(tuple(names))) for names in ("ab", "abc")
+    )
+    assert [figure.value for figure in pair.figures] == pytest.approx([8e10, 4e10])
+    assert not any("different code" in note for note in pair.notes)
+    assert three.notes[0].endswith("a, b at r1; c at r3.")

@@ -34,12 +34,13 @@ def add(transaction, node, cases, speed=1.0, *, cores=4, units=None, bare=False,
 
     `units` limits the rates that are stored. A `bare` result has no rates, thread count or
     parameters, like one from a CSV file. `hardware` is the node's machine, `device` its GPU,
-    and `environment` its facts. Other keywords are the result's own fields.
+    `environment` its facts, and `revision` its code. Other keywords are the result's own fields.
     """
     nodes.register(transaction, node, own := fields.pop("hardware", None) or machine())
     cpu = KnownCpu(own.cpu.key, own.cpu.arch, own.cpu.name, own.cpu.features)
     origin = Origin(BUILT_IN, node, datetime.now(UTC), cpu=cpu, device=fields.pop("device", None))
-    origin = replace(origin, environment=fields.pop("environment", {}))
+    facts, revision = fields.pop("environment", {}), fields.pop("revision", None)
+    origin = replace(origin, environment=facts, revision=revision)
     writer = _writer(transaction)
     for name in cases:
         case = catalog.parse(name)
