@@ -89,12 +89,9 @@ def _marks(up: Spec, nodes: NodeStyle, dashes: Spec, *, crowded: bool) -> list[S
         {"y": up, **nodes, "tooltip": _TIPS},
         size=22 if crowded else 55,
         cursor="pointer",
-        stroke="transparent",  # A near miss counts as a click too.
-        strokeWidth=12,
     )
-    dots["params"] = [
-        {"name": PICKED, "select": {"type": "point", "fields": ["result"], "toggle": False}}
-    ]
+    nearest = {"type": "point", "fields": ["result"], "toggle": False, "nearest": True}
+    dots["params"] = [{"name": PICKED, "select": nearest}]
     return [
         mark("area", "", spread, opacity=0.15),
         mark("rule", "datum.moved", {"tooltip": _TIPS}, **dashed),

@@ -70,8 +70,8 @@ def page(lab: Lab) -> None:
     with right, st.container(border=True):
         _describe(picked, is_latest=picked is rows[-1])
     st.caption(
-        "A band is the spread between processes, a ring a detected step, and a dashed line a "
-        "change of environment."
+        "A band is the spread between processes, a ring a detected step, and an upright dashed "
+        "line a change of environment."
     )
     _older_steps(lab, rows, most)
     _raw_data(lab, picked)

@@ -17,6 +17,7 @@ from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
 
 _LENGTHS, _A_PAGE, _MOST_LINKS = [30, 100, 400], 60, 6
+_DEEPEST_TINT = 3  # A ratio.
 
 
 def page(lab: Lab) -> None:
@@ -79,10 +80,12 @@ def _elsewhere(project: str, troubled: Sequence[str], alerts: Sequence[Alert]) -
 
 def _list(found: Sequence[Trend], forges: links.Forges) -> Table[Trend]:
     def change(trend: Trend) -> float | None:
-        return trend.change if math.isfinite(trend.change or 0) else None
+        return trend.change if math.isfinite(trend.change or 0) and not trend.is_broken else None
 
     def tint(trend: Trend) -> str | None:
-        size = 1 + min(abs(trend.change or 0), 2)
+        if trend.is_broken:
+            return colours.tint(1 / _DEEPEST_TINT)
+        size = min(1 + abs(trend.change or 0), _DEEPEST_TINT)
         return colours.tint({Movement.WORSE: 1 / size, Movement.BETTER: size}.get(trend.movement))
 
     def latest(trend: Trend) -> dict[str, object]:
@@ -110,9 +113,9 @@ def _list(found: Sequence[Trend], forges: links.Forges) -> Table[Trend]:
 
     columns: list[Column[Trend]] = [
         field("latest.title", "case", wraps=True),
-        field("variant", "measured on", wraps=True),
         Column("change", trends.change_text, right=True, tint=tint, data=change),
         Column("latest", trends.latest_text, right=True, data=latest),
+        field("variant", "measured on", wraps=True),
         Column("results", lambda trend: len(trend.points), right=True),
         Column(
             "last step",

@@ -154,7 +154,9 @@ def case(by_node: Sequence[Trend], forges: Forges) -> Page:
         parts.append(_hardware(trend.latest, trend.variant))
         summary = joined(
             f"Latest: {trends.latest_text(trend)}",
-            trend.levels and f"Change over these results: {trends.change_text(trend)}",
+            trend.levels
+            and not trend.is_broken
+            and f"Change over these results: {trends.change_text(trend)}",
             by=". ",
         )
         parts += [_text("p", joined(summary, *map(_sentence, trends.notes(trend)), by=". ") + ".")]
@@ -252,7 +254,7 @@ def alert(
 def machines(nodes: Sequence[Node], side_by_side: Table[Any] | None) -> Page:
     columns: list[Column[Node]] = [
         field("name", "machine", link=lambda node: _file("machine", node.name)),
-        *(field("cpu_name", "cpu"), field("arch"), field("core_counts", "cores"), field("os")),
+        *(field("cpu_name", "cpu"), field("arch"), field("cores_in_use", "cores"), field("os")),
         Column("gpus", lambda node: ", ".join(node.gpus), wraps=True),
     ]
     figures = [replace(side_by_side, title="What they can do")] if side_by_side else []
@@ -270,5 +272,6 @@ def machine(node: Node, latest: Sequence[Result], forges: Forges) -> Page:
         Column("note", lambda row: "doubtful" if row.warning else None),
     ]
     table = replace(table, columns=[*table.columns, *more])
-    facts = joined(node.cpu_name, *node.gpus, " ".join(sorted(node.features)), by=" · ")
+    cores = node.cores and f"cores: {node.cores_in_use}"
+    facts = joined(node.cpu_name, cores, *node.gpus, " ".join(sorted(node.features)), by=" · ")
     return _page(_file("machine", node.name), node.name, _text("p", facts), *html.sections([table]))

@@ -63,6 +63,8 @@ def latest_text(trend: Trend) -> str:
 
 
 def change_text(trend: Trend) -> str:
+    if trend.is_broken:  # The change of its earlier results would make it look healthy.
+        return "broken"
     if trend.change is None:
         return ""
     size = f"{trend.change:+z.1%}" if math.isfinite(trend.change) else "from 0,"
@@ -131,7 +133,6 @@ def _card(trend: Trend, address: str) -> str:
     def line(text: str, style: str = "", then: str = "") -> str:
         return f'<div class="{style}">{escape(printable(text))}{then}</div>' if text else ""
 
-    # The change is that of earlier results, and would make a broken case look healthy.
     text = "" if trend.is_broken else change_text(trend)
     change = f' <b style="color:{_COLOURS.get(trend.movement, GREY)}">{text}</b>'
     parts = (
