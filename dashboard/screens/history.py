@@ -1,6 +1,7 @@
 """History: one metric of one case, over revisions or time."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -53,8 +54,8 @@ def page(lab: Lab) -> None:
     if outages[_USUAL_NODES:]:
         rest = sorted({outage.latest.node for outage in outages[_USUAL_NODES:]})
         st.warning(escape(f"Its latest results have no value on {name_some(rest)} too."))
-    rows = lab.histories.timeline([latest for latest in series if latest.node in chosen], most)
-    if not rows:
+    timeline = partial(lab.histories.timeline, [row for row in series if row.node in chosen])
+    if not (rows := timeline(most)):
         st.info(tables.NO_HISTORY)
         return
     with right:
@@ -77,6 +78,8 @@ def page(lab: Lab) -> None:
     _raw_data(lab, picked)
     with st.expander("As a table"):
         tables.show(history_table(rows), "history")
+        label = "The whole history as CSV"
+        tables.offer_csv("whole-history", lambda: history_table(timeline(None)), label)
 
 
 def _choose_case(

@@ -31,8 +31,8 @@ class Histories(Service):
             found = results.find(transaction, [case], [ALL], project=project)
         return sorted((row for row in found if row.case == case), key=lambda row: row.series)
 
-    def timeline(self, chosen: Sequence[Series], most: int) -> list[TimelinePoint]:
-        """Return the last so many results of each of these series of one case, in order."""
+    def timeline(self, chosen: Sequence[Series], most: int | None) -> list[TimelinePoint]:
+        """Return the last so many results of each of these series of one case, or else all."""
         with self._database.reading() as transaction:
             pasts = history.read(transaction, [line.series for line in chosen], most)
             points = {number: past.points for number, past in pasts.items()}
