@@ -27,7 +27,7 @@ jobs:
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install --yes ccache libbenchmark-dev libvulkan1 mesa-vulkan-drivers postgresql
+          sudo apt-get install --yes ccache libbenchmark-dev libvulkan1 mesa-vulkan-drivers nginx-light postgresql
       - run: make test PYTHON=python
       - if: matrix.python == '3.11' && runner.os == 'Linux'
         run: make lint
