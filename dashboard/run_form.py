@@ -48,8 +48,8 @@ def new_schedule(lab: Lab) -> None:
     left, right = st.columns(2, gap="large")
     with left, st.form("run", border=False):
         with st.container(horizontal=True):
-            _text("Name", "name", "nightly")
-            _text("Cron", "cron", "minute hour day month weekday", "30 2 * * *")
+            _text("Name", "name", "Such as nightly")
+            _text("When, as in cron", "cron", "minute hour day month weekday", "30 2 * * *")
             _text("Time zone", "zone", "Europe/Paris", "UTC")
         _case_fields()
         _fleet_fields()
@@ -58,6 +58,8 @@ def new_schedule(lab: Lab) -> None:
             st.form_submit_button("Add", type="primary", on_click=partial(_schedule, lab))
             st.form_submit_button("Back", on_click=_leave_new_schedule)
     with right:
+        if not _typed("name"):  # On a phone, an error at the top of the page is out of sight.
+            st.caption("It still needs a name.")
         _preview_times(lab)
         _preview(lab, "There is no fleet. It fires only while `benchfleet serve` runs.")
 
@@ -146,7 +148,7 @@ def _preview(lab: Lab, without_fleet: str) -> None:
     except BadInput as error:
         st.error(escape(str(error)))
         return
-    st.markdown(f"**It would measure** {escape(plan.what)}")
+    st.markdown(f"**It would measure:** {escape(plan.what)}")
     if not plan.nodes:
         st.info(without_fleet)
         return

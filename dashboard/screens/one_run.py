@@ -13,7 +13,7 @@ from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import Selection
-from benchfleet.orchestrator.model.runs import PROFILE, Run, RunState
+from benchfleet.orchestrator.model.runs import MEASURE, PROFILE, Run, RunState
 from benchfleet.orchestrator.model.verdicts import Comparison
 from benchfleet.orchestrator.model.wording import joined, moment
 from benchfleet.orchestrator.reports import flame_graph, profiles
@@ -30,6 +30,7 @@ from benchfleet.orchestrator.services import Lab
 
 _RESULTS, _A_PAGE, _LOG_CHARACTERS = 5000, 300, 20_000  # The most shown.
 _LOG_LINES, _LOG_HEIGHT = 12, 300  # A longer log scrolls, in a box of so many pixels.
+_LIST_WIDTH = 360  # Pixels.
 
 
 def view(lab: Lab, number: int, locked: str | None) -> None:
@@ -56,6 +57,8 @@ def view(lab: Lab, number: int, locked: str | None) -> None:
             _gate(lab.gates.judge(run.id))
         elif run.kind == PROFILE:
             _profiles(lab.explanations.stored(run.id))
+        elif (run.kind, run.state) == (MEASURE, RunState.DONE):
+            _shortfall(lab, run)
     node = _jobs(lab, run) if run.jobs else None
     with st.container():
         _results(lab, run, node, forges)
@@ -78,6 +81,14 @@ def _heading(run: Run, forges: links.Forges) -> None:
         by=" ",
     )
     st.caption(escape(joined(run.kind, run.condition, asked, run.what, by=" · ")))
+
+
+def _shortfall(lab: Lab, run: Run) -> None:
+    if shortfall := lab.runs.shortfall([run]):
+        headline, _, output = str(shortfall).partition("\n")
+        st.error(escape(f"It did not measure all that was asked: {headline}"))
+        if output:
+            st.code(output, language=None, wrap_lines=True)
 
 
 def _gate(found: Comparison) -> None:
@@ -118,7 +129,7 @@ def _jobs(lab: Lab, run: Run) -> str:
         tables.offer_csv("jobs", lambda: job_table_with_logs(lab.runs.get(run.id, with_logs=True)))
         if not nodes[1:]:
             return controls.asked("node", nodes)
-        with st.columns(3)[0]:
+        with st.container(width=_LIST_WIDTH):
             return controls.one_of("Results and log of", "node", nodes, failed, pinned=False)
 
 
@@ -127,8 +138,11 @@ def _results(lab: Lab, run: Run, node: str | None, forges: links.Forges) -> None
     asked = replace(of_every_node, only_nodes=(node,) if node else ())
     if not (found := lab.results.find(asked, run.id, most=_RESULTS).rows):
         return
-    st.subheader("Results" if run.state.ended else "Results so far")
-    table = result_table(found).linked("case", lambda row: links.history(row, node=row.node))
+    heading = "Results" if run.state.ended else "Results so far"
+    st.subheader(escape(joined(heading, node, by=" on ")))
+    table = result_table(found).linked(
+        "case", lambda row: links.history(row, node=row.node) if row.in_history else None
+    )
     table = table.linked(
         "revision",
         lambda row: (
@@ -138,7 +152,11 @@ def _results(lab: Lab, run: Run, node: str | None, forges: links.Forges) -> None
     tables.show(replace(table, rows=controls.one_page(found, _A_PAGE, "results_page")))
     if len(found) == _RESULTS:
         st.caption(f"The page stops at {_RESULTS:,} results. The CSV file has them all.")
-    tables.offer_csv("results", lambda: result_table(lab.results.find(of_every_node, run.id).rows))
+    tables.offer_csv(
+        "results",
+        lambda: result_table(lab.results.find(of_every_node, run.id).rows),
+        "CSV of every node" if run.jobs[1:] else "CSV",
+    )
 
 
 def _log(lab: Lab, run: Run, node: str) -> None:

@@ -50,4 +50,4 @@ def _overview(lab: Lab, locked: str | None) -> None:
     newer = [("← Latest runs", "runs")] if before else []
     older = [("Older runs →", links.page("runs", before=found[-2].id))] if found[_RUNS:] else []
     tables.onward(*newer, *older)
-    tables.offer_csv("runs", lambda: run_table(lab.runs.recent(None)))
+    tables.offer_csv("runs", lambda: run_table(lab.runs.recent(None)), "CSV of every run")

@@ -53,7 +53,7 @@ def job_table(run: Run) -> Table[Job]:
     def rounds(job: Job) -> str:
         return f"{job.rounds_done}/{job.rounds_total or '?'}"
 
-    columns = [field("node"), field("state"), Column("rounds", rounds, right=True)]
+    columns = [field("node"), field("state"), Column("rounds done", rounds, right=True)]
     columns.append(Column("reason", lambda job: _first_line(job.reason), wraps=True))
     return Table(run.jobs, columns, public.Job)
 

@@ -256,7 +256,8 @@ class Runs(Service):
 
     def with_profiles(self, run: int) -> list[Run]:
         """Return a run, and then those that profile it."""
-        return [found := self.get(run), *map(self.get, found.profiled_by)]
+        found = self.get(run)
+        return [found, *(self.get(profile) for profile in found.profiled_by)]
 
     def log(self, run: int, node: str) -> str:
         with self._database.reading() as transaction:
@@ -301,26 +302,36 @@ class Runs(Service):
     def outcome(self, numbers: Sequence[int]) -> RunOutcome:
         """Return the results of ended runs, and the error if anything in them broke."""
         ended = list(map(self.get, numbers))
-        last, metrics, lacking = ended[-1], tuple[str, ...](), []
-        shown, every = [], []
+        metrics, shown, every = tuple[str, ...](), [], []
+        with suppress(BadInput):  # Such a run has failed, with that as its reason.
+            metrics = self.request_of(ended[-1].id).metrics
         with self._database.reading() as transaction:
-            with suppress(BadInput):  # Such a run has failed, with that as its reason.
-                metrics = (request := self.request_of(last.id)).metrics
-                if isinstance(request, jobs.ProjectRun):
-                    lacking = request.unmatched_patterns(transaction, last.id)
             for run in ended:
                 shown += results.find(transaction, (), metrics, run=run.id)
                 every += results.find(transaction, (), [ALL], run=run.id)
-        error = None
+        error: BenchfleetError | None
         if failed := [run for run in ended if run.state != RunState.DONE]:
             lines = (f"run {run.id} {run.state}: {run.reason}" for run in failed)
             error = BenchfleetError("\n".join(lines))
-        elif broken := [result for result in every if result.status.broken]:
-            count = f"{len(broken)} of {len(every)}"
-            first = f"{broken[0].title} on {broken[0].node}: {broken[0].status}: {broken[0].reason}"
-            error = BenchfleetError(f"{count} cases broke; the first is {first}")
-        elif lacking or not every:
-            nothing = NothingToCompare(f"no suite of {last.project} has a case for these nodes")
-            error = no_match(lacking) if lacking else nothing
+        else:
+            error = self.shortfall(ended)
         others = {result.metric.name for result in every} - {result.metric.name for result in shown}
         return RunOutcome(ended, self._lab.results.with_limits(shown), sorted(others), error)
+
+    def shortfall(self, done: Sequence[Run]) -> BenchfleetError | None:
+        """Return why runs that came to their end still did not measure all that was asked."""
+        last, broken, lacking = done[-1], [], []
+        with self._database.reading() as transaction:
+            total = sum(results.count(transaction, run.id) for run in done)
+            for run in done:
+                broken += results.find(transaction, (), [ALL], run=run.id, only_broken=True)
+            with suppress(BadInput):  # The run's description says that it cannot be read.
+                if isinstance(request := jobs.load(last.request), jobs.ProjectRun):
+                    lacking = request.unmatched_patterns(transaction, last.id)
+        if broken:
+            first = f"{broken[0].title} on {broken[0].node}: {broken[0].status}: {broken[0].reason}"
+            return BenchfleetError(f"{len(broken)} of {total} cases broke; the first is {first}")
+        if lacking:
+            return no_match(lacking)
+        nothing = NothingToCompare(f"no suite of {last.project} has a case for these nodes")
+        return None if total else nothing

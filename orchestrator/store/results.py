@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.model.options import is_wanted
@@ -35,6 +35,7 @@ def find(
     run: int | None = None,
     revision: str | None = None,
     every: bool = False,
+    only_broken: bool = False,
     most: int | None = None,
     after: int | None = None,
 ) -> list[Result]:
@@ -52,6 +53,8 @@ def find(
     query = query.where(*(column == value for column, value in filters if value is not None))
     query = query if revision is None else query.where(~db.Result.dirty)
     query = query if nodes is None else query.where(db.Node.name.in_(nodes))
+    if only_broken:
+        query = query.where(db.Result.status.in_([status for status in Status if status.broken]))
     query = query.where(may_match(patterns, metrics), visible(transaction))
     query = query.order_by(*([db.Result.measured_at] if after is None else []), db.Result.id)
     wanted = list[Result]()
@@ -81,6 +84,10 @@ def _result(row: Sequence[Any]) -> Result:
         "imported_margin": margin,
     }
     return Result(*fields, **named)
+
+
+def count(transaction: Transaction, run: int) -> int:
+    return transaction.scalar(select(func.count()).where(db.Result.run_id == run)) or 0
 
 
 def statuses(transaction: Transaction, run: int, node: str) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 from sqlalchemy import update
 
@@ -9,6 +10,7 @@ from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.runs import RunState
 from benchfleet.orchestrator.store import runs, tables
 from benchfleet.orchestrator.store.database import Database
+from support import browser
 from support.in_process import as_json, benchfleet
 
 
@@ -42,6 +44,20 @@ def test_remove_asks_first_and_spares_a_schedule_that_was_added_meanwhile(visit)
     tab.get_by_role("button", name="Yes, remove it").dblclick(delay=60)
     expect(tab.get_by_role("cell", name="nightly")).to_have_count(0)
     assert [own["name"] for own in as_json("schedule")] == ["a-colleagues"]
+
+
+@pytest.mark.full
+def test_a_schedule_is_added_on_a_phone_with_what_was_typed_for_a_run(visit):
+    tab = visit("/runs?show=new+run", browser.PHONE)
+    tab.get_by_label("A project's git URL").fill("https://forge.invalid/codec.git")
+    tab.get_by_label("Its branch").fill("stable")
+    tab.get_by_role("button", name="Schedule…").click()
+    expect(tab.get_by_text("It still needs a name")).to_be_visible()
+    browser.drawn(tab).get_by_label("Name", exact=True).fill("stable-nightly")
+    tab.get_by_role("button", name="Add", exact=True).click()
+    row = tab.get_by_role("row", name="stable-nightly")
+    expect(row).to_contain_text("https://forge.invalid/codec.git stable")
+    benchfleet("schedule", "remove", "stable-nightly")
 
 
 def test_a_double_click_keeps_a_note_once_and_as_it_was_typed(visit):

@@ -6,6 +6,7 @@ import pytest
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
+from benchfleet.agent.measure.messages import Status
 from benchfleet.dashboard import actions
 from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.options import RunOptions
@@ -15,9 +16,18 @@ from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database
 from support.in_process import as_json, benchfleet
 from support.projects import Repo, fixed
-from support.simulation import lab_of, machine, submit
+from support.simulation import (
+    SimulatedCluster,
+    SimulatedNode,
+    coordinator_of,
+    finish,
+    lab_of,
+    machine,
+    steps,
+    submit,
+)
 
-URL = "https://forge.invalid/codec.git"
+URL, CASE = "https://forge.invalid/codec.git", "unary/sigmoid/f32/3840"
 
 
 @pytest.fixture
@@ -97,6 +107,17 @@ def test_a_schedule_links_to_its_last_run_and_says_when_nothing_would_fire_it(da
         submit(database, KernelRun(), schedule="nightly")
     app = page(show="schedules")
     assert 'href="runs?run=2"' in markup(app) and "No schedule fires" in app.warning[0].value
+
+
+def test_a_done_run_says_what_it_did_not_measure_as_the_command_does(database, tmp_path):
+    project = Repo(tmp_path / "project", fixed(parse=1))
+    said = project.run("run", "fixed/parse", "fixed/prase", status=2).stderr
+    assert "no case matches fixed/prase" in said
+    assert "no case matches fixed/prase" in page(run="1").error[0].value.replace("\\", "")
+    cluster = SimulatedCluster(a=SimulatedNode(), b=SimulatedNode(statuses={CASE: Status.WRONG}))
+    steps(coordinator := coordinator_of(database, cluster), 2)
+    finish(database, coordinator, submit(database, KernelRun(patterns=(CASE,))))
+    assert "1 of 2 cases broke" in page(run="2", node="a").error[0].value
 
 
 def test_every_run_can_be_reached(database):
