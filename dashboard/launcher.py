@@ -12,6 +12,7 @@ from streamlit import cli_util, net_util, runtime
 
 from benchfleet.dashboard import downloads
 from benchfleet.dashboard.login_sessions import sessions
+from benchfleet.dashboard.trailing_slash import DropTrailingSlash
 from benchfleet.orchestrator.model.dashboard import Settings
 
 
@@ -46,7 +47,7 @@ def serve(settings: Settings) -> None:
             cli_util.open_browser(settings.page_to_open)
         yield
 
-    middleware = []
+    middleware = [Middleware(DropTrailingSlash)]
     if logins := sessions():
         from benchfleet.dashboard.login_routes import LoginRoutes  # Only a login needs Authlib.
 

@@ -56,7 +56,8 @@ def test_a_proxy_that_nobody_declared_makes_it_read_only(database, profile, tmp_
     with dashboard(database) as (address, _):
         block = nginx.manuals_block(address)
         with nginx.serving(tmp_path, free_port(), block) as proxy:
-            tab = opened(profile, f"{proxy}/bench/{ALERT}")
+            tab = opened(profile, f"{proxy}/bench/regressions/?alert=1")
+            assert tab.url == f"{proxy}/bench/{ALERT}"  # The slash is dropped, and not the path.
             expect(tab.get_by_text("This dashboard is read-only")).to_be_visible()
             expect(button(tab, "Dismiss")).to_have_count(0)
         tab.goto(f"{address}/{ALERT}")
