@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 
 from authlib.common.urls import add_params_to_uri
 from authlib.integrations.starlette_client import OAuth, StarletteOAuth2App
+from starlette.applications import Starlette
 from starlette.middleware.sessions import SessionMiddleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from benchfleet.agent.errors import BenchfleetError
@@ -51,7 +52,7 @@ class LoginRoutes:
         ]
         self._paths = {route.path for route in routes}
         self._routes = SessionMiddleware(
-            Router(routes),
+            Starlette(routes=routes),
             self._provider.cookie_secret,
             session_cookie=f"{sessions.cookie}_pending",
             max_age=None,
@@ -115,7 +116,10 @@ class LoginRoutes:
         if not await client.framework.get_state_data(request.session, state):
             return self._to_page(link, Failure.EXPIRED)
         try:
-            token = await client.authorize_access_token(request)
+            issuer = (await client.load_server_metadata())["issuer"]
+            # Authlib always checks the signature, the nonce and the expiry.
+            expected = {"iss": {"value": issuer}, "aud": {"value": self._provider.client_id}}
+            token = await client.authorize_access_token(request, claims_options=expected)
             key = self._sessions.start(token["userinfo"], token["id_token"])
         except Exception as error:
             _log.error("A login failed: the provider gave no valid ID token: %r", error)

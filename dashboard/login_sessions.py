@@ -16,6 +16,7 @@ from benchfleet.orchestrator.model.access import Caller
 from benchfleet.orchestrator.model.login import VARIABLE, Login
 
 LIFETIME_SECONDS = 30 * 24 * 60 * 60
+MOST_PER_PERSON = 20  # Anyone whom the provider knows can log in, as often as they like.
 
 _log = logging.getLogger(__name__)
 
@@ -41,10 +42,15 @@ class Sessions:
         self._logged_fault: str | None = None
 
     def start(self, claims: Mapping[str, Any], id_token: str) -> str:
-        """Return the key of a new session."""
+        """Return the key of a new session. It ends the person's oldest, if they have too many."""
         self._by_key = {key: session for key, session in self._by_key.items() if self.find(key)}
         new_key = secrets.token_urlsafe(32)
         self._by_key[new_key] = Session(claims, id_token, time.time() + LIFETIME_SECONDS)
+        persons_keys = [
+            key for key, session in self._by_key.items() if session.claims["sub"] == claims["sub"]
+        ]
+        for key in persons_keys[:-MOST_PER_PERSON]:
+            self.end(key)
         return new_key
 
     def find(self, key: str) -> Session | None:

@@ -39,6 +39,13 @@ def _entry(text: str) -> str:
     return text
 
 
+def _client_options(options: dict[str, Any]) -> dict[str, Any]:
+    if "scope" in options and "openid" not in str(options["scope"]).split():
+        message = 'its scope must include openid, as in "openid email profile groups"'
+        raise PydanticCustomError("scope", message)
+    return options
+
+
 class Provider(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -47,7 +54,8 @@ class Provider(BaseModel):
     client_id: str = Field(min_length=1)
     client_secret: str = Field(repr=False)
     server_metadata_url: Annotated[str, AfterValidator(_web_address)]
-    client_kwargs: dict[str, Any] = {}  # For Authlib: a `scope` that asks for groups, say.
+    # For Authlib: a `scope` that asks for groups, say.
+    client_kwargs: Annotated[dict[str, Any], AfterValidator(_client_options)] = {}
 
     @property
     def home(self) -> str:

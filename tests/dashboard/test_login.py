@@ -3,9 +3,13 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
+import httpx2
 import pytest
+from joserfc import jwt
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
+from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 from benchfleet.agent.errors import Forbidden
@@ -33,14 +37,15 @@ def client(provider, tmp_path, monkeypatch):
 
 
 def client_of(file):
-    routes = LoginRoutes(PlainTextResponse("from Streamlit"), Sessions(file))
-    return TestClient(routes, base_url=HOME, follow_redirects=False)
+    pages = Mount("/", PlainTextResponse("from Streamlit"))
+    server = Starlette(routes=[pages], middleware=[Middleware(LoginRoutes, Sessions(file))])
+    return TestClient(server, base_url=HOME, follow_redirects=False)
 
 
 def way_back(client, link, person=logins.VIEWER):
     """Begin a login, and return the address to which the provider sends the visitor back."""
     to_provider = client.get("/auth/login", params={"link": link}).headers["location"]
-    return httpx.post(to_provider, data={"sub": person}).headers["location"]
+    return httpx2.post(to_provider, data={"sub": person}).headers["location"]
 
 
 def landing(client, address):
@@ -93,6 +98,31 @@ def test_a_code_that_the_provider_rejects_fails_with_its_cause_in_the_log(client
     assert client.get("/media/file.csv").status_code == 403
 
 
+@pytest.mark.parametrize(
+    ("wrong_claims", "cause"),
+    [
+        ({"iss": "https://other.invalid"}, "iss"),
+        ({"aud": "another client", "azp": "dashboard"}, "aud"),
+        ({"nonce": "of another login"}, "nonce"),
+        ({"exp": 1}, "expired"),
+    ],
+)
+def test_an_id_token_that_is_not_for_this_login_lets_nobody_in(
+    client, monkeypatch, caplog, wrong_claims, cause
+):
+    decode = jwt.decode
+
+    def decode_with_wrong_claims(*arguments, **keywords):
+        token = decode(*arguments, **keywords)
+        token.claims |= wrong_claims
+        return token
+
+    monkeypatch.setattr(jwt, "decode", decode_with_wrong_claims)
+    assert landing(client, way_back(client, "runs")) == f"{HOME}runs?login_failed=provider"
+    assert cause in caplog.text.partition("no valid ID token")[2]
+    assert client.get("/media/file.csv").status_code == 403
+
+
 def test_a_provider_that_is_away_fails_with_its_cause_in_the_log(tmp_path, caplog):
     client = client_of(logins.write_file(tmp_path, HOME, free_port()))
     assert landing(client, "/auth/login?link=runs") == f"{HOME}runs?login_failed=provider"
@@ -104,6 +134,14 @@ def test_a_session_expires(tmp_path, monkeypatch):
     sessions = Sessions(logins.write_file(tmp_path))
     with pytest.raises(NotLoggedIn):
         sessions.caller(sessions.start(logins.claims(logins.EDITOR), "token"))
+
+
+def test_endless_logins_end_that_persons_oldest_sessions_and_nobody_elses(tmp_path):
+    sessions, most = Sessions(logins.write_file(tmp_path)), login_sessions.MOST_PER_PERSON
+    editor = sessions.start(logins.claims(logins.EDITOR), "token")
+    keys = [sessions.start(logins.claims(logins.STRANGER), "token") for _ in range(most + 5)]
+    assert [key for key in keys if sessions.find(key)] == keys[5:]
+    assert sessions.find(editor)
 
 
 def test_the_manuals_file_is_valid_once_it_has_its_secrets(tmp_path):
@@ -133,6 +171,7 @@ def test_an_address_counts_only_if_the_provider_has_verified_it(tmp_path):
         ("s" * 40, "hunter2", "auth.cookie_secret: string should have at least 32"),
         ('-client"', "-client", "line 6"),
         ("client_secret", "client_secrte", "auth.client_secret: field required"),
+        ("[access]", 'client_kwargs = { scope = "groups" }\n[access]', "must include openid"),
         ("editors", "editor", "access.editor:"),
         ("group:perf", "groups:perf", "access.editors[1]: it must be an email address"),
         ("/oauth2callback", "/callback", "followed by /oauth2callback"),

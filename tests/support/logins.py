@@ -43,7 +43,7 @@ def write_file(
 
 
 def claims(email):
-    return {"email": email, "email_verified": True}
+    return {"sub": email, "email": email, "email_verified": True}
 
 
 def provider():
