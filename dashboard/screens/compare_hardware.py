@@ -194,7 +194,7 @@ def feature(lab: Lab, known: Known) -> None:
     with middle:
         metric = controls.metric(lab.histories.further_metrics())
     latest = lab.machines.latest([node.name for node in probed], metric)
-    standings = lab.machines.standings(latest, *Scope)
+    standings = lab.machines.rankings(latest, *Scope)
     telling = lab.machines.telling_features(standings, probed)
     with left:
         usual = "avx512f" if "avx512f" in telling else next(iter(telling), None)

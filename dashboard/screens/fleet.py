@@ -6,6 +6,7 @@ from typing import Any
 import streamlit as st
 
 from benchfleet.agent.metrics import FIRST
+from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import cards, controls, live, tables
 from benchfleet.dashboard.screens import fleet_table, machine, regressions
 from benchfleet.dashboard.text import escape
@@ -56,8 +57,8 @@ def _fastest(lab: Lab, status: FleetStatus) -> None:
     timed = [result for result in status.latest if result.node in in_service]
     latest = timed if metric == FIRST else lab.machines.latest(in_service, metric)
     names = in_service.intersection(node.name for node in shown)
-    standings = lab.machines.standings([row for row in latest if row.node in names], scope)
-    ranked = {standing.work: standing for standing in standings if standing.scores}
+    standings = lab.machines.rankings([row for row in latest if row.node in names], scope)
+    ranked = {standing.title: standing for standing in standings if standing.scores}
     # The choices of order are the whole lab's, so that no filter takes one away.
     works = list(dict.fromkeys([*ranked, *sorted(set(map(lab.machines.work_of, latest)))]))
     ranking = fleet_table.Ranking(ranked, works, scope, metric)
@@ -69,7 +70,9 @@ def _fastest(lab: Lab, status: FleetStatus) -> None:
         st.subheader("What they are ranked on")
         st.caption(
             "A speed is the geometric mean over these cases, at the latest revision that two "
-            "machines share. A machine that lacks any of them is not ranked."
+            "machines share. A machine that lacks any of them is not ranked. If that leaves out "
+            "half of the machines, or the fastest, a second ranking takes an earlier revision or "
+            "fewer cases."
         )
         tables.show(basis_table(standings), "ranked-cases")
 
@@ -162,7 +165,7 @@ def _winner(
     ranking: fleet_table.Ranking, standing: Standing, shown: Sequence[NodeStatus]
 ) -> cards.Card:
     best, *tied = leaders = standing.leaders
-    is_speed, work = ranking.metric == FIRST, standing.work
+    is_speed, work = ranking.metric == FIRST, standing.title
     title = f"Fastest at {work}" if is_speed else f"Best {ranking.metric} in {work}"
     other = joined(standing.median, len(standing.scores) > 2 and "the median machine", by=", ")
     ahead = f"{times(standing.scores[best])} as {'fast' if is_speed else 'good'} as {other}"
@@ -172,8 +175,12 @@ def _winner(
     missing = [name for name in in_service if name not in standing.scores]
     limited = [node.name for node in shown if standing.ran_on_some_cores(node)]
     notes = [
+        f"At {short_revision(standing.revision)}"
+        if standing.revision and not standing.variant
+        else "",
         f"Within 1%: {name_some(leaders)}" if tied else "",
         f"? Doubtful results on {name_some(doubtful)}" if doubtful else "",
+        "Measured with different versions of the kernels" if standing.warning else "",
         f"Not on all its cores: {name_some(limited)}" if limited else "",
         f"Not ranked: {name_some(missing)}" if missing else "",
     ]

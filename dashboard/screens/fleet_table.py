@@ -44,7 +44,7 @@ class Ranking:
         standing = self.by_work[work]
         other = standing.leaders[0] if node == standing.median else standing.median
         metric = None if self.metric == FIRST else self.metric
-        return links.page("compare", baseline=other, node=node, work=work, metric=metric)
+        return links.page("compare", baseline=other, node=node, work=standing.work, metric=metric)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,12 @@ from benchfleet.orchestrator.model.wording import (
     quantity,
 )
 from benchfleet.orchestrator.reports.results import cache_notes, result_table
-from benchfleet.orchestrator.reports.speeds import basis_table, broken_table, cache_sizes
+from benchfleet.orchestrator.reports.speeds import (
+    basis_table,
+    broken_table,
+    cache_sizes,
+    kernel_warnings,
+)
 from benchfleet.orchestrator.reports.table import Column, Table, quantity_column
 from benchfleet.orchestrator.services import Lab
 
@@ -59,13 +64,19 @@ def page(lab: Lab) -> None:
         broken_cases(headline, broken_table(broken, with_nodes=False))
     if found.lags:
         _slow_cases(found.lags)
-    headlines(found.latest.headlines)
-    _curves(found, node, scope)
-    _roofline_and_scaling(found, scope)
-    left, right = st.columns(2, gap="large")
-    with left:
-        _shares(found, scope)
-    with right:
+    for note in found.notes:
+        st.warning(escape(note))
+    if any(result.project == BUILT_IN for result in found.latest.rows):
+        headlines(found.latest.headlines)
+        _curves(found, node, scope)
+        _roofline_and_scaling(found, node, scope)
+        left, right = st.columns(2, gap="large")
+        with left:
+            _shares(found, scope)
+        with right:
+            _twins(found.twins, list(known.values()))
+    else:
+        tables.nothing_yet("Its limits are not measured yet.", "benchfleet run --built-in")
         _twins(found.twins, list(known.values()))
     for roofs in found.gpus:
         _gpu(roofs, found)
@@ -154,7 +165,7 @@ def _curves(found: MachineLimits, node: Node, scope: Scope) -> None:
         st.caption(escape(note))
 
 
-def _roofline_and_scaling(found: MachineLimits, scope: Scope) -> None:
+def _roofline_and_scaling(found: MachineLimits, node: Node, scope: Scope) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         st.subheader(f"Roofline, {_CORES[scope]}")
@@ -171,6 +182,8 @@ def _roofline_and_scaling(found: MachineLimits, scope: Scope) -> None:
         st.subheader("Thread scaling")
         if found.speedups:
             charts.scaling(found.speedups, [row for row in found.latest.rows if row.warning])
+        elif node.usable_cores.get("performance") == 1:
+            st.caption("benchfleet may use only one of its cores.")
         else:
             _why_empty(found, None, "bandwidth/read")
 
@@ -212,6 +225,8 @@ def _twins(scores: Speeds, known: Sequence[Node]) -> None:
         twins = {row.of for row in scores.rows}
         title = f"speed against the {'median' if len(twins) > 2 else 'slower'} twin"
         ratio_charts.speeds(scores.rows, title, colours.by_node(known, twins))
+        for warning in kernel_warnings(scores.standings):
+            st.caption(escape(warning))
     else:
         st.caption("No other machine with this cpu and these cores has the same cases.")
     if scores.standings:

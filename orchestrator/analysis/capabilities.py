@@ -10,6 +10,7 @@ from benchfleet.agent.names import short_revision
 from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT, bytes_per_weight
 from benchfleet.orchestrator.analysis import gpu_limits
 from benchfleet.orchestrator.analysis.caches import memory_case, memory_read, read_curve
+from benchfleet.orchestrator.analysis.ranked_cases import unlike_kernels
 from benchfleet.orchestrator.analysis.roofline import narrow_speedup
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, Basis, Figure, amount
 from benchfleet.orchestrator.model.nodes import Node
@@ -141,8 +142,8 @@ class Capabilities:
                 yield _scaled(figure, name, 1 / watts, f"{figure.unit}/W")
 
 
-def revision_notes(results: Sequence[Result]) -> list[str]:
-    """Return a warning if figures that stand side by side come from different revisions."""
+def code_notes(results: Sequence[Result]) -> list[str]:
+    """Return warnings if figures that stand side by side come from different code."""
     by_case, nodes = defaultdict(list), defaultdict(set)
     for result in results:
         by_case[result.case].append(result)
@@ -150,7 +151,9 @@ def revision_notes(results: Sequence[Result]) -> list[str]:
         for result in alike if len({result.revision for result in alike}) > 1 else ():
             nodes[short_revision(result.revision) or "no revision"].add(result.node)
     where = "; ".join(f"{name_some(sorted(names))} at {name}" for name, names in nodes.items())
-    return [f"Some figures are of different code, and cannot be compared: {where}."] * bool(where)
+    if where:
+        return [f"Some figures are of different code, and cannot be compared: {where}."]
+    return list(filter(None, [unlike_kernels(results)]))
 
 
 def _bound(figure: Figure, name: str, factor: float) -> Figure:

@@ -1,17 +1,18 @@
 """Picks out what one machine's built-in results show: its headlines, roofs and thread scaling."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
 from benchfleet.kernels.gpu.names import CPU
 from benchfleet.orchestrator.analysis.caches import memory_read, memory_reads
-from benchfleet.orchestrator.model.nodes import CacheSizes
+from benchfleet.orchestrator.model.nodes import CacheSizes, Node
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Headline, Result
 from benchfleet.orchestrator.model.speeds import Ceilings, Roofline
+from benchfleet.orchestrator.model.wording import counted
 
 _HEADLINES = {
     "unary/sigmoid/f32/3840": "f32 sigmoid in L1",
@@ -34,6 +35,29 @@ def usual(results: Sequence[Result]) -> list[Result]:
         for result in results
         if result.project == BUILT_IN and result.rates and "isa" not in result.params
         if plain <= result.params.items() and result.params.get("device", CPU) == CPU
+    ]
+
+
+def on_other_cores(nodes: Iterable[Node], results: Sequence[Result]) -> list[Result]:
+    """Return the results for all cores that ran on another number than their node now has."""
+    usable = {node.name: node.usable_cores.get("performance") for node in nodes}
+    return [
+        result
+        for result in usual(results)
+        if result.params.get("threads") == "all" and result.threads
+        if usable.get(result.node) not in (None, result.threads)
+    ]
+
+
+def core_notes(nodes: Sequence[Node], results: Sequence[Result]) -> list[str]:
+    """Return a warning for each node whose usable cores changed after it measured all of them."""
+    cases = defaultdict(list)
+    for result in on_other_cores(nodes, results):
+        cases[result.node, result.threads or 0].append(result.case)
+    return [
+        f"{node} ran {counted(len(names), 'case')} for all cores on {counted(cores, 'core')}, "
+        "which is not the number that it uses now. Measure it again: benchfleet run --built-in"
+        for (node, cores), names in sorted(cases.items())
     ]
 
 

@@ -1,11 +1,14 @@
 """The kinds of work, and the cases on which machines are ranked in each."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from benchfleet.kernels import catalog
 from benchfleet.kernels.gpu.names import CPU, TRITON
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result, Series
 from benchfleet.orchestrator.model.speeds import Scope
-from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.model.wording import joined, name_some
 
 Code = tuple[str | None, bool]  # A revision, and whether the tree differed from it.
 
@@ -28,6 +31,17 @@ _ON_CPU = {
 def code_of(result: Result) -> Code:
     """Return what two results must have in common to be of the same code."""
     return result.revision, result.dirty
+
+
+def unlike_kernels(results: Iterable[Result]) -> str:
+    """Return a warning if built-in results come from several versions of the kernels."""
+    nodes = defaultdict(set)
+    for result in results:
+        if result.kernels and result.value and is_built_in(result):
+            nodes[result.kernels].add(result.node)
+    where = "; ".join(f"{name_some(sorted(nodes[name]))} with {name}" for name in sorted(nodes))
+    warning = f"Different versions of benchfleet's kernels may explain a difference: {where}."
+    return warning if len(nodes) > 1 else ""
 
 
 def is_built_in(series: Series) -> bool:

@@ -41,7 +41,7 @@ def by_feature(standings: Sequence[Standing], feature: str, having: Collection[s
             nodes = f"{counted(len(with_it), 'node')} against {len(without)}"
             basis = f"{counted(len(standing.cases), 'case')}, {nodes}"
             ratio, doubtful = _group_ratio(with_it, without), bool(standing.doubtful)
-            rows.append(Speed(standing.work, feature, *ratio, standing.scope, basis, doubtful))
+            rows.append(Speed(standing.title, feature, *ratio, standing.scope, basis, doubtful))
     return Speeds(rows, standings)
 
 
@@ -73,7 +73,11 @@ def by_level(results: Iterable[Result], levels: Sequence[str], baseline: str | N
         against = baseline or next(iter(at_level), "")
         if not (base := at_level.get(against)):
             continue
-        alike = {level: row for level, row in at_level.items() if code_of(row) == code_of(base)}
+        alike = {
+            level: row
+            for level, row in at_level.items()
+            if (code_of(row), row.kernels) == (code_of(base), base.kernels)
+        }
         for level, result in alike.items() if len(alike) > 1 else ():
             ratio: _Interval = (1, None, None) if level == against else _time_ratio(base, result)
             doubtful = bool(base.warning or result.warning)

@@ -3,13 +3,15 @@
 Two ranked machines always stand to each other as they would with no other machine in the lab.
 That holds because a ranking takes the latest revision that any two machines share, and a set of
 cases that is either fixed or all that any two share, and ranks only the machines that have them.
+That may leave out most machines, or the fastest. A second, wider ranking then stands beside it.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import UNKNOWN
@@ -22,14 +24,18 @@ from benchfleet.orchestrator.analysis.ranked_cases import (
     code_of,
     in_scope,
     is_built_in,
+    unlike_kernels,
     work_of,
 )
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import Scope, Standing
-from benchfleet.orchestrator.model.wording import name_some, natural_order
+from benchfleet.orchestrator.model.wording import counted, joined, name_some, natural_order
 
 _SAME_WORK = 0.01  # A file may have rounded a rate or a time.
+_EARLIER_REVISIONS = 3  # A wider ranking is looked for at so many.
+
+_Speeds = Mapping[str, Mapping[str, float]]  # By case, then by node.
 
 
 def standings(aligned: Iterable[Result], scope: Scope) -> list[Standing]:
@@ -44,7 +50,49 @@ def standings(aligned: Iterable[Result], scope: Scope) -> list[Standing]:
     return [standing for standing in found if standing]
 
 
-def _standing(work: str, results: Sequence[Result], scope: Scope) -> Standing | None:
+def wider_standing(
+    strict: Standing, aligned: Sequence[Result], results_at: Callable[[str], Sequence[Result]]
+) -> Standing | None:
+    """Rank more machines than `strict` does, at an earlier revision or on fewer cases.
+
+    There is no need to, unless `strict` leaves out half of the machines, or the fastest one.
+    The results are those of its kind of work.
+    """
+    left_out = {(row.node, row.revision) for row in aligned if row.node in strict.unranked}
+    behind = Counter(name for _, name in sorted(left_out, key=str) if name != strict.revision)
+    earlier = (results_at(name) for name, _ in behind.most_common(_EARLIER_REVISIONS) if name)
+    ranks_few, found = len(strict.scores) <= len(strict.unranked), []
+    for results in filter(None, (aligned, *earlier)):
+        wider = _standing(strict.work, results, strict.scope, _cases_of_all)
+        if wider and (added := wider.scores.keys() - strict.scores.keys()):
+            found += [wider] if ranks_few or added.issuperset(wider.leaders) else []
+    if not found:
+        return None
+    widest = max(found, key=lambda standing: len(standing.scores))
+    at = widest.revision != strict.revision and f"at {short_revision(widest.revision)}"
+    on = widest.cases != strict.cases and f"on {counted(len(widest.cases), 'common case')}"
+    return replace(widest, variant=joined(at, on, by=" "))
+
+
+def _cases_of_any_two(speeds: _Speeds) -> list[str]:
+    return [case for case, by_node in speeds.items() if len(by_node) > 1]
+
+
+def _cases_of_all(speeds: _Speeds) -> list[str]:
+    """Return the cases that all machines have, but for those with under half the usual number."""
+    shared = _cases_of_any_two(speeds)
+    counts = Counter(node for case in shared for node in speeds[case])
+    least = median(counts.values() or [0]) / 2
+    nodes = {node for node, count in counts.items() if count >= least}
+    return [case for case in shared if nodes <= speeds[case].keys()]
+
+
+def _standing(
+    work: str,
+    results: Sequence[Result],
+    scope: Scope,
+    choose_cases: Callable[[_Speeds], list[str]] = _cases_of_any_two,
+) -> Standing | None:
     first = results[0]
     fixed = built_in_cases(first, scope) if is_built_in(first) else None
     if fixed == [] or all(result.node == first.node for result in results):
@@ -56,7 +104,7 @@ def _standing(work: str, results: Sequence[Result], scope: Scope) -> Standing | 
         if code in (None, code_of(result)):
             by_case[result.case][result.node] = result
     speeds = {case: comparable_speeds(by_node) for case, by_node in by_case.items()}
-    cases = fixed or sorted((case for case in speeds if len(speeds[case]) > 1), key=natural_order)
+    cases = fixed or sorted(choose_cases(speeds), key=natural_order)
     by_node: dict[str, dict[str, Result]] = {result.node: {} for result in results}
     for result in relevant:
         by_node[result.node][result.case] = result
@@ -68,7 +116,8 @@ def _standing(work: str, results: Sequence[Result], scope: Scope) -> Standing | 
         else:
             ranked[node] = [speeds[case][node] for case in cases]
     used = [by_node[node][case] for node in ranked for case in cases]
-    on_all_cores = (result for result in used if result.params.get("threads") == "all")
+    on_all_cores = [result for result in used if result.params.get("threads") == "all"]
+    on_all_cores.sort(key=lambda result: -(result.threads or 0))  # A node's fewest are kept.
     return Standing(
         work,
         scope,
@@ -80,6 +129,7 @@ def _standing(work: str, results: Sequence[Result], scope: Scope) -> Standing | 
         unranked,
         frozenset(result.node for result in used if result.warning),
         {result.node: result.threads for result in on_all_cores if result.threads},
+        unlike_kernels(used),
     )
 
 
@@ -102,7 +152,10 @@ def _why_unranked(
     def named(some: Sequence[str]) -> str:
         return "all of them" if len(some) == len(cases) > 1 else name_some(some)
 
-    present = [measured[case] for case in lacking if case in measured]
+    present = [measured[case] for case in lacking or measured if case in measured]
+    if not code and (revisions := {row.revision for row in present if row.revision}):
+        names = name_some(sorted(map(short_revision, revisions)))
+        return f"no other machine has these cases at revision {names}"
     if code and any(code_of(result) != code for result in present):
         revision, is_dirty = code
         name = f"revision {short_revision(revision)}" if revision else "the others' code"

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from statistics import median
 
 from benchfleet.agent.metrics import UNKNOWN
-from benchfleet.orchestrator.analysis.ranked_cases import code_of, work_of
+from benchfleet.orchestrator.analysis.ranked_cases import code_of, is_built_in, work_of
 from benchfleet.orchestrator.model.nodes import Lag, SlowCase
 from benchfleet.orchestrator.model.results import Result
 
@@ -29,7 +29,8 @@ def laggards(aligned: Iterable[Result]) -> dict[str, list[Lag]]:
             continue
         if result.cpu and not result.warning and result.value and result.value > 0:
             cost = result.value if result.metric.better == "lower" else 1 / result.value
-            groups[result.project, twin_group(result), code_of(result)].append((result, cost))
+            code = code_of(result), result.kernels if is_built_in(result) else None
+            groups[result.project, twin_group(result), code].append((result, cost))
     compared: dict[tuple[str, str], list[SlowCase | None]] = defaultdict(list)
     for twins in (group for group in groups.values() if len(group) > 1):
         usual = sorted(cost for _, cost in twins)[(len(twins) - 1) // 2]  # Of two, the faster.

@@ -84,6 +84,7 @@ class Result(Series):
     toolchain: Mapping[str, str] = field(default_factory=dict)
     dirty: bool = False  # It is of a working tree that differed from its revision.
     imported_margin: float | None = None  # As Entry.margin, where the round values are lacking.
+    kernels: str | None = None  # The version of the built-in kernels, if that is on record.
 
     @property
     def margin(self) -> float | None:

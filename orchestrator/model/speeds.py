@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from benchfleet.orchestrator.model.nodes import Lag, Node
 from benchfleet.orchestrator.model.results import Result, ResultSet
+from benchfleet.orchestrator.model.wording import joined
 
 _TIE = 1.01  # No machine repeats a run more closely than this.
 
@@ -28,7 +29,13 @@ class Standing:
     scores: Mapping[str, float]  # Their geometric means over the median node's, the best first.
     unranked: Mapping[str, str]  # Each other node that has results of this work, with the reason.
     doubtful: frozenset[str]  # The nodes with a doubtful result among the cases.
-    cores_used: Mapping[str, int]  # By node, in the cases that take all cores.
+    cores_used: Mapping[str, int]  # By node, the fewest in the cases that take all cores.
+    warning: str = ""  # If the ranked results come from different versions of the kernels.
+    variant: str = ""  # For a work's second ranking, how it differs from the first: "at 1a2b3c".
+
+    @property
+    def title(self) -> str:
+        return joined(self.work, self.variant, by=" ")
 
     @property
     def median(self) -> str:
@@ -107,6 +114,7 @@ class MachineLimits:
     twins: Speeds
     gpus: Sequence[GpuRoofline] = ()
     lags: Sequence[Lag] = ()
+    notes: Sequence[str] = ()  # On results that should not be read as of one machine and code.
 
 
 Ceilings = Mapping[str, Result | None]  # One node's memory bandwidth and peaks, by their names.

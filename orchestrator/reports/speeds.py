@@ -1,7 +1,7 @@
 """Tables of machines against each other."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from benchfleet.agent.metrics import FIRST
@@ -44,7 +44,8 @@ def basis_table(standings: Sequence[Standing]) -> Table[Standing]:
         at = standing.revision and f"at revision {short_revision(standing.revision)}"
         cases = joined(name_some(standing.cases) or "No case", at, by=", ")
         unranked = standing.unranked and f"Not ranked: {left_out(standing)}."
-        return joined(f"{cases}.", unranked, f"To measure them: {command(standing)}", by=" ")
+        advice = f"To measure them: {command(standing)}"
+        return joined(f"{cases}.", unranked, standing.warning, advice, by=" ")
 
     def whole(standing: Standing) -> dict[str, object]:
         unranked = "; ".join(map(": ".join, standing.unranked.items()))
@@ -52,13 +53,17 @@ def basis_table(standings: Sequence[Standing]) -> Table[Standing]:
         return {"cases": cases, "revision": standing.revision, "not ranked": unranked}
 
     def work(standing: Standing) -> str:
-        return joined(standing.work, several_scopes and standing.scope, by=" ")
+        return joined(standing.title, several_scopes and standing.scope, by=" ")
 
     several_scopes = len({standing.scope for standing in standings}) > 1
     columns = [Column("work", work), Column("ranked on", account, wraps=True, data=whole)]
     # Several machines that are each set against one baseline mostly give the same row.
     distinct = {tuple(column.text(row) for column in columns): row for row in standings}
     return Table(list(distinct.values()), columns, title="What each speed is measured on")
+
+
+def kernel_warnings(standings: Iterable[Standing]) -> list[str]:
+    return list(dict.fromkeys(standing.warning for standing in standings if standing.warning))
 
 
 def speed_table(
@@ -81,7 +86,7 @@ def speed_table(
         Column("values", _both_values),
         Column("note", lambda row: "draws on a doubtful result" if row.doubtful else ""),
     ]
-    notes = [joined(note, reading, by=" ")]
+    notes = [joined(note, reading, *kernel_warnings(speeds.standings), by=" ")]
     return Table(speeds.rows, columns, public.Speed, notes, title)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
@@ -15,7 +16,7 @@ from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.analysis import capabilities, gpu_limits, limits, speeds
 from benchfleet.orchestrator.analysis.pairs_to_compare import Overlaps
 from benchfleet.orchestrator.analysis.ranked_cases import in_scope, work_of
-from benchfleet.orchestrator.analysis.standings import standings
+from benchfleet.orchestrator.analysis.standings import standings, wider_standing
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.capabilities import Figure, MachineReport, ReportOptions
@@ -69,12 +70,38 @@ class Machines(Service):
         aligned = self.aligned(latest)
         return [standing for scope in scopes for standing in standings(aligned, scope)]
 
+    def rankings(self, latest: Sequence[Result], *scopes: Scope) -> list[Standing]:
+        """Return the `standings`, with a wider one after each that leaves out too much."""
+        aligned = self.aligned(latest)
+        by_work = grouped(aligned, lambda result: (result.project, work_of(result)))
+        by_project = grouped(aligned, lambda result: result.project)
+
+        @cache
+        def read(project: str, revision: str) -> Mapping[int, Result]:
+            with self._database.reading() as transaction:
+                return shared_revisions.at_revision(
+                    transaction, project, revision, by_project[project]
+                )
+
+        def results_at(results: Sequence[Result], revision: str) -> list[Result]:
+            by_series = read(results[0].project, revision)
+            return [by_series[row.series] for row in results if row.series in by_series]
+
+        found = []
+        for strict in (standing for scope in scopes for standing in standings(aligned, scope)):
+            found.append(strict)
+            results = by_work[strict.project or BUILT_IN, strict.work] if strict.unranked else []
+            if wider := wider_standing(strict, results, partial(results_at, results)):
+                found.append(wider)
+        return found
+
     def headlines(self, latest: Sequence[Result]) -> tuple[list[Headline], list[str]]:
-        """Return each node's main rates, without their limits, and notes on unlike revisions."""
+        """Return each node's main rates, without their limits, and notes on unlike results."""
         aligned = self.aligned(limits.usual(latest))
         with self._database.reading() as transaction:
-            sizes = nodes.cache_sizes(transaction)
-        return limits.headlines(aligned, sizes), capabilities.revision_notes(aligned)
+            sizes, known = nodes.cache_sizes(transaction), nodes.list_nodes(transaction)
+        notes = capabilities.code_notes(aligned) + limits.core_notes(known, aligned)
+        return limits.headlines(aligned, sizes), notes
 
     def usual_comparison(
         self, known: Mapping[str, Node], baseline: str | None = None, metric: str = FIRST
@@ -164,7 +191,8 @@ class Machines(Service):
             latest = of_nodes(transaction, names, patterns, project=BUILT_IN)
         found = self._lab.results.with_limits(self.aligned(latest)).rows
         by_node = grouped(found, lambda result: result.node)
-        by_name, notes = defaultdict[str, list[Figure]](list), capabilities.revision_notes(found)
+        by_name, notes = defaultdict[str, list[Figure]](list), capabilities.code_notes(found)
+        notes += limits.core_notes(chosen, found)
         for node in chosen:
             given = {
                 label: values[node.name]
@@ -198,8 +226,14 @@ class Machines(Service):
             for twin in twins
             if scope == Scope.CORE or twin.cores_in_use == node.cores_in_use
         }
-        on_cpu = [result for result in of_twins if result.node in alike and not result.device]
+        outdated = {result.id for result in limits.on_other_cores(twins, of_twins)}
+        on_cpu = [
+            result
+            for result in of_twins
+            if result.node in alike and not result.device and result.id not in outdated
+        ]
         scores = speeds.scores(self.standings(on_cpu, scope) if len(alike) > 1 else [])
         roofline = limits.roofline(usual, node.caches)
         speedups, gpus = limits.speedups(found.rows), gpu_limits.rooflines(found.rows)
-        return MachineLimits(found, usual, roofline, speedups, scores, gpus, slow)
+        notes = limits.core_notes([node], found.rows)
+        return MachineLimits(found, usual, roofline, speedups, scores, gpus, slow, notes)

@@ -21,7 +21,10 @@ _COLUMNS = (  # In the order of Result's own fields.
     *(db.Result.warning, db.Result.in_history, db.Result.environment_id, db.Result.counters),
     db.Result.round_values,
 )
-_LAST_COLUMNS = (db.Series.statistic, db.Result.dirty, db.Result.rounds, db.Result.margin)
+_LAST_COLUMNS = (
+    *(db.Series.statistic, db.Result.dirty, db.Result.rounds, db.Result.margin),
+    db.Environment.facts["kernels"].as_string(),
+)
 _RATES = [getattr(db.Result, name) for name in db.RATE_COLUMNS.values()]
 
 
@@ -49,6 +52,7 @@ def find(
         link = db.Result.series_id == db.Series.id
     query = select_series(*_COLUMNS, *_RATES, *_LAST_COLUMNS).join(db.Result, link)
     query = query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
+    query = query.outerjoin(db.Environment, db.Result.environment_id == db.Environment.id)
     filters = ((db.Result.run_id, run), (db.Project.name, project), (db.Revision.name, revision))
     query = query.where(*(column == value for column, value in filters if value is not None))
     query = query if revision is None else query.where(~db.Result.dirty)
@@ -69,7 +73,7 @@ def find(
 
 
 def _result(row: Sequence[Any]) -> Result:
-    series, (*columns, statistic, dirty, rounds, margin) = split(row)
+    series, (*columns, statistic, dirty, rounds, margin, kernels) = split(row)
     status, reason, value, *details, round_values = columns[5 : len(_COLUMNS)]
     if not math.isfinite(value or 0):  # Version 0.1.0 could store one.
         status, reason, value = Status.FAILED, "its value is infinite", None
@@ -82,6 +86,7 @@ def _result(row: Sequence[Any]) -> Result:
         "statistic": statistic,
         "dirty": dirty,
         "imported_margin": margin,
+        "kernels": kernels,
     }
     return Result(*fields, **named)
 

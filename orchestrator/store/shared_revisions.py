@@ -111,10 +111,15 @@ def _read(
         by_revision[revisions[place]].append(result)
     earlier: dict[int, Result] = {}
     for revision, replaced in by_revision.items():
-        series, nodes = {row.series for row in replaced}, {row.node for row in replaced}
-        metrics = sorted({row.metric.name for row in replaced})
-        found = results.find(
-            transaction, (), metrics, nodes=nodes, project=project, revision=revision
-        )
-        earlier |= {row.series: row for row in found if row.series in series and row.in_history}
+        earlier |= at_revision(transaction, project, revision, replaced)
     return earlier
+
+
+def at_revision(
+    transaction: Transaction, project: str, revision: str, latest: Sequence[Result]
+) -> dict[int, Result]:
+    """Return, by series, the last result of a revision in the series of these results."""
+    series, nodes = {row.series for row in latest}, {row.node for row in latest}
+    metrics = sorted({row.metric.name for row in latest})
+    found = results.find(transaction, (), metrics, nodes=nodes, project=project, revision=revision)
+    return {row.series: row for row in found if row.series in series and row.in_history}

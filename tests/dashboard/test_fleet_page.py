@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 from benchfleet.agent.machine.model import CoreType
 from benchfleet.kernels import catalog
 from benchfleet.orchestrator.store.database import Database
-from support.latest_results import add, join
+from support.latest_results import add, add_project, join
 from support.simulation import machine
 from support.uneven_lab import GEMM, MAPS, PEAKS, PRODUCTS, READS, SIGMOID
 
@@ -47,6 +47,28 @@ def test_two_machines_are_set_against_each_other_and_a_third_is_told_what_it_lac
     assert f"{', '.join(PRODUCTS)}. Not ranked: odd (missing {PRODUCTS[1]})." in shown
     assert "To measure them: benchfleet run --built-in" in shown
     assert "median" not in shown
+
+
+def test_figures_for_all_cores_that_ran_on_fewer_are_marked_after_the_limit_is_lifted():
+    on_all_cores = [name for name in catalog.profile_patterns("quick") if "threads=all" in name]
+    with Database() as database, database.writing() as transaction:
+        for node in "ab":
+            add(transaction, node, on_all_cores)
+        add(transaction, "a", [f"{GEMM}/threads=all"], cores=1)
+    assert "Not on all its cores: a" in words(page("fleet", scope="per machine"))
+    for app in (page("fleet", figures="rates"), page("machine", node="a")):
+        assert "a ran 1 case for all cores on 1 core" in words(app)
+
+
+def test_fleet_names_the_fastest_machine_though_it_is_a_revision_behind():
+    with Database() as database, database.writing() as transaction:
+        for revision, seconds in (("r1", {"a": 4, "b": 8, "c": 1}), ("r2", {"a": 4, "b": 2})):
+            for node, value in seconds.items():
+                add_project(transaction, node, revision, {"x": value})
+    shown = words(page("fleet"))
+    assert "Fastest at zip b 2.00× as fast as a At r2 Not ranked: c" in shown
+    assert "Fastest at zip at r1 c 4.00× as fast as a" in shown
+    assert words(page("machine", node="c")).count("not measured yet") == 1
 
 
 def test_rates_sort_by_the_rate_that_is_shown():

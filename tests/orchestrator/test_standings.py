@@ -100,6 +100,59 @@ def test_a_project_is_ranked_on_the_cases_that_two_machines_share(transaction, m
     assert found.scores == pytest.approx({"a": 4, "b": 1})
 
 
+def rankings(machines):
+    found = machines.rankings(machines.latest(), Scope.CORE)
+    return {standing.title: standing.scores for standing in found}
+
+
+def test_the_fastest_machine_is_still_ranked_when_slower_ones_run_ahead(transaction, machines):
+    for node, seconds in (("a", 4), ("b", 8), ("c", 1)):
+        add_project(transaction, node, "r1", {"x": seconds})
+    for node, seconds in (("a", 4), ("b", 2)):
+        add_project(transaction, node, "r2", {"x": seconds})
+    assert rankings(machines) == {
+        "zip": pytest.approx({"b": 2, "a": 1}),
+        "zip at r1": pytest.approx({"c": 4, "a": 1, "b": 0.5}),
+    }
+    add_project(transaction, "c", "r2", {"x": 1})
+    add_project(transaction, "slow and behind", "r1", {"x": 99})
+    assert list(rankings(machines)) == ["zip"]
+
+
+def test_machines_with_cases_of_their_own_are_ranked_on_the_common_ones(transaction, machines):
+    for node, seconds, special in (("a", 1, "avx"), ("b", 2, "avx"), ("c", 4, "neon")):
+        add_project(transaction, node, "r1", {"x": seconds, "y": seconds, special: 1})
+    add_project(transaction, "d", "r1", {"x": 8, "y": 8, "neon": 1})
+    add_project(transaction, "one case", "r1", {"x": 0.1})
+    assert rankings(machines) == {
+        "zip": {},
+        "zip on 2 common cases": pytest.approx({"a": 4, "b": 2, "c": 1, "d": 0.5}),
+    }
+
+
+def test_machines_with_no_revision_in_common_are_told_their_revisions(transaction, machines):
+    add_project(transaction, "a", "r1", {"x": 1})
+    add_project(transaction, "b", "r2", {"x": 2})
+    assert rankings(machines) == {"zip": {}}
+    assert ranking(machines, "zip").unranked["b"].endswith("at revision r2")
+
+
+def test_another_version_of_the_kernels_is_named_and_makes_no_slow_twin(transaction, machines):
+    add(transaction, "a", [*PRODUCTS, SIGMOID], 2, environment={"kernels": "new"})
+    add(transaction, "a", [f"{SIGMOID}/isa=scalar"], environment={"kernels": "old"})
+    add(transaction, "b", PRODUCTS, environment={"kernels": "old"})
+    lab = lab_of(SimpleNamespace(reading=lambda: nullcontext(transaction)))
+    status = lab.nodes.status()
+    assert not status.problems
+    assert not machines.by_level(status.nodes[0], machines.latest(["a"])).rows
+    warning = ranking(machines, "matmul").warning
+    assert warning.endswith("a with new; b with old.")
+    assert machines.headlines(status.latest)[1] == [warning]
+    add(transaction, "b", PRODUCTS, environment={"kernels": "new"})
+    assert not ranking(machines, "matmul").warning
+    assert lab.nodes.status().nodes[1].lags
+
+
 @pytest.mark.parametrize("stored", [{"bare": True}, {"units": ["bytes/s"]}])
 def test_a_result_without_the_others_rate_is_compared_by_time(transaction, machines, stored):
     add(transaction, "a", MAPS, units=["elements/s"])
