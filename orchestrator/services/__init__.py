@@ -83,7 +83,14 @@ class Lab:
     def _database(self) -> "Database":
         from benchfleet.orchestrator.store.database import Database
 
-        return Database(self.url)
+        return self._up_to_date(Database(self.url))
+
+    @staticmethod
+    def _up_to_date(database: "Database") -> "Database":
+        """Return a database that has just been opened, with what an older release found revised."""
+        if database.was_upgraded:
+            Lab.on(database).detection.after_upgrade()
+        return database
 
     def seen_by(self, caller: "Caller") -> "Lab":
         """Return the lab within a caller's projects. It checks no scope: `GuardedLab` does."""

@@ -38,6 +38,17 @@ class Detection(Service):
         """Look at series that got results, which may be of another toolchain."""
         self.in_series(self._tidy(ids) if ids else [])
 
+    def after_upgrade(self) -> None:
+        """Renew what an older release concluded from another order of results, or without zeros.
+
+        Any command may be the first after an upgrade, so the webhook is left to the next detection.
+        """
+        with self._database.writing() as transaction:
+            lock_histories(transaction)
+            cases.refresh_latest(transaction, series.every_id(transaction))
+            outdated = series.with_zeros_or_mixed_order(transaction)
+        self._file_changes(outdated)
+
     def _tidy(self, ids: Sequence[int]) -> list[int]:
         """Part series where two Pythons are in use, renew their latest results, and return all."""
         with self._database.writing() as transaction:
@@ -47,15 +58,18 @@ class Detection(Service):
 
     def in_series(self, ids: Sequence[int]) -> None:
         """File the changes in these series, and tell the webhook of new alerts."""
-        with self._database.reading() as transaction:
-            portions = history.in_portions(transaction, ids)
-        for portion in portions:
-            self._in_portion(portion)
+        self._file_changes(ids)
         with self._database.writing() as transaction:
             alerts.lock(transaction)
             _file_cpu_changes(transaction)
         if not self._database.caller:  # Else this is within `serve`, which announces by itself.
             webhook.announce(self._database, self._lab.alerts)
+
+    def _file_changes(self, ids: Sequence[int]) -> None:
+        with self._database.reading() as transaction:
+            portions = history.in_portions(transaction, ids)
+        for portion in portions:
+            self._in_portion(portion)
 
     def _in_portion(self, ids: Sequence[int]) -> None:
         with self._database.reading() as transaction:

@@ -19,7 +19,7 @@ class Maintenance(Service):
     def open(self, *, create: bool = True) -> str:
         """Open the database now, and return its URL without the password."""
         if not (create or self._lab.is_open):
-            self._lab._database = Database(self._lab.url, create=False)
+            self._lab._database = self._lab._up_to_date(Database(self._lab.url, create=False))
         return str(self._database)
 
     def is_new(self) -> bool:
@@ -30,7 +30,7 @@ class Maintenance(Service):
 
     def upgrade(self) -> str:
         """Bring the database to this version's schema, and return that schema's number."""
-        self._lab._database = Database(self._lab.url, upgrade=True)
+        self._lab._database = self._lab._up_to_date(Database(self._lab.url, upgrade=True))
         return schema.HEAD
 
     def export(self, file: Path, *, whole: bool = False) -> Counter[str]:
@@ -50,6 +50,8 @@ class Maintenance(Service):
         """
         merged = transfer.restore(self._database, file, same_nodes)
         if merged.added["results"]:
+            if merged.was_upgraded:
+                self._lab.detection.after_upgrade()
             self._lab.detection.after_adding(merged.joined_series)
         return merged.added, merged.known_runs, merged.remarks
 

@@ -45,7 +45,7 @@ class Serving(Service):
         `while_up` gets the head's address, and is entered for as long as the fleet is served.
         """
         webhook.configured()
-        self._lab._database = database = open_when_up(self._lab.url)
+        self._lab._database = database = self._lab._up_to_date(open_when_up(self._lab.url))
         with (
             server.fleet(database, access, listen, attach_to) as (held, cluster, address),
             while_up(address),

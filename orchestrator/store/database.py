@@ -59,7 +59,7 @@ class Database:
                 raise BadInput(f"there is no benchfleet database at {self}")
             if self.is_new and self.on_sqlite:
                 self._create_file()
-            ensure_schema(self._engine, upgrade=upgrade, keep_old=keep_old)
+            self.was_upgraded = ensure_schema(self._engine, upgrade=upgrade, keep_old=keep_old)
 
     def _create_file(self) -> None:
         try:

@@ -51,6 +51,7 @@ class Merged:
     known_runs: int
     joined_series: list[int]  # Those that both had.
     remarks: list[str]  # On nodes that have one name in both.
+    was_upgraded: bool = False  # Whether an older release wrote the source.
 
 
 def merge(source: Transaction, target: Transaction, same_nodes: Collection[str] = ()) -> Merged:

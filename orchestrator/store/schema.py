@@ -23,12 +23,15 @@ _MIGRATION_LOCK = 0x62656E6368  # A PostgreSQL advisory lock's number.
 _log = logging.getLogger(__name__)
 
 
-def ensure_schema(engine: Engine, *, upgrade: bool, keep_old: bool = True) -> None:
-    """Set up an empty database, or migrate an older one. PostgreSQL waits for `upgrade`."""
+def ensure_schema(engine: Engine, *, upgrade: bool, keep_old: bool = True) -> bool:
+    """Set up an empty database, or migrate an older one. PostgreSQL waits for `upgrade`.
+
+    Return whether it was an older one.
+    """
     with engine.connect() as connection:
         version = version_of(connection)
     if version == HEAD:
-        return
+        return False
     if version and version > HEAD:
         raise BenchfleetError(
             f"the database has schema {version}, and this benchfleet knows up to {HEAD}: "
@@ -45,6 +48,7 @@ def ensure_schema(engine: Engine, *, upgrade: bool, keep_old: bool = True) -> No
         with engine.begin() as connection:
             connection.execute(text("SELECT pg_advisory_xact_lock(:n)"), {"n": _MIGRATION_LOCK})
             _migrate(connection)
+    return version is not None
 
 
 def alembic_config(connection: Connection) -> "Config":

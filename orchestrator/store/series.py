@@ -106,6 +106,20 @@ def of_run(transaction: Transaction, run: int) -> list[int]:
     return with_misdirected(transaction, transaction.scalars(query).all())
 
 
+def every_id(transaction: Transaction) -> list[int]:
+    return list(transaction.scalars(select(db.Series.id)))
+
+
+def with_zeros_or_mixed_order(transaction: Transaction) -> list[int]:
+    """Return the series that have a value of zero, or commit times for only some results."""
+    placed, zeros = func.count(db.Revision.position), func.count(when((db.Result.value == 0, 1)))
+    query = select(db.Result.series_id).outerjoin(db.Revision).where(db.Result.in_history)
+    query = query.group_by(db.Result.series_id)
+    return list(
+        transaction.scalars(query.having(or_(zeros > 0, placed.between(1, func.count() - 1))))
+    )
+
+
 def with_misdirected(transaction: Transaction, ids: Sequence[int]) -> list[int]:
     """Add those series of the same metrics whose changes were filed under another direction."""
     sibling = aliased(db.Series)

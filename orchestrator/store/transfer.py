@@ -5,6 +5,7 @@ import sqlite3
 import tempfile
 from collections.abc import Collection
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ def restore(database: Database, file: Path, same_nodes: Collection[str] = ()) ->
                 ) from None
             raise BadInput(f"cannot read {file} as an export: {error}") from None
         with source:
-            return _copy(source, database, same_nodes)
+            return replace(_copy(source, database, same_nodes), was_upgraded=source.was_upgraded)
 
 
 def _copy(source: Database, target: Database, same_nodes: Collection[str] = ()) -> Merged:
