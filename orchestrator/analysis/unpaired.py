@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
@@ -46,14 +47,20 @@ class _Before(NamedTuple):
     last_few: Sequence[float]  # With any that are zero or less.
 
 
+def _place(result: Result, *, across_cpus: bool) -> Hashable:
+    return result.project, result.case, result.metric.name, None if across_cpus else result.node
+
+
+def share_a_case(old: Side, new: Side, *, across_cpus: bool) -> bool:
+    place = partial(_place, across_cpus=across_cpus)
+    return not set(map(place, old)).isdisjoint(map(place, new))
+
+
 def compare_sides(
     old: Side, new: Side, histories: Histories, threshold: Threshold, *, across_cpus: bool
 ) -> list[CaseVerdict]:
     """Judge each case of the new side against the old."""
-
-    def place(result: Result) -> Hashable:
-        return result.project, result.case, result.metric.name, None if across_cpus else result.node
-
+    place = partial(_place, across_cpus=across_cpus)
     key: Callable[[Result], Hashable] = place if across_cpus else lambda result: result.series
     olds, news = grouped(old, key), grouped(new, key)
     only_old = {place(result): result for result in old if key(result) not in news}
@@ -61,10 +68,15 @@ def compare_sides(
     for name, after in news.items():
         if name in olds:
             case = _with_real_change(_compare(olds[name], after, histories, threshold, across_cpus))
+            case = _with_zeros(case, olds[name][-1], after[-1])
             warning = olds[name][-1].warning or after[-1].warning
             reason = joined(case.reason, warning and f"doubtful: {warning}") or None
             cases.append(replace(case, reason=reason, doubtful=bool(warning)))
-        elif other := only_old.pop(place(after[0]), None):
+            continue
+        other = only_old.pop(place(after[0]), None)
+        if after[-1].status.broken:
+            cases.append(_without_value(after[-1]))
+        elif other:
             cases.append(verdict_on(after[0], Verdict.UNMEASURED, why_unlike(other, after[0])))
         else:
             cases.append(verdict_on(after[0], Verdict.NEW))
@@ -105,6 +117,13 @@ def judge_run(
             case = of_all if of_all.verdict == Verdict.REGRESSED else case
         cases.append(case)
     return cases
+
+
+def of_newest_revisions(run: Side) -> list[Result]:
+    """Return what a run has of each series' newest revision. An import may hold a whole history."""
+    of_series = grouped(run, lambda result: result.series).values()
+    kept = {result.id for side in of_series for result in _of_newest_revision(side)}
+    return [result for result in run if result.id in kept]
 
 
 def _of_newest_revision(side: Side) -> Side:
@@ -271,6 +290,13 @@ def _with_real_change(case: CaseVerdict) -> CaseVerdict:
     return replace(case, change=head / base - 1, low=None, high=None, reason=reason)
 
 
+def _with_zeros(case: CaseVerdict, before: Result, after: Result) -> CaseVerdict:
+    """Give a case its two values where one of them is zero, and so there is no change to show."""
+    if case.change is None and 0 in (before.value, after.value):
+        return replace(case, base=before.value, head=after.value)
+    return case
+
+
 def _estimated(
     result: Result, shift: float, sigma: float, freedom: int, threshold: float
 ) -> CaseVerdict:
@@ -303,13 +329,17 @@ def earlier(history: History, side: Side) -> History:
 def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:
     """Return why a side cannot be judged, if it cannot. A fall to 0 passes only if it is good."""
     if (last := side[-1]).status != Status.OK:
-        verdict = Verdict.BROKEN if last.status.broken else Verdict.INCONCLUSIVE
-        return verdict_on(last, verdict, joined(last.status, last.reason, by=": "))
+        return _without_value(last)
     if not _values(side):
         worse = was_positive and last.metric.harm(-1) > 0
         verdict = Verdict.UNMEASURED if worse else Verdict.INCONCLUSIVE
         return verdict_on(last, verdict, f"a value of {last.value:g} gives no ratio")
     return None
+
+
+def _without_value(result: Result) -> CaseVerdict:
+    verdict = Verdict.BROKEN if result.status.broken else Verdict.INCONCLUSIVE
+    return verdict_on(result, verdict, joined(result.status, result.reason, by=": "))
 
 
 def _values(side: Side) -> list[float]:

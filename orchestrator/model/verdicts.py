@@ -154,7 +154,7 @@ class CaseVerdict:
 
     @property
     def is_compared(self) -> bool:
-        """Whether both sides have the case."""
+        """Whether both sides have the case, or the second fails in it."""
         return self.verdict not in (Verdict.NEW, Verdict.REMOVED)
 
 

@@ -45,9 +45,9 @@ class Comparisons(Service):
             compared = before | after if across else before & after
             pasts = history.read(transaction, sorted(compared), RECENT)
             notes = _differences(transaction, old, new, across=across)
-        cases = unpaired.compare_sides(old, new, pasts, _threshold(options), across_cpus=across)
-        if not any(case.is_compared for case in cases):
+        if not unpaired.share_a_case(old, new, across_cpus=across):
             raise _nothing_in_common(what, names, old, new)
+        cases = unpaired.compare_sides(old, new, pasts, _threshold(options), across_cpus=across)
         for name, found in zip(names, (str(side[0].revision) for side in both), strict=True):
             if what == "revisions" and found != name and not is_hash(found):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
@@ -178,7 +178,7 @@ def _side(
         clean = {result.series for result in found if result.in_history}
         found = [result for result in found if result.in_history or result.series not in clean]
     elif (number := choosing_sides.run_number(name)) is not None:
-        found = find(nodes=on, run=runs.get(transaction, number).id)
+        found = unpaired.of_newest_revisions(find(nodes=on, run=runs.get(transaction, number).id))
     else:
         raise BadInput(f'"{name}" is not a run\'s number (see: benchfleet runs list)')
     if not found:

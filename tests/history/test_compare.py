@@ -143,3 +143,37 @@ def test_running_a_regression_again_does_not_make_it_an_outlier(database):
     for day in (40, 41):
         run = store(database, entries("f", "n", [1.3], first=day)).run
         assert verdicts(judged_run(database, run)) == {"f": "regressed"}
+
+
+def test_a_case_that_fails_is_broken_though_the_first_side_lacks_it(database):
+    def failing(case, **where):
+        (entry,) = entries(case, "n", [1], first=9, **where)
+        return [replace(entry, value=None, status=Status.FAILED, reason="a crash")]
+
+    steady, moved = entries("steady", "n", [1] * 10), entries("moved", "n", [1] * 9)
+    store(database, steady, moved, failing("added"), failing("moved", cpu=WIDE))
+    found = compared(database, "revisions", "r008", "r009")
+    assert verdicts(found) == {"added": "broken", "moved": "broken", "steady": "unchanged"}
+    assert (found.verdict, found.cases[0].reason) == ("broken", "failed: a crash")
+
+
+def test_a_run_of_many_revisions_is_compared_at_its_newest(database):
+    values = noisy(30, 1, QUIET, at27=0.3)
+    store(database, entries("parse", "n", values[:10]))
+    store(database, entries("parse", "n", values[10:], first=10))
+    (case,) = compared(database, "runs", "1", "2").cases
+    assert (case.verdict, case.base, case.head) == ("regressed", values[9], values[29])
+
+
+def test_a_fall_to_zero_shows_both_values(database):
+    store(database, entries("stream", "n", [900, 0], metric=RATE))
+    (case,) = compared(database, "revisions", "r000", "r001").cases
+    assert (case.verdict, case.base, case.head) == ("unmeasured", 900, 0)
+
+
+def test_a_broken_case_does_not_make_two_machines_runs_comparable(database):
+    (entry,) = entries("parse", "b", [1])
+    store(database, entries("parse", "a", [1]))
+    store(database, [replace(entry, value=None, status=Status.FAILED)])
+    with pytest.raises(NothingToCompare, match="one is from a, and the other from b"):
+        compared(database, "runs", "1", "2")
