@@ -276,6 +276,8 @@ class TimelinePoint(Public):
     environment: str | None = _from("environment_change")
     step: float | None = _from("step", "finite_size")
     statistic: str | None = _from("series", "statistic")
+    cpu_name: str | None = _from("series", "cpu_name")
+    device: str | None = _from("series", "device")
 
 
 class Speed(Public):

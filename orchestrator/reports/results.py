@@ -18,6 +18,9 @@ from benchfleet.orchestrator.model.wording import (
 from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
+# What tells a node's series of one case apart, each with its column's title.
+_SERIES_OF_A_NODE = {"cpu_name": "cpu", "device": "device", "statistic": "statistic"}
+
 
 def result_table(rows: Sequence[Result]) -> Table[Result]:
     # Two results of one case on one node need telling apart.
@@ -88,6 +91,11 @@ def history_table(rows: Sequence[TimelinePoint]) -> Table[TimelinePoint]:
     columns: list[Column[TimelinePoint]] = [
         Column("when (UTC)", lambda row: moment(row.point.measured_at)),
         field("series.node", "node"),
+        *(
+            field(f"series.{name}", title)
+            for name, title in _SERIES_OF_A_NODE.items()
+            if len({getattr(row.series, name) for row in rows}) > 1
+        ),
         Column(
             "revision",
             lambda row: short_revision(row.point.revision),

@@ -23,7 +23,8 @@ STYLE = f"""
 .trends .broken {{ color: {WORSE}; font-weight: bold }}
 """
 HOW_TO_READ = (
-    "A change runs from the median of the first five results shown to that of the last five. "
+    "A change runs from the median of the first five results shown to that of the last five, "
+    "or to the latest if that is far beyond the noise. "
     "A ring is a detected step, and ? a result from a disturbed machine."
 )
 

@@ -69,7 +69,7 @@ class Trends(Service):
             Trend(
                 latest=latest,
                 points=pasts[latest.series].points,
-                levels=levels(pasts[latest.series]),
+                levels=levels(pasts[latest.series], len(shown)),
                 steps={step.first.result: step for step in steps_of[latest.series]},
                 alerted=alerted[latest.series],
                 outage=outages.get(_place(latest)),

@@ -1,5 +1,8 @@
 """What Projects and the site say of a project, and what detection says of values of zero."""
 
+import io
+from csv import DictReader
+
 import pytest
 
 from benchfleet.agent.formats.entry import Entry
@@ -8,7 +11,8 @@ from benchfleet.agent.metrics import FIRST, Metric
 from benchfleet.orchestrator.analysis.zeros import find_zero_steps
 from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.model.trends import Movement
-from benchfleet.orchestrator.reports import public, trends
+from benchfleet.orchestrator.reports import csv, public, trends
+from benchfleet.orchestrator.reports.results import history_table
 from benchfleet.orchestrator.store.database import Database
 from support import troubled_project
 from support.histories import PLAIN, WIDE, entries, noisy, store
@@ -118,3 +122,27 @@ def test_a_case_that_is_no_longer_measured_says_when_it_last_was(database):
 
 def test_troubled_nodes_come_first_and_one_without_history_is_left_out(lab):
     assert list(lab.trends.nodes_of("parser").items()) == [("ci", True), ("bench", False)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "movement"),
+    [
+        ({"at29": 1}, Movement.WORSE),
+        ({"at28": 1}, Movement.WORSE),
+        ({"at29": 0.3}, Movement.STEADY),  # A quiet series' first spike may be as large.
+        ({"at10": 1, "at11": -0.5, "at29": 1}, Movement.STEADY),  # It has strayed as far before.
+    ],
+)
+def test_a_latest_result_far_beyond_the_noise_is_not_shown_as_steady(database, steps, movement):
+    store(database, entries("parse", "n", noisy(30, sigma=0.002, **steps)))
+    (trend,) = lab_of(database).trends.of("demo", "n", FIRST, 100)
+    assert trend.movement == movement
+
+
+def test_a_history_tells_alternating_cpus_apart_in_its_table_and_its_csv(lab):
+    series = lab.histories.series_of("parser", "tokenize")
+    table = history_table(lab.histories.timeline(series, None))
+    csv.write(table, written := io.StringIO())
+    rows = DictReader(io.StringIO(written.getvalue()))
+    assert {row["cpu_name"] for row in rows} == {"Wide", "Plain"}
+    assert "cpu" in [column.title for column in table.columns]
