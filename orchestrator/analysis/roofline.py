@@ -39,7 +39,8 @@ class Rooflines:
                 continue
             setup, rate = _setup(result), max(result.rates.values())
             if result.params["threads"] == "all" and result.threads:
-                self._all_cores[setup[:3]] = result.threads
+                # A run under `taskset` may have replaced only some of the ceilings.
+                self._all_cores[setup[:3]] = max(result.threads, self._all_cores.get(setup[:3], 0))
             if result.suite != "bandwidth":
                 self._peaks[setup, _level(result)][result.params["dtype"]] = rate
                 continue
@@ -59,7 +60,10 @@ class Rooflines:
         if case.suite == "bandwidth" or case.op == "peak":
             return None
         where = _setup(result)[:3]
-        setup = (*where, min(result.threads, self._all_cores.get(where, result.threads)))
+        cores = result.threads  # More threads than cores have the limits of all cores.
+        if case.settings.threads != "all":
+            cores = min(cores, self._all_cores.get(where, cores))
+        setup = (*where, cores)
         cost, peaks = catalog.cost(case, result.threads), self._peaks[setup, _level(result)]
         by_bandwidth = self._bandwidth_seconds(setup, cost)
         arithmetic = _arithmetic(case, cost, result)

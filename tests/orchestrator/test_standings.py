@@ -189,6 +189,19 @@ def test_a_slow_twin_has_every_slow_suite_listed(transaction, machines):
     assert "and 25% slower on 3 of 3 unary cases" in status.problems[0].found
 
 
+def test_a_result_on_all_cores_is_not_set_against_the_limit_of_fewer(transaction, machines):
+    lab = lab_of(SimpleNamespace(reading=lambda: nullcontext(transaction)))
+
+    def limit_of_gemm():
+        rows = lab.results.with_limits(machines.latest()).rows
+        return next(row.limit for row in rows if row.case == f"{GEMM}/threads=all")
+
+    add(transaction, "a", QUICK)
+    assert (before := limit_of_gemm())
+    add(transaction, "a", ["bandwidth/read/16KiB/threads=all"], cores=1)
+    assert limit_of_gemm() == before
+
+
 def test_thread_scaling_keeps_to_one_unit_and_to_known_thread_counts(transaction):
     add(transaction, "a", [SIGMOID])
     add(transaction, "a", [f"{SIGMOID}/threads=2"], units=["elements/s"])
