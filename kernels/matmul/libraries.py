@@ -79,7 +79,9 @@ def _blas(case: Case, team: Team) -> _Prepared:
 def _blas_kernel() -> str:
     """Say which BLAS NumPy uses, and which of its kernels that chose for this CPU."""
     for found in threadpool_info():
-        if found["user_api"] == "blas":
+        # SciPy's wheels bring a BLAS of their own, in scipy.libs/ or scipy/.dylibs/.
+        is_scipys = re.search(r"/scipy(\.libs|/\.dylibs)/", found["filepath"])
+        if found["user_api"] == "blas" and not is_scipys:
             kernel = found.get("architecture")
             chosen = f"chose its {kernel} kernel" if kernel else "does not name its kernel"
             return f"{found['internal_api']} {found['version']} {chosen}"
