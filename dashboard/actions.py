@@ -69,7 +69,7 @@ def show_outcome() -> None:
     """Say why the last action failed, if it did. The place is kept, so that nothing else moves."""
     last, place = _last(), st.empty()
     if last.error:
-        place.error(escape(last.error))
+        place.container(key="outcome").error(escape(last.error))
     elif last.caution:
-        place.warning(escape(last.caution))
+        place.container(key="outcome").warning(escape(last.caution))
     last.error = last.caution = None

@@ -19,6 +19,9 @@ _STYLE = """
 @media (max-width: 700px) { [data-testid="stMainBlockContainer"] { padding: 4rem 0.75rem } }
 h1 { font-size: 1.9rem !important; overflow-wrap: anywhere } h3 { font-size: 1.25rem !important }
 a.onward { color: inherit; text-decoration: underline #8888; text-underline-offset: 3px }
+/* Why a button failed stays in sight, however far down the page that button is. */
+div:has(> .st-key-outcome) { position: sticky; top: 3.75rem; z-index: 9;
+  backdrop-filter: blur(2rem) }
 """
 
 

@@ -60,6 +60,16 @@ def test_a_schedule_is_added_on_a_phone_with_what_was_typed_for_a_run(visit):
     benchfleet("schedule", "remove", "stable-nightly")
 
 
+@pytest.mark.full
+def test_a_refusal_is_in_sight_of_a_button_that_is_far_down_the_page(visit):
+    benchfleet("schedule", "add", "taken", "--cron", "@daily")
+    tab = visit("/runs?show=schedules&add=1&name=taken", browser.PHONE | {"height": 500})
+    tab.get_by_role("button", name="Add", exact=True).click()
+    expect(tab.get_by_text('already a schedule "taken"')).to_be_in_viewport()
+    expect(tab.get_by_role("heading", name="Runs")).not_to_be_in_viewport()
+    benchfleet("schedule", "remove", "taken")
+
+
 def test_a_double_click_keeps_a_note_once_and_as_it_was_typed(visit):
     note, alert = "known :smile: a -> b -- c *d* :red[e] 10:30:00", as_json("alerts")[0]["id"]
     tab = visit(f"/regressions?alert={alert}")
