@@ -206,6 +206,7 @@ class Runs(Service):
         run = local_process.start(request, self._database.url.render_as_string(hide_password=False))
         if caller:
             with self._database.writing() as transaction:
+                runs.set_submitter(transaction, run, caller.name)
                 actions.add(transaction, caller.name, f"started run {run}")
         return run
 

@@ -9,6 +9,7 @@ from sqlalchemy import func, select, update
 
 from benchfleet.agent.measure.messages import Noise, RoundReport
 from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, RunState
+from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.store import nodes, runs
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches, now, visible
@@ -90,7 +91,8 @@ def set_plan(transaction: Transaction, job: ActiveJob, plan: Mapping[str, Any]) 
     row.plan = {**job.plan, **plan}
     if "rounds" in plan:
         row.rounds_total = len(plan["rounds"])
-        log(transaction, job.id, f"{len(plan['cases'])} cases in {row.rounds_total} rounds")
+        cases, rounds = counted(len(plan["cases"]), "case"), counted(row.rounds_total, "round")
+        log(transaction, job.id, f"{cases} in {rounds}")
     return replace(job, plan=row.plan)
 
 

@@ -57,8 +57,12 @@ def submit(
     transaction.add(run)
     transaction.flush()
     if caller := caller_of(transaction):
-        transaction.execute(insert(db.Submitter).values(run_id=run.id, actor=caller.name))
+        set_submitter(transaction, run.id, caller.name)
     return run.id
+
+
+def set_submitter(transaction: Transaction, run: int, actor: str) -> None:
+    transaction.execute(insert(db.Submitter).values(run_id=run, actor=actor))
 
 
 def add_import(transaction: Transaction, asked: Submission, file_hash: str) -> Run:

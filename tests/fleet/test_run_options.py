@@ -85,6 +85,8 @@ def test_without_a_fleet_a_run_is_refused_for_the_reason_that_its_process_gives(
 @pytest.mark.full
 def test_without_a_fleet_a_started_run_keeps_every_option(database):
     lab = lab_of(database)
-    run = lab.runs.start(RunOptions(patterns=(CASE,), isa="scalar", time_limit=0))
+    editors_lab = GuardedLab(lab, Caller("an editor", Scope.ADMIN))
+    run = editors_lab.runs.start(RunOptions(patterns=(CASE,), isa="scalar", time_limit=0))
+    assert lab.runs.get(run).submitted_by == "an editor"
     wait_until(lambda: lab.runs.get(run).state.ended, seconds=600)
     assert [row.case for row in lab.runs.outcome([run]).results.rows] == [f"{CASE}/isa=scalar"]
