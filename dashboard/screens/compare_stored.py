@@ -97,7 +97,7 @@ def _verdict(whole: Comparison) -> None:
     if deciding and not whole.passed:
         nodes = list(dict.fromkeys(case.node for case in deciding))
         worst = deciding[0]
-        is_measured = worst.verdict == Verdict.REGRESSED
+        is_measured = worst.verdict == Verdict.REGRESSED and worst.change is not None
         how = percent(worst.change, "{:+z.1%}") if is_measured else worst.reason
         where = joined(f"{worst.title} on {worst.node}", how, by=": ").partition("\n")[0]
         lines.append(f"The worst is {where}.")

@@ -151,7 +151,12 @@ def _judge_results(
     if problem := _unusable(side, was_positive=True):
         return problem
     if before.baseline:
-        return judge_against(before.baseline, side, threshold, outliers)
+        case = judge_against(before.baseline, side, threshold, outliers)
+        if last.metric.floor and case.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
+            base, head = median(before.last_few), median(result.value or 0 for result in side)
+            if min(base, head) < last.metric.floor:
+                return _with_real_change(replace(case, base=base, head=head))
+        return case
     return _judge_on_little_history(before.trusted, side, cases)
 
 
@@ -282,12 +287,13 @@ def _compare(
 def _with_real_change(case: CaseVerdict) -> CaseVerdict:
     """Give small values their real ratio. They were judged as if they were the metric's floor."""
     base, head, metric = case.base or 0, case.head or 0, case.metric
-    if not 0 < min(base, head) < metric.floor or base == head:
+    if not 0 <= min(base, head) < metric.floor or base == head:
         return case
     least = quantity(metric.least_change, metric.unit)
     small = abs(head - base) < metric.least_change and f"a change of under {least} does not count"
-    reason = joined(small, case.reason) or None
-    return replace(case, change=head / base - 1, low=None, high=None, reason=reason)
+    change = head / base - 1 if base and head else None
+    reason = joined(small, change is None and _no_ratio(base, head), case.reason) or None
+    return replace(case, change=change, low=None, high=None, reason=reason)
 
 
 def _with_zeros(case: CaseVerdict, before: Result, after: Result) -> CaseVerdict:

@@ -5,7 +5,7 @@ from sqlalchemy import text
 
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import Metric
+from benchfleet.agent.metrics import Metric, metric_named
 from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.store.database import Database
 from support.histories import WIDE, entries, noisy, store
@@ -177,3 +177,14 @@ def test_a_broken_case_does_not_make_two_machines_runs_comparable(database):
     store(database, [replace(entry, value=None, status=Status.FAILED)])
     with pytest.raises(NothingToCompare, match="one is from a, and the other from b"):
         compared(database, "runs", "1", "2")
+
+
+def test_allocations_that_rise_from_zero_regress_with_no_made_up_ratio(database):
+    allocations = metric_named("allocations", "1", "lower")
+    for first, counts in ((0, [0] * 8), (8, [3])):
+        times = entries("parse", "n", [1] * len(counts), first)
+        store(database, times, entries("parse", "n", counts, first, metric=allocations))
+    for found in (compared(database, "revisions", "r007", "r008"), judged_run(database, 2)):
+        worst = found.cases[0]
+        assert (worst.verdict, worst.change, worst.high) == ("regressed", None, None)
+        assert (worst.base, worst.head) == (0, 3)
