@@ -118,11 +118,11 @@ def metric(further: Sequence[str], clears: Sequence[str] = (), *, every: bool = 
     options = [*([ALL] if every else []), FIRST, *further]
     if not further:
         return asked("metric", options)
+    return one_of("Metric", "metric", options, show=metric_label, clears=clears, pinned=False)
 
-    def show(name: str) -> str:
-        return "time" if name == FIRST else name
 
-    return one_of("Metric", "metric", options, show=show, clears=clears, pinned=False)
+def metric_label(name: str) -> str:
+    return "time" if name == FIRST else name
 
 
 def switch(

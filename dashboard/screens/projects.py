@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
+from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import colours, controls, tables
 from benchfleet.orchestrator.model import links
@@ -45,7 +47,7 @@ def page(lab: Lab) -> None:
     with columns[2]:
         metric = controls.metric(lab.histories.further_metrics(project))
     troubled = [name for name, is_troubled in nodes.items() if is_troubled and name != node]
-    _elsewhere(project, troubled, alerts)
+    _elsewhere(project, troubled, alerts, node, metric)
     every = lab.trends.of(project, node, metric, most)
     if not (found := [trend for trend in every if words in trend.latest.case.casefold()]):
         st.info("No case has that in its name." if every else tables.NO_HISTORY)
@@ -63,17 +65,25 @@ def page(lab: Lab) -> None:
         tables.show(table.linked("case", history), "trends")
 
 
-def _elsewhere(project: str, troubled: Sequence[str], alerts: Sequence[Alert]) -> None:
+def _elsewhere(
+    project: str, troubled: Sequence[str], alerts: Sequence[Alert], node: str, metric: str
+) -> None:
     """Point to the project's troubles that one machine's grid of one metric may not show."""
     shown, more = troubled[:_MOST_LINKS], len(troubled[_MOST_LINKS:])
+    steps = (step for alert in alerts for step in alert.changes if step.size and step.node == node)
+    metrics = {FIRST if step.metric.is_first else step.metric.name for step in steps}
+    grid = partial(links.page, "projects", project=project)
     if alerts or troubled:
         tables.onward(
             (
                 f"{counted(len(alerts), 'open alert')} in this project" if alerts else "",
                 "regressions",
             ),
-            ("Other machines with an alert or a broken case:" if troubled else "", None),
-            *((name, links.page("projects", project=project, node=name)) for name in shown),
+            *(
+                (f"Trouble in {controls.metric_label(name)}", grid(node=node, metric=name))
+                for name in sorted(metrics - {metric})
+            ),
+            *((f"Trouble on {name}", grid(node=name)) for name in shown),
             (f"and {more} more" if more else "", None),
         )
 

@@ -101,3 +101,8 @@ def test_a_click_shows_at_once_on_a_laptop_and_the_site_suits_a_phone(url, tmp_p
         expect(tab.get_by_role("listitem")).to_contain_text(step)
         assert min(label.bounding_box()["height"] for label in tab.locator("svg text").all()) > 11
         assert tab.evaluate("document.documentElement.scrollWidth") <= browser.PHONE["width"]
+
+
+def test_a_grid_points_to_the_metrics_that_have_alerts():
+    assert "Trouble in time" in words(page("projects", metric="memory"))
+    assert "Trouble in" not in words(page("projects"))
