@@ -59,8 +59,10 @@ def page(lab: Lab) -> None:
         st.info(tables.NO_HISTORY)
         return
     with right:
-        axes = ["revisions", "time"] if any(row.point.revision for row in rows) else ["time"]
-        axis = controls.switch("Along", "along", axes, None if rows[-1].column else "time")
+        axis = "time"
+        if any(row.point.revision for row in rows):
+            usual = "revisions" if rows[-1].column else "time"
+            axis = controls.switch("Along", "along", ["revisions", "time"], usual)
     picked, palette = _picked(rows), colours.by_node(lab.nodes.every(), chosen)
     left, right = st.columns([3, 1], gap="medium")
     with left:

@@ -5,7 +5,6 @@ from typing import Any
 
 import streamlit as st
 
-from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.names import short_revision
@@ -13,7 +12,7 @@ from benchfleet.dashboard import cards, charts, colours, controls, ratio_charts,
 from benchfleet.dashboard.text import escape
 from benchfleet.kernels import catalog
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.nodes import Lag, Node, NodeMode, SlowCase, describe_lags
+from benchfleet.orchestrator.model.nodes import Lag, Node, SlowCase, describe_lags
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Headline, Result
 from benchfleet.orchestrator.model.speeds import GpuRoofline, MachineLimits, Scope, Speeds
@@ -48,8 +47,7 @@ def page(lab: Lab) -> None:
         return
     heading, choice, threading = st.columns([4, 2, 2], vertical_alignment="bottom")
     with choice:
-        in_service = (name for name, node in known.items() if node.mode != NodeMode.RETIRED)
-        usual = host_name() if host_name() in known else next(in_service, None)
+        usual = lab.machines.usual_node(list(known.values())).name
         node = known[controls.one_of("Machine", "node", list(known), usual)]
     with threading:
         scope = controls.switch("Threads", "scope", list(Scope))

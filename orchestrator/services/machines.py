@@ -9,6 +9,7 @@ from pathlib import Path
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.machine.description import parse_description
 from benchfleet.agent.machine.model import Cpu, Machine
+from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.node import NodeSettings
@@ -102,6 +103,17 @@ class Machines(Service):
             sizes, known = nodes.cache_sizes(transaction), nodes.list_nodes(transaction)
         notes = capabilities.code_notes(aligned) + limits.core_notes(known, aligned)
         return limits.headlines(aligned, sizes), notes
+
+    def usual_node(self, known: Sequence[Node]) -> Node:
+        """Return the node to show first: this machine, unless another has more to show."""
+        with self._database.reading() as transaction:
+            projects = series.projects_by_node(transaction)
+
+        def interest(node: Node) -> tuple[bool, ...]:
+            measured, in_service = projects.get(node.name, ()), node.mode != NodeMode.RETIRED
+            return bool(measured), in_service, BUILT_IN in measured, node.name == host_name()
+
+        return max(known, key=interest)
 
     def usual_comparison(
         self, known: Mapping[str, Node], baseline: str | None = None, metric: str = FIRST

@@ -171,6 +171,17 @@ def nodes_with_history(transaction: Transaction, project: str) -> dict[str, bool
     return {name: bool(broken) for name, broken in transaction.execute(query)}
 
 
+def projects_by_node(transaction: Transaction) -> dict[str, set[str]]:
+    """Return the projects of which each node has a result."""
+    query = select(db.Node.name, db.Project.name).distinct()
+    query = query.select_from(db.Node).join(db.Series).join(db.Case).join(db.Project)
+    query = query.where(db.Series.latest_result_id.is_not(None), visible(transaction))
+    found: dict[str, set[str]] = {}
+    for node, project in transaction.execute(query):
+        found.setdefault(node, set()).add(project)
+    return found
+
+
 def new_names(transaction: Transaction, project: str) -> dict[str, str]:
     """Return the present name for each former name of a project's cases."""
     query = select(db.FormerName.name, db.Case.name).select_from(db.FormerName).join(db.Case)

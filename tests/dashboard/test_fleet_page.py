@@ -8,7 +8,9 @@ import streamlit as st
 from streamlit.testing.v1 import AppTest
 
 from benchfleet.agent.machine.model import CoreType
+from benchfleet.agent.machine.probe import host_name
 from benchfleet.kernels import catalog
+from benchfleet.orchestrator.store import nodes
 from benchfleet.orchestrator.store.database import Database
 from support.latest_results import add, add_project, join
 from support.simulation import machine
@@ -81,6 +83,17 @@ def test_rates_sort_by_the_rate_that_is_shown():
         for query in ({"sort": "matmul"}, {"figures": "rates", "sort": "f32 gemm, one core"})
     )
     assert (by_ratio, by_rate) == (["a", "b"], ["b", "a"])
+
+
+def test_machine_opens_on_a_node_that_has_limits_to_show():
+    with Database() as database, database.writing() as transaction:
+        nodes.register(transaction, host_name(), machine())
+        nodes.register(transaction, "a-idle", machine())
+        add(transaction, "z-measured", READS)
+    assert page("machine").selectbox[0].value == "z-measured"
+    with Database() as database, database.writing() as transaction:
+        add(transaction, host_name(), READS)
+    assert page("machine").selectbox[0].value == host_name()
 
 
 def test_a_machine_whose_cases_all_failed_says_so():
