@@ -8,6 +8,16 @@ from benchfleet.orchestrator.model.nodes import Node, NodeMode
 from benchfleet.orchestrator.model.results import Result
 
 _MOST_PARTNERS = 2
+_LIKELY = 12  # Machines among which a good comparison is nearly always found.
+
+
+def likely_partners(nodes: Iterable[Node], counts: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """Return a few of the machines with most series, given by project, and with different cpus."""
+    measured = (node for node in nodes if node.name in counts and node.mode != NodeMode.RETIRED)
+    fullest = sorted(measured, key=lambda node: (-sum(counts[node.name].values()), node.name))
+    first_of_cpu = {node.cpu: node.name for node in reversed(fullest)}
+    fullest.sort(key=lambda node: first_of_cpu[node.cpu] != node.name)
+    return [node.name for node in fullest[:_LIKELY]]
 
 
 class Overlaps:

@@ -15,7 +15,7 @@ from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.analysis import capabilities, gpu_limits, limits, speeds
-from benchfleet.orchestrator.analysis.pairs_to_compare import Overlaps
+from benchfleet.orchestrator.analysis.pairs_to_compare import Overlaps, likely_partners
 from benchfleet.orchestrator.analysis.ranked_cases import in_scope, work_of
 from benchfleet.orchestrator.analysis.standings import standings, wider_standing
 from benchfleet.orchestrator.analysis.unpaired import grouped
@@ -107,10 +107,10 @@ class Machines(Service):
     def usual_node(self, known: Sequence[Node]) -> Node:
         """Return the node to show first: this machine, unless another has more to show."""
         with self._database.reading() as transaction:
-            projects = series.projects_by_node(transaction)
+            projects = series.counts_by_node(transaction)
 
         def interest(node: Node) -> tuple[bool, ...]:
-            measured, in_service = projects.get(node.name, ()), node.mode != NodeMode.RETIRED
+            measured, in_service = projects.get(node.name, {}), node.mode != NodeMode.RETIRED
             return bool(measured), in_service, BUILT_IN in measured, node.name == host_name()
 
         return max(known, key=interest)
@@ -119,9 +119,16 @@ class Machines(Service):
         self, known: Mapping[str, Node], baseline: str | None = None, metric: str = FIRST
     ) -> tuple[str, list[str]] | None:
         """Return a baseline and machines that share cases with it; None if no two share any."""
-        overlaps = Overlaps(known, self.aligned(self.latest(metric=metric)))
-        chosen = baseline if baseline in known else overlaps.baseline()
-        return (chosen, overlaps.partners(chosen)) if chosen else None
+        with self._database.reading() as transaction:
+            counts = series.counts_by_node(transaction)
+        # Reading every node's results takes a second in a large lab, so a few are tried first.
+        few = {*likely_partners(known.values(), counts), *known.keys() & {baseline}}
+        for names in (few, None):
+            overlaps = Overlaps(known, self.aligned(self.latest(names, metric)))
+            chosen = baseline if baseline in known else overlaps.baseline()
+            if chosen and (partners := overlaps.partners(chosen)):
+                return chosen, partners
+        return (chosen, []) if chosen else None
 
     def compare(self, baseline: Node, others: Sequence[Node], metric: str) -> MachineComparison:
         """Set each machine against a baseline, at the latest revisions that those two share."""

@@ -171,14 +171,14 @@ def nodes_with_history(transaction: Transaction, project: str) -> dict[str, bool
     return {name: bool(broken) for name, broken in transaction.execute(query)}
 
 
-def projects_by_node(transaction: Transaction) -> dict[str, set[str]]:
-    """Return the projects of which each node has a result."""
-    query = select(db.Node.name, db.Project.name).distinct()
+def counts_by_node(transaction: Transaction) -> dict[str, dict[str, int]]:
+    """Return how many series with a result each node has, by project."""
+    query = select(db.Node.name, db.Project.name, func.count())
     query = query.select_from(db.Node).join(db.Series).join(db.Case).join(db.Project)
     query = query.where(db.Series.latest_result_id.is_not(None), visible(transaction))
-    found: dict[str, set[str]] = {}
-    for node, project in transaction.execute(query):
-        found.setdefault(node, set()).add(project)
+    found: dict[str, dict[str, int]] = {}
+    for node, project, count in transaction.execute(query.group_by(db.Node.id, db.Project.id)):
+        found.setdefault(node, {})[project] = count
     return found
 
 

@@ -96,6 +96,15 @@ def test_machine_opens_on_a_node_that_has_limits_to_show():
     assert page("machine").selectbox[0].value == host_name()
 
 
+def test_compare_looks_past_the_fullest_machines_if_those_share_nothing(monkeypatch):
+    monkeypatch.setattr("benchfleet.orchestrator.analysis.pairs_to_compare._LIKELY", 2)
+    with Database() as database, database.writing() as transaction:
+        for node, cases in {"a": READS, "b": PEAKS, "c": [GEMM], "d": [GEMM]}.items():
+            add(transaction, node, cases, hardware=machine(node))
+    app = page("compare", what="machines")
+    assert (app.selectbox[0].value, app.multiselect[0].value) == ("c", ["d"])
+
+
 def test_a_machine_whose_cases_all_failed_says_so():
     with Database() as database, database.writing() as transaction:
         cases = [*READS, *PEAKS, *PRODUCTS, "bandwidth/latency/16KiB"]
