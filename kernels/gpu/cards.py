@@ -29,13 +29,13 @@ def list_cards() -> list[Card]:
 def merge(portable: Sequence[Card], native: Sequence[Adapter]) -> list[Card]:
     """Return each card once. wgpu's keep their order, so `gpu2` is the same with any back end."""
     cards = list(portable)
-    for own in native:
-        alike = (i for i, (card, _) in enumerate(portable) if card.model == own.model)
+    for listed in native:
+        alike = (i for i, (card, _) in enumerate(portable) if card.model == listed.model)
         if (index := next((i for i in alike if not cards[i][0].uuid), None)) is None:
-            cards.append((own, None))
+            cards.append((listed, None))
         else:
             card, handle = cards[index]
-            cards[index] = replace(card, memory_bytes=own.memory_bytes, uuid=own.uuid), handle
+            cards[index] = replace(card, memory_bytes=listed.memory_bytes, uuid=listed.uuid), handle
     return sorted(cards, key=lambda card: card[0].kind == SOFTWARE)
 
 

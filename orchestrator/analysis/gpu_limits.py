@@ -24,9 +24,11 @@ def rooflines(results: Sequence[Result]) -> list[GpuRoofline]:
         if (place := result.params.get("device", "")).startswith("gpu") and "+" not in place
     ]
     found = []
-    for place, own in sorted(grouped(on_one, lambda result: result.params["device"]).items()):
-        card = max(own, key=lambda result: result.measured_at).device_key
-        found.append(_roofline(str(place), [result for result in own if result.device_key == card]))
+    for place, in_place in sorted(grouped(on_one, lambda result: result.params["device"]).items()):
+        card = max(in_place, key=lambda result: result.measured_at).device_key
+        found.append(
+            _roofline(str(place), [result for result in in_place if result.device_key == card])
+        )
     return [roofs for roofs in found if roofs.bandwidth or roofs.products]
 
 
@@ -35,15 +37,15 @@ def _rate(result: Result) -> float:
 
 
 def _roofline(place: str, results: Sequence[Result]) -> GpuRoofline:
-    copies = (own for own in results if own.params["op"] == "copy")
+    copies = (result for result in results if result.params["op"] == "copy")
     # The largest copy is the one that a cache helps least.
     memory = max(
-        (own for own in copies if own.params["bytes"] >= GPU_MEMORY_COPY),
-        key=lambda own: (own.params["bytes"], _rate(own)),
+        (result for result in copies if result.params["bytes"] >= GPU_MEMORY_COPY),
+        key=lambda result: (result.params["bytes"], _rate(result)),
         default=None,
     )
-    products = [own for own in results if own.params["op"] in ("gemm", "torch")]
-    by_type, kernels = grouped(products, lambda own: own.params["dtype"]), []
+    products = [result for result in results if result.params["op"] in ("gemm", "torch")]
+    by_type, kernels = grouped(products, lambda result: result.params["dtype"]), []
     for result in products:
         with suppress(BadCase):
             cost = catalog.cost(catalog.parse(result.case), 1)

@@ -71,9 +71,9 @@ def headlines(results: Sequence[Result], caches: CacheSizes) -> list[Headline]:
         named = memory_reads(list(known.values()), sizes)
         named |= {name: known.get(case) for case, name in _HEADLINES.items()}
         found += [
-            Headline(name, node, own.rates, own.limit, own.warning)
-            for name, own in named.items()
-            if own
+            Headline(name, node, result.rates, result.limit, result.warning)
+            for name, result in named.items()
+            if result
         ]
     return found
 
@@ -87,13 +87,21 @@ def ceilings(results: Sequence[Result], caches: Mapping[str, int]) -> Ceilings:
 
 def roofline(results: Sequence[Result], caches: Mapping[str, int]) -> Roofline | None:
     """Return the f32 roofs, and the f32 products under them, from results of one thread count."""
-    floats = [own for own in results if own.params.get("dtype") == "f32" and "flop/s" in own.rates]
-    peak = next((own.rates["flop/s"] for own in floats if own.params["op"] == "peak"), None)
-    sweeps = (own for own in results if own.params["op"] == "read" and "bytes/s" in own.rates)
+    floats = [
+        result
+        for result in results
+        if result.params.get("dtype") == "f32" and "flop/s" in result.rates
+    ]
+    peak = next(
+        (result.rates["flop/s"] for result in floats if result.params["op"] == "peak"), None
+    )
+    sweeps = (
+        result for result in results if result.params["op"] == "read" and "bytes/s" in result.rates
+    )
     reads = {result.params["bytes"]: result for result in sweeps}
     if not (peak and reads):
         return None
-    slopes, kernels = {"cache": max(own.rates["bytes/s"] for own in reads.values())}, []
+    slopes, kernels = {"cache": max(result.rates["bytes/s"] for result in reads.values())}, []
     if memory := memory_read(reads, caches):
         slopes["memory"] = memory.rates["bytes/s"]
     for result in floats:
@@ -113,6 +121,8 @@ def speedups(results: Sequence[Result]) -> dict[str, dict[int, float]]:
             if rate and unit in result.rates:
                 found[base.case][result.threads] = result.rates[unit] / rate
     by_size = sorted(single.values(), key=lambda result: result.value or 0)
-    largest = {own.params["op"]: own.case for own in by_size if len(found[own.case]) > 1}
+    largest = {
+        result.params["op"]: result.case for result in by_size if len(found[result.case]) > 1
+    }
     chosen = [case for op, case in largest.items() if op in _SCALED]
     return {case: found[case] for case in chosen or list(largest.values())[: len(_SCALED)]}

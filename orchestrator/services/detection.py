@@ -19,12 +19,12 @@ class Detection(Service):
         remarks = []
         with self._database.reading() as transaction:
             found = series.find(transaction, patterns)
-        if lacking := " ".join(unmatched(patterns, [own.case for own in found])):
+        if lacking := " ".join(unmatched(patterns, [row.case for row in found])):
             message = f"no stored case matches {lacking} (see: benchfleet results)"
             if not found:
                 raise BadInput(message)
             remarks.append(f"Left out: {message}")
-        self.in_series(ids := self._tidy([own.series for own in found]))
+        self.in_series(ids := self._tidy([row.series for row in found]))
         with self._database.reading() as transaction:
             changes = alerts.changes_in(transaction, ids)
         return changes, [*remarks, f"{len(changes)} changes in {len(ids)} series."]
@@ -76,22 +76,27 @@ class Detection(Service):
             named, read = series.get(transaction, ids), history.read(transaction, ids)
         pasts = {number: read[number].calm() for number in ids}
         # Histories of equal length share their set-up.
-        named.sort(key=lambda own: len(pasts[own.series].points))
-        found = {own.series: detection.detect(own, pasts[own.series]) for own in named}
+        named.sort(key=lambda row: len(pasts[row.series].points))
+        found = {row.series: detection.detect(row, pasts[row.series]) for row in named}
         with self._database.writing() as transaction:
             alerts.lock(transaction)
             stored, again = alerts.stored_changes(transaction, ids), dict[DetectedChange, int]()
-            for number, own in found.items():
-                changes = [change for _, change in own]
+            for number, detected in found.items():
+                changes = [change for _, change in detected]
                 again |= detection.same_changes(pasts[number], changes, stored[number])
-            old = [change for own in stored.values() for change in own if change.kind != CPU]
+            old = [
+                change
+                for of_series in stored.values()
+                for change in of_series
+                if change.kind != CPU
+            ]
             paired = {change.id for change in old if change.paired}
             gone = {change.id for change in old} - paired - {*again.values()}
             moved = {change: number for change, number in again.items() if number not in paired}
             alerts.revise(transaction, moved, sorted(gone))
             for change in again.keys() - moved.keys():
                 alerts.set_undone(transaction, again[change], change.undone)
-            new = [pair for own in found.values() for pair in own if pair[1] not in again]
+            new = [pair for detected in found.values() for pair in detected if pair[1] not in again]
             # The surest first, so that they set the ranges which vaguer ones then join.
             for axis, change in sorted(new, key=lambda pair: pair[1].until - pair[1].since):
                 may_join = partial(_may_join, transaction, change)
@@ -99,7 +104,7 @@ class Detection(Service):
 
 
 def _may_join(transaction: Transaction, new: DetectedChange, seen: Sequence[StoredChange]) -> bool:
-    alike = [own.series for own in series.alike(transaction, new.series_id)]
+    alike = [row.series for row in series.alike(transaction, new.series_id)]
     return detection.may_join(new, alike, seen)
 
 
