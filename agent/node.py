@@ -6,9 +6,9 @@ import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from benchfleet.agent.builds.environment import project_python, without_secrets
 from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.probe import allowed_cpus, host_name
-from benchfleet.agent.projects.environment import project_python, without_secrets
 
 _VARIABLE = "BENCHFLEET_NODE"
 

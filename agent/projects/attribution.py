@@ -10,9 +10,9 @@ from functools import cache, cached_property, lru_cache
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
+from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.profilers.stacks import Frame, Profile, Stack
 from benchfleet.agent.projects.definitions import BRACED, Definition, definitions
-from benchfleet.agent.projects.tree import Tree
 
 Function = tuple[str, str | None]  # A name and a file, by which revisions are matched.
 

@@ -9,8 +9,8 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.projects.native_source import code_digest
-from benchfleet.agent.projects.tree import Tree
 
 _ELF = b"\x7fELF"
 _MAGIC = (_ELF, b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Also Mach-O, plain and universal.

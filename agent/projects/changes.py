@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.projects import binaries
 from benchfleet.agent.projects.config import FILE
-from benchfleet.agent.projects.tree import Tree
 
 # What is in these follows from other files, or only describes them.
 _DERIVED = ("__pycache__", ".git", ".dist-info", ".egg-info")

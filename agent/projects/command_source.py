@@ -2,8 +2,8 @@
 
 import re
 
+from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.projects.python_source import digest
-from benchfleet.agent.projects.tree import Tree
 
 _BENCH = re.compile(r"(?<![a-z])(micro)?bench", re.IGNORECASE)
 

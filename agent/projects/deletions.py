@@ -12,10 +12,10 @@ from functools import cache, cached_property
 from itertools import filterfalse
 from pathlib import Path
 
+from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.projects.config import FILE
 from benchfleet.agent.projects.messages import SuiteCase
-from benchfleet.agent.projects.tree import Tree
 
 _LISTED_IN_FILE = ("command", "built-in")  # The kinds whose cases benchfleet.toml itself defines.
 # These may list a report's cases, or choose among them, though another file defines them.

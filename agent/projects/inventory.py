@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.projects.native_source import Source
 from benchfleet.agent.projects.python_source import digest
-from benchfleet.agent.projects.tree import Tree
 
 ANY_PARTS = "((?:.*/)?)"  # In a pattern, for the parts of a name that the source does not spell.
 

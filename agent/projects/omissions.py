@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 from benchfleet.agent import tars
-from benchfleet.agent.projects.archive import MAX_UNPACKED_BYTES
+from benchfleet.agent.builds.archive import MAX_UNPACKED_BYTES
 
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\r?\n.*?oid sha256:(\w{64})", re.S

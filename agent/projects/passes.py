@@ -10,8 +10,8 @@ from typing import Any
 from benchfleet.agent.measure.messages import Measurement, Reading, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import COUNTER, MEAN, P99, TIME, Metric
-from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, Failure, SuiteCase
+from benchfleet.agent.suites.runner import Runner
 
 _CASE_SECONDS = 0.1  # After which a case gets no more turns in a pass.
 _SLOW_SECONDS, _FEWEST_CALLS = 10, 16  # Four pairs, with a first and a timed call on each side.

@@ -12,9 +12,9 @@ from benchfleet.agent.metrics import TIME, Metric
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers.stacks import SAMPLES, Profile
 from benchfleet.agent.projects.attribution import Edit, Function, Sources, edits
-from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import ProjectRound, Recipe, SuiteCase
 from benchfleet.agent.projects.round import open_round
+from benchfleet.agent.suites.runner import Runner
 
 MIN_PAIRS = 3  # Of sampled profiles. With fewer, nothing can stand clear of their spread.
 TOO_SLOW = "it is too slow to profile in the time given (see: benchfleet explain --budget)"

@@ -9,8 +9,8 @@ from benchfleet.agent.measure import watchdog
 from benchfleet.agent.profilers import hidden_code
 from benchfleet.agent.profilers.valgrind_level import Level
 from benchfleet.agent.projects import binaries
-from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.python_source import digest
+from benchfleet.agent.suites.runner import Runner
 
 _MOST_NAMED = 3
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+from benchfleet.agent.builds.toolchain import tool_versions
+from benchfleet.agent.builds.tree import BuildFailed, Tree
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure.host_lock import host_lock
 from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
@@ -19,8 +21,6 @@ from benchfleet.agent.profilers import valgrind_level
 from benchfleet.agent.projects import programs
 from benchfleet.agent.projects.config import FILE
 from benchfleet.agent.projects.deletions import mark_missing
-from benchfleet.agent.projects.kinds import RUNNERS
-from benchfleet.agent.projects.kinds.runner import Runner
 from benchfleet.agent.projects.messages import (
     CaseRequest,
     CaseTiming,
@@ -31,8 +31,8 @@ from benchfleet.agent.projects.messages import (
 )
 from benchfleet.agent.projects.passes import Runners, time_cases
 from benchfleet.agent.projects.python_source import digest
-from benchfleet.agent.projects.toolchain import tool_versions
-from benchfleet.agent.projects.tree import BuildFailed, Tree
+from benchfleet.agent.suites import RUNNERS
+from benchfleet.agent.suites.runner import Runner
 
 _SLACK = 120  # Seconds that any round may take to start.
 _HANGS = 5  # Cases that may hang in one round, before the round itself counts as stuck.

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from benchfleet.agent.builds.toolchain import facts_of
 from benchfleet.agent.formats.entry import LEAST, Entry, KnownCpu, KnownDevice, Origin
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.messages import Measurement, RoundReport, Status
 from benchfleet.agent.metrics import TIME, VALGRIND, Metric
-from benchfleet.agent.projects.toolchain import facts_of
 from benchfleet.kernels.gpu.names import CPU, adapters_in
 from benchfleet.kernels.vector.target import Unsupported
 from benchfleet.orchestrator.analysis.summary import add_round

@@ -7,8 +7,8 @@ from pathlib import Path
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, COUNTER, FIRST, MEAN, P99
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.kinds import RUNNERS
 from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.suites import RUNNERS
 from benchfleet.orchestrator.analysis.outcome import unfinished
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne, Subject

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from datetime import timedelta
 from pathlib import Path
 
+from benchfleet.agent.builds import tree
 from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.measure.host_lock import host_lock
-from benchfleet.agent.projects import tree
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import pruning, schema, transfer
 from benchfleet.orchestrator.store.database import Database

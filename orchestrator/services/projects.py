@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from benchfleet.agent.builds.environment import warn_of_withheld
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.environment import warn_of_withheld
 from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
 from benchfleet.agent.projects.round import build_and_list
 from benchfleet.orchestrator.jobs import KernelRun, ProjectRun

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from benchfleet.agent.builds.environment import warn_of_withheld
 from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden, NothingToCompare
 from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.metrics import ALL
 from benchfleet.agent.names import check_name, storable
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.environment import warn_of_withheld
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import embedded, lease, queue
 from benchfleet.orchestrator.fleet.request import Request

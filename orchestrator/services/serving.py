@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from benchfleet.agent.builds.environment import warn_of_withheld
 from benchfleet.agent.cluster.access import Access
 from benchfleet.agent.cluster.supervisor import supervise
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.projects.environment import warn_of_withheld
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import lease, selector, server
 from benchfleet.orchestrator.fleet.coordinator import Coordinator

@@ -1,7 +1,8 @@
 """Storing a revision's sources, on their way to nodes."""
 
+from benchfleet.agent.builds import archive
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.projects import archive, config
+from benchfleet.agent.projects import config
 from benchfleet.orchestrator.model.runs import Source
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.sources.checkout import checked_config

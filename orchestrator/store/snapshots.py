@@ -2,8 +2,8 @@
 
 from sqlalchemy import select, update
 
+from benchfleet.agent.builds.archive import key_of
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.projects.archive import key_of
 from benchfleet.orchestrator.store.database import Transaction, insert_missing, now
 from benchfleet.orchestrator.store.tables import Snapshot
 

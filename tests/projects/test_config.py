@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchfleet.agent.builds import archive
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.projects import archive, config
+from benchfleet.agent.projects import config
 from benchfleet.orchestrator.services.sources.checkout import read_config
 from support import needs
 

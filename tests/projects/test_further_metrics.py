@@ -6,7 +6,7 @@ import pytest
 
 from benchfleet.agent.metrics import processor
 from benchfleet.agent.profilers import tools
-from benchfleet.agent.projects.kinds import offers
+from benchfleet.agent.suites import offers
 from support import needs
 from support.projects import fixed
 from support.rounds import Rounds

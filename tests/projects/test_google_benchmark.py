@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
+from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
-from benchfleet.agent.projects.kinds.google_benchmark import GoogleBenchmark
 from benchfleet.agent.projects.messages import Recipe
-from benchfleet.agent.projects.tree import Tree
+from benchfleet.agent.suites.google_benchmark import GoogleBenchmark
 from support import needs
 
 # Each line of the file "cases" is a benchmark: microseconds of waiting, a space, and its name.

@@ -4,7 +4,8 @@ import pytest
 
 from benchfleet.agent.profilers.timed_spans import Span, of_last_run
 from benchfleet.agent.projects.inventory import Inventory, is_vendored
-from benchfleet.agent.projects.kinds import (
+from benchfleet.agent.projects.native_source import Source
+from benchfleet.agent.suites import (
     catch2_program,
     catch2_source,
     criterion_source,
@@ -12,9 +13,8 @@ from benchfleet.agent.projects.kinds import (
     go_source,
     google_benchmark_source,
 )
-from benchfleet.agent.projects.kinds import google_benchmark_settings as settings
-from benchfleet.agent.projects.kinds.native_leaks import Peak, kept_bytes
-from benchfleet.agent.projects.native_source import Source
+from benchfleet.agent.suites import google_benchmark_settings as settings
+from benchfleet.agent.suites.native_leaks import Peak, kept_bytes
 
 GOOGLE = """
 void plain(benchmark::State& state) { work(1); }

@@ -5,7 +5,7 @@ import pytest
 from benchfleet.agent.metrics import processor
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import perf
-from benchfleet.agent.projects.kinds import offers
+from benchfleet.agent.suites import offers
 from support import needs
 from support.projects import Repo
 from support.rounds import Rounds

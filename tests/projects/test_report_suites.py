@@ -6,7 +6,7 @@ import pytest
 
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import ReportSuite
-from benchfleet.agent.projects.kinds import report
+from benchfleet.agent.suites import report
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchfleet.agent.measure.process import Refused
-from benchfleet.agent.projects.kinds.slow_start import SlowStart
+from benchfleet.agent.suites.slow_start import SlowStart
 from support import needs
 from support.rounds import Rounds
 

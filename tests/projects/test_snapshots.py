@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from benchfleet.agent.projects import archive, build_products, environment, omissions
+from benchfleet.agent.builds import archive, build_products, environment
+from benchfleet.agent.projects import omissions
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store.database import Database
 from support import needs

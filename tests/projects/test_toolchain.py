@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchfleet.agent.builds.toolchain import facts_of, tool_versions
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.toolchain import facts_of, tool_versions
 
 GCC, CLANG = "cc (Debian 12.2.0-14) 12.2.0", "clang version 17.0.6"
 JAVA = 'openjdk version "21.0.2" 2024-01-16\nOpenJDK 64-Bit Server VM (build 21.0.2+13, mixed mode)'

@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from benchfleet.agent.builds import archive
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.projects import archive, config
+from benchfleet.agent.projects import config
 from benchfleet.agent.projects.config import FILE, InterpretedSuite
 from benchfleet.kernels import catalog
 from benchfleet.orchestrator.fleet import selector

@@ -7,9 +7,9 @@ from contextlib import closing
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
 
+from benchfleet.agent.builds.build_products import is_compiled
+from benchfleet.agent.builds.credentials import holds_credential
 from benchfleet.agent.folders import cache_folder, data_folder
-from benchfleet.agent.projects.build_products import is_compiled
-from benchfleet.agent.projects.credentials import holds_credential
 
 Files = Mapping[str, Path]
 

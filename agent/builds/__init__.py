@@ -1,0 +1,1 @@
+"""Snapshots of revisions, their environments, and the caches of their builds."""

@@ -1,0 +1,1 @@
+"""One experiment: replicates, lanes and turns. It knows no kind of suite."""

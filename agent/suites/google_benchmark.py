@@ -1,0 +1,245 @@
+"""`kind = "google-benchmark"`. A binary cannot be told when to sample: a turn is a process."""
+
+import json
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from benchfleet.agent.builds.tree import Tree
+from benchfleet.agent.measure.messages import Measurement
+from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import (
+    ALLOCATIONS,
+    HARDWARE,
+    MEAN,
+    MEMORY,
+    P99,
+    VALGRIND,
+    Metric,
+)
+from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
+from benchfleet.agent.profilers.stacks import Profile
+from benchfleet.agent.projects import inventory
+from benchfleet.agent.projects.config import GoogleBenchmarkSuite
+from benchfleet.agent.projects.inventory import Declared
+from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
+from benchfleet.agent.projects.python_source import digest
+from benchfleet.agent.suites import google_benchmark_settings as settings
+from benchfleet.agent.suites import google_benchmark_source, offers
+from benchfleet.agent.suites.compiled import Prebuilt, programs_matching
+from benchfleet.agent.suites.google_benchmark_listing import Program, Way
+from benchfleet.agent.suites.google_benchmark_probes import Probes
+from benchfleet.agent.suites.google_benchmark_program import ONE_CALL, Benchmark
+from benchfleet.agent.suites.offers import Offers
+from benchfleet.agent.suites.runner import Found
+from benchfleet.agent.suites.slow_start import SlowStart, is_far_faster
+
+# Short processes were less noisy than long ones for the same total time.
+_REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
+_FEWEST_REPETITIONS = 2  # The first may hold a slow first call, and nothing else.
+_LONGEST_RUN = 0.5  # Seconds, for a case with a slow start. It is the library's default.
+_LONGEST_FIXED = 0.5  # Seconds. A benchmark's own `Iterations` are kept if they take no longer.
+# Options that would lengthen or spoil a run, and that no option of ours replaces.
+_OVERRULED = re.compile(r"--benchmark_(min_warmup_time|dry_run|report_aggregates_only)(=.*)?")
+_ALWAYS_MAP = "MALLOC_MMAP_THRESHOLD_=131072"  # The default, which glibc then never raises.
+
+
+class _Pace(NamedTuple):
+    call_seconds: float
+    repetition_seconds: float
+    least_seconds: float  # That a run must last, to get past a slow first call.
+    timed_share: float  # Of a short run's process.
+
+
+class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
+    has_counters = True
+
+    def __init__(self, tree: Tree, suite: GoogleBenchmarkSuite) -> None:
+        super().__init__(tree, suite)
+        self.arguments = [word for word in self.arguments if not _OVERRULED.fullmatch(word)]
+        self._paces: dict[Way, _Pace] = {}
+        self._weighed: set[str] = set()  # The cases whose `Iterations` have been looked at.
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return list(inventory.sources(self.tree, C_SUFFIXES, google_benchmark_source.MENTIONS))
+
+    def declared(self) -> Iterable[Declared]:
+        return google_benchmark_source.declared(self._sources)
+
+    def is_left_to_others(self, declared: Declared) -> bool:
+        return not declared.why_not and self.in_another_suite(declared.name.partition("/")[0])
+
+    def spelled(self, name: str) -> str:
+        return settings.name_without(name, settings.TIMES)
+
+    def listed(self) -> tuple[list[Found], list[SuiteCase]]:
+        found, others, files = [], [], google_benchmark_source.by_first_word(self._sources)
+        for label, path in programs_matching(self.tree.folder, self.glob).items():
+            try:
+                program = Program(self, path, self.arguments)
+            except Refused as error:
+                others.append(self.unlisted(label, error))
+                continue
+            if not program.every:
+                others.append(self.skipped(label, "the program lists no benchmark"))
+            for name in set(program.every).difference(program.chosen):
+                self.inventory.account_for(label, name)
+            for name, ways in program.ways():
+                word = re.search(r"[A-Za-z_]\w*", name)
+                found.append(
+                    Found(label, name, json.dumps(ways), files.get(word[0], {}) if word else {})
+                )
+        return found, others
+
+    def offers(self) -> Offers:
+        no_valgrind = offers.without(self.tree.node, "valgrind")
+        no_compiler = offers.without(self.tree.node, "cc")
+        counts = offers.of_processor(no_counters=no_compiler, no_valgrind=no_valgrind)
+        return {MEAN: None, P99: None, MEMORY: None, ALLOCATIONS: no_valgrind, **counts}
+
+    def _benchmark(self, way: Way) -> Benchmark:
+        benchmark = Benchmark(self, way, self.arguments)
+        if benchmark.by_real_time and self.suite.threads == 1:
+            benchmark.cpus = self.tree.node.cpus
+        return benchmark
+
+    def _way(self, case: SuiteCase) -> Way:
+        ways = json.loads(case.address)
+        return Way(*ways[-1 if ways[1:] and self._too_many_iterations(case).exists() else 0])
+
+    def _too_many_iterations(self, case: SuiteCase) -> Path:
+        """Return a mark that outlasts the revision, since both sides of a gate must run alike."""
+        return self.tree.lasting / f"too-many-iterations-{digest(ascii(case.name).encode())}"
+
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        ways, mark = (
+            [Way(*way) for way in json.loads(case.address)],
+            self._too_many_iterations(case),
+        )
+        if ways[1:] and case.name not in self._weighed and not mark.exists():
+            self._weighed.add(case.name)
+            with suppress(Refused):  # It may work only with its own number.
+                if self._takes_too_long(*ways):
+                    mark.touch()
+        self._pace(way := self._way(case))
+        if not (slow_start := SlowStart(self.tree, case.name)).is_tried:
+            self._look_for(slow_start, way)
+        self.observed = Measurement()
+
+    def _look_for(self, slow_start: SlowStart, way: Way) -> None:
+        benchmark, pace = self._benchmark(way), self._pace(way)
+        benchmark.warms_up = True
+
+        def trial(seconds: float) -> float:
+            benchmark.run(benchmark.command(seconds))
+            return min(benchmark.samples())
+
+        if not benchmark.fixed_iterations:
+            slow_start.look_for(pace.call_seconds, pace.timed_share, trial)
+
+    def _starts_slowly_without_malloc(self, case: SuiteCase) -> bool:
+        """glibc maps a large block anew for the first few calls, which adds to no count."""
+        benchmark, times = self._benchmark(self._way(case)), []
+        long_run = SlowStart(self.tree, case.name).long_run(_LONGEST_RUN)
+        for command in (
+            benchmark.command(_SECONDS, _FEWEST_REPETITIONS),
+            benchmark.command(long_run),
+        ):
+            benchmark.run(["env", _ALWAYS_MAP, *command])
+            times.append(min(benchmark.samples()))
+        return is_far_faster(times[1], times[0])
+
+    def _takes_too_long(self, fixed: Way, free: Way) -> bool:
+        """Return whether a benchmark's `Iterations` do, with no run of more calls than those."""
+        iterations, benchmark = self._benchmark(fixed).fixed_iterations, self._benchmark(free)
+        if iterations <= 1:
+            return False
+        benchmark.run(benchmark.command(ONE_CALL, _FEWEST_REPETITIONS))
+        at_most = iterations * min(benchmark.samples("real_time"))  # The timer's cost is in it.
+        return (
+            at_most > _LONGEST_FIXED and iterations * self._pace(free).call_seconds > _LONGEST_FIXED
+        )
+
+    def _pace(self, way: Way) -> _Pace:
+        if way not in self._paces:
+            benchmark, started = self._benchmark(way), time.monotonic()
+            self._run_past_first_call(benchmark, _FEWEST_REPETITIONS)
+            seconds = max(min(benchmark.samples()), 1e-10)
+            repetition = max(_SECONDS, seconds * (benchmark.last_calls() or 1))
+            share = _FEWEST_REPETITIONS * repetition / (time.monotonic() - started)
+            self._paces[way] = _Pace(seconds, repetition, benchmark.least_seconds, share)
+        return self._paces[way]
+
+    def _run_past_first_call(self, benchmark: Benchmark, repetitions: int) -> float:
+        """Run it, and return the time of a call in its first repetition.
+
+        The library takes a slow first call to mean that all are slow, and then times single calls,
+        which is mostly to time its timer. Such a benchmark is run again, with a warm-up.
+        """
+        benchmark.run(benchmark.command(_SECONDS, repetitions))
+        first_call, first_real = benchmark.samples()[0], benchmark.samples("real_time")[0]
+        if benchmark.made_too_few_calls(_SECONDS):
+            benchmark.warms_up = True
+            benchmark.run(benchmark.command(_SECONDS, repetitions))
+        if benchmark.made_too_few_calls(_SECONDS):  # Before version 1.7, it has no warm-up.
+            # It goes on until it has had the least time, or five times that in real time.
+            benchmark.least_seconds = 1.5 * max(first_call, first_real / 5)
+            benchmark.run(benchmark.command(_SECONDS))
+        return first_call
+
+    def _warm(self, case: SuiteCase) -> tuple[Benchmark, _Pace]:
+        benchmark, pace = self._benchmark(way := self._way(case)), self._pace(way)
+        benchmark.warms_up, benchmark.least_seconds = True, pace.least_seconds
+        if (slow_start := SlowStart(self.tree, case.name)).is_found:
+            benchmark.least_seconds = max(slow_start.long_run(_LONGEST_RUN), pace.least_seconds)
+        return benchmark, pace
+
+    def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
+        benchmark, (seconds, repetition_seconds, *_) = self._warm(case)
+        slow_start = SlowStart(self.tree, case.name)
+        if metric == MEAN:
+            length = (
+                benchmark.least_seconds
+                if slow_start.is_found
+                else calls_for_mean(seconds) * seconds
+            )
+            return [benchmark.mean(length)]
+        if metric in (MEMORY, P99):  # These two choose their number of calls.
+            benchmark = self._benchmark(self._way(case))
+        if metric == MEMORY:
+            return [Probes(benchmark).added_memory(seconds)]
+        if metric == P99:
+            return benchmark.single_calls(calls_for_p99(max(seconds, benchmark.set_up_seconds())))
+        if metric == ALLOCATIONS or metric.source in (HARDWARE, VALGRIND):
+            slow_start.check_countable(lambda: self._starts_slowly_without_malloc(case))
+            return [Probes(benchmark).measure(metric)]
+        fit = int(_PROCESS_SECONDS / repetition_seconds)
+        return self._times(case, max(_FEWEST_REPETITIONS, min(fit, _REPETITIONS)))
+
+    def _times(self, case: SuiteCase, repetitions: int) -> list[float]:
+        benchmark = self._benchmark(way := self._way(case))
+        first_call = self._run_past_first_call(benchmark, repetitions)
+        if (slow_start := SlowStart(self.tree, case.name)).is_found:
+            benchmark.run(benchmark.command(slow_start.long_run(_LONGEST_RUN)))
+        timed, shortened = benchmark.result(), list(way) != json.loads(case.address)[0]
+        self.observed = Measurement(
+            reason="its Iterations would take too long, so fewer are timed" if shortened else None,
+            first_call=first_call,
+            until_first_call=first_call,
+            real_time=None if benchmark.by_real_time else min(benchmark.samples("real_time")),
+            work=timed.work,
+            counters=timed.counters or {},
+        )
+        return benchmark.samples()
+
+    def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        self.prepare(case, metric)
+        benchmark, pace = self._warm(case)
+        return replace(Probes(benchmark).profile(metric, seconds), call_seconds=pace.call_seconds)

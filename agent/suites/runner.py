@@ -1,0 +1,165 @@
+"""What every kind of suite can do."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from benchfleet.agent.builds.tree import Tree, run
+from benchfleet.agent.measure.messages import Measurement, Status
+from benchfleet.agent.measure.placement import place
+from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.metrics import MEAN, TIME, VALGRIND, Metric
+from benchfleet.agent.profilers.stacks import Profile
+from benchfleet.agent.projects.changes import Changes
+from benchfleet.agent.projects.config import AnySuite
+from benchfleet.agent.projects.messages import SuiteCase
+from benchfleet.agent.projects.native_source import C_SUFFIXES
+from benchfleet.agent.suites.offers import Offers
+from benchfleet.kernels.case import Settings
+
+S = TypeVar("S", bound=AnySuite)
+
+MEAN_TURNS = 5  # Over which a process spreads the calls for its mean.
+
+
+class Found(NamedTuple):
+    """A case as its runner finds it, before it has its full name."""
+
+    file: str
+    name: str
+    address: str
+    sources: Mapping[str, str]
+    first: Metric = TIME  # What the benchmark reports by itself.
+    body: str = ""  # As in SuiteCase. It is empty if the code cannot be found.
+
+
+class Runner(ABC, Generic[S]):
+    """Lists and samples one suite of one revision. Its methods raise `Refused`."""
+
+    turns = 1  # How often two sides can alternate within one pair of processes.
+    by_least = True  # Its time is the least of many calls, and so misses a rare stall.
+    can_profile = True
+    has_counters = False  # Its benchmarks can report numbers of their own.
+    together = False  # One process measures all its cases.
+    built_from: tuple[str, ...] = (*C_SUFFIXES, ".s", ".S", ".rs", ".go", ".pyx", ".zig", ".f90")
+
+    def __init__(self, tree: Tree, suite: S) -> None:
+        self.tree, self.suite = tree, suite
+        self.timeout = suite.timeout or tree.recipe.case_timeout
+        pinned = suite.threads != "all"
+        self.cpus = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
+        self.observed = Measurement()  # All but the samples, of the case that was sampled last.
+        self._worker: Worker | None = None
+        self._deadline = math.inf
+
+    def build(self) -> str:
+        """Build what its own toolchain builds, unless that is done. Return a line for the log."""
+        return ""
+
+    @abstractmethod
+    def cases(self) -> list[SuiteCase]: ...
+
+    @abstractmethod
+    def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
+        """Return one turn's samples of a metric."""
+
+    @abstractmethod
+    def offers(self) -> Offers:
+        """Return the metrics that this kind has, beside a case's first and its own counters."""
+
+    def programs(self) -> list[Path]:
+        """Return the compiled programs that it runs, apart from the libraries that they load."""
+        return []
+
+    def uses_valgrind(self, metric: Metric) -> bool:
+        return metric.source == VALGRIND
+
+    def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
+        """Profile a fresh process's timed calls by a metric; by time, for about so many seconds."""
+        raise Refused(Status.SKIPPED, f"a {self.suite.kind} suite cannot be profiled case by case")
+
+    def reaches(self, case: SuiteCase, changes: Changes) -> bool:
+        """Run a case, and return whether it used any of the changes."""
+        if not self.together:  # Else the one process has run for an earlier case.
+            changes.forget_reads()
+        self.prepare(case, case.metrics[0])
+        self.sample(case, case.metrics[0])
+        self.release()
+        return changes.was_read()
+
+    def watches_mean(self, case: SuiteCase) -> bool:
+        return self.by_least
+
+    def turns_for(self, metric: Metric) -> int:
+        if metric == MEAN:
+            return MEAN_TURNS if self.turns > 1 else 1
+        return self.turns if metric.is_first else 1
+
+    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+        """Make sure that what is sampled from here on comes from a fresh process."""
+
+    def slow_first_call(self, case: SuiteCase) -> float:
+        """Return its seconds as listed, if this kind needs another process to time it; else 0."""
+        return 0
+
+    def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
+        """Time these cases' first calls too in this pass, though that takes another process."""
+
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        pass
+
+    def run(self, command: Sequence[str]) -> dict[str, Any]:
+        """Run a command in the tree, on the suite's CPUs."""
+        return run(self.worker, command, self.cpus, self.timeout)
+
+    def release(self) -> None:
+        pass
+
+    def start(self) -> Worker:
+        return self.tree.shell({**self.tree.ahead_of_the_checkout(), **self.suite.env})
+
+    @property
+    def worker(self) -> Worker:
+        if not self._worker or self._worker.closed:
+            self._worker = self.start()
+            self._worker.deadline = self._deadline
+        return self._worker
+
+    def stop_at(self, deadline: float) -> None:
+        """Let whatever it runs time out at this moment of the monotonic clock, if not before."""
+        self._deadline = deadline
+        if self._worker:
+            self._worker.deadline = deadline
+
+    def close(self) -> str:
+        """End its processes, and return the end of their output. It can be used again."""
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close()
+        return worker.log if worker else ""
+
+    def unlisted(self, part: str, error: Refused, output: str = "") -> SuiteCase:
+        """Return a part of the suite that could not be listed. Its worker is closed."""
+        output = output or self.close()
+        name, suite = self._full_name(part), self.suite.name
+        return SuiteCase(name, suite, status=error.status, reason=str(error), output=output)
+
+    def skipped(self, part: str, reason: str) -> SuiteCase:
+        """Return a part of the suite that looks like a benchmark, and is not timed."""
+        name = self._full_name(part)
+        return SuiteCase(name, self.suite.name, status=Status.SKIPPED, reason=reason)
+
+    def named(self, found: Sequence[Found]) -> list[SuiteCase]:
+        """Give cases their full names. A file is part of one only where two files share a name."""
+        files = Counter(name for _, name in {(case.file, case.name) for case in found})
+        cases, suite = [], self.suite.name
+        for file, name, address, sources, first, body in found:
+            full_name = self._full_name(f"{file}/{name}" if files[name] > 1 else name)
+            cases.append(SuiteCase(full_name, suite, address, (first,), sources=sources, body=body))
+        return cases
+
+    def _full_name(self, part: str) -> str:
+        return f"{self.suite.name}/{part}" if part else self.suite.name
