@@ -11,6 +11,7 @@ from benchfleet.agent.metrics.metric import (
     COUNTER,
     FIRST_NAMES,
     HARDWARE,
+    LOWER,
     UNKNOWN,
     VALGRIND,
     Metric,
@@ -27,6 +28,7 @@ __all__ = [
     "HARDWARE",
     "INSTRUCTIONS",
     "KNOWN_NAMES",
+    "LOWER",
     "MEAN",
     "MEMORY",
     "METRICS",
@@ -38,7 +40,9 @@ __all__ = [
     "metric_named",
 ]
 
-METRICS = {own.name: own for own in (TIME, MEAN, P99, MEMORY, ALLOCATIONS, *EVENTS, ENERGY)}
+METRICS = {
+    metric.name: metric for metric in (TIME, MEAN, P99, MEMORY, ALLOCATIONS, *EVENTS, ENERGY)
+}
 ALL, FIRST = "all", "first"  # These ask for every metric of a case, and for its first.
 KNOWN_NAMES = (*METRICS, *FIRST_NAMES, ALL, FIRST)
 

@@ -9,6 +9,7 @@ from typing import Literal
 FIRST_NAMES = ("time", "throughput", "size", "value")
 # Where a metric's values come from. It ends the metric's name, so two sources never share a series.
 VALGRIND, HARDWARE, COUNTER = SOURCES = ("Valgrind", "hardware", "counter")
+LOWER, HIGHER = "lower", "higher"  # Which values are better.
 # The direction of a metric for which neither its file, its unit nor a setting gives one.
 UNKNOWN = "unknown"
 
@@ -25,7 +26,7 @@ _SUMMARIES = {"least": min, "median": median, "mean": fmean, "p99": _p99}
 class Metric:
     name: str
     unit: str
-    better: str = "lower"  # Or "higher", or UNKNOWN.
+    better: str = LOWER  # Or HIGHER, or UNKNOWN. Only the methods below interpret it.
     summary: Literal["least", "median", "mean", "p99"] = "median"
     threshold: float | None = None  # The least relative change, if not the one for times.
     least_change: float = 0  # A smaller absolute change never counts. It is in the metric's unit.
@@ -51,11 +52,24 @@ class Metric:
     def is_named(self, name: str) -> bool:
         return name in (self.name, self.short_name)
 
+    @property
+    def has_direction(self) -> bool:
+        """Whether it is known which values are better."""
+        return self.better != UNKNOWN
+
+    def merit(self, value: float) -> float:
+        """Return a positive value or ratio, inverted if needed so that higher is better."""
+        return 1 / value if self.better == LOWER else value
+
+    def cost(self, value: float) -> float:
+        """Return a positive value or ratio, inverted if needed so that lower is better."""
+        return 1 / value if self.better == HIGHER else value
+
     def harm(self, change: float) -> float:
         """Return a change, positive if it is for the worse. With no direction, either way is."""
-        if self.better == UNKNOWN:
+        if not self.has_direction:
             return abs(change)
-        return change if self.better == "lower" else -change
+        return change if self.better == LOWER else -change
 
     def harms(self, low: float, high: float) -> tuple[float, float]:
         """Return the least and the most harm of any change in an interval."""
@@ -65,7 +79,7 @@ class Metric:
     @property
     def direction(self) -> str:
         """The direction in words, as for a chart's axis."""
-        return "direction not known" if self.better == UNKNOWN else f"{self.better} is better"
+        return f"{self.better} is better" if self.has_direction else "direction not known"
 
     def summarise(self, samples: Sequence[float]) -> float:
         """Return the value by which a process with these samples counts."""

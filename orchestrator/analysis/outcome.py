@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from benchfleet.agent.errors import BenchfleetError, NothingToCompare
-from benchfleet.agent.metrics import ALL, FIRST, METRICS, UNKNOWN, Metric
+from benchfleet.agent.metrics import ALL, FIRST, METRICS, Metric
 from benchfleet.orchestrator.analysis import pass_rules
 from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.model.options import no_match
@@ -140,7 +140,7 @@ def suite_means(cases: Sequence[CaseVerdict]) -> list[SuiteMean]:
             case.metric.harm(log_ratio_of(case.change))
             for case in members
             if case.change is not None and not case.edited and case.basis == "samples"
-            if case.metric.better != UNKNOWN
+            if case.metric.has_direction
         ]
         mean = math.expm1(fmean(logs)) if logs else None
         means.append(SuiteMean(suite, mean, len(logs), len(members) - len(logs), project or None))

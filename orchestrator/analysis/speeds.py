@@ -7,7 +7,6 @@ from statistics import fmean, variance
 
 import scipy  # It loads scipy.special on first use, which most commands never come to.
 
-from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.analysis.intervals import error_of
 from benchfleet.orchestrator.analysis.ranked_cases import code_of
 from benchfleet.orchestrator.model.options import BUILT_IN
@@ -101,13 +100,12 @@ def of_verdicts(cases: Sequence[CaseVerdict]) -> Speeds:
     for case in sorted(
         cases, key=lambda case: (case.project, natural_order(case.title), case.node)
     ):
-        power = -1 if case.metric.better == "lower" else 1
         value, *ends = (
-            None if change is None else max(1 + change, 1e-9) ** power
+            None if change is None else case.metric.merit(max(1 + change, 1e-9))
             for change in (case.change, case.low, case.high)
         )
-        if value and case.metric.better != UNKNOWN:
-            low, high = ends[::power]
+        if value and case.metric.has_direction:
+            low, high = sorted(filter(None, ends)) if all(ends) else (None, None)
             name = joined(several_projects and case.project, case.title, by=": ")
             details = "", case.doubtful, case.base, case.head, case.metric.unit
             rows.append(Speed(name, case.node, value, low, high, None, *details))

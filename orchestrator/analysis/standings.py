@@ -14,7 +14,6 @@ from functools import lru_cache
 from statistics import geometric_mean, median
 
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.agent.names import short_revision
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
@@ -185,7 +184,7 @@ def comparable_speeds(results: Mapping[str, Result]) -> dict[str, float]:
         if result.value and result.value > 0 and result.statistic in (None, usual)
     }
     first = next(iter(results.values()))
-    if not values or first.metric.better == UNKNOWN:
+    if not values or not first.metric.has_direction:
         return {}
     if len({results[node].threads or node for node in values}) > 1:
         rates = _rates({node: results[node] for node in values})
@@ -193,8 +192,7 @@ def comparable_speeds(results: Mapping[str, Result]) -> dict[str, float]:
         unequal = work and not math.isclose(min(work), max(work), rel_tol=_SAME_WORK)
         if unequal or work_depends_on_machine(first.case):
             return rates
-    power = 1 if first.metric.better == "higher" else -1
-    return {node: value**power for node, value in values.items()}
+    return {node: first.metric.merit(value) for node, value in values.items()}
 
 
 def _rates(results: Mapping[str, Result]) -> dict[str, float]:

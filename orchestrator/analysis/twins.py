@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from statistics import median
 
-from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.analysis.ranked_cases import code_of, is_built_in, work_of
 from benchfleet.orchestrator.model.nodes import Lag, SlowCase
 from benchfleet.orchestrator.model.results import Result
@@ -25,10 +24,10 @@ def laggards(aligned: Iterable[Result]) -> dict[str, list[Lag]]:
     """Return each slow node's slow suites, the worst first. Only the same code is compared."""
     groups = defaultdict(list)
     for result in aligned:
-        if result.metric.better == UNKNOWN:
+        if not result.metric.has_direction:
             continue
         if result.cpu and not result.warning and result.value and result.value > 0:
-            cost = result.value if result.metric.better == "lower" else 1 / result.value
+            cost = result.metric.cost(result.value)
             code = code_of(result), result.kernels if is_built_in(result) else None
             groups[result.project, twin_group(result), code].append((result, cost))
     compared: dict[tuple[str, str], list[SlowCase | None]] = defaultdict(list)

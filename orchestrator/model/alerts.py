@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.investigations import Investigation
 from benchfleet.orchestrator.model.results import Point, Series
@@ -84,7 +83,7 @@ class Change(Series):
     @property
     def is_harmful(self) -> bool:
         """Whether it is surely for the worse. With no direction, any change is a REGRESSION."""
-        return self.kind == REGRESSION and self.metric.better != UNKNOWN
+        return self.kind == REGRESSION and self.metric.has_direction
 
 
 class Ends(NamedTuple):
@@ -188,7 +187,7 @@ class Alert:
         counts = {"cases": len(self.cases), "nodes": len(self.nodes)}
         several = " on ".join(f"{count} {what}" for what, count in counts.items() if count > 1)
         among = self.changes[1:] and f"the worst of {several or len(self.changes)}"
-        unknown = worst.metric.better == UNKNOWN and "and which direction is better is not known"
+        unknown = not worst.metric.has_direction and "and which direction is better is not known"
         return joined(f"{worst.title} {size} on {worst.node}", among, unknown, by=", ")
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry
-from benchfleet.agent.metrics import UNKNOWN, Metric
+from benchfleet.agent.metrics import Metric
 from benchfleet.agent.names import check_name
 from benchfleet.kernels.catalog import matches
 
@@ -45,7 +45,7 @@ class DirectionRules:
         ]
 
     def _directed(self, case: str, metric: Metric) -> Metric | None:
-        is_open = metric.better == UNKNOWN
+        is_open = not metric.has_direction
         fitting = [
             pattern
             for pattern in self._directions

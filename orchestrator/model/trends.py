@@ -7,7 +7,6 @@ from datetime import datetime
 from enum import StrEnum
 
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.alerts import Change
 from benchfleet.orchestrator.model.results import Point, Result
@@ -77,7 +76,7 @@ class Trend:
         metric, change = self.latest.metric, self.change or 0
         if abs(change) < metric.threshold_or(_NOTABLE) or self.is_below_least_change:
             return Movement.STEADY
-        if metric.better == UNKNOWN:
+        if not metric.has_direction:
             return Movement.CHANGED
         return Movement.WORSE if metric.harm(change) > 0 else Movement.BETTER
 

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from html import escape
 from typing import Any, TextIO
 
-from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.model.speeds import Speed
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
 from benchfleet.orchestrator.model.wording import moment, printable, printable_lines
@@ -85,9 +84,9 @@ def _cell(column: Column[Any], row: object, text: str, *, is_name: bool) -> str:
 def _ratios(row: object) -> list[float]:
     """Return a speed's ratio and the ends of its interval; for any other row, nothing."""
     ratios = [row.value, row.low, row.high] if isinstance(row, Speed) and row.value else []
-    if isinstance(row, CaseVerdict) and row.metric.better != UNKNOWN and (row.change or 0) > -1:
+    if isinstance(row, CaseVerdict) and row.metric.has_direction and (row.change or 0) > -1:
         ends = (end for end in (row.change, row.low, row.high) if end is not None and end > -1)
-        ratios = [1 / (1 + end) if row.metric.better == "lower" else 1 + end for end in ends]
+        ratios = [row.metric.merit(1 + end) for end in ends]
     return [ratio for ratio in ratios if ratio and ratio < math.inf]
 
 

@@ -5,7 +5,6 @@ from base64 import b64encode
 from collections.abc import Callable, Sequence
 from html import escape
 
-from benchfleet.agent.metrics import UNKNOWN
 from benchfleet.orchestrator.model.alerts import Change
 from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.trends import Movement, Trend
@@ -34,12 +33,16 @@ _LEAST_SPAN = 0.1  # Of the level. With less on the axis, a steady series would 
 
 
 def step_colour(step: Change) -> str:
-    return _UNDIRECTED if step.metric.better == UNKNOWN else WORSE if step.is_harmful else BETTER
+    if not step.metric.has_direction:
+        return _UNDIRECTED
+    return WORSE if step.is_harmful else BETTER
 
 
 def step_verdict(step: Change) -> str:
     """Return the word that follows a step's size, with its space, if the direction is known."""
-    return "" if step.metric.better == UNKNOWN else " worse" if step.is_harmful else " better"
+    if not step.metric.has_direction:
+        return ""
+    return " worse" if step.is_harmful else " better"
 
 
 def tally(trends: Sequence[Trend]) -> str:

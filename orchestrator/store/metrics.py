@@ -24,7 +24,7 @@ class Direction(NamedTuple):
 
     @classmethod
     def of(cls, entry: Entry) -> "Direction":
-        if entry.metric.better == UNKNOWN:
+        if not entry.metric.has_direction:
             return cls(UNKNOWN, Basis.GUESS)
         return cls(entry.metric.better, Basis.SETTING if entry.better_is_set else Basis.FILE)
 

@@ -11,7 +11,7 @@ from sqlalchemy import case as when
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import ALL, FIRST, UNKNOWN, metric_named
+from benchfleet.agent.metrics import ALL, FIRST, LOWER, UNKNOWN, metric_named
 from benchfleet.agent.metrics.metric import SOURCES
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
@@ -123,7 +123,7 @@ def with_zeros_or_mixed_order(transaction: Transaction) -> list[int]:
 def with_misdirected(transaction: Transaction, ids: Sequence[int]) -> list[int]:
     """Add those series of the same metrics whose changes were filed under another direction."""
     sibling = aliased(db.Series)
-    is_worse = (db.Change.size > 0) == (db.Metric.better == "lower")
+    is_worse = (db.Change.size > 0) == (db.Metric.better == LOWER)  # Metric.harm, in SQL.
     misfiled = db.Change.kind != when((is_worse, REGRESSION), else_=IMPROVEMENT)
     query = select(db.Change.series_id).distinct()
     query = query.join(sibling, db.Change.series_id == sibling.id)
