@@ -1,4 +1,4 @@
-"""What the coordinator runs on a node, each as one Ray task."""
+"""What the coordinator runs on a node, each as one task of its cluster."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

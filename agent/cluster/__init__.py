@@ -1,1 +1,1 @@
-"""This machine as a node of a Ray cluster."""
+"""This machine as a node of a Ray cluster, or as the only node of a run with no fleet."""

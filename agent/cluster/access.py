@@ -29,6 +29,16 @@ _RAY_SETTINGS = {
 }
 
 
+def inherited_environment() -> dict[str, str]:
+    """Return this process's variables, less other clusters' settings, passwords and tokens."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("RAY_", "PGPASS"))
+        and name not in ("BENCHFLEET_DB", "BENCHFLEET_TOKEN")
+    }
+
+
 @dataclass(frozen=True)
 class Access:
     token_file: Path

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from benchfleet.agent.cluster.access import NAME_LABEL, Access
+from benchfleet.agent.cluster.access import NAME_LABEL, Access, inherited_environment
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.node import NodeSettings
 
@@ -48,8 +48,7 @@ class Daemons:
         """Start the daemons. Without `node`, this machine takes no measurements."""
         self.folder, self.host = Path(launch.folder), launch.host
         (self.folder / BOOTSTRAP_FILE).write_text("{}")
-        inherited = {name: value for name, value in os.environ.items() if not _is_withheld(name)}
-        environment = inherited | access.environment() | {"HOME": launch.folder}
+        environment = inherited_environment() | access.environment() | {"HOME": launch.folder}
         environment["RAY_py_gcs_connect_timeout_s"] = "10"
         settings = asdict(launch)
         if node:
@@ -101,8 +100,3 @@ class Daemons:
                 os.killpg(self._launcher.pid, signal.SIGKILL)
             self._launcher.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def _is_withheld(name: str) -> bool:
-    """Return whether a variable may hold another cluster's settings a password or a token."""
-    return name.startswith(("RAY_", "PGPASS")) or name in ("BENCHFLEET_DB", "BENCHFLEET_TOKEN")

@@ -18,6 +18,7 @@ from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.reports import html, profiles
 from benchfleet.orchestrator.reports.explanations import function_table
 from benchfleet.orchestrator.reports.table import Format
+from benchfleet.orchestrator.services.head_start import head_start
 
 
 def _options(
@@ -59,7 +60,7 @@ def explain(
     """Profile a case in two revisions, and rank its functions by the time that each added."""
     if asked.patterns and base is not None and run is None:
         asked = replace(asked, selector="", on=(asked.selector,) if asked.selector else ())
-        with RunProgress() as progress:
+        with head_start(lab), RunProgress() as progress:
             found = lab.explanations.explain(Path.cwd(), (base, head), asked, place, progress)
     elif run is not None and base is None and head is None:
         found = lab.explanations.one_stored(run, asked)
@@ -79,7 +80,7 @@ def profile(
     """Profile a case in one revision, and write its flame graph."""
     if not asked.patterns:
         raise BadInput("name the case to profile (see: benchfleet cases)")
-    with RunProgress() as progress:
+    with head_start(lab), RunProgress() as progress:
         found = lab.explanations.profile(Path.cwd(), revision, asked, place, progress)
     _report(found, style, files or {"html": data_folder() / "last-profile.html"})
 

@@ -35,6 +35,7 @@ from benchfleet.orchestrator.model.options import (
 from benchfleet.orchestrator.model.verdicts import Comparison, Verdict
 from benchfleet.orchestrator.reports.comparison import comparison_table, culprit_table
 from benchfleet.orchestrator.reports.table import Format, write
+from benchfleet.orchestrator.services.head_start import head_start
 
 REGRESSED = 1  # The exit status.
 
@@ -138,7 +139,7 @@ def gate(
 ) -> None:
     """Measure two revisions of a project in pairs. Exits 1 for a regression."""
     if base is not None and run is None:
-        with RunProgress() as progress:
+        with head_start(lab), RunProgress() as progress:
             found = lab.gates.measure(Path.cwd(), (base, head), asked, place, progress, say)
     elif run is not None and base is None and not (head or asked.on):
         if asked.budget or asked.changed or asked.shard != (1, 1) or place != Place():
@@ -183,7 +184,7 @@ def bisect(
     given = {"patterns": case, "metrics": metric, "on": selector}
     own: dict[str, Any] = {name: (value,) for name, value in given.items() if value}
     asked = BisectOptions(**vars(limits) | own, good=good, bad=bad, alert=alert)
-    with RunProgress() as progress:
+    with head_start(lab), RunProgress() as progress:
         found = lab.bisection.find(Path.cwd(), asked, Place(local), progress, say)
     show(culprit_table(found), style)
 

@@ -36,6 +36,7 @@ from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.results import cache_notes, headline_table, result_table
 from benchfleet.orchestrator.reports.table import Format, Table, field
 from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services.head_start import head_start
 
 
 def run(
@@ -58,7 +59,7 @@ def run(
         raise BadInput("--revision and --branch are for a project, not for --built-in")
     folder = None if built_in else Path.cwd()
     asked = replace(asked, folder=folder, revision=revision, branch=branch)
-    with RunProgress() as progress:
+    with head_start(lab), RunProgress() as progress:
         runs = lab.runs.measure(asked, place, progress) if wait else lab.runs.submit(asked, place)
     report(lab, runs, style)
 

@@ -1,25 +1,20 @@
-"""A run with no fleet: the same coordinator, on a private loopback Ray, for that run alone."""
+"""A run with no fleet: the same coordinator, on this machine, for that run alone."""
 
-import secrets
 from contextlib import ExitStack, suppress
 
-from benchfleet.agent.cluster.access import Access
-from benchfleet.agent.cluster.addresses import LOOPBACK
-from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.fleet import selector
-from benchfleet.orchestrator.fleet.cluster import Cluster
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.fleet.lease import Lease
-from benchfleet.orchestrator.fleet.ray_cluster import connect, load_ray
+from benchfleet.orchestrator.fleet.local_cluster import local_cluster
 from benchfleet.orchestrator.fleet.request import Loader, Request
 from benchfleet.orchestrator.model.runs import Run, RunState, Watch
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseBusy
 
-_TOKEN = secrets.token_hex(32)  # One for the process, since Ray keeps the first that it reads.
+_LOOK_EVERY = 0.25  # Seconds between two looks at the run while a round goes on.
 
 
 def run_here(
@@ -39,10 +34,12 @@ def run_here(
     with lease, ExitStack() as cleanup:
         try:
             watch(queued)
-            coordinator = Coordinator(database, start_cluster(node, cleanup), load, only_run=run)
+            cluster = cleanup.enter_context(local_cluster(node))
+            coordinator = Coordinator(database, cluster, load, only_run=run)
+            coordinator.membership.update()  # Or the first step would wait with nothing begun.
             while True:
                 with suppress(DatabaseBusy):  # The coordinator holds its rounds meanwhile.
-                    coordinator.step(wait=0.25)
+                    coordinator.step(wait=_LOOK_EVERY)
                     if coordinator.membership.failure:
                         raise BenchfleetError(coordinator.membership.failure)
                     with database.reading() as transaction:
@@ -56,11 +53,3 @@ def run_here(
             with database.writing() as transaction:
                 runs.end(transaction, run, *ending)
             raise
-
-
-def start_cluster(node: NodeSettings, cleanup: ExitStack) -> Cluster:
-    folder = private_folder()
-    access = Access(folder / "token")
-    access.write_token(_TOKEN)
-    daemons = cleanup.enter_context(Daemons(Launch(str(folder), LOOPBACK), access, node))
-    return cleanup.enter_context(connect(load_ray(access), daemons))

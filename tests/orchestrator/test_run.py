@@ -1,4 +1,4 @@
-"""`benchfleet run`, for real: Ray, workers and SQLite."""
+"""`benchfleet run`, for real: the task process, workers and SQLite."""
 
 import csv
 import re
@@ -37,8 +37,8 @@ FIELDS = {
 }
 
 
-def run_on_loopback(tmp_path, *patterns):
-    """Run under strace, and check every address that was used."""
+def run_with_no_network(tmp_path, *patterns):
+    """Run under strace, and check that no address was used."""
     trace = tmp_path / "trace"
     strace = [
         needs.program("strace", "strace"),
@@ -50,24 +50,21 @@ def run_on_loopback(tmp_path, *patterns):
     strace += ["--trace=connect,bind,sendto,sendmsg,sendmmsg", "--signal=none", "--string-limit=0"]
     done = benchfleet("run", *patterns, "--time-limit", "0s", prefix=[*needs.namespaces(), *strace])
 
-    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]*)"', trace.read_text()))
-    assert "::ffff:127.0.0.1" in addresses or "127.0.0.1" in addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert "htons(53)" not in trace.read_text()
+    assert "exited with 0" in trace.read_text() and "AF_INET" not in trace.read_text()
     return done
 
 
-def test_a_run_of_each_suite_reaches_only_loopback(tmp_path):
+def test_a_run_of_each_suite_uses_no_network(tmp_path):
     cases = ["bandwidth/read/16KiB", "unary/clamp/f32/3840", "quantize/requantize/s32-u8/4194304"]
-    run_on_loopback(tmp_path, *cases, "matmul/gemm/f32/64x64x64", "--threads", "1")
+    run_with_no_network(tmp_path, *cases, "matmul/gemm/f32/64x64x64", "--threads", "1")
     stored = as_json("results")
     assert {row["suite"] for row in stored} == {"bandwidth", "unary", "quantize", "matmul"}
     assert all(row["low"] < row["value"] < row["high"] for row in stored)
 
 
 @pytest.mark.full
-def test_the_main_job_measures_all_four_suites_and_reaches_only_loopback(tmp_path):
-    done = run_on_loopback(tmp_path)
+def test_the_main_job_measures_all_four_suites_and_uses_no_network(tmp_path):
+    done = run_with_no_network(tmp_path)
     headlines = done.stdout.partition("headline")[2]
     assert re.search(r"f32 gemm, one core .* GFLOP/s", headlines) and "memory read" in headlines
     assert "benchfleet dashboard" in done.stderr

@@ -1,4 +1,4 @@
-"""The real commands in this process, which is far quicker. Only Ray is left out."""
+"""The real commands in this process, which is far quicker. Their tasks run in it too."""
 
 import contextlib
 import io
@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 from benchfleet.orchestrator.cli.main import main
-from benchfleet.orchestrator.fleet import embedded
+from benchfleet.orchestrator.fleet import embedded, standby
 from support.simulation import SimulatedCluster
 
 
@@ -27,12 +27,13 @@ class RealNode:
 
 
 def benchfleet(*arguments, status=0):
-    def start(node, cleanup):
-        return SimulatedCluster(**{node.name: RealNode(node)})
+    def cluster(node):
+        return contextlib.nullcontext(SimulatedCluster(**{node.name: RealNode(node)}))
 
     out, errors = io.StringIO(), io.StringIO()
     with (
-        mock.patch.object(embedded, "start_cluster", start),
+        mock.patch.object(embedded, "local_cluster", cluster),
+        mock.patch.object(standby, "standing_by", contextlib.nullcontext),
         mock.patch.object(sys, "argv", ["benchfleet", *map(str, arguments)]),
         mock.patch("signal.signal"),
         mock.patch("logging.Logger.addHandler"),
