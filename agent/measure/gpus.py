@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.measure.worker_facts import save
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter
 
@@ -18,7 +19,9 @@ _DRIVER_SECONDS = 30  # A driver that takes longer counts as hung.
 _CACHE_SECONDS = 600
 
 
-def with_adapters(machine: Machine, node: NodeSettings, worker: Worker, *, fresh: bool) -> Machine:
+def with_adapters(
+    machine: Machine, node: NodeSettings, worker: Callable[[], Worker], *, fresh: bool
+) -> Machine:
     """Add the machine's GPUs, or the reason for none: a bad driver must not stop CPU cases."""
     if "wgpu" not in machine.environment:
         return replace(machine, no_adapters="wgpu is not installed: install benchfleet[gpu]")
@@ -36,15 +39,13 @@ def with_adapters(machine: Machine, node: NodeSettings, worker: Worker, *, fresh
     return replace(machine, adapters=adapters, environment=environment)
 
 
-def _list_adapters(worker: Worker, saved: Path, *, fresh: bool) -> dict[str, Any]:
+def _list_adapters(worker: Callable[[], Worker], saved: Path, *, fresh: bool) -> dict[str, Any]:
     with suppress(OSError):
         if not fresh and 0 <= time.time() - saved.stat().st_mtime < _CACHE_SECONDS:
             return dict(json.loads(saved.read_text()))
     try:
-        reply = worker.ask("adapters", _DRIVER_SECONDS)
+        reply = worker().ask("adapters", _DRIVER_SECONDS)
     except Refused as error:
         reply = {"error": str(error)}
-    with suppress(OSError):
-        (draft := saved.with_suffix(f".{os.getpid()}")).write_text(json.dumps(reply))
-        draft.replace(saved)
+    save(reply, saved)
     return reply

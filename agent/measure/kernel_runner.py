@@ -3,8 +3,9 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
@@ -22,6 +23,7 @@ from benchfleet.agent.measure.gpus import with_adapters
 from benchfleet.agent.measure.messages import KernelRound, Measurement, Reading, Status
 from benchfleet.agent.measure.placement import Placement, place, threads_of, usable_cores
 from benchfleet.agent.measure.process import Refused, Worker
+from benchfleet.agent.measure.worker_facts import worker_facts
 from benchfleet.agent.metrics import ENERGY, TIME
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.workers import built_in
@@ -65,9 +67,7 @@ _INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "HIP_", "ROCR_", "HSA_", "MESA_", "XDG_
 _INHERITED_BY_TRITON = ("TRITON_", "CC", "CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH")
 
 
-def start_worker(
-    node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
-) -> Worker:
+def _inherited_variables(node: NodeSettings) -> dict[str, str]:
     kept = (*_INHERITED, *_INHERITED_BY_DRIVERS, *_INHERITED_BY_TRITON, *ALL_FORCING_VARIABLES)
     prefixes = tuple(name for name in kept if name.endswith("_"))
     inherited = {
@@ -75,7 +75,13 @@ def start_worker(
         for name, value in os.environ.items()
         if name in kept or name.startswith(prefixes)
     }
-    environment = {**inherited, "HOME": node.home, **(variables or {})}
+    return {**inherited, "HOME": node.home}
+
+
+def start_worker(
+    node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
+) -> Worker:
+    environment = {**_inherited_variables(node), **(variables or {})}
     return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
 
 
@@ -91,9 +97,12 @@ def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
 
 def describe(node: NodeSettings, *, fresh_gpus: bool = False) -> Machine:
     try:
-        with closing(start_worker(node)) as worker:
-            machine = probe(worker.ask("probe", timeout=_PROBE_SECONDS), node.cpus)
-            return with_adapters(machine, node, worker, fresh=fresh_gpus)
+        with ExitStack() as stack:
+            worker = cache(lambda: stack.enter_context(closing(start_worker(node))))
+            facts = worker_facts(
+                node, _inherited_variables(node), lambda: worker().ask("probe", _PROBE_SECONDS)
+            )
+            return with_adapters(probe(facts, node.cpus), node, worker, fresh=fresh_gpus)
     except (Refused, OSError) as error:
         raise BenchfleetError(f"cannot start a worker with {node.python}: {error}") from None
 

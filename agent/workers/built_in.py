@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import platform
+import site
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module, metadata
+from pathlib import Path
 from types import ModuleType
 
 from . import probes
@@ -17,10 +21,13 @@ LIBRARIES = ("numpy", "numba", "llvmlite", "onnxruntime", "torch", "triton", "wg
 
 
 class Kernels:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, kernels: Path) -> None:
+        self._kernels = kernels
         self._channel, self._suite = channel, import_module("benchfleet.kernels.entry")
 
     def probe(self) -> Message:
+        # First, so that a file which changes meanwhile counts as changed.
+        files = {str(path): state_of(path) for path in _sources_of_facts(self._kernels)}
         versions = {"python": platform.python_version()}
         for library in LIBRARIES:
             with suppress(metadata.PackageNotFoundError):
@@ -31,7 +38,8 @@ class Kernels:
             read = ctypes.CDLL(None).getauxval
             read.restype = ctypes.c_ulong
             hwcaps = [read(_AT_HWCAP), read(_AT_HWCAP2)]
-        return {"machine": platform.machine(), "hwcaps": hwcaps, "versions": versions}
+        facts = {"machine": platform.machine(), "hwcaps": hwcaps, "versions": versions}
+        return {**facts, "executable": sys.executable, "files": files}
 
     def adapters(self) -> Message:
         return {"adapters": self._suite.adapters()}
@@ -47,8 +55,29 @@ class Kernels:
             self._channel.time(sample, least_calls=least, counters=counters, note=workload.note)
 
 
+def state_of(path: str | Path) -> list[int]:
+    """Return numbers that change with a file's content, or with the names in a folder."""
+    with suppress(OSError):
+        status = os.stat(path)  # noqa: PTH116
+        return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return []
+
+
+def _sources_of_facts(kernels: Path) -> Iterator[Path]:
+    """Yield each file or folder whose change could change the answer to `probe`."""
+    yield from (Path(sys.executable), Path(__file__), Path(site.getusersitepackages()), kernels)
+    yield from (path for path in kernels.rglob("*") if "__pycache__" not in path.parts[-2:])
+    yield Path(sys.prefix, "pyvenv.cfg")
+    for folder in map(Path, sys.path):
+        yield folder
+        yield from folder.glob("*.pth")
+        for record in folder.glob("*-info"):
+            if record.name.lower().startswith(LIBRARIES):
+                yield from (record, record / "METADATA", record / "PKG-INFO")
+
+
 def main(channel: Channel, source: str) -> None:
     for name, path in (("benchfleet", []), ("benchfleet.kernels", [f"{source}/kernels"])):
         sys.modules[name] = ModuleType(name)
         sys.modules[name].__path__ = path
-    channel.serve(Kernels(channel))
+    channel.serve(Kernels(channel, Path(source, "kernels")))
