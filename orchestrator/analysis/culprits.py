@@ -1,27 +1,48 @@
-"""Finds every commit of a range that made a case worse. It measures through a function."""
+"""The search for the commits behind a change, for `bisect` and for investigations.
+
+It measures through a function, and docs/culprits.md has the method.
+"""
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Protocol
 
-from benchfleet.orchestrator.analysis.paired import log_ratio_of
+from benchfleet.orchestrator.analysis.paired import change_of, log_ratio_of
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 
-# Compares two commits in pairs. Each number of an attempt is a new measurement.
-# It returns None if one of the commits cannot be measured.
-Measure = Callable[[str, str, int], CaseVerdict | None]
+# Gates a head against a base, at a threshold. None stands for the threshold at which a change
+# counts. Text in place of a verdict says why the two cannot be compared.
+Measure = Callable[[str, str, float | None], CaseVerdict | str]
 
-ATTEMPTS = 3  # At one question, while the answer is inconclusive.
-_SPLITS_TRIED = 6  # Commits of one range that may turn out not to build, before it is given up.
+_MOST_SKIPS_IN_A_ROW = 16  # They are spread over the range, so little of it can be measured.
+_MOST_FAILED_PROOFS = 3  # One may be a wrong turn. More mean that the change came bit by bit.
+_OPPOSITE = {Verdict.REGRESSED: Verdict.IMPROVED, Verdict.IMPROVED: Verdict.REGRESSED}
+
+
+class History(Protocol):
+    def line(self, oldest: str, newest: str) -> Sequence[str]:
+        """Return the commits from one to the other, both included, each a parent of the next."""
+
+    def merged_branches(self, parent: str, commit: str) -> Sequence[tuple[str, str]]:
+        """Return the fork and the tip of each branch that a commit merged into this parent."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """A confirmed regression from one commit to the next that could be measured."""
+    """A proved change, from one commit to the next that could be measured."""
 
     before: str
     commits: Sequence[str]  # Oldest first. All but the last could not be measured.
     verdict: CaseVerdict
+
+
+@dataclass(frozen=True)
+class Findings:
+    steps: Sequence[Step]  # Oldest first.
+    skipped: Mapping[str, str]  # Why each commit was stepped over.
+    is_complete: bool  # The steps account for about the whole change.
 
 
 def harm(verdict: CaseVerdict) -> float:
@@ -29,85 +50,156 @@ def harm(verdict: CaseVerdict) -> float:
     return verdict.metric.harm(log_ratio_of(verdict.change or 0))
 
 
-def settle(measure: Measure, base: str, head: str, first: int = 0) -> CaseVerdict | None:
-    """Compare two commits, and try again while that is inconclusive."""
-    for attempt in range(first, first + ATTEMPTS):
-        verdict = measure(base, head, attempt)
-        if not verdict or verdict.verdict != Verdict.INCONCLUSIVE:
-            break
-    return verdict
+def in_words(verdict: CaseVerdict) -> str:
+    """Return a measured change, with its interval if there were enough pairs for one."""
+    if verdict.low is None or verdict.high is None:
+        return f"{verdict.change:+z.1%}"
+    return f"{verdict.change:+z.1%}, from {verdict.low:+z.1%} to {verdict.high:+z.1%}"
 
 
-def find_steps(
-    chain: Sequence[str], whole: CaseVerdict, measure: Measure, suspects: Collection[str] = ()
-) -> list[Step]:
-    """Return the steps along a chain of commits, whose ends differ as `whole` says.
+def check_for_improvement(
+    ends: tuple[str, str], forward: CaseVerdict, measure: Measure
+) -> CaseVerdict:
+    """Return a gate's verdict on two commits; or `improved`, if a gate the other way proves that.
 
-    `suspects` are tried first. If the steps leave much of the change unexplained, noise may have
-    sent the search the wrong way, so it runs once more on new measurements.
+    A gate may stop once it knows that head is no worse, before it knows that head is better.
     """
-    steps = _Search(chain, whole, measure, suspects, attempt=0).run()
-    if unexplained(whole, steps):
-        known = {*suspects, *(step.commits[-1] for step in steps)}
-        again = _Search(chain, whole, measure, known, attempt=ATTEMPTS).run()
-        steps = list({step.commits[-1]: step for step in (*again, *steps)}.values())
-    return sorted(steps, key=lambda step: chain.index(step.before))
+    if forward.verdict in _OPPOSITE or -harm(forward) <= _least(forward):
+        return forward
+    backward = _measure_backward(measure, *ends, None)
+    is_proved = not isinstance(backward, str) and backward.verdict == Verdict.IMPROVED
+    return backward if is_proved else forward
 
 
-def unexplained(whole: CaseVerdict, steps: Sequence[Step]) -> float:
-    """Return the log ratio that the steps leave over, or 0 if that is too small to look for."""
-    rest = harm(whole) - sum(harm(step.verdict) for step in steps)
-    return rest if not steps or rest > max(1.5 * _least(whole), harm(whole) / 4) else 0
+def find_culprits(
+    history: History,
+    ends: tuple[str, str],
+    whole: CaseVerdict,
+    measure: Measure,
+    suspects: Collection[str] = (),
+) -> Findings:
+    """Return the steps behind `whole`, a regression or an improvement between two commits.
+
+    `suspects` are tried first.
+    """
+    search = _Search(history, measure, whole.verdict, suspects)
+    line = history.line(*ends)
+    steps = search.steps_along(line, whole) if line[1:] else []
+    return Findings(steps, search.skipped, _account_for(whole, steps))
 
 
-def _least(whole: CaseVerdict) -> float:
-    return math.log1p(whole.threshold or 0)
+def _measure_backward(
+    measure: Measure, older: str, newer: str, threshold: float | None
+) -> CaseVerdict | str:
+    """Gate the older commit against the newer, and return that as a verdict on the newer."""
+    found = measure(newer, older, threshold)
+    if isinstance(found, str):
+        return found
+    change, low, high = (
+        None if value is None else change_of(-log_ratio_of(value))
+        for value in (found.change, found.high, found.low)
+    )
+    turned = replace(found, change=change, low=low, high=high, base=found.head, head=found.base)
+    return replace(turned, verdict=_OPPOSITE.get(found.verdict, found.verdict))
+
+
+def _least(verdict: CaseVerdict) -> float:
+    """Return the least change that counted for a verdict, as a log ratio."""
+    return math.log1p(verdict.threshold or 0)
+
+
+def _left_over(whole: CaseVerdict, steps: Sequence[Step]) -> float:
+    return abs(harm(whole)) - sum(abs(harm(step.verdict)) for step in steps)
+
+
+def _account_for(whole: CaseVerdict, steps: Sequence[Step]) -> bool:
+    """Return whether steps add up to a change, as far as rough estimates can tell."""
+    tolerance = max(1.5 * _least(whole), abs(harm(whole)) / 4)
+    return bool(steps) and _left_over(whole, steps) <= tolerance
 
 
 @dataclass
 class _Search:
-    """Splits a range, and goes into each half that holds enough of the change: often one."""
-
-    chain: Sequence[str]
-    whole: CaseVerdict
+    history: History
     measure: Measure
+    sought: Verdict  # Regressed or improved.
     suspects: Collection[str]
-    attempt: int
-    _unusable: set[int] = field(default_factory=set)
+    skipped: dict[str, str] = field(default_factory=dict)
+    failed_proofs: int = 0
 
-    def run(self) -> list[Step]:
-        return self._within(0, len(self.chain) - 1, harm(self.whole))
+    def steps_along(self, line: Sequence[str], whole: CaseVerdict) -> list[Step]:
+        """Return the steps in a line of commits whose ends are proved to differ by `whole`."""
+        before, after = self._narrow(line, whole)
+        suspected = line[before : after + 1]
+        # The measurements that led here were chosen for looking bad, so they prove nothing.
+        proof = whole if len(suspected) == len(line) else self._prove(line[before], line[after])
+        steps = self._steps_in_branches(suspected, proof) if proof else []
+        self.failed_proofs += not proof
 
-    def _within(self, low: int, high: int, expected: float) -> list[Step]:
-        for middle in self._splits(low, high)[:_SPLITS_TRIED]:
-            if (earlier := self._harm_between(low, middle)) is None:
-                self._unusable.add(middle)
+        def steps_in_rest(rest: Sequence[str], known: Sequence[Step]) -> list[Step]:
+            is_worth_a_look = _left_over(whole, known) > _least(whole) / 2
+            if len(rest) < 2 or not is_worth_a_look or self.failed_proofs >= _MOST_FAILED_PROOFS:
+                return []
+            return self._steps_if_changed(rest)
+
+        steps += steps_in_rest(line[after:], steps)
+        return steps_in_rest(line[: before + 1], steps) + steps
+
+    def _steps_if_changed(self, line: Sequence[str]) -> list[Step]:
+        whole = self._prove(line[0], line[-1])
+        return self.steps_along(line, whole) if whole else []
+
+    def _steps_in_branches(self, line: Sequence[str], proof: CaseVerdict) -> list[Step]:
+        """Return the steps on merged branches if they account for a step, and else that step."""
+        inner = [
+            step
+            for parent, commit in pairwise(line)
+            for fork, tip in self.history.merged_branches(parent, commit)
+            for step in self._steps_if_changed(self.history.line(fork, tip))
+        ]
+        return inner if _account_for(proof, inner) else [Step(line[0], line[1:], proof)]
+
+    def _narrow(self, line: Sequence[str], whole: CaseVerdict) -> tuple[int, int]:
+        """Return the places of the last commit without a fair part of the change, and the next."""
+        # A gate is quick where the truth lies far from its threshold. Half of the change is just
+        # where the first of two equal culprits would lie, so a large change is cut at a third.
+        size = abs(harm(whole))
+        part = min(size / 2, max(size / 3, _least(whole)))
+        threshold = -math.expm1(-part)  # Under 100%, by which no rate can fall.
+        before, after, skips_in_a_row = 0, len(line) - 1, 0
+        while skips_in_a_row < _MOST_SKIPS_IN_A_ROW:
+            if (middle := self._next_to_try(line, before, after)) is None:
+                break
+            found = self._compare(line[0], line[middle], threshold)
+            if isinstance(found, str):
+                self.skipped[line[middle]] = found
+                skips_in_a_row += 1
                 continue
-            if earlier <= (least := min(_least(self.whole), expected / 2)):
-                return self._within(middle, high, expected - earlier)
-            steps = self._within(low, middle, earlier)
-            # A difference of two measurements is noisy, so the later half gets one of its own.
-            later = self._harm_between(middle, high) if expected - earlier > least else None
-            return steps + (self._within(middle, high, later) if later and later > least else [])
-        return self._confirm(low, high)
+            has_it, skips_in_a_row = found.verdict == self.sought, 0
+            if found.verdict == Verdict.INCONCLUSIVE:  # A wrong guess here fails the proof.
+                has_it = math.copysign(1, harm(whole)) * harm(found) > part
+            before, after = (before, middle) if has_it else (middle, after)
+        return before, after
 
-    def _harm_between(self, low: int, high: int) -> float | None:
-        verdict = self.measure(self.chain[low], self.chain[high], self.attempt)
-        return harm(verdict) if verdict else None
+    def _next_to_try(self, line: Sequence[str], before: int, after: int) -> int | None:
+        """Return the place of a suspect or its parent, or else the middle of what is untried."""
+        inside = range(before + 1, after)
+        for place in inside:
+            is_suspected = line[place] in self.suspects or line[place + 1] in self.suspects
+            if is_suspected and line[place] not in self.skipped:
+                return place
+        # Commits that do not build come in stretches, so this keeps away from the known ones.
+        tried = [before, *(place for place in inside if line[place] in self.skipped), after]
+        start, end = max(pairwise(tried), key=lambda gap: gap[1] - gap[0])
+        return (start + end) // 2 if end - start > 1 else None
 
-    def _splits(self, low: int, high: int) -> list[int]:
-        """Return where to split a range: at a suspect, in the middle, then ever further from it."""
-        inside = [at for at in range(low + 1, high) if at not in self._unusable]
-        beside = [at for at in inside if {self.chain[at], self.chain[at + 1]} & {*self.suspects}]
-        central = sorted(inside, key=lambda at: abs(2 * at - low - high))
-        # Commits that do not build come in stretches.
-        spread = [central[at] for at in (0, 1, 4, 9, 20, 41) if at < len(central)]
-        return list(dict.fromkeys([*beside, *spread, *central]))
+    def _prove(self, older: str, newer: str) -> CaseVerdict | None:
+        """Return the verdict between two commits, if it is the one that is sought."""
+        found = self._compare(older, newer, None)
+        return None if isinstance(found, str) or found.verdict != self.sought else found
 
-    def _confirm(self, low: int, high: int) -> list[Step]:
-        """Judge a commit on new pairs, since those that led here were chosen for looking bad."""
-        first = self.attempt + 2 * ATTEMPTS
-        verdict = settle(self.measure, self.chain[low], self.chain[high], first)
-        if not verdict or verdict.verdict != Verdict.REGRESSED:
-            return []
-        return [Step(self.chain[low], self.chain[low + 1 : high + 1], verdict)]
+    def _compare(self, older: str, newer: str, threshold: float | None) -> CaseVerdict | str:
+        # A gate looks for what is worse, so for an improvement the two change places.
+        if self.sought == Verdict.IMPROVED:
+            return _measure_backward(self.measure, older, newer, threshold)
+        return self.measure(older, newer, threshold)

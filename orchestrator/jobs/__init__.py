@@ -4,9 +4,10 @@ from typing import Any
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.jobs.bisection_step import BisectionStep
 from benchfleet.orchestrator.jobs.branch_run import BranchRun
 from benchfleet.orchestrator.jobs.file_import import FileImport
-from benchfleet.orchestrator.jobs.gate import BisectionStep, Gate, GateToExplain
+from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.kernel_run import KernelRun
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne
 from benchfleet.orchestrator.jobs.project_run import ProjectRun

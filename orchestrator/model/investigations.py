@@ -59,8 +59,8 @@ class GuiltyCommit:
     subject: str
     case: str  # With its metric, unless that is its first.
     change: float
-    low: float
-    high: float
+    low: float | None  # A few pairs can prove a change, and yet give no interval.
+    high: float | None
     run: int
     untested: tuple[str, ...] = ()  # Commits just before it, which may be to blame instead.
     edited: bool = False  # It changes the benchmark itself.
@@ -87,7 +87,7 @@ class GuiltyCommit:
         """Such as "+12.0% on cpus with avx512f, unchanged on the others"."""
         hit, spared = self._cpus("regressed"), self._cpus("unchanged", "improved")
         changes = sorted({cpu.change or 0 for cpu in hit} or {self.change})
-        size = " to ".join(dict.fromkeys(f"{own:+.1%}" for own in (changes[0], changes[-1])))
+        size = " to ".join(dict.fromkeys(f"{end:+.1%}" for end in (changes[0], changes[-1])))
         if self.feature:
             names = f"cpus with {self.feature}"
         elif hit[1:] and len(hit) == len(self.cpus):

@@ -109,6 +109,27 @@ def labels_of(environment: Mapping[str, str]) -> Labels:
     return {facet: label for facet, label in labels.items() if label}
 
 
+def split_name(name: str) -> tuple[str, list[tuple[str, str]]]:
+    """Return a case's name without endings such as `/cc=clang`, and each one's fact and label."""
+    endings = list[tuple[str, str]]()
+    while True:
+        stem, _, ending = name.rpartition("/")
+        fact, _, label = ending.partition("=")
+        if not (stem and label and fact in _FACTS):
+            return name, endings
+        name, endings = stem, [(fact, label), *endings]
+
+
+def mismatch(endings: Collection[tuple[str, str]], environment: Mapping[str, str]) -> str | None:
+    """Return in words how an environment's toolchain differs from the endings of a split name."""
+    labels = labels_of(environment)
+    for fact, label in endings:
+        if not any(facet.fact == fact and labels[facet] == label for facet in labels):
+            found = toolchain_of(environment).get(fact, "not known")
+            return f"that history is of {fact}={label}, and {fact} is {found} there"
+    return None
+
+
 def differing(toolchains: Collection[Labels]) -> list[Facet]:
     """Return the facets in which toolchains are known to differ."""
     seen = {facet: {labels[facet] for labels in toolchains if facet in labels} for facet in FACETS}

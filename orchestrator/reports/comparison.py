@@ -139,13 +139,18 @@ def _in_words(found: Comparison) -> str:
     return "no regression shown" if unsure and found.verdict == Verdict.UNCHANGED else found.verdict
 
 
+def _change_with_interval(case: CaseVerdict) -> str:
+    interval = _interval(case)
+    return f"{case.change:+.1%} ({interval})" if interval else f"{case.change:+.1%}"
+
+
 def culprit_table(found: Culprit) -> Table[Commit]:
     step, whole = found.step, found.whole
     span = f"{found.before[:12]}..{found.candidates[-1][:12]}"
     where = "in this commit" if found.revision else f"somewhere in {span}"
-    size = f"{step.change:+.1%} ({_interval(step)})"
+    size = _change_with_interval(step)
     title = f"{step.title} {step.verdict} by {size} on {step.node}, {where}:"
-    notes = [f"From end to end it is {whole.change:+.1%} ({_interval(whole)})."]
+    notes = [f"From end to end it is {_change_with_interval(whole)}.", *found.remarks]
     notes += [f"Note: {step.reason}."] if step.reason else []
     columns: list[Column[Commit]] = [Column("revision", lambda commit: commit.revision[:12])]
     columns += [field("subject"), field("note", wraps=True)]

@@ -174,8 +174,8 @@ class Commit(Public):
 class Culprit(Public):
     revision: str | None
     change: float = _from("step", "change")
-    low: float = _from("step", "low")
-    high: float = _from("step", "high")
+    low: float | None = _from("step", "low")
+    high: float | None = _from("step", "high")
     case: str = _from("step", "case")
     metric: str = _from("step", "metric", "short_name")
     metric_source: str | None = _from("step", "metric", "source")
@@ -219,8 +219,8 @@ class GuiltyCommit(Public):
     subject: str
     case: str
     change: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
     run: int
     untested: list[str]
     edited: bool

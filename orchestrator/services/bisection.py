@@ -1,15 +1,15 @@
-"""Finds the commit behind a change, with the gate's paired test."""
+"""`benchfleet bisect`: runs the search for culprits here and now, with a gate for each step."""
 
-import math
-from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, FIRST, METRICS, TIME
+from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.analysis import culprits
 from benchfleet.orchestrator.analysis.outcome import unfinished
-from benchfleet.orchestrator.analysis.paired import log_ratio_of
-from benchfleet.orchestrator.jobs.gate import BisectionStep
+from benchfleet.orchestrator.jobs.bisection_step import BisectionStep, answer_of, verdicts_named
 from benchfleet.orchestrator.model.options import BisectOptions, Place, no_match
 from benchfleet.orchestrator.model.runs import RunState, Tell, Watch
 from benchfleet.orchestrator.model.verdicts import (
@@ -19,16 +19,11 @@ from benchfleet.orchestrator.model.verdicts import (
     GateSettings,
     Verdict,
 )
-from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.services import Lab, Service
+from benchfleet.orchestrator.services.commit_graph import CommitGraph
 from benchfleet.orchestrator.services.gates import settings_of
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.services.sources.git import Repository
-
-# Of a base, a head and a threshold. Text in place of a verdict says why there is none.
-Test = Callable[[str, str, float], CaseVerdict | str]
-Skipped = dict[str, str]  # Why each commit was stepped over.
-
-_DECIDED = (Verdict.REGRESSED, Verdict.UNCHANGED, Verdict.IMPROVED)
 
 
 class Bisection(Service):
@@ -41,44 +36,22 @@ class Bisection(Service):
             raise BadInput("give CASE --good REV --bad REV, or --alert ID")
         if ALL in asked.metrics:
             raise BadInput("a bisection follows one metric: name it with --metric")
-        checkout, (case,) = Checkout(folder), asked.patterns
-        ends = checkout.repository.commit(asked.good), checkout.repository.commit(asked.bad)
-        usual = settings_of(checkout.pack(ends[1]).source, asked)
-        settings = GateSettings(on=asked.on, budget=usual.budget, bisecting=True)
-        options, first = replace(asked, metrics=asked.metrics or (FIRST,)), True
-
-        def test(base: str, head: str, threshold: float) -> CaseVerdict | str:
-            """Gate one case. Each test is on the node of the first, which also settles the name."""
-            nonlocal options, first
-            try:
-                sides = checkout.pack(base), checkout.pack(head)
-            except BadInput as error:
-                if first:
-                    raise
-                return str(error)
-            tell(f"Measuring {head[:12]} against {base[:12]}.")
-            own = settings.with_threshold(threshold, options.metrics)
-            request = self._lab.gates.request(BisectionStep, checkout, sides, options, own, place)
-            if (run := self._lab.runs.carry_out(request, place, watch)).state == RunState.FAILED:
-                return str(run.reason)
-            if cancelled := unfinished(run):
-                raise cancelled
-            cases, (name,) = self._lab.gates.judge(run.id).cases, options.patterns
-            cases = [case for case in cases if case.case == name] or cases
-            if first and not cases:
-                raise no_match([name])
-            if first and sum(case.change is not None for case in cases) > 1:
-                example = cases[0].case
-                raise BadInput(f"{name} matches {len(cases)} cases: name one, such as {example}")
-            if not (found := max(cases, key=lambda case: case.change is not None, default=None)):
-                return "it has no such case"
-            patterns = (found.case,) if first else options.patterns
-            options, first = replace(options, patterns=patterns, only_nodes=(found.node,)), False
-            return found
-
-        usual_threshold = usual.threshold_of(case, METRICS.get(options.metrics[0], TIME))
-        threshold = usual_threshold if asked.threshold is None else asked.threshold
-        return _search(checkout.repository, ends, threshold, test, tell)
+        checkout = Checkout(folder)
+        repository, graph = checkout.repository, CommitGraph(checkout.repository)
+        ends = repository.commit(asked.good), repository.commit(asked.bad)
+        good, bad = map(short_revision, ends)
+        if ends[0] == ends[1] or not graph.is_ancestor(*ends):
+            raise BadInput(f"--good ({good}) must be an ancestor of --bad ({bad})")
+        gates = _StepGates(self._lab, checkout, ends, asked, place, watch, tell)
+        whole = culprits.check_for_improvement(ends, gates.compare_ends(), gates.measure)
+        _require_change(whole)
+        tell(f"The ends differ by {whole.change:+.1%}.")
+        found = culprits.find_culprits(graph, ends, whole, gates.measure)
+        if not found.steps:
+            raise NothingToCompare(
+                f"no commit makes a clear step: the change came bit by bit, within {good}..{bad}"
+            )
+        return _largest_culprit(repository, found, whole)
 
     def _with_alert(
         self, asked: BisectOptions, number: int, place: Place, tell: Tell
@@ -100,61 +73,111 @@ class Bisection(Service):
         )
 
 
-def _search(
-    repository: Repository, ends: tuple[str, str], threshold: float, test: Test, tell: Tell
-) -> Culprit:
-    good, bad = ends
-    if good == bad or repository.maybe("merge-base", "--is-ancestor", good, bad) is None:
-        raise BadInput(f"--good ({good[:12]}) must be an ancestor of --bad ({bad[:12]})")
-    whole = _require_change(test(good, bad, threshold))
-    tell(f"The ends differ by {whole.change:+.1%}.")
-    # A commit has the change if it has more than half of it.
-    half_way = log_ratio_of(whole.change or 0) / 2
-    half = abs(math.expm1(half_way if whole.verdict == Verdict.REGRESSED else -half_way))
-    goods, skipped, in_a_row = [good], Skipped(), 0
-    while untried := _untried(repository, bad, goods, skipped):
-        # Commits that do not build come in stretches, so each one sends the search further off.
-        commit = untried[min(2**in_a_row - 1, len(untried) - 1)]
-        # The gate looks for what is worse, so for an improvement the two change places.
-        base, head = (good, commit) if whole.verdict == Verdict.REGRESSED else (commit, good)
-        found = test(base, head, half)
-        if isinstance(found, str) or found.verdict not in _DECIDED:
-            why = found if isinstance(found, str) else f"{found.verdict}: {found.reason}"
-            skipped[commit], in_a_row = why.partition("\n")[0], in_a_row + 1
-            tell(f"{commit[:12]} is stepped over: {skipped[commit]}")
-            continue
-        has_it, in_a_row = found.verdict == Verdict.REGRESSED, 0
-        bad, goods = (commit, goods) if has_it else (bad, [*goods, commit])
-        tell(f"{commit[:12]} {'has' if has_it else 'does not have'} the change.")
-    left = repository.git("rev-list", "--reverse", "--topo-order", bad, "--not", *goods).split()
-    before = repository.find(f"{left[0]}^") or good
-    step = whole if (before, bad) == ends else test(before, bad, threshold)
-    if isinstance(step, str) or step.verdict != whole.verdict:
-        raise NothingToCompare(
-            f"the change is half done by {bad[:12]}, but that commit makes no clear step: it came "
-            f"bit by bit, within {ends[0][:12]}..{ends[1][:12]}"
-        )
-    subjects = {commit: repository.git("log", "-1", "--format=%s", commit, "--") for commit in left}
-    commits = [Commit(commit, subject, skipped.get(commit)) for commit, subject in subjects.items()]
-    return Culprit(commits, before, step, whole, skipped)
+class _StepGates:
+    """Gates one case, commit against commit. The first gate settles the node and the case."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        checkout: Checkout,
+        ends: tuple[str, str],
+        asked: BisectOptions,
+        place: Place,
+        watch: Watch,
+        tell: Tell,
+    ) -> None:
+        self._lab, self._checkout, self._ends = lab, checkout, ends
+        self._place, self._watch, self._tell = place, watch, tell
+        self._pack = lru_cache(maxsize=2)(checkout.pack)  # Most steps share one side.
+        self._options = replace(asked, metrics=asked.metrics or (FIRST,))
+        usual = settings_of(self._pack(ends[1]).source, asked)
+        self._settings = GateSettings(on=asked.on, budget=usual.budget, bisecting=True)
+        metric = METRICS.get(self._options.metrics[0], TIME)
+        usual_threshold = usual.threshold_of(self._case, metric)
+        self._threshold = usual_threshold if asked.threshold is None else asked.threshold
+
+    @property
+    def _case(self) -> str:
+        return self._options.patterns[0]
+
+    def compare_ends(self) -> CaseVerdict:
+        """Return the verdict on --bad against --good, which may be that nothing was measured."""
+        if isinstance(cases := self._gate(*self._ends, None), str):
+            raise BenchfleetError(f"the ends cannot be compared: {cases}")
+        named = verdicts_named(self._case, cases)
+        if not (cases := named or cases):
+            raise no_match([self._case])
+        measured = [case for case in cases if case.change is not None]
+        if len(measured) > 1:
+            example = cases[0].case
+            raise BadInput(f"{self._case} matches {len(cases)} cases: name one, such as {example}")
+        found = (measured or cases)[0]
+        name = self._case if named else found.case
+        self._options = replace(self._options, patterns=(name,), only_nodes=(found.node,))
+        return found
+
+    def measure(self, base: str, head: str, threshold: float | None) -> CaseVerdict | str:
+        try:
+            self._pack(base), self._pack(head)
+        except BadInput as error:  # Such as a benchfleet.toml that is not valid.
+            cases: list[CaseVerdict] | str = str(error)
+        else:
+            cases = self._gate(base, head, threshold)
+        if isinstance(cases, str):
+            answer: CaseVerdict | str = cases
+        else:
+            answer = answer_of(self._case, verdicts_named(self._case, cases))
+        if isinstance(answer, str):
+            answer = answer.partition("\n")[0]
+            self._tell(f"That is stepped over: {answer}")
+        else:
+            self._tell(f"It differs by about {answer.change:+z.1%}.")
+        return answer
+
+    def _gate(self, base: str, head: str, threshold: float | None) -> list[CaseVerdict] | str:
+        """Return the verdicts of one gate, or why its run failed."""
+        sides, options = (self._pack(base), self._pack(head)), self._options
+        self._tell(f"Measuring {short_revision(head)} against {short_revision(base)}.")
+        settings = self._settings.with_threshold(threshold or self._threshold, options.metrics)
+        gates = self._lab.gates
+        step = gates.request(BisectionStep, self._checkout, sides, options, settings, self._place)
+        run = self._lab.runs.carry_out(step, self._place, self._watch)
+        if run.state == RunState.FAILED:
+            return str(run.reason)
+        if cancelled := unfinished(run):
+            raise cancelled
+        return list(gates.judge(run.id).cases)
 
 
-def _require_change(found: CaseVerdict | str) -> CaseVerdict:
-    if isinstance(found, str):
-        raise BenchfleetError(f"the ends cannot be compared: {found}")
+def _require_change(found: CaseVerdict) -> None:
     if found.verdict == Verdict.BROKEN:
         details = f"{found.reason}\n{found.output}".strip()
         raise BenchfleetError(f"the case is broken at --bad: {details}")
     if found.verdict not in (Verdict.REGRESSED, Verdict.IMPROVED):
-        seen = found.reason or found.verdict
-        if found.low is not None:
-            seen = f"{found.change:+.1%}, from {found.low:+.1%} to {found.high:+.1%}"
+        seen = found.reason or found.verdict if found.change is None else culprits.in_words(found)
         raise NothingToCompare(f"the ends do not clearly differ ({seen}): there is nothing to find")
-    return found
 
 
-def _untried(repository: Repository, bad: str, goods: list[str], skipped: Skipped) -> list[str]:
-    """Return the commits still in question, first those that part them most evenly."""
-    lines = repository.git("rev-list", "--bisect-all", bad, "--not", *goods).splitlines()
-    commits = (line.split()[0] for line in lines)
-    return [commit for commit in commits if commit not in (bad, *skipped)]
+def _largest_culprit(
+    repository: Repository, found: culprits.Findings, whole: CaseVerdict
+) -> Culprit:
+    largest = max(found.steps, key=lambda step: abs(culprits.harm(step.verdict)))
+    # A commit that is named alone may be a merge, whose branch was searched in vain.
+    which = ("--reverse", "--topo-order", f"{largest.before}..{largest.commits[-1]}")
+    subjects = repository.subjects(*(which if largest.commits[1:] else ("-1", *largest.commits)))
+    commits = [
+        Commit(commit, subject, found.skipped.get(commit)) for commit, subject in subjects.items()
+    ]
+    remarks = [
+        f"{_span(step)} also changes it, by {step.verdict.change:+.1%}."
+        for step in found.steps
+        if step is not largest
+    ]
+    if not found.is_complete:
+        remarks.append("No commit was found for the rest of the change.")
+    return Culprit(commits, largest.before, largest.verdict, whole, found.skipped, remarks)
+
+
+def _span(step: culprits.Step) -> str:
+    last = short_revision(step.commits[-1])
+    return f"{short_revision(step.before)}..{last}" if step.commits[1:] else f"{last}"

@@ -1,7 +1,6 @@
 """The reasoning of an investigation: confirm, then bisect, explain and try the other cpus."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -21,10 +20,10 @@ from benchfleet.orchestrator.model.investigations import (
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 from benchfleet.orchestrator.model.wording import counted, name_some, quantity
+from benchfleet.orchestrator.services.commit_graph import CommitGraph
 from benchfleet.orchestrator.services.investigations import subjects
 from benchfleet.orchestrator.services.investigations.questions import Questions
 
-_NO_WORSE = (Verdict.UNCHANGED, Verdict.IMPROVED)
 _CLEARING = (Outcome.NOT_REPRODUCED, Outcome.MACHINE, Outcome.ENVIRONMENT)
 _MOST_FUNCTIONS = 3
 # Of the outcomes of an alert's cases, the first in this order is the alert's.
@@ -53,10 +52,12 @@ class Inquiry:
         outcomes = [self._examine(subject) for subject in self.known.subjects]
         self._cleared = [place for place, outcome in enumerate(outcomes) if outcome in _CLEARING]
         found = replace(self.known, cleared=self._cleared)
-        untested = {f"{own.title} on {own.node}" for own in subjects.left_out(self.alert, found)}
+        untested = {
+            f"{change.title} on {change.node}" for change in subjects.left_out(self.alert, found)
+        }
         # Only if every case was either confirmed or cleared can pairs show that all is well again.
         cases = zip(self.known.subjects, outcomes, strict=True)
-        doubtful = [own for own, outcome in cases if outcome != Outcome.NOT_REPRODUCED]
+        doubtful = [subject for subject, outcome in cases if outcome != Outcome.NOT_REPRODUCED]
         is_whole = not untested and all(subject in self._confirmed for subject in doubtful)
         if untested:
             self._remarks.append(f"not tested: {name_some(sorted(untested))}")
@@ -70,28 +71,27 @@ class Inquiry:
         )
 
     def _examine(self, subject: Subject) -> Outcome:
-        measure = partial(self.questions.compare, subject)
         good, bad = subject.good, subject.bad
-        whole = culprits.settle(measure, good, bad)
-        if whole and whole.verdict != Verdict.REGRESSED and subject.wider != (good, bad):
-            wider = culprits.settle(measure, *subject.wider)
-            if wider and (wider.verdict not in _NO_WORSE or whole.verdict in _NO_WORSE):
+        whole = self.questions.compare(subject, good, bad)
+        is_unconfirmed = not isinstance(whole, str) and whole.verdict != Verdict.REGRESSED
+        if is_unconfirmed and subject.wider != (good, bad):
+            wider = self.questions.compare(subject, *subject.wider)
+            if not isinstance(wider, str) and (_is_no_worse(whole) or not _is_no_worse(wider)):
                 whole, (good, bad) = wider, subject.wider
         ends = f"{short_revision(bad)} against {short_revision(good)} on {subject.node}"
-        if not whole:
-            self._remarks.append(f"cannot measure {ends}: {self.questions.why_unmeasured}")
+        if isinstance(whole, str):
+            self._remarks.append(f"cannot measure {ends}: {whole}")
             return Outcome.INCONCLUSIVE
-        run = self.questions.run_of(whole)
-        interval = f"{whole.low:+.1%} to {whole.high:+.1%}, {whole.pairs} pairs, run {run}"
-        evidence = f"{whole.title} is {whole.change:+.1%} ({interval}) for {ends}"
+        source = f"{whole.pairs} pairs, run {self.questions.run_of(whole)}"
+        evidence = f"{whole.title} is {culprits.in_words(whole)} ({source}) for {ends}"
         blamed = self._blame_the_machine(subject, good, whole)
         if whole.verdict == Verdict.REGRESSED:
             self._confirmed[subject] = good
-            return self._bisect(subject, self._chain(good, bad), whole, evidence)
+            return self._bisect(subject, (good, bad), whole, evidence)
         if blamed:
             self._remarks.append(evidence)
             return blamed
-        if _rules_out(whole, subject.size):
+        if self._rules_out(subject, (good, bad), subject.node, subject.size):
             self._remarks.append(f"it does not reproduce: {evidence}")
             return Outcome.NOT_REPRODUCED
         self._remarks.append(f"the pairs neither confirm it nor rule it out: {evidence}")
@@ -113,45 +113,36 @@ class Inquiry:
         )
         return Outcome.ENVIRONMENT if subject.environment_change else Outcome.MACHINE
 
-    def _chain(self, good: str, bad: str) -> list[str]:
-        """Return `good`, and then the commits that lead to `bad` along first parents."""
-        repository = self.questions.checkout.repository
-        if repository.maybe("merge-base", "--is-ancestor", good, bad) is None:
-            ends = f"{short_revision(good)} is no ancestor of {short_revision(bad)}"
-            raise BadInput(f"{ends}: the branch's history may have been rewritten")
-        listed = repository.git("rev-list", "--first-parent", "--reverse", f"{good}..{bad}", "--")
-        return [good, *listed.split()]
+    def _rules_out(self, subject: Subject, ends: tuple[str, str], node: str, size: float) -> bool:
+        """Return whether pairs exclude half of a change, which "unchanged" alone need not mean."""
+        half, verdict = abs(size) / 2, self.questions.compare(subject, *ends, node=node)
+        if not isinstance(verdict, str) and (verdict.threshold or 0) > half:
+            verdict = self.questions.compare(subject, *ends, half, node)
+        return _is_no_worse(verdict)
 
     def _bisect(
-        self, subject: Subject, chain: Sequence[str], whole: CaseVerdict, evidence: str
+        self, subject: Subject, ends: tuple[str, str], whole: CaseVerdict, evidence: str
     ) -> Outcome:
+        graph = CommitGraph(self.questions.checkout.repository)
+        if not graph.is_ancestor(*ends):
+            good, bad = map(short_revision, ends)
+            raise BadInput(
+                f"{good} is no ancestor of {bad}: the branch's history may have been rewritten"
+            )
         measure = partial(self.questions.compare, subject)
-        steps = culprits.find_steps(chain, whole, measure, self._guilty) if chain[1:] else []
-        for step in (inner for outer in steps for inner in self._within_a_merge(subject, outer)):
+        found = culprits.find_culprits(graph, ends, whole, measure, self._guilty)
+        for step in found.steps:
             if (revision := step.commits[-1]) not in self._guilty:
                 self._guilty[revision] = self._describe(subject, step)
             elif self._guilty[revision].case != whole.title:
                 also = f"{whole.title} {step.verdict.change:+.1%}"
                 self._remarks.append(f"{short_revision(revision)} also makes {also}")
-        if not steps:
-            commits = counted(len(chain) - 1, "commit")
+        if not found.steps:
+            commits = counted(len(graph.line(*ends)) - 1, "commit")
             self._remarks.append(f"{evidence}, but none of its {commits} makes a clear step alone")
-        elif culprits.unexplained(whole, steps):
+        elif not found.is_complete:
             self._remarks.append(f"that is only a part of the change: {evidence}")
-        return Outcome.CULPRIT if steps else Outcome.INCONCLUSIVE
-
-    def _within_a_merge(self, subject: Subject, step: Step) -> list[Step]:
-        """Return the steps on the branch that a commit merged, if they explain it; else its own."""
-        repository = self.questions.checkout.repository
-        tip = None if step.commits[1:] else repository.find(f"{step.commits[0]}^2")
-        if not (tip and (fork := repository.maybe("merge-base", step.before, tip))):
-            return [step]
-        measure = partial(self.questions.compare, subject)
-        branch = culprits.settle(measure, fork, tip)
-        if not branch or branch.verdict != Verdict.REGRESSED:
-            return [step]
-        inner = culprits.find_steps(self._chain(fork, tip), branch, measure)
-        return [step] if culprits.unexplained(step.verdict, inner) else inner
+        return Outcome.CULPRIT if found.steps else Outcome.INCONCLUSIVE
 
     def _describe(self, subject: Subject, step: Step) -> GuiltyCommit:
         revision, verdict = step.commits[-1], step.verdict
@@ -159,13 +150,15 @@ class Inquiry:
         blamed = explained.blamed[:_MOST_FUNCTIONS] if explained else []
         log = self.questions.checkout.repository.output("log", "-1", "--format=%an%n%s", revision)
         author, _, title = log.decode(errors="replace").rstrip("\n").partition("\n")
-        assert verdict.change is not None and verdict.low is not None and verdict.high is not None
+        assert verdict.change is not None
         return GuiltyCommit(
             *(revision, author, title, verdict.title, verdict.change, verdict.low, verdict.high),
             run=self.questions.run_of(verdict),
             untested=tuple(step.commits[:-1]),
             edited=verdict.edited,
-            functions=tuple(f"{own.name} ({own.place})".removesuffix(" ()") for own in blamed),
+            functions=tuple(
+                f"{function.name} ({function.place})".removesuffix(" ()") for function in blamed
+            ),
             cpus=tuple(self._on_each_cpu(subject, step)),
         )
 
@@ -187,13 +180,12 @@ class Inquiry:
             if not any(rank(node)[:2]):
                 found.append(CpuVerdict(str(node.cpu_name), (), "not tried"))
                 continue
-            measure = partial(questions.compare, subject, node=node.name)
-            found.append(self._cpu_verdict(node, culprits.settle(measure, *ends)))
+            found.append(self._cpu_verdict(node, questions.compare(subject, *ends, node=node.name)))
         return found
 
-    def _cpu_verdict(self, node: Node, verdict: CaseVerdict | None) -> CpuVerdict:
+    def _cpu_verdict(self, node: Node, verdict: CaseVerdict | str) -> CpuVerdict:
         name, features = str(node.cpu_name), tuple(sorted(node.features))
-        if not verdict:
+        if isinstance(verdict, str):
             return CpuVerdict(name, features, "not measured")
         run = self.questions.run_of(verdict)
         return CpuVerdict(name, features, verdict.verdict, node.name, verdict.change, run)
@@ -202,7 +194,7 @@ class Inquiry:
         """Return a revision with the old level back, in every series and in pairs on each cpu."""
         standing = [change for change in self.alert.changes if not change.undone]
         latest = self.questions.latest_points([change.series for change in standing])
-        if not (self._confirmed and all(latest[own.series].revision for own in standing)):
+        if not (self._confirmed and all(latest[change.series].revision for change in standing)):
             return None
         levels = {subject.series: subject.level_before for subject in self.known.subjects}
 
@@ -213,27 +205,24 @@ class Inquiry:
             return moved / (log_ratio_of(change.size or 0) or math.inf) < 0.5
 
         still_high = [change for change in standing if not looks_restored(change)]
-        if bool(still_high) != bool(self.known.restored_by):
-            return self.known.restored_by  # The history agrees with what is known.
+        looks_back_to_normal, was_back_to_normal = not still_high, bool(self.known.restored_by)
+        if looks_back_to_normal == was_back_to_normal:  # The history has nothing new to check.
+            return self.known.restored_by
         cleared = {self.known.subjects[place].series for place in self._cleared}
         # The worst node of each cpu is measured; or, where the level has gone again, that node.
-        chosen = still_high or {(own.title, own.cpu): own for own in reversed(standing)}.values()
-        for change in (own for own in chosen if own.series not in cleared):
-            if not self._is_restored(change, str(latest[change.series].revision)):
+        worst_by_cpu = {(change.title, change.cpu): change for change in reversed(standing)}
+        for change in still_high or worst_by_cpu.values():
+            revision = str(latest[change.series].revision)
+            if change.series not in cleared and not self._is_restored(change, revision):
                 return None
         return self.known.restored_by or latest[standing[0].series].revision
 
     def _is_restored(self, change: Change, revision: str) -> bool:
         for subject, good in self._confirmed.items():
             if (subject.case, subject.metric) == (change.case, change.metric.name):
-                measure = partial(self.questions.compare, subject, node=change.node)
-                return _rules_out(culprits.settle(measure, good, revision), change.size or 0)
+                return self._rules_out(subject, (good, revision), change.node, change.size or 0)
         return False
 
 
-def _rules_out(verdict: CaseVerdict | None, size: float) -> bool:
-    """Return whether pairs exclude half of a change, which "unchanged" alone need not mean."""
-    if not verdict or verdict.verdict not in _NO_WORSE:
-        return False
-    ends = (replace(verdict, change=end) for end in (verdict.low, verdict.high))
-    return max(map(harm, ends)) < abs(log_ratio_of(size)) / 2
+def _is_no_worse(verdict: CaseVerdict | str) -> bool:
+    return not isinstance(verdict, str) and verdict.verdict in (Verdict.UNCHANGED, Verdict.IMPROVED)

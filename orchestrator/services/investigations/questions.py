@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.metrics import FIRST, METRICS, TIME, Metric
@@ -11,14 +11,16 @@ from benchfleet.agent.metrics.metric import FIRST_NAMES
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet.request import Request
-from benchfleet.orchestrator.jobs.gate import BisectionStep, Gate
+from benchfleet.orchestrator.jobs import bisection_step
+from benchfleet.orchestrator.jobs.bisection_step import BisectionStep
+from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.investigations import Investigation, Subject
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.runs import Run, RunState
-from benchfleet.orchestrator.model.verdicts import CaseVerdict, GateSettings, Verdict
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, GateSettings
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.explanations import profile_request, why_not
 from benchfleet.orchestrator.services.gates import settings_of
@@ -29,7 +31,6 @@ from benchfleet.orchestrator.store import history
 _TRIES = 3  # Of a run that fails through no fault of its commits, such as a node that went away.
 _LEAST = 0.01  # Under this, the layout of code alone can make a commit look guilty.
 _PROFILE_SECONDS = 20, 120  # The usual time, and the most that a slow case may take.
-_MEASURED = (Verdict.REGRESSED, Verdict.UNCHANGED, Verdict.IMPROVED, Verdict.INCONCLUSIVE)
 
 
 @dataclass
@@ -49,11 +50,11 @@ class Questions:
         self._schedule = jobs.ProjectRun.read(followed.request)
         self._judged: dict[int, CaseVerdict | str] = {}
         self._runs_of: dict[int, int] = {}  # By the identity of a verdict in `_judged`.
-        self.why_unmeasured = ""  # For the last comparison that gave no verdict.
 
     @cached_property
     def checkout(self) -> Checkout:
-        wanted = [self._schedule.sources[0].revision, *(own.bad for own in self._known.subjects)]
+        bad_ends = (subject.bad for subject in self._known.subjects)
+        wanted = [self._schedule.sources[0].revision, *bad_ends]
         return clone_with(str(self._schedule.repository), self._schedule.branch, wanted)
 
     @cached_property
@@ -74,22 +75,28 @@ class Questions:
             }
 
     def was_asked(self, subject: Subject, base: str, head: str, node: str) -> bool:
-        return f"{_key(subject, base, head, 0, node)} 0" in self._known.runs
+        return f"{_key(subject, base, head, None, node)} 0" in self._known.runs
 
     def compare(
-        self, subject: Subject, base: str, head: str, attempt: int, node: str | None = None
-    ) -> CaseVerdict | None:
-        """Return head against base, in pairs. None means that they cannot be measured."""
+        self,
+        subject: Subject,
+        base: str,
+        head: str,
+        threshold: float | None = None,
+        node: str | None = None,
+    ) -> CaseVerdict | str:
+        """Return the verdict on head against base, or why they cannot be measured."""
         node = node or subject.node
         doing = f"measuring {short_revision(head)} against {short_revision(base)} on {node}"
-        key = _key(subject, base, head, attempt, node)
-        run = self._ended(key, doing, node, lambda: self._gate(subject, base, head, node))
-        if not isinstance(run, str) and run.id not in self._judged:
-            self._judged[run.id] = self._judge(run, subject)
-        if isinstance(found := run if isinstance(run, str) else self._judged[run.id], str):
-            self.why_unmeasured = found.partition("\n")[0]
-            return None
-        assert not isinstance(run, str)
+        key = _key(subject, base, head, threshold, node)
+        request = partial(self._gate, subject, base, head, threshold, node)
+        if isinstance(run := self._ended(key, doing, node, request), str):
+            return run.partition("\n")[0]
+        if run.id not in self._judged:
+            cases = bisection_step.verdicts_named(subject.case, self._lab.gates.judge(run.id).cases)
+            self._judged[run.id] = bisection_step.answer_of(subject.case, cases)
+        if isinstance(found := self._judged[run.id], str):
+            return found.partition("\n")[0]
         self._runs_of[id(found)] = run.id
         return found
 
@@ -116,18 +123,22 @@ class Questions:
     ) -> Run | str:
         """Return the run that answers a question, or why its commits cannot be measured."""
         for number in range(tries):
-            if refusal := self._known.refusals.get(own := f"{key} {number}"):
+            if refusal := self._known.refusals.get(attempt := f"{key} {number}"):
                 return refusal
-            if own not in self._known.runs:
-                raise Unanswered(own, doing, self._obstacle(node), request)
-            run = self._lab.runs.get(self._known.runs[own])
+            if attempt not in self._known.runs:
+                raise Unanswered(attempt, doing, self._obstacle(node), request)
+            run = self._lab.runs.get(self._known.runs[attempt])
             if run.state == RunState.DONE:
                 return run
             if run.state == RunState.CANCELLED:
                 raise BenchfleetError(f"run {run.id} was cancelled")
-            if tries == 1 or "the build of" in str(run.reason):
+            if tries == 1 or self._would_fail_again(run):
                 return str(run.reason)
         raise BenchfleetError(f"run {run.id} failed: {run.reason}")
+
+    def _would_fail_again(self, run: Run) -> bool:
+        with self._lab._database.reading() as transaction:
+            return bisection_step.failed_by_its_commits(transaction, run.id)
 
     def _obstacle(self, name: str) -> str | None:
         if not (node := self.nodes.get(name)):
@@ -136,7 +147,9 @@ class Questions:
             return f"{name} is {node.state}"
         return f"{name} is busy" if name in self.busy else None
 
-    def _gate(self, subject: Subject, base: str, head: str, node: str) -> Gate:
+    def _gate(
+        self, subject: Subject, base: str, head: str, threshold: float | None, node: str
+    ) -> Gate:
         sides = self.checkout.pack(base, subject.bad), self.checkout.pack(head, subject.bad)
         # Every question has the threshold of the oldest commit, so no later one can loosen it.
         oldest = sides[0] if base == subject.good else self.checkout.pack(subject.good, subject.bad)
@@ -149,7 +162,7 @@ class Questions:
         )
         metric = METRICS.get(Metric(subject.metric, "").short_name, TIME)
         # An alert can be smaller than what the project lets pass in a gate.
-        threshold = min(
+        threshold = threshold or min(
             usual.threshold_of(subject.case, metric), max(abs(subject.size) / 2, _LEAST)
         )
         settings = GateSettings(budget=usual.budget).with_threshold(threshold, options.metrics)
@@ -157,14 +170,6 @@ class Questions:
         # A side that was built before some dependency changed would make a harmless commit guilty.
         return replace(gate, detached=True, background=True, build_label=str(date.today()))
 
-    def _judge(self, run: Run, subject: Subject) -> CaseVerdict | str:
-        cases = [own for own in self._lab.gates.judge(run.id).cases if own.case == subject.case]
-        if not cases:
-            return f"it has no case {subject.case}"
-        if cases[0].verdict not in _MEASURED or cases[0].change is None:
-            return f"{subject.case} is {cases[0].verdict}: {cases[0].reason}"
-        return cases[0]
 
-
-def _key(subject: Subject, base: str, head: str, attempt: int, node: str) -> str:
-    return f"{subject.case} ({subject.metric}) on {node}: {base}..{head} {attempt}"
+def _key(subject: Subject, base: str, head: str, threshold: float | None, node: str) -> str:
+    return f"{subject.case} ({subject.metric}) on {node}: {base}..{head} {threshold or 0:.4g}"

@@ -1,0 +1,64 @@
+"""One step of a search for culprits: a gate of one case, under the name that its history has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from benchfleet.agent.builds.toolchain import facts_of
+from benchfleet.orchestrator.jobs.gate import Gate
+from benchfleet.orchestrator.jobs.project import AnyReport
+from benchfleet.orchestrator.model import toolchains
+from benchfleet.orchestrator.model.options import unmatched
+from benchfleet.orchestrator.model.runs import ActiveJob
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
+from benchfleet.orchestrator.store import jobs
+from benchfleet.orchestrator.store.database import Transaction
+
+_MEASURED = (Verdict.REGRESSED, Verdict.UNCHANGED, Verdict.IMPROVED, Verdict.INCONCLUSIVE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BisectionStep(Gate):
+    """A history's name such as `parse/cc=clang` means `parse`, provided that clang built it."""
+
+    type = kind = "bisect"
+
+    def store_round(
+        self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
+    ) -> None:
+        step = self
+        if job.round == 0:
+            listed = [case.name for side in report.content.sides for case in side]
+            problem = report.content.failure
+            if not problem and unmatched(self.patterns, listed):
+                name, endings = toolchains.split_name(self.patterns[0])
+                facts = facts_of(name.partition("/")[0], report.environment)
+                if mismatch := toolchains.mismatch(endings, facts):
+                    problem = f"{self.patterns[0]} cannot be measured on {job.node}: {mismatch}"
+                step = replace(self, patterns=(name,))
+            if problem:
+                jobs.set_plan(transaction, job, {"unmeasurable": True})
+                jobs.fail(transaction, job.id, problem)
+                return
+        Gate.store_round(step, transaction, job, report, warning)
+
+
+def failed_by_its_commits(transaction: Transaction, run: int) -> bool:
+    """Return whether a step would only fail again, as it does if a commit does not build."""
+    return any(plan.get("unmeasurable") for plan in jobs.plans(transaction, run))
+
+
+def verdicts_named(name: str, cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
+    """Return a step's verdicts on the very case that was asked for, not on those under its name."""
+    plain_name, _ = toolchains.split_name(name)
+    exact = [case for case in cases if case.case == name]
+    return exact or [case for case in cases if case.case == plain_name]
+
+
+def answer_of(name: str, cases: Sequence[CaseVerdict]) -> CaseVerdict | str:
+    """Return the measured verdict among those on a case, or why there is none."""
+    for case in cases:
+        if case.verdict in _MEASURED and case.change is not None:
+            return case
+    if not cases:
+        return f"it has no case {name}"
+    return f"{name} is {cases[0].verdict}: {cases[0].reason}\n{cases[0].output}".strip()
