@@ -21,6 +21,8 @@ from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import omissions
 from benchfleet.agent.projects.messages import Recipe, Step
+from benchfleet.agent.targets import Target
+from benchfleet.agent.targets.here import Here
 
 PRODUCTS = ".benchfleet-build"  # The folder of a tree for what benchfleet itself builds there.
 
@@ -42,8 +44,11 @@ class BuildFailed(BenchfleetError):
 class Tree:
     """A revision's folder. All have paths of one length, since that moves a process's memory."""
 
-    def __init__(self, node: NodeSettings, machine: Machine, recipe: Recipe) -> None:
+    def __init__(
+        self, node: NodeSettings, machine: Machine, recipe: Recipe, target: Target | None = None
+    ) -> None:
         self.node, self.machine, self.recipe = node, machine, recipe
+        self.target = target or Here(machine)  # Where its benchmarks run. Builds run here.
         self._home = Path(node.cache).resolve() / "builds" / self._key()
         self.folder, self.scratch = self._home / "tree", self._home / "scratch"
         self.products = self.folder / PRODUCTS
@@ -116,9 +121,10 @@ class Tree:
         ]
         return {"PYTHONPATH": os.pathsep.join(map(str, filter(None, folders)))}
 
-    def shell(self, more: Mapping[str, str]) -> Worker:
-        variables = self.environment(more)
-        return Worker(sys.executable, ["commands"], variables, self.node.cpus, self.folder)
+    def shell(self, more: Mapping[str, str], target: Target | None = None) -> Worker:
+        """Start a worker that runs commands in the tree: here, unless a target is given."""
+        start, variables = (target or Here(self.machine)).start, self.environment(more)
+        return start(sys.executable, ["commands"], variables, self.node.cpus, self.folder)
 
     def build(self) -> str:
         """Build it unless that is done, and return a line for the log. It needs the host lock."""

@@ -62,6 +62,8 @@ class Measurement:
     real_time: float | None = None  # Seconds per call, where the samples are CPU time.
     disturbance: str | None = None  # Why it is doubtful, whatever the rest of its round met.
     gpus: tuple[str, ...] = ()  # The cards that a project's case worked on.
+    # It was seen to use one thread, and nothing else that another lane may want, such as a port.
+    can_share: bool = False
 
 
 @dataclass(frozen=True)

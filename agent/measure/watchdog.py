@@ -8,6 +8,7 @@ frees the host lock, and the coordinator runs the lost round again.
 import math
 import os
 import struct
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,8 @@ OWN_STEP = 300  # Seconds for a task's own work between two requests, such as un
 
 _TIME = struct.Struct("d")  # On the monotonic clock, which all processes of a host share.
 _descriptor: int | None = None  # Of this process's file, while it runs a task.
+_deadlines: dict[int, float] = {}  # By thread. The task is stuck once it is past them all.
+_lock = threading.Lock()
 
 
 @contextmanager
@@ -37,6 +40,7 @@ def watched_task() -> Iterator[None]:
             yield
         finally:
             _descriptor = None
+            _deadlines.clear()
             path.unlink(missing_ok=True)
 
 
@@ -52,8 +56,9 @@ def step(seconds: float = math.inf) -> Iterator[None]:
 
 def _allow(seconds: float) -> None:
     if _descriptor is not None:
-        with suppress(OSError):  # On a full disk, the coordinator's own limit still holds.
-            os.pwrite(_descriptor, _TIME.pack(time.monotonic() + seconds), 0)
+        with _lock, suppress(OSError):  # On a full disk, the coordinator's own limit still holds.
+            _deadlines[threading.get_ident()] = time.monotonic() + seconds
+            os.pwrite(_descriptor, _TIME.pack(max(_deadlines.values())), 0)
 
 
 class Watchdog:

@@ -231,7 +231,7 @@ class Gate(_Table):
     thresholds: dict[str, Share] = {}
     on: Texts = []
     allow: Texts = []
-    budget: Seconds = 600
+    budget: Seconds | None = None
     explain: Annotated[int, Field(ge=0)] = 3
 
 

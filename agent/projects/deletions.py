@@ -13,9 +13,9 @@ from itertools import filterfalse
 from pathlib import Path
 
 from benchfleet.agent.builds.tree import Tree
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.projects.config import FILE
-from benchfleet.agent.projects.messages import SuiteCase
 
 _LISTED_IN_FILE = ("command", "built-in")  # The kinds whose cases benchfleet.toml itself defines.
 # These may list a report's cases, or choose among them, though another file defines them.

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import RoundReport, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import TIME, Metric
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers.stacks import SAMPLES, Profile
 from benchfleet.agent.projects.attribution import Edit, Function, Sources, edits
-from benchfleet.agent.projects.messages import ProjectRound, Recipe, SuiteCase
+from benchfleet.agent.projects.messages import Recipe
 from benchfleet.agent.projects.round import open_round
 from benchfleet.agent.suites.runner import Runner
 
@@ -39,7 +40,7 @@ class Profiles:
 
 
 def profile_round(node: NodeSettings, request: ProfileRound) -> RoundReport[Profiles]:
-    with open_round(node, ProjectRound(request.recipes)) as current:
+    with open_round(node, request.recipes) as current:
         current.build()
         own = zip(current.runners, request.sides, strict=True)
         try:
@@ -93,7 +94,7 @@ def _profile_pair(
     for side in order:
         runner, case = sides[side]
         runner.timeout = min(runner.timeout, max(1, deadline - time.monotonic()))
-        runner.begin_pass([case], seed, TIME)
+        runner.begin_replicate([case], seed, TIME)
         profiles[side] = runner.profile(case, metric, _SAMPLING_SECONDS)
         runner.close()
     return [profiles[side] for side in range(len(sides))]

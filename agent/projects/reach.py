@@ -5,13 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import TIME
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.changes import Changes, Unsure
-from benchfleet.agent.projects.messages import ProjectRound
+from benchfleet.agent.projects.messages import Recipe
 from benchfleet.agent.projects.round import open_round
+
+
+@dataclass(frozen=True)
+class ReachRound:
+    recipes: tuple[Recipe, ...]
+    cases: Sequence[SuiteCase]  # As head has them.
+    seconds: float = 1e9  # After which it looks at no more of them.
 
 
 @dataclass(frozen=True)
@@ -20,20 +28,20 @@ class Reach:
     doubt: str | None = None  # Why some cases, or all, were not looked at.
 
 
-def reach_round(node: NodeSettings, request: ProjectRound) -> RoundReport[Reach]:
-    with open_round(node, request) as current:
+def reach_round(node: NodeSettings, request: ReachRound) -> RoundReport[Reach]:
+    with open_round(node, request.recipes) as current:
         current.build()
         try:
             changes = Changes(*current.trees)
         except Unsure as reason:
             return current.report(Reach(doubt=str(reason)))
         unreached, deadline = list[str](), time.monotonic() + request.seconds
-        every = sorted((own.case for own in request.cases), key=lambda case: case.suite)
-        for suite, own in groupby(every, lambda case: case.suite):
-            base, runner, cases = current.runners[0][suite], current.runners[1][suite], list(own)
+        every = sorted(request.cases, key=lambda case: case.suite)
+        for suite, members in groupby(every, lambda case: case.suite):
+            (base, runner), cases = (side[suite] for side in current.runners), list(members)
             if base.suite != runner.suite or runner.suite.kind == "built-in":
                 continue
-            runner.begin_pass(cases, 0, TIME)
+            runner.begin_replicate(cases, 0, TIME)
             changes.forget_reads()
             for case in cases:
                 if time.monotonic() > deadline:

@@ -10,6 +10,7 @@ from typing import Any
 
 import json5
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.formats.asv import metric_in
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
@@ -19,7 +20,6 @@ from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.profilers.tools import empty_folder
 from benchfleet.agent.projects.changes import Changes
 from benchfleet.agent.projects.config import AsvSuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_module import Definition
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites.interpreted import Interpreted
@@ -146,8 +146,9 @@ class Asv(Interpreted[AsvSuite]):
 
     def _folder(self, case: SuiteCase) -> Path:
         """Return where a case runs: as in asv, with the files that its `setup_cache` wrote."""
-        owner = f"{self.suite.model_dump_json()} {_facts(case)['cache']}"
-        return self.tree.scratch / f"asv-{digest(owner.encode())}"
+        cache = _facts(case)["cache"]
+        owner = f"{self.suite.model_dump_json()} {cache}"
+        return (self.tree.scratch if cache else self.scratch) / f"asv-{digest(owner.encode())}"
 
     def request_for(self, case: SuiteCase) -> dict[str, Any]:
         facts, folder = _facts(case), self._folder(case)

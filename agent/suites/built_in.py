@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
 from benchfleet.agent.measure.messages import Status
@@ -11,7 +12,6 @@ from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import MEAN, MEMORY, P99, Metric
 from benchfleet.agent.projects.config import BuiltInSuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.suites import offers
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.prepared import Prepared, probe_for
@@ -40,7 +40,10 @@ class BuiltIn(Runner[BuiltInSuite]):
         chosen = catalog.select(self.suite.cases, usable_cores(machine), gpus=len(machine.gpus))
         return [SuiteCase(str(case), self.suite.name) for case in chosen]
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+    def begin_replicate(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+        self.close()
+
+    def end_replicate(self) -> None:
         self.close()
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchfleet.agent.builds.tree import Tree
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.formats import catch2
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
@@ -20,7 +21,6 @@ from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import Catch2Suite
 from benchfleet.agent.projects.inventory import Declared
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
 from benchfleet.agent.suites import catch2_source, offers
 from benchfleet.agent.suites.catch2_program import Arguments, Program, Report, escaped
@@ -64,8 +64,8 @@ class Catch2(Prebuilt[Catch2Suite]):
     together, by_least = True, False  # Its time is a mean.
     why_not_listed = "no test of the suite's programs ran it"
 
-    def __init__(self, tree: Tree, suite: Catch2Suite) -> None:
-        super().__init__(tree, suite)
+    def __init__(self, tree: Tree, suite: Catch2Suite, lane: int = 0) -> None:
+        super().__init__(tree, suite, lane)
         self._due: list[_Address] = []
         self._results: dict[tuple[str, str], catch2.Result] = {}
         self._first_calls: dict[tuple[str, str], float] = {}
@@ -196,7 +196,7 @@ class Catch2(Prebuilt[Catch2Suite]):
     def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
         self._first_calls_due, self._first_calls = list(map(_Address.of, cases)), {}
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+    def begin_replicate(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         self._due, self._results = list(map(_Address.of, cases)), {}
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
@@ -254,7 +254,7 @@ class Catch2(Prebuilt[Catch2Suite]):
         path, _, test, name, _, is_cold = _Address.of(case)
         if is_cold:
             raise Refused(Status.SKIPPED, CANNOT_COUNT)
-        program, folder = self._program(path), self.tree.scratch / "callgrind"
+        program, folder = self._program(path), self.scratch / "callgrind"
         under = callgrind.prefix(self.tree.node, folder, *_AROUND, *options)
         results = program.run([*under, *program.command([test], samples)], self.timeout).results
         found = _checked(next((result for result in results if result.name == name), None))
@@ -293,7 +293,7 @@ class Catch2(Prebuilt[Catch2Suite]):
             times.extend(self.worker.ask("watch", self.timeout, **what)["times"])
 
         command = self._program(path).command([test], samples, sampling.warm_up_ms)
-        recording = perf.record(self.tree.node, watched, command, self.tree.scratch)
+        recording = perf.record(self.tree.node, watched, command, self.scratch)
         spans = list(zip(times[0], times[1], strict=False))[position : position + 1]
         return recording.within(spans).profile(self.tree.folder)
 

@@ -63,7 +63,7 @@ class Report(NamedTuple):
 class Program:
     def __init__(self, runner: Runner[Any], path: str, arguments: Arguments) -> None:
         self._runner, self.path, self._arguments = runner, path, arguments
-        self._output = runner.tree.scratch / "catch2.xml"
+        self._output = runner.scratch / "catch2.xml"
 
     @cached_property
     def _is_version_2(self) -> bool:

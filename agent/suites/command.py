@@ -10,6 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Measurement
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import (
@@ -28,7 +29,6 @@ from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import binaries
 from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import CommandSuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites import offers
 from benchfleet.agent.suites.offers import Offers
@@ -142,7 +142,7 @@ class Command(Runner[CommandSuite]):
         return reply
 
     def _callgrind_dumps(self, *options: str) -> list[str]:
-        folder = self.tree.scratch / "callgrind"
+        folder = self.scratch / "callgrind"
         # A forked child starts with its parent's counts, unless those were dumped before.
         forks = ("--trace-children=yes", "--dump-before=fork", "--dump-before=vfork")
         self.run([*callgrind.prefix(self.tree.node, folder, *forks, *options), *self._command])
@@ -153,12 +153,12 @@ class Command(Runner[CommandSuite]):
         tree, command = self.tree, self._command
         in_python = bool(_PYTHON.search(self._text))
         if metric == MEMORY and in_python:
-            return memray.record(self.run, command, tree.scratch)
+            return memray.record(self.run, command, self.scratch)
         if metric == MEMORY:
-            return massif.record(tree.node, self.run, command, tree.scratch)
+            return massif.record(tree.node, self.run, command, self.scratch)
         usage = self._ask("time_apart")
         if in_python:
-            found = python_stacks.of_command(tree.node, self.run, command, tree.scratch, usage)
+            found = python_stacks.of_command(tree.node, self.run, command, self.scratch, usage)
         elif metric.short_name != INSTRUCTIONS.name and perf.usable(tree.node):
             found = self._sample_stacks(usage, seconds)
         else:
@@ -170,7 +170,7 @@ class Command(Runner[CommandSuite]):
     def _sample_stacks(self, usage: dict[str, Any], seconds: float) -> Profile:
         runs = min(math.ceil(seconds / usage["seconds"]), 1 if self._preparation else _MOST_RUNS)
         repeated = ["sh", "-c", _REPEAT, "sh", str(runs), *self._command]
-        recording = perf.record(self.tree.node, self.run, repeated, self.tree.scratch)
+        recording = perf.record(self.tree.node, self.run, repeated, self.scratch)
         seen = usage["user"] + (usage["system"] if recording.sees_kernel else 0)
         unsampled = 1 - seen / max(usage["seconds"] - usage["waited"], 1e-9)
         return recording.profile(self.tree.folder).with_unsampled(unsampled)

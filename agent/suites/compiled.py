@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchfleet.agent.builds.tree import Tree, run
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import ALLOCATIONS, Metric
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.inventory import Declared, Inventory, is_vendored
-from benchfleet.agent.projects.messages import Step, SuiteCase
+from benchfleet.agent.projects.messages import Step
 from benchfleet.agent.projects.native_source import C_SUFFIXES
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites.runner import Found, Runner, S
@@ -119,8 +120,8 @@ class Prebuilt(Compiled[P]):
 
     built_from = (*C_SUFFIXES, ".s", ".S")
 
-    def __init__(self, tree: Tree, suite: P) -> None:
-        super().__init__(tree, suite)
+    def __init__(self, tree: Tree, suite: P, lane: int = 0) -> None:
+        super().__init__(tree, suite, lane)
         self.glob, *self.arguments = shlex.split(suite.command)
 
     def programs(self) -> list[Path]:
@@ -181,7 +182,7 @@ class SelfBuilt(Compiled[S]):
 
     def printed(self, command: Sequence[str]) -> str:
         """Run a command, and return what it printed. If it fails, the error ends with that."""
-        output = self.tree.scratch / "printed"
+        output = self.scratch / "printed"
         try:
             run(self.worker, self.placed(command), self.cpus, self.timeout, output)
         except Refused as error:

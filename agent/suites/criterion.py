@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.formats import console, criterion
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
@@ -31,7 +32,7 @@ from benchfleet.agent.profilers.tools import empty_folder
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import CriterionSuite
 from benchfleet.agent.projects.inventory import Declared
-from benchfleet.agent.projects.messages import Step, SuiteCase
+from benchfleet.agent.projects.messages import Step
 from benchfleet.agent.projects.native_source import file_fingerprint
 from benchfleet.agent.suites import cargo, criterion_copy, criterion_source, offers
 from benchfleet.agent.suites.cargo import Target
@@ -118,7 +119,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
         return [Found(target.name, title, json.dumps([file, title]), source) for title in titles]
 
     def _use(self, target: Target, title: str) -> None:
-        self._target, self._title, self._home = target, title, self.tree.scratch / "criterion"
+        self._target, self._title, self._home = target, title, self.scratch / "criterion"
         self.folder = os.path.relpath(target.package, self.tree.folder)
 
     def placed(self, command: Sequence[str]) -> list[str]:
@@ -243,7 +244,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
 
     def _callgrind_dump(self, *options: str) -> tuple[str, int]:
         """Return the dump of some calls after the first, and their number."""
-        folder, fit = self.tree.scratch / "callgrind", _COUNTED_SECONDS / self._call_seconds()
+        folder, fit = self.scratch / "callgrind", _COUNTED_SECONDS / self._call_seconds()
         self._slow_start.check_countable()
         # It is a power of ten, so that both sides nearly always make as many. One that makes its
         # inputs in batches reads the clock for each batch, so it gets a single call.
@@ -274,7 +275,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
         self.prepare(case, metric)
         tree = self.tree
         if metric == MEMORY:
-            return massif.record(tree.node, self.run, self._command("--test"), tree.scratch)
+            return massif.record(tree.node, self.run, self._command("--test"), self.scratch)
         if metric == ALLOCATIONS:
             return self._callgrind_profile(callgrind.allocations)
         # perf would count the inputs that `iter_batched` makes outside the timer.
@@ -294,7 +295,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
             )
 
         command = self._command("--profile-time=1")
-        recording = perf.record(self.tree.node, watched, command, self.tree.scratch)
+        recording = perf.record(self.tree.node, watched, command, self.scratch)
         return recording.within(list(zip(*times, strict=False))).profile(self.tree.folder)
 
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import PurePosixPath
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import PythonSuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_module import Definition
 from benchfleet.agent.suites.interpreted import Interpreted
 from benchfleet.agent.suites.runner import Found

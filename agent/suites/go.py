@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from benchfleet.agent.builds.tree import Tree
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.formats import go
 from benchfleet.agent.formats.units import metric_for
 from benchfleet.agent.measure.messages import Measurement, Status
@@ -28,7 +29,7 @@ from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import GoSuite
 from benchfleet.agent.projects.inventory import Declared
-from benchfleet.agent.projects.messages import Step, SuiteCase
+from benchfleet.agent.projects.messages import Step
 from benchfleet.agent.projects.native_source import Source, code_digest
 from benchfleet.agent.suites import go_build, go_source, offers
 from benchfleet.agent.suites.compiled import SelfBuilt
@@ -48,8 +49,8 @@ class Go(SelfBuilt[GoSuite]):
     has_counters, built_from = True, (".go", ".s")
     why_not_listed = "its package's test program does not have it"
 
-    def __init__(self, tree: Tree, suite: GoSuite) -> None:
-        super().__init__(tree, suite)
+    def __init__(self, tree: Tree, suite: GoSuite, lane: int = 0) -> None:
+        super().__init__(tree, suite, lane)
         self._arguments = go_build.Arguments.of(suite.args)
         self._call_seconds: dict[str, float] = {}
         self._filtered_out: set[tuple[str, str]] = set()  # Functions, each with its package.

@@ -61,7 +61,7 @@ class Probes:
             command = ["env", "GOMAXPROCS=1", *command]
             if metric.source == HARDWARE:
                 return float(self._runner.ask("count", command, event=event_of(metric))["count"])
-            folder = self._runner.tree.scratch / "callgrind"
+            folder = self._runner.scratch / "callgrind"
             self._runner.run(
                 [*command[:2], *callgrind.prefix(self._runner.tree.node, folder), *command[2:]]
             )
@@ -77,7 +77,7 @@ class Probes:
         if perf.usable(tree.node):
             command = self._benchmark.command(f"{max(seconds, self._benchmark.least_seconds)}s")
             recording = perf.record(
-                tree.node, self._runner.run, command, tree.scratch, frame_pointers=True
+                tree.node, self._runner.run, command, self._runner.scratch, frame_pointers=True
             )
             return replace(recording.profile(tree.folder), call_seconds=self._call_seconds)
         found = self._profile_by_go(
@@ -88,7 +88,7 @@ class Probes:
     def _profile_by_go(
         self, kind: str, length: str, column: str, weighs: str, *more: str
     ) -> Profile:
-        file = self._runner.tree.scratch / "pprof"
+        file = self._runner.scratch / "pprof"
         self._benchmark.results(length, 1, f"-test.{kind}profile={file}", *more)
         text = self._runner.printed(["go", "tool", "pprof", "-raw", "-symbolize=none", str(file)])
         found = pprof.stacks(text, column)

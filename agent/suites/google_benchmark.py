@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchfleet.agent.builds.tree import Tree
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Measurement
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import (
@@ -27,7 +28,6 @@ from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
 from benchfleet.agent.projects.inventory import Declared
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites import google_benchmark_settings as settings
@@ -60,8 +60,8 @@ class _Pace(NamedTuple):
 class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     has_counters = True
 
-    def __init__(self, tree: Tree, suite: GoogleBenchmarkSuite) -> None:
-        super().__init__(tree, suite)
+    def __init__(self, tree: Tree, suite: GoogleBenchmarkSuite, lane: int = 0) -> None:
+        super().__init__(tree, suite, lane)
         self.arguments = [word for word in self.arguments if not _OVERRULED.fullmatch(word)]
         self._paces: dict[Way, _Pace] = {}
         self._weighed: set[str] = set()  # The cases whose `Iterations` have been looked at.

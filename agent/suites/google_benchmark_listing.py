@@ -30,7 +30,7 @@ class Way(NamedTuple):
 class Program:
     def __init__(self, runner: Runner[Any], path: str, arguments: Sequence[str]) -> None:
         self._runner, self._path, self._arguments = runner, path, arguments
-        self._output = runner.tree.scratch / "google-benchmark"
+        self._output = runner.scratch / "google-benchmark"
         self.is_filtered = "BENCHMARK_FILTER" in runner.tree.environment(runner.suite.env) or any(
             "benchmark_filter" in argument for argument in arguments
         )

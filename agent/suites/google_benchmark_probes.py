@@ -29,7 +29,7 @@ class Probes:
         if benchmark.namesakes > 1:
             raise Refused(Status.SKIPPED, "others of its name always run with it: rename it")
         self._benchmark, self._tree = benchmark, benchmark.runner.tree
-        self._spans = self._tree.scratch / "timed-spans"
+        self._spans = benchmark.runner.scratch / "timed-spans"
 
     def measure(self, metric: Metric) -> float:
         if metric.source == HARDWARE:
@@ -42,7 +42,9 @@ class Probes:
     def profile(self, metric: Metric, seconds: float) -> Profile:
         benchmark, tree = self._benchmark, self._tree
         if metric == MEMORY:
-            return massif.record(tree.node, self._run, benchmark.command(ONE_CALL), tree.scratch)
+            return massif.record(
+                tree.node, self._run, benchmark.command(ONE_CALL), self._benchmark.runner.scratch
+            )
         if metric.short_name not in (ALLOCATIONS.name, INSTRUCTIONS.name) and perf.usable(
             tree.node
         ):
@@ -84,7 +86,7 @@ class Probes:
 
     def _callgrind_dump(self, *options: str) -> tuple[str, int]:
         """Return the dump of the last timed loop, and the number of calls in it."""
-        benchmark, folder = self._benchmark, self._tree.scratch / "callgrind"
+        benchmark, folder = self._benchmark, self._benchmark.runner.scratch / "callgrind"
         if "/threads:" in benchmark.name and benchmark.by_real_time:
             raise Refused(Status.SKIPPED, "callgrind cannot tell the loops of its threads apart")
         for seconds in _COUNTING_SECONDS:
@@ -116,7 +118,7 @@ class Probes:
         benchmark, tree = self._benchmark, self._tree
         # The library's trial runs, and its margin, take about as long again.
         command = [*timed_spans.prefix(tree.node, self._spans), *benchmark.command(seconds / 2)]
-        recording = perf.record(tree.node, self._run, command, tree.scratch)
+        recording = perf.record(tree.node, self._run, command, self._benchmark.runner.scratch)
         spans = timed_spans.read(self._spans)
         spans = spans[1:] or spans  # The first is the warm-up, with any slow first call.
         timed = recording.within([(span.start, span.end) for span in spans])

@@ -33,7 +33,7 @@ class Benchmark:
         self._index, self.namesakes = way.place, way.namesakes
         self.cpus, self.by_real_time = runner.cpus, bool(_REAL_TIME.search(way.name))
         self.fixed_iterations = int(found[1]) if (found := _ITERATIONS.search(way.name)) else 0
-        self._output = runner.tree.scratch / "google-benchmark"
+        self._output = runner.scratch / "google-benchmark"
 
     def command(self, seconds: float, repetitions: int = 1) -> list[str]:
         """Return the command that runs it, and forget the last output."""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import ALLOCATIONS, MEAN, MEMORY, P99, TIME, VALGRIND, Metric
@@ -18,7 +19,6 @@ from benchfleet.agent.profilers import callgrind, memray, py_spy, python_stacks,
 from benchfleet.agent.profilers.stacks import Frame, Profile
 from benchfleet.agent.projects.changes import Changes
 from benchfleet.agent.projects.config import InterpretedSuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_census import Census
 from benchfleet.agent.projects.python_source import SuiteSources
 from benchfleet.agent.suites import offers
@@ -36,10 +36,10 @@ _LEAK_SAMPLE_CALLS, _LEAK_SAMPLE_BYTES = 64, 64 << 20  # The most to track of a 
 
 
 class Interpreted(Runner[S]):
-    turns = 10
+    turns, listing_runs_cases = 100, False
     _seed, _metric = 0, TIME
     _used: Worker | None = None  # The last worker that has run a case.
-    _pass: Sequence[SuiteCase] = ()
+    _replicate: Sequence[SuiteCase] = ()
     _prepared: Prepared
     _reached_by_imports = False
     covering = False  # Its next worker records which files' functions run.
@@ -83,11 +83,11 @@ class Interpreted(Runner[S]):
         inherited = tree.node.variables.get("PYTHONPATH")
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, inherited]))
         if self._metric.source == VALGRIND:
-            folder = tree.scratch / "callgrind"
+            folder = self.scratch / "callgrind"
             options = (*callgrind_probe.OPTIONS, f"--vgdb-prefix={folder}/vgdb")
             variables[UNDER] = "\n".join(callgrind.prefix(tree.node, folder, *options))
         variables |= {COVER: "1"} if self.covering else {}
-        return Worker(python, self.program(), variables, self.cpus, tree.folder)
+        return tree.target.start(python, self.program(), variables, self.cpus, tree.folder)
 
     def offers(self) -> Offers:
         can_track = self.worker.ask("can_track_heap", self.timeout, spare=tools.spare_memray())
@@ -99,9 +99,12 @@ class Interpreted(Runner[S]):
             **offers.of_processor(no_valgrind=offers.without(self.tree.node, "valgrind")),
         }
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+    def begin_replicate(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         self.close()
-        self._pass, self._seed, self._metric = cases, seed, metric
+        self._replicate, self._seed, self._metric = cases, seed, metric
+
+    def end_replicate(self) -> None:
+        self.close()
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         if metric == MEMORY:  # An earlier case may have filled a cache that it would fill.
@@ -139,7 +142,7 @@ class Interpreted(Runner[S]):
 
     def _probe_for(self, metric: Metric) -> dict[str, Any]:
         if metric.source == VALGRIND:
-            return {"name": "callgrind.Instructions", "folder": f"{self.tree.scratch}/callgrind"}
+            return {"name": "callgrind.Instructions", "folder": f"{self.scratch}/callgrind"}
         if metric == ALLOCATIONS:
             return {"name": "heap.Allocations", "spare": tools.spare_memray()}
         return probe_for(metric)
@@ -170,6 +173,8 @@ class Interpreted(Runner[S]):
     def release(self) -> None:
         reply = self.worker.ask("release", self.timeout)
         self.observed = replace(self.observed, counters=reply.get("counters", {}))
+        can_share = self.suite.threads == 1 and not (reply["left_behind"] or self.observed.gpus)
+        self.observed = replace(self.observed, can_share=can_share)
         if reply["left_behind"]:
             self.close()  # Its threads or processes would slow the next case.
 
@@ -226,7 +231,7 @@ class Interpreted(Runner[S]):
             begin()
             process = self.worker.ask("allow_profiler", self.timeout, parent=os.getpid())["pid"]
             tree = self.tree
-            return _timed_only(py_spy.attach(tree.node, process, work, tree.scratch, native=native))
+            return _timed_only(py_spy.attach(tree.node, process, work, self.scratch, native=native))
 
         def sample() -> python_stacks.Sampled:
             begin()

@@ -4,10 +4,10 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import PytestSuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.python_census import Missed
 from benchfleet.agent.projects.python_module import Definition
 from benchfleet.agent.suites.interpreted import Interpreted
@@ -23,7 +23,7 @@ class PytestTests(Interpreted[PytestSuite]):
     has_counters = True
 
     def program(self) -> list[str]:
-        files = sorted({case.address.partition("::")[0] for case in self._pass})
+        files = sorted({case.address.partition("::")[0] for case in self._replicate})
         targets = files or [self.suite.path]
         return ["pytest_tests", self.tree.recipe.checkout, *self.suite.args, "--", *targets]
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice
 
 from benchfleet.agent.builds.tree import run
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read
 from benchfleet.agent.formats.entry import Entry, Remark
@@ -20,7 +21,6 @@ from benchfleet.agent.metrics import MEMORY, TIME, Metric
 from benchfleet.agent.names import told_apart
 from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import ReportSuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Runner
 
@@ -47,7 +47,7 @@ class Report(Runner[ReportSuite]):
         return self._last
 
     def _run(self) -> dict[str, Entry]:
-        folder, text = self.tree.scratch / "report", self.suite.command
+        folder, text = self.scratch / "report", self.suite.command
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         output = folder / "output"
@@ -92,7 +92,7 @@ class Report(Runner[ReportSuite]):
     def offers(self) -> Offers:
         return {MEMORY: None}
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+    def begin_replicate(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         self._last, self._metric = None, metric
         self._asked = frozenset(case.address for case in cases)
 

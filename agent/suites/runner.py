@@ -4,10 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from benchfleet.agent.builds.tree import Tree, run
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.placement import place
 from benchfleet.agent.measure.process import Refused, Worker
@@ -15,7 +17,6 @@ from benchfleet.agent.metrics import MEAN, TIME, VALGRIND, Metric
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects.changes import Changes
 from benchfleet.agent.projects.config import AnySuite
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.agent.projects.native_source import C_SUFFIXES
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.kernels.case import Settings
@@ -37,23 +38,37 @@ class Found(NamedTuple):
 
 
 class Runner(ABC, Generic[S]):
-    """Lists and samples one suite of one revision. Its methods raise `Refused`."""
+    """Builds, lists and profiles one suite of one variant, and is the engine's `Sampler` of it.
 
-    turns = 1  # How often two sides can alternate within one pair of processes.
+    Its methods raise `Refused`. Each lane has a runner of its own, in a thread of its own.
+    """
+
+    turns = 1  # How often the sides can alternate within one replicate.
+    listing_runs_cases = True
     by_least = True  # Its time is the least of many calls, and so misses a rare stall.
     can_profile = True
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
     built_from: tuple[str, ...] = (*C_SUFFIXES, ".s", ".S", ".rs", ".go", ".pyx", ".zig", ".f90")
 
-    def __init__(self, tree: Tree, suite: S) -> None:
-        self.tree, self.suite = tree, suite
+    def __init__(self, tree: Tree, suite: S, lane: int = 0) -> None:
+        self.tree, self.suite, self._lane = tree, suite, lane
         self.timeout = suite.timeout or tree.recipe.case_timeout
         pinned = suite.threads != "all"
-        self.cpus = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
+        usual = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
+        self.cpus = self._usual_cpus = usual
         self.observed = Measurement()  # All but the samples, of the case that was sampled last.
         self._worker: Worker | None = None
         self._deadline = math.inf
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A folder for the files of one process. No other lane uses it."""
+        (folder := self.tree.scratch / f"lane-{self._lane}").mkdir(exist_ok=True)
+        return folder
+
+    def keep_to(self, cpu: int | None) -> None:
+        self.cpus = self._usual_cpus if cpu is None else [cpu]
 
     def build(self) -> str:
         """Build what its own toolchain builds, unless that is done. Return a line for the log."""
@@ -98,15 +113,18 @@ class Runner(ABC, Generic[S]):
             return MEAN_TURNS if self.turns > 1 else 1
         return self.turns if metric.is_first else 1
 
-    def begin_pass(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
+    def begin_replicate(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         """Make sure that what is sampled from here on comes from a fresh process."""
+
+    def end_replicate(self) -> None:
+        """End any process in which cases ran. A shell that only starts programs can stay."""
 
     def slow_first_call(self, case: SuiteCase) -> float:
         """Return its seconds as listed, if this kind needs another process to time it; else 0."""
         return 0
 
     def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
-        """Time these cases' first calls too in this pass, though that takes another process."""
+        """Time these cases' first calls too in this replicate, though it takes another process."""
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         pass
@@ -119,7 +137,7 @@ class Runner(ABC, Generic[S]):
         pass
 
     def start(self) -> Worker:
-        return self.tree.shell({**self.tree.ahead_of_the_checkout(), **self.suite.env})
+        return self.tree.shell(self.tree.ahead_of_the_checkout() | self.suite.env, self.tree.target)
 
     @property
     def worker(self) -> Worker:

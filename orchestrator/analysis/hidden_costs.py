@@ -1,4 +1,8 @@
-"""Finds slowdowns that a case's samples cannot show: in its first call, or outside its CPU time."""
+"""Slowdowns that a case's samples cannot show, since those are its fastest calls.
+
+Each is another reading of the same processes, with a threshold of its own. Once it looks worse
+than that, the case stays open until the sequential test convicts it, or it no longer does.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,40 +10,77 @@ from dataclasses import dataclass
 from statistics import median
 
 from benchfleet.agent.measure.messages import Measurement
-from benchfleet.orchestrator.analysis.paired import MIN_PAIRS, Estimate
-from benchfleet.orchestrator.model.verdicts import Trial
+from benchfleet.agent.metrics import MEAN
+from benchfleet.orchestrator.analysis.sequential import FALSE_CLEARS, Evidence
+from benchfleet.orchestrator.model.verdicts import BASE, HEAD, BothSides, GateSettings, Pair, Trial
 from benchfleet.orchestrator.model.wording import quantity
+
+FIRST_CALL, REAL_TIME = "first call", "real time"
 
 # Caches make every first call somewhat slow. It counts from this length, and this many later calls.
 _FIRST_CALL_SECONDS, _FIRST_CALL_RATIO = 0.0005, 5
-_GROWN_SECONDS, _GROWN_RATIO = 0.0001, 3  # A shorter one counts if it is this many times base's.
+_GROWN_SECONDS, _GROWN_RATIO = 0.0001, 3  # A shorter one is noted if it is this many times base's.
 _PLAIN_SECONDS = 0.02  # A first call that has grown by this much stands out from any set-up.
+_PAID_BACK = math.log(0.75)  # A slower first call is a cache if the later calls gained this much.
 _REAL_TIME_RATIO = 1.2  # From here on, CPU time misses a part of the work that matters.
 # Both are noisier than the samples, so they fail a gate only for a larger change.
 _FIRST_CALL_THRESHOLD, _REAL_TIME_THRESHOLD = 1.0, 0.25
+_SLOWEST_WATCHED = 0.05  # Seconds a call. A process has time for too few of a slower one.
+_WORTH_ANOTHER_LOOK = 0.6  # The share of its threshold by which a mean has to rise at first.
 
 
 @dataclass(frozen=True)
 class HiddenCost:
-    """Another reading of a case, in seconds on each side, that is far above its samples."""
-
     name: str
-    warning: str
-    base: float
-    head: float
+    readings: Sequence[BothSides]  # Seconds, in twos.
     threshold: float
-    estimate: Estimate
+    warning: str | None = None
     counts: bool = True  # If not, it is only pointed out.
-    alpha: float = 0.001  # These pairs were not planned, so a verdict on them must be surer.
+
+    @property
+    def ratios(self) -> list[float]:
+        return [math.log(head / base) for base, head in self.readings]
+
+    @property
+    def looks_worse(self) -> bool:
+        return self.counts and Evidence.of(self.ratios).estimate > math.log1p(self.threshold)
 
 
-def has_slow_first_call(trial: Trial) -> bool:
-    """Return whether, in any pair, head's first call stood out from base's and from its others."""
-    return any(_has_grown(base, head, min(trial.head_values)) for base, head in trial.first_calls)
+def hidden_costs(trial: Trial, settings: GateSettings) -> list[HiddenCost]:
+    threshold = trial.threshold(settings)
+    found = _first_call(trial, threshold), _real_time(trial, threshold), _mean(trial, settings)
+    return [cost for cost in found if cost]
 
 
-def _has_grown(base: float, head: float, later_call: float) -> bool:
-    return head > max(_GROWN_SECONDS, _GROWN_RATIO * base, _FIRST_CALL_RATIO * later_call)
+def needs_isolating(trial: Trial, settings: GateSettings) -> bool:
+    """Return whether a case's first calls have to be timed in processes of its own.
+
+    Of the cases that share a process, whichever comes first fills a cache for the others.
+    """
+    threshold = trial.threshold(settings)
+    if any(pair.isolated for pair in trial.pairs):
+        return bool((cost := _first_call(trial, threshold)) and cost.looks_worse)
+    factor = 1 + max(threshold, _FIRST_CALL_THRESHOLD)
+    return any(
+        first_call_warning(pair.first_call[HEAD], pair.values[HEAD])
+        for pair in trial.pairs
+        if pair.first_call and pair.first_call[HEAD] > factor * pair.first_call[BASE]
+    )
+
+
+def means_wanted(trial: Trial, settings: GateSettings) -> int:
+    """Return how many of a case's next two replicates are to time the mean of many calls.
+
+    That is costly, so one replicate takes a look, and more follow only while the mean looks worse.
+    """
+    if not (trial.watch_mean and trial.pairs) or trial.level(BASE) > _SLOWEST_WATCHED:
+        return 0
+    if cost := _mean(trial, settings):
+        return 2 if cost.looks_worse else 0
+    if not (look := next((pair.mean for pair in trial.pairs if pair.mean), None)):
+        return 1
+    worth_it = 1 + _WORTH_ANOTHER_LOOK * _mean_threshold(trial, settings)
+    return 2 if look[HEAD] > worth_it * look[BASE] else 0
 
 
 def first_call_warning(first_call: float, later_call: float) -> str | None:
@@ -65,40 +106,58 @@ def warnings_for(measurement: Measurement) -> list[str | None]:
     return [first_call_warning(first_call, value), real_time]
 
 
-def hidden_costs(trial: Trial, threshold: float) -> list[HiddenCost]:
-    """Return the readings that stand far above the samples on either side."""
-    found = []
-    for pairs, judge in ((trial.first_calls, _first_call), (trial.real_times, _real_time)):
-        if len(pairs) >= MIN_PAIRS:
-            base, head = (median(side) for side in zip(*pairs, strict=True))
-            found.append(judge(trial, base, head, threshold))
-    return [cost for cost in found if cost]
+def medians(readings: Sequence[BothSides]) -> BothSides:
+    return median(base for base, _ in readings), median(head for _, head in readings)
 
 
-def _first_call(trial: Trial, base: float, head: float, threshold: float) -> HiddenCost | None:
-    later = median(trial.head_values)
+def _in_twos(pairs: Sequence[Pair], reading: str) -> list[BothSides]:
+    """Return a reading, from the twos in which both replicates have it."""
+    found = [getattr(pair, reading) for pair in pairs]
+    twos = zip(found[::2], found[1::2], strict=False)
+    return [each for two in twos if all(two) for each in two]
+
+
+def _first_call(trial: Trial, threshold: float) -> HiddenCost | None:
+    pairs = [pair for pair in trial.pairs if pair.isolated] or trial.pairs
+    if not (readings := _in_twos(pairs, "first_call")):
+        return None
+    (base, head), later = medians(readings), trial.level(HEAD)
     warning = first_call_warning(head, later)
-    if _has_grown(base, head, later):
+    if head > max(_GROWN_SECONDS, _GROWN_RATIO * base, _FIRST_CALL_RATIO * later):
         times = (quantity(seconds, "s") for seconds in (head, base, later))
         warning = "its first call takes {} against {} on base, and later ones {}".format(*times)
     if not warning:
         return None
-    # Work that has only moved there from an import or the set-up is no regression.
-    added = Estimate.of([new - old for old, new in trial.until_first_calls])
-    clear = added.centre > added.margin(0.025) or head - base > _PLAIN_SECONDS
-    counts = head >= _FIRST_CALL_SECONDS and clear and added.centre > (head - base) / 2
-    limit, estimate = max(threshold, _FIRST_CALL_THRESHOLD), _estimate(trial.first_calls)
-    return HiddenCost("first call", warning, base, head, limit, estimate, counts)
+    paid_back = median(pair.ratio for pair in trial.pairs) < _PAID_BACK
+    counts = head >= _FIRST_CALL_SECONDS and not (paid_back or _has_moved(pairs, head - base))
+    return HiddenCost(FIRST_CALL, readings, max(threshold, _FIRST_CALL_THRESHOLD), warning, counts)
 
 
-def _real_time(trial: Trial, base: float, head: float, threshold: float) -> HiddenCost | None:
-    on_base = real_time_warning(base, median(trial.base_values))
-    warning = real_time_warning(head, median(trial.head_values))
-    if not (warning or on_base):
+def _has_moved(pairs: Sequence[Pair], growth: float) -> bool:
+    """Return whether a first call's growth may be work that an import or the set-up did before."""
+    added = Evidence.of([new - old for old, new in _in_twos(pairs, "until_first_call")])
+    if not added.twos:
+        return True
+    least, _ = added.interval(FALSE_CLEARS)
+    is_lost_in_noise = growth <= _PLAIN_SECONDS and -math.inf < least <= 0
+    return is_lost_in_noise or added.estimate <= growth / 2
+
+
+def _real_time(trial: Trial, threshold: float) -> HiddenCost | None:
+    if not (readings := _in_twos(trial.pairs, "real_time")):
         return None
-    limit, estimate = max(threshold, _REAL_TIME_THRESHOLD), _estimate(trial.real_times)
-    return HiddenCost("real time", warning or f"on base, {on_base}", base, head, limit, estimate)
+    on_base, on_head = map(real_time_warning, medians(readings), map(trial.level, (BASE, HEAD)))
+    if not (on_base or on_head):
+        return None
+    warning = on_head or f"on base, {on_base}"
+    return HiddenCost(REAL_TIME, readings, max(threshold, _REAL_TIME_THRESHOLD), warning)
 
 
-def _estimate(pairs: Sequence[tuple[float, float]]) -> Estimate:
-    return Estimate.of([math.log(head / base) for base, head in pairs])
+def _mean(trial: Trial, settings: GateSettings) -> HiddenCost | None:
+    readings = _in_twos(trial.pairs, "mean")
+    return HiddenCost(MEAN.name, readings, _mean_threshold(trial, settings)) if readings else None
+
+
+def _mean_threshold(trial: Trial, settings: GateSettings) -> float:
+    """Whoever accepts a larger change in time accepts it in the mean too."""
+    return max(settings.threshold_of(trial.case, MEAN), settings.threshold_of(trial.case))

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
+from benchfleet.agent.engine.messages import Failure, SuiteCase
 from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
-from benchfleet.agent.metrics import COUNTER, FIRST, MEAN, METRICS, UNKNOWN, Metric
+from benchfleet.agent.metrics import COUNTER, FIRST, MEAN, METRICS, Metric
 from benchfleet.agent.names import without_number
-from benchfleet.agent.projects.messages import Failure, SuiteCase
 from benchfleet.orchestrator.model.options import Selection, is_wanted
 from benchfleet.orchestrator.model.verdicts import BASE, HEAD, Trial
 from benchfleet.orchestrator.model.wording import joined
@@ -28,7 +28,9 @@ def open_trials(
     namesakes = [Counter(map(without_number, side)) for side in (base, head)]
     cases, unlisted = [], []
     for name, case in sorted((base | head).items()):
-        wanted = any(is_wanted(asked.patterns, own) for own in (name, former_names.get(name, name)))
+        wanted = any(
+            is_wanted(asked.patterns, each) for each in (name, former_names.get(name, name))
+        )
         if case.status.broken and name in head:  # Whatever it hides may be wanted.
             unlisted.append(_trial(None, case, broken))
         elif wanted and (case.status == Status.OK or name in head):
@@ -42,8 +44,8 @@ def open_trials(
                 trial = _unmeasured(trial, reason)
             cases.append(trial)
     number, count = shard
-    own = cases[number - 1 :: count]
-    return [*unlisted, *(trial for case in own for trial in _by_metric(case, asked.metrics))]
+    in_shard = cases[number - 1 :: count]
+    return [*unlisted, *(trial for case in in_shard for trial in _by_metric(case, asked.metrics))]
 
 
 def _former_names(base: Side, head: Side) -> dict[str, str]:
@@ -93,10 +95,10 @@ def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side
         old, new = base.metrics[0], head.metrics[0]
         if conversion(new.unit, old.unit) is None:
             return _unmeasured(trial, f"it is in {old.unit} on base, and in {new.unit} on head")
-        if old.better == UNKNOWN:  # Else the direction could never be given.
+        if not old.has_direction:  # Else the direction could never be given.
             return replace(trial, metric=replace(old, better=new.better), note=head.note)
         flipped = f"head says that {new.better} is better, and base's direction counts"
-        differs = new.better not in (old.better, UNKNOWN)
+        differs = new.has_direction and new.better != old.better
         return replace(trial, note=joined(head.note, differs and flipped) or None)
     if cause := broken[lacking].get(case.suite):  # It is not known to be new, or removed.
         reason = f"{cause.name} fails: {cause.reason}"
@@ -116,20 +118,19 @@ def _by_metric(trial: Trial, asked: Sequence[str]) -> list[Trial]:
     chosen, trials = sides[0].choose_metrics(names), []
     for name, metric in sides[-1].choose_metrics(names).items():
         if metric and metric.source == COUNTER and not chosen.get(name):  # Only head names it.
-            chosen = {old: own for old, own in chosen.items() if own or not metric.is_named(old)}
+            chosen = {old: had for old, had in chosen.items() if had or not metric.is_named(old)}
             chosen[name] = metric
     for name, metric in chosen.items():
-        own = metric and (metric.is_first or metric.source == COUNTER)
-        if metric and (own or metric in sides[-1].metrics):
+        is_reported = metric and (metric.is_first or metric.source == COUNTER)
+        if metric and (is_reported or metric in sides[-1].metrics):
             trials.append(brief if metric == sides[0].metrics[0] else replace(brief, metric=metric))
         else:
             lacking = metric or METRICS.get(name, Metric(name, ""))
             side = sides[-1] if metric else sides[0]
             reason = side.why_not(lacking.short_name)
             trials.append(_unmeasured(replace(brief, metric=lacking), reason))
-    if not asked and MEAN.name not in chosen and base and head and head.watch_mean:
-        trials.append(replace(brief, metric=MEAN, watched=True))
-    return trials
+    watch = not asked and MEAN.name not in chosen and bool(head and head.watch_mean)
+    return [replace(each, watch_mean=watch and each.metric.is_first) for each in trials]
 
 
 def _unmeasured(trial: Trial, reason: str) -> Trial:

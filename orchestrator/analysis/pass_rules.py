@@ -7,7 +7,7 @@ A case that breaks one becomes `unmeasured`, which fails the gate unless `--allo
 from collections.abc import Iterable
 from dataclasses import replace
 
-from benchfleet.agent.metrics import MEAN, UNKNOWN
+from benchfleet.agent.metrics import MEAN
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, GateSettings, Verdict
 from benchfleet.orchestrator.model.wording import joined
 
@@ -44,7 +44,7 @@ def may_be_much_worse(case: CaseVerdict) -> bool:
 
 def require_direction(case: CaseVerdict) -> CaseVerdict:
     """Judge no change in a metric of which nobody has said which direction is better."""
-    if case.verdict != Verdict.REGRESSED or case.metric.better != UNKNOWN:
+    if case.verdict != Verdict.REGRESSED or case.metric.has_direction:
         return case
     paired = case.threshold is not None
     setting = f'add better = {{ "{case.case}" = "higher" }} or "lower" to its suite'

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden
 from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEMORY, TIME, Metric
-from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
+from benchfleet.agent.projects.messages import Experiment
 from benchfleet.agent.projects.profiling import ProfileRound, profile_round
 from benchfleet.agent.projects.round import longest_round
 from benchfleet.orchestrator.analysis import blame
@@ -52,7 +53,7 @@ class _Profiling(ProjectRequest):
             raise BenchfleetError(f"profiling failed twice (see: benchfleet runs show {job.run})")
         recipes = self.recipes(transaction, job, built=True)
         request = ProfileRound(recipes, sides, PROFILED.get(metric.short_name, TIME), *seconds)
-        longest = longest_round(ProjectRound(recipes)) + 2 * request.limit
+        longest = longest_round(Experiment(recipes)) + 2 * request.limit
         return Round(profile_round, request, longest, may_postpone=False)
 
 
@@ -115,7 +116,7 @@ class ProfileOne(_Profiling):
 
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
         if job.round == 0:
-            return self.round_of(transaction, job, [])
+            return self.listing_round(transaction, job)
         if job.round > 1 or "case" not in job.plan:
             return None
         sides, seconds = (SuiteCase(*job.plan["case"]),), (self.seconds, self.limit)

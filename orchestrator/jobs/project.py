@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from benchfleet.agent.engine.rules import StoppingRule
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.messages import CaseRequest, Listing, ProjectRound, Recipe
-from benchfleet.agent.projects.round import build_and_list, longest_round, time_round
+from benchfleet.agent.projects.listing import build_and_list
+from benchfleet.agent.projects.messages import Experiment, Listing, Recipe
+from benchfleet.agent.projects.round import longest_round, time_round
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request, Round
 from benchfleet.orchestrator.model.nodes import Node
@@ -18,7 +20,7 @@ from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
 from benchfleet.orchestrator.store import jobs, nodes, snapshots
 from benchfleet.orchestrator.store.database import Transaction
 
-AnyReport = RoundReport[Any]  # A listing in the first round, and timings in the others.
+AnyReport = RoundReport[Any]  # A listing in the first round, and the stopping rule in the others.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,13 +66,13 @@ class ProjectRequest(Request):
         start = f"{suite.name}/"
         return any(start.startswith(prefix) or prefix.startswith(start) for prefix in prefixes)
 
-    def round_of(
-        self, transaction: Transaction, job: ActiveJob, cases: Sequence[CaseRequest], **more: float
-    ) -> Round:
-        """Return the round that times these cases; or, if it is the first, the one that builds."""
-        recipes = self.recipes(transaction, job, built=job.round > 0)
-        request = ProjectRound(recipes, tuple(cases), **more)
-        return Round(time_round if job.round else build_and_list, request, longest_round(request))
+    def listing_round(self, transaction: Transaction, job: ActiveJob) -> Round:
+        experiment = Experiment(self.recipes(transaction, job, built=False))
+        return Round(build_and_list, experiment, longest_round(experiment))
+
+    def timing_round(self, transaction: Transaction, job: ActiveJob, rule: StoppingRule) -> Round:
+        experiment = Experiment(self.recipes(transaction, job, built=True), rule)
+        return Round(time_round, experiment, longest_round(experiment))
 
     def recipes(
         self, transaction: Transaction, job: ActiveJob, *, built: bool

@@ -8,11 +8,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from benchfleet.agent.engine.messages import CaseRequest, CaseTiming, SuiteCase
+from benchfleet.agent.engine.rules import OneReplicate
 from benchfleet.agent.formats.entry import Entry, Origin
 from benchfleet.agent.measure.messages import Measurement, Reading, Status
 from benchfleet.agent.metrics import COUNTER, METRICS, UNKNOWN, Metric
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.messages import CaseRequest, CaseTiming, SuiteCase
 from benchfleet.orchestrator.analysis.hidden_costs import warnings_for
 from benchfleet.orchestrator.fleet.request import Round
 from benchfleet.orchestrator.jobs import kernel_run, measuring
@@ -38,16 +39,20 @@ class ProjectRun(ProjectRequest):
         return replace(super().submission(), web_address=self.web_address)
 
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
-        names = measuring.due_cases(transaction, job, self.project) if job.round else []
+        if not job.round:
+            return self.listing_round(transaction, job)
+        names = measuring.due_cases(transaction, job, self.project)
         cases = (_CASE.validate_python(job.plan["listed"][name]) for name in names)
         asked = [CaseRequest((case,), metric) for case in cases for metric in self._metrics(case)]
-        return self.round_of(transaction, job, asked)
+        return self.timing_round(transaction, job, OneReplicate(asked))
 
     def store_round(
         self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
     ) -> None:
         if job.round:
-            found = [(timing.request.case, _measurement(timing)) for timing in report.content]
+            found = [
+                (timing.request.case, _measurement(timing)) for timing in report.content.timings
+            ]
             # Not before it is timed: a case with no result that is ok gets no more rounds.
             timed = {case.name: case for case, _ in found}.values()
             found += [(case, own) for case in timed for own in self._unmeasured(case)]
@@ -85,7 +90,7 @@ class ProjectRun(ProjectRequest):
             entry.statistic = None
         if entry.metric.is_first:
             setting = suite.directed(entry.case, replace(entry.metric, better=UNKNOWN))
-            entry.better_is_set = setting.better != UNKNOWN
+            entry.better_is_set = setting.has_direction
         else:
             entry.better_is_set = entry.metric.source == COUNTER
 
@@ -135,7 +140,7 @@ def _measurement(timing: CaseTiming) -> Measurement:
         reason = joined(failure.reason, failure.status.broken and failure.output.strip(), by="\n")
         readings = [Reading(timing.request.metric)]
         return Measurement(timing.request.case.name, readings, failure.status, reason)
-    ((measurement,),) = timing.passes
+    ((measurement,),) = timing.replicates
     if not measurement.readings[0].turns:
         reason = f"it reports no {timing.request.metric.short_name}"
         return replace(measurement, status=Status.SKIPPED, reason=reason)

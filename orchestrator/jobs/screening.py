@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchfleet.agent.errors import Forbidden
 from benchfleet.agent.metrics import ALL
-from benchfleet.orchestrator.analysis.trials import judge_trials
+from benchfleet.orchestrator.analysis.judging import verdicts
 from benchfleet.orchestrator.fleet.request import Round
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.access import Caller
@@ -40,7 +40,7 @@ class Screening(Gate):
 
         older, newer = map(measured, self.scheduled_runs)
         alerts.lock(transaction)
-        for case in judge_trials(trials.of_job(transaction, job.id), self.gate):
+        for case in verdicts(trials.of_job(transaction, job.id)):
             old, new = (side.get((case.case, case.metric.name)) for side in (older, newer))
             regressed = case.verdict == Verdict.REGRESSED and case.basis == "samples"
             if regressed and old and new and old.series == new.series:

@@ -6,9 +6,9 @@ from enum import StrEnum
 from statistics import median
 from typing import Any, Self
 
+from benchfleet.agent.engine.messages import Failure, SuiteCase
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.metrics import TIME, Metric
-from benchfleet.agent.projects.messages import Failure, SuiteCase
 from benchfleet.kernels.catalog import matches
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD
@@ -16,7 +16,8 @@ from benchfleet.orchestrator.model.results import case_title
 from benchfleet.orchestrator.model.sides import Period
 
 BASE, HEAD = 0, 1
-Pairs = tuple[tuple[float, float], ...]  # Seconds on base and on head, for each process pair.
+DEFAULT_BUDGET = 600  # Seconds.
+BothSides = tuple[float, float]
 TrialKey = tuple[str, str]  # A case, and the name of a metric.
 
 
@@ -26,19 +27,23 @@ class GateSettings:
     thresholds: tuple[tuple[str, float], ...] = ()  # By pattern.
     on: tuple[str, ...] = ()  # One node for each selector.
     allow: tuple[str, ...] = ()
-    budget: float = 600  # Seconds of measuring on each node.
+    budget: float | None = None  # Seconds of measuring on each node, if the user gave them.
     shard: tuple[int, int] = (1, 1)
     bisecting: bool = False
     strict: bool = False  # An inconclusive or removed case fails the gate.
     explain: int = 0  # So many of the worst regressions are profiled.
     changed: bool = False  # Cases that cannot reach the change are left out.
 
+    @property
+    def most_seconds(self) -> float:
+        return self.budget or DEFAULT_BUDGET
+
     def with_threshold(self, threshold: float | None, metrics: Sequence[str]) -> Self:
         """Apply a command's own threshold: to first metrics, and to those that it names."""
         if threshold is None:
             return self
-        own = {f"* ({name})": threshold for name in metrics}
-        thresholds = tuple((dict(self.thresholds) | own).items())
+        named = {f"* ({name})": threshold for name in metrics}
+        thresholds = tuple((dict(self.thresholds) | named).items())
         return replace(self, threshold=threshold, thresholds=thresholds)
 
     def threshold_of(self, case: str, metric: Metric = TIME) -> float:
@@ -55,56 +60,8 @@ def _covers(pattern: str, case: str, metric: Metric) -> bool:
     """Match a case's first metric; or another, if the pattern names it, as `io/* (memory)` does."""
     suffixes = (case_title("", metric), "" if metric.is_first else f" ({metric.short_name})")
     return any(
-        pattern.endswith(own) and matches(pattern.removesuffix(own), case) for own in suffixes
+        pattern.endswith(end) and matches(pattern.removesuffix(end), case) for end in suffixes
     )
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One metric of one case in a gate, on one node. Each pair gives log(head ÷ base)."""
-
-    case: str
-    base: SuiteCase | None
-    head: SuiteCase | None
-    metric: Metric = TIME
-    failure: Failure | None = None
-    screening: tuple[float, ...] = ()
-    confirming: tuple[float, ...] = ()
-    alpha: float | None = None  # Its share of the error rate, once it is a suspect.
-    base_values: tuple[float, ...] = ()  # One for each process.
-    head_values: tuple[float, ...] = ()
-    seconds: float = 0
-    glaring_pairs: int | None = None  # Planned for an early confirmation; 0 once that has failed.
-    first_calls: Pairs = ()
-    until_first_calls: Pairs = ()
-    alone: bool = False  # Its first calls differ, so no other case shares its processes.
-    real_times: Pairs = ()
-    warning: str | None = None
-    watched: bool = False  # Nobody asked for this mean. If it has grown, its case's row shows it.
-    unreached: bool = False  # Its case uses nothing that has changed.
-    usual_spread: float | None = None  # Of one pair, in this node's last gates.
-    absent: bool = False  # Neither side reports this counter.
-    note: str | None = None  # What the two listings showed, such as its name on base.
-
-    @property
-    def key(self) -> TrialKey:
-        return self.case, self.metric.name
-
-    @property
-    def listed(self) -> SuiteCase:
-        return self.head or self.base or SuiteCase(self.case, "")
-
-    @property
-    def pair_seconds(self) -> float:
-        """The time that one pair takes. It is never zero, so that it can divide."""
-        return max(self.seconds / max(1, len(self.head_values)), 1e-6)
-
-    def threshold(self, settings: GateSettings) -> float:
-        level = median(self.base_values) if self.base_values else 0
-        relative = settings.threshold_of(self.case, self.metric)
-        if self.watched:  # Whoever accepts a larger change in time accepts it in the mean too.
-            relative = max(relative, settings.threshold_of(self.case))
-        return self.metric.threshold_at(level, relative)
 
 
 class Verdict(StrEnum):
@@ -144,7 +101,7 @@ class CaseVerdict:
     threshold: float | None = None
     pairs: int | None = None
     allowed: bool = False
-    basis: str = "samples"  # What its figures are of; or "first call", "real time" or "mean".
+    basis: str = "samples"  # What its figures are of; or the name of a hidden cost.
     edited: bool = False  # The benchmark itself differs between the sides.
     output: str = ""  # The end of what a broken case printed.
 
@@ -156,6 +113,60 @@ class CaseVerdict:
     def is_compared(self) -> bool:
         """Whether both sides have the case, or the second fails in it."""
         return self.verdict not in (Verdict.NEW, Verdict.REMOVED)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """What one replicate showed of a trial. Each reading is base's, and then head's."""
+
+    ratio: float  # log(head ÷ base)
+    values: BothSides
+    shared: bool = False  # Other lanes worked meanwhile.
+    isolated: bool = False  # No other case had run in its processes.
+    first_call: BothSides | None = None
+    until_first_call: BothSides | None = None
+    real_time: BothSides | None = None
+    mean: BothSides | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One metric of one case in a gate, on one node."""
+
+    case: str
+    base: SuiteCase | None
+    head: SuiteCase | None
+    metric: Metric = TIME
+    tests: int = 1  # The trials of the whole gate, which share its error rate.
+    watch_mean: bool = False  # Nobody asked for its mean. If that has grown, its row shows it.
+    note: str | None = None  # What the two listings showed, such as its name on base.
+    unreached: bool = False  # Its case uses nothing that has changed.
+    # The rest is what measuring has shown.
+    pairs: tuple[Pair, ...] = ()  # In twos, of which the second had the opposite order.
+    has_run: bool = False
+    seconds: float = 0
+    exclusive: bool = False  # It needs the machine to itself, or is not known to do without.
+    absent: bool = False  # Neither side reports this counter.
+    failure: Failure | None = None
+    warning: str | None = None
+    verdict: CaseVerdict | None = None  # So far, at the gate's own threshold.
+    decided: bool = False  # It needs no more pairs.
+
+    @property
+    def key(self) -> TrialKey:
+        return self.case, self.metric.name
+
+    @property
+    def listed(self) -> SuiteCase:
+        return self.head or self.base or SuiteCase(self.case, "")
+
+    def level(self, side: int) -> float:
+        """Return a side's median value."""
+        return median(pair.values[side] for pair in self.pairs) if self.pairs else 0
+
+    def threshold(self, settings: GateSettings) -> float:
+        relative = settings.threshold_of(self.case, self.metric)
+        return self.metric.threshold_at(self.level(BASE), relative)
 
 
 @dataclass(frozen=True)
@@ -215,6 +226,7 @@ class Culprit:
     step: CaseVerdict  # From there to the last of the commits.
     whole: CaseVerdict  # From one end to the other.
     skipped: Mapping[str, str]
+    remarks: Sequence[str] = ()  # On further culprits, and on what none accounts for.
 
     @property
     def candidates(self) -> list[str]:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.projects import config
-from benchfleet.orchestrator.analysis import outcome, pass_rules, stages
-from benchfleet.orchestrator.analysis.trials import judge_trials
+from benchfleet.orchestrator.analysis import judging, outcome, pass_rules
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.options import GateOptions, Place, is_wanted, unmatched
@@ -33,11 +32,17 @@ def settings_of(base: Source, given: GateOptions) -> GateSettings:
     """Return base's `[gate]` with the options over it, so a change cannot loosen its own check."""
     table = config.parse(base.config).gate
     on, allow = given.on or tuple(table.on), (*table.allow, *given.allow)
-    own = GateSettings(table.threshold, tuple(table.thresholds.items()), on, allow)
-    own = own.with_threshold(given.threshold, given.metrics)
-    own = replace(own, explain=table.explain if given.explain is None else given.explain)
-    own = replace(own, changed=given.changed)
-    return replace(own, budget=given.budget or table.budget, shard=given.shard, strict=given.strict)
+    return GateSettings(
+        table.threshold,
+        tuple(table.thresholds.items()),
+        on,
+        allow,
+        budget=given.budget or table.budget,
+        shard=given.shard,
+        strict=given.strict,
+        explain=table.explain if given.explain is None else given.explain,
+        changed=given.changed,
+    ).with_threshold(given.threshold, given.metrics)
 
 
 class Gates(Service):
@@ -123,19 +128,16 @@ class Gates(Service):
                 jobs.plans(transaction, run.id),
                 explanations.of_run(transaction, run.id),
             )
-        screening_alpha = None
-        if (
-            settings := settings.with_threshold(options.threshold, options.metrics)
-        ) != request.gate:
-            screening_alpha = stages.alpha_without_confirming(sum(len(own) for _, own in by_job))
+        settings = settings.with_threshold(options.threshold, options.metrics)
         cases, unreached = [], set[str]()
         for job, stored in by_job:
-            own = (trial.case for trial in stored if trial.unreached)
-            unreached |= {case for case in own if is_wanted(options.patterns, case)}
+            skipped = (trial.case for trial in stored if trial.unreached)
+            unreached |= {case for case in skipped if is_wanted(options.patterns, case)}
             cpu, name = cpus.get(job.id, (None, None))
             # What cannot be listed may hide a case.
             unlisted = {trial.case for trial in stored if trial.listed.status.broken}
-            for case in judge_trials(stored, settings, screening_alpha):
+            judged = [judging.judged_again(trial, request.gate, settings) for trial in stored]
+            for case in judging.verdicts(judged):
                 if is_wanted(options.patterns, case.case) or case.case in unlisted:
                     cases.append(replace(case, node=job.node, cpu=cpu, cpu_name=name))
         cases = outcome.of_metrics(cases, options.metrics)
@@ -166,6 +168,6 @@ class Gates(Service):
         base, head = (source.title for source in request.sources)
         title = f"{run.project}, {head} against {base}"
         shown = {case.case for case in cases}
-        found = replace(found, explanations=[own for own in explained if own.case in shown])
+        found = replace(found, explanations=[each for each in explained if each.case in shown])
         found = replace(found, reproduce=reproduce.of_gate(request, settings, found))
         return replace(found, left_out=left_out, title=title, run=run.id)

@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from benchfleet.agent.builds.environment import warn_of_withheld
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.messages import ProjectRound, SuiteCase
-from benchfleet.agent.projects.round import build_and_list
+from benchfleet.agent.projects.listing import build_and_list
+from benchfleet.agent.projects.messages import Experiment
 from benchfleet.orchestrator.jobs import KernelRun, ProjectRun
 from benchfleet.orchestrator.jobs.kernel_run import GPU_PACKAGES
 from benchfleet.orchestrator.model.nodes import Node
@@ -62,7 +63,7 @@ def _build_and_list(checkout: Checkout, asked: RunOptions) -> tuple[SuiteCase, .
     node = NodeSettings()
     warn_of_withheld(node.variables)
     recipe = request.recipe(packed.source, Node.of(node.name, describe(node)))
-    listing = build_and_list(node, ProjectRound((replace(recipe, archive=packed.archive),))).content
+    listing = build_and_list(node, Experiment((replace(recipe, archive=packed.archive),))).content
     if listing.failure:
         raise BenchfleetError(listing.failure)
     return listing.sides[0]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchfleet.agent.projects import passes
+from benchfleet.agent.engine import turns
 from support.rounds import Rounds
 
 CONF = """// A comment, as asv's own template has them.
@@ -171,7 +171,7 @@ def test_marks_coroutines_parameters_and_fresh_inputs_are_timed(repo):
 
 
 def test_a_case_that_cannot_fit_the_budget_is_given_up_after_one_call(repo, monkeypatch):
-    monkeypatch.setattr(passes, "_SLOW_SECONDS", 0.01)
+    monkeypatch.setattr(turns, "_SLOW_SECONDS", 0.01)
     slow = "import time\ndef bench_slow():\n    return lambda: time.sleep(0.2)"
     project = repo({"benchmarks/bench_a.py": slow})
     project.run("init")

@@ -2,8 +2,7 @@
 
 import pytest
 
-from benchfleet.agent.projects.messages import CaseRequest, ProjectRound
-from benchfleet.agent.projects.reach import reach_round
+from benchfleet.agent.projects.reach import ReachRound, reach_round
 from support.projects import fixed, values
 from support.rounds import Rounds
 
@@ -49,9 +48,9 @@ PYTHON = {f"py/bench_{name}" for name in ("left", "right", "thread", "table", "s
 
 def reached(project):
     rounds = Rounds(project)
-    base, head = rounds.cases
-    asked = tuple(CaseRequest((base[name], case)) for name, case in head.items())
-    found = reach_round(rounds.node, ProjectRound(rounds.recipes, asked)).content
+    head = rounds.cases[1]
+    asked = list(head.values())
+    found = reach_round(rounds.node, ReachRound(rounds.recipes, asked)).content
     return head.keys() - set(found.unreached) - {"py/bench_child"}, found
 
 

@@ -161,9 +161,11 @@ def test_go(repo):
     assert "build tags" in left.pop("go/BenchmarkTagged")
     spins = [f"go/BenchmarkSpin/{own}" for own in ("a_b", "x[1]+(2", "a/b-2", "twin", "twin#01")]
     assert not left and [name for name in rounds.cases[1] if "Spin" in name] == spins
-    assert all(timing.passes and not timing.failure for timing in rounds.timings("time", *spins))
+    assert all(
+        timing.replicates and not timing.failure for timing in rounds.timings("time", *spins)
+    )
     assert rounds.pairs("allocations", "go/BenchmarkHold") == [[2, 5]]
-    ((base, _),) = rounds.timings("time", "go/BenchmarkHold")[0].passes
+    ((base, _),) = rounds.timings("time", "go/BenchmarkHold")[0].replicates
     assert base.counters["B/op"] == 2048 and base.work["bytes/s"] == pytest.approx(2048, 0.01)
     ((base, _),) = rounds.pairs("time", "go/BenchmarkSetUp")
     assert base < 0.003  # In a run of 20 ms, its one call would carry the set-up's 30 ms.

@@ -91,7 +91,9 @@ def test_google_benchmark(repo):
     assert same_body(rounds, "s/old_name/8", "s/new_name/8")
     long = "s/spins/min_time:1000.000/min_warmup_time:1000.000/repeats:1000"
     many, few = "s/spins/iterations:100000000000", "s/spins/iterations:7"
-    sides = [timing.passes[0][0] for timing in rounds.timings("time", long, many, few, "s/lazy")]
+    sides = [
+        timing.replicates[0][0] for timing in rounds.timings("time", long, many, few, "s/lazy")
+    ]
     assert [bool(side.reason) for side in sides] == [False, True, False, False]
     assert sides[-1].readings[0].value < 0.01  # Far from the 0.3 s of its first call.
     assert rounds.pairs("mean", "s/lazy")[0][0] < 0.01
@@ -343,7 +345,7 @@ def test_a_count_under_valgrind_names_its_level_and_refuses_a_change_that_it_wou
     }:
         pytest.skip("hardware counters count here")
     (timing,) = rounds.timings("instructions", "s/wall")
-    assert timing.passes[0][1].reason.startswith("Valgrind ran it at avx2, without this CPU's")
+    assert timing.replicates[0][1].reason.startswith("Valgrind ran it at avx2, without this CPU's")
     project.edit("main.c", "2000", "9000")
     (timing,) = Rounds(project).timings("instructions", "s/wall")
     assert timing.failure.unmeasured and "uses sha (special)" in timing.failure.reason

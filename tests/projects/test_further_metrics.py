@@ -120,7 +120,7 @@ def test_valgrind_sees_one_percent_and_refuses_what_it_would_miss(repo, counters
     loop, child = Rounds(changed(repo, LOOPS)).timings(
         "instructions", "py/bench_loop", "py/bench_child"
     )
-    base, head = (side.readings[0] for side in loop.passes[0])
+    base, head = (side.readings[0] for side in loop.replicates[0])
     assert base.metric.name == "instructions, Valgrind"
     assert head.value / base.value == pytest.approx(1.01, abs=0.003)
     assert child.failure.unmeasured and "other processes" in child.failure.reason

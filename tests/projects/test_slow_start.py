@@ -34,7 +34,7 @@ def warm_pairs(rounds, *names):
     """Each case's two measurements, which must be of later calls and not of the sleeping ones."""
     timings = rounds.timings("time", *names)
     assert not any(timing.failure for timing in timings), [each.failure for each in timings]
-    pairs = [timing.passes[0] for timing in timings]
+    pairs = [timing.replicates[0] for timing in timings]
     assert all(side.readings[0].value < 1e-4 for pair in pairs for side in pair)
     return pairs
 

@@ -2,12 +2,9 @@
 
 import contextlib
 import json
-import re
 import shutil
 import subprocess
-from unittest import mock
 
-from benchfleet.orchestrator.analysis import stages
 from support import needs
 from support.in_process import benchfleet
 
@@ -64,15 +61,8 @@ class Repo:
         return self.git("rev-parse", "HEAD")
 
     def run(self, *arguments, status=0):
-        # A report's values are fixed, so no burst of noise has to be outlasted.
-        seconds = 0.1 if self._kinds() == {"report"} else stages._SUSPECT_SECONDS
-        with contextlib.chdir(self.folder), mock.patch.object(stages, "_SUSPECT_SECONDS", seconds):
+        with contextlib.chdir(self.folder):
             return benchfleet(*arguments, status=status)
-
-    def _kinds(self):
-        file = self.folder / "benchfleet.toml"
-        text = file.read_text(errors="replace") if file.is_file() else ""
-        return set(re.findall(r'kind = "(.*?)"', text))
 
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--format", "json", status=status).stdout)

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from benchfleet.agent.engine.messages import CaseRequest
+from benchfleet.agent.engine.rules import OneReplicate
 from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.metrics import METRICS
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.projects.messages import CaseRequest, ProjectRound
+from benchfleet.agent.projects.listing import build_and_list
+from benchfleet.agent.projects.messages import Experiment
 from benchfleet.agent.projects.profiling import ProfileRound, profile_round
-from benchfleet.agent.projects.round import build_and_list, time_round
+from benchfleet.agent.projects.round import time_round
 from benchfleet.orchestrator.analysis import blame
 from benchfleet.orchestrator.jobs.project import ProjectRequest
 from benchfleet.orchestrator.model.explanations import Explanation
@@ -24,7 +27,7 @@ class Rounds:
         )
         recipes = (replace(asked.recipe(side.source, here), archive=side.archive) for side in sides)
         self.recipes = tuple(recipes)
-        listing = build_and_list(self.node, ProjectRound(self.recipes)).content
+        listing = build_and_list(self.node, Experiment(self.recipes)).content
         assert not listing.failure, listing.failure
         self.cases = [{case.name: case for case in side} for side in listing.sides]
 
@@ -33,16 +36,21 @@ class Rounds:
         requests = []
         for name in names:
             sides = tuple(side[name] for side in self.cases)
-            (own,) = sides[-1].choose_metrics([metric]).values()
-            assert own, sides[-1].why_not(metric)
-            requests.append(CaseRequest(sides, own))
-        return time_round(self.node, ProjectRound(self.recipes, tuple(requests))).content
+            (chosen,) = sides[-1].choose_metrics([metric]).values()
+            assert chosen, sides[-1].why_not(metric)
+            requests.append(CaseRequest(sides, chosen))
+        return self.measure(*requests)
+
+    def measure(self, *requests):
+        """One replicate of each request, in their order."""
+        rule = time_round(self.node, Experiment(self.recipes, OneReplicate(requests))).content
+        return sorted(rule.timings, key=lambda timing: requests.index(timing.request))
 
     def pairs(self, metric, *names):
         """Each case's value on base and on head."""
         timings = self.timings(metric, *names)
         assert not any(timing.failure for timing in timings), [own.failure for own in timings]
-        return [[side.readings[0].value for side in timing.passes[0]] for timing in timings]
+        return [[side.readings[0].value for side in timing.replicates[0]] for timing in timings]
 
     def profiles(self, name, metric="time", limit=600):
         sides = tuple(side[name] for side in self.cases)

@@ -1,0 +1,226 @@
+"""Judges a gate's trial on the pairs that it has so far, and says what it still needs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+from benchfleet.agent.metrics import MEAN
+from benchfleet.orchestrator.analysis import hidden_costs, pass_rules
+from benchfleet.orchestrator.analysis.findings import tested, with_figures
+from benchfleet.orchestrator.analysis.paired import change_of
+from benchfleet.orchestrator.analysis.sequential import FALSE_FAILURES, wealth
+from benchfleet.orchestrator.model.verdicts import (
+    BASE,
+    HEAD,
+    CaseVerdict,
+    GateSettings,
+    Pair,
+    Trial,
+    Verdict,
+)
+from benchfleet.orchestrator.model.wording import joined, quantity
+
+SLOW_PROCESSES = "slow processes"
+
+# A trial's error rate is shared by its samples, its slow processes and three hidden costs.
+_SAMPLES_SHARE, _OTHER_SHARE = 0.8, 0.05
+_FAR = 3  # A process that is this many times past the threshold is no ordinary noise.
+_RARE = 30  # A slow process among so many pairs does not hold its case open.
+_SLOWED_BY_LANES = 1.25  # A case is, if its best time in a lane is this factor off its best alone.
+_DECIDED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.UNCHANGED)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    case: CaseVerdict
+    decided: bool = True
+    # What the next two replicates of an undecided trial need.
+    alone: bool = True
+    isolated: bool = False
+    means: int = 0
+
+    def applied_to(self, trial: Trial) -> Trial:
+        return replace(trial, verdict=self.case, decided=self.decided)
+
+
+def with_verdict(trial: Trial, settings: GateSettings) -> Trial:
+    return judge_trial(trial, settings).applied_to(trial)
+
+
+def judged_again(trial: Trial, asked: GateSettings, settings: GateSettings) -> Trial:
+    """Return a stored trial under other settings. At the threshold asked, its verdict stands."""
+    metrics = (trial.metric, MEAN) if trial.watch_mean else (trial.metric,)
+    is_same = all(
+        asked.threshold_of(trial.case, metric) == settings.threshold_of(trial.case, metric)
+        for metric in metrics
+    )
+    return trial if is_same else with_verdict(trial, settings)
+
+
+def verdicts(trials: Sequence[Trial]) -> list[CaseVerdict]:
+    """Return the rows of one node's trials. A counter has one only if no case reports it."""
+    trials = [trial for trial in trials if not trial.unreached]
+    reported = {(trial.listed.suite, trial.metric) for trial in trials if not trial.absent}
+    return [
+        trial.verdict
+        for trial in trials
+        if trial.verdict and not (trial.absent and (trial.listed.suite, trial.metric) in reported)
+    ]
+
+
+def judge_trial(trial: Trial, settings: GateSettings) -> Judgement:
+    case = CaseVerdict(trial.case, trial.listed.suite, trial.metric, Verdict.UNMEASURED)
+    case = replace(case, threshold=trial.threshold(settings))
+    if without_pairs := _without_pairs(case, trial):
+        is_due = trial.head and not (trial.has_run or trial.failure or trial.absent)
+        return Judgement(without_pairs, decided=not is_due or trial.unreached)
+    case = replace(case, base=trial.level(BASE), head=trial.level(HEAD))
+    case, alone = _by_samples(case, trial)
+    case = _with_slow_processes(case, trial)
+    is_clear = case.verdict in _DECIDED and not case.reason
+    isolated, means = False, 0
+    if case.verdict != Verdict.REGRESSED:
+        isolated = hidden_costs.needs_isolating(trial, settings)
+        means = hidden_costs.means_wanted(trial, settings)
+        case = replace(
+            case, reason=joined(case.reason, *_unchecked(trial, isolated, means)) or None
+        )
+    case = _with_hidden_costs(case, trial, settings)
+    is_passing = is_clear and case.verdict in _DECIDED and not (isolated or means)
+    decided = is_passing or case.verdict == Verdict.REGRESSED
+    return Judgement(_with_notes(case, trial), decided, alone or trial.exclusive, isolated, means)
+
+
+def is_far_past(pair: Pair, case: CaseVerdict) -> bool:
+    return case.metric.harm(pair.ratio) > math.log(_FAR * (1 + (case.threshold or 0)))
+
+
+def _without_pairs(case: CaseVerdict, trial: Trial) -> CaseVerdict | None:
+    """Return the verdict on a trial whose pairs, if it has any, do not matter."""
+    if failure := trial.failure:
+        reason, on_head = f"{failure.status}: {failure.reason}", failure.side == HEAD
+        if failure.unmeasured:
+            return replace(case, reason=failure.reason)
+        if on_head and failure.status.broken:
+            return replace(case, verdict=Verdict.BROKEN, reason=reason, output=failure.output)
+        case = replace(case, output="" if on_head else failure.output)
+        reason = f"on {'head' if on_head else 'base'}, {reason}"
+        if trial.pairs:  # It worked in earlier pairs, and they reached no verdict.
+            return pass_rules.not_measured_on_head(case, reason)
+        return replace(case, verdict=Verdict.INCONCLUSIVE, reason=reason)
+    if trial.absent:
+        return replace(case, reason=f"no case that was measured reports {trial.metric.short_name}")
+    if not trial.head:
+        if missing := trial.listed.missing:
+            return pass_rules.not_measured_on_head(case, missing)
+        return replace(case, verdict=Verdict.REMOVED, reason="only base has it")
+    if not trial.base:
+        return replace(case, verdict=Verdict.NEW, reason="only head has it")
+    return None if trial.pairs else replace(case, reason="the budget ran out before its turn")
+
+
+def _by_samples(case: CaseVerdict, trial: Trial) -> tuple[CaseVerdict, bool]:
+    """Return the samples' verdict, and whether the case has to run alone.
+
+    Lanes share caches and memory, which can make a change or hide one. So a verdict that rests on
+    them stands only if the pairs that ran alone agree.
+    """
+    error = _SAMPLES_SHARE * FALSE_FAILURES / trial.tests
+    case = tested(case, [pair.ratio for pair in trial.pairs], error)
+    alone = [pair for pair in trial.pairs if not pair.shared]
+    if len(alone) == len(trial.pairs):
+        return case, False
+    by_itself = tested(case, [pair.ratio for pair in alone], error)
+    is_slowed = _is_slowed_by_lanes(trial)
+    if case.verdict not in _DECIDED:
+        return case, is_slowed
+    harm = case.metric.harm(change_of(median(pair.ratio for pair in alone)))
+    looks_the_same = (harm > (case.threshold or 0)) == (case.verdict == Verdict.REGRESSED)
+    if looks_the_same and not is_slowed:
+        return case, False
+    if looks_the_same and by_itself.verdict in _DECIDED:
+        return by_itself, True
+    verdict = Verdict.UNMEASURED if case.verdict == Verdict.REGRESSED else Verdict.INCONCLUSIVE
+    reason = "it behaves differently beside other cases, and too few pairs ran alone"
+    return replace(case, verdict=verdict, reason=reason), True
+
+
+def _is_slowed_by_lanes(trial: Trial) -> bool:
+    def best(side: int, *, shared: bool) -> float:
+        values = (pair.values[side] for pair in trial.pairs if pair.shared == shared)
+        return max(min(values, key=trial.metric.harm), trial.metric.floor, math.ulp(1))
+
+    ratios = (best(side, shared=True) / best(side, shared=False) for side in (BASE, HEAD))
+    return max(trial.metric.harm(math.log(ratio)) for ratio in ratios) > math.log(_SLOWED_BY_LANES)
+
+
+def _with_slow_processes(case: CaseVerdict, trial: Trial) -> CaseVerdict:
+    """Signs test the median, and would clear a head of which one process in ten is far slower."""
+    slow = [pair for pair in trial.pairs if is_far_past(pair, case)]
+    lowest = math.log((1 + (case.threshold or 0)) / _FAR)
+    fast = sum(case.metric.harm(pair.ratio) < lowest for pair in trial.pairs)
+    excess = len(slow) - fast
+    if case.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED) or excess * _RARE <= len(
+        trial.pairs
+    ):
+        return case
+    reason = f"head was over {_FAR} times worse in {len(slow)} of {len(trial.pairs)} pairs"
+    if wealth(len(slow) + fast, len(slow), 0) * _OTHER_SHARE * FALSE_FAILURES < trial.tests:
+        verdict = Verdict.UNMEASURED if excess > 1 else Verdict.INCONCLUSIVE
+        return replace(case, verdict=verdict, reason=reason)
+    base, head = hidden_costs.medians([pair.values for pair in slow])
+    case = replace(case, verdict=Verdict.REGRESSED, basis=SLOW_PROCESSES, base=base, head=head)
+    case = replace(case, reason=f"{reason}, and these figures are of those")
+    return with_figures(case, [pair.ratio for pair in slow])
+
+
+def _with_hidden_costs(case: CaseVerdict, trial: Trial, settings: GateSettings) -> CaseVerdict:
+    """Add each hidden cost's warning. One that looks worse gives the row its figures."""
+    samples, warnings = case, []
+    for cost in hidden_costs.hidden_costs(trial, settings):
+        warnings.append(cost.warning)
+        if case.verdict == Verdict.REGRESSED or not cost.looks_worse:
+            continue
+        base, head = hidden_costs.medians(cost.readings)
+        found = replace(samples, basis=cost.name, base=base, head=head, threshold=cost.threshold)
+        found = tested(found, cost.ratios, _OTHER_SHARE * FALSE_FAILURES / trial.tests)
+        # Its wider threshold must not let a case pass whose samples may be much worse.
+        is_failing = case.verdict == Verdict.UNMEASURED or pass_rules.may_be_much_worse(case)
+        if found.verdict == Verdict.REGRESSED or not is_failing:
+            what = "the mean of its calls" if cost.name == MEAN.name else f"its {cost.name}"
+            note = f"these figures are {what}; its fastest calls show {samples.change:+z.1%}"
+            case = replace(found, reason=joined(note, found.reason))
+    return replace(case, reason=joined(case.reason, *warnings) or None)
+
+
+def _unchecked(trial: Trial, isolated: bool, means: int) -> list[str]:
+    """Return what a reader has to know if the gate ends now."""
+    notes = []
+    if isolated and not any(pair.isolated for pair in trial.pairs):
+        notes.append("a first call looked slower, and the budget ran out to check it")
+    if means == 1:
+        notes.append("its mean was not watched: the budget ran out")
+    return notes
+
+
+def _with_notes(case: CaseVerdict, trial: Trial) -> CaseVerdict:
+    assert trial.base and trial.head
+    edited = _edited_parts(trial.base.sources, trial.head.sources)
+    edit = edited and f"the benchmark was edited: the sides differ in {', '.join(edited[:3])}"
+    small, floor = None, trial.metric.floor
+    if case.basis == "samples" and min(case.base or 0, case.head or 0) < floor:
+        values = [pair.values for pair in trial.pairs]
+        if min(map(min, values)) > 0:  # The floor is for the verdict, and the figures do without.
+            case = with_figures(case, [math.log(head / base) for base, head in values])
+        elif case.verdict == Verdict.REGRESSED:
+            small = f"base counts as {quantity(floor, trial.metric.unit)} in the change"
+    reason = joined(case.reason, edit, small, trial.note, trial.warning)
+    return replace(case, reason=reason or None, edited=bool(edited))
+
+
+def _edited_parts(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Return the parts of a benchmark that differ, but for code that only moved."""
+    moved = {*old.values()} & {*new.values()}
+    on_one_side = (part for part in old.keys() ^ new.keys() if {**old, **new}[part] not in moved)
+    return sorted([*on_one_side, *(part for part in old.keys() & new if old[part] != new[part])])

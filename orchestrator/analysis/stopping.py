@@ -1,0 +1,159 @@
+"""A gate's stopping rule: replicates go on until each case is decided, or the budget ends."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from benchfleet.agent.engine.messages import Batch, CaseRequest, CaseTiming
+from benchfleet.agent.engine.turns import first_call_is_typical
+from benchfleet.orchestrator.analysis import pass_rules
+from benchfleet.orchestrator.analysis.judging import Judgement, is_far_past, judge_trial
+from benchfleet.orchestrator.analysis.sequential import FEWEST_REPLICATES
+from benchfleet.orchestrator.analysis.trials import add_pairs
+from benchfleet.orchestrator.model.verdicts import GateSettings, Trial, TrialKey, Verdict
+
+# A case's turns in one replicate take this long at first, and longer as it proves to be noisy.
+_LEAST_TURN_SECONDS, _MOST_TURN_SECONDS = 0.015, 0.15
+_MOST_TURNS = 100
+# Without a budget, cases that pass either way get this many times what all the others took,
+_PATIENCE = 2
+_LEAST_PATIENCE = 15  # and at least so many seconds.
+
+
+@dataclass
+class UntilDecided:
+    """The rule for one round of a gate, on one node."""
+
+    trials: dict[TrialKey, Trial]
+    settings: GateSettings
+    spent: float = 0  # By the earlier rounds.
+    round_seconds: float = 1e9  # A round also ends with a conviction, so that it is reported soon.
+    _measured: set[TrialKey] = field(default_factory=set, init=False)
+    _judgements: dict[TrialKey, Judgement] = field(default_factory=dict, init=False)
+
+    @property
+    def cases(self) -> Sequence[CaseRequest]:
+        return [self._request(trial) for trial in self._due(self.spent)]
+
+    @property
+    def measured(self) -> list[Trial]:
+        """The trials that this round has added to."""
+        return [self.trials[key] for key in self._measured]
+
+    @property
+    def seconds(self) -> float:
+        """The round may begin one more wave, in which each replicate has its limit."""
+        return min(self.round_seconds, self.settings.most_seconds) + self.settings.most_seconds
+
+    def next_wave(self, lanes: int, elapsed: float) -> Sequence[Batch]:
+        is_over = elapsed > self.round_seconds or _has_regressed(self.measured)
+        if is_over or not (due := self._due(self.spent + elapsed)):
+            return []
+        requests = [(trial, self._request(trial)) for trial in due]
+
+        def kind(trial: Trial, request: CaseRequest) -> tuple[object, bool]:
+            return request.group, lanes > 1 and not self._judgement(trial).alone
+
+        _, shared = first = kind(*requests[0])
+        chosen = [(trial, request) for trial, request in requests if kind(trial, request) == first]
+        dealt = _deal(chosen, lanes if shared else 1)
+        most_seconds = (self.settings.most_seconds - self.spent - elapsed) / 2
+        return [Batch(requests, 2, shared, most_seconds) for requests in dealt]
+
+    def record(self, timings: Sequence[CaseTiming]) -> None:
+        measured: dict[TrialKey, Trial] = {}
+        for timing in timings:
+            key = timing.request.case.name, timing.request.metric.name
+            measured[key] = add_pairs(measured.get(key, self.trials[key]), timing)
+        for key, trial in measured.items():
+            self._judgements[key] = judgement = judge_trial(trial, self.settings)
+            self.trials[key] = judgement.applied_to(trial)
+        self._measured.update(measured)
+
+    def _judgement(self, trial: Trial) -> Judgement:
+        if trial.key not in self._judgements:
+            self._judgements[trial.key] = judge_trial(trial, self.settings)
+        return self._judgements[trial.key]
+
+    def _due(self, spent: float) -> list[Trial]:
+        """Return the trials that are to get more pairs, the most urgent first."""
+        undecided = [trial for trial in self.trials.values() if not trial.decided]
+        has_begun = any(trial.seconds for trial in self.trials.values())
+        if has_begun and spent >= self.settings.most_seconds:
+            return self._worth_overrunning(undecided)
+        if not (self.settings.budget or self.settings.strict):
+            passing = [trial for trial in undecided if self._passes_either_way(trial)]
+            theirs = sum(trial.seconds for trial in passing)
+            share = theirs / max(sum(trial.seconds for trial in self.trials.values()), 1e-9)
+            if spent * share > max(_LEAST_PATIENCE, _PATIENCE * spent * (1 - share)):
+                left = {trial.key for trial in passing}
+                undecided = [trial for trial in undecided if trial.key not in left]
+        return sorted(undecided, key=self._urgency)
+
+    def _worth_overrunning(self, undecided: Sequence[Trial]) -> list[Trial]:
+        """Return a case that is plainly far worse, unless the gate has its verdict already."""
+        if _has_regressed(self.trials.values()):
+            return []
+        return [
+            trial
+            for trial in undecided
+            if trial.pairs
+            if all(is_far_past(pair, self._judgement(trial).case) for pair in trial.pairs)
+        ][:1]
+
+    def _passes_either_way(self, trial: Trial) -> bool:
+        """Return whether a case would pass undecided. One near its threshold never is decided.
+
+        It is known not to be much worse; and if it looks worse, not to be twice its threshold.
+        """
+        judgement = self._judgement(trial)
+        case, threshold = judgement.case, judgement.case.threshold or 0
+        if case.verdict == Verdict.IMPROVED:
+            return True
+        if case.verdict != Verdict.INCONCLUSIVE or pass_rules.may_be_much_worse(case):
+            return False
+        _, worst = case.metric.harms(case.low or 0, case.high or 0)
+        return case.metric.harm(case.change or 0) <= threshold or worst < 2 * threshold
+
+    def _urgency(self, trial: Trial) -> tuple[bool, int, float]:
+        """Those that look worse go first. Each gets its fewest pairs, and then equal time."""
+        case, pairs = self._judgement(trial).case, len(trial.pairs)
+        looks_worse = case.low is not None and case.verdict == Verdict.UNMEASURED
+        seconds = trial.seconds if pairs >= FEWEST_REPLICATES else 0
+        return not looks_worse, min(pairs, FEWEST_REPLICATES), seconds
+
+    def _request(self, trial: Trial) -> CaseRequest:
+        judgement, pairs = self._judgement(trial), trial.pairs
+        seconds = _LEAST_TURN_SECONDS * max(1, len(pairs) / FEWEST_REPLICATES) ** 2
+        typical = (
+            pair.first_call and all(map(first_call_is_typical, pair.first_call, pair.values))
+            for pair in pairs
+        )
+        return CaseRequest(
+            (trial.base, trial.head),
+            trial.metric,
+            turns=_MOST_TURNS,
+            seconds=min(seconds, _MOST_TURN_SECONDS),
+            isolated=judgement.isolated,
+            by_first_call=bool(pairs) and all(typical),
+            means=judgement.means,
+            budget=self.settings.most_seconds,
+        )
+
+
+def _has_regressed(trials: Iterable[Trial]) -> bool:
+    return any(trial.verdict and trial.verdict.verdict == Verdict.REGRESSED for trial in trials)
+
+
+def _deal(chosen: Sequence[tuple[Trial, CaseRequest]], lanes: int) -> list[list[CaseRequest]]:
+    """Give each case to the lanes with the least work: to as many as it is likely to need."""
+    dealt: list[list[CaseRequest]] = [[] for _ in range(lanes)]
+    seconds = [0.0] * lanes
+    for trial, request in chosen:
+        twos = len(trial.pairs) // 2
+        copies = max(FEWEST_REPLICATES // 2 - twos, (twos + 1) // 2)
+        for lane in sorted(range(lanes), key=seconds.__getitem__)[:copies]:
+            dealt[lane].append(request)
+            seconds[lane] += trial.seconds / max(1, twos) * (1 + request.means)
+            if request.means == 1:  # One look is enough.
+                request = replace(request, means=0)
+    return list(filter(None, dealt))
