@@ -1,22 +1,25 @@
 """The parent of each worker. It keeps the end of the output, and lets no process outlive it.
 
-It runs as `python keeper.py LIFELINE COMMAND...`, until the descriptor LIFELINE is closed.
+It runs as `python keeper.py LIFELINE COMMAND...`, until the descriptor LIFELINE can be read.
+A gate starts dozens, so it does without typing, signal and contextlib: they would double its cost.
 """
 
+# ruff: noqa: SIM105
 from __future__ import annotations
 
-import ctypes
 import os
 import select
-import signal
 import sys
-from contextlib import suppress
-from typing import NoReturn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 SIGNALLED = 128  # Added to a signal's number in the keeper's exit status, as a shell does.
 TAIL_BYTES = 4096  # How much of the end of the output is kept.
 REPLIES = "BENCHFLEET_REPLIES"  # This variable gives the worker its descriptor for replies.
 
+_SIGKILL = 9
 _PR_SET_CHILD_SUBREAPER = 36  # From linux/prctl.h: orphaned descendants become its children.
 
 
@@ -43,6 +46,8 @@ def main() -> NoReturn:
 
 def adopt_orphans() -> None:
     if sys.platform == "linux":
+        import ctypes
+
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
@@ -50,14 +55,16 @@ def end_children() -> None:
     """Kill all children, even those that left the process group. Only Linux lists them."""
     while remaining := children():
         for child in remaining:
-            os.kill(child, signal.SIGKILL)
+            os.kill(child, _SIGKILL)
             os.waitpid(child, 0)
 
 
 def children() -> list[int]:
-    with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children") as file:  # noqa: PTH123
-        return [int(child) for child in file.read().split()]
-    return []
+    try:
+        with open(f"/proc/self/task/{os.getpid()}/children") as file:  # noqa: PTH123
+            return [int(child) for child in file.read().split()]
+    except OSError:
+        return []
 
 
 def _supervise(worker: int, lifeline: int, output: int) -> NoReturn:
@@ -66,16 +73,19 @@ def _supervise(worker: int, lifeline: int, output: int) -> NoReturn:
         chunk = os.read(output, 1 << 16)
         tail = (tail + chunk)[-TAIL_BYTES:]
         watched = watched if chunk else [lifeline]
-    with suppress(ProcessLookupError, PermissionError):  # The latter is macOS, for a zombie.
-        os.killpg(worker, signal.SIGKILL)
-    with suppress(ProcessLookupError):
-        os.kill(worker, signal.SIGKILL)
+    for kill in (os.killpg, os.kill):  # It may have left its group.
+        try:
+            kill(worker, _SIGKILL)
+        except (ProcessLookupError, PermissionError):  # The latter is macOS, for a zombie.
+            pass
     code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
     end_children()
     if select.select([output], [], [], 0)[0]:
         tail = (tail + os.read(output, 1 << 20))[-TAIL_BYTES:]
-    with suppress(OSError):  # Its reader may be gone.
+    try:
         os.write(2, tail)
+    except OSError:  # Its reader is gone.
+        pass
     os._exit(code if code >= 0 else SIGNALLED - code)
 
 
