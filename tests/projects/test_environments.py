@@ -143,6 +143,14 @@ PROJECT = '[project]\nname = "demo"\n'
             },
             [".", "numpy==2.2.*", "x"],
         ),
+        (
+            {"asv.conf.json": '{"pythons": ["2.7", "3.7"], "matrix": {"numpy": ["1.16"]}}'},
+            ["numpy"],
+        ),
+        (
+            {"asv.conf.json": '{"pythons": ["3.7", "3.11"], "matrix": {"numpy": ["1.26"]}}'},
+            ["numpy==1.26.*"],
+        ),
     ],
 )
 def test_init_finds_what_the_benchmarks_need(repo, files, install):

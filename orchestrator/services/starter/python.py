@@ -17,6 +17,7 @@ _IMPORT_MODE = re.compile(r"--(import-mode|asyncio-mode)[=\"', ]+(\w+)")
 _PYTEST_SETTINGS = ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini")
 _FROM_CONDA = {"pytables": "tables", "matplotlib-base": "matplotlib", "pytorch": "torch"}
 _NOT_FROM_PYPI = ("python", "pip", "compilers", "asv")
+_TOO_OLD = r"(2\.\d|3\.[0-8])(\.\d+)?"  # Pythons on which no benchmark can run.
 
 
 class Found(NamedTuple):
@@ -66,17 +67,17 @@ def _asv(files: Files) -> list[Found]:
     sources = [name for name in files if name.startswith(f"{path}/") and name.endswith(".py")]
     matrix = dict(settings.get("matrix") or {})
     variables = {**(matrix.pop("env", None) or {}), **(matrix.pop("env_nobuild", None) or {})}
-    env = {name: own for name, values in variables.items() if (own := _first(values)) is not None}
-    versions = {
-        name: _first(values) for name, values in (matrix.pop("req", None) or matrix).items()
-    }
+    env, versions = _first_values(variables), _first_values(matrix.pop("req", None) or matrix)
+    pythons = [str(python) for python in settings.get("pythons") or []]
+    if pythons and all(re.fullmatch(_TOO_OLD, python) for python in pythons):
+        versions = dict.fromkeys(versions, "")  # Releases of that age do not install on ours.
     if (conda := posixpath.normpath(f"{home}/{settings.get('conda_environment_file')}")) in files:
         code = "".join(text_of(files[name]) for name in sources)
         listed = re.findall(r"^\s*- +([\w-]+)", text_of(files[conda]), re.MULTILINE)
         versions |= {
-            own: "" for own in listed if re.search(rf"(?<![a-z]){own}\b", code, re.IGNORECASE)
+            name: "" for name in listed if re.search(rf"(?<![a-z]){name}\b", code, re.IGNORECASE)
         }
-    needed = [_requirement(name, own) for name, own in versions.items() if own is not None]
+    needed = [_requirement(name, version) for name, version in versions.items()]
     if inner := posixpath.normpath(settings.get("repo_subdir") or ".").strip("./"):
         needed.insert(0, f"./{inner}")
     elif re.match(r"\w+://|git@", str(settings.get("repo"))) and "project" in settings:
@@ -85,13 +86,17 @@ def _asv(files: Files) -> list[Found]:
         )
         needed += [str(settings["project"])] if only_benchmarks else []
     keys = {"name": "asv", "kind": "asv", "path": path, "env": env}
-    return [Found(keys, sources, tuple(own for own in needed if own))]
+    return [Found(keys, sources, tuple(filter(None, needed)))]
 
 
-def _first(values: Any) -> str | None:
-    """Return the first value of a matrix's entry. An empty list means any; null means none."""
-    own = (values or [""]) if isinstance(values, list) else [values]
-    return next((str(value) for value in own if value is not None), None)
+def _first_values(matrix: dict[str, Any]) -> dict[str, str]:
+    """Return the first value of each entry. An empty list means any; null means none."""
+    first: dict[str, str] = {}
+    for name, values in matrix.items():
+        for value in (values or [""]) if isinstance(values, list) else [values]:
+            if value is not None:
+                first.setdefault(name, str(value))
+    return first
 
 
 def _requirement(name: str, version: str) -> str | None:
