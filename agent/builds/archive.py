@@ -6,8 +6,10 @@ import io
 import os
 import tarfile
 import time
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from benchfleet.agent import tars
 from benchfleet.agent.builds.build_products import is_compiled
@@ -15,8 +17,21 @@ from benchfleet.agent.errors import BadInput, BenchfleetError
 
 MAX_BYTES, MAX_UNPACKED_BYTES = 256 << 20, 4 << 30  # A snapshot is stored in the database.
 
+_BLOCK_BYTES, _SAMPLE_BYTES = 128 << 10, 4 << 10
+_USEFUL_RATIO = 0.9  # Of a sample's size after and before compression.
 _SECOND, _STEP = 10**9, 10_000  # Nanoseconds. A float of seconds can still hold one step.
 _CLOCK_TICK = 0.01  # Seconds, by which the time that a new file gets may lag.
+
+
+class _Compressed(io.BytesIO):
+    """Makes each block that is written a gzip member. A reader takes those as one stream."""
+
+    def write(self, block: Any) -> int:
+        # Images and archives hardly shrink, and trying would take most of the time.
+        sample = block[:_SAMPLE_BYTES]
+        shrinks = len(zlib.compress(sample, 1)) < _USEFUL_RATIO * len(sample)
+        super().write(gzip.compress(block, compresslevel=1 if shrinks else 0, mtime=0))
+        return len(block)
 
 
 def pack(files: Mapping[str, Path], ranks: Mapping[str, int] | None = None) -> bytes:
@@ -36,11 +51,8 @@ def pack(files: Mapping[str, Path], ranks: Mapping[str, int] | None = None) -> b
 
     if sum(sizes.values()) > MAX_UNPACKED_BYTES:
         raise too_large(f"{MAX_UNPACKED_BYTES >> 30} GiB")
-    packed = io.BytesIO()
-    with (
-        gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=1, mtime=0) as stream,
-        tarfile.open(fileobj=stream, mode="w|") as archive,
-    ):
+    packed = _Compressed()
+    with tarfile.open(fileobj=packed, mode="w|", bufsize=_BLOCK_BYTES) as archive:
         for name, path in sorted(files.items()):
             member = tarfile.TarInfo(name)
             member.mtime = (ranks or {}).get(name, 0)

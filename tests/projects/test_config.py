@@ -1,7 +1,9 @@
 """benchfleet.toml, `init`, and snapshots."""
 
 import io
+import random
 import re
+import subprocess
 import tarfile
 
 import pytest
@@ -92,6 +94,18 @@ def test_a_snapshot_depends_on_content_alone_and_unpacks_whole(tmp_path):
     assert archive.pack(files) == packed
     archive.unpack(packed, out := tmp_path / "out")
     assert (out / "bin/run").stat().st_mode & 0o100 and str((out / "a/link").readlink()) == "/usr"
+
+
+def test_a_snapshot_compresses_text_beside_images_and_is_a_tar_to_other_tools(tmp_path):
+    contents = {"image": random.Random(0).randbytes(300_000), "text": b"line\n" * 600_000}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    packed = archive.pack({name: tmp_path / name for name in contents})
+    assert len(packed) < 500_000
+    assert archive.read_file(packed, "text", 1 << 30) == contents["text"]
+    assert subprocess.check_output(["tar", "-xzOf", "-"], input=packed) == b"".join(
+        contents.values()
+    )
 
 
 PATHS = st.lists(st.sampled_from(["a", "b", "..", ".", "", "OUT"]), min_size=1, max_size=3).map(

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,7 +33,6 @@ R = TypeVar("R", bound=Request)
 class Packed:
     source: Source
     archive: bytes
-    borrowed_config: bool = False
 
 
 def find_config(folder: Path) -> Path | None:
@@ -91,8 +91,7 @@ class Checkout:
         with _naming_unreadable_files(), tempfile.TemporaryDirectory() as scratch:
             files = self._files(commit, Path(scratch, "own"))
             where = f"{FILE} of {commit[:12]}" if commit and FILE in files else FILE
-            borrowed = FILE not in files
-            if commit and (borrowed or any(_missing_paths(files, where))):
+            if commit and (FILE not in files or any(_missing_paths(files, where))):
                 _borrow(files, self._files(lender, Path(scratch, "lent")), where)
             if FILE not in files:
                 raise BadInput(f"there is no {FILE} in {repository.root} (see: benchfleet init)")
@@ -108,7 +107,7 @@ class Checkout:
         source = Source(archive.key_of(packed), text, revision, dirty, position=position)
         tag = repository.version_tag(revision) if revision else None
         subject = repository.subjects("-1", revision)[revision] if revision else None
-        return Packed(replace(source, tag=tag, subject=subject), packed, borrowed)
+        return Packed(replace(source, tag=tag, subject=subject), packed)
 
     def _files(self, commit: str | None, folder: Path) -> dict[str, Path]:
         if commit:
@@ -134,9 +133,12 @@ class Checkout:
         """Pack the merge base of base and head, and head, which by default is the working tree."""
         commit = self.repository.commit(head) if head else None
         fork = self.repository.merge_base(base, commit or self.repository.commit("HEAD"))
-        newer = self.pack(commit)
-        # A head that borrowed its own file has nothing to lend.
-        return self.pack(fork, None if newer.borrowed_config else commit), newer
+        # A head that has to borrow its own file has nothing to lend.
+        lender = commit if commit and self.repository.has_file(commit, FILE) else None
+        with ThreadPoolExecutor(1) as thread:  # Git and zlib, which do most of it, need no GIL.
+            older = thread.submit(self.pack, fork, lender)
+            newer = self.pack(commit)
+            return older.result(), newer
 
     def on_branch(self, commit: str | None, branch: str | None) -> Packed:
         """Pack a revision, and work out its branch. Only the main branch's commits feed history."""

@@ -85,6 +85,9 @@ class Repository:
             raise BadInput(f'"{name}" is not a revision of this repository')
         raise NothingToCompare(f'this clone has no revision "{name}". Run: {self._fetch(name)}')
 
+    def has_file(self, commit: str, name: str) -> bool:
+        return self.maybe("cat-file", "-t", f"{commit}:{name}") == "blob"
+
     def merge_base(self, name: str, head: str) -> str:
         if found := self.maybe("merge-base", self.commit(name), head):
             return found
