@@ -1,4 +1,4 @@
-"""How this node was started. Ray tasks on it read that from the environment."""
+"""How this node was started. Tasks on it read that from the environment."""
 
 import json
 import os

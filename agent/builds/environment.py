@@ -27,7 +27,7 @@ _OF_A_CI_JOB = ("GITHUB_", "ACTIONS_")  # With these, a program can write to the
 _OF_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")  # They often turn on coverage, or workers.
 # Settings whose names only sound secret.
 _SETTINGS = re.compile(r"GIT_CONFIG_KEY_\d+|(XDG|TERM|ITERM|DBUS|DESKTOP|GNOME)_\w*SESSION\w*")
-# The variables travel to Ray's tasks inside one of their own, of which Linux allows 128 KiB.
+# The variables travel to a node's tasks inside one of their own, of which Linux allows 128 KiB.
 _MAX_TOTAL_LENGTH = 96 << 10
 
 

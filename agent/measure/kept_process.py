@@ -76,18 +76,19 @@ class KeptProcess:
         with suppress(BrokenPipeError):  # A fork of this process may hold the lifeline open.
             os.write(self._lifeline, b"\n")
         os.close(self._lifeline)
-        with self._keeper as ending:
-            assert ending.stderr
-            # It writes the output last, and all at once.
-            if _is_readable(ending.stderr, _CLOSE_SECONDS):
-                output = ending.stderr.read(keeper.TAIL_BYTES)
-                self.log = output.decode(errors="replace").replace("\0", "")
-            else:
+        with self._keeper:  # Leaving closes its pipes, and waits for it.
+            assert self._keeper.stderr
+            output, deadline = b"", time.monotonic() + _CLOSE_SECONDS
+            while chunk := read_by(deadline, self._keeper.stderr):
+                output += chunk
+            if chunk is None:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self.keeper_pid, signal.SIGKILL)
+        self.log = output.decode(errors="replace").replace("\0", "")
 
 
-def _is_readable(pipe: IO[bytes], timeout: float) -> bool:
-    with selectors.PollSelector() as selector:
+def read_by(deadline: float, pipe: IO[bytes]) -> bytes | None:
+    """Return a pipe's next bytes, which are empty at its end; None once the deadline has passed."""
+    with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
-        return bool(selector.select(timeout))
+        return pipe.read(1 << 16) if selector.select(deadline - time.monotonic()) else None

@@ -1,8 +1,8 @@
-"""Frees a node whose Ray task is stuck.
+"""Frees a node whose task is stuck.
 
-A task writes down by when its present step must end. The launcher, which owns Ray's daemons,
-kills a task that is past that time, and any worker of Ray's that a signal has stopped. Killing it
-frees the host lock, and the coordinator runs the lost round again.
+A task writes down by when its present step must end. The launcher, which owns Ray's daemons, or
+else the command of a run with no fleet, kills a task that is past that time or that a signal has
+stopped. Killing it frees the host lock, and the coordinator runs the lost round again.
 """
 
 import math
@@ -62,16 +62,16 @@ def _allow(seconds: float) -> None:
 
 
 class Watchdog:
-    """It runs in the launcher, and touches only that process's descendants."""
+    """It touches only the children of one process: Ray's raylet, or a task process's keeper."""
 
     def __init__(self, folder: Path, grace: float = GRACE) -> None:
         self._folder, self._grace = folder, grace
         self._stopped_since: dict[int, float] = {}
 
-    def look(self, raylet: int) -> None:
+    def look(self, parent: int) -> None:
         now, stopped = time.monotonic(), {}
         with suppress(psutil.Error, FileNotFoundError):
-            workers = psutil.Process(raylet).children()
+            workers = psutil.Process(parent).children()
             for path in self._folder.glob("[0-9]*"):  # There is no folder until the first task.
                 if not psutil.pid_exists(int(path.name)):  # Its id may be used again.
                     path.unlink(missing_ok=True)

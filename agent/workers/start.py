@@ -17,7 +17,7 @@ _PACKAGE = "_benchfleet_workers"  # A name that no project has.
 
 def main() -> None:
     kind, cpus, *arguments = sys.argv[1:]
-    if sys.platform == "linux":  # It inherited the one CPU to which Ray is kept.
+    if sys.platform == "linux":  # It inherited the one CPU to which tasks are kept.
         os.sched_setaffinity(0, map(int, cpus.split(",")))
     folder = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120 (pathlib is slow to load)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
