@@ -1,64 +1,62 @@
-"""Each tool's check of the branch `change` against `main`, at a threshold of 2%.
-
-Each returns whether it failed, the cases that it blamed, and its seconds without builds.
-"""
+"""Runs the real command, and keeps what the figures need of its report."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from gates.projects import git
+DECIDED = ("unchanged", "regressed", "improved")
 
 
 def program(name):
     return shutil.which(name) or str(Path(sys.executable).with_name(name))
 
 
-def _run(folder, *command, expected=(0,)):
+def gate(folder, *options):
+    """Gate the working tree against `main`. A gate that ends with no report is a trial too."""
+    command = [program("benchfleet"), "gate", "--base", "main", "--format", "json", *options]
+    started = time.time()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode in expected, f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
-    return done
+    seconds, report = time.time() - started, json.loads(done.stdout or "{}")
+    cases = [case for case in report.get("cases", []) if not _never_ran(case)]
+    return {
+        "started": started,
+        "seconds": seconds,
+        "status": done.returncode,
+        "run": report.get("run"),
+        "cases": len(cases),
+        "skipped": len(report.get("cases", [])) - len(cases),
+        "decided": sum(case["verdict"] in DECIDED for case in cases),
+        "not_unchanged": {
+            case["case"]: {key: case[key] for key in ("verdict", "change", "low", "high")}
+            for case in cases
+            if case["verdict"] != "unchanged"
+        },
+        "blamed_functions": [
+            function["name"]
+            for explanation in report.get("explanations", [])
+            for function in explanation["functions"]
+            if function["blamed"]
+        ],
+        "error": "" if cases else done.stderr[-2000:],
+    }
 
 
-def benchfleet(folder, report=None):
-    command, started = program("benchfleet"), time.monotonic()
-    done = _run(folder, command, "gate", "--base", "main", "--format", "json", expected=(0, 1, 4))
-    seconds, found = time.monotonic() - started, json.loads(done.stdout)
-    log = _run(folder, command, "runs", "show", str(found["run"])).stdout
-    builds = sum(map(float, re.findall(r"^built .* in ([\d.]+) s$", log, re.MULTILINE)))
-    if report is not None:
-        report.update(found, builds=builds)
-    blamed = [case["case"] for case in found["cases"] if case["verdict"] == "regressed"]
-    return bool(done.returncode), blamed, seconds - builds
+def _never_ran(case):
+    """Return whether a case skips itself or fails on base. Lack of time makes it `unmeasured`."""
+    return case["verdict"] == "inconclusive" and case["base"] is None
 
 
-def pytest_benchmark(folder):
-    """Compare by the least time, which is its steadiest statistic."""
-    shutil.rmtree(folder / ".benchmarks", ignore_errors=True)
-    pytest, started = [sys.executable, "-B", "-m", "pytest", "test_ten.py"], time.monotonic()
-    git(folder, "checkout", "main")
-    _run(folder, *pytest, "--benchmark-save=base")
-    git(folder, "checkout", "change")
-    checked = ("--benchmark-compare", "--benchmark-compare-fail=min:2%")
-    done = _run(folder, *pytest, *checked, expected=(0, 1))
-    blamed = re.findall(r"(\w+_case).* - Field", done.stdout + done.stderr)
-    return bool(done.returncode), blamed, time.monotonic() - started
+def build(folder, *options):
+    """Build both sides, with a gate that is too short to judge them."""
+    trial = gate(folder, *options, "--budget", "1s", "--explain", "0")
+    if trial["run"] is None:
+        sys.exit(f"cannot gate {folder}:\n{trial['error']}")
 
 
-def asv(folder):
-    if not (folder / "env").exists():
-        _run(folder, program("asv"), "machine", "--yes")
-        _run(folder, program("asv"), "setup", expected=(0, 1))  # 0.6 exits 1 when it succeeds.
-    started = time.monotonic()
-    command = (program("asv"), "continuous", "--factor", "1.02", "main", "change")
-    done = _run(folder, *command, expected=(0, 1))
-    assert "BENCHMARKS" in done.stdout, done.stdout + done.stderr
-    blamed = re.findall(r"^\| \+ .*time_(\w+_case)", done.stdout, re.MULTILINE)
-    return bool(done.returncode), blamed, time.monotonic() - started
-
-
-TOOLS = {"benchfleet": benchfleet, "pytest-benchmark": pytest_benchmark, "asv": asv}
+def changes(trial, verdict="regressed"):
+    """Return the cases that a gate gave this verdict, each with its change."""
+    cases = trial["not_unchanged"].items()
+    return {name: case["change"] for name, case in cases if case["verdict"] == verdict}
