@@ -7,11 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+from typing import Any
 
 from . import hardware, scheduler
 from .channel import Channel, Message, Refusal
 from .keeper import adopt_orphans, children, end_children
+from .sharing import SharingWatch
 
+_LOOK_SECONDS = 0.0005
 # Linux counts a process's peak memory from that of its parent, which here is a whole Python.
 # So a small shell forks the command, and exits. The command starts once it is our child.
 _FROM_A_SHELL = 'exec 3<&0 4>&1; { read -r _ <&3; exec "$@" >&2 3<&- 4>&-; } >&2 & echo $! >&4'
@@ -32,6 +35,22 @@ class Commands:
         finally:
             os.close(sink)
         return {"seconds": seconds, **_finish(code)}
+
+    def observe(self, command: list[str], cpus: list[int], stdout: str, **how: Any) -> Message:
+        """Run a command under a `SharingWatch`, which disturbs it. `how` is for that watch."""
+        _pin(cpus)
+        how["ours"] = [stdout, *how.get("ours", ())]
+        start, process = time.perf_counter(), _spawn(command, stdout)
+        watch = SharingWatch(process, **how)
+        while sys.platform == "linux" and not os.waitid(
+            os.P_PID, process, os.WEXITED | os.WNOWAIT | os.WNOHANG
+        ):
+            watch.look()
+            time.sleep(_LOOK_SECONDS)
+        can_share = watch.can_share()
+        ending = _finish(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
+        seconds = time.perf_counter() - start
+        return {"seconds": seconds, "can_share": can_share and not ending["left_behind"], **ending}
 
     def watch(self, command: list[str], cpus: list[int], words: list[str]) -> Message:
         """Run a command, and return when it printed each word, on the monotonic clock."""
@@ -89,9 +108,13 @@ class Commands:
         return {"peak_bytes": peak, "usage": counted, **_finish(os.waitstatus_to_exitcode(status))}
 
 
-def _spawn(command: list[str]) -> int:
+def _spawn(command: list[str], stdout: str | None = None) -> int:
+    anew = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    files = [(os.POSIX_SPAWN_OPEN, 1, stdout, anew, 0o666)] if stdout else []
     try:
-        return os.posix_spawnp(command[0], command, os.environ, setsigdef=[signal.SIGPIPE])
+        return os.posix_spawnp(
+            command[0], command, os.environ, file_actions=files, setsigdef=[signal.SIGPIPE]
+        )
     except OSError as error:
         raise Refusal(f"cannot run {command[0]}: {error.strerror}") from None
 

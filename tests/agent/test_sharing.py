@@ -1,0 +1,47 @@
+"""What keeps a case from running beside others, seen on real processes."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from benchfleet.agent.workers.sharing import SharingWatch
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has lanes")
+
+PROGRAM = """import _socket, _thread, os, sys, time
+def work(lock=None):
+    while time.thread_time() < 0.05: pass
+    if lock: lock.release()
+print(flush=True)
+exec(input())
+print(flush=True)
+input()
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "can_share"),
+    [
+        ("ours = open('ours', 'w'); kept = open(sys.executable)", True),
+        ("kept = open('theirs', 'w')", False),
+        ("kept = _socket.socket()", False),
+        ("os.system('true')", False),
+        (
+            "lock = _thread.allocate_lock(); lock.acquire(); "
+            "_thread.start_new_thread(work, (lock,)); lock.acquire()",
+            False,
+        ),
+    ],
+)
+def test_only_one_thread_with_nothing_of_others_can_share(code, can_share, tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    command = [sys.executable, "-IS", "-c", PROGRAM]
+    with subprocess.Popen(command, cwd=tmp_path, text=True, **pipes) as process:
+        process.stdout.readline()
+        watch = SharingWatch(process.pid, [os.fspath(tmp_path / "ours")])
+        print(code, file=process.stdin, flush=True)
+        assert process.stdout.readline() == "\n"
+        assert watch.can_share() == can_share
+        process.kill()
