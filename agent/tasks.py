@@ -6,7 +6,7 @@ from typing import Any
 
 from benchfleet.agent import VERSION
 from benchfleet.agent.machine.model import Machine
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.measure.watchdog import watched_task
 from benchfleet.agent.node import NodeSettings

@@ -13,8 +13,8 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
 
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.measure.host_lock import host_lock
-from benchfleet.agent.measure.kernel_runner import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import Target
 

@@ -20,7 +20,9 @@ from statistics import median
 import pynvml
 
 from benchfleet.agent.machine.probe import allowed_cpus
-from benchfleet.agent.measure.kernel_runner import KernelRunner, compile_cache, describe
+from benchfleet.agent.measure.describe import describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner
+from benchfleet.agent.measure.kernel_workers import compile_cache
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog, entry

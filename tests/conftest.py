@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.fingerprint import fingerprint
 from benchfleet.kernels.vector.target import Target

@@ -10,7 +10,7 @@ from benchfleet.agent.cluster.addresses import route_to, split
 from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.machine.model import Machine
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 
 _log = logging.getLogger(__name__)

@@ -1,37 +1,33 @@
 """Times built-in cases on one node, starting workers as the cases need them."""
 
-import os
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, replace
-from functools import cache
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any, Self
 
 import psutil
 
-from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.energy import WATTS, PowerMeter
 from benchfleet.agent.machine.features import matrix_unit
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.model import Machine
-from benchfleet.agent.machine.probe import probe
 from benchfleet.agent.measure.card_watch import GPU_WATTS, WATCHED_SECONDS, CardWatch, watched_card
-from benchfleet.agent.measure.gpus import with_adapters
+from benchfleet.agent.measure.kernel_workers import (
+    THREAD_VARIABLES,
+    WorkerSettings,
+    compile_cache,
+    start_worker,
+)
 from benchfleet.agent.measure.messages import KernelRound, Measurement, Reading, Status
 from benchfleet.agent.measure.placement import Placement, place, threads_of, usable_cores
 from benchfleet.agent.measure.process import Refused, Worker
-from benchfleet.agent.measure.worker_facts import worker_facts
 from benchfleet.agent.metrics import ENERGY, TIME
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.workers import built_in
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Case, format_bytes
 from benchfleet.kernels.gpu.names import Adapter, adapters_in
 from benchfleet.kernels.matmul.cases import (
-    ALL_FORCING_VARIABLES,
     LEAST_CYCLED_BYTES,
     LIBRARIES,
     NO_MATRIX_UNIT,
@@ -46,85 +42,6 @@ _MEMORY_RESERVE = 512 << 20  # Left free for Ray and the system.
 # Generous limits, which only a hung worker reaches: seconds to probe, and to compile a case.
 _PROBE_SECONDS, _SLOW_CASE, _HANGS_IN_A_ROUND = 120, 10, 5
 _SLOWEST_RATE = 2e7  # Bytes or operations a second; a worker slower than this has hung.
-_THREAD_VARIABLES = (
-    "OPENBLAS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-)
-# Names, and with a last _ prefixes. All else is withheld: secrets, and Ray's own settings.
-_INHERITED = (
-    "PATH",
-    "LANG",
-    "LANGUAGE",
-    "LC_",
-    "TMPDIR",
-    "LD_LIBRARY_PATH",
-    "QEMU_CPU",
-    "OPENBLAS_",
-)
-_INHERITED_BY_DRIVERS = ("VK_", "CUDA_", "HIP_", "ROCR_", "HSA_", "MESA_", "XDG_RUNTIME_DIR")
-_INHERITED_BY_TRITON = ("TRITON_", "CC", "CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH")
-
-
-def _inherited_variables(node: NodeSettings) -> dict[str, str]:
-    kept = (*_INHERITED, *_INHERITED_BY_DRIVERS, *_INHERITED_BY_TRITON, *ALL_FORCING_VARIABLES)
-    prefixes = tuple(name for name in kept if name.endswith("_"))
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name in kept or name.startswith(prefixes)
-    }
-    return {**inherited, "HOME": node.home}
-
-
-def start_worker(
-    node: NodeSettings, variables: Mapping[str, str] | None = None, cpus: Sequence[int] = ()
-) -> Worker:
-    environment = {**_inherited_variables(node), **(variables or {})}
-    return Worker(node.python, ["built_in", node.source], environment, cpus or node.cpus)
-
-
-def compile_cache(node: NodeSettings, machine: Machine) -> Path:
-    return Path(node.cache, "kernels", machine.environment["kernels"])
-
-
-def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
-    """Return the facts that matter to results in which benchfleet's own kernels had no part."""
-    ours = ("python", "kernels", "software adapter", *built_in.LIBRARIES)
-    return {name: fact for name, fact in environment.items() if name not in ours}
-
-
-def describe(node: NodeSettings, *, fresh_gpus: bool = False) -> Machine:
-    try:
-        with ExitStack() as stack:
-            worker = cache(lambda: stack.enter_context(closing(start_worker(node))))
-            facts = worker_facts(
-                node, _inherited_variables(node), lambda: worker().ask("probe", _PROBE_SECONDS)
-            )
-            return with_adapters(probe(facts, node.cpus), node, worker, fresh=fresh_gpus)
-    except (Refused, OSError) as error:
-        raise BenchfleetError(f"cannot start a worker with {node.python}: {error}") from None
-
-
-@dataclass(frozen=True, order=True)
-class WorkerSettings:
-    """What is set for a whole worker process. A case with other settings needs another worker."""
-
-    isa: str
-    library_threads: str  # Libraries' idle threads spin, so they stay out of other cases' way.
-    library: str
-    device: str = ""
-
-    @classmethod
-    def of(cls, case: Case) -> "WorkerSettings":
-        if case.on_device:
-            library = case.op if case.op in LIBRARIES else ""
-            return cls("", "", library, f"{case.settings.device} {case.settings.backend}")
-        settings, shared = case.settings, case.op == "blas" and case.settings.threads == 1
-        if case.op not in LIBRARIES or shared:
-            return cls(settings.isa or "", "", "")
-        return cls(settings.isa or "", f"{settings.threads} {settings.core}", case.op)
 
 
 class KernelRunner:
@@ -237,7 +154,7 @@ class KernelRunner:
             compiled = compile_cache(self._node, self._machine)
             variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
             variables["TRITON_CACHE_DIR"] = str(compiled / "triton")
-            variables |= dict.fromkeys(_THREAD_VARIABLES, str(threads if settings.library else 1))
+            variables |= dict.fromkeys(THREAD_VARIABLES, str(threads if settings.library else 1))
             self.workers.append(start_worker(self._node, variables, placement.cpus))
             self._settings = settings
         what = {"case": str(case), "placement": asdict(placement)}

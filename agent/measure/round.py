@@ -2,8 +2,10 @@
 
 import time
 
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.measure.host_lock import host_lock
-from benchfleet.agent.measure.kernel_runner import KernelRunner, WorkerSettings, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner
+from benchfleet.agent.measure.kernel_workers import WorkerSettings
 from benchfleet.agent.measure.messages import KernelRound, Measurement, RoundReport, Status
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.measure.placement import place

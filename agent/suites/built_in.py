@@ -6,7 +6,8 @@ from functools import cached_property
 
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
+from benchfleet.agent.measure.describe import describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.measure.process import Refused

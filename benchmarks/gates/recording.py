@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass, field, replace
 
 from benchfleet.agent.engine.messages import Batch
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.listing import build_and_list
 from benchfleet.agent.projects.messages import Experiment

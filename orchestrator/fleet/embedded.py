@@ -3,7 +3,7 @@
 from contextlib import ExitStack, suppress
 
 from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.coordinator import Coordinator

@@ -12,8 +12,9 @@ from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.model import Machine
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.measure.host_lock import HostBusy, host_lock
-from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.node import NodeSettings

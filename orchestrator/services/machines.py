@@ -10,7 +10,7 @@ from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.machine.description import parse_description
 from benchfleet.agent.machine.model import Cpu, Machine
 from benchfleet.agent.machine.probe import host_name
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import levels_of

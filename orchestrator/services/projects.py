@@ -8,7 +8,7 @@ from pathlib import Path
 from benchfleet.agent.builds.environment import warn_of_withheld
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.listing import build_and_list

@@ -14,7 +14,7 @@ from benchfleet.agent.formats import read
 from benchfleet.agent.formats.entry import KnownCpu
 from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.machine.probe import host_name
-from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
+from benchfleet.agent.measure.describe import describe, without_worker_facts
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator.model.options import ImportOptions, ImportOrigin
 from benchfleet.orchestrator.model.results import Imported

@@ -8,7 +8,8 @@ from itertools import pairwise
 import psutil
 import pytest
 
-from benchfleet.agent.measure.kernel_runner import KernelRunner, _notes, describe
+from benchfleet.agent.measure.describe import describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner, _notes
 from benchfleet.agent.measure.messages import KernelRound, Status
 from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings

@@ -9,8 +9,7 @@ from unittest import mock
 
 import pytest
 
-from benchfleet.agent.measure import kernel_runner
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 
 
@@ -30,7 +29,7 @@ def settled(node):
     """Return the node's facts, after checking that they need no worker any more."""
     describe(node)  # It may write bytecode, which changes a folder.
     found = describe(node)
-    with mock.patch.object(kernel_runner, "start_worker", side_effect=AssertionError):
+    with mock.patch(f"{describe.__module__}.start_worker", side_effect=AssertionError):
         assert describe(node) == found
         assert len(describe(replace(node, cpus=node.cpus[:1])).cores) == 1
     return found.environment

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import valgrind_level
 from support import needs

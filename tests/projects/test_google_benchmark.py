@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from benchfleet.agent.builds.tree import Tree
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
 from benchfleet.agent.projects.messages import Recipe

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
+from benchfleet.agent.measure.describe import describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog

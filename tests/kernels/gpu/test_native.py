@@ -8,7 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from benchfleet.agent.measure.kernel_runner import KernelRunner, describe
+from benchfleet.agent.measure.describe import describe
+from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
 from benchfleet.kernels.gpu.names import Adapter

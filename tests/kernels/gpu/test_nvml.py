@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from benchfleet.agent.measure.card_watch import watched_card
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.gpu.cards import merge, with_amd_memory
 from benchfleet.kernels.gpu.names import Adapter

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from benchfleet.agent.measure.kernel_runner import describe, start_worker
+from benchfleet.agent.measure.describe import describe
+from benchfleet.agent.measure.kernel_workers import start_worker
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import Unsupported
 from benchfleet.orchestrator.services import doctor
