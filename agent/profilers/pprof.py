@@ -7,6 +7,8 @@ from benchfleet.agent.profilers.stacks import Frame, Stack
 
 _SAMPLE = re.compile(r"^ *([\d ]+): ([\d ]+)$", re.MULTILINE)
 _LOCATION = re.compile(r" *(?:(\d+): 0x\w+ (?:M=\d+ )?)?(\S+) (.*?):(\d+)(?::\d+)? s=\d+.*")
+_CALLS_BENCHMARK = re.compile(r"testing\.\(\*B\)\.(runN|RunParallel\.func\d+)")
+_OF_GO = ("runtime.", "runtime/pprof.", "context.")  # What Go itself does around a benchmark.
 
 
 def stacks(text: str, column: str) -> Iterator[tuple[Stack, float]]:
@@ -20,3 +22,18 @@ def stacks(text: str, column: str) -> Iterator[tuple[Stack, float]]:
     for values, numbers in _SAMPLE.findall(samples):
         stack = sum((locations.get(number, ()) for number in reversed(numbers.split())), ())
         yield stack, float(values.split()[columns.index(column)])
+
+
+def is_of_benchmark(stack: Stack) -> bool:
+    """Return whether a stack is a benchmark's work, and not that of the program around it.
+
+    Go runs each benchmark from within another, so its own printing has `runN` in the stack too.
+    """
+    names = [frame.name for frame in stack]
+    if in_testing := [at for at, name in enumerate(names) if name.startswith("testing.")]:
+        caller, *called = names[in_testing[-1] :]
+        is_called = bool(called and _CALLS_BENCHMARK.fullmatch(caller))
+        return is_called and not called[0].startswith(_OF_GO)
+    # It is a goroutine of the project's, or is so deep that Go has cut its callers off.
+    is_around = any(name == "runtime.main" or name.startswith("runtime/pprof.") for name in names)
+    return not is_around and not all(name.startswith(_OF_GO) for name in names)

@@ -171,6 +171,9 @@ def test_go(repo):
     assert base < 0.003  # In a run of 20 ms, its one call would carry the set-up's 30 ms.
     first = rounds.explain("go/BenchmarkHold", "allocations", 2, 1.5).functions[0]
     assert (first.name, first.place) == ("example.invalid/demo/work.Hold", "work/work.go:14")
+    for metric, weights in (("allocations", [2, 5]), ("memory", [2048, 5120])):
+        (pair,) = rounds.profiles("go/BenchmarkHold", metric).pairs
+        assert [side.total for side in pair] == pytest.approx(weights, 0.2)  # None is Go's own.
 
 
 @pytest.mark.full
