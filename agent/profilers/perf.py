@@ -14,7 +14,15 @@ from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import symbols, tools
-from benchfleet.agent.profilers.stacks import SAMPLES, Frame, Profile, Run, Stack
+from benchfleet.agent.profilers.stacks import (
+    SAMPLES,
+    USUAL_SECONDS,
+    Frame,
+    Profile,
+    Run,
+    Stack,
+    rate_for,
+)
 
 _RATE = 4999  # Samples a second. It is prime, so that no loop keeps step with it.
 _STACK_BYTES = 8192  # Copied with each sample, since optimised code has no frame pointers.
@@ -60,10 +68,10 @@ class Recording:
         return Profile.of("perf", SAMPLES, ((stack, 1) for stack in stacks if stack))
 
 
-def rate() -> int:
+def rate(seconds: float) -> int:
     """Return the samples a second. A kernel that finds sampling slow lowers its limit."""
     limit = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
-    return min(_RATE, max(1, limit // 2))
+    return min(rate_for(_RATE, seconds), max(1, limit // 2))
 
 
 def usable(node: NodeSettings) -> bool:
@@ -84,10 +92,12 @@ def record(
     scratch: Path,
     *,
     frame_pointers: bool = False,
+    seconds: float = USUAL_SECONDS,
 ) -> Recording:
+    """Sample a command whose timed calls take about so many seconds."""
     perf, data = tools.require(node, "perf"), tools.empty_folder(scratch / "perf") / "perf.data"
     unwinding = "fp" if frame_pointers else f"dwarf,{_STACK_BYTES}"
-    how = [f"--freq={rate()}", f"--call-graph={unwinding}", f"--output={data}"]
+    how = [f"--freq={rate(seconds)}", f"--call-graph={unwinding}", f"--output={data}"]
     try:
         run([perf, *_RECORD, *_TIMER, *how, "--", *command])
         fields = ["--fields=time,event,ip,sym,dso", "--ns", "--no-inline", f"--input={data}"]

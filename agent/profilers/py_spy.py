@@ -10,7 +10,7 @@ from pathlib import Path
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import symbols, tools
-from benchfleet.agent.profilers.stacks import SAMPLES, Frame, Profile, Run, Stack
+from benchfleet.agent.profilers.stacks import SAMPLES, Frame, Profile, Run, Stack, rate_for
 
 # Samples a second. Unwinding native frames keeps the program stopped for longer.
 _RATE, _NATIVE_RATE = 1499, 701
@@ -38,10 +38,12 @@ def attach(
     scratch: Path,
     *,
     native: bool,
+    seconds: float,
 ) -> Profile:
-    """Sample a running interpreter while `work` is done."""
+    """Sample a running interpreter while `work` is done, which takes about so many seconds."""
     output = scratch / "py-spy"
-    command = [*_command(node, output, _NATIVE_RATE if native else _RATE), f"--pid={process}"]
+    rate = rate_for(_NATIVE_RATE if native else _RATE, seconds)
+    command = [*_command(node, output, rate), f"--pid={process}"]
     command += ["--native"] if native else []
     with _interruptible(command) as spy:
         assert spy.stdout
@@ -57,7 +59,7 @@ def attach(
         finally:
             spy.kill()
     if not attached and native:  # Only some platforms can unwind native frames.
-        return attach(node, process, work, scratch, native=False)
+        return attach(node, process, work, scratch, native=False, seconds=seconds)
     if not (attached and output.exists() and output.stat().st_size):
         raise Unavailable
     return Profile.of("py-spy", SAMPLES, _stacks(output))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 SAMPLES, INSTRUCTIONS, BYTES, ALLOCATIONS = "samples", "instructions", "bytes", "allocations"
+USUAL_SECONDS = 0.2  # Of sampling in one process. More processes average out more than longer ones.
 
 Run = Callable[[Sequence[str]], object]  # Runs a command as the suite would, or raises Refused.
 
@@ -29,24 +30,32 @@ class Profile:
     weighs: str
     stacks: Mapping[Stack, float]
     call_seconds: float | None = None  # Timed apart, without the profiler.
+    samples: float | None = None  # That it rests on, if its weights are not counts of them.
 
     @classmethod
     def of(cls, profiler: str, weighs: str, stacks: Iterable[tuple[Stack, float]]) -> "Profile":
         weights = defaultdict[Stack, float](float)
         for stack, weight in stacks:
             weights[stack] += weight
-        return cls(profiler, weighs, {stack: own for stack, own in weights.items() if own > 0})
+        positive = {stack: weight for stack, weight in weights.items() if weight > 0}
+        return cls(profiler, weighs, positive)
 
     @property
     def total(self) -> float:
         return sum(self.stacks.values())
 
     def per_call(self, calls: float) -> "Profile":
-        return replace(self, stacks={stack: own / calls for stack, own in self.stacks.items()})
+        stacks = {stack: weight / calls for stack, weight in self.stacks.items()}
+        return replace(self, stacks=stacks)
 
     def with_unsampled(self, share: float) -> "Profile":
         """Add the share of the time that the profiler could not see, unless that is mere noise."""
         if share < 0.05:
             return self
         weight = max(self.total, 1) * share / max(1 - share, 1e-3)
-        return replace(self, stacks={**self.stacks, UNSAMPLED: weight})
+        return replace(self, stacks={**self.stacks, UNSAMPLED: weight}, samples=self.total)
+
+
+def rate_for(usual_rate: int, seconds: float) -> int:
+    """Return the samples a second. Each costs time, so a longer profile gets no more of them."""
+    return round(usual_rate * USUAL_SECONDS / max(seconds, USUAL_SECONDS)) | 1

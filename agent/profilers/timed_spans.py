@@ -3,6 +3,7 @@
 import hashlib
 import struct
 import subprocess
+import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
@@ -15,6 +16,7 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import tools
 
 _SOURCE = Path(__file__).with_suffix(".c")
+_building = threading.Lock()  # Lanes may need the library at the same time.
 
 
 class Span(NamedTuple):
@@ -24,8 +26,7 @@ class Span(NamedTuple):
     counted: int  # Of the hardware counter, if there is one.
 
 
-def prefix(node: NodeSettings, output: Path) -> list[str]:
-    """Return the start of a command that notes its spans in `output`. It needs the host lock."""
+def _library(node: NodeSettings) -> Path:
     version = hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
     if not (library := Path(node.cache, f"timed-spans-{version}.so")).exists():
         partial = library.with_suffix(".part")
@@ -35,6 +36,13 @@ def prefix(node: NodeSettings, output: Path) -> list[str]:
         if done.returncode:
             raise Refused(Status.SKIPPED, f"cc cannot build {_SOURCE.name}: {done.stderr}")
         partial.replace(library)
+    return library
+
+
+def prefix(node: NodeSettings, output: Path) -> list[str]:
+    """Return the start of a command that notes its spans in `output`. It needs the host lock."""
+    with _building:
+        library = _library(node)
     output.unlink(missing_ok=True)
     # LD_PRELOAD has no way to quote a space, so the library is found by LD_LIBRARY_PATH.
     script = (

@@ -1,26 +1,34 @@
-"""A round that profiles one case: in fresh processes, with the sides taking turns."""
+"""A round that profiles one case: in pairs of fresh processes, side by side where it can."""
 
 import random
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import RoundReport, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import TIME, Metric
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.profilers.stacks import SAMPLES, Profile
+from benchfleet.agent.profilers.stacks import SAMPLES, USUAL_SECONDS, Profile
 from benchfleet.agent.projects.attribution import Edit, Function, Sources, edits
 from benchfleet.agent.projects.messages import Recipe
-from benchfleet.agent.projects.round import open_round
-from benchfleet.agent.suites.runner import Runner
+from benchfleet.agent.projects.round import OpenRound, open_round
 
-MIN_PAIRS = 3  # Of sampled profiles. With fewer, nothing can stand clear of their spread.
+MIN_PAIRS = 3  # Of sampled profiles, to show how far they vary.
+MOST_PAIRS = 20
 TOO_SLOW = "it is too slow to profile in the time given (see: benchfleet explain --budget)"
-_MOST_PAIRS = 20
-_SAMPLING_SECONDS = 0.2  # In each process. More processes average out more than longer ones do.
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a gate has learnt of a case, by which it can be profiled sooner."""
+
+    call_seconds: float = 0  # On the slower side.
+    shares_machine: bool = False  # It has run in lanes, and took the same time there.
+    first_call_is_typical: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,10 @@ class ProfileRound:
     sides: tuple[SuiteCase, ...]
     metric: Metric
     seconds: float  # That it should take.
-    limit: float  # The seconds that it may take to reach MIN_PAIRS.
+    limit: float  # The seconds that it may take to reach `fewest_pairs`.
+    fewest_pairs: int = MIN_PAIRS
+    most_pairs: int = MOST_PAIRS
+    habits: Habits = field(default_factory=Habits)
 
 
 @dataclass(frozen=True)
@@ -42,9 +53,8 @@ class Profiles:
 def profile_round(node: NodeSettings, request: ProfileRound) -> RoundReport[Profiles]:
     with open_round(node, request.recipes) as current:
         current.build()
-        own = zip(current.runners, request.sides, strict=True)
         try:
-            pairs = _profile_pairs([(side[case.suite], case) for side, case in own], request)
+            pairs = _profile_pairs(current, request)
         except Refused as error:
             return current.report(Profiles(failure=str(error)))
         trees = current.trees
@@ -60,41 +70,64 @@ def profile_round(node: NodeSettings, request: ProfileRound) -> RoundReport[Prof
         return current.report(Profiles(pairs, edits(frames, sources[-1], base)))
 
 
-def _profile_pairs(
-    sides: Sequence[tuple[Runner[Any], SuiteCase]], request: ProfileRound
-) -> list[list[Profile]]:
+def _profile_pairs(current: OpenRound, request: ProfileRound) -> list[list[Profile]]:
     """Take pairs while the time lasts. Their number never depends on what they show."""
+    if request.habits.call_seconds > request.limit:
+        raise Refused(Status.TIMEOUT, TOO_SLOW)
     started, pairs = time.monotonic(), list[list[Profile]]()
-    deadline, order = started + request.limit, random.sample(range(len(sides)), len(sides))
+    deadline = started + request.limit
+    sides = _Sides(current, request, deadline)
     while True:
         try:
-            pairs.append(_profile_pair(sides, order, request.metric, deadline))
+            pairs.append(sides.profile())
         except Refused as error:
             if error.status != Status.TIMEOUT or time.monotonic() < deadline:
                 raise
             if pairs:
                 return pairs
             raise Refused(Status.TIMEOUT, TOO_SLOW) from None
-        order.reverse()
         after_next = (time.monotonic() - started) * (len(pairs) + 1) / len(pairs)
         # Counts and bytes come out the same each time, so more pairs would add nothing.
-        most = _MOST_PAIRS if pairs[0][0].weighs == SAMPLES else 1
-        allowed = request.limit if len(pairs) < MIN_PAIRS and sides[1:] else request.seconds
+        most = request.most_pairs if pairs[0][0].weighs == SAMPLES else 1
+        allowed = request.limit if len(pairs) < request.fewest_pairs else request.seconds
         if len(pairs) >= most or after_next > allowed:
             return pairs
 
 
-def _profile_pair(
-    sides: Sequence[tuple[Runner[Any], SuiteCase]],
-    order: Sequence[int],
-    metric: Metric,
-    deadline: float,
-) -> list[Profile]:
-    seed, profiles = random.randrange(1 << 32), {}
-    for side in order:
-        runner, case = sides[side]
-        runner.timeout = min(runner.timeout, max(1, deadline - time.monotonic()))
+class _Sides:
+    """Profiles each side once: all at once, in a lane each, or else in alternating order."""
+
+    def __init__(self, current: OpenRound, request: ProfileRound, deadline: float) -> None:
+        self._current, self._request, self._deadline = current, request, deadline
+        count = len(request.sides)
+        self._order = random.sample(range(count), count)
+        self._in_lanes = request.habits.shares_machine and len(current.lanes) >= count
+
+    def profile(self) -> list[Profile]:
+        take = partial(self._profile_side, seed=random.randrange(1 << 32))
+        if self._in_lanes:
+            try:
+                with ThreadPoolExecutor(len(self._order)) as threads:
+                    return list(threads.map(take, sorted(self._order)))
+            except Refused:
+                if time.monotonic() >= self._deadline:
+                    raise
+                self._in_lanes = False  # It may have failed only for having a neighbour.
+        self._order.reverse()
+        profiles = {side: take(side) for side in self._order}
+        return [profiles[side] for side in sorted(profiles)]
+
+    def _profile_side(self, side: int, seed: int) -> Profile:
+        request, lane = self._request, side if self._in_lanes else 0
+        case, habits = request.sides[side], request.habits
+        runner = self._current.runners_by_lane[lane][side][case.suite]
+        runner.keep_to(self._current.lanes[lane].cpu if self._in_lanes else None)
+        runner.stop_at(self._deadline)
+        runner.may_profile_first_call = habits.first_call_is_typical
         runner.begin_replicate([case], seed, TIME)
-        profiles[side] = runner.profile(case, metric, _SAMPLING_SECONDS)
-        runner.close()
-    return [profiles[side] for side in range(len(sides))]
+        # One call is enough of a slow case, also on the side where it takes half as long.
+        seconds = max(USUAL_SECONDS, habits.call_seconds / 2)
+        try:
+            return runner.profile(case, request.metric, seconds)
+        finally:
+            runner.close()

@@ -10,14 +10,14 @@ from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.engine.experiment import Lane, run_experiment
 from benchfleet.agent.engine.rules import StoppingRule
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.measure.describe import describe, without_worker_facts
 from benchfleet.agent.measure.host_lock import host_lock
-from benchfleet.agent.measure.kernel_runner import describe, without_worker_facts
 from benchfleet.agent.measure.messages import Noise, RoundReport
 from benchfleet.agent.measure.noise import NoiseWatch
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.messages import Experiment, Recipe
 from benchfleet.agent.projects.valgrind_checks import ValgrindChecks
-from benchfleet.agent.suites import RUNNERS
+from benchfleet.agent.suites import runner_for
 from benchfleet.agent.suites.runner import Runner
 from benchfleet.agent.targets.here import Here
 
@@ -35,13 +35,13 @@ class OpenRound:
         self.facts: dict[str, str] = {}  # Of its results, beside the machine's and the tools'.
         target = Here(self._machine)
         self.trees = [Tree(node, self._machine, recipe, target) for recipe in recipes]
-        self._by_lane = [self._runners(lane) for lane in range(len(target.lanes()))]
-        self.runners = self._by_lane[0]
-        self.lanes = list(map(Lane, target.lanes(), self._by_lane))
+        self.runners_by_lane = [self._runners(lane) for lane in range(len(target.lanes()))]
+        self.runners = self.runners_by_lane[0]
+        self.lanes = list(map(Lane, target.lanes(), self.runners_by_lane))
 
     def _runners(self, lane: int) -> Runners:
         return [
-            {suite.name: RUNNERS[suite.kind](tree, suite, lane) for suite in tree.recipe.suites}
+            {suite.name: runner_for(suite.kind)(tree, suite, lane) for suite in tree.recipe.suites}
             for tree in self.trees
         ]
 
@@ -52,7 +52,7 @@ class OpenRound:
             self._log += "".join(runner.build() for runner in runners.values())
 
     def close(self) -> None:
-        for variant in (variant for variants in self._by_lane for variant in variants):
+        for variant in (variant for variants in self.runners_by_lane for variant in variants):
             for runner in variant.values():
                 runner.close()
 

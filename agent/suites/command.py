@@ -170,7 +170,7 @@ class Command(Runner[CommandSuite]):
     def _sample_stacks(self, usage: dict[str, Any], seconds: float) -> Profile:
         runs = min(math.ceil(seconds / usage["seconds"]), 1 if self._preparation else _MOST_RUNS)
         repeated = ["sh", "-c", _REPEAT, "sh", str(runs), *self._command]
-        recording = perf.record(self.tree.node, self.run, repeated, self.scratch)
+        recording = perf.record(self.tree.node, self.run, repeated, self.scratch, seconds=seconds)
         seen = usage["user"] + (usage["system"] if recording.sees_kernel else 0)
         unsampled = 1 - seen / max(usage["seconds"] - usage["waited"], 1e-9)
         return recording.profile(self.tree.folder).with_unsampled(unsampled)

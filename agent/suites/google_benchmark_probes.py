@@ -118,11 +118,12 @@ class Probes:
         benchmark, tree = self._benchmark, self._tree
         # The library's trial runs, and its margin, take about as long again.
         command = [*timed_spans.prefix(tree.node, self._spans), *benchmark.command(seconds / 2)]
-        recording = perf.record(tree.node, self._run, command, self._benchmark.runner.scratch)
+        scratch = benchmark.runner.scratch
+        recording = perf.record(tree.node, self._run, command, scratch, seconds=seconds)
         spans = timed_spans.read(self._spans)
         spans = spans[1:] or spans  # The first is the warm-up, with any slow first call.
         timed = recording.within([(span.start, span.end) for span in spans])
         real = sum(span.end - span.start for span in spans)
         expected = real if benchmark.by_real_time else sum(span.cpu_seconds for span in spans)
-        unsampled = 1 - len(timed.samples) / (expected * perf.rate())
+        unsampled = 1 - len(timed.samples) / (expected * perf.rate(seconds))
         return timed.profile(tree.folder).with_unsampled(unsampled)

@@ -3,7 +3,7 @@
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -180,7 +180,8 @@ class Interpreted(Runner[S]):
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         if metric not in (MEMORY, ALLOCATIONS):
-            return _without_workers(self._sample_stacks(case, seconds))
+            sample = self._sample_first_call if self.may_profile_first_call else self._sample_stacks
+            return _without_workers(sample(case, seconds))
         if reason := self.offers()[ALLOCATIONS]:
             raise Refused(Status.SKIPPED, reason)
         if metric == MEMORY:
@@ -229,9 +230,7 @@ class Interpreted(Runner[S]):
 
         def spy() -> Profile:
             begin()
-            process = self.worker.ask("allow_profiler", self.timeout, parent=os.getpid())["pid"]
-            tree = self.tree
-            return _timed_only(py_spy.attach(tree.node, process, work, self.scratch, native=native))
+            return self._spy_on(work, seconds, native=native)
 
         def sample() -> python_stacks.Sampled:
             begin()
@@ -239,6 +238,34 @@ class Interpreted(Runner[S]):
 
         found = python_stacks.combined(spy, sample, asleep, sleep_counts=prepared.by_wall_clock)
         return replace(found, call_seconds=prepared.call_seconds)
+
+    def _sample_first_call(self, case: SuiteCase, seconds: float) -> Profile:
+        """Profile a slow case in a single call; or in two, if it sleeps."""
+
+        def first_call(probe: str = "stack_sampler.FirstCallTimeSplit") -> None:
+            self._prepare(case, {"name": probe})
+
+        self.worker.ask("load", self.timeout, case=self.request_for(case)["case"])
+        try:
+            spied = self._spy_on(first_call, seconds, native=self._has_native_code())
+        except py_spy.Unavailable:
+            self.close()
+            return self._sample_stacks(case, seconds)
+        running, asleep = map(sum, zip(*self._prepared.first_call_probed, strict=True))
+
+        def sample() -> python_stacks.Sampled:
+            self.close()
+            first_call("stack_sampler.FirstCallStacks")
+            return python_stacks.Sampled.of(self._prepared.first_call_probed)
+
+        share, by_wall_clock = max(0, asleep) / (running + asleep), self._prepared.by_wall_clock
+        return python_stacks.combined(lambda: spied, sample, share, sleep_counts=by_wall_clock)
+
+    def _spy_on(self, work: Callable[[], object], seconds: float, *, native: bool) -> Profile:
+        process = self.worker.ask("allow_profiler", self.timeout, parent=os.getpid())["pid"]
+        node, scratch = self.tree.node, self.scratch
+        found = py_spy.attach(node, process, work, scratch, native=native, seconds=seconds)
+        return _timed_only(found)
 
     def _has_native_code(self) -> bool:
         """Return whether the worker has loaded a library from the tree, or an installed one."""

@@ -47,6 +47,7 @@ class Runner(ABC, Generic[S]):
     listing_runs_cases = True
     by_least = True  # Its time is the least of many calls, and so misses a rare stall.
     can_profile = True
+    may_profile_first_call = False  # Set for a slow case, whose first call is like the others.
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
     built_from: tuple[str, ...] = (*C_SUFFIXES, ".s", ".S", ".rs", ".go", ".pyx", ".zig", ".f90")

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean, median, stdev
 
 import scipy  # It loads scipy.special on first use, which a client never comes to.
@@ -15,7 +16,7 @@ from benchfleet.agent.metrics import TIME
 from benchfleet.agent.profilers.stacks import INSTRUCTIONS, SAMPLES, Frame, Profile, Stack
 from benchfleet.agent.projects.attribution import Edit
 from benchfleet.agent.projects.attribution import Function as Key
-from benchfleet.agent.projects.profiling import MIN_PAIRS, TOO_SLOW, Profiles
+from benchfleet.agent.projects.profiling import MIN_PAIRS, Profiles
 from benchfleet.orchestrator.model.explanations import Explanation, Function, Stacks
 from benchfleet.orchestrator.model.wording import joined
 
@@ -23,6 +24,10 @@ _FALSE_BLAME = 0.025  # Over all of a case's functions.
 _NOTABLE = 0.005  # The share of a call from which a function could be blamed.
 _NEGLIGIBLE = 1e-5  # Of a call. A smaller difference is rounding, or one loop's start.
 _LEAST_PART = 0.15  # Of the whole change. A function that added less does not explain it.
+# One or two pairs cannot show how far profiles vary. So they are taken to vary widely:
+_ASSUMED_SWING = 0.35  # by this part of a function's time against the others' time,
+_ASSUMED_ERRORS = 3  # and by so many standard errors of its count of samples.
+_LEAST_PART_IN_FEW_PAIRS = 0.5  # They blame at most one function.
 _MOST_FUNCTIONS, _MOST_STACKS, _DEEPEST, _LONGEST_NAME = 200, 2000, 100, 200  # That are kept.
 _ESTIMATED = "the times are estimated from counts of instructions, since perf is not usable here"
 _WITHOUT_LINES = "build with -g to see lines, and the functions that were inlined"
@@ -40,10 +45,10 @@ def explain(measured: Explanation, profiles: Profiles) -> Explanation:
     if not paired:
         if first.weighs == SAMPLES:  # No gate has counted anything that it could be scaled to.
             measured, in_seconds = replace(measured, metric=TIME), True
-        own = [(pair[0].call_seconds or 0) if in_seconds else pair[0].total for pair in pairs]
-        measured = replace(measured, head=median(own))
+        levels = [(pair[0].call_seconds or 0) if in_seconds else pair[0].total for pair in pairs]
+        measured = replace(measured, head=median(levels))
     costs = [_costs(pair, measured) for pair in pairs]
-    functions = _functions(costs, measured, profiles.edits, sampled=first.weighs == SAMPLES)
+    functions = _functions(costs, measured, profiles)
     note = _ESTIMATED if in_seconds and first.weighs == INSTRUCTIONS else measured.note
     if first.weighs == SAMPLES and not in_seconds:
         note = f"the profile is of time, and is scaled to the {measured.metric.short_name}"
@@ -62,8 +67,6 @@ def _unusable(pairs: Sequence[Sequence[Profile]]) -> str | None:
     every = [profile for pair in pairs for profile in pair]
     if len({profile.weighs for profile in every}) > 1:
         return "the two sides could not be profiled in the same way"
-    if every[0].weighs == SAMPLES and len(pairs[0]) > 1 and len(pairs) < MIN_PAIRS:
-        return TOO_SLOW
     # With no samples, a side has no shares. With no allocations, it simply has none.
     empty = any if every[0].weighs == SAMPLES else all
     if empty(not profile.stacks for profile in every):
@@ -94,19 +97,15 @@ def _owner(stack: Stack) -> Frame:
 
 
 def _by_function(costs: Costs) -> dict[Key, float]:
-    own = defaultdict[Key, float](float)
+    summed = defaultdict[Key, float](float)
     for stack, cost in costs.items():
         frame = _owner(stack)
-        own[frame.name, frame.file] += cost
-    return own
+        summed[frame.name, frame.file] += cost
+    return summed
 
 
 def _functions(
-    costs: Sequence[Sequence[Costs]],
-    measured: Explanation,
-    edits: Mapping[Key, Edit],
-    *,
-    sampled: bool,
+    costs: Sequence[Sequence[Costs]], measured: Explanation, profiles: Profiles
 ) -> list[Function]:
     pairs = [list(map(_by_function, pair)) for pair in costs]
     keys = dict.fromkeys(key for pair in pairs for side in pair for key in side)
@@ -118,27 +117,51 @@ def _functions(
     functions = []
     for key in keys:
         head = fmean(pair[-1].get(key, 0) for pair in pairs)
-        functions.append(_described(Function(*key, None, head), grown[key], edits))
+        functions.append(_described(Function(*key, None, head), grown[key], profiles.edits))
     if measured.base is None:
         return sorted(functions, key=lambda function: -function.head)
+    sampled, few_pairs = profiles.pairs[0][0].weighs == SAMPLES, len(pairs) < MIN_PAIRS
     whole = sum(function.head for function in functions)
     notable = sum(function.head > _NOTABLE * whole for function in functions)
-    quantile = float(scipy.special.stdtrit(len(pairs) - 1, 1 - _FALSE_BLAME / max(1, notable)))
     change, low = measured.change or 0, measured.low or 0
     scale_error = (change - low) / (1 + change) if sampled else 0
-    least = _LEAST_PART * (measured.base * change if sampled else _growth(measured))
+    least_part = _LEAST_PART_IN_FEW_PAIRS if sampled and few_pairs else _LEAST_PART
+    least = least_part * (measured.base * change if sampled else _growth(measured))
     for index, (key, function) in enumerate(zip(keys, functions, strict=True)):
         added = [head.get(key, 0) - base.get(key, 0) for base, head in pairs]
         centre, margin = fmean(added), 0.0
         centre = centre if abs(centre) > _NEGLIGIBLE * whole else 0
         if sampled:
-            of_shares = quantile * stdev(added) / math.sqrt(len(added))
+            if few_pairs:
+                of_shares = max(map(partial(_assumed_margin, key), pairs, profiles.pairs))
+            else:
+                of_shares = _measured_margin(added, _FALSE_BLAME / max(1, notable))
             margin = math.hypot(of_shares, function.head * scale_error)
             function = replace(function, low=centre - margin, high=centre + margin)
         base = fmean(pair[0].get(key, 0) for pair in pairs)
-        blamed = low > 0 and centre > max(margin, least)
-        functions[index] = replace(function, base=base, added=centre, blamed=blamed)
+        blamed = low > 0 and (min(added) if few_pairs else centre) > max(margin, least, 0)
+        functions[index] = replace(function, base=base, added=centre, blamed=blamed and centre > 0)
     return sorted(functions, key=lambda function: (-(function.added or 0), -function.head))
+
+
+def _measured_margin(added: Sequence[float], error: float) -> float:
+    quantile = float(scipy.special.stdtrit(len(added) - 1, 1 - error))
+    return quantile * stdev(added) / math.sqrt(len(added))
+
+
+def _assumed_margin(
+    key: Key, sides: Sequence[Mapping[Key, float]], profiles: Sequence[Profile]
+) -> float:
+    """Return how far one pair may be off in what a function added."""
+    margins = []
+    for costs, profile in zip(sides, profiles, strict=True):
+        level, samples = sum(costs.values()), max(1, profile.samples or profile.total)
+        # A function that no sample met may yet have had one, and so may the rest of the call.
+        share = (costs.get(key, 0) / level * samples + 1) / (samples + 2) if level else 0
+        variance = share * (1 - share)
+        of_sampling = _ASSUMED_ERRORS * math.sqrt(variance / samples)
+        margins.append(level * math.hypot(_ASSUMED_SWING * variance, of_sampling))
+    return math.hypot(*margins)
 
 
 def _growth(measured: Explanation) -> float:
@@ -168,8 +191,8 @@ def _stacks(costs: Sequence[Sequence[Costs]]) -> Stacks:
     """Average the pairs. The lightest stacks are summed into one, which bounds the size."""
     rows = defaultdict[tuple[Key, ...], list[float]](lambda: [0.0, 0.0])
     for pair in costs:
-        for side, own in enumerate(pair, start=2 - len(pair)):
-            for stack, cost in own.items():
+        for side, side_costs in enumerate(pair, start=2 - len(pair)):
+            for stack, cost in side_costs.items():
                 kept = stack if len(stack) <= _DEEPEST else (*stack[: _DEEPEST - 1], stack[-1])
                 key = tuple((frame.name[:_LONGEST_NAME], frame.file) for frame in kept)
                 rows[key][side] += cost / len(costs)

@@ -132,7 +132,7 @@ def _by_samples(case: CaseVerdict, trial: Trial) -> tuple[CaseVerdict, bool]:
     if len(alone) == len(trial.pairs):
         return case, False
     by_itself = tested(case, [pair.ratio for pair in alone], error)
-    is_slowed = _is_slowed_by_lanes(trial)
+    is_slowed = is_slowed_by_lanes(trial)
     if case.verdict not in _DECIDED:
         return case, is_slowed
     harm = case.metric.harm(change_of(median(pair.ratio for pair in alone)))
@@ -146,7 +146,7 @@ def _by_samples(case: CaseVerdict, trial: Trial) -> tuple[CaseVerdict, bool]:
     return replace(case, verdict=verdict, reason=reason), True
 
 
-def _is_slowed_by_lanes(trial: Trial) -> bool:
+def is_slowed_by_lanes(trial: Trial) -> bool:
     def best(side: int, *, shared: bool) -> float:
         values = (pair.values[side] for pair in trial.pairs if pair.shared == shared)
         return max(min(values, key=trial.metric.harm), trial.metric.floor, math.ulp(1))

@@ -13,8 +13,6 @@ from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 from benchfleet.orchestrator.store import jobs
 from benchfleet.orchestrator.store.database import Transaction
 
-_MEASURED = (Verdict.REGRESSED, Verdict.UNCHANGED, Verdict.IMPROVED, Verdict.INCONCLUSIVE)
-
 
 @dataclass(frozen=True, kw_only=True)
 class BisectionStep(Gate):
@@ -57,8 +55,10 @@ def verdicts_named(name: str, cases: Sequence[CaseVerdict]) -> list[CaseVerdict]
 def answer_of(name: str, cases: Sequence[CaseVerdict]) -> CaseVerdict | str:
     """Return the measured verdict among those on a case, or why there is none."""
     for case in cases:
-        if case.verdict in _MEASURED and case.change is not None:
-            return case
+        if case.change is not None and case.verdict != Verdict.BROKEN:
+            # A gate calls a case unmeasured if it looks worse, and that is not yet proved.
+            is_undecided = case.verdict == Verdict.UNMEASURED
+            return replace(case, verdict=Verdict.INCONCLUSIVE) if is_undecided else case
     if not cases:
         return f"it has no case {name}"
     return f"{name} is {cases[0].verdict}: {cases[0].reason}\n{cases[0].output}".strip()

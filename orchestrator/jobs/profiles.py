@@ -1,13 +1,20 @@
 """Runs that profile. They are apart from a gate's own run, so that none can change its verdict."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden
 from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEMORY, TIME, Metric
 from benchfleet.agent.projects.messages import Experiment
-from benchfleet.agent.projects.profiling import ProfileRound, profile_round
+from benchfleet.agent.projects.profiling import (
+    MIN_PAIRS,
+    MOST_PAIRS,
+    Habits,
+    ProfileRound,
+    profile_round,
+)
 from benchfleet.agent.projects.round import longest_round
 from benchfleet.orchestrator.analysis import blame
 from benchfleet.orchestrator.fleet import selector
@@ -23,6 +30,8 @@ from benchfleet.orchestrator.store.database import Transaction
 
 PROFILED = {metric.name: metric for metric in (TIME, MEMORY, ALLOCATIONS, INSTRUCTIONS)}
 _CASE_SECONDS = 12  # More profiles than fit in this time add little.
+_FULL_EFFORT = 0.1  # A change of up to this size gets the most pairs, and a larger one fewer,
+_PAIRS_FOR_ANY_CHANGE = 6  # down to so many.
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,12 @@ class Subject:
     job: int
     sides: tuple[SuiteCase, SuiteCase]
     measured: Explanation  # As yet without functions.
+    habits: Habits = field(default_factory=Habits)
+
+    @property
+    def most_pairs(self) -> int:
+        size = max(abs(self.measured.change or 0), _FULL_EFFORT)
+        return max(_PAIRS_FOR_ANY_CHANGE, math.ceil(MOST_PAIRS * _FULL_EFFORT / size))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,19 +56,10 @@ class _Profiling(ProjectRequest):
     seconds: float  # For all its cases on a node.
     limit: float  # Which a slow case may use, to get the fewest profiles that tell anything.
 
-    def _round(
-        self,
-        transaction: Transaction,
-        job: ActiveJob,
-        sides: tuple[SuiteCase, ...],
-        metric: Metric,
-        seconds: tuple[float, float],
-    ) -> Round:
+    def _round(self, job: ActiveJob, request: ProfileRound) -> Round:
         if job.losses > 1:  # Somebody is waiting, and a third try would hardly go otherwise.
             raise BenchfleetError(f"profiling failed twice (see: benchfleet runs show {job.run})")
-        recipes = self.recipes(transaction, job, built=True)
-        request = ProfileRound(recipes, sides, PROFILED.get(metric.short_name, TIME), *seconds)
-        longest = longest_round(Experiment(recipes)) + 2 * request.limit
+        longest = longest_round(Experiment(request.recipes)) + 2 * request.limit
         return Round(profile_round, request, longest, may_postpone=False)
 
 
@@ -65,25 +71,37 @@ class ProfileBoth(_Profiling):
 
     sources: tuple[Source, Source]
     subjects: tuple[Subject, ...]
+    fewest_pairs: int = MIN_PAIRS
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         return [node for node in nodes if self._subjects(node.name)]
 
     def require_of(self, transaction: Transaction, caller: Caller) -> None:
         """Its profiles are stored with the gate, which must therefore be the caller's own."""
-        if any(jobs.submitter(transaction, own.job) != caller.name for own in self.subjects):
+        submitters = {jobs.submitter(transaction, subject.job) for subject in self.subjects}
+        if submitters - {caller.name}:
             raise Forbidden(f"{caller.name} can profile only its own gates")
 
     def _subjects(self, node: str) -> list[Subject]:
         return [subject for subject in self.subjects if subject.measured.node == node]
 
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
-        own, left = self._subjects(job.node), self.limit - job.plan.get("spent", 0)
-        if job.round >= len(own) or left < 1:
+        subjects, spent = self._subjects(job.node), job.plan.get("spent", 0)
+        if job.round >= len(subjects) or (left := self.limit - spent) < 1:
             return None
-        subject, share = own[job.round], self.seconds / len(own)
-        seconds = min(share, left, max(_CASE_SECONDS, self.seconds - _CASE_SECONDS)), left
-        return self._round(transaction, job, subject.sides, subject.measured.metric, seconds)
+        # The time that an earlier case did not need goes to the later ones.
+        subject, share = subjects[job.round], (self.seconds - spent) / (len(subjects) - job.round)
+        request = ProfileRound(
+            self.recipes(transaction, job, built=True),
+            subject.sides,
+            PROFILED.get(subject.measured.metric.short_name, TIME),
+            seconds=min(share, left, max(_CASE_SECONDS, self.seconds - _CASE_SECONDS)),
+            limit=left,
+            fewest_pairs=self.fewest_pairs,
+            most_pairs=subject.most_pairs,
+            habits=subject.habits,
+        )
+        return self._round(job, request)
 
     def store_round(
         self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
@@ -119,8 +137,11 @@ class ProfileOne(_Profiling):
             return self.listing_round(transaction, job)
         if job.round > 1 or "case" not in job.plan:
             return None
-        sides, seconds = (SuiteCase(*job.plan["case"]),), (self.seconds, self.limit)
-        return self._round(transaction, job, sides, self._metric, seconds)
+        recipes, case = self.recipes(transaction, job, built=True), SuiteCase(*job.plan["case"])
+        request = ProfileRound(
+            recipes, (case,), self._metric, self.seconds, self.limit, fewest_pairs=1
+        )
+        return self._round(job, request)
 
     def store_round(
         self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None

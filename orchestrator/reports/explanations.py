@@ -53,8 +53,8 @@ def heading(found: Explanation) -> str:
     if found.change is None:
         return joined(f"{found.title} on {found.node}", quantity(found.head, unit), by=": ")
     sides = f"{quantity(found.base, unit)} to {quantity(found.head, unit)}"
-    interval = f"{found.low:+z.1%} to {found.high:+z.1%}"
-    return f"{found.title} on {found.node}: {sides}, {found.change:+z.1%} ({interval})"
+    interval = "" if found.low is None else f" ({found.low:+z.1%} to {found.high:+z.1%})"
+    return f"{found.title} on {found.node}: {sides}, {found.change:+z.1%}{interval}"
 
 
 def function_table(found: Explanation) -> Table[Function]:
@@ -64,15 +64,15 @@ def function_table(found: Explanation) -> Table[Function]:
     columns: list[Column[Function]] = [field("name", "function"), field("place", "where")]
     if paired:
         columns += [
-            Column("base", lambda own: quantity(own.base, unit), right=True),
-            Column("added", lambda own: _signed(own.added, unit), right=True),
-            Column("±", lambda own: quantity(own.margin, unit), right=True),
-            Column("note", lambda own: joined(own.blamed and "blamed", own.changed and "changed")),
+            Column("base", lambda row: quantity(row.base, unit), right=True),
+            Column("added", lambda row: _signed(row.added, unit), right=True),
+            Column("±", lambda row: quantity(row.margin, unit), right=True),
+            Column("note", lambda row: joined(row.blamed and "blamed", row.changed and "changed")),
         ]
     else:
         columns += [
-            Column("own cost", lambda own: quantity(own.head, unit), right=True),
-            Column("share", lambda own: percent(own.head / whole, "{:.1%}"), right=True),
+            Column("own cost", lambda row: quantity(row.head, unit), right=True),
+            Column("share", lambda row: percent(row.head / whole, "{:.1%}"), right=True),
         ]
     taken = counted(found.pairs, "pair") if paired else f"{found.pairs} of its processes"
     notes = summary(found) if paired or found.problem else []

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from benchfleet.agent.engine.turns import first_call_is_typical
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, COUNTER, FIRST, MEAN, P99
 from benchfleet.agent.projects import config
-from benchfleet.agent.projects.messages import SuiteCase
-from benchfleet.agent.suites import RUNNERS
+from benchfleet.agent.projects.profiling import MIN_PAIRS, Habits
+from benchfleet.agent.suites import runner_for
+from benchfleet.orchestrator.analysis.judging import is_slowed_by_lanes
 from benchfleet.orchestrator.analysis.outcome import unfinished
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne, Subject
@@ -16,20 +19,36 @@ from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import (
     GateOptions,
     Place,
+    advice_on,
     is_wanted,
     the_one_case,
+    unmatched,
 )
 from benchfleet.orchestrator.model.runs import Tell, Watch
-from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
+from benchfleet.orchestrator.model.verdicts import (
+    BASE,
+    HEAD,
+    CaseVerdict,
+    Comparison,
+    Trial,
+    Verdict,
+)
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Lab, Service
 from benchfleet.orchestrator.services.gates import settings_of
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store import explanations, trials
 
-# Seconds of profiling, and the most that slow cases may take. With the start of the run, that adds
-# under 30 s to a failed gate.
-_IN_A_GATE = 18, 22
+
+class Allowance(NamedTuple):
+    """The time for profiling all of a request's cases."""
+
+    seconds: float
+    limit: float  # The seconds that slow cases may take, to reach their fewest pairs.
+    fewest_pairs: int = MIN_PAIRS
+
+
+_IN_A_GATE = Allowance(8, limit=22, fewest_pairs=1)
 _WHEN_ASKED, _OF_ONE_REVISION = 20, 5
 _PATIENCE = 20  # A user who asks for a profile waits this many times as long, for a slow case.
 _NODE_WAIT = 20  # Seconds. A gate's verdict does not wait long for a node that has gone.
@@ -58,8 +77,8 @@ class Explanations(Service):
         if reason := why_not(request, case):
             raise NothingToCompare(f"cannot explain {case.title}: {reason}")
         seconds = options.budget or _WHEN_ASKED
-        (own,) = self._profile(found, [case], (seconds, seconds * _PATIENCE), place, watch)
-        return own
+        allowance = Allowance(seconds, seconds * _PATIENCE)
+        return self._profile(found, [case], allowance, place, watch)[0]
 
     def of_regressions(
         self, gate: Gate, found: Comparison, place: Place, watch: Watch, tell: Tell
@@ -78,7 +97,7 @@ class Explanations(Service):
         self,
         found: Comparison,
         cases: Sequence[CaseVerdict],
-        seconds: tuple[float, float],
+        allowance: Allowance,
         place: Place,
         watch: Watch,
     ) -> list[Explanation]:
@@ -86,27 +105,24 @@ class Explanations(Service):
         assert found.run is not None
         stored, problem = [], "there was no time left to profile it"
         try:
-            request = profile_request(self._lab, found.run, cases, seconds)
+            request = profile_request(self._lab, found.run, cases, allowance)
             problem = self._lab.runs.carry_out(request, place, watch).reason or problem
             stored = self.stored(found.run)
         except Exception as error:
             problem = str(error) or type(error).__name__
-        by_key = {(own.node, own.case, own.metric.name): own for own in stored}
+        by_key = {_key(explanation): explanation for explanation in stored}
         return [
-            by_key.get((own.node, own.case, own.metric.name))
-            or replace(own, problem=problem, run=found.run)
-            for own in map(_measured, cases)
+            by_key.get(_key(measured)) or replace(measured, problem=problem, run=found.run)
+            for measured in map(_measured, cases)
         ]
 
-    def sides(
-        self, run: int, node: str, case: str, metric: str
-    ) -> tuple[int, tuple[SuiteCase, SuiteCase]]:
-        """Return a gate's job on a node, and a case as its base and its head have it."""
-        (job,) = (job.id for job in self._lab.runs.get(run).jobs if job.node == node)
+    def subject(self, run: int, case: CaseVerdict) -> Subject:
+        """Return what profiling has to know of a case that a gate has measured."""
+        (job,) = (job.id for job in self._lab.runs.get(run).jobs if job.node == case.node)
         with self._database.reading() as transaction:
-            trial = trials.one(transaction, job, case, metric)
+            trial = trials.one(transaction, job, case.case, case.metric.name)
         assert trial.base and trial.head
-        return job, (trial.base, trial.head)
+        return Subject(job, (trial.base, trial.head), _measured(case), _habits(trial))
 
     def profile(
         self, folder: Path, revision: str | None, options: GateOptions, place: Place, watch: Watch
@@ -130,23 +146,38 @@ class Explanations(Service):
 
     def one_stored(self, run: int, options: GateOptions) -> Explanation:
         """Return a run's worst explanation among those of the patterns and metrics."""
-        for found in self.stored(run):
+        for found in (stored := self.stored(run)):
             named = not options.metrics or any(map(found.metric.is_named, options.metrics))
             if named and is_wanted(options.patterns, found.case):
                 return found
-        raise NothingToCompare(f"run {run} has no such profile")
+        lacking = unmatched(options.patterns, [found.case for found in stored])
+        advice = f" {advice_on(lacking, f'explain --run {run}')}" if stored and lacking else ""
+        raise NothingToCompare(f"run {run} has no such profile{advice}")
 
 
 def profile_request(
-    lab: Lab, run: int, cases: Sequence[CaseVerdict], seconds: tuple[float, float]
+    lab: Lab, run: int, cases: Sequence[CaseVerdict], allowance: Allowance
 ) -> ProfileBoth:
-    """Return the request that profiles some of a gate's cases, for a usual and a longest time."""
-    subjects = tuple(
-        Subject(*lab.explanations.sides(run, own.node, own.case, own.metric.name), _measured(own))
-        for own in cases
-    )
-    times = {"seconds": seconds[0], "limit": seconds[1], "offline_wait": _NODE_WAIT}
+    """Return the request that profiles some of a gate's cases."""
+    subjects = tuple(lab.explanations.subject(run, case) for case in cases)
+    times = {**allowance._asdict(), "offline_wait": _NODE_WAIT}
     return ProfileBoth.of(lab.runs.request_of(run), subjects=subjects, metrics=(), **times)
+
+
+def _habits(trial: Trial) -> Habits:
+    has_shared = any(pair.shared for pair in trial.pairs) and not trial.exclusive
+    shares_machine = has_shared and not is_slowed_by_lanes(trial)
+    if not (trial.metric.is_first and trial.metric.unit == "s"):
+        return Habits(shares_machine=shares_machine)
+    is_typical = all(
+        pair.first_call and all(map(first_call_is_typical, pair.first_call, pair.values))
+        for pair in trial.pairs
+    )
+    return Habits(max(trial.level(BASE), trial.level(HEAD)), shares_machine, is_typical)
+
+
+def _key(explanation: Explanation) -> tuple[str, str, str]:
+    return explanation.node, explanation.case, explanation.metric.name
 
 
 def _the_verdict(found: Comparison, options: GateOptions) -> CaseVerdict:
@@ -154,9 +185,9 @@ def _the_verdict(found: Comparison, options: GateOptions) -> CaseVerdict:
     if found.error and not any(case.change is not None for case in found.cases):
         raise found.error
     name = the_one_case(options.patterns[0], [case.case for case in found.cases])
-    own = [case for case in found.cases if case.case == name]
-    first = [case for case in own if case.metric.is_first and options.metrics in ((), (FIRST,))]
-    case = own[0] if own[0].verdict == Verdict.REGRESSED else (first or own)[0]
+    named = [case for case in found.cases if case.case == name]
+    first = [case for case in named if case.metric.is_first and options.metrics in ((), (FIRST,))]
+    case = named[0] if named[0].verdict == Verdict.REGRESSED else (first or named)[0]
     if case.verdict == Verdict.BROKEN:
         raise BenchfleetError(f"{case.title} is broken: {case.reason}\n{case.output}".strip())
     if case.change is None:
@@ -168,7 +199,7 @@ def why_not(gate: Gate, case: CaseVerdict) -> str | None:
     """Return why a verdict cannot be explained by any profile."""
     suites = config.parse(gate.sources[-1].config).suite
     kind = next(suite.kind for suite in suites if suite.name == case.suite)
-    if not RUNNERS[kind].can_profile:
+    if not runner_for(kind).can_profile:
         return f"a {kind} suite cannot be profiled case by case"
     if case.metric.source == COUNTER:
         return "a profile does not show a benchmark's own counters"
@@ -192,5 +223,5 @@ def _measured(case: CaseVerdict) -> Explanation:
     metric, note = MEAN if case.basis == MEAN.name else case.metric, None
     if metric == P99:
         note = "the profile is of all calls, and is scaled to the slowest"
-    own = Explanation(case.case, metric, case.node, case.base, case.head, note=note)
-    return replace(own, change=case.change, low=case.low, high=case.high)
+    measured = Explanation(case.case, metric, case.node, case.base, case.head, note=note)
+    return replace(measured, change=case.change, low=case.low, high=case.high)

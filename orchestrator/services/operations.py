@@ -41,7 +41,9 @@ _lab_admin = partial(_admin, whole_lab=True)
 
 OPERATIONS: dict[str, Operation] = {
     **_reading("results", "results.find", "results.page", "comparisons.compare", "gates.judge"),
-    **_reading("profiles", "explanations.stored", "explanations.one_stored", "explanations.sides"),
+    **_reading("results", "results.unmatched"),
+    **_reading("profiles", "explanations.stored", "explanations.one_stored"),
+    **_reading("profiles", "explanations.subject"),
     **_reading("runs", "runs.get", "runs.recent", "runs.outcome", "runs.stored_request"),
     **_reading("runs", "runs.on_fleet", "runs.refusal"),
     **_reading("runs", "runs.look", polled=True),

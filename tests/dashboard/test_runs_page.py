@@ -11,7 +11,7 @@ from benchfleet.dashboard import actions
 from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.options import RunOptions
 from benchfleet.orchestrator.model.runs import RunState
-from benchfleet.orchestrator.services.explanations import profile_request
+from benchfleet.orchestrator.services.explanations import Allowance, profile_request
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database
 from support.in_process import as_json, benchfleet
@@ -137,7 +137,7 @@ def test_a_profile_is_linked_with_its_gate_and_not_with_another_of_those_revisio
     project.write(fixed(parse=2))
     for _ in range(2):
         project.gate(status=1)
-    request = profile_request(lab, 1, lab.gates.judge(1).cases, (1, 1))
+    request = profile_request(lab, 1, lab.gates.judge(1).cases, Allowance(1, 1))
     profile = submit(database, replace(request, detached=True))
     links = [(run["profile_of"], run["profiled_by"]) for run in as_json("runs")]
     assert links == [(1, []), (None, []), (None, [profile])]

@@ -20,15 +20,15 @@ from benchfleet.orchestrator.reports import explanations, flame_graph, profiles
 COSTS = [0.5, 0.2, 0.1, *[0.02] * 10]
 
 
-def explained(chance, added, *, claimed=None):
-    """Sample a call of COSTS, whose functions have each grown by `added`, in 8 noisy pairs."""
+def explained(chance, added, *, claimed=None, pairs=8, noise=0.03):
+    """Sample a call of COSTS, whose functions have each grown by `added`, in noisy pairs."""
 
     def profile(costs):
         stacks = [
             (Frame("main", "a.c", 1, True), Frame(str(at), "a.c", 2, True))
             for at in range(len(costs))
         ]
-        noisy = [cost * chance.lognormvariate(0, 0.03) for cost in costs]
+        noisy = [cost * chance.lognormvariate(0, noise) for cost in costs]
         return Profile(
             "test", SAMPLES, Counter(chance.choices(stacks, noisy, k=chance.randrange(400, 900)))
         )
@@ -38,7 +38,7 @@ def explained(chance, added, *, claimed=None):
     measured = Explanation(
         "case", TIME, "node", 1, 1 + change, change, change - 0.01, change + 0.01
     )
-    return explain(measured, Profiles([[profile(COSTS), profile(head)] for _ in range(8)]))
+    return explain(measured, Profiles([[profile(COSTS), profile(head)] for _ in range(pairs)]))
 
 
 def test_a_planted_tenth_is_first_and_the_parts_add_up():
@@ -55,6 +55,17 @@ def test_identical_code_is_rarely_blamed_and_the_report_says_so():
     found = [explained(chance, {}) for _ in range(100)]
     assert sum(bool(own.blamed) for own in found) <= 2
     assert "No function stands out" in explanations.summary(found[0])[0]
+
+
+def test_one_pair_names_a_large_change_and_rarely_a_wrong_function():
+    chance, named, wrong = random.Random(2), 0, 0
+    for planted in list(range(len(COSTS))) * 4:
+        for size in (0.05, 0.5):
+            found = explained(chance, {planted: size}, pairs=1, noise=0.1)
+            blamed = {function.name for function in found.blamed}
+            named += size == 0.5 and blamed == {str(planted)}
+            wrong += bool(blamed - {str(planted)})
+    assert named >= 50 and wrong <= 1
 
 
 def test_a_librarys_time_goes_to_its_nearest_caller_in_the_project():

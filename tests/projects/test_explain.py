@@ -8,6 +8,7 @@ import pytest
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
+from benchfleet.agent.projects.profiling import Habits
 from benchfleet.orchestrator.jobs import profiles
 from benchfleet.orchestrator.services import explanations
 from support.rounds import Rounds
@@ -39,7 +40,7 @@ def bench_other():
 
 @pytest.fixture
 def project(repo, monkeypatch):
-    monkeypatch.setattr(explanations, "_IN_A_GATE", (0.1, 600))
+    monkeypatch.setattr(explanations, "_IN_A_GATE", explanations.Allowance(0.1, 600, 1))
     made = repo(FILES)
     made.edit("lib.py", "range(TURNS)", "range(TURNS * 100)")
     return made
@@ -102,6 +103,52 @@ def test_a_case_that_outlasts_the_time_for_profiling_says_how_to_allow_more(repo
     project = repo({**FILES, "benchmarks/bench_it.py": waiting})
     project.edit("lib.py", "TURNS = 10", "TURNS = 11")
     assert "explain --budget" in Rounds(project).profiles("py/bench_wait", limit=1).failure
+
+
+SLOW = """import os, time
+def compute():
+    end = time.process_time() + 0.3
+    while time.process_time() < end:
+        sum(range(3000))
+def wait():
+    time.sleep(0.3)
+def bench_slow():
+    def call():
+        with open(LOG, "a") as log:
+            print(os.getpid(), file=log)
+        WORK()
+    return call
+"""
+
+
+@pytest.mark.parametrize("work", ["compute", pytest.param("wait", marks=pytest.mark.full)])
+def test_a_slow_case_is_profiled_in_the_first_call_of_each_process(repo, tmp_path, work):
+    source = f"LOG = {str(tmp_path / 'calls')!r}\n{SLOW}WORK = {work}\n"
+    project = repo({**FILES, "benchmarks/bench_it.py": source})
+    project.edit("lib.py", "TURNS = 10", "TURNS = 11")
+    habits = Habits(0.3, shares_machine=True, first_call_is_typical=True)
+    (pair,) = Rounds(project).profiles("py/bench_slow", fewest_pairs=1, habits=habits).pairs
+    for profile in pair:
+        assert max(profile.stacks, key=profile.stacks.get)[-1].name == work
+    callers = (tmp_path / "calls").read_text().split()
+    assert len(callers) == len(set(callers))
+
+
+@pytest.mark.full
+def test_a_case_that_fails_beside_its_other_side_is_profiled_alone(repo, tmp_path):
+    source = f"""import fcntl, time, lib
+def bench_locked():
+    global lock
+    lock = open({str(tmp_path / "lock")!r}, "w")
+    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    time.sleep(1)
+    return lib.parse
+"""
+    project = repo({**FILES, "benchmarks/bench_it.py": source})
+    project.edit("lib.py", "TURNS = 10", "TURNS = 11")
+    habits = Habits(shares_machine=True)
+    found = Rounds(project).profiles("py/bench_locked", fewest_pairs=1, habits=habits)
+    assert (found.failure, len(found.pairs)) == (None, 1)
 
 
 @pytest.mark.full

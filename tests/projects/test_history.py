@@ -78,6 +78,26 @@ def test_bisection_names_a_range_when_it_cannot_do_better(repo):
     assert (found["revision"], found["candidates"]) == (None, commits[1:])
 
 
+@pytest.mark.full
+def test_bisection_names_the_larger_of_two_culprits_and_mentions_the_other(repo):
+    project, commits, bisect = history(repo, 1.2, 1.2, 2.4, 2.4)
+    printed = project.run(*bisect).stdout
+    assert f"{commits[0][:12]} also changes it, by +20.0%" in printed
+    assert "+100.0%" in printed and commits[2][:12] in printed
+
+
+@pytest.mark.full
+def test_bisection_of_a_split_history_needs_its_toolchain(repo):
+    config = 'project = "demo"\n[[suite]]\nname = "py"\nkind = "python"\n'
+    source = "def bench_sum():\n    return lambda: sum(range(%d))\n"
+    project = repo({"benchfleet.toml": config, "benchmarks/bench_it.py": source % 100})
+    culprit = project.commit({"benchmarks/bench_it.py": source % 10_000})
+    ends = "--good", project.first, "--bad", "main"
+    assert project.json("bisect", "py/bench_sum/python=cpython", *ends)["revision"] == culprit
+    refused = project.run("bisect", "py/bench_sum/python=pypy", *ends, status=3).stderr
+    assert "that history is of python=pypy" in refused
+
+
 def test_bisection_first_confirms_that_the_ends_differ(repo):
     project, _, bisect = history(repo, 2, 1)
     assert "do not clearly differ" in project.run(*bisect, status=4).stderr

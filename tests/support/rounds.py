@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchfleet.agent.engine.messages import CaseRequest
 from benchfleet.agent.engine.rules import OneReplicate
-from benchfleet.agent.measure.kernel_runner import describe
+from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.metrics import METRICS
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.listing import build_and_list
@@ -52,9 +52,9 @@ class Rounds:
         assert not any(timing.failure for timing in timings), [own.failure for own in timings]
         return [[side.readings[0].value for side in timing.replicates[0]] for timing in timings]
 
-    def profiles(self, name, metric="time", limit=600):
+    def profiles(self, name, metric="time", limit=600, **more):
         sides = tuple(side[name] for side in self.cases)
-        request = ProfileRound(self.recipes, sides, METRICS[metric], 0, limit)
+        request = ProfileRound(self.recipes, sides, METRICS[metric], 0, limit, **more)
         return profile_round(self.node, request).content
 
     def explain(self, name, metric="time", base=1.0, change=1.0):

@@ -21,7 +21,7 @@ NEEDS = {
     "read": """GET /v1/runs, GET /v1/runs/{run}, GET /v1/gates/{run}, GET /v1/results,
         GET /v1/nodes, GET /v1/alerts, GET /v1/alerts/{alert}, GET /metrics, results.find,
         results.page, comparisons.compare, gates.judge, explanations.stored,
-        explanations.one_stored, explanations.sides, runs.get, runs.recent, runs.outcome,
+        explanations.one_stored, explanations.subject, runs.get, runs.recent, runs.outcome,
         runs.stored_request, runs.on_fleet, runs.refusal, runs.look, alerts.find, alerts.get,
         alerts.explained, alerts.page, nodes.listing, doctor.of_the_lab, schedules.every,
         monitoring.figures, machines.report""",

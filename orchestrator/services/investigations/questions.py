@@ -22,7 +22,7 @@ from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, GateSettings
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.services.explanations import profile_request, why_not
+from benchfleet.orchestrator.services.explanations import Allowance, profile_request, why_not
 from benchfleet.orchestrator.services.gates import settings_of
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.services.sources.clones import clone_with
@@ -30,7 +30,7 @@ from benchfleet.orchestrator.store import history
 
 _TRIES = 3  # Of a run that fails through no fault of its commits, such as a node that went away.
 _LEAST = 0.01  # Under this, the layout of code alone can make a commit look guilty.
-_PROFILE_SECONDS = 20, 120  # The usual time, and the most that a slow case may take.
+_FOR_PROFILING = Allowance(20, limit=120)
 
 
 @dataclass
@@ -112,7 +112,7 @@ class Questions:
             return None
 
         def request() -> Request:
-            return profile_request(self._lab, run, [verdict], _PROFILE_SECONDS)
+            return profile_request(self._lab, run, [verdict], _FOR_PROFILING)
 
         doing = f"profiling {gate.sources[-1].title} on {verdict.node}"
         self._ended(f"profile {run}", doing, verdict.node, request, tries=1)
