@@ -170,6 +170,7 @@ class Job(Base):
     postponed_since: Mapped[datetime | None] = mapped_column("put_off_since")
     not_before: Mapped[datetime | None]
     log: Mapped[str] = mapped_column(default="", deferred=True)
+    progress: Mapped[Json | None]  # A gate's.
 
 
 class Round(Base):

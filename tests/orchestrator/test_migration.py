@@ -1,22 +1,20 @@
 """The migrations, from the rows that each release wrote; and the requests that 0.1.0 stored."""
 
 import json
-import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
-from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from benchfleet.agent.formats.entry import Entry, Origin
 from benchfleet.agent.metrics import ALL, MEMORY, TIME, Metric
 from benchfleet.orchestrator import jobs
-from benchfleet.orchestrator.store import alerts, results, schema, series, tables, trials
+from benchfleet.orchestrator.store import alerts, results, series, tables, trials
 from benchfleet.orchestrator.store.database import Database
-from support import histories, needs
+from support import histories, needs, released
 from support.simulation import read
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*expression-based index")
@@ -40,10 +38,6 @@ SOURCE = {"snapshot": "a hash", "config": "", "revision": "abc"}
 TERMS = {"threshold": 0.05, "thresholds": [["a", 0.1]], "shard": [1, 1], "bisecting": False}
 
 
-def engine_for(url):
-    return sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
-
-
 def add_other_units(connection):
     """Give the release's database, whose cases are all in seconds, one in each other unit."""
     for number, (unit, (better, _)) in enumerate(OTHER_UNITS.items(), 1000):
@@ -59,31 +53,11 @@ def add_other_units(connection):
             connection.execute(sa.text(statement), {"id": number, "unit": unit, "better": better})
 
 
-def as_released(file, prepare, database_url, tmp_path):
-    """Yield an engine on a database with a release's schema and rows, which `prepare` adds to."""
-    release = engine_for(f"sqlite:///{shutil.copy(file, tmp_path)}")
-    engine, described = engine_for(database_url), sa.MetaData()
-    with release.begin() as source, engine.begin() as target:
-        prepare(source)
-        source.execute(sa.text("UPDATE runs SET file_hash = NULL"))  # Made-up ones would clash.
-        command.upgrade(schema.alembic_config(target), schema.version_of(source))
-        described.reflect(source)
-        for table in described.sorted_tables:
-            rows = source.execute(table.select()).mappings().all()
-            if rows and table.name not in ("alembic_version", "leases"):
-                target.execute(table.insert(), list(map(dict, rows)))
-                if "id" in table.c and engine.name == "postgresql":
-                    sequence = sa.func.pg_get_serial_sequence(table.name, "id")
-                    target.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
-    release.dispose()
-    yield engine
-    engine.dispose()
-
-
 @pytest.fixture
 def old(database_url, tmp_path):
     """Return an engine on a database that has schema 0001."""
-    yield from as_released(FIRST_RELEASE, add_other_units, database_url, tmp_path)
+    with released.database("0.1.0", add_other_units, database_url, tmp_path) as engine:
+        yield engine
 
 
 def add_a_move_from_asv(connection):
@@ -118,8 +92,8 @@ def add_a_move_from_asv(connection):
 
 @pytest.fixture
 def second_release(database_url, tmp_path):
-    file = FIRST_RELEASE.with_name("0.2.0.db")
-    yield from as_released(file, add_a_move_from_asv, database_url, tmp_path)
+    with released.database("0.2.0", add_a_move_from_asv, database_url, tmp_path) as engine:
+        yield engine
 
 
 def test_the_upgrade_parts_medians_from_least_times(second_release, database_url):
@@ -159,6 +133,7 @@ def test_the_upgrade_keeps_every_row_and_gives_the_schema_of_the_tables(old, dat
         assert compare_metadata(context, tables.Base.metadata) == []
     after = {name: rows_of(old, name) for name in kept}
     assert not any(change.pop("paired") for change in after["changes"])
+    assert not any(job.pop("progress") for job in after["jobs"])
     for result in after["results"]:
         assert {result.pop(name) for name in ("dirty", "least", "rounds", "margin")} == {0, None}
     assert after == before and all(before.values())
@@ -180,7 +155,8 @@ def test_a_gates_trials_keep_their_pairs(old, database_url):
         after = read(database, trials.of_job, before[0]["job_id"])
     for row, trial in zip(before, after, strict=True):
         stored = json.loads(row["pairs"]) if isinstance(row["pairs"], str) else row["pairs"]
-        assert (trial.case, list(trial.screening)) == (row["case_name"], stored["screening"])
+        assert trial.case == row["case_name"]
+        assert [pair.ratio for pair in trial.pairs] == stored["screening"] + stored["confirming"]
         assert (trial.metric, trial.head.metrics) == (TIME, (TIME,))
 
 
