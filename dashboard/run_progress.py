@@ -24,9 +24,9 @@ def card(lab: Lab, run: Run, locked: str | None) -> None:
                 "Cancel", f"cancel:{run.id}", help=locked, on_click=cancel, disabled=bool(locked)
             )
         for job in sorted(run.jobs, key=lambda job: job.state.ended)[:_BARS]:
-            # A gate does not know how many rounds are left, so its bar shows a few more.
-            done = job.rounds_done / (job.rounds_total or job.rounds_done + 3)
-            st.progress(done, escape(f"{job.node}: {job.progress}"))
+            st.progress(float(job.share_done or 0), escape(f"{job.node}: {job.progress}"))
+            if job.gate and job.gate.worst:
+                st.error("  \n".join(map(escape, job.gate.worst)))
         if run.jobs[_BARS:]:
             ended = sum(job.state.ended for job in run.jobs)
             st.caption(f"{ended} of {len(run.jobs)} nodes have ended.")

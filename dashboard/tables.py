@@ -27,12 +27,21 @@ def show(table: Table[Any], name: str | None = None, *, download: Table[Any] | N
 
     The file has every row of the table, or of `download` where the page shows only a part.
     """
-    rows = controls.one_page(table.rows, _A_PAGE, f"{name}_page") if name else table.rows
-    st.html(f'<div class="scrolls">{html.fragment(replace(table, rows=rows))}</div>')
+    news, routine = table.parts()
+    if news.rows or not routine.rows:
+        _draw(news, name)
+    if routine.rows:
+        with st.expander(escape(table.routine_title)):
+            _draw(routine, name and f"{name}_unchanged")
     for note in table.notes:
         st.caption(escape(note))
     if name:
         offer_csv(name, lambda: download or table)
+
+
+def _draw(table: Table[Any], name: str | None) -> None:
+    rows = controls.one_page(table.rows, _A_PAGE, f"{name}_page") if name else table.rows
+    st.html(f'<div class="scrolls">{html.fragment(replace(table, rows=rows))}</div>')
 
 
 def offer_csv(name: str, table: Callable[[], Table[Any]], label: str = "CSV") -> None:

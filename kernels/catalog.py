@@ -1,5 +1,6 @@
 """Lists the built-in cases, and selects among them by name, pattern or profile."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -78,8 +79,8 @@ def _hint(stem: str, runner: str) -> str:
     for other in [other for other in elsewhere if other != runner]:
         if any(matches(stem, name) or matches(name, stem) for name in _families(other)):
             return elsewhere[other]
-    close = get_close_matches(stem, [*SUITES, *_families(runner)], n=1)
-    return "".join(f"did you mean {name}? " for name in close) + "see: benchfleet cases"
+    close = suggestion(stem, [*_families(runner), *_listed(runner)])
+    return f"{f'did you mean {close}? ' if close else ''}see: benchfleet cases"
 
 
 def names() -> list[str]:
@@ -105,6 +106,21 @@ def matches(pattern: str, name: str) -> bool:
         return False
     wanted = f"/{last}/".replace(f"/device={ALL_DEVICES}/", "/device=")
     return wanted in f"{name}/" and (not stem or matches(stem, name))
+
+
+def suggestion(pattern: str, cases: Collection[str]) -> str | None:
+    """Return a pattern that takes in some of these cases, and is like one that takes in none."""
+    if containing := {case for case in cases if fnmatchcase(case, f"*{pattern}*")}:
+        return f"*{pattern.strip('*')}*" if len(containing) > 1 else containing.pop()
+    # A user may mean a case, a group of cases, or either without the start of its name.
+    meant: dict[str, str] = {}
+    for case in sorted(cases, key=len, reverse=True):
+        for end in re.finditer(r"[/(]|$", case):
+            group = case[: end.start()]
+            whole = f"{group}(*" if end[0] == "(" else group
+            meant[re.split(r"[/.:]", group)[-1].lower()] = meant[group.lower()] = whole
+    close = get_close_matches(pattern.lower().strip("*/"), meant, n=1, cutoff=0.7)
+    return meant[close[0]] if close else None
 
 
 def select(

@@ -118,7 +118,7 @@ def _verdict(whole: Comparison) -> None:
 def _details(whole: Comparison, table: Table[CaseVerdict], name: str, axis_title: str) -> None:
     with controls.defaults_in_address():
         cases = _narrow(whole)
-        tables.show(replace(table, rows=cases, notes=()), name, download=table)
+        tables.show(replace(table, rows=cases, notes=(), routine=0), name, download=table)
         ratio_charts.changes(cases, axis_title)
 
 

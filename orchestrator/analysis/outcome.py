@@ -10,7 +10,7 @@ from benchfleet.agent.errors import BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, FIRST, METRICS, Metric
 from benchfleet.orchestrator.analysis import pass_rules
 from benchfleet.orchestrator.analysis.paired import log_ratio_of
-from benchfleet.orchestrator.model.options import no_match
+from benchfleet.orchestrator.model.options import Unmatched, no_match
 from benchfleet.orchestrator.model.results import severity
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.sides import Period
@@ -24,7 +24,7 @@ _DECIDING = ("broken", "regressed", "unmeasured", "improved", "unchanged")
 def conclude(
     cases: Sequence[CaseVerdict],
     run: Run | None = None,
-    unmatched: Sequence[str] = (),
+    unmatched: Unmatched | None = None,
     *,
     strict: bool = False,
     unreached: int = 0,

@@ -24,7 +24,7 @@ from benchfleet.orchestrator.cli.options import (
     option,
     switch,
 )
-from benchfleet.orchestrator.cli.output import opened, say, show, writable
+from benchfleet.orchestrator.cli.output import command_line, opened, say, show, writable
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.model.options import (
     DEFAULT_THRESHOLD,
@@ -33,14 +33,22 @@ from benchfleet.orchestrator.model.options import (
     Place,
 )
 from benchfleet.orchestrator.model.verdicts import Comparison, Verdict
-from benchfleet.orchestrator.reports.comparison import comparison_table, culprit_table
+from benchfleet.orchestrator.reports.comparison import (
+    comparison_table,
+    culprit_table,
+    terminal_table,
+)
 from benchfleet.orchestrator.reports.table import Format, write
+from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.head_start import head_start
 
 REGRESSED = 1  # The exit status.
 
 Threshold = Annotated[str | None, option("PERCENT", "The least change. Default: [gate]'s, or 2%.")]
-Budget = Annotated[str | None, option("TIME", "For measuring alone. Default: [gate]'s, or 10m.")]
+Budget = Annotated[
+    str | None,
+    option("TIME", "Measure undecided cases for this long. Default: [gate]'s, or at most 10m."),
+]
 
 
 def _replace_old_report(
@@ -108,11 +116,18 @@ def _gate_options(
     match = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", shard.strip())
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise BadInput(f'--shard "{shard}" is not I/N, with I from 1 to N')
-    own = replace(limits, patterns=cases.patterns, metrics=cases.metrics, strict=strict)
-    own = replace(
-        own, on=tuple(on or ()), allow=tuple(allow or ()), explain=explain, changed=changed
+    return replace(
+        limits,
+        patterns=cases.patterns,
+        metrics=cases.metrics,
+        on=tuple(on or ()),
+        allow=tuple(allow or ()),
+        strict=strict,
+        changed=changed,
+        shard=(int(match[1]), int(match[2])),
+        offline_wait=seconds(offline_wait),
+        explain=explain,
     )
-    return replace(own, shard=(int(match[1]), int(match[2])), offline_wait=seconds(offline_wait))
 
 
 def _report_files(
@@ -136,6 +151,7 @@ def gate(
         option("ID", "Instead, judge a stored run by its history, or show a stored gate."),
     ] = None,
     style: Annotated[GateFormat, option(None, "How to print it.", "--format")] = GateFormat.TABLE,
+    every: Annotated[bool, switch("--all", "List the unchanged cases in the table too.")] = False,
 ) -> None:
     """Measure two revisions of a project in pairs. Exits 1 for a regression."""
     if base is not None and run is None:
@@ -147,12 +163,18 @@ def gate(
         found = lab.gates.judge(run, asked)
     else:
         raise BadInput("give --base REV to measure two revisions, or --run ID alone to judge a run")
-    report(found, style, files)
+    to_unfold = "add --all" if run is not None else how_to_unfold(lab, found)
+    report(found, style, files, to_unfold=None if every else to_unfold)
 
 
-def report(found: Comparison, style: str, files: dict[str, Path]) -> None:
+def how_to_unfold(lab: Lab, found: Comparison) -> str:
+    return f"see: {command_line(lab, f'gate --run {found.run} --all')}"
+
+
+def report(found: Comparison, style: str, files: dict[str, Path], *, to_unfold: str | None) -> None:
     """Write a gate's reports, and exit with its status unless it has passed."""
-    show(comparison_table(found), style)
+    is_table = style == Format.TABLE
+    show(terminal_table(found, to_unfold=to_unfold) if is_table else comparison_table(found), style)
     targets = [(kind, path, "w") for kind, path in files.items()]
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         targets.append((Format.MARKDOWN, Path(summary), "a"))
@@ -182,8 +204,8 @@ def bisect(
 ) -> None:
     """Find the commit that changed a case. Run it in the project's repository."""
     given = {"patterns": case, "metrics": metric, "on": selector}
-    own: dict[str, Any] = {name: (value,) for name, value in given.items() if value}
-    asked = BisectOptions(**vars(limits) | own, good=good, bad=bad, alert=alert)
+    chosen: dict[str, Any] = {name: (value,) for name, value in given.items() if value}
+    asked = BisectOptions(**vars(limits) | chosen, good=good, bad=bad, alert=alert)
     with head_start(lab), RunProgress() as progress:
         found = lab.bisection.find(Path.cwd(), asked, Place(local), progress, say)
     show(culprit_table(found), style)

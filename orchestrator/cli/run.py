@@ -30,6 +30,7 @@ from benchfleet.orchestrator.cli.output import (
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.model.options import (
     RunOptions,
+    advice_on,
 )
 from benchfleet.orchestrator.model.runs import Run
 from benchfleet.orchestrator.reports import public
@@ -108,6 +109,8 @@ def results(
         nothing = "No results match. Those of other metrics show with --metric all."
     mention_if_new(lab)
     show(replace(result_table(found.rows), notes=cache_notes(found)), style, nothing)
+    if asked.patterns and (lacking := lab.results.unmatched(asked.patterns, run)):
+        say(f"No stored case matches {' '.join(lacking)} {advice_on(lacking, 'results')}")
 
 
 def cases(

@@ -35,7 +35,8 @@ def follow(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
     with RunProgress(following=True) as progress:
         ended = following.follow(lab, run, progress)
     if ended.has_verdicts:
-        gate.report(lab.gates.judge(run), style, {})
+        found = lab.gates.judge(run)
+        gate.report(found, style, {}, to_unfold=gate.how_to_unfold(lab, found))
     elif ended.kind == PROFILE and ended.state == RunState.DONE:
         say(f"Run {run} is done (see: {command_line(lab, f'explain --run {run}')})")
     else:

@@ -10,12 +10,13 @@ from benchfleet.agent.projects.reach import ReachRound, reach_round
 from benchfleet.agent.projects.round import longest_round
 from benchfleet.orchestrator.analysis.judging import with_verdict
 from benchfleet.orchestrator.analysis.pairing import open_trials
+from benchfleet.orchestrator.analysis.progress import progress_of
 from benchfleet.orchestrator.analysis.stopping import UntilDecided
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Round
 from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.runs import ActiveJob, Source
+from benchfleet.orchestrator.model.runs import GATE, ActiveJob, Source
 from benchfleet.orchestrator.model.verdicts import GateSettings
 from benchfleet.orchestrator.store import jobs, nodes, trials
 from benchfleet.orchestrator.store.database import Transaction
@@ -89,6 +90,16 @@ class Gate(ProjectRequest):
             jobs.set_plan(transaction, job, {"doubt": report.content.doubt})
         else:
             trials.save(transaction, job.id, report.content.measured)
+        self._note_progress(transaction, job, report.seconds if job.round else 0)
+
+    def _note_progress(self, transaction: Transaction, job: ActiveJob, seconds: float) -> None:
+        """Store how far the job has come, with a round that took so many seconds."""
+        if stored := trials.of_job(transaction, job.id):
+            spent = jobs.seconds_spent(transaction, job.id) + seconds
+            progress = progress_of(stored, self.gate, spent)
+            if self.kind != GATE:  # Elsewhere a slowdown is what is looked for, and no failure.
+                progress = replace(progress, regressed=0, worst=())
+            jobs.set_progress(transaction, job.id, progress)
 
     def _open_trials(self, transaction: Transaction, job: ActiveJob, report: AnyReport) -> None:
         if not (planned := self.store_listing(transaction, job, report)):
@@ -98,6 +109,10 @@ class Gate(ProjectRequest):
             lacking = {name: why for case in cases for name, why in case.lacking.items()}
             jobs.set_plan(transaction, planned, {"lacking": lacking})
         opened = open_trials(self._sides(transaction, job, report), self, self.gate.shard)
+        is_only_node = len(jobs.plans(transaction, job.run)) == 1
+        if (is_only_node or self.names_no_suite()) and planned.plan["unmatched"]:
+            # A pattern matches nothing, so the gate fails whatever the other cases would show.
+            opened = [trial for trial in opened if trial.listed.status.broken]
         compared = sum(bool(trial.base and trial.head and not trial.failure) for trial in opened)
         tests = max(1, compared) * len(jobs.plans(transaction, job.run)) * self.gate.shard[1]
         opened = [with_verdict(replace(trial, tests=tests), self.gate) for trial in opened]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from benchfleet.agent.engine.rules import StoppingRule
@@ -15,7 +16,7 @@ from benchfleet.agent.projects.round import longest_round, time_round
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request, Round
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.options import unmatched
+from benchfleet.orchestrator.model.options import Unmatched, unmatched
 from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
 from benchfleet.orchestrator.store import jobs, nodes, snapshots
 from benchfleet.orchestrator.store.database import Transaction
@@ -59,12 +60,15 @@ class ProjectRequest(Request):
     def suites(self, source: Source) -> list[config.Suite]:
         """Return the suites that the patterns may match. Listing one can take as long as a run."""
         suites = config.parse(source.config).suite
-        return [suite for suite in suites if suite.kind == "built-in" or self._may_match(suite)]
+        if not self.patterns or self.names_no_suite():  # Any case may be the one that was meant.
+            return list(suites)
+        return [suite for suite in suites if any(map(partial(_may_match, suite), self.patterns))]
 
-    def _may_match(self, suite: config.Suite) -> bool:
-        prefixes = [re.split(r"[*?\[]", pattern)[0] for pattern in self.patterns] or [""]
-        start = f"{suite.name}/"
-        return any(start.startswith(prefix) or prefix.startswith(start) for prefix in prefixes)
+    def names_no_suite(self) -> bool:
+        """Return whether a pattern is sure to match no case, on whatever node."""
+        suites = [suite for source in self.sources for suite in config.parse(source.config).suite]
+        fits = (any(_may_match(suite, pattern) for suite in suites) for pattern in self.patterns)
+        return not all(fits)
 
     def listing_round(self, transaction: Transaction, job: ActiveJob) -> Round:
         experiment = Experiment(self.recipes(transaction, job, built=False))
@@ -82,7 +86,8 @@ class ProjectRequest(Request):
         if built and not job.losses:  # A lost round may have found its build gone.
             return recipes
         return tuple(
-            replace(own, archive=snapshots.get(transaction, own.snapshot)) for own in recipes
+            replace(recipe, archive=snapshots.get(transaction, source.snapshot))
+            for recipe, source in zip(recipes, self.sources, strict=True)
         )
 
     def store_listing(
@@ -94,10 +99,18 @@ class ProjectRequest(Request):
             jobs.fail(transaction, job.id, listing.failure)
             return None
         lacking = unmatched(self.patterns, [case.name for side in listing.sides for case in side])
-        return jobs.set_plan(transaction, job, {"matched": sorted({*self.patterns} - {*lacking})})
+        matched = sorted({*self.patterns} - {*lacking})
+        return jobs.set_plan(transaction, job, {"matched": matched, "unmatched": lacking})
 
-    def unmatched_patterns(self, transaction: Transaction, run: int) -> list[str]:
+    def unmatched_patterns(self, transaction: Transaction, run: int) -> Unmatched:
         """Return the patterns that took in no case on any node."""
         plans = jobs.plans(transaction, run)
         matched = {pattern for plan in plans for pattern in plan.get("matched", ())}
-        return [pattern for pattern in self.patterns if pattern not in matched]
+        suggested = (pair for plan in plans for pair in plan.get("unmatched", {}).items())
+        meant = {pattern: suggestion for pattern, suggestion in suggested if suggestion}
+        return {pattern: meant.get(pattern) for pattern in self.patterns if pattern not in matched}
+
+
+def _may_match(suite: config.Suite, pattern: str) -> bool:
+    prefix, start = re.split(r"[*?\[]", pattern)[0], f"{suite.name}/"
+    return suite.kind == "built-in" or start.startswith(prefix) or prefix.startswith(start)

@@ -1,17 +1,20 @@
 """What users can ask for. Front ends fill these in, and services carry them out."""
 
-from collections.abc import Sequence
+import math
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.kernels.case import Threads
-from benchfleet.kernels.catalog import matches
+from benchfleet.kernels.catalog import matches, suggestion
 
 BUILT_IN = "benchfleet"  # The project of the built-in suites.
 USUAL_MAIN_BRANCHES = ("main", "master", "trunk")
 DEFAULT_THRESHOLD = 0.02
+Unmatched = Mapping[str, str | None]  # Each pattern that takes in no case → what may be meant.
 
 
 class Profile(StrEnum):
@@ -40,12 +43,22 @@ class KernelSettings:
     profile: Profile = Profile.QUICK
     threads: tuple[Threads, ...] = ()
     isa: str | None = None
-    precision: float = DEFAULT_PRECISION  # A case with a wider interval gets more rounds,
-    time_limit: float | None = None  # until its node has measured for so many seconds.
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Selection, KernelSettings):
+class Effort:
+    """How long a run goes on, once each case has had its fewest rounds."""
+
+    precision: float = DEFAULT_PRECISION  # A case with a wider interval gets more rounds,
+    time_limit: float | None = None  # until its node has measured for so many seconds.
+
+    def check_effort(self) -> None:
+        if not (0 < self.precision < math.inf and 0 <= (self.time_limit or 0) < math.inf):
+            raise BadInput("the precision must be above 0, and the time limit must not be negative")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Selection, KernelSettings, Effort):
     """A run of the built-in suites; or of the project in `folder`, or at `repository`."""
 
     folder: Path | None = None
@@ -113,20 +126,27 @@ def is_wanted(patterns: Sequence[str], case: str) -> bool:
     return not patterns or any(matches(pattern, case) for pattern in patterns)
 
 
-def unmatched(patterns: Sequence[str], cases: Sequence[str]) -> list[str]:
+def unmatched(patterns: Sequence[str], cases: Collection[str]) -> Unmatched:
     """Return the patterns that take in none of these cases."""
-    return [pattern for pattern in patterns if not any(matches(pattern, case) for case in cases)]
+    lacking = (pattern for pattern in patterns if not any(matches(pattern, case) for case in cases))
+    return {pattern: suggestion(pattern, cases) for pattern in lacking}
 
 
-def no_match(patterns: Sequence[str]) -> BadInput:
-    return BadInput(f"no case matches {' '.join(patterns)} (see: benchfleet cases)")
+def advice_on(lacking: Unmatched, command: str = "cases") -> str:
+    """Return what may have been meant, as a shell takes it, and the command that lists cases."""
+    meant = " ".join(shlex.quote(pattern) for pattern in lacking.values() if pattern)
+    return f"({meant and f'did you mean {meant}? '}see: benchfleet {command})"
+
+
+def no_match(lacking: Unmatched) -> BadInput:
+    return BadInput(f"no case matches {' '.join(lacking)} {advice_on(lacking)}")
 
 
 def the_one_case(pattern: str, cases: Sequence[str], otherwise: Sequence[str] = ()) -> str:
     """Return the case that a pattern names; or, if it matches none, the first of `otherwise`."""
-    matching = [pattern] if pattern in cases else [own for own in cases if matches(pattern, own)]
+    matching = [pattern] if pattern in cases else [name for name in cases if matches(pattern, name)]
     if len(matching := list(dict.fromkeys(matching))) > 1:
         raise BadInput(f"{pattern} matches {len(matching)} cases: name one, such as {matching[0]}")
     if not (matching or otherwise):
-        raise no_match([pattern])
+        raise no_match(unmatched([pattern], cases))
     return (matching or otherwise)[0]

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.model.progress import GateProgress
 from benchfleet.orchestrator.model.wording import joined
 
 MEASURE, IMPORT = "measure", "import"  # The kinds of run that store results.
@@ -68,11 +69,27 @@ class Job:
     rounds_done: int
     rounds_total: int | None  # Known once it is planned.
     log: str | None = None  # It is read only on request.
+    gate: GateProgress | None = None  # Once a gate has listed its cases.
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.gate.seconds_left if self.gate and not self.state.ended else None
+
+    @property
+    def share_done(self) -> float | None:
+        """The share of its cases that are decided, or else of its rounds that are done."""
+        if self.state == RunState.DONE:
+            return 1
+        if self.gate:
+            return self.gate.decided / max(1, self.gate.cases)
+        return self.rounds_done / self.rounds_total if self.rounds_total else None
 
     @property
     def progress(self) -> str:
         if self.state != RunState.RUNNING:
             return joined(self.state, self.reason, by=": ").partition("\n")[0]
+        if self.gate:
+            return self.reason or str(self.gate)
         if not (self.rounds_done or self.rounds_total):
             return self.reason or "building"
         return self.reason or joined(f"round {self.rounds_done + 1}", self.rounds_total, by=" of ")

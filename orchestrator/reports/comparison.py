@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Commit, Comparison, Culprit, Verdict
@@ -11,6 +12,7 @@ from benchfleet.orchestrator.reports import dates, explanations, public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 _MOST_LEFT_OUT, _MOST_OUTPUTS = 20, 5  # So that a report fits in a pull request's comment.
+_FEW_ROWS = 5  # Of unchanged cases, that are no burden to read.
 _HEADLINES = {
     Verdict.BROKEN: "Broken",
     Verdict.REGRESSED: "Slower",
@@ -78,6 +80,7 @@ def comparison_table(found: Comparison, *, detailed: bool = False) -> Table[Case
     problem, _, details = (found.problem or "").partition("\n")
     outputs = [(problem, details)] if details else []
     outputs += [(headings[output], output) for output in distinct]
+    routine = _routine(cases)
     return Table(
         cases,
         columns,
@@ -85,13 +88,41 @@ def comparison_table(found: Comparison, *, detailed: bool = False) -> Table[Case
         [*remarks(found), verdict_line(found)],
         found.title and f"{_headline(found)}: {found.title}",
         public.Comparison.model_validate(found),
-        routine=sum(case.verdict == Verdict.UNCHANGED and not case.reason for case in cases),
+        routine=len(routine),
+        routine_title=_routine_title(routine),
         brief=found.run is not None,
         outputs=[*outputs[:_MOST_OUTPUTS], *_causes(found)],
         explanations=found.explanations,
         link=links.to("runs", run=found.run) if found.run else None,
         about=[dates.measured(period) for period in found.periods],
     )
+
+
+def terminal_table(found: Comparison, *, to_unfold: str | None) -> Table[CaseVerdict]:
+    """Return a gate's verdicts for a terminal, which has little room and cannot unfold anything.
+
+    With `to_unfold`, which says how to see them, the routine rows are left out.
+    """
+    table, notes = comparison_table(found), []
+    if to_unfold and table.routine > _FEW_ROWS:
+        table, _ = table.parts()
+        notes.append(f"Not shown: {table.routine_title} ({to_unfold})")
+    if len(machines := {(case.node, case.cpu_name) for case in found.cases}) == 1 and found.run:
+        columns = [column for column in table.columns if column.title not in ("node", "cpu")]
+        table = replace(table, columns=columns)
+        notes.append(f"Measured on {joined(*machines.pop(), by=': ')}")
+    return replace(table, notes=[*notes, *table.notes])
+
+
+def _routine(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
+    """Return the unchanged cases, which come last, but for the first few of those with a note."""
+    unchanged = [case for case in cases if case.verdict == Verdict.UNCHANGED]
+    return unchanged[min(sum(bool(case.reason) for case in unchanged), _FEW_ROWS) :]
+
+
+def _routine_title(cases: Sequence[CaseVerdict]) -> str:
+    noted = sum(bool(case.reason) for case in cases)
+    return joined(f"{len(cases)} unchanged", noted and f"{noted} of them with a note", by=", ")
 
 
 def _causes(found: Comparison) -> list[tuple[str, str]]:

@@ -44,6 +44,7 @@ _PAGE = """
 body { font-family: system-ui, sans-serif; max-width: 1100px; margin: auto; padding: min(2em, 3vw) }
 body { overflow-wrap: break-word } pre { white-space: pre-wrap }
 h1 { font-size: 1.5em } h2 { font-size: 1.2em }
+details { margin: 1em 0 } summary { cursor: pointer }
 .about { margin: 0.25em 0; opacity: 0.75 }
 """
 _BAR_WIDTH = 200
@@ -125,10 +126,14 @@ def sections(tables: Sequence[Table[Any]]) -> list[str]:
     parts = []
     for table in tables:
         parts += [f"<h2>{escape(table.title)}</h2>"] if table.title else []
-        parts += [f'<div class="scrolls">{fragment(table, bars=True)}</div>']
+        news, routine = table.parts()
+        parts += [f'<div class="scrolls">{fragment(news, bars=True)}</div>'] if news.rows else []
         for heading, output in table.outputs:
             parts += [f"<h3>{escape(printable(heading))}</h3>"]
             parts += [f"<pre>{escape(printable_lines(output))}</pre>"]
+        if routine.rows:
+            parts += [f"<details><summary>{escape(table.routine_title)}</summary>"]
+            parts += [f'<div class="scrolls">{fragment(routine, bars=True)}</div></details>']
         parts += [f"<p>{escape(printable(note))}</p>" for note in table.notes]
         for found in filter(lambda found: found.stacks, table.explanations):
             parts += [f"<h3>Flame graph of {escape(printable(found.title))}</h3>"]

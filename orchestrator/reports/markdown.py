@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from typing import Any, TextIO
 
 from benchfleet.orchestrator.model.wording import printable
@@ -19,15 +18,15 @@ def escape(text: str) -> str:
 def write(table: Table[Any], stream: TextIO) -> None:
     if table.title:
         print(f"**{escape(table.title)}**\n", file=stream)
-    news = len(table.rows) - table.routine
-    _table(replace(table, rows=table.rows[:news]), stream, _ROOM if table.brief else math.inf)
-    if table.routine:
-        print(f"\n<details><summary>{table.routine} unchanged</summary>\n", file=stream)
-        _table(replace(table, rows=table.rows[news:]), stream, _ROOM if table.brief else math.inf)
-        print("\n</details>", file=stream)
+    (news, routine), room = table.parts(), _ROOM if table.brief else math.inf
+    _table(news, stream, room)
     for heading, output in table.outputs:
         lines = (f"    {printable(line)}" for line in output.splitlines())
         print(f"\n{escape(heading)}:\n", *lines, sep="\n", file=stream)
+    if routine.rows:
+        print(f"\n<details><summary>{table.routine_title}</summary>\n", file=stream)
+        _table(routine, stream, room)
+        print("\n</details>", file=stream)
     for note in table.notes:
         print(f"\n{escape(note)}", file=stream)
     if table.link:

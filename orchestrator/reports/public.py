@@ -324,6 +324,11 @@ class Job(Public):
     reason: str | None
     rounds_done: int
     rounds_total: int | None
+    # The rest are a gate's.
+    cases_decided: int | None = _from("gate", "decided")
+    cases_total: int | None = _from("gate", "cases")
+    regressions: int | None = _from("gate", "regressed")
+    seconds_left: float | None = None
 
 
 class JobWithLog(Job):

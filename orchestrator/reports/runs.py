@@ -49,11 +49,19 @@ def _first_line(reason: str | None) -> str:
     return (reason or "").partition("\n")[0]  # The rest is a program's output.
 
 
+def _of_gate(job: Job) -> str | None:
+    """Return a gate's counts, with the time left only while there is any."""
+    if not job.gate:
+        return None
+    return job.gate.counts if job.state.ended else str(job.gate)
+
+
 def job_table(run: Run) -> Table[Job]:
     def rounds(job: Job) -> str:
         return f"{job.rounds_done}/{job.rounds_total or '?'}"
 
     columns = [field("node"), field("state"), Column("rounds done", rounds, right=True)]
+    columns.append(Column("progress", _of_gate, wraps=True))
     columns.append(Column("reason", lambda job: _first_line(job.reason), wraps=True))
     return Table(run.jobs, columns, public.Job)
 
@@ -61,9 +69,11 @@ def job_table(run: Run) -> Table[Job]:
 def job_table_with_logs(run: Run) -> Table[Job]:
     """Return the jobs of a run that was read with its logs."""
     logs = "\n".join(f"Log of {job.node}:\n{job.log}" for job in run.jobs).splitlines()
+    regressions = [f"{job.node}: {line}" for job in run.jobs if job.gate for line in job.gate.worst]
     title = joined(f"Run {run.id}, {run.state}", run.what, *related_runs(run).values(), run.reason)
     document = public.RunWithLogs.model_validate(run)
-    return Table(run.jobs, job_table(run).columns, public.JobWithLog, logs, title, document)
+    notes = [*regressions, *logs]
+    return Table(run.jobs, job_table(run).columns, public.JobWithLog, notes, title, document)
 
 
 def schedule_table(schedules: Sequence[Schedule]) -> Table[Schedule]:

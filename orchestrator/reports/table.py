@@ -47,7 +47,8 @@ class Table(Generic[Row]):
     notes: Sequence[str] = ()  # Lines under the table.
     title: str | None = None
     document: BaseModel | None = None  # The JSON, where that is not the list of rows.
-    routine: int = 0  # So many of the last rows hold no news, and may be folded away.
+    routine: int = 0  # So many of the last rows hold no news. A page folds them away,
+    routine_title: str = ""  # under these words.
     brief: bool = False  # It is for a pull request, so a long table may be cut short.
     outputs: Sequence[tuple[str, str]] = ()  # What programs printed, each under a heading.
     link: str | None = None  # To the same in the dashboard.
@@ -59,6 +60,12 @@ class Table(Generic[Row]):
         texts = [[printable(column.text(row)) for column in self.columns] for row in self.rows]
         used = [index for index in range(len(self.columns)) if any(line[index] for line in texts)]
         return [self.columns[i] for i in used], [[line[i] for i in used] for line in texts]
+
+    def parts(self) -> tuple[Self, Self]:
+        """Return the table of the rows that hold news, and that of the routine ones."""
+        news = len(self.rows) - self.routine
+        whole = replace(self, routine=0)
+        return replace(whole, rows=self.rows[:news]), replace(whole, rows=self.rows[news:])
 
     def records(self) -> list[dict[str, Any]]:
         """Return the rows for programs: their public fields, or else their columns' data."""

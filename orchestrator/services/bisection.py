@@ -10,11 +10,12 @@ from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis import culprits
 from benchfleet.orchestrator.analysis.outcome import unfinished
 from benchfleet.orchestrator.jobs.bisection_step import BisectionStep, answer_of, verdicts_named
-from benchfleet.orchestrator.model.options import BisectOptions, Place, no_match
+from benchfleet.orchestrator.model.options import BisectOptions, Place
 from benchfleet.orchestrator.model.runs import RunState, Tell, Watch
 from benchfleet.orchestrator.model.verdicts import (
     CaseVerdict,
     Commit,
+    Comparison,
     Culprit,
     GateSettings,
     Verdict,
@@ -102,11 +103,12 @@ class _StepGates:
 
     def compare_ends(self) -> CaseVerdict:
         """Return the verdict on --bad against --good, which may be that nothing was measured."""
-        if isinstance(cases := self._gate(*self._ends, None), str):
-            raise BenchfleetError(f"the ends cannot be compared: {cases}")
-        named = verdicts_named(self._case, cases)
-        if not (cases := named or cases):
-            raise no_match([self._case])
+        if isinstance(gate := self._gate(*self._ends, None), str):
+            raise BenchfleetError(f"the ends cannot be compared: {gate}")
+        if gate.error and not gate.cases:
+            raise gate.error
+        named = verdicts_named(self._case, gate.cases)
+        cases = named or gate.cases
         measured = [case for case in cases if case.change is not None]
         if len(measured) > 1:
             example = cases[0].case
@@ -120,13 +122,13 @@ class _StepGates:
         try:
             self._pack(base), self._pack(head)
         except BadInput as error:  # Such as a benchfleet.toml that is not valid.
-            cases: list[CaseVerdict] | str = str(error)
+            gate: Comparison | str = str(error)
         else:
-            cases = self._gate(base, head, threshold)
-        if isinstance(cases, str):
-            answer: CaseVerdict | str = cases
+            gate = self._gate(base, head, threshold)
+        if isinstance(gate, str):
+            answer: CaseVerdict | str = gate
         else:
-            answer = answer_of(self._case, verdicts_named(self._case, cases))
+            answer = answer_of(self._case, verdicts_named(self._case, gate.cases))
         if isinstance(answer, str):
             answer = answer.partition("\n")[0]
             self._tell(f"That is stepped over: {answer}")
@@ -134,7 +136,7 @@ class _StepGates:
             self._tell(f"It differs by about {answer.change:+z.1%}.")
         return answer
 
-    def _gate(self, base: str, head: str, threshold: float | None) -> list[CaseVerdict] | str:
+    def _gate(self, base: str, head: str, threshold: float | None) -> Comparison | str:
         """Return the verdicts of one gate, or why its run failed."""
         sides, options = (self._pack(base), self._pack(head)), self._options
         self._tell(f"Measuring {short_revision(head)} against {short_revision(base)}.")
@@ -146,7 +148,7 @@ class _StepGates:
             return str(run.reason)
         if cancelled := unfinished(run):
             raise cancelled
-        return list(gates.judge(run.id).cases)
+        return gates.judge(run.id)
 
 
 def _require_change(found: CaseVerdict) -> None:

@@ -12,7 +12,7 @@ from benchfleet.orchestrator.analysis import outcome, pass_rules, speeds, unpair
 from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.unpaired import Side
-from benchfleet.orchestrator.model.options import GateOptions, unmatched
+from benchfleet.orchestrator.model.options import GateOptions, advice_on, unmatched
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import Run
 from benchfleet.orchestrator.model.sides import Choices, Period
@@ -45,6 +45,7 @@ class Comparisons(Service):
             compared = before | after if across else before & after
             pasts = history.read(transaction, sorted(compared), RECENT)
             notes = _differences(transaction, old, new, across=across)
+            unknown = results.unmatched_patterns(transaction, options.patterns)
         if not unpaired.share_a_case(old, new, across_cpus=across):
             raise _nothing_in_common(what, names, old, new)
         cases = unpaired.compare_sides(old, new, pasts, _threshold(options), across_cpus=across)
@@ -53,6 +54,8 @@ class Comparisons(Service):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
         lacking = unmatched(options.patterns, [case.case for case in cases])
         left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
+        for pattern in filter(unknown.get, left_out):
+            left_out[pattern] += f" {advice_on({pattern: unknown[pattern]}, 'results')}"
         whole = outcome.conclude(list(map(pass_rules.require_direction, cases)))
         whole = replace(whole, problem=None) if across else whole  # Machines cannot fail a gate.
         periods = list(map(Period.of, _titles(what, names), both))
@@ -80,9 +83,12 @@ class Comparisons(Service):
             raise NothingToCompare(str(not_done))
         patterns = options.patterns
         with self._database.reading() as transaction:
+            lacking = results.unmatched_patterns(transaction, patterns, run.id)
             if not (found := results.find(transaction, patterns, [ALL], run=run.id)):
-                error = BadInput if patterns else NothingToCompare
-                raise error(f"run {run.id} measured no case{' that matches' if patterns else ''}")
+                if not patterns:
+                    raise NothingToCompare(f"run {run.id} measured no case")
+                advice = advice_on(lacking, f"results --run {run.id}")
+                raise BadInput(f"run {run.id} measured no case that matches {advice}")
             sides = list(unpaired.grouped(found, lambda result: result.series).values())
             pasts = history.read_with_earlier_minima(
                 transaction, [side[0].series for side in sides]
@@ -103,7 +109,6 @@ class Comparisons(Service):
                 else:
                     cases.append(_without_history(transaction, last, case))
             cases += [_lost(result) for result in before.values() if result.status == Status.OK]
-        lacking = unmatched(patterns, [result.case for result in found])
         cases = outcome.of_metrics(cases, options.metrics)
         cases = pass_rules.apply(cases, GateSettings(allow=options.allow))
         is_within_noise = partial(unpaired.is_within_noise, threshold=_threshold(options))
@@ -185,7 +190,9 @@ def _side(
         which = "results that match" if options.patterns or options.metrics else "results"
         within = f" in {project}" if project else ""
         where = f" on {', '.join(on)}" if on else ""
-        raise NothingToCompare(f"{what[:-1]} {name} has no {which}{within}{where}")
+        unknown = results.unmatched_patterns(transaction, options.patterns)
+        advice = f" {advice_on(unknown, 'results')}" if unknown else ""
+        raise NothingToCompare(f"{what[:-1]} {name} has no {which}{within}{where}{advice}")
     return found
 
 

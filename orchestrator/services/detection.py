@@ -7,9 +7,9 @@ from itertools import pairwise
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.analysis import detection
 from benchfleet.orchestrator.model.alerts import CPU, Change, DetectedChange, StoredChange
-from benchfleet.orchestrator.model.options import unmatched
+from benchfleet.orchestrator.model.options import advice_on
 from benchfleet.orchestrator.services import Service, webhook
-from benchfleet.orchestrator.store import alerts, cases, history, series, variants
+from benchfleet.orchestrator.store import alerts, cases, history, results, series, variants
 from benchfleet.orchestrator.store.database import Transaction, lock_histories
 
 
@@ -19,8 +19,9 @@ class Detection(Service):
         remarks = []
         with self._database.reading() as transaction:
             found = series.find(transaction, patterns)
-        if lacking := " ".join(unmatched(patterns, [row.case for row in found])):
-            message = f"no stored case matches {lacking} (see: benchfleet results)"
+            lacking = results.unmatched_patterns(transaction, patterns)
+        if lacking:
+            message = f"no stored case matches {' '.join(lacking)} {advice_on(lacking, 'results')}"
             if not found:
                 raise BadInput(message)
             remarks.append(f"Left out: {message}")

@@ -144,7 +144,8 @@ class Gates(Service):
         if run.kind == GATE:  # A search for a culprit acts on the statistics' own verdicts.
             allowed = (*settings.allow, *options.allow)
             cases = pass_rules.apply(cases, replace(settings, allow=allowed))
-        lacking += unmatched(options.patterns, [*unreached, *(case.case for case in cases)])
+        names = {trial.case for _, stored in by_job for trial in stored if not trial.absent}
+        lacking = {**lacking, **unmatched(options.patterns, names | {case.case for case in cases})}
         unreached -= {case.case for case in cases}  # Another node may have measured it.
         left_out = {
             suite.name: f"it runs only on nodes that match {suite.on}"

@@ -16,7 +16,13 @@ from benchfleet.agent.projects.messages import Experiment
 from benchfleet.orchestrator.jobs import KernelRun, ProjectRun
 from benchfleet.orchestrator.jobs.kernel_run import GPU_PACKAGES
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.options import Profile, RunOptions, is_wanted, no_match
+from benchfleet.orchestrator.model.options import (
+    Profile,
+    RunOptions,
+    is_wanted,
+    no_match,
+    unmatched,
+)
 from benchfleet.orchestrator.model.results import CaseList, ListedCase
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
@@ -36,7 +42,7 @@ class Projects(Service):
         wanted = partial(is_wanted, asked.patterns)
         found = [case for case in listed if case.status.broken or wanted(case.name)]
         if asked.patterns and not found:
-            raise no_match(asked.patterns)
+            raise no_match(unmatched(asked.patterns, [case.name for case in listed]))
         failed = (case for case in found if case.status.broken)
         broken = "".join(f"{case.name}: {case.reason}\n{case.output}" for case in failed)
         return CaseList(

@@ -9,7 +9,7 @@ from benchfleet.orchestrator.analysis import caches, intervals, limits
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
-from benchfleet.orchestrator.model.options import BUILT_IN, Selection
+from benchfleet.orchestrator.model.options import BUILT_IN, Selection, Unmatched
 from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import Result, ResultSet
 from benchfleet.orchestrator.model.toolchains import toolchain_of
@@ -29,6 +29,11 @@ class Results(Service):
     ) -> ResultSet:
         """Return each series' latest result, or a run's results, or `every` one."""
         return self.with_limits(self._read(asked, run, every=every, most=most))
+
+    def unmatched(self, patterns: Sequence[str], run: int | None = None) -> Unmatched:
+        """Return the patterns that take in no stored case, or none of a run's."""
+        with self._database.reading() as transaction:
+            return results.unmatched_patterns(transaction, patterns, run)
 
     def page(
         self, asked: Selection, run: int | None, every: bool, after: int, limit: int

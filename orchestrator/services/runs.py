@@ -17,7 +17,7 @@ from benchfleet.orchestrator.fleet import embedded, lease, queue
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.jobs.project import ProjectRequest
 from benchfleet.orchestrator.model.access import URL_VARIABLE, Scope
-from benchfleet.orchestrator.model.options import Place, RunOptions, no_match
+from benchfleet.orchestrator.model.options import Place, RunOptions, Unmatched, no_match
 from benchfleet.orchestrator.model.previews import Preview
 from benchfleet.orchestrator.model.results import RunOutcome
 from benchfleet.orchestrator.model.runs import (
@@ -321,7 +321,8 @@ class Runs(Service):
 
     def shortfall(self, done: Sequence[Run]) -> BenchfleetError | None:
         """Return why runs that came to their end still did not measure all that was asked."""
-        last, broken, lacking = done[-1], [], []
+        last, broken = done[-1], []
+        lacking: Unmatched = {}
         with self._database.reading() as transaction:
             total = sum(results.count(transaction, run.id) for run in done)
             for run in done:

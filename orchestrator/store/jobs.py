@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import func, select, update
 
 from benchfleet.agent.measure.messages import Noise, RoundReport
+from benchfleet.orchestrator.model.progress import GateProgress
 from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, RunState
-from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.store import nodes, runs
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches, now, visible
@@ -86,14 +86,19 @@ def seconds_spent(transaction: Transaction, job: int, first: int = 1) -> float:
 
 
 def set_plan(transaction: Transaction, job: ActiveJob, plan: Mapping[str, Any]) -> ActiveJob:
-    """Add to a job's plan. If that lists its `rounds`, the job ends after the last of them."""
+    """Add to a job's plan."""
     row = transaction.get_one(db.Job, job.id)
     row.plan = {**job.plan, **plan}
-    if "rounds" in plan:
-        row.rounds_total = len(plan["rounds"])
-        cases, rounds = counted(len(plan["cases"]), "case"), counted(row.rounds_total, "round")
-        log(transaction, job.id, f"{cases} in {rounds}")
     return replace(job, plan=row.plan)
+
+
+def expect_rounds(transaction: Transaction, job: int, total: int) -> None:
+    """Set the rounds that a job is thought to need in all. It ends once it has had as many."""
+    transaction.get_one(db.Job, job).rounds_total = total
+
+
+def set_progress(transaction: Transaction, job: int, progress: GateProgress) -> None:
+    transaction.get_one(db.Job, job).progress = asdict(progress)
 
 
 def plans(transaction: Transaction, run: int) -> list[Mapping[str, Any]]:

@@ -1,16 +1,16 @@
 """Reading results."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
 from benchfleet.agent.measure.messages import Status
-from benchfleet.orchestrator.model.options import is_wanted
+from benchfleet.orchestrator.model.options import Unmatched, is_wanted, unmatched
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.store import tables as db
+from benchfleet.orchestrator.store.cases import MetricKey
 from benchfleet.orchestrator.store.database import Transaction, visible
 from benchfleet.orchestrator.store.series import may_match, select_series, split
 
@@ -26,6 +26,13 @@ _LAST_COLUMNS = (
     db.Environment.facts["kernels"].as_string(),
 )
 _RATES = [getattr(db.Result, name) for name in db.RATE_COLUMNS.values()]
+
+
+class SoFar(NamedTuple):
+    """A result to which its run may still add rounds."""
+
+    status: Status = Status.OK
+    round_values: Sequence[float] = ()
 
 
 def find(
@@ -72,6 +79,19 @@ def find(
         after = found[-1].id
 
 
+def unmatched_patterns(
+    transaction: Transaction, patterns: Sequence[str], run: int | None = None
+) -> Unmatched:
+    """Return the patterns that take in no stored case, or none of a run's."""
+    if not patterns:
+        return {}
+    query = select(db.Case.name).join(db.Project).where(visible(transaction))
+    if run is not None:
+        of_run = select(db.Series.case_id).join(db.Result, db.Result.series_id == db.Series.id)
+        query = query.where(db.Case.id.in_(of_run.where(db.Result.run_id == run)))
+    return unmatched(patterns, transaction.scalars(query).all())
+
+
 def _result(row: Sequence[Any]) -> Result:
     series, (*columns, statistic, dirty, rounds, margin, kernels) = split(row)
     status, reason, value, *details, round_values = columns[5 : len(_COLUMNS)]
@@ -95,19 +115,18 @@ def count(transaction: Transaction, run: int) -> int:
     return transaction.scalar(select(func.count()).where(db.Result.run_id == run)) or 0
 
 
-def statuses(transaction: Transaction, run: int, node: str) -> dict[str, list[str]]:
-    """Return the status of each metric that a run has measured on a node, by case.
-
-    A further metric that was skipped is left out, since that says nothing of the case's others.
-    """
-    query = select(db.Case.name, db.Result.status).select_from(db.Result).filter_by(run_id=run)
+def so_far(transaction: Transaction, run: int, node: str) -> dict[MetricKey, SoFar]:
+    """Return what a run has stored of each metric of each case on a node."""
+    query = select(
+        db.Case.name, db.Metric.name, db.Metric.is_first, db.Result.status, db.Result.round_values
+    )
+    query = query.select_from(db.Result).filter_by(run_id=run)
     query = query.join(db.Series).join(db.Case).join(db.Node).where(db.Node.name == node)
     query = query.join(db.Metric, db.Series.metric_id == db.Metric.id)
-    query = query.where(db.Metric.is_first | (db.Result.status != Status.SKIPPED))
-    found = defaultdict(list)
-    for case, status in transaction.execute(query):
-        found[case].append(status)
-    return found
+    return {
+        (case, "" if is_first else metric): SoFar(Status(status), values or ())
+        for case, metric, is_first, status, values in transaction.execute(query)
+    }
 
 
 def samples(transaction: Transaction, result: int) -> list[list[float]]:

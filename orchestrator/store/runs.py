@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from sqlalchemy.orm import aliased
 from benchfleet.agent.errors import NotFound
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.progress import GateProgress
 from benchfleet.orchestrator.model.runs import MEASURE, Job, Run, RunState, Source, Submission
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store import tables as db
@@ -231,12 +233,15 @@ def _read(
     query = select(db.Run, db.Project.name, db.Submitter.actor).join(db.Project)
     query = query.outerjoin(db.Submitter).where(*conditions, visible(transaction))
     rows = transaction.execute(query.order_by(db.Run.id.desc()).limit(limit)).all()
-    own = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state, db.Job.reason).join(db.Node)
-    own = own.add_columns(db.Job.rounds_done, db.Job.rounds_total).order_by(db.Node.name)
-    own = own.add_columns(db.Job.log) if with_logs else own
+    of_jobs = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state, db.Job.progress)
+    of_jobs = of_jobs.add_columns(db.Job.reason, db.Job.rounds_done, db.Job.rounds_total)
+    of_jobs = of_jobs.add_columns(db.Job.log) if with_logs else of_jobs
+    of_jobs = of_jobs.join(db.Node).order_by(db.Node.name)
     jobs, ids = defaultdict(list), [run.id for run, *_ in rows if with_jobs]
-    for job, run, node, state, *rest in in_batches(transaction, own, db.Job.run_id, ids):
-        jobs[run].append(Job(job, run, node, _state(state), *rest))
+    found = in_batches(transaction, of_jobs, db.Job.run_id, ids)
+    for job, run, node, state, progress, *rest in found:
+        gate = GateProgress(**progress | {"worst": tuple(progress["worst"])}) if progress else None
+        jobs[run].append(replace(Job(job, run, node, _state(state), *rest), gate=gate))
     return [_run(row, project, actor, tuple(jobs[row.id])) for row, project, actor in rows]
 
 
