@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from benchfleet.agent import suites
 from benchfleet.agent.workers.keeper import REPLIES
 
 if TYPE_CHECKING:
@@ -26,8 +27,10 @@ class TaskFailed:
 
 def load() -> None:
     """Import most of what rounds need, ahead of the first."""
-    for module in ("tasks", "suites"):
+    for module in ("tasks", "projects.listing"):
         import_module(f"benchfleet.agent.{module}")
+    for kind in suites.KINDS:
+        suites.runner_for(kind)
 
 
 def run_on(node: "NodeSettings", task: Callable[..., object], *arguments: object) -> object:

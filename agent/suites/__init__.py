@@ -1,28 +1,26 @@
 """A runner for each kind of suite. A new kind is a file here, a row below, and its keys."""
 
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from benchfleet.agent.suites.asv import Asv
-from benchfleet.agent.suites.built_in import BuiltIn
-from benchfleet.agent.suites.catch2 import Catch2
-from benchfleet.agent.suites.command import Command
-from benchfleet.agent.suites.criterion import Criterion
-from benchfleet.agent.suites.functions import Functions
-from benchfleet.agent.suites.go import Go
-from benchfleet.agent.suites.google_benchmark import GoogleBenchmark
-from benchfleet.agent.suites.pytest_tests import PytestTests
-from benchfleet.agent.suites.report import Report
-from benchfleet.agent.suites.runner import Runner
+if TYPE_CHECKING:
+    from benchfleet.agent.suites.runner import Runner
 
-RUNNERS: dict[str, type[Runner[Any]]] = {
-    "asv": Asv,
-    "built-in": BuiltIn,
-    "catch2": Catch2,
-    "command": Command,
-    "criterion": Criterion,
-    "go": Go,
-    "google-benchmark": GoogleBenchmark,
-    "pytest": PytestTests,
-    "python": Functions,
-    "report": Report,
+KINDS = {
+    "asv": "asv:Asv",
+    "built-in": "built_in:BuiltIn",
+    "catch2": "catch2:Catch2",
+    "command": "command:Command",
+    "criterion": "criterion:Criterion",
+    "go": "go:Go",
+    "google-benchmark": "google_benchmark:GoogleBenchmark",
+    "pytest": "pytest_tests:PytestTests",
+    "python": "functions:Functions",
+    "report": "report:Report",
 }
+
+
+def runner_for(kind: str) -> "type[Runner[Any]]":
+    """Return a kind's runner. It is imported only now, so that commands start quickly."""
+    runner: type[Runner[Any]] = resolve_name(f"{__name__}.{KINDS[kind]}")
+    return runner

@@ -14,7 +14,7 @@ from benchfleet.orchestrator.model.runs import Run, RunState, Watch
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database, DatabaseBusy
 
-_LOOK_EVERY = 0.25  # Seconds between two looks at the run while a round goes on.
+_LOOK_EVERY = 1  # Seconds, while a round goes on. Each look takes CPU time from its lanes.
 
 
 def run_here(

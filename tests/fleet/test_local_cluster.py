@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchfleet.agent.cluster import task_process
+from benchfleet.agent.cluster import task_process, task_server
 from benchfleet.agent.measure import watchdog
 from benchfleet.agent.measure.host_lock import host_lock
 from benchfleet.agent.node import NodeSettings
@@ -88,6 +88,7 @@ def test_cancelling_ends_all_that_a_task_started_and_frees_the_host(tmp_path):
 def test_the_runs_of_one_command_share_a_process_that_ends_with_it():
     with standby.standing_by():
         with local_cluster(NodeSettings("first")) as cluster:
+            assert answer(cluster, task_server.load) is None  # Nothing else would see it fail.
             process = psutil.Process(answer(cluster, os.getpid))
         with local_cluster(NodeSettings("second")) as cluster:
             assert answer(cluster, os.getpid) == process.pid
