@@ -15,13 +15,12 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from benchfleet.agent.folders import cache_folder
-from benchfleet.agent.measure.messages import KernelRound
-from benchfleet.agent.measure.round import run_round
 from benchfleet.agent.node import NodeSettings
+from benchfleet.orchestrator.analysis.precision import FEWEST_REPLICATES
 from benchfleet.orchestrator.api import Client
 from benchfleet.orchestrator.jobs import KernelRun
-from benchfleet.orchestrator.jobs.measuring import PASSES
 from benchfleet.orchestrator.store.database import Database
+from support.built_in import measure
 from support.lab import Lab
 from support.postgres import Postgres
 from support.simulation import (
@@ -44,7 +43,7 @@ ROUNDS = (
 def idle(lab):
     host = lab.join("a")
     lab.wait_online("a")
-    bare_round = lambda: run_round(NodeSettings(), KernelRound(KERNELS)).content  # noqa: E731
+    bare_round = lambda: measure(NodeSettings(), KERNELS).content  # noqa: E731
     bare_round()
     delays, first_rounds, gaps, ratios = [], [], [], {name: [] for name in KERNELS}
     with Client(lab.url) as client:
@@ -55,7 +54,7 @@ def idle(lab):
             delays.append(rounds[0][0])
             first_rounds.append(sum(rounds[0]))
             gaps += [later[0] - sum(earlier) for earlier, later in pairwise(rounds)]
-            bare = [measured for _ in range(PASSES) for measured in bare_round()]
+            bare = [measured for _ in range(FEWEST_REPLICATES) for measured in bare_round()]
             for name, value in client.results(run=run)[["case", "value"]].values:
                 values = [measured.readings[0].value for measured in bare if measured.case == name]
                 ratios[name].append(median(values) / value)
@@ -101,7 +100,7 @@ def simulated():
                 steps(coordinator, 2)
                 start = time.monotonic()
                 run = finish(database, coordinator, submit(database, KernelRun(patterns=KERNELS)))
-                each = (time.monotonic() - start) / count / PASSES
+                each = (time.monotonic() - start) / count / FEWEST_REPLICATES
             print(
                 f"{count} simulated nodes: {run.state}, {each * 1e3:.1f} ms to dispatch and "
                 "store a round"

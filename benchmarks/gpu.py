@@ -20,10 +20,12 @@ from statistics import median
 import pynvml
 
 from benchfleet.agent.machine.probe import allowed_cpus
+from benchfleet.agent.measure.card_watch import WATCHED_SECONDS
 from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.measure.kernel_workers import compile_cache
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog, entry
 from benchfleet.kernels.bandwidth.cases import GPU_MEMORY_COPY
@@ -119,17 +121,30 @@ def compare_with_pytorch(case, card, bandwidth):
     return f"| {' | '.join(cells)} |"
 
 
+def settled_samples(runner):
+    """Sample the prepared case for long enough that a card's clock settles."""
+    samples, end = [], time.monotonic() + WATCHED_SECONDS
+    while time.monotonic() < end:
+        samples += runner.sample()
+    return samples
+
+
 def compare_device_sets(batched, devices, node, machine):
     print("\n| devices | back end | GFLOP/s | of its best member | shares |")
     rates = {}
     with KernelRunner(node, machine) as runner:
         for device, backend in [("cpu", None), *((d, b) for b in _BACKENDS for d in devices)]:
             where = {"threads": "all"} if device == "cpu" else {"backend": backend}
-            measured = runner.measure(batched.with_settings(device=device, **where), 600)
+            case = batched.with_settings(device=device, **where)
             cells = [device, "" if device == "cpu" else backend or "wgpu"]
-            if not (samples := measured.readings[0].samples):
-                print(f"| {' | '.join(cells)} | {measured.reason} |")
+            try:
+                runner.prepare(case, 600)
+                samples = settled_samples(runner)
+            except Refused as error:
+                runner.retire()
+                print(f"| {' | '.join(cells)} | {error} |")
                 continue
+            measured = runner.observe(case)
             rate = rates[device, cells[1]] = measured.work["flop/s"] / median(samples) / 1e9
             members = ((name, "" if name == "cpu" else cells[1]) for name in device.split("+"))
             best = max(rates.get(member, 0) for member in members)

@@ -8,10 +8,11 @@ from functools import partial
 
 import streamlit as st
 
+from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
 from benchfleet.dashboard import actions, controls, tables
 from benchfleet.dashboard.text import escape
-from benchfleet.orchestrator.model.options import Profile, RunOptions
+from benchfleet.orchestrator.model.options import DEFAULT_PRECISION, Profile, RunOptions
 from benchfleet.orchestrator.model.wording import counted, moment
 from benchfleet.orchestrator.reports.table import Table, field
 from benchfleet.orchestrator.services import Lab
@@ -20,7 +21,7 @@ NEW_RUN = {"show": "new run"}  # The addresses of the form's two views.
 NEW_SCHEDULE = {"show": "schedules", "add": "1"}
 
 # The git URL is kept out of the page's address, since it may be pasted with a token in it.
-_IN_ADDRESS = ("cases", "profile", "on", "branch", "name", "cron", "zone")
+_IN_ADDRESS = ("cases", "profile", "on", "branch", "precision", "limit", "name", "cron", "zone")
 _TIMES_SHOWN = 3
 
 
@@ -76,6 +77,9 @@ def _case_fields() -> None:
         default=controls.asked("profile", list(Profile)) if "profile" in st.query_params else None,
         key="form:profile",
     )
+    with st.container(horizontal=True):
+        _text("Precision", "precision", f"{DEFAULT_PRECISION:.0%}")
+        _text("Time limit for reaching it", "limit", "Such as 10m")
 
 
 def _fleet_fields() -> None:
@@ -98,6 +102,8 @@ def _options() -> RunOptions:
         selector=_typed("on"),
         repository=_typed("url") or None,
         branch=_typed("branch") or None,
+        precision=spans.share(_typed("precision")) if _typed("precision") else DEFAULT_PRECISION,
+        time_limit=spans.seconds(_typed("limit")) if _typed("limit") else None,
     )
     if _typed("profile") and (asked.patterns or asked.repository):
         other = "cases" if asked.patterns else "a git URL"

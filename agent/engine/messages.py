@@ -30,6 +30,10 @@ class SuiteCase:
     note: str | None = None  # What a reader of its verdict should know.
     # On base: head lacks this case, and nothing shows that it was deleted. This says why not.
     missing: str | None = None
+    filtered: bool = False  # Its suite's own filter leaves it out.
+    process: str = ""  # Cases of one suite that differ in this cannot share a process.
+    extra_seconds: float = 0  # That its size explains. It gets them on top of its timeout.
+    on_gpu: bool = False  # It is known to need a GPU, before it has run.
 
     def choose_metrics(self, asked: Sequence[str]) -> dict[str, Metric | None]:
         """Return the metrics asked for, or else the suite's, with None for any that it lacks."""
@@ -56,6 +60,7 @@ class CaseRequest:
     metric: Metric = TIME  # Every side reports in its unit.
     turns: int = 10  # The most that each side gets.
     seconds: float = 0.1  # After which no further turn begins.
+    compared: bool = False  # Only the ratio of its sides matters: no value is stored.
     isolated: bool = False  # No other case may run in its process before it.
     by_first_call: bool = False  # Its first call is its only sample.
     means: int = 0  # So many of the batch's replicates also time the mean of many calls.
@@ -71,9 +76,9 @@ class CaseRequest:
         return TIME if self.metric.is_first or self.metric.source == COUNTER else self.metric
 
     @property
-    def group(self) -> tuple[str, Metric]:
+    def group(self) -> tuple[str, Metric, str]:
         """What is the same for all the requests that can share a process."""
-        return self.case.suite, self.taken_with
+        return self.case.suite, self.taken_with, self.case.process
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class Batch:
     replicates: int = 1  # Each has the sides in the opposite order to the one before.
     shared: bool = False  # Other lanes work meanwhile, so it keeps to its own core.
     most_seconds: float = 1e9  # After which the first replicate begins no further case.
+    least_seconds: float = 0  # For which it goes on after its first case, whatever that took.
 
 
 @dataclass(frozen=True)

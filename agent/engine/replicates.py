@@ -18,7 +18,6 @@ from benchfleet.agent.engine.turns import Side, first_call_is_typical, take_turn
 _MOST_CASES = 200  # In one replicate. A suite may load them all as it starts.
 # A replicate goes on for so many times what its start took, within these seconds.
 _STARTS, _LEAST_SECONDS, _MOST_SECONDS = 4, 2, 15
-_FIRST_CALL_GROWTH = 1.5  # Times base's, from which a first call may prove twice as slow.
 
 
 def run_batch(variants: Sequence[Variant], batch: Batch) -> list[CaseTiming]:
@@ -28,7 +27,7 @@ def run_batch(variants: Sequence[Variant], batch: Batch) -> list[CaseTiming]:
     timings = [CaseTiming(request, shared=batch.shared) for request in requests]
     order = random.sample(range(len(variants)), len(variants))
     with _Replicate(variants, order, timings).running() as first:
-        timings = first.time_all() if together else first.time_some(batch.most_seconds)
+        timings = first.time_all() if together else first.time_some(batch)
     for _ in range(1, batch.replicates):
         order.reverse()
         if working := [timing for timing in timings if not timing.failure]:
@@ -42,7 +41,7 @@ class _Replicate:
     def __init__(
         self, variants: Sequence[Variant], order: Sequence[int], timings: Sequence[CaseTiming]
     ) -> None:
-        suite, self._metric = timings[0].request.group
+        suite, self._metric, _ = timings[0].request.group
         self._samplers = {side: variants[side][suite] for side in order if suite in variants[side]}
         self._timings, self._seed = timings, random.randrange(1 << 32)
 
@@ -57,26 +56,28 @@ class _Replicate:
 
     def _begin(self) -> None:
         requests = [timing.request for timing in self._timings]
-        grown = list(filter(self._first_call_grew, requests))
         for side, sampler in self._samplers.items():
             if cases := [case for request in requests if (case := request.sides[side])]:
+                sampler.is_compared = requests[0].compared
                 sampler.begin_replicate(cases, self._seed, self._metric)
-                sampler.watch_first_calls([case for each in grown if (case := each.sides[side])])
 
     def time_all(self) -> list[CaseTiming]:
-        for timing in self._timings:
+        for timing in sorted(self._timings, key=self._position):
             self._time(timing)
         return list(self._timings)
 
-    def time_some(self, most_seconds: float) -> list[CaseTiming]:
+    def time_some(self, batch: Batch) -> list[CaseTiming]:
         """Time cases in order until the start has been paid for, and return their timings."""
         started, (first, *others) = time.monotonic(), self._timings
         self._time(first)
         calls = sum(side.first_call or 0 for replicate in first.replicates for side in replicate)
         worthwhile = min(max(_STARTS * (first.seconds - calls), _LEAST_SECONDS), _MOST_SECONDS)
+        end = max(
+            started + min(worthwhile, batch.most_seconds), time.monotonic() + batch.least_seconds
+        )
         timed = [first]
         for timing in others:
-            if time.monotonic() - started > min(worthwhile, most_seconds):
+            if time.monotonic() > end:
                 break
             self._time(timing)
             timed.append(timing)
@@ -100,10 +101,9 @@ class _Replicate:
         present = ((side, request.sides[side]) for side in self._samplers)
         return [Side(side, self._samplers[side], case) for side, case in present if case]
 
-    def _first_call_grew(self, request: CaseRequest) -> bool:
-        sides = sorted(self._sides(request), key=lambda side: side.number)
-        seconds = [side.sampler.slow_first_call(side.case) for side in sides]
-        return seconds[-1] > _FIRST_CALL_GROWTH * seconds[0]
+    def _position(self, timing: CaseTiming) -> tuple[str | int, ...]:
+        _, sampler, case = max(self._sides(timing.request), key=lambda side: side.number)
+        return sampler.position(case)
 
 
 def _next_request(timing: CaseTiming) -> CaseRequest:

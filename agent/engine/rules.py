@@ -30,6 +30,7 @@ class OneReplicate:
     """Measures each case once, alone on the machine, as is right for a value that is stored."""
 
     cases: Sequence[CaseRequest]
+    round_seconds: float = 1e9  # After which the cases that are left must wait for another round.
     timings: list[CaseTiming] = field(default_factory=list)
 
     @property
@@ -38,8 +39,11 @@ class OneReplicate:
         return sum(10 if request.metric.is_first else 120 for request in self.cases)
 
     def next_wave(self, lanes: int, elapsed: float) -> Sequence[Batch]:
+        left = self.round_seconds - elapsed
+        if not self.cases or (self.timings and left <= 0):
+            return []
         due = [request for request in self.cases if request.group == self.cases[0].group]
-        return [Batch(due)] if due else []
+        return [Batch(due, most_seconds=left, least_seconds=left)]
 
     def record(self, timings: Sequence[CaseTiming]) -> None:
         self.timings += timings

@@ -62,6 +62,7 @@ class _Visit:
     def __init__(self, sides: Sequence[Side], request: CaseRequest) -> None:
         self._sides, self._request, self._working = sides, request, sides[0]
         self._in_order = sorted(sides, key=lambda side: side.number)
+        self._waiting: Sequence[Side] = ()  # The sides that cannot be set up beside the first.
         is_counter = request.metric.source == COUNTER  # It comes with the case's first metric.
         self._metric = request.case.metrics[0] if is_counter else request.metric
 
@@ -79,7 +80,20 @@ class _Visit:
             for side in self._sides:  # It may be in the middle of this case.
                 side.sampler.close()
             return Failure(self._working.number, error.status, str(error), output)
+        if self._waiting:
+            return self._then_the_others(turns, means)
         return [self._measurement(side, turns, means) for side in self._in_order]
+
+    def _then_the_others(self, turns: Turns, means: Turns) -> list[Measurement] | Failure:
+        """Give the waiting sides as many turns as the first had, once its process has let go."""
+        (first,) = self._sides
+        first.sampler.close()
+        request = replace(self._request, turns=len(turns[first.number]), seconds=math.inf)
+        found = _Visit(self._waiting, request).measure()
+        if not isinstance(found, Failure):
+            found.insert(self._in_order.index(first), self._measurement(first, turns, means))
+            self._waiting[-1].sampler.close()
+        return found
 
     def _prepare(self) -> Failure | None:
         base, head = self._in_order[0], self._in_order[-1]
@@ -88,6 +102,9 @@ class _Visit:
             is_base = self._working is base is not head
             if is_base and (reason := _too_slow(base.sampler.observed, self._request)):
                 return _give_up(self._sides, base.number, reason)
+            if self._working is self._sides[0] and self._working.sampler.observed.holds_lock:
+                self._sides, self._waiting = self._sides[:1], self._sides[1:]
+                return None
         if reason := _on_different_gpus(base.sampler.observed, head.sampler.observed):
             return _give_up(self._sides, head.number, reason)
         return None
@@ -96,7 +113,8 @@ class _Visit:
         first_calls = {side.number: side.sampler.observed.first_call or 0 for side in self._sides}
         if self._request.by_first_call and self._metric == TIME and all(first_calls.values()):
             return {side: [[seconds]] for side, seconds in first_calls.items()}
-        if not self._request.metric.is_first:
+        is_paid_for = all(side.sampler.takes_all_turns for side in self._sides)
+        if is_paid_for or not self._request.metric.is_first:
             return self._alternate(self._metric, math.inf, math.inf)
         set_up = min(_SET_UP_SHARE * (set_up_seconds - sum(first_calls.values())), _MOST_FOR_SET_UP)
         return self._alternate(
@@ -125,6 +143,7 @@ class _Visit:
             observed = replace(observed, first_call=None, until_first_call=None, real_time=None)
         readings = [Reading(metric, samples)]
         readings += [Reading(MEAN, means[side.number])] if means else []
+        readings += observed.readings  # Those that come with it, such as a GPU's energy.
         return replace(observed, case=self._request.case.name, readings=readings)
 
 

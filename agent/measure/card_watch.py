@@ -8,7 +8,10 @@ from statistics import fmean
 from threading import Event, Thread
 from typing import Any, Self
 
-from benchfleet.kernels.gpu.names import Adapter
+from benchfleet.kernels.case import Case
+from benchfleet.kernels.gpu.names import Adapter, adapters_in
+from benchfleet.kernels.matmul.cases import LIBRARIES
+from benchfleet.kernels.vector.target import Unsupported
 
 WATCHED_SECONDS = 1
 GPU_WATTS = "GPU watts"
@@ -33,6 +36,15 @@ def watched_card(used: Sequence[Adapter], every: Sequence[Adapter], *, by_uuid: 
         return None
     is_unique = sum(card.model == used[0].model for card in every) == 1
     return used[0].uuid if by_uuid or is_unique else None
+
+
+def card_of(case: Case, every: Sequence[Adapter]) -> str | None:
+    """Return the UUID of the card that a built-in case runs on, if it can be watched."""
+    with suppress(Unsupported):
+        used = adapters_in(case.settings.device, every, case.settings.backend)
+        by_uuid = bool(case.settings.backend) or case.op in LIBRARIES
+        return watched_card(used, every, by_uuid=by_uuid)
+    return None
 
 
 class CardWatch:

@@ -24,12 +24,6 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class KernelRound:
-    cases: tuple[str, ...]
-    timeout: float = 180  # Seconds for one case, on top of what its size explains.
-
-
-@dataclass(frozen=True)
 class Reading:
     """The samples of one metric in one process, by turn. In a gate, the two sides take turns."""
 
@@ -64,6 +58,7 @@ class Measurement:
     gpus: tuple[str, ...] = ()  # The cards that a project's case worked on.
     # It was seen to use one thread, and nothing else that another lane may want, such as a port.
     can_share: bool = False
+    holds_lock: bool = False  # Or a fixed port, while it is set up. The other side has to wait.
 
 
 @dataclass(frozen=True)

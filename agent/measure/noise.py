@@ -3,7 +3,8 @@
 import os
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import psutil
 
@@ -11,6 +12,17 @@ from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.measure.messages import Noise
 
 _LOAD_CPUS = 8  # On a larger machine, two busy CPUs are as much a disturbance as on this many.
+
+
+class CaseSigns(NamedTuple):
+    """What a case shows of its machine, if by itself it would always take the same time."""
+
+    samples: Sequence[float]
+    megahertz: float | None  # Of its core, right after it.
+
+
+def megahertz_of(cpu: int) -> float | None:
+    return Linux().megahertz(cpu)
 
 
 def _own_seconds() -> float:
@@ -23,7 +35,6 @@ class NoiseWatch:
         self._cpus = cpus
         # psutil has the times of these CPUs, without their numbers.
         self._listed = Linux().true_numbers(range(len(psutil.cpu_times(percpu=True))), cpus)
-        self._megahertz: list[float] = []
         self._start, self._own_start = time.monotonic(), _own_seconds()
         self._times = self._read()
 
@@ -36,18 +47,14 @@ class NoiseWatch:
         busy = sum(spent.user + spent.nice + spent.system for spent in watched)
         return busy, sum(getattr(spent, "steal", 0) for spent in watched)
 
-    def note_clock(self, cpu: int) -> None:
-        if megahertz := Linux().megahertz(cpu):
-            self._megahertz.append(megahertz)
-
-    def result(self, samples: Iterable[Sequence[float]] = ()) -> Noise:
+    def result(self, cases: Sequence[CaseSigns] = ()) -> Noise:
         # The kernel counts in ticks of 10 ms; over less than a second, that is mostly rounding.
         capacity = max(time.monotonic() - self._start, 1) * len(self._cpus)
         busy, stolen = (now - then for now, then in zip(self._read(), self._times, strict=True))
         others = busy - (_own_seconds() - self._own_start)
-        quartiles = [statistics.quantiles(values) for values in samples if len(values) >= 4]
+        quartiles = [statistics.quantiles(case.samples) for case in cases if len(case.samples) >= 4]
         jitter = statistics.median([(high - low) / mid for low, mid, high in quartiles] or [0])
-        clock = sorted(self._megahertz)
+        clock = sorted(case.megahertz for case in cases if case.megahertz)
         edge = len(clock) // 10  # The drop is from the 90th percentile to the 10th.
         return Noise(
             load=max(0, others) / capacity * max(1, len(self._cpus) / _LOAD_CPUS),

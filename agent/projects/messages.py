@@ -17,7 +17,7 @@ class Recipe:
 
     project: str
     title: str  # For messages.
-    snapshot: str
+    snapshot: str | None  # None for the kernels that a node has: there is nothing to build.
     build: str | None
     build_timeout: float
     env: Mapping[str, str]

@@ -1,4 +1,4 @@
-"""A round has a project's variants built and ready, and the host to itself."""
+"""A round has an experiment's variants built and ready, and the host to itself."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +18,7 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.messages import Experiment, Recipe
 from benchfleet.agent.projects.valgrind_checks import ValgrindChecks
 from benchfleet.agent.suites import runner_for
+from benchfleet.agent.suites.built_in import installed_kernels
 from benchfleet.agent.suites.runner import Runner
 from benchfleet.agent.targets.here import Here
 
@@ -29,9 +30,9 @@ Runners = Sequence[Mapping[str, Runner[Any]]]  # For each variant, by suite.
 
 
 class OpenRound:
-    def __init__(self, node: NodeSettings, recipes: Sequence[Recipe]) -> None:
+    def __init__(self, node: NodeSettings, recipes: Sequence[Recipe], fresh_gpus: bool) -> None:
         self._started, self._clock = time.time(), time.monotonic()
-        self._machine, self._log = describe(node), ""
+        self._machine, self._log = describe(node, fresh_gpus=fresh_gpus), ""
         self.facts: dict[str, str] = {}  # Of its results, beside the machine's and the tools'.
         target = Here(self._machine)
         self.trees = [Tree(node, self._machine, recipe, target) for recipe in recipes]
@@ -48,27 +49,36 @@ class OpenRound:
     def build(self) -> None:
         # Head is the likelier to fail.
         for tree, runners in zip(self.trees[::-1], self.runners[::-1], strict=True):
-            self._log += tree.build()
+            self._log += "" if tree.recipe.snapshot is None else tree.build()
             self._log += "".join(runner.build() for runner in runners.values())
 
+    def every_runner(self) -> list[Runner[Any]]:
+        variants = (variant for variants in self.runners_by_lane for variant in variants)
+        return [runner for variant in variants for runner in variant.values()]
+
     def close(self) -> None:
-        for variant in (variant for variants in self.runners_by_lane for variant in variants):
-            for runner in variant.values():
-                runner.close()
+        for runner in self.every_runner():
+            runner.close()
 
     def report(self, content: T, noise: Noise | None = None) -> RoundReport[T]:
         seconds = time.monotonic() - self._clock
-        facts = without_worker_facts(self._machine.environment) | tool_versions(self.trees[-1])
+        facts, head = dict(self._machine.environment), self.trees[-1]
+        if head.recipe.snapshot is not None:
+            facts = without_worker_facts(facts) | tool_versions(head)
         facts |= self.facts
-        return RoundReport(content, self._machine, noise, seconds, self._started, self._log, facts)
+        log = self._log + "".join(runner.log for runner in self.every_runner())
+        return RoundReport(content, self._machine, noise, seconds, self._started, log, facts)
 
 
 @contextmanager
-def open_round(node: NodeSettings, recipes: Sequence[Recipe]) -> Iterator[OpenRound]:
-    if not node.allow_projects:
+def open_round(
+    node: NodeSettings, recipes: Sequence[Recipe], *, fresh_gpus: bool = False
+) -> Iterator[OpenRound]:
+    is_project = any(recipe != installed_kernels(recipe.case_timeout) for recipe in recipes)
+    if is_project and not node.allow_projects:
         raise BenchfleetError(f"{node.name} was not started with --allow-projects")
     with host_lock():
-        current = OpenRound(node, recipes)
+        current = OpenRound(node, recipes, fresh_gpus)
         try:
             yield current
         finally:
@@ -77,13 +87,15 @@ def open_round(node: NodeSettings, recipes: Sequence[Recipe]) -> Iterator[OpenRo
 
 def time_round(node: NodeSettings, experiment: Experiment) -> RoundReport[StoppingRule]:
     """Run an experiment, and return its rule with what that has recorded."""
-    with open_round(node, experiment.recipes) as current:
+    on_gpu = any(request.case.on_gpu for request in experiment.rule.cases)
+    with open_round(node, experiment.recipes, fresh_gpus=on_gpu) as current:
         current.build()
         watch, checked = NoiseWatch(node.cpus), ValgrindChecks(experiment.rule, current.runners)
         run_experiment(checked, current.lanes)
         current.close()  # Only an ended process's time counts as ours.
         current.facts |= checked.facts
-        return current.report(experiment.rule, watch.result())
+        signs = [case for runner in current.every_runner() for case in runner.signs]
+        return current.report(experiment.rule, watch.result(signs))
 
 
 def longest_round(experiment: Experiment) -> float:
@@ -92,5 +104,6 @@ def longest_round(experiment: Experiment) -> float:
     builds = sum(recipe.build_timeout for recipe in recipes if recipe.archive)
     waits = [suite.timeout or recipe.case_timeout for recipe in recipes for suite in recipe.suites]
     # A case that hangs on base is tried on head alone too, so it can take three timeouts.
-    timing = min(len(rule.cases), _HANGS) * 3 * max(waits, default=0)
+    extras = sorted(request.case.extra_seconds for request in rule.cases)[-_HANGS:]
+    timing = 3 * sum(max(waits, default=0) + extra for extra in extras)
     return _SLACK + builds + (timing if rule.cases else _HANGS * sum(waits)) + rule.seconds

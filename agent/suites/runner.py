@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from benchfleet.agent.builds.tree import Tree, run
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Measurement, Status
+from benchfleet.agent.measure.noise import CaseSigns
 from benchfleet.agent.measure.placement import place
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import MEAN, TIME, VALGRIND, Metric
@@ -50,6 +51,8 @@ class Runner(ABC, Generic[S]):
     may_profile_first_call = False  # Set for a slow case, whose first call is like the others.
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
+    takes_all_turns = False
+    is_compared = False  # If not, its value is stored, and has to be taken as earlier ones were.
     built_from: tuple[str, ...] = (*C_SUFFIXES, ".s", ".S", ".rs", ".go", ".pyx", ".zig", ".f90")
 
     def __init__(self, tree: Tree, suite: S, lane: int = 0) -> None:
@@ -59,6 +62,7 @@ class Runner(ABC, Generic[S]):
         usual = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
         self.cpus = self._usual_cpus = usual
         self.observed = Measurement()  # All but the samples, of the case that was sampled last.
+        self.signs: list[CaseSigns] = []  # Of noise, from the cases that it has timed.
         self._worker: Worker | None = None
         self._deadline = math.inf
 
@@ -67,6 +71,11 @@ class Runner(ABC, Generic[S]):
         """A folder for the files of one process. No other lane uses it."""
         (folder := self.tree.scratch / f"lane-{self._lane}").mkdir(exist_ok=True)
         return folder
+
+    @property
+    def log(self) -> str:
+        """What its processes have printed that belongs in the job's log, once they are closed."""
+        return ""
 
     def keep_to(self, cpu: int | None) -> None:
         self.cpus = self._usual_cpus if cpu is None else [cpu]
@@ -120,12 +129,9 @@ class Runner(ABC, Generic[S]):
     def end_replicate(self) -> None:
         """End any process in which cases ran. A shell that only starts programs can stay."""
 
-    def slow_first_call(self, case: SuiteCase) -> float:
-        """Return its seconds as listed, if this kind needs another process to time it; else 0."""
-        return 0
-
-    def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
-        """Time these cases' first calls too in this replicate, though it takes another process."""
+    def position(self, case: SuiteCase) -> tuple[str | int, ...]:
+        """Return a key that sorts cases as its process runs them, if it measures them together."""
+        return ()
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         pass

@@ -100,10 +100,11 @@ def _run_options(
         str | None, option("LEVEL", f"{', '.join(LEVEL_NAMES)}. Default: each node's best.")
     ] = None,
     precision: Annotated[
-        str, option("PERCENT", "A built-in case with a wider interval gets more rounds.")
+        str, option("PERCENT", "A case with a wider interval gets more rounds.")
     ] = f"{DEFAULT_PRECISION:.0%}",
     time_limit: Annotated[
-        str | None, option("TIME", "For a node's rounds. Default: 48s for the quick profile.")
+        str | None,
+        option("TIME", "Add no such rounds after this time. Default: 48s for the quick profile."),
     ] = None,
     one_per_cpu: Annotated[bool, switch("--one-per-cpu", "One node of each kind of cpu.")] = False,
     timeout: CaseTimeout = "3m",

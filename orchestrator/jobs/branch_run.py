@@ -9,12 +9,13 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.access import Caller, Scope
 from benchfleet.orchestrator.model.nodes import Node
+from benchfleet.orchestrator.model.options import Effort
 from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.store.database import Transaction
 
 
 @dataclass(frozen=True, kw_only=True)
-class BranchRun(Request):
+class BranchRun(Effort, Request):
     type, ready = "branch", False
 
     repository: str
@@ -28,6 +29,7 @@ class BranchRun(Request):
 
     def check(self) -> None:
         super().check()
+        self.check_effort()
         url, branch = self.repository, self.branch or ""
         if not url.strip():
             raise BadInput("the repository's git URL is empty")

@@ -1,36 +1,37 @@
 """A run of the built-in suites."""
 
-import math
-import random
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
+from benchfleet.agent.engine.messages import CaseRequest
+from benchfleet.agent.engine.rules import OneReplicate, StoppingRule
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Origin
-from benchfleet.agent.measure.kernel_runner import CASE_SECONDS, longest_round
-from benchfleet.agent.measure.messages import KernelRound, Measurement, RoundReport, Status
-from benchfleet.agent.measure.round import run_round
+from benchfleet.agent.measure.kernel_runner import CASE_SECONDS
+from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.metrics import ALL, ENERGY, FIRST, TIME
+from benchfleet.agent.projects.messages import Experiment
+from benchfleet.agent.projects.round import longest_round, time_round
+from benchfleet.agent.suites.built_in import installed_kernels, suite_case
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case, Settings
-from benchfleet.orchestrator.analysis import caches, intervals
-from benchfleet.orchestrator.fleet.request import Request, Round
-from benchfleet.orchestrator.jobs import measuring
+from benchfleet.orchestrator.analysis import caches
+from benchfleet.orchestrator.analysis.precision import Tally
+from benchfleet.orchestrator.fleet.request import Round
+from benchfleet.orchestrator.jobs import round_results
+from benchfleet.orchestrator.jobs.measuring import MeasuringRun
 from benchfleet.orchestrator.model.options import KernelSettings, Profile
 from benchfleet.orchestrator.model.runs import ActiveJob
-from benchfleet.orchestrator.model.wording import joined
-from benchfleet.orchestrator.store import jobs, nodes, results, series
+from benchfleet.orchestrator.model.wording import counted, joined
+from benchfleet.orchestrator.store import jobs, nodes
 from benchfleet.orchestrator.store.database import Transaction
 
-_LONG_PASSES, _LONG_CASE = 3, 0.36  # One of so many seconds averages over more by itself.
-_MOST_PASSES = 30  # For a case that stays imprecise. More would not narrow its interval.
-# The usual time limit: seconds for the quick profile, or so many times the planned rounds' time.
-_QUICK_SECONDS, _LONGER = 48, 1.5
-_ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
-# Cautious speeds, for sizing rounds only.
+_LONG_CASE = 0.36  # Seconds. A replicate that takes so long averages over more by itself,
+_FEWEST_IF_LONG = 3  # so such a case needs only this many.
+_QUICK_SECONDS = 48  # The quick profile's time limit, with which the command ends within a minute.
+_LONGER = 1.5  # Any other's, over the time that the fewest replicates took.
+# Cautious speeds, for telling which cases are long.
 _PREPARED_BYTES_PER_SECOND, _OPERATIONS_PER_SECOND = 4e8, 1e10
 _GPU_SPEEDUP = 100
 GPU_PACKAGES = ("torch", "triton")  # A profile has more GPU cases on a node that has these.
@@ -39,7 +40,7 @@ _REMOTE_MEMORY = [f"bandwidth/{op}/256MiB/memory=remote" for op in ("read", "cop
 
 
 @dataclass(frozen=True, kw_only=True)
-class KernelRun(KernelSettings, Request):
+class KernelRun(KernelSettings, MeasuringRun):
     type = "kernels"
 
     def describe(self) -> str:
@@ -51,8 +52,6 @@ class KernelRun(KernelSettings, Request):
         super().check()
         self._check_size()
         self.cases({"performance": MAX_THREADS}, numa_nodes=1)
-        if not (0 < self.precision < math.inf and 0 <= (self.time_limit or 0) < math.inf):
-            raise BadInput("the precision must be above 0, and the time limit must not be negative")
         if others := set(self.metrics) - {TIME.name, ENERGY.name, ALL, FIRST}:
             raise BadInput(
                 f"the built-in suites measure only time and a GPU's energy, not {', '.join(others)}"
@@ -68,61 +67,40 @@ class KernelRun(KernelSettings, Request):
             if total > _MOST_CASES:
                 raise BadInput(f"the patterns and thread counts come to over {_MOST_CASES:,} cases")
 
-    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
         if not job.plan:
             node = nodes.get(transaction, job.node)
-            hardware = tuple(sorted(node.usable_cores.items())), node.numa_nodes, len(node.gpus)
+            hardware = tuple(node.usable_cores.items()), node.numa_nodes, len(node.gpus)
             memory = caches.memory_case(node.caches, node.usable_cores.get("performance", 1))
             extras = tuple(name for name in GPU_PACKAGES if name in node.environment)
-            job = jobs.set_plan(transaction, job, plan(self, job.run, *hardware, memory, extras))
-        cases = measuring.due_cases(transaction, job, self.project)
-        request = KernelRound(tuple(cases), self.case_timeout)
-        return Round(run_round, request, longest_round(request))
+            names = _case_names(self, *hardware, memory, extras)
+            job = jobs.set_plan(transaction, job, {"cases": names})
+            jobs.log(transaction, job.id, counted(len(names), "case"))
+            self.estimate_rounds(transaction, job)
+        return super().next_round(transaction, job)
 
-    def store_round(
+    def wanted(self, transaction: Transaction, job: ActiveJob) -> Sequence[Tally]:
+        cores = nodes.get(transaction, job.node).usable_cores
+        return _empty_tallies(tuple(job.plan["cases"]), tuple(cores.items()))
+
+    def timing_round(self, transaction: Transaction, job: ActiveJob, rule: StoppingRule) -> Round:
+        experiment = Experiment((installed_kernels(self.case_timeout),), rule)
+        return Round(time_round, experiment, longest_round(experiment))
+
+    def store_timings(
         self,
         transaction: Transaction,
         job: ActiveJob,
-        report: RoundReport[Any],
+        report: RoundReport[OneReplicate],
         warning: str | None,
     ) -> None:
-        measured = list(map(described, report.content))
-        measuring.store(transaction, job, report, Origin(self.project), measured, warning)
-        if job.round + 1 == len(job.plan["rounds"]):
-            self._extend(transaction, job, report.seconds)
+        measured = map(round_results.measurement_of, report.content.timings)
+        described = list(map(round_results.of_built_in, measured))
+        round_results.store(transaction, job, report, Origin(self.project), described, warning)
 
-    def _extend(self, transaction: Transaction, job: ActiveJob, last_round: float) -> None:
-        """Add a round for the cases that are not precise yet, if there is time for one more."""
-        spent = jobs.seconds_spent(transaction, job.id, first=0) + last_round
+    def usual_time_limit(self, for_the_fewest: float) -> float:
         is_quick = self.profile == Profile.QUICK and not self.patterns
-        usual = job.plan.get("time_limit", _QUICK_SECONDS if is_quick else _LONGER * spent)
-        limit = usual if self.time_limit is None else self.time_limit
-        if spent + last_round > limit:
-            return
-        stored = results.find(transaction, run=job.run, nodes=[job.node])
-        imprecise = {
-            result.case
-            for result in stored
-            if result.status == Status.OK
-            and (intervals.margin(result.round_values) or 0) > math.log1p(self.precision)
-        }
-        renamed = series.new_names(transaction, self.project)
-        passes = Counter(index for indexes in job.plan["rounds"] for index in indexes)
-        due = [
-            index
-            for index, name in enumerate(job.plan["cases"])
-            if renamed.get(name, name) in imprecise and passes[index] < _MOST_PASSES
-        ]
-        if due:
-            due.sort(key=passes.__getitem__)
-            cores = nodes.get(transaction, job.node).usable_cores
-            seconds = {
-                index: _seconds(catalog.parse(job.plan["cases"][index]), cores) for index in due
-            }
-            chosen = _cut_into_rounds(due, seconds)[0]
-            random.Random(f"{job.run} {job.round}").shuffle(chosen)
-            longer = {"rounds": [*job.plan["rounds"], chosen], "time_limit": limit}
-            jobs.set_plan(transaction, job, {**job.plan, **longer})
+        return _QUICK_SECONDS if is_quick else _LONGER * for_the_fewest
 
     def cases(
         self,
@@ -159,41 +137,26 @@ class KernelRun(KernelSettings, Request):
         return list(dict.fromkeys(cases))
 
 
-def described(measurement: Measurement) -> measuring.Described:
-    case = catalog.parse(measurement.case)
-    return measurement, case.suite, case.params
-
-
 @lru_cache(maxsize=32)  # A fleet has many nodes of few kinds.
-def plan(
+def _case_names(
     request: KernelRun,
-    seed: int,
     cores: tuple[tuple[str, int], ...],
     numa_nodes: int,
     gpus: int,
-    memory: str = "",
-    installed: tuple[str, ...] = (),
-) -> dict[str, Any]:
-    """Return the cases, and the rounds as indexes into them. Each pass has an order of its own."""
-    usable = dict(cores)
-    cases = request.cases(usable, numa_nodes, gpus, memory, installed)
-    seconds = {index: _seconds(case, usable) for index, case in enumerate(cases)}
-    shuffler, rounds = random.Random(seed), list[list[int]]()
-    short = [index for index, own in seconds.items() if own < _LONG_CASE]
-    for done in range(measuring.PASSES):
-        due = range(len(cases)) if done < _LONG_PASSES else short
-        rounds += _cut_into_rounds(shuffler.sample(due, len(due)), seconds)
-    return {"cases": list(map(str, cases)), "rounds": rounds}
+    memory: str,
+    installed: tuple[str, ...],
+) -> list[str]:
+    return list(map(str, request.cases(dict(cores), numa_nodes, gpus, memory, installed)))
 
 
-def _cut_into_rounds(indexes: Sequence[int], seconds: Mapping[int, float]) -> list[list[int]]:
-    rounds, current = list[list[int]](), list[int]()
-    for index in indexes:
-        taken = sum(seconds[member] for member in (*current, index))
-        if not current or taken > _ROUND_SECONDS or len(current) == measuring.ROUND_CASES:
-            rounds.append(current := [])
-        current.append(index)
-    return rounds
+@lru_cache(maxsize=32)  # Every round needs them.
+def _empty_tallies(names: tuple[str, ...], cores: tuple[tuple[str, int], ...]) -> list[Tally]:
+    tallies = []
+    for case in map(catalog.parse, names):
+        tally = Tally(CaseRequest((suite_case(case),)))
+        is_long = _seconds(case, dict(cores)) >= _LONG_CASE
+        tallies.append(replace(tally, fewest=_FEWEST_IF_LONG) if is_long else tally)
+    return tallies
 
 
 def _seconds(case: Case, usable_cores: Mapping[str, int]) -> float:

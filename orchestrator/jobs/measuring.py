@@ -1,91 +1,121 @@
-"""What the jobs that store results share: turning a round's measurements into results."""
+"""The job of a run that stores results. Each round adds one replicate to the cases that are due."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+import random
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from benchfleet.agent.builds.toolchain import facts_of
-from benchfleet.agent.formats.entry import LEAST, Entry, KnownCpu, KnownDevice, Origin
-from benchfleet.agent.machine.model import Machine
-from benchfleet.agent.measure.messages import Measurement, RoundReport, Status
-from benchfleet.agent.metrics import TIME, VALGRIND, Metric
-from benchfleet.kernels.gpu.names import CPU, adapters_in
-from benchfleet.kernels.vector.target import Unsupported
-from benchfleet.orchestrator.analysis.summary import add_round
+from benchfleet.agent.engine.messages import CaseRequest
+from benchfleet.agent.engine.rules import OneReplicate, StoppingRule
+from benchfleet.agent.measure.messages import RoundReport, Status
+from benchfleet.orchestrator.analysis.precision import Tally, one_round_of, rounds_left, still_due
+from benchfleet.orchestrator.fleet.request import Request, Round
+from benchfleet.orchestrator.model.options import Effort
 from benchfleet.orchestrator.model.runs import ActiveJob
 from benchfleet.orchestrator.store import jobs, results, series
-from benchfleet.orchestrator.store.database import Transaction, now
-from benchfleet.orchestrator.store.writer import Writer
+from benchfleet.orchestrator.store.cases import metric_key
+from benchfleet.orchestrator.store.database import Transaction
+from benchfleet.orchestrator.store.results import SoFar
 
-PASSES = 5  # Each case is timed in this many processes, whose median shrugs off two odd ones.
-ROUND_CASES = 60  # At most, so that a lost round costs little.
-
-Described = tuple[Measurement, str, Mapping[str, Any]]  # With its case's suite and parameters.
+_ROUND_SECONDS = 15  # So that more urgent work soon gets its turn.
 
 
-def due_cases(transaction: Transaction, job: ActiveJob, project: str) -> list[str]:
-    """Return the cases of a job's next round, but those that an earlier round could not measure."""
-    names = [job.plan["cases"][index] for index in job.plan["rounds"][job.round]]
-    stored = results.statuses(transaction, job.run, job.node)
-    renamed = series.new_names(transaction, project)
-    return [name for name in names if Status.OK in stored.get(renamed.get(name, name), [Status.OK])]
+@dataclass(frozen=True, kw_only=True)
+class MeasuringRun(Effort, Request):
+    """Its plan counts the `replicates` of each metric of each case. The results have the values."""
+
+    first_timing_round = 0
+
+    @abstractmethod
+    def wanted(self, transaction: Transaction, job: ActiveJob) -> Sequence[Tally]:
+        """Return an empty tally for each metric of each case of a job."""
+
+    @abstractmethod
+    def timing_round(self, transaction: Transaction, job: ActiveJob, rule: StoppingRule) -> Round:
+        """Return the round that follows a rule on this run's variant."""
+
+    @abstractmethod
+    def store_timings(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        report: RoundReport[OneReplicate],
+        warning: str | None,
+    ) -> None:
+        """Add a round's timings to the job's results."""
+
+    @abstractmethod
+    def usual_time_limit(self, for_the_fewest: float) -> float:
+        """Return the default time limit, given the seconds that the fewest replicates took."""
+
+    def check(self) -> None:
+        super().check()
+        self.check_effort()
+
+    def estimate_rounds(self, transaction: Transaction, job: ActiveJob) -> None:
+        """Say how many rounds a job will take, now that its plan has its cases."""
+        tallies = self.wanted(transaction, job)
+        rounds = rounds_left(tallies, len(one_round_of(tallies)))
+        jobs.expect_rounds(transaction, job.id, self.first_timing_round + rounds)
+
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
+        tallies = self._tallies(transaction, job)
+        # A job that has no time left has ended with its last round.
+        if not (due := still_due(tallies, self.precision, has_time=True)):
+            return None
+        seconds: float = _ROUND_SECONDS
+        if not due[0].lacking:
+            spent = jobs.seconds_spent(transaction, job.id, self.first_timing_round)
+            seconds = min(seconds, self._time_limit(job, spent) - spent)
+        rule = OneReplicate([tally.request for tally in one_round_of(due)], seconds)
+        return self.timing_round(transaction, job, rule)
+
+    def store_round(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        report: RoundReport[Any],
+        warning: str | None,
+    ) -> None:
+        job = self._count(transaction, job, report.content)
+        self.store_timings(transaction, job, report, warning)
+        tallies = self._tallies(transaction, job)
+        spent = jobs.seconds_spent(transaction, job.id, self.first_timing_round) + report.seconds
+        limit = self._time_limit(job, spent)
+        if not any(tally.lacking for tally in tallies):
+            jobs.set_plan(transaction, job, {"time_limit": limit})
+        due = still_due(tallies, self.precision, has_time=spent + report.seconds <= limit)
+        was_cut_short = bool(report.content.cases)
+        in_a_round = len(report.content.timings if was_cut_short else one_round_of(due))
+        jobs.expect_rounds(transaction, job.id, job.round + 1 + rounds_left(due, in_a_round))
+
+    def _time_limit(self, job: ActiveJob, spent: float) -> float:
+        if self.time_limit is not None:
+            return self.time_limit
+        return float(job.plan.get("time_limit", self.usual_time_limit(spent)))
+
+    def _count(self, transaction: Transaction, job: ActiveJob, rule: OneReplicate) -> ActiveJob:
+        """Count a round's replicates, since one that is skipped leaves a result as it was."""
+        counts = dict(job.plan.get("replicates", {}))
+        for timing in rule.timings:
+            counts[_name(timing.request)] = counts.get(_name(timing.request), 0) + 1
+        return jobs.set_plan(transaction, job, {"replicates": counts})
+
+    def _tallies(self, transaction: Transaction, job: ActiveJob) -> list[Tally]:
+        """Return the tallies of what has not failed, in an order that differs between rounds."""
+        stored = results.so_far(transaction, job.run, job.node)
+        renamed = series.new_names(transaction, self.project)
+        counts, tallies = job.plan.get("replicates", {}), []
+        for tally in self.wanted(transaction, job):
+            case, metric = tally.request.case.name, tally.request.metric
+            status, values = stored.get(metric_key(renamed.get(case, case), metric), SoFar())
+            if status == Status.OK:
+                replicates = max(counts.get(_name(tally.request), 0), len(values))
+                tallies.append(replace(tally, replicates=replicates, values=values))
+        random.Random(f"{job.run} {job.round}").shuffle(tallies)
+        return tallies
 
 
-def store(
-    transaction: Transaction,
-    job: ActiveJob,
-    report: RoundReport[Any],
-    origin: Origin,
-    measured: Sequence[Described],
-    warning: str | None,
-    complete: Callable[[Entry], None] = lambda _: None,
-) -> None:
-    """Add a round's measurements to the job's results: one for each metric of each case.
-
-    `complete` adds to an entry what only its kind of job knows.
-    """
-    machine, cpu, entries = report.machine, report.machine.cpu, []
-    origin = replace(origin, node=job.node, time=now(transaction))
-    origin = replace(origin, cpu=KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features))
-    for measurement, suite, params in measured:
-        where = replace(origin, device=_device(machine, params))
-        for reading in measurement.readings:
-            facts = _environment(report, suite, reading.metric)
-            entry = Entry(
-                measurement.case, replace(where, environment=facts), metric=reading.metric
-            )
-            entry.statistic = LEAST if reading.metric.name == TIME.name else None
-            entry.status, entry.reason = measurement.status, measurement.reason
-            entry.suite, entry.params, entry.threads = suite, params, measurement.threads
-            if measurement.status == Status.OK:
-                entry.value, entry.samples = reading.value, reading.samples
-                entry.warning = measurement.disturbance or warning
-                entry.attachments = measurement.attachments
-            if entry.value and reading.metric.is_first:
-                entry.rates = {unit: work / entry.value for unit, work in measurement.work.items()}
-                entry.counters = measurement.counters
-            complete(entry)
-            entries.append(entry)
-        if measurement.status.broken:
-            line = f"{measurement.case}: {measurement.status}: {measurement.reason}"
-            jobs.log(transaction, job.id, line)
-    if entries:
-        Writer(transaction, job.run).add_round(entries, job.round, add_round)
-
-
-def _environment(report: RoundReport[Any], suite: str, metric: Metric) -> dict[str, str]:
-    """Return the facts of a round that bear on one of its results."""
-    facts = facts_of(suite, report.environment or report.machine.environment)
-    if metric.source != VALGRIND:
-        facts.pop("valgrind", None)
-    return facts
-
-
-def _device(machine: Machine, params: Mapping[str, Any]) -> KnownDevice | None:
-    """Return the adapters that a case's `device` names; None for the CPU, or if one is lacking."""
-    with suppress(Unsupported):
-        if used := adapters_in(params.get("device", CPU), machine.adapters, params.get("backend")):
-            names, keys, kinds = zip(*((gpu.name, gpu.key, gpu.kind) for gpu in used), strict=True)
-            return KnownDevice("+".join(names), "+".join(keys), "+".join(kinds))
-    return None
+def _name(request: CaseRequest) -> str:
+    return f"{request.case.name}: {request.metric.name}"

@@ -1,35 +1,36 @@
 """A run that measures one revision of a project."""
 
-import random
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pydantic import TypeAdapter
 
-from benchfleet.agent.engine.messages import CaseRequest, CaseTiming, SuiteCase
+from benchfleet.agent.engine.messages import CaseRequest, SuiteCase
 from benchfleet.agent.engine.rules import OneReplicate
 from benchfleet.agent.formats.entry import Entry, Origin
-from benchfleet.agent.measure.messages import Measurement, Reading, Status
+from benchfleet.agent.measure.messages import Measurement, Reading, RoundReport, Status
 from benchfleet.agent.metrics import COUNTER, METRICS, UNKNOWN, Metric
 from benchfleet.agent.projects import config
-from benchfleet.orchestrator.analysis.hidden_costs import warnings_for
+from benchfleet.agent.suites import runner_for
+from benchfleet.orchestrator.analysis.precision import Tally
 from benchfleet.orchestrator.fleet.request import Round
-from benchfleet.orchestrator.jobs import kernel_run, measuring
+from benchfleet.orchestrator.jobs import round_results
+from benchfleet.orchestrator.jobs.measuring import MeasuringRun
 from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
 from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
-from benchfleet.orchestrator.model.wording import joined
+from benchfleet.orchestrator.model.wording import counted, joined
 from benchfleet.orchestrator.store import jobs
 from benchfleet.orchestrator.store.database import Transaction
 
 _CASE = TypeAdapter(SuiteCase)
+_LONGER = 1.25  # The usual time limit, over the time that the fewest replicates took.
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProjectRun(ProjectRequest):
+class ProjectRun(ProjectRequest, MeasuringRun):
     type = "project"
+    first_timing_round = 1  # The one before it builds and lists.
 
     sources: tuple[Source]
     repository: str | None = None  # The git URL and the branch that it was fetched from, if it was.
@@ -38,37 +39,66 @@ class ProjectRun(ProjectRequest):
     def submission(self) -> Submission:
         return replace(super().submission(), web_address=self.web_address)
 
-    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round:
-        if not job.round:
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
+        if job.round < self.first_timing_round:
             return self.listing_round(transaction, job)
-        names = measuring.due_cases(transaction, job, self.project)
-        cases = (_CASE.validate_python(job.plan["listed"][name]) for name in names)
-        asked = [CaseRequest((case,), metric) for case in cases for metric in self._metrics(case)]
-        return self.timing_round(transaction, job, OneReplicate(asked))
+        return super().next_round(transaction, job)
 
     def store_round(
         self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
     ) -> None:
-        if job.round:
-            found = [
-                (timing.request.case, _measurement(timing)) for timing in report.content.timings
-            ]
-            # Not before it is timed: a case with no result that is ok gets no more rounds.
-            timed = {case.name: case for case, _ in found}.values()
-            found += [(case, own) for case in timed for own in self._unmeasured(case)]
+        if job.round >= self.first_timing_round:
+            super().store_round(transaction, job, report, warning)
         elif planned := self.store_listing(transaction, job, report):
             listed = list(filter(self._is_wanted, report.content.sides[0]))
-            jobs.set_plan(transaction, planned, self._plan(listed, job.run))
-            untimed = (case for case in listed if not self._metrics(case))
-            found = [(case, own) for case in untimed for own in self._unmeasured(case)]
-        else:
-            return
+            timed = {
+                case.name: _CASE.dump_python(case, mode="json")
+                for case in listed
+                if self._metrics(case)
+            }
+            jobs.log(transaction, job.id, counted(len(timed), "case"))
+            planned = jobs.set_plan(transaction, planned, {"listed": timed})
+            self.estimate_rounds(transaction, planned)
+            untimed = [case for case in listed if case.name not in timed]
+            self._store(transaction, job, report, self._unmeasured_of(untimed), warning)
+
+    def wanted(self, transaction: Transaction, job: ActiveJob) -> Sequence[Tally]:
+        kinds = self._kinds()
+        return [
+            Tally(CaseRequest((case,), metric), together=runner_for(kinds[case.suite]).together)
+            for case in map(_CASE.validate_python, job.plan["listed"].values())
+            for metric in self._metrics(case)
+        ]
+
+    def store_timings(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        report: RoundReport[OneReplicate],
+        warning: str | None,
+    ) -> None:
+        timings = report.content.timings
+        found = [(timing.request.case, round_results.measurement_of(timing)) for timing in timings]
+        found += self._unmeasured_of({case.name: case for case, _ in found}.values())
+        self._store(transaction, job, report, found, warning)
+
+    def usual_time_limit(self, for_the_fewest: float) -> float:
+        return _LONGER * for_the_fewest
+
+    def _store(
+        self,
+        transaction: Transaction,
+        job: ActiveJob,
+        report: AnyReport,
+        found: Sequence[tuple[SuiteCase, Measurement]],
+        warning: str | None,
+    ) -> None:
         (source,), kinds = self.sources, self._kinds()
         described = [
-            kernel_run.described(own)
+            round_results.of_built_in(measurement)
             if kinds[case.suite] == "built-in" and case.status == Status.OK
-            else (own, case.suite, {})
-            for case, own in found
+            else (measurement, case.suite, {})
+            for case, measurement in found
         ]
         origin = Origin(
             self.project,
@@ -79,7 +109,7 @@ class ProjectRun(ProjectRequest):
             branch=None if source.feeds_history else source.branch,
             subject=source.subject,
         )
-        measuring.store(transaction, job, report, origin, described, warning, self._complete)
+        round_results.store(transaction, job, report, origin, described, warning, self._complete)
 
     def _complete(self, entry: Entry) -> None:
         """Add what an entry's suite says of it."""
@@ -119,30 +149,5 @@ class ProjectRun(ProjectRequest):
             if not metric.is_first
         ]
 
-    def _plan(self, listed: Sequence[SuiteCase], seed: int) -> dict[str, Any]:
-        """Put each case into one round of each pass. A report's cases all come from one process."""
-        cases, kinds = list(filter(self._metrics, listed)), self._kinds()
-        groups = defaultdict(list)
-        for index, case in enumerate(cases):
-            groups[case.suite if kinds[case.suite] == "report" else ""].append(index)
-        shuffler, rounds = random.Random(seed), list[list[int]]([[]])
-        for _ in range(measuring.PASSES):
-            for report, group in groups.items():
-                order = shuffler.sample(group, len(group))
-                size = len(group) if report else measuring.ROUND_CASES
-                rounds += [order[start : start + size] for start in range(0, len(order), size)]
-        stored = {case.name: _CASE.dump_python(case, mode="json") for case in cases}
-        return {"cases": list(stored), "rounds": rounds, "listed": stored}
-
-
-def _measurement(timing: CaseTiming) -> Measurement:
-    if failure := timing.failure:
-        reason = joined(failure.reason, failure.status.broken and failure.output.strip(), by="\n")
-        readings = [Reading(timing.request.metric)]
-        return Measurement(timing.request.case.name, readings, failure.status, reason)
-    ((measurement,),) = timing.replicates
-    if not measurement.readings[0].turns:
-        reason = f"it reports no {timing.request.metric.short_name}"
-        return replace(measurement, status=Status.SKIPPED, reason=reason)
-    warnings = joined(measurement.reason, *warnings_for(measurement))
-    return replace(measurement, reason=warnings or None)
+    def _unmeasured_of(self, cases: Iterable[SuiteCase]) -> list[tuple[SuiteCase, Measurement]]:
+        return [(case, measurement) for case in cases for measurement in self._unmeasured(case)]

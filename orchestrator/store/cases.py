@@ -26,10 +26,10 @@ Hardware = tuple[int, int | None, int | None]  # The ids of a node, a cpu and a 
 
 
 def key_of(entry: Entry) -> MetricKey:
-    return _key(entry.case, entry.metric)
+    return metric_key(entry.case, entry.metric)
 
 
-def _key(case: str, metric: Metric) -> MetricKey:
+def metric_key(case: str, metric: Metric) -> MetricKey:
     return case, "" if metric.is_first else metric.name
 
 
@@ -48,7 +48,9 @@ def stored_metrics(
 
     def read() -> dict[MetricKey, StoredMetric]:
         rows = in_batches(transaction, select(db.Metric.__table__), db.Metric.case_id, list(names))
-        return {_key(names[stored.case], stored.metric): stored for stored in map(_stored, rows)}
+        return {
+            metric_key(names[stored.case], stored.metric): stored for stored in map(_stored, rows)
+        }
 
     known, new, stale = read(), [], False
     for key, entry in sorted(firsts.items()):  # In one order, so that two writers cannot deadlock.

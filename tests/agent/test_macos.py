@@ -45,8 +45,7 @@ def test_it_is_probed():
 
 def test_noise_and_memory_are_watched():
     watch = noise.NoiseWatch(probe.allowed_cpus())
-    watch.note_clock(0)
-    assert watch.result().megahertz is None
+    assert watch.result([noise.CaseSigns([], noise.megahertz_of(0))]).megahertz is None
     kernel_runner._require_memory(1)
 
 

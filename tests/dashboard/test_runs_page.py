@@ -74,7 +74,7 @@ def markup(app):
     ("query", "typed", "message"),
     [
         ({}, {"branch": "stable"}, "needs a repository"),
-        ({"profile": "full"}, {"cases": "matmul"}, "not both"),
+        ({"profile": "full"}, {"cases": "matmul", "limit": "2m"}, "not both"),
         ({"profile": "quick"}, {"url": URL}, "not both"),
     ],
 )
@@ -87,7 +87,8 @@ def test_neither_form_drops_a_field(fleet, query, typed, message):
 
 
 def test_a_run_that_becomes_a_schedule_keeps_its_fields_and_its_url_out_of_the_address(fleet):
-    app = press(page(show="new run"), "Schedule…", url=URL, branch="stable", on="node=a")
+    typed = {"url": URL, "branch": "stable", "on": "node=a", "precision": "5%", "limit": "2m"}
+    app = press(page(show="new run"), "Schedule…", **typed)
     assert URL not in str(app.query_params)
     app = press(app, "Preview", name="nightly", cron="0 3 * * 1", zone="Asia/Tokyo")
     assert app.markdown[0].value.count("Mon ") == 3
@@ -95,6 +96,8 @@ def test_a_run_that_becomes_a_schedule_keeps_its_fields_and_its_url_out_of_the_a
     (added,) = as_json("schedule")
     assert (added["cron"], added["timezone"]) == ("0 3 * * 1", "Asia/Tokyo")
     assert added["what"] == f"{URL} stable, on node=a"
+    request = fleet.schedules.every()[0].request
+    assert (request["precision"], request["time_limit"]) == (0.05, 120)
 
 
 def test_a_link_with_a_branch_shows_it_even_without_a_fleet(database):

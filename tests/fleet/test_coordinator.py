@@ -1,5 +1,6 @@
 """The real coordinator and database, on simulated nodes."""
 
+import json
 import re
 from collections import Counter
 from dataclasses import replace
@@ -11,10 +12,10 @@ from sqlalchemy import text
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import Noise, Status
+from benchfleet.orchestrator.analysis.precision import FEWEST_REPLICATES
 from benchfleet.orchestrator.fleet import coordinator, decisions
 from benchfleet.orchestrator.fleet.decisions import decide, postponed_until
 from benchfleet.orchestrator.jobs import Gate, KernelRun, kernel_run
-from benchfleet.orchestrator.jobs.measuring import PASSES
 from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.options import Profile, RunOptions
 from benchfleet.orchestrator.model.runs import OpenJob, RunState, Source
@@ -102,14 +103,45 @@ def test_a_queued_run_that_matches_nothing_ends_with_the_reason(fleet):
         fleet.lab.runs.submit(RunOptions(selector="sve"))
 
 
-def test_a_plan_has_each_case_once_a_pass_in_changing_order_and_short_rounds():
-    plan = kernel_run.plan(KernelRun(profile=Profile.FULL), 1, (("performance", 2),), 1, 0)
-    cases, rounds = plan["cases"], plan["rounds"]
-    order = [index for indexes in rounds for index in indexes]
-    passes = {cases[index]: count for index, count in Counter(order).items()}
-    assert (passes[ABS], passes["bandwidth/read/1GiB"], len(passes)) == (5, 3, len(cases))
-    assert order[: len(cases)] != order[len(cases) : 2 * len(cases)]
-    assert all(len(set(indexes)) == len(indexes) <= 60 for indexes in rounds)
+def test_each_case_gets_its_fewest_replicates_in_changing_order_and_short_rounds(fleet):
+    long_case = "bandwidth/read/1GiB"
+    run = fleet.run("unary", long_case, selector="node=a", time_limit=0)
+    asked = fleet.cluster.nodes["a"].asked
+    counts = Counter(case for cases in asked for case in cases)
+    assert (counts.pop(long_case), set(counts.values())) == (3, {5}) and len(counts) > 60
+    assert all(len(set(cases)) == len(cases) <= 60 for cases in asked)
+    assert len(set(asked)) == len(asked) == run.jobs[0].rounds_total
+
+
+def test_cases_for_which_a_round_had_no_time_go_first_in_the_next(fleet):
+    fleet.cluster.nodes["a"].most_in_a_round = 1
+    run = fleet.submit(ABS, NEG, selector="node=a")
+    fleet.step()
+    assert fleet.job(run).progress == "round 1 of 5"
+    fleet.step(2)
+    assert fleet.job(run).progress == "round 3 of 10"
+    assert sorted(fleet.cluster.nodes["a"].asked) == [(ABS,), (NEG,)]
+    fleet.finish(run)
+    assert fleet.sample_counts(run) == [FEWEST_REPLICATES] * 2
+
+
+def test_a_case_that_is_skipped_after_its_first_round_keeps_its_value_and_ends(fleet):
+    run = fleet.submit(selector="node=a")
+    fleet.step(2)
+    fleet.cluster.nodes["a"].statuses = {ABS: Status.SKIPPED}
+    assert fleet.finish(run).jobs[0].rounds_done == FEWEST_REPLICATES
+    assert fleet.sample_counts(run) == [1]
+
+
+def test_a_job_that_version_0_2_0_left_half_done_gets_the_rounds_that_it_lacks(fleet):
+    run = fleet.submit(ABS, NEG, selector="node=a")
+    fleet.step(3)
+    with fleet.database.writing() as transaction:
+        plan = json.dumps({"cases": [ABS, NEG], "rounds": [[0, 1]] * 5})
+        transaction.execute(text(f"UPDATE jobs SET plan = '{plan}'"))
+    fleet.restart()
+    assert fleet.finish(run).state == RunState.DONE
+    assert fleet.sample_counts(run) == [FEWEST_REPLICATES] * 2
 
 
 def test_hybrid_and_numa_machines_get_their_own_cases():
@@ -133,7 +165,7 @@ def test_a_lost_round_is_run_again_when_the_node_returns(fleet):
     assert "offline" in fleet.job(run).reason
     fleet.cluster.join("a")
     assert fleet.finish(run).state == RunState.DONE
-    assert fleet.sample_counts(run) == [PASSES]
+    assert fleet.sample_counts(run) == [FEWEST_REPLICATES]
 
 
 def test_a_new_coordinator_goes_on_from_the_database(fleet):
@@ -141,7 +173,7 @@ def test_a_new_coordinator_goes_on_from_the_database(fleet):
     fleet.step(3)
     fleet.restart()
     assert fleet.finish(run).state == RunState.DONE
-    assert fleet.sample_counts(run) == [PASSES] * 3
+    assert fleet.sample_counts(run) == [FEWEST_REPLICATES] * 3
 
 
 def test_a_finished_round_waits_for_the_database(fleet, monkeypatch):
@@ -155,14 +187,14 @@ def test_a_finished_round_waits_for_the_database(fleet, monkeypatch):
         patch.setattr(fleet.database, "writing", away)
         fleet.step()
     fleet.finish(run)
-    assert len(fleet.cluster.nodes["a"].asked) == PASSES
+    assert len(fleet.cluster.nodes["a"].asked) == FEWEST_REPLICATES
 
 
 def test_an_offline_node_is_waited_for_only_so_long_and_a_retry_takes_just_it(fleet):
     fleet.cluster.leave("b")
     run = fleet.run(offline_wait=0)
     assert (run.state, run.reason) == (RunState.FAILED, "b: the node was offline for 0 s")
-    assert fleet.sample_counts(run.id) == [PASSES] * 2
+    assert fleet.sample_counts(run.id) == [FEWEST_REPLICATES] * 2
     fleet.cluster.join("b")
     fleet.step(2)
     assert names(fleet.finish(fleet.lab.runs.retry(run.id, watch=None).id)) == ["b"]
@@ -312,7 +344,7 @@ def test_a_job_that_cannot_be_handled_stops_no_other(fleet):
     run = fleet.submit()
     fleet.step()
     with fleet.database.writing() as transaction:
-        plan = '{"cases": ["unary/gone/f32/1"], "rounds": [[0], [0]]}'
+        plan = '{"cases": ["unary/gone/f32/1"]}'
         transaction.execute(text(f"UPDATE jobs SET plan = '{plan}' WHERE id = 1"))
     assert [job.state for job in fleet.finish(run).jobs] == ["failed", "done", "done"]
     with pytest.raises(BadInput, match="one_per_cpu"):

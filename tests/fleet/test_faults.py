@@ -8,8 +8,8 @@ from itertools import pairwise
 import psutil
 import pytest
 
+from benchfleet.orchestrator.analysis.precision import FEWEST_REPLICATES
 from benchfleet.orchestrator.api import Client
-from benchfleet.orchestrator.jobs.measuring import PASSES
 from support import needs
 from support.commands import alive, as_json, benchfleet, command_line, wait_until
 from support.lab import WORKER, Lab, WorkerWatch
@@ -151,13 +151,13 @@ def test_a_run_survives(lab, fault):
             "SELECT number, extract(epoch FROM started_at)::float, seconds FROM rounds "
             f"WHERE job_id = {job} ORDER BY 1"
         )
-        assert [number for number, _, _ in rounds] == list(range(PASSES))
+        assert [number for number, _, _ in rounds] == list(range(len(rounds)))
         assert all(start + seconds <= later[1] for (_, start, seconds), later in pairwise(rounds))
     sampled = (
         f"SELECT count(*) FROM samples JOIN results r ON r.id = result_id WHERE run_id = {run} "
         "AND status = 'ok' GROUP BY r.id"
     )
-    assert set(lab.query(sampled)) == {(PASSES,)}
+    assert set(lab.query(sampled)) == {(FEWEST_REPLICATES,)}
     for name in NODES:
         assert watch.most_on(lab.hosts[name]) == 1
         wait_until(lambda name=name: not lab.hosts[name].processes(WORKER))

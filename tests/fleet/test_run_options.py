@@ -30,7 +30,7 @@ def test_an_option_with_no_effect_is_refused_and_nothing_is_stored(database):
         ({"revision": "v1"}, 'revision "v1"'),
         ({"repository": URL, "profile": Profile.FULL}, "take the profile option"),
         ({"repository": URL, "threads": (2,), "isa": "avx2"}, "the threads and isa option"),
-        ({"repository": URL, "time_limit": 0}, "the time limit option"),
+        ({"repository": URL, "precision": 0}, "precision must be above 0"),
         ({"patterns": (f"{CASE}/threads=2",), "threads": (4,)}, "thread counts would have no"),
         ({"patterns": (f"{CASE}/isa=scalar",), "isa": "avx2"}, "avx2 would have no effect"),
         ({"patterns": ("bandwidth/device=gpu",), "threads": (1,)}, "thread counts would have no"),
@@ -57,6 +57,8 @@ def test_the_commands_and_the_http_api_refuse_the_same(database, tmp_path):
         ((*add, "--branch", "stable"), "needs a repository"),
         ((*add, "--repository", URL, "--profile", "full"), "take the profile option"),
         (("run", "--profile", "full"), "take the profile option"),
+        (("run", "--isa", "avx2"), "take the isa option"),
+        (("run", "--precision", "0%"), "precision must be above 0"),
         (("run", "--revision", ""), "--revision is empty"),
     ]:
         assert message in project.run(*command, status=2).stderr

@@ -8,13 +8,12 @@ from pathlib import Path
 import pytest
 
 from benchfleet.agent.measure.describe import describe
-from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
 from benchfleet.kernels.fingerprint import fingerprint
 from benchfleet.kernels.vector.target import LEVEL_NAMES, Target, Unsupported
-from support import needs
+from support import built_in, needs
 from support.marks import exhaustive
 
 HOST = [(None, level) for level in LEVEL_NAMES]
@@ -83,10 +82,9 @@ def each(setups):
 
 
 def measure(setup, names):
-    node, machine, target = setup
-    with KernelRunner(node, machine) as bench:
-        cases = [catalog.parse(name).with_settings(isa=target.level.name) for name in names]
-        outcomes = [bench.measure(case, timeout=900) for case in cases]
+    node, _, target = setup
+    cases = [catalog.parse(name).with_settings(isa=target.level.name) for name in names]
+    outcomes = built_in.measure(node, map(str, cases), timeout=900).content
     assert [(done.case, done.reason) for done in outcomes if done.status != Status.OK] == []
 
 

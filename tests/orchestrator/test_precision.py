@@ -5,12 +5,21 @@ from statistics import fmean, median
 
 import pytest
 
+from benchfleet.agent.engine.messages import CaseRequest, SuiteCase
+from benchfleet.agent.metrics import MEMORY, TIME
 from benchfleet.orchestrator.analysis.intervals import interval
+from benchfleet.orchestrator.analysis.precision import (
+    FEWEST_REPLICATES,
+    Tally,
+    one_round_of,
+    still_due,
+)
 from benchfleet.orchestrator.jobs import KernelRun
-from benchfleet.orchestrator.jobs.measuring import PASSES
 from benchfleet.orchestrator.store import results
+from benchfleet.orchestrator.store.database import Database
 from support.in_process import as_json, benchfleet
 from support.marks import sqlite_only_in_full
+from support.projects import Repo
 from support.simulation import SimulatedCluster, SimulatedNode, coordinator_of, finish, read, submit
 
 CASE = "unary/abs/f32/3840"
@@ -51,12 +60,54 @@ def rounds_taken(database, scatter, **settings):
 
 @sqlite_only_in_full
 def test_a_case_is_measured_until_it_is_precise_or_the_time_is_up(database):
-    assert rounds_taken(database, 0, time_limit=60) == PASSES
-    assert PASSES < rounds_taken(database, 0.04, time_limit=60, precision=0.04) < 30
+    assert rounds_taken(database, 0, time_limit=60) == FEWEST_REPLICATES
+    assert FEWEST_REPLICATES < rounds_taken(database, 0.04, time_limit=60, precision=0.04) < 30
     assert rounds_taken(database, 0.2, time_limit=1.05) == 10  # A simulated round takes 0.1 s.
-    assert rounds_taken(database, 0.2, time_limit=0) == PASSES
+    assert rounds_taken(database, 0.2, time_limit=0) == FEWEST_REPLICATES
     assert rounds_taken(database, 0.2) == 7
     assert rounds_taken(database, 0.2, time_limit=60) == 30
+
+
+def test_a_projects_imprecise_case_gets_more_rounds_while_there_is_time(tmp_path):
+    count = tmp_path / "count"  # A line for each run. The values soon stop differing.
+    report = (
+        f"echo >> {count}; runs=$(wc -l < {count}); echo case,value,unit; echo steady,1,s; "
+        "echo settling,$((runs < 7 ? 97 + runs : 100)),s"
+    )
+    suite = f'project = "demo"\n[[suite]]\nname = "s"\nkind = "report"\ncommand = "{report}"'
+    project = Repo(tmp_path / "project", {"benchfleet.toml": suite})
+    url = f"sqlite:///{tmp_path}/lab.db"
+
+    def rounds(*options):
+        count.unlink(missing_ok=True)
+        run = project.json("run", "--db", url, *options)[0]["run"]
+        with Database(url) as database:
+            return {row.case: row.rounds for row in read(database, results.find, run=run)}
+
+    assert rounds("--time-limit", "0s") == {"s/settling": 5, "s/steady": 5}
+    assert rounds("--time-limit", "1h", "--precision", "3%") == {"s/settling": 7, "s/steady": 5}
+
+
+def tally(name, metric=TIME, **fields):
+    case = SuiteCase(name, name.partition("/")[0])
+    return Tally(CaseRequest((case,), metric), **fields)
+
+
+def test_no_case_is_refined_before_all_have_their_fewest_replicates():
+    wide = tally("s/wide", replicates=5, values=[1, 2, 3, 4, 5])
+    narrow = tally("s/narrow", replicates=5, values=[1] * 5)
+    new, begun = tally("s/new"), tally("s/begun", replicates=2, values=[1, 1])
+    assert still_due([wide, begun, narrow, new], 0.03, has_time=False) == [new, begun]
+    assert still_due([wide, begun], 0.03, has_time=True) == [begun]
+    assert still_due([wide, narrow], 0.03, has_time=True) == [wide]
+    assert still_due([wide, narrow], 0.03, has_time=False) == []
+
+
+def test_a_round_keeps_a_cases_metrics_together_and_all_of_a_report():
+    report = [tally(f"report/{number}", together=True) for number in range(100)]
+    others = [tally(f"s/{number}") for number in range(100)]
+    memory = tally("s/0", MEMORY)
+    assert one_round_of([*report, *others, memory]) == [*report, *others[:59], memory]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from benchfleet.agent import tasks
+from benchfleet.agent.engine.messages import CaseTiming, Failure
 from benchfleet.agent.machine.model import Core, CoreType, Cpu, Machine
 from benchfleet.agent.measure.messages import Measurement, Noise, Reading, RoundReport, Status
 from benchfleet.agent.metrics import TIME
@@ -37,19 +38,25 @@ class SimulatedNode:
     noise: Noise = field(default_factory=Noise)
     statuses: dict = field(default_factory=dict)  # By case.
     held: bool = False  # Its tasks do not end.
+    most_in_a_round: int | None = None  # It has no time for more cases.
     asked: list = field(default_factory=list)
 
     def answer(self, task, *arguments):
         if task is tasks.introduce:
             return tasks.Introduction(self.machine, self.labels)
-        _, request = arguments
-        self.asked.append(request.cases)
-        measured = tuple(map(self._measurement, request.cases))
-        return RoundReport(measured, self.machine, self.noise, 0.1, time.time())
+        _, experiment = arguments
+        rule = experiment.rule
+        requests = rule.cases[: self.most_in_a_round]
+        self.asked.append(tuple(request.case.name for request in requests))
+        rule.record(list(map(self._timing, requests)))
+        return RoundReport(rule, self.machine, self.noise, 0.1, time.time())
+
+    def _timing(self, request):
+        if status := self.statuses.get(request.case.name):
+            return CaseTiming(request, failure=Failure(0, status, "so it goes"))
+        return CaseTiming(request, [[self._measurement(request.case.name)]])
 
     def _measurement(self, name):
-        if name in self.statuses:
-            return Measurement(name, [Reading(TIME)], self.statuses[name], "so it goes")
         seconds = self.seconds * (1 + self.scatter * random.Random(len(self.asked)).gauss(0, 1))
         work = catalog.cost(catalog.parse(name), 1).work
         return Measurement(

@@ -20,6 +20,7 @@ from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.store import nodes, results
 from support import in_process
+from support.built_in import measure
 from support.commands import as_json
 from support.simulation import (
     SimulatedCluster,
@@ -134,22 +135,20 @@ def test_another_card_starts_a_series_and_another_driver_does_not(database):
 def test_without_the_extra_a_case_is_skipped_with_the_reason():
     lacking = replace(describe(NodeSettings()), adapters=(), no_adapters="wgpu is not installed")
     with KernelRunner(NodeSettings(), lacking) as runner:
-        outcome = runner.measure(catalog.parse(f"{COPY}/device=gpu"), 60)
+        outcome = runner.check(catalog.parse(f"{COPY}/device=gpu"))
     assert (outcome.status, outcome.reason) == ("skipped", "wgpu is not installed")
 
 
 def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
-    case = catalog.parse(f"{COPY}/device=software")
-    with KernelRunner(NodeSettings(), describe(NodeSettings())) as runner:
-        with monkeypatch.context() as patch:
+    def dying(runner):
+        monkeypatch.setattr(KernelRunner, "sample", sample)
+        os.kill(runner.workers[-1].family()[0].pid, signal.SIGABRT)
+        return runner.sample()
 
-            def dying(timeout):
-                os.kill(runner.workers[-1].family()[0].pid, signal.SIGABRT)
-                return KernelRunner.sample(runner, timeout)
-
-            patch.setattr(runner, "sample", dying)
-            assert runner.measure(case, 60).status == "failed"
-        assert runner.measure(case, 60).status == "ok"
+    sample = KernelRunner.sample
+    monkeypatch.setattr(KernelRunner, "sample", dying)
+    names = [f"bandwidth/{op}/1MiB/device=software" for op in ("copy", "read")]
+    assert [case.status for case in measure(NodeSettings(), names).content] == ["failed", "ok"]
 
 
 @pytest.mark.full

@@ -8,13 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from benchfleet.agent.measure.describe import describe
-from benchfleet.agent.measure.kernel_runner import KernelRunner
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels import catalog
 from benchfleet.kernels.gpu.names import Adapter
 from benchfleet.kernels.harness import WrongResult
 from benchfleet.kernels.vector.target import Unsupported
+from support.built_in import measure
 from support.gpu_cases import checked
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Masked lanes compute too.
@@ -132,7 +131,6 @@ def test_the_cpu_and_the_native_back_end_share_a_product(native):
 
 
 def test_a_worker_runs_both_back_ends_in_one_round(cuda_extra, device):
-    with KernelRunner(NodeSettings(), describe(NodeSettings())) as runner:
-        for ending in (HERE, "device=software"):
-            measured = runner.measure(catalog.parse(f"unary/gelu/f32/999/{ending}"), 120)
-            assert measured.status == "ok", measured.reason
+    names = [f"unary/gelu/f32/999/{ending}" for ending in (HERE, "device=software")]
+    for measured in measure(NodeSettings(), names).content:
+        assert measured.status == "ok", measured.reason

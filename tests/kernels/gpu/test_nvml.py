@@ -26,9 +26,10 @@ import json, os
 from unittest import mock
 from support.in_process import as_json
 
+ONCE = property(lambda tally: not tally.replicates)
 found = []
-with mock.patch("benchfleet.agent.measure.kernel_runner.watched_card", return_value="GPU-0"):
-    with mock.patch("benchfleet.orchestrator.jobs.measuring.PASSES", 1):
+with mock.patch("benchfleet.agent.measure.card_watch.watched_card", return_value="GPU-0"):
+    with mock.patch("benchfleet.orchestrator.analysis.precision.Tally.lacking", ONCE):
         for reasons, strangers in ("4", "0"), ("64", "2"):
             os.environ.update(MADE_UP_REASONS=reasons, MADE_UP_STRANGERS=strangers)
             as_json("run", "--built-in", "bandwidth/copy/1MiB/device=software", "--time-limit", 0)
