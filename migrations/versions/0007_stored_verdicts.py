@@ -22,8 +22,8 @@ _JOBS = sa.table("jobs", *map(sa.column, ("id", "run_id", "state", "reason")))
 _TRIALS = sa.table(
     "trials", *map(sa.column, ("job_id", "case_name", "metric")), sa.column("pairs", sa.JSON)
 )
-_LISTS = ("screening", "confirming", "base_values", "head_values")
 _READINGS = ("first_call", "until_first_call", "real_time")
+_NO_READINGS: Json = {f"{name}s": [] for name in _READINGS}  # As in version 0.1.0.
 _KEPT = ("case", "base", "head", "metric", "note", "unreached", "seconds", "absent", "warning")
 _FIRST_METRICS = ("time", "throughput", "size", "value")
 _SETTINGS = ("threads", "isa", "core", "memory", "device", "backend")
@@ -55,8 +55,7 @@ def upgrade() -> None:
 
 def convert(stored: list[Json], gate: Json, nodes: int) -> list[Json]:
     """Return one job's trials in their new shape. A watched mean joins the trial of its case."""
-    empty = {name: [] for name in (*_LISTS, *(f"{reading}s" for reading in _READINGS))}  # type: Json
-    every = [empty | trial for trial in stored]
+    every = [_NO_READINGS | trial for trial in stored]
     means = {trial["case"]: trial for trial in every if trial.get("watched")}
     trials = [trial for trial in every if not trial.get("watched")]
     compared = sum(bool(old["base"] and old["head"] and not old["failure"]) for old in trials)
@@ -257,9 +256,9 @@ def _threshold(trial: Json, gate: Json) -> float:
             for end in endings
             if pattern.endswith(end) and _matches(pattern.removesuffix(end), trial["case"])
         ]
-        usual = gate.get("threshold", 0.02) if metric.get("threshold") is None else None
-        default = "", metric["threshold"] if usual is None else usual
-        return float(max(fitting, key=lambda fit: len(fit[0]), default=default)[1])
+        usual = metric.get("threshold")
+        usual = gate.get("threshold", 0.02) if usual is None else usual
+        return float(max(fitting, key=lambda fit: len(fit[0]), default=("", usual))[1])
 
     metric, least = trial["metric"], trial["metric"].get("least_change", 0)
     of_time = relative({"name": "time"}) if trial.get("watched") else 0

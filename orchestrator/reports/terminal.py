@@ -27,7 +27,8 @@ def write(table: Table[Any], stream: TextIO) -> None:
         ]
         text = "  ".join(cells).rstrip()
         if screen and columns[-1].wraps and cell_len(text) > screen:
-            text = _wrapped("  ".join(cells[:-1]) + "  ", line[-1], screen)
+            last = line[-1] if number else ""  # A heading that does not fit is left out.
+            text = _wrapped("  ".join(cells[:-1]) + "  ", last, screen)
         print(f"\x1b[1m{text}\x1b[0m" if screen and number == 0 else text, file=stream)
     for heading, output in table.outputs:
         print(f"\n{printable(heading)}:", file=stream)

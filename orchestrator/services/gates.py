@@ -170,5 +170,6 @@ class Gates(Service):
         title = f"{run.project}, {head} against {base}"
         shown = {case.case for case in cases}
         found = replace(found, explanations=[each for each in explained if each.case in shown])
-        found = replace(found, reproduce=reproduce.of_gate(request, settings, found))
+        if cases or not lacking:  # A mistyped pattern is not worth repeating.
+            found = replace(found, reproduce=reproduce.of_gate(request, settings, found))
         return replace(found, left_out=left_out, title=title, run=run.id)
