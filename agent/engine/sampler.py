@@ -12,6 +12,9 @@ class Sampler(Protocol):
     """Samples the cases of one suite of one variant, in one lane. Its methods raise `Refused`."""
 
     together: bool  # One run measures all the cases of a replicate.
+    takes_all_turns: bool  # Its process runs them whether or not they are asked for.
+    is_compared: bool  # The engine sets it for each replicate, as in CaseRequest.
+    paces: dict[str, int]  # A replicate's sides share it, to agree on a case's calls in a turn.
     observed: Measurement  # All but the samples, of the case that was prepared last.
 
     def keep_to(self, cpu: int | None) -> None:
@@ -20,11 +23,8 @@ class Sampler(Protocol):
     def begin_replicate(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
         """Make sure that what is sampled from here on comes from a fresh process."""
 
-    def slow_first_call(self, case: SuiteCase) -> float:
-        """Return its seconds as listed, if this kind needs another process to time it; else 0."""
-
-    def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
-        """Time these cases' first calls too in this replicate, though it takes another process."""
+    def position(self, case: SuiteCase) -> tuple[str | int, ...]:
+        """Return a key that sorts cases as its process runs them, if it measures them together."""
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         """Set a case up."""

@@ -1,9 +1,6 @@
 """Finds when a Google Benchmark program's timer ran, so that set-up can be left out."""
 
-import hashlib
 import struct
-import subprocess
-import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
@@ -13,10 +10,9 @@ from typing import NamedTuple
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.profilers import tools
+from benchfleet.agent.profilers import preload
 
 _SOURCE = Path(__file__).with_suffix(".c")
-_building = threading.Lock()  # Lanes may need the library at the same time.
 
 
 class Span(NamedTuple):
@@ -26,30 +22,10 @@ class Span(NamedTuple):
     counted: int  # Of the hardware counter, if there is one.
 
 
-def _library(node: NodeSettings) -> Path:
-    version = hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
-    if not (library := Path(node.cache, f"timed-spans-{version}.so")).exists():
-        partial = library.with_suffix(".part")
-        options = ["-O2", "-shared", "-fPIC", "-o", str(partial), str(_SOURCE), "-ldl"]
-        command = [tools.require(node, "cc"), *options]
-        done = subprocess.run(command, env=node.variables, capture_output=True, text=True)
-        if done.returncode:
-            raise Refused(Status.SKIPPED, f"cc cannot build {_SOURCE.name}: {done.stderr}")
-        partial.replace(library)
-    return library
-
-
 def prefix(node: NodeSettings, output: Path) -> list[str]:
     """Return the start of a command that notes its spans in `output`. It needs the host lock."""
-    with _building:
-        library = _library(node)
     output.unlink(missing_ok=True)
-    # LD_PRELOAD has no way to quote a space, so the library is found by LD_LIBRARY_PATH.
-    script = (
-        'LD_LIBRARY_PATH="$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; LD_PRELOAD="$2 $LD_PRELOAD"'
-    )
-    script += '; export LD_LIBRARY_PATH LD_PRELOAD BENCHFLEET_SPANS="$3"; shift 3; exec "$@"'
-    return ["sh", "-c", script, "sh", node.cache, library.name, str(output)]
+    return preload.prefix(node, _SOURCE, f"BENCHFLEET_SPANS={output}")
 
 
 def read(output: Path) -> list[Span]:

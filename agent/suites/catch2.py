@@ -1,80 +1,85 @@
-"""`kind = "catch2"`. A process first tests the clock for a second, so each runs many cases."""
+"""`kind = "catch2"`. A process runs whole tests, in their own order, and reports each case's mean.
+
+For a stored value, the program runs as it is, and tests the clock for a second as it starts. In a
+gate it gets benchfleet's clock, which shortens that test and lets the sides take turns.
+"""
 
 import json
 import math
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.formats import catch2
 from benchfleet.agent.measure.messages import Measurement, Status
-from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEAN, MEMORY, P99, VALGRIND, Metric
-from benchfleet.agent.profilers import callgrind, perf
+from benchfleet.agent.profilers import callgrind, perf, preload
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import Catch2Suite
 from benchfleet.agent.projects.inventory import Declared
 from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
+from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites import catch2_source, offers
+from benchfleet.agent.suites.catch2_address import (
+    LONG_WARM_UP_MS,
+    SAMPLES,
+    SHORTEST_SAMPLE,
+    Address,
+    addresses,
+)
 from benchfleet.agent.suites.catch2_program import Arguments, Program, Report, escaped
-from benchfleet.agent.suites.compiled import Prebuilt, programs_matching
+from benchfleet.agent.suites.catch2_turns import CLOCK_SOURCE, HeldTest
+from benchfleet.agent.suites.compiled import Prebuilt, programs_matching, write_whole
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Found
 from benchfleet.agent.suites.slow_start import CANNOT_COUNT, is_far_faster
 
-_SAMPLES, _FEW_SAMPLES, _SLOW_SECONDS = 120, 3, 0.01  # The few are for a test with a slow case.
-_SHORTEST_SAMPLE = 2e-5  # Seconds: Catch2 makes one last a thousand ticks of the clock.
-_SLOW_FIRST_CALL = 0.001  # Seconds.
-_QUICK_CALL = 2e-6  # Seconds. A longer call can be timed singly.
-_LONG_WARM_UP_MS = 128  # For a test with a slow start. Catch2's default is 100.
-_COLD_CALLS = (1e-4, 0.1)  # Seconds. Such calls may be faster after that warm-up.
+_COLD_CALLS = (1e-4, 0.1)  # Seconds. Such calls may be faster after a long warm-up.
 _MOST_NAMED = 200  # Tests in one command, whose length the system limits.
 _AROUND = [f"--dump-before=Catch::XmlReporter::benchmark{end}*" for end in ("Starting", "Ended")]
 
 
-class _Sampling(NamedTuple):
-    """How a test is run. Those that are run alike share a process."""
-
-    samples: int
-    warm_up_ms: int
-
-
-class _Address(NamedTuple):
-    program: str
-    sampling: _Sampling
-    test: str
-    name: str
-    first_call: float  # Seconds, when it was listed; or 0 if that call did not stand out.
-    is_cold: bool  # Its test's first few calls are far slower than later ones.
-
-    @classmethod
-    def of(cls, case: SuiteCase) -> "_Address":
-        program, sampling, *rest = json.loads(case.address)
-        return cls(program, _Sampling(*sampling), *rest)
-
-
 class Catch2(Prebuilt[Catch2Suite]):
-    together, by_least = True, False  # Its time is a mean.
+    together = takes_all_turns = True
     why_not_listed = "no test of the suite's programs ran it"
 
     def __init__(self, tree: Tree, suite: Catch2Suite, lane: int = 0) -> None:
         super().__init__(tree, suite, lane)
-        self._due: list[_Address] = []
+        self._due: list[Address] = []
         self._results: dict[tuple[str, str], catch2.Result] = {}
         self._first_calls: dict[tuple[str, str], float] = {}
-        self._first_calls_due: list[_Address] = []
+        self._holder: Worker | None = None  # Runs `_held`, so that the usual worker stays free.
+        self._held: HeldTest | None = None
+        self._prepared: Address | None = None  # If it takes turns.
+        self._turns_taken = 0
         self._filtered_out: list[str] = []  # Tests.
         self._skipping: dict[str, str] = {}  # Each test that skips itself, with its message.
 
-    def _program(self, path: str) -> Program:
-        return Program(self, path, Arguments.of(self.arguments))
+    def _program(self, path: str, *, with_clock: bool = False, output: str = "report") -> Program:
+        under = self._clock if with_clock else []
+        return Program(self, path, Arguments.of(self.arguments), under, f"catch2-{output}.xml")
+
+    @cached_property
+    def _clock(self) -> list[str]:
+        """The start of a command that gives a program benchfleet's clock, where a node can."""
+        if sys.platform != "linux" or offers.without(self.tree.node, "cc"):
+            return []
+        return preload.prefix(self.tree.node, CLOCK_SOURCE, f"BENCHFLEET_MARK={self._clock_mark}")
+
+    @property
+    def _clock_mark(self) -> Path:
+        """The clock creates this in a program that uses it, as one linked statically cannot."""
+        return self.scratch / "catch2-has-clock"
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -105,7 +110,8 @@ class Catch2(Prebuilt[Catch2Suite]):
         stems = catch2_source.stems_to_run(self._sources)
         tags = ["[!benchmark]", "[benchmark]", *(f"[#{escaped(stem)}]" for stem in stems)]
         for label, path in programs_matching(self.tree.folder, self.glob).items():
-            program, before = self._program(path), len(found) + len(others)
+            program, before = self._program(path, with_clock=True), len(found) + len(others)
+            self._clock_mark.unlink(missing_ok=True)
             try:
                 tests, filtered_out = program.tests(tags)
                 self._filtered_out += filtered_out
@@ -150,25 +156,30 @@ class Catch2(Prebuilt[Catch2Suite]):
         for test, message in report.tests.items():
             if message is not None:
                 self._skipping[test] = f"its test skips itself: {message.strip()}".rstrip(": ")
-        for result in (result for result in report.results if not result.failure):
-            sampling = _sampling(result.test, report, is_cold=result.test in cold)
-            first_call = _slow_first_call(result, report)
-            address = _Address(
-                program.path, sampling, result.test, result.name, first_call, result.test in cold
-            )
+        tests = defaultdict[str, list[catch2.Result]](list)
+        for result in report.results:
+            tests[result.test].append(result)
+        has_clock = self._clock_mark.exists()
+        for test, results in tests.items():
             # The test's file is named as the compiler saw it, which may be from another folder.
             files = [
-                each for each in self._sources if Path(each.file).name == Path(result.file).name
+                each for each in self._sources if Path(each.file).name == Path(results[0].file).name
             ]
-            file = max(files, key=lambda each: result.file.endswith(each.file), default=None)
-            yield Found(label, result.name, json.dumps(address), file.fingerprint if file else {})
+            file = max(files, key=lambda each: results[0].file.endswith(each.file), default=None)
+            every = addresses(
+                program.path, results, report, is_cold=test in cold, has_clock=has_clock
+            )
+            sources = file.fingerprint if file else {}
+            for result, address in zip(results, every, strict=True):
+                if not result.failure:
+                    yield Found(label, result.name, json.dumps(address), sources)
 
     def _faster_when_warm(self, program: Program, report: Report) -> set[str]:
         """Return the tests with a case whose later calls are far faster than its first few."""
         least, most = _COLD_CALLS
         cold = {each.name: each for each in report.results if least < (each.seconds or 0) < most}
         with suppress(Refused):
-            command = program.command((each.test for each in cold.values()), 1, _LONG_WARM_UP_MS)
+            command = program.command((each.test for each in cold.values()), 1, LONG_WARM_UP_MS)
             return {
                 warm.test
                 for warm in (program.run(command, self.timeout).results if cold else ())
@@ -190,14 +201,66 @@ class Catch2(Prebuilt[Catch2Suite]):
         plain = {MEAN: None, P99: "Catch2 does not report single calls", MEMORY: no_memory}
         return {**plain, ALLOCATIONS: no_valgrind, counted: no_valgrind}
 
-    def slow_first_call(self, case: SuiteCase) -> float:
-        return _Address.of(case).first_call
+    def watches_mean(self, case: SuiteCase) -> bool:
+        """Turns are compared by their median, which a rare stall does not move."""
+        address = Address.of(case) if case.address else None
+        return bool(address and address.plan and address.sampling.samples == SAMPLES)
 
-    def watch_first_calls(self, cases: Sequence[SuiteCase]) -> None:
-        self._first_calls_due, self._first_calls = list(map(_Address.of, cases)), {}
+    def position(self, case: SuiteCase) -> tuple[str | int, ...]:
+        address = Address.of(case)
+        return address.program, address.test, address.index_in_test
 
     def begin_replicate(self, cases: Sequence[SuiteCase], seed: int, metric: Metric) -> None:
-        self._due, self._results = list(map(_Address.of, cases)), {}
+        self.end_replicate()
+        self._due, self._results, self._first_calls = list(map(Address.of, cases)), {}, {}
+
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        address, self._prepared, self._turns_taken = Address.of(case), None, 0
+        can_share = self.is_compared and metric.is_first and self._can_share(address)
+        self.observed = Measurement(can_share=can_share)
+        if can_share:  # Only then may both sides' processes be there at once.
+            self._prepared = address
+            self._held_test(address).turn(address.index_in_test, 0)
+
+    def _can_share(self, address: Address) -> bool:
+        """Watch a case's test, once for each build."""
+        if not (plan := address.plan):
+            return False
+        name = digest(ascii((self.suite.name, address.program, address.test)).encode())
+        if not (answer := self.tree.scratch / f"catch2-can-share-{name}").exists():
+            program, printed = self._program(address.program, with_clock=True), self.scratch / "out"
+            command = program.writing(program.command([address.test], plan.samples_in_turn, 1))
+            files = {"stdout": str(printed), "ours": [str(program.output), str(self._clock_mark)]}
+            try:
+                seen = self.worker.ask(
+                    "observe", self.timeout, command=command, cpus=self.cpus, **files
+                )
+            except Refused:  # Timing it will show what is wrong.
+                return False
+            write_whole(answer, json.dumps(seen["can_share"]))
+        return bool(json.loads(answer.read_text()))
+
+    def _held_test(self, address: Address) -> HeldTest:
+        if not (self._held and self._held.is_of(address.program, address.test)):
+            self.end_replicate()
+            assert address.plan
+            program = self._program(address.program, with_clock=True, output="held")
+            self._held = HeldTest(program, address.test, address.plan, self.cpus, self._ask_holder)
+        return self._held
+
+    def _ask_holder(self, action: str, **arguments: object) -> dict[str, Any]:
+        if not self._holder or self._holder.closed:
+            self._holder = self._start_holder()
+        self._holder.deadline = self._deadline
+        return self._holder.ask(action, self.timeout, **arguments)
+
+    def _start_holder(self) -> Worker:
+        tree, variables = self.tree, self.tree.environment(self.suite.env)
+        return tree.target.start(sys.executable, ["turns"], variables, tree.node.cpus, tree.folder)
+
+    def turns_for(self, metric: Metric) -> int:
+        plan = self._prepared and self._prepared.plan
+        return plan.turns if plan and metric.is_first else 1
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == ALLOCATIONS:
@@ -207,32 +270,71 @@ class Catch2(Prebuilt[Catch2Suite]):
                 self._callgrind_dump(case, samples) for samples in (1, 5)
             )
             return [_per_call(few, fewer_calls, many, more_calls)]
-        seconds, first_call = self._result(case).seconds or 0, None
-        if metric.is_first and (address := _Address.of(case)) in self._first_calls_due:
-            first_call = self._first_call(address)
-        self.observed = Measurement(first_call=first_call, until_first_call=first_call)
+        address = Address.of(case)
+        if metric == MEAN:
+            has_all = self._prepared and address.plan and address.plan.samples == SAMPLES
+            mean = self._held_test(address).mean(address.index_in_test) if has_all else None
+            return [mean or self._result(case).seconds or 0]
+        seconds = self._turn(address) if self._prepared else self._result(case).seconds or 0
+        if self.is_compared and not self.observed.first_call:
+            first_call = self._first_call(address, seconds)
+            self.observed = replace(
+                self.observed, first_call=first_call, until_first_call=first_call
+            )
         return [seconds]
 
-    def _first_call(self, address: _Address) -> float | None:
-        """A warm-up hides first calls, so the tests with slow ones are run again without it."""
-        path, program = address.program, self._program(address.program)
+    def _turn(self, address: Address) -> float:
+        """A case that reads the clock itself takes no turns, and has only Catch2's mean."""
+        held, self._turns_taken = self._held_test(address), self._turns_taken + 1
+        seconds = held.turn(address.index_in_test, self._turns_taken - 1)
+        return seconds or _result_at(address, held.results()).seconds or 0
+
+    def release(self) -> None:
+        """After a test's last case, see that the test passes and ran the cases that were listed."""
+        if not ((address := self._prepared) and self._held):
+            return
+        due = [each for each in self._due if self._held.is_of(each.program, each.test)]
+        if all(each.index_in_test <= address.index_in_test for each in due):
+            for each in due:
+                _result_at(each, self._held.results())
+
+    def end_replicate(self) -> None:
+        if self._held and self._holder and not self._held.has_ended:
+            self._holder.close()
+        self._held = None
+
+    def close(self) -> str:
+        holder, self._holder, self._held = self._holder, None, None
+        if holder:
+            holder.close()
+        return super().close() + (holder.log if holder else "")
+
+    def _first_call(self, address: Address, later_call: float) -> float | None:
+        """A warm-up hides first calls, so the tests with notable ones are run again without it."""
+        if not address.has_notable_first_call:
+            return max(address.first_call, later_call)
+        path, program = address.program, self._program(address.program, with_clock=True)
         if (path, address.name) not in self._first_calls:
-            tests = [due.test for due in self._first_calls_due if due.program == path]
-            command = program.command([address.test, *tests[:_MOST_NAMED]], 1)
-            report = program.run(command, self.timeout)
+            notable = (due for due in self._due if due.has_notable_first_call)
+            others = [due.test for due in notable if due.program == path and not address.plan]
+            report = program.run(
+                program.command([address.test, *others[:_MOST_NAMED]], 1), self.timeout
+            )
             self._first_calls |= {
-                (path, each.name): report.first_calls[each.position] or each.seconds
+                (path, each.name): report.first_call(each) or each.seconds
                 for each in report.results
                 if each.seconds
             }
         return self._first_calls.get((path, address.name))
 
     def _result(self, case: SuiteCase) -> catch2.Result:
-        path, sampling, test, name, *_ = _Address.of(case)
-        program = self._program(path)
+        """Run a case's test with no turns. If a start is costly, other tests run with it."""
+        path, test, _, name, sampling, plan, *_ = Address.of(case)
+        with_clock = self.is_compared and bool(plan)
+        program = self._program(path, with_clock=with_clock)
         alike = [
             due.test
-            for due in self._due
+            for due in ([] if with_clock else self._due)
             if (due.program, due.sampling) == (path, sampling)
             and (path, due.name) not in self._results
         ]
@@ -251,7 +353,7 @@ class Catch2(Prebuilt[Catch2Suite]):
 
     def _callgrind_dump(self, case: SuiteCase, samples: int, *options: str) -> tuple[str, int]:
         """Return the dump of a case's samples, with the number of calls in it."""
-        path, _, test, name, _, is_cold = _Address.of(case)
+        path, test, _, name, *_, is_cold = Address.of(case)
         if is_cold:
             raise Refused(Status.SKIPPED, CANNOT_COUNT)
         program, folder = self._program(path), self.scratch / "callgrind"
@@ -279,13 +381,13 @@ class Catch2(Prebuilt[Catch2Suite]):
             found = _without_catch(callgrind.instructions([dump], tree.folder)).per_call(calls)
         else:
             found = self._sample_stacks(
-                case, math.ceil(seconds / max(result.seconds or 0, _SHORTEST_SAMPLE))
+                case, math.ceil(seconds / max(result.seconds or 0, SHORTEST_SAMPLE))
             )
         return replace(found, call_seconds=result.seconds)
 
     def _sample_stacks(self, case: SuiteCase, samples: int) -> Profile:
         """The reporter opens a case's element before its samples, and prints its mean after."""
-        (path, sampling, test, name, *_), times = _Address.of(case), list[list[float]]()
+        (path, test, _, name, sampling, *_), times = Address.of(case), list[list[float]]()
         position = [each.name for each in self._results.values() if each.test == test].index(name)
 
         def watched(command: Sequence[str]) -> None:
@@ -296,28 +398,6 @@ class Catch2(Prebuilt[Catch2Suite]):
         recording = perf.record(self.tree.node, watched, command, self.scratch)
         spans = list(zip(times[0], times[1], strict=False))[position : position + 1]
         return recording.within(spans).profile(self.tree.folder)
-
-
-def _slow_first_call(result: catch2.Result, report: Report) -> float:
-    seconds = report.first_calls[result.position]
-    stands_out = seconds > _SLOW_FIRST_CALL and is_far_faster(result.seconds or 0, seconds)
-    return seconds if stands_out else 0
-
-
-def _sampling(test: str, report: Report, *, is_cold: bool) -> _Sampling:
-    """Catch2 takes a slow first call to mean that all are slow, and then times single calls.
-
-    A warm-up that outlasts that call makes it look again.
-    """
-    timed = [(each.seconds, each.position) for each in report.results if each.test == test]
-    slow = any((seconds or 0) > _SLOW_SECONDS for seconds, _ in timed)
-    quick = (at for seconds, at in timed if seconds is not None and seconds < _QUICK_CALL)
-    first_call = max((report.first_calls[position] for position in quick), default=0)
-    # A power of two, so that both sides of a gate nearly always run alike.
-    warm_up_ms = 1 << int(first_call * 1500).bit_length() if first_call > _SLOW_FIRST_CALL else 0
-    return _Sampling(
-        _FEW_SAMPLES if slow else _SAMPLES, max(warm_up_ms, _LONG_WARM_UP_MS * is_cold)
-    )
 
 
 def _per_call(few: str, fewer_calls: int, many: str, more_calls: int) -> float:
@@ -335,6 +415,14 @@ def _without_catch(profile: Profile) -> Profile:
         if any("BenchmarkFunction::model" in frame.name for frame in stack)
     }
     return replace(profile, stacks=kept)
+
+
+def _result_at(address: Address, results: Sequence[catch2.Result]) -> catch2.Result:
+    """Return a case's result among its test's, which must have it where it was listed."""
+    if results and results[0].position < 0:  # The test failed before any benchmark.
+        return _checked(results[0])
+    found = results[address.index_in_test : address.index_in_test + 1]
+    return _checked(next((result for result in found if result.name == address.name), None))
 
 
 def _checked(result: catch2.Result | None) -> catch2.Result:

@@ -59,11 +59,22 @@ class Report(NamedTuple):
     tests: dict[str, str | None]  # Each that ran, with its message if it skipped itself.
     first_calls: list[float]  # By a result's position: seconds, or 0 if it was not slow.
 
+    def first_call(self, result: catch2.Result) -> float:
+        return self.first_calls[result.position] if result.position >= 0 else 0
+
 
 class Program:
-    def __init__(self, runner: Runner[Any], path: str, arguments: Arguments) -> None:
-        self._runner, self.path, self._arguments = runner, path, arguments
-        self._output = runner.scratch / "catch2.xml"
+    def __init__(
+        self,
+        runner: Runner[Any],
+        path: str,
+        arguments: Arguments,
+        under: Sequence[str] = (),
+        output: str = "catch2.xml",
+    ) -> None:
+        """`under` begins each command that runs tests."""
+        self._runner, self.path, self._arguments, self._under = runner, path, arguments, under
+        self.output = runner.scratch / output
 
     @cached_property
     def _is_version_2(self) -> bool:
@@ -93,7 +104,7 @@ class Program:
     def _printed(self, *words: str) -> str:
         command, runner = [self.path, *words, *self._arguments.options], self._runner
         try:
-            run(runner.worker, command, runner.cpus, runner.timeout, self._output)
+            run(runner.worker, command, runner.cpus, runner.timeout, self.output)
         except Refused as error:
             # Version 2 exits with the number of tests that it lists.
             if _NAMES_ONLY not in words or error.status != Status.FAILED or not self._text():
@@ -101,22 +112,29 @@ class Program:
         return self._text()
 
     def _text(self) -> str:
-        return self._output.read_text(errors="replace")
+        return self.output.read_text(errors="replace")
 
     def command(self, tests: Iterable[str], samples: int, warm_up_ms: int = 0) -> list[str]:
         quick = [f"--benchmark-samples={samples}", f"--benchmark-warmup-time={warm_up_ms}"]
         names = ",".join(f'"{escaped(test)}"' for test in dict.fromkeys(tests))
         ours = ["--reporter=xml", "--order=decl", "--benchmark-no-analysis", *quick]
-        return [self.path, names, *self._arguments.options, *ours]
+        return [*self._under, self.path, names, *self._arguments.options, *ours]
+
+    def writing(self, command: Sequence[str]) -> list[str]:
+        """Return a command that writes its report to `output`, and forget the last report."""
+        self.output.unlink(missing_ok=True)
+        return [*command, f"--out={self.output}"]
 
     def run(self, command: Sequence[str], timeout: float) -> Report:
         """Run tests. A failure among them is in the results, unless it cut the output short."""
-        self._output.unlink(missing_ok=True)
-        failure, runner = None, self._runner
         try:
-            run(runner.worker, [*command, f"--out={self._output}"], runner.cpus, timeout)
+            run(self._runner.worker, self.writing(command), self._runner.cpus, timeout)
         except Refused as error:
-            failure = error
+            return self.report(error)
+        return self.report(None)
+
+    def report(self, failure: Refused | None) -> Report:
+        """Return the last report. Without one, raise the failure of its process."""
         with suppress(BadInput, OSError, ElementTree.ParseError):
             text = self._text()
             return _report(ElementTree.fromstring(text), catch2.results(text)[1])

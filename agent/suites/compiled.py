@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import threading
 import time
 from abc import abstractmethod
 from collections import Counter
@@ -29,7 +30,7 @@ P = TypeVar("P", bound=config.GoogleBenchmarkSuite | config.Catch2Suite)
 
 MAX_OUTPUT_BYTES = 32 << 20
 COPY_PREFIX = ".benchfleet-"  # Begins the name of a copy that benchfleet puts beside a program.
-_BUILD_VERSION = 3  # It rises when the way to build changes, so that no older build is used.
+_BUILD_VERSION = 4  # It rises when the way to build changes, so that no older build is used.
 
 
 def programs_matching(tree: Path, pattern: str) -> dict[str, str]:
@@ -44,6 +45,13 @@ def programs_matching(tree: Path, pattern: str) -> dict[str, str]:
     return {
         path if names[file.name] > 1 else file.name: f"./{path}" for file, path in paths.items()
     }
+
+
+def write_whole(file: Path, text: str) -> None:
+    """Write a file that another lane may be reading, or writing too."""
+    partial = file.with_name(f"{file.name}.{threading.get_ident()}")
+    partial.write_text(text)
+    partial.replace(file)
 
 
 class Compiled(Runner[S]):

@@ -12,15 +12,14 @@ from typing import NamedTuple
 
 from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.engine.messages import SuiteCase
+from benchfleet.agent.engine.turns import first_call_is_typical
 from benchfleet.agent.measure.messages import Measurement
-from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import (
     ALLOCATIONS,
-    HARDWARE,
     MEAN,
     MEMORY,
     P99,
-    VALGRIND,
     Metric,
 )
 from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
@@ -32,16 +31,18 @@ from benchfleet.agent.projects.native_source import C_SUFFIXES, Source
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites import google_benchmark_settings as settings
 from benchfleet.agent.suites import google_benchmark_source, offers
-from benchfleet.agent.suites.compiled import Prebuilt, programs_matching
+from benchfleet.agent.suites.compiled import Prebuilt, programs_matching, write_whole
 from benchfleet.agent.suites.google_benchmark_listing import Program, Way
 from benchfleet.agent.suites.google_benchmark_probes import Probes
-from benchfleet.agent.suites.google_benchmark_program import ONE_CALL, Benchmark
+from benchfleet.agent.suites.google_benchmark_program import ONE_CALL, WARM_UP_VARIABLE, Benchmark
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Found
 from benchfleet.agent.suites.slow_start import SlowStart, is_far_faster
 
 # Short processes were less noisy than long ones for the same total time.
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
+# In a gate, they are shorter still, so that both sides meet the machine in the same state.
+_TURN_REPETITIONS, _TURN_SECONDS, _TURNS = 4, 0.002, 100
 _FEWEST_REPETITIONS = 2  # The first may hold a slow first call, and nothing else.
 _LONGEST_RUN = 0.5  # Seconds, for a case with a slow start. It is the library's default.
 _LONGEST_FIXED = 0.5  # Seconds. A benchmark's own `Iterations` are kept if they take no longer.
@@ -55,6 +56,10 @@ class _Pace(NamedTuple):
     repetition_seconds: float
     least_seconds: float  # That a run must last, to get past a slow first call.
     timed_share: float  # Of a short run's process.
+    real_call_seconds: float
+    first_call: float  # Seconds, or those of a call in the first repetition.
+    needs_warm_up: bool  # Without one, a slow first call leads the library to time single calls.
+    can_share: bool
 
 
 class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
@@ -64,7 +69,10 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         super().__init__(tree, suite, lane)
         self.arguments = [word for word in self.arguments if not _OVERRULED.fullmatch(word)]
         self._paces: dict[Way, _Pace] = {}
-        self._weighed: set[str] = set()  # The cases whose `Iterations` have been looked at.
+
+    def start(self) -> Worker:
+        variables = self.tree.ahead_of_the_checkout() | self.suite.env | {WARM_UP_VARIABLE: "0"}
+        return self.tree.shell(variables, self.tree.target)
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -119,19 +127,25 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         return self.tree.lasting / f"too-many-iterations-{digest(ascii(case.name).encode())}"
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
-        ways, mark = (
-            [Way(*way) for way in json.loads(case.address)],
-            self._too_many_iterations(case),
-        )
-        if ways[1:] and case.name not in self._weighed and not mark.exists():
-            self._weighed.add(case.name)
+        ways = [Way(*way) for way in json.loads(case.address)]
+        mark = self._too_many_iterations(case)
+        weighed = self.tree.scratch / f"{mark.name}-weighed"
+        if ways[1:] and not (weighed.exists() or mark.exists()):
             with suppress(Refused):  # It may work only with its own number.
                 if self._takes_too_long(*ways):
                     mark.touch()
-        self._pace(way := self._way(case))
+            weighed.touch()
+        pace = self._pace(way := self._way(case))
         if not (slow_start := SlowStart(self.tree, case.name)).is_tried:
             self._look_for(slow_start, way)
-        self.observed = Measurement()
+        shortened = "its Iterations would take too long, so fewer are timed"
+        self.observed = Measurement(
+            reason=shortened if way != ways[0] and metric.is_first else None,
+            can_share=pace.can_share and metric.is_first,
+        )
+
+    def turns_for(self, metric: Metric) -> int:
+        return _TURNS if self.is_compared and metric.is_first else 1
 
     def _look_for(self, slow_start: SlowStart, way: Way) -> None:
         benchmark, pace = self._benchmark(way), self._pace(way)
@@ -168,22 +182,38 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         )
 
     def _pace(self, way: Way) -> _Pace:
+        """Return what a first run shows. It is kept as long as the build, for all lanes."""
         if way not in self._paces:
-            benchmark, started = self._benchmark(way), time.monotonic()
-            self._run_past_first_call(benchmark, _FEWEST_REPETITIONS)
-            seconds = max(min(benchmark.samples()), 1e-10)
-            repetition = max(_SECONDS, seconds * (benchmark.last_calls() or 1))
-            share = _FEWEST_REPETITIONS * repetition / (time.monotonic() - started)
-            self._paces[way] = _Pace(seconds, repetition, benchmark.least_seconds, share)
+            name = digest(ascii((self.suite.model_dump_json(), way)).encode())
+            if not (file := self.tree.scratch / f"pace-{name}").exists():
+                write_whole(file, json.dumps(self._find_pace(self._benchmark(way))))
+            self._paces[way] = _Pace(*json.loads(file.read_text()))
         return self._paces[way]
 
-    def _run_past_first_call(self, benchmark: Benchmark, repetitions: int) -> float:
-        """Run it, and return the time of a call in its first repetition.
+    def _find_pace(self, benchmark: Benchmark) -> _Pace:
+        started = time.monotonic()
+        is_alone = benchmark.observe(benchmark.command(_SECONDS, _FEWEST_REPETITIONS))
+        first_call = self._past_first_call(benchmark, _FEWEST_REPETITIONS)
+        seconds = max(min(benchmark.samples()), 1e-10)
+        repetition = max(_SECONDS, seconds * (benchmark.last_calls() or 1))
+        return _Pace(
+            call_seconds=seconds,
+            repetition_seconds=repetition,
+            least_seconds=benchmark.least_seconds,
+            timed_share=_FEWEST_REPETITIONS * repetition / (time.monotonic() - started),
+            real_call_seconds=min(benchmark.samples("real_time")),
+            first_call=first_call,
+            needs_warm_up=benchmark.warms_up,
+            # One that is timed in real time may start threads, and is given all CPUs for them.
+            can_share=is_alone and not benchmark.by_real_time,
+        )
+
+    def _past_first_call(self, benchmark: Benchmark, repetitions: int) -> float:
+        """Return the time of a call in the first repetition of the run that has just ended.
 
         The library takes a slow first call to mean that all are slow, and then times single calls,
         which is mostly to time its timer. Such a benchmark is run again, with a warm-up.
         """
-        benchmark.run(benchmark.command(_SECONDS, repetitions))
         first_call, first_real = benchmark.samples()[0], benchmark.samples("real_time")[0]
         if benchmark.made_too_few_calls(_SECONDS):
             benchmark.warms_up = True
@@ -202,42 +232,63 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         return benchmark, pace
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
-        benchmark, (seconds, repetition_seconds, *_) = self._warm(case)
+        if metric.is_first:
+            return self._times(case)
+        benchmark, (seconds, *_) = self._warm(case)
         slow_start = SlowStart(self.tree, case.name)
         if metric == MEAN:
-            length = (
-                benchmark.least_seconds
-                if slow_start.is_found
-                else calls_for_mean(seconds) * seconds
-            )
-            return [benchmark.mean(length)]
+            return [self._mean(benchmark, self._pace(self._way(case)), slow_start)]
         if metric in (MEMORY, P99):  # These two choose their number of calls.
             benchmark = self._benchmark(self._way(case))
         if metric == MEMORY:
             return [Probes(benchmark).added_memory(seconds)]
         if metric == P99:
             return benchmark.single_calls(calls_for_p99(max(seconds, benchmark.set_up_seconds())))
-        if metric == ALLOCATIONS or metric.source in (HARDWARE, VALGRIND):
-            slow_start.check_countable(lambda: self._starts_slowly_without_malloc(case))
-            return [Probes(benchmark).measure(metric)]
-        fit = int(_PROCESS_SECONDS / repetition_seconds)
-        return self._times(case, max(_FEWEST_REPETITIONS, min(fit, _REPETITIONS)))
+        slow_start.check_countable(lambda: self._starts_slowly_without_malloc(case))
+        return [Probes(benchmark).measure(metric)]
 
-    def _times(self, case: SuiteCase, repetitions: int) -> list[float]:
-        benchmark = self._benchmark(way := self._way(case))
-        first_call = self._run_past_first_call(benchmark, repetitions)
+    def _mean(self, benchmark: Benchmark, pace: _Pace, slow_start: SlowStart) -> float:
+        if slow_start.is_found:
+            return benchmark.mean(benchmark.least_seconds, _FEWEST_REPETITIONS)
+        length = calls_for_mean(pace.call_seconds) * pace.call_seconds
+        # The library's trial runs get past the first call, unless that is as long as the run.
+        if self.is_compared and pace.first_call < length / 4:
+            return benchmark.mean(length, 1)
+        return benchmark.mean(length, _FEWEST_REPETITIONS)
+
+    def _repetitions(self, pace: _Pace) -> int:
+        if not self.is_compared:
+            fit = min(int(_PROCESS_SECONDS / pace.repetition_seconds), _REPETITIONS)
+        elif first_call_is_typical(pace.first_call, pace.call_seconds):
+            return 1
+        else:
+            seconds = max(pace.repetition_seconds, pace.real_call_seconds)
+            fit = min(int(_TURN_SECONDS / seconds), _TURN_REPETITIONS)
+        return max(_FEWEST_REPETITIONS, fit)
+
+    def _times(self, case: SuiteCase) -> list[float]:
+        """Return one process's samples. The first process of a replicate gives the first call."""
+        benchmark, pace = self._benchmark(way := self._way(case)), self._pace(way)
+        repetitions, earlier = self._repetitions(pace), self.observed
+        benchmark.warms_up = pace.needs_warm_up and earlier.first_call is not None
+        benchmark.run(benchmark.command(_SECONDS, repetitions))
+        first_call = self._past_first_call(benchmark, repetitions)
         if (slow_start := SlowStart(self.tree, case.name)).is_found:
             benchmark.run(benchmark.command(slow_start.long_run(_LONGEST_RUN)))
-        timed, shortened = benchmark.result(), list(way) != json.loads(case.address)[0]
-        self.observed = Measurement(
-            reason="its Iterations would take too long, so fewer are timed" if shortened else None,
-            first_call=first_call,
-            until_first_call=first_call,
-            real_time=None if benchmark.by_real_time else min(benchmark.samples("real_time")),
+        timed, real_time = benchmark.result(), min(benchmark.samples("real_time"))
+        self.observed = replace(
+            earlier,
+            first_call=earlier.first_call or first_call,
+            until_first_call=earlier.first_call or first_call,
+            real_time=None
+            if benchmark.by_real_time
+            else min(real_time, earlier.real_time or real_time),
             work=timed.work,
             counters=timed.counters or {},
         )
-        return benchmark.samples()
+        samples = benchmark.samples()
+        # The sides are compared on equally many samples, which must not be just the first call's.
+        return samples[1:] or samples if self.is_compared else samples
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         self.prepare(case, metric)

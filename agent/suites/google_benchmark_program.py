@@ -16,6 +16,7 @@ from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.suites.google_benchmark_listing import Way
 from benchfleet.agent.suites.runner import Runner
 
+WARM_UP_VARIABLE = "BENCHMARK_MIN_WARMUP_TIME"
 ONE_CALL = 1e-9  # A least time, in seconds, which the first iteration is sure to reach.
 
 _REAL_TIME = re.compile(r"/(real_time|manual_time|process_time|threads:(?!1$)\d+)(/|$)")
@@ -34,6 +35,8 @@ class Benchmark:
         self.cpus, self.by_real_time = runner.cpus, bool(_REAL_TIME.search(way.name))
         self.fixed_iterations = int(found[1]) if (found := _ITERATIONS.search(way.name)) else 0
         self._output = runner.scratch / "google-benchmark"
+        self._report: dict[str, Any] | None = None
+        self._entries: dict[str, list[Entry]] = {}  # Of that report, by clock.
 
     def command(self, seconds: float, repetitions: int = 1) -> list[str]:
         """Return the command that runs it, and forget the last output."""
@@ -45,6 +48,7 @@ class Benchmark:
             "out_format": "json",
         }
         self._output.unlink(missing_ok=True)
+        self._report, self._entries = None, {}
         return [*self.program, *(f"--benchmark_{key}={value}" for key, value in options.items())]
 
     def run(self, command: Sequence[str]) -> dict[str, Any]:
@@ -52,7 +56,14 @@ class Benchmark:
 
     def _with_warm_up(self, command: Sequence[str]) -> list[str]:
         """Set it by a variable, since a version without warm-ups would refuse the option."""
-        return ["env", f"BENCHMARK_MIN_WARMUP_TIME={ONE_CALL * self.warms_up:.9f}", *command]
+        setting = ["env", f"{WARM_UP_VARIABLE}={ONE_CALL:.9f}"] if self.warms_up else []
+        return [*setting, *command]
+
+    def observe(self, command: Sequence[str]) -> bool:
+        """Run a command, and return whether it could share the machine."""
+        printed = self._output.with_suffix(".out")
+        seen = self.ask("observe", command, stdout=str(printed), ours=[str(self._output)])
+        return bool(seen["can_share"])
 
     def ask(self, action: str, command: Sequence[str], **more: object) -> dict[str, Any]:
         """Run a command in one of the other ways of agent/workers/commands.py."""
@@ -62,14 +73,9 @@ class Benchmark:
     def result(self, clock: str = "") -> Entry:
         """Return its result from the last output: by "real_time", "cpu_time" or its usual clock."""
         clock = clock or ("real_time" if self.by_real_time else "cpu_time")
-        if not (self._output.exists() and self._output.stat().st_size):
-            raise Refused(Status.FAILED, "the program lists it, but does not run it by that name")
-        try:
-            with explained(Path("its output")):
-                text = self._output.read_text(encoding="utf-8", errors="replace")
-                entries = google_benchmark.read_timings(json.loads(text, strict=False), clock)
-        except BadInput as error:
-            raise Refused(Status.FAILED, str(error)) from None
+        if clock not in self._entries:
+            self._read(clock)
+        entries = self._entries[clock]
         if len(entries) != self.namesakes:
             raise Refused(
                 Status.FAILED, f"asked for {self.name}, the program ran {len(entries)} cases"
@@ -78,6 +84,18 @@ class Benchmark:
             raise Refused(entry.status, entry.reason or "it reported no time")
         return entry
 
+    def _read(self, clock: str) -> None:
+        if not (self._output.exists() and self._output.stat().st_size):
+            raise Refused(Status.FAILED, "the program lists it, but does not run it by that name")
+        try:
+            with explained(Path("its output")):
+                if self._report is None:
+                    text = self._output.read_text(encoding="utf-8", errors="replace")
+                    self._report = json.loads(text, strict=False)
+                self._entries[clock] = google_benchmark.read_timings(self._report, clock)
+        except BadInput as error:
+            raise Refused(Status.FAILED, str(error)) from None
+
     def samples(self, clock: str = "") -> list[float]:
         entry = self.result(clock)
         return list(entry.samples) or [entry.value or 0.0]
@@ -85,7 +103,7 @@ class Benchmark:
     def report(self) -> dict[str, Any]:
         """Return the whole of the last output."""
         self.result("real_time")
-        return dict(json.loads(self._output.read_text(errors="replace"), strict=False))
+        return self._report or {}
 
     def last_repetition(self) -> dict[str, Any]:
         """Return the row of its last repetition, which is empty if it reports only aggregates."""
@@ -109,9 +127,8 @@ class Benchmark:
         single = self.last_calls() == 1 and not self.fixed_iterations
         return single and min(self.samples("real_time")) < seconds / 2
 
-    def mean(self, seconds: float) -> float:
+    def mean(self, seconds: float, repetitions: int) -> float:
         """Return the mean real time of a run of calls, less what other programs took of it."""
-        repetitions = 2  # Before version 1.7, the first has to serve as the warm-up.
         waited = self.ask("time_apart", self.command(seconds, repetitions))["waited"]
         real, cpu = (self.samples(clock)[-1] for clock in ("real_time", "cpu_time"))
         if self.by_real_time or self.namesakes > 1:  # It may have waited for its own threads.

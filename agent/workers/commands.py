@@ -23,7 +23,7 @@ _FROM_A_SHELL = 'exec 3<&0 4>&1; { read -r _ <&3; exec "$@" >&2 3<&- 4>&-; } >&2
 class Commands:
     def run(self, command: list[str], cpus: list[int], stdout: str | None, padding: int) -> Message:
         """Time a command. `padding` moves its stack, which would otherwise favour one side."""
-        _pin(cpus)
+        pin(cpus)
         os.environ["BENCHFLEET_PADDING"] = "x" * padding
         sink = os.open(stdout, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) if stdout else os.dup(1)
         try:
@@ -34,11 +34,11 @@ class Commands:
             raise Refusal(f"cannot run {command[0]}: {error.strerror}") from None
         finally:
             os.close(sink)
-        return {"seconds": seconds, **_finish(code)}
+        return {"seconds": seconds, **finish(code)}
 
     def observe(self, command: list[str], cpus: list[int], stdout: str, **how: Any) -> Message:
         """Run a command under a `SharingWatch`, which disturbs it. `how` is for that watch."""
-        _pin(cpus)
+        pin(cpus)
         how["ours"] = [stdout, *how.get("ours", ())]
         start, process = time.perf_counter(), _spawn(command, stdout)
         watch = SharingWatch(process, **how)
@@ -48,13 +48,13 @@ class Commands:
             watch.look()
             time.sleep(_LOOK_SECONDS)
         can_share = watch.can_share()
-        ending = _finish(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
+        ending = finish(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
         seconds = time.perf_counter() - start
         return {"seconds": seconds, "can_share": can_share and not ending["left_behind"], **ending}
 
     def watch(self, command: list[str], cpus: list[int], words: list[str]) -> Message:
         """Run a command, and return when it printed each word, on the monotonic clock."""
-        _pin(cpus)
+        pin(cpus)
         times: list[list[float]] = [[] for _ in words]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             assert process.stdout
@@ -62,11 +62,11 @@ class Commands:
                 now = time.monotonic()
                 for index, word in enumerate(words):
                     times[index] += [now] * printed.count(word.encode())
-        return {"times": times, **_finish(process.returncode)}
+        return {"times": times, **finish(process.returncode)}
 
     def time_apart(self, command: list[str], cpus: list[int]) -> Message:
         """Run a command, and return its wall time with the parts that the system knows of."""
-        _pin(cpus)
+        pin(cpus)
         start, process = time.perf_counter(), _spawn(command)
         if sys.platform == "linux":  # It stays a zombie, whose waiting can still be read.
             os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
@@ -74,15 +74,15 @@ class Commands:
         _, status, usage = os.wait4(process, 0)
         parts = {"user": usage.ru_utime, "system": usage.ru_stime, "waited": waited}
         seconds = time.perf_counter() - start
-        return {"seconds": seconds, **parts, **_finish(os.waitstatus_to_exitcode(status))}
+        return {"seconds": seconds, **parts, **finish(os.waitstatus_to_exitcode(status))}
 
     def count(self, command: list[str], cpus: list[int], event: list[int]) -> Message:
         """Run a command under a hardware counter, whose descriptor it can find and read."""
-        _pin(cpus)
+        pin(cpus)
         counter = hardware.open_counter(event, from_exec=True)
         try:
             variables = {**os.environ, "BENCHFLEET_COUNTER": str(counter)}
-            ending = _finish(subprocess.call(command, env=variables, pass_fds=[counter]))
+            ending = finish(subprocess.call(command, env=variables, pass_fds=[counter]))
             return {"count": hardware.read_counter(counter), **ending}
         finally:
             os.close(counter)
@@ -91,7 +91,7 @@ class Commands:
         """Run a command, and return its peak memory and the system's count of its resources."""
         from . import peak_memory  # It is slow to load, and most runs do not need it.
 
-        _pin(cpus)
+        pin(cpus)
         peak_memory.without_huge_pages()
         if sys.platform == "linux":
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -105,7 +105,7 @@ class Commands:
         counted = {name: getattr(usage, name) for name in dir(usage) if name.startswith("ru_")}
         largest = usage.ru_maxrss * (1024 if sys.platform == "linux" else 1)  # macOS gives bytes.
         peak = max(largest, watch.stop())
-        return {"peak_bytes": peak, "usage": counted, **_finish(os.waitstatus_to_exitcode(status))}
+        return {"peak_bytes": peak, "usage": counted, **finish(os.waitstatus_to_exitcode(status))}
 
 
 def _spawn(command: list[str], stdout: str | None = None) -> int:
@@ -119,12 +119,12 @@ def _spawn(command: list[str], stdout: str | None = None) -> int:
         raise Refusal(f"cannot run {command[0]}: {error.strerror}") from None
 
 
-def _pin(cpus: list[int]) -> None:
+def pin(cpus: list[int]) -> None:
     if sys.platform == "linux":
         os.sched_setaffinity(0, cpus)
 
 
-def _finish(code: int) -> Message:
+def finish(code: int) -> Message:
     """End whatever a command left running, and refuse one that failed."""
     left_behind = bool(children())
     end_children()

@@ -5,7 +5,7 @@ socket or device. Only Linux tells, and only Linux has lanes.
 """
 
 # pathlib is slow to load.
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH115, PTH116, PTH123, PTH202, PTH208
 from __future__ import annotations
 
 import os
@@ -42,8 +42,8 @@ class SharingWatch:
         except (FileNotFoundError, ProcessLookupError, PermissionError):  # It is just ending.
             return
 
-    def can_share(self) -> bool:
-        """Return the answer so far. Ask before the process is reaped."""
+    def can_share(self, our_bytes: int = 0) -> bool:
+        """Return the answer so far. Ask before it is reaped. `our_bytes` went to no named file."""
         self.look()
         if self._is_exclusive:
             return False
@@ -52,7 +52,7 @@ class SharingWatch:
         except OSError:
             return False
         one_thread = used["wall" if self._moves_between_threads else "main_thread"]
-        our_bytes = sum(os.path.getsize(file) for file in self._ours if os.path.exists(file))
+        our_bytes += sum(os.path.getsize(file) for file in self._ours if os.path.exists(file))
         # The first count includes pipes, and the second one goes by whole pages.
         has_written = used["written"] > our_bytes and used["stored"] > 0
         has_threads = used["cpu"] > (1 + _OTHER_THREADS) * one_thread + 0.001

@@ -133,6 +133,7 @@ class UntilDecided:
             trial.metric,
             turns=_MOST_TURNS,
             seconds=min(seconds, _MOST_TURN_SECONDS),
+            compared=True,
             isolated=judgement.isolated,
             by_first_call=bool(pairs) and all(typical),
             means=judgement.means,

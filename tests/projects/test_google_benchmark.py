@@ -12,6 +12,7 @@ from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
 from benchfleet.agent.projects.messages import Recipe
 from benchfleet.agent.suites.google_benchmark import GoogleBenchmark
+from benchfleet.agent.suites.google_benchmark_program import ONE_CALL
 from support import needs
 
 # Each line of the file "cases" is a benchmark: microseconds of waiting, a space, and its name.
@@ -71,8 +72,9 @@ def test_every_printable_name_selects_its_own_benchmark_and_no_other(program):
         cases = runner.cases()
         assert [case.name for case in cases] == [f"s/{name}" for name in names]
         for line, case in enumerate(cases):
-            runner._times(case, 1)
-            assert runner.observed.counters == {"line": line}, case.name
+            benchmark = runner._benchmark(runner._way(case))
+            benchmark.run(benchmark.command(ONE_CALL))
+            assert benchmark.result().counters == {"line": line}, case.name
     finally:
         runner.close()
 
@@ -94,7 +96,7 @@ def test_the_list_is_asked_for_as_text_whatever_format_the_arguments_name(progra
 def test_namesakes_are_kept_apart_and_waiting_is_not_missed(program, repo):
     project = repo({"benchfleet.toml": SUITE.format(program), "cases": "0 twin\n0 twin\n"})
     project.write({"cases": "0 twin\n10000 twin\n"})
-    rows = project.gate("--threshold", "300%", "--budget", "10s", status=1)
+    rows = project.gate("--threshold", "300%", "--budget", "2m", status=1)
     assert rows["s/twin (1 of 2)"]["verdict"] != "regressed" == rows["s/twin (2 of 2)"]["verdict"]
     assert "of its real time" in rows["s/twin (2 of 2)"]["reason"]
     (row,) = project.json("run", "s/twin (2 of 2)")
