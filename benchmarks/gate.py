@@ -53,7 +53,7 @@ def parser():
     add("harmless", errors.harmless, "gate harmless changes", errors.HARMLESS_GATES, every)
     add("slowdowns", errors.slowdowns, "gate small slowdowns", errors.SLOWED_GATES, every)
     add("record", recording.record, "record --count replicates of harmless changes", 200, every)
-    add("replay", replay.replay, "play each recording as --count gates of each sort", 500, every)
+    add("replay", replay.replay, "play each recording as --count gates of each sort", 250, every)
     add("summary", None, "only print the figures")
     return top
 

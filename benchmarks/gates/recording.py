@@ -26,9 +26,10 @@ class Recording:
     """A stopping rule that keeps all it sees. Its waves run alone and in lanes by turns."""
 
     listings: tuple  # Of base and of head.
-    replicates: int  # That it is to have of each case.
+    replicates: int  # That it is to have of each case, on average.
     lanes: int = 1
     batches: list = field(default_factory=list)  # Each has the timings of two replicates, by case.
+    _wave: list = field(default_factory=list)
     seconds = 3600
 
     def new_trials(self):
@@ -37,25 +38,25 @@ class Recording:
 
     @property
     def cases(self):
-        """A gate's first requests, and the means that it may ask for later."""
+        """A gate's first requests, as new objects, with the means that it may ask for later."""
         requests = UntilDecided(self.new_trials(), GateSettings()).cases
         return [replace(request, means=2 * request.case.watch_mean) for request in requests]
 
     def next_wave(self, lanes, elapsed):
-        if 2 * len(self.batches) >= self.replicates:
+        if 2 * sum(map(len, self.batches)) >= self.replicates * len(self.cases):
             return []
-        self.lanes, cases = lanes, self.cases
         shared = lanes > 1 and len(self.batches) % (lanes + 1) > 0
-        orders = (random.sample(cases, len(cases)) for _ in range(lanes if shared else 1))
-        return [Batch(requests, 2, shared) for requests in orders]
+        orders = (random.sample(self.cases, len(self.cases)) for _ in range(lanes if shared else 1))
+        self.lanes, self._wave = lanes, [Batch(requests, 2, shared) for requests in orders]
+        return self._wave
 
     def record(self, timings):
-        batches = [{}]
-        for timing in timings:  # They come lane by lane, and no lane has a case twice.
-            if timing.request.case.name in batches[-1]:
-                batches.append({})
-            batches[-1][timing.request.case.name] = timing
-        self.batches += batches
+        if failure := next((timing.failure for timing in timings if timing.failure), None):
+            raise RuntimeError(f"a case failed: {failure.reason}\n{failure.output}")
+        by_request = {id(timing.request): timing for timing in timings}
+        for batch in self._wave:
+            timed = filter(None, (by_request.get(id(request)) for request in batch.requests))
+            self.batches.append({timing.request.case.name: timing for timing in timed})
 
 
 def path_of(folder, language, machine):
