@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 
 from benchfleet.agent.metrics import MEAN
 from benchfleet.orchestrator.analysis import hidden_costs, pass_rules
 from benchfleet.orchestrator.analysis.findings import tested, with_figures
-from benchfleet.orchestrator.analysis.paired import change_of
+from benchfleet.orchestrator.analysis.lanes import differs_in_lanes
 from benchfleet.orchestrator.analysis.sequential import FALSE_FAILURES, wealth
 from benchfleet.orchestrator.model.verdicts import (
     BASE,
@@ -27,7 +26,6 @@ SLOW_PROCESSES = "slow processes"
 _SAMPLES_SHARE, _OTHER_SHARE = 0.8, 0.05
 _FAR = 3  # A process that is this many times past the threshold is no ordinary noise.
 _RARE = 30  # A slow process among so many pairs does not hold its case open.
-_SLOWED_BY_LANES = 1.25  # A case is, if its best time in a lane is this factor off its best alone.
 _DECIDED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.UNCHANGED)
 
 
@@ -123,36 +121,22 @@ def _without_pairs(case: CaseVerdict, trial: Trial) -> CaseVerdict | None:
 def _by_samples(case: CaseVerdict, trial: Trial) -> tuple[CaseVerdict, bool]:
     """Return the samples' verdict, and whether the case has to run alone.
 
-    Lanes share caches and memory, which can make a change or hide one. So a verdict that rests on
-    them stands only if the pairs that ran alone agree.
+    While a case behaves differently in lanes, its verdict has to hold for its pairs alone too.
     """
     error = _SAMPLES_SHARE * FALSE_FAILURES / trial.tests
     case = tested(case, [pair.ratio for pair in trial.pairs], error)
-    alone = [pair for pair in trial.pairs if not pair.shared]
-    if len(alone) == len(trial.pairs):
+    if not differs_in_lanes(trial, case.threshold or 0):
         return case, False
-    by_itself = tested(case, [pair.ratio for pair in alone], error)
-    is_slowed = is_slowed_by_lanes(trial)
+    alone = tested(case, [pair.ratio for pair in trial.pairs if not pair.shared], error)
     if case.verdict not in _DECIDED:
-        return case, is_slowed
-    harm = case.metric.harm(change_of(median(pair.ratio for pair in alone)))
-    looks_the_same = (harm > (case.threshold or 0)) == (case.verdict == Verdict.REGRESSED)
-    if looks_the_same and not is_slowed:
-        return case, False
-    if looks_the_same and by_itself.verdict in _DECIDED:
-        return by_itself, True
-    verdict = Verdict.UNMEASURED if case.verdict == Verdict.REGRESSED else Verdict.INCONCLUSIVE
+        return case, True
+    is_worse = case.verdict == Verdict.REGRESSED
+    if alone.verdict in _DECIDED and (alone.verdict == Verdict.REGRESSED) == is_worse:
+        return alone, True
+    is_feared = is_worse or alone.metric.harm(alone.change or 0) > 2 * (alone.threshold or 0)
     reason = "it behaves differently beside other cases, and too few pairs ran alone"
+    verdict = Verdict.UNMEASURED if is_feared else Verdict.INCONCLUSIVE
     return replace(case, verdict=verdict, reason=reason), True
-
-
-def is_slowed_by_lanes(trial: Trial) -> bool:
-    def best(side: int, *, shared: bool) -> float:
-        values = (pair.values[side] for pair in trial.pairs if pair.shared == shared)
-        return max(min(values, key=trial.metric.harm), trial.metric.floor, math.ulp(1))
-
-    ratios = (best(side, shared=True) / best(side, shared=False) for side in (BASE, HEAD))
-    return max(trial.metric.harm(math.log(ratio)) for ratio in ratios) > math.log(_SLOWED_BY_LANES)
 
 
 def _with_slow_processes(case: CaseVerdict, trial: Trial) -> CaseVerdict:

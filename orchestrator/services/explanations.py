@@ -11,7 +11,7 @@ from benchfleet.agent.metrics import ALL, COUNTER, FIRST, MEAN, P99
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.profiling import MIN_PAIRS, Habits
 from benchfleet.agent.suites import runner_for
-from benchfleet.orchestrator.analysis.judging import is_slowed_by_lanes
+from benchfleet.orchestrator.analysis.lanes import is_slowed_by_lanes
 from benchfleet.orchestrator.analysis.outcome import unfinished
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne, Subject

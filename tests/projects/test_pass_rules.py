@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import replace
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -10,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchfleet.agent.metrics import MEAN, TIME, UNKNOWN, Metric
+from benchfleet.agent.engine.messages import SuiteCase
+from benchfleet.agent.metrics import TIME, UNKNOWN, Metric
 from benchfleet.agent.projects.deletions import mark_missing
-from benchfleet.agent.projects.messages import SuiteCase
 from benchfleet.orchestrator.analysis import outcome, pass_rules
+from benchfleet.orchestrator.analysis.judging import verdicts, with_verdict
 from benchfleet.orchestrator.analysis.pairing import open_trials
-from benchfleet.orchestrator.analysis.trials import judge_trials
 from benchfleet.orchestrator.model.options import Selection
-from benchfleet.orchestrator.model.verdicts import GateSettings, Trial
+from benchfleet.orchestrator.model.verdicts import GateSettings, Pair, Trial
 from support.projects import fixed
 
 CASE = SuiteCase("a", "s")
@@ -25,41 +24,46 @@ PYTHON = 'project = "demo"\n[[suite]]\nname = "py"\nkind = "python"\n'
 SCRIPT = 'project = "demo"\n[[suite]]\nname = "r"\nkind = "report"\ncommand = "sh run.sh | cat"\n'
 
 
-def trial(name, ratios, metric=TIME, **fields):
-    values = (0.001,) * len(ratios)
-    logs = tuple(map(math.log, ratios))
-    fields |= {"base_values": values, "head_values": values}
-    return Trial(name, CASE, CASE, metric, screening=logs, **fields)
+def trial(name, ratios, metric=TIME, **readings):
+    """Each reading has a value for each pair."""
+    pairs = [
+        Pair(math.log(ratio), (0.001, 0.001 * ratio), **dict(zip(readings, more, strict=True)))
+        for ratio, *more in zip(ratios, *readings.values(), strict=True)
+    ]
+    return Trial(name, CASE, CASE, metric, pairs=tuple(pairs), has_run=True)
 
 
 def concluded(*trials, **settings):
     gate = GateSettings(**settings)
-    cases = judge_trials([*trials, trial("steady", [1] * 8)], gate)
-    return outcome.conclude(pass_rules.apply(cases, gate))
+    judged = [with_verdict(each, gate) for each in (*trials, trial("steady", [1] * 8))]
+    return outcome.conclude(pass_rules.apply(verdicts(judged), gate))
 
 
 @given(
-    st.lists(st.floats(0.2, 5), min_size=4, max_size=16),
+    st.lists(st.floats(0.2, 5), min_size=8, max_size=24),
     st.sampled_from([0.02, 0.1, 0.3]),
     st.sampled_from(["lower", "higher", UNKNOWN]),
 )
 def test_no_case_of_a_gate_that_passes_may_be_much_worse(ratios, threshold, better):
     found = concluded(trial("a", ratios, Metric("value", "x", better)), threshold=threshold)
     (case,) = (case for case in found.cases if case.case == "a")
+    if case.low is None:
+        assert not found.passed
+        return
     bad_ends = {"lower": [case.high], "higher": [-case.low], UNKNOWN: [case.high, -case.low]}
     shown = max(bad_ends[better]) < max(0.1, 2 * threshold)
     assert not found.passed or shown
-    assert found.passed or not (case.verdict == "inconclusive" and shown)
+    assert found.passed or case.verdict != "inconclusive"
 
 
 @pytest.mark.parametrize(
     ("ratios", "settings", "verdict", "passed"),
     [
-        ([0.97, 1.05] * 4, {}, "inconclusive", True),
-        ([0.8, 3.6] * 4, {}, "unmeasured", False),
-        ([0.9, 1.2] * 4, {}, "unmeasured", False),
-        ([0.9, 1.2] * 4, {"threshold": 0.15}, "inconclusive", True),
-        ([0.8, 3.6] * 4, {"allow": ("a",)}, "unmeasured", True),
+        ([0.97, 0.97, 1.05, 1.05] * 4, {}, "inconclusive", True),
+        ([0.8, 0.8, 2.6, 2.6] * 4, {}, "unmeasured", False),
+        ([0.9, 0.9, 1.2, 1.2] * 4, {}, "unmeasured", False),
+        ([0.9, 0.9, 1.2, 1.2] * 4, {"threshold": 0.15}, "inconclusive", True),
+        ([0.8, 0.8, 2.6, 2.6] * 4, {"allow": ("a",)}, "unmeasured", True),
     ],
 )
 def test_an_undecided_case_passes_only_within_a_limit(ratios, settings, verdict, passed):
@@ -68,12 +72,12 @@ def test_an_undecided_case_passes_only_within_a_limit(ratios, settings, verdict,
 
 
 def test_a_calmer_mean_does_not_excuse_an_undecided_time():
-    mean = trial("a", [1.09, 1.13] * 4, MEAN, watched=True)
-    assert not concluded(trial("a", [0.8, 1.6] * 4), mean).passed
+    means = [(1, 1.09), (1, 1.09), (1, 1.13), (1, 1.13)] * 4
+    assert not concluded(trial("a", [0.8, 0.8, 1.6, 1.6] * 4, mean=means)).passed
 
 
 def test_an_undecided_real_time_does_not_pass_at_nearly_double():
-    waits = replace(trial("a", [1] * 8), real_times=((0.001, 0.0012), (0.001, 0.003)) * 4)
+    waits = trial("a", [1] * 8, real_time=([(0.001, 0.0012)] * 2 + [(0.001, 0.003)] * 2) * 2)
     assert concluded(waits).cases[0].verdict == "unmeasured"
 
 

@@ -1,0 +1,148 @@
+"""The engine's real loop under a gate's stopping rule, on made-up timings."""
+
+import math
+
+import pytest
+
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.process import Refused
+from support.made_up_suites import gate
+
+
+def case(change=0.0, noise=0.0, seconds=0.001):
+    """One process in ten has ten times the noise."""
+
+    def run(process):
+        spread = noise * (10 if process.chance.random() < 0.1 else 1)
+        factor = math.exp(process.chance.gauss(0, spread))
+        return seconds * factor * (1 + change * process.is_head)
+
+    return run
+
+
+def verdicts(found):
+    return {name: row.verdict for name, row in found.cases.items()}
+
+
+def test_a_slowdown_of_5_percent_is_named_and_its_neighbours_are_not():
+    cases = {"slow": case(0.05, 0.02)} | {str(number): case(0, 0.02) for number in range(4)}
+    gates = [verdicts(gate(cases, seed)) for seed in range(30)]
+    assert sum(found.pop("slow") == "regressed" for found in gates) >= 29
+    assert not any({"regressed", "unmeasured"} & {*found.values()} for found in gates)
+
+
+def test_cases_right_at_the_threshold_seldom_fail_a_gate():
+    cases = {str(number): case(0.02, 0.02) for number in range(3)}
+    gates = (verdicts(gate(cases, seed, budget=3)) for seed in range(40))
+    assert sum("regressed" in found.values() for found in gates) <= 1
+
+
+def test_a_quiet_case_takes_six_replicates_though_the_first_side_gains():
+    found = gate({"a": lambda process: 0.001 * (0.96 if process.is_first else 1)})
+    assert found.cases["a"].verdict == "unchanged" and found.cases["a"].pairs < 20
+    assert gate({"a": case()}).cases["a"].pairs == 6
+
+
+def test_a_larger_budget_decides_more_and_is_used_to_its_end():
+    cases = {"noisy": case(0, 0.05)}
+    assert verdicts(gate(cases, budget=0.1)) == {"noisy": "unmeasured"}
+    assert verdicts(gate(cases, budget=100)) == {"noisy": "unchanged"}
+
+    def hovering(process):
+        return 0.001 * (1 + process.is_head * (0.01 if next(turns) % 4 < 2 else 0.03))
+
+    for settings, least, most in (({}, 15, 16), ({"budget": 25}, 25, 26)):
+        turns = (number // 2 for number in range(10**9))
+        found = gate({"steady": case(), "near": hovering}, **settings)
+        assert found.cases["near"].verdict == "inconclusive" and found.outcome.passed
+        assert least <= found.seconds <= most
+
+
+def test_a_suspect_that_cannot_be_confirmed_does_not_pass():
+    found = gate({"a": case(1.0)}, budget=0.13)
+    assert "looks worse" in found.cases["a"].reason and not found.outcome.passed
+
+
+def test_an_improvement_is_confirmed_or_says_that_it_is_not():
+    assert gate({"a": case(-0.3)}).cases["a"].reason is None
+    hurried = gate({"a": case(-0.3)}, budget=0.11).cases["a"]
+    assert hurried.verdict == "improved" and "too few pairs" in hurried.reason
+
+
+def test_a_slow_case_makes_one_call_in_each_process_once_its_calls_prove_alike():
+    found = gate({"a": case(0.5, seconds=5)})
+    assert found.cases["a"].verdict == "regressed"
+    assert found.seconds == pytest.approx(12.5 * (1 + found.cases["a"].pairs))
+
+
+def test_a_head_of_which_some_processes_are_far_slower_is_convicted():
+    heads = iter(range(10**9))
+
+    def sometimes(process):
+        return 0.004 if process.is_head and next(heads) % 10 == 3 else 0.001
+
+    row = gate({"a": sometimes}).cases["a"]
+    assert (row.verdict, row.basis, row.change) == ("regressed", "slow processes", pytest.approx(3))
+
+
+def test_one_far_slower_process_only_delays_clearing():
+    heads = iter(range(10**9))
+    row = gate({"a": lambda process: 0.004 if process.is_head and not next(heads) else 0.001})
+    assert (row.cases["a"].verdict, row.cases["a"].pairs) == ("unchanged", 30)
+
+
+@pytest.mark.parametrize(
+    ("reading", "basis"),
+    [("mean", "mean"), ("first_call", "first call"), ("real_time", "real time")],
+)
+def test_a_hidden_cost_is_convicted_by_the_same_test(reading, basis):
+    def hidden(process):
+        return {"time": 0.001, reading: 0.05 if process.is_head else 0.001}
+
+    found = gate({"a": hidden, "b": case()}, watch_mean=True)
+    assert (found.cases["a"].verdict, found.cases["a"].basis) == ("regressed", basis)
+    assert sum(bool(pair.mean) for pair in found.trials["b"].pairs) == 1
+
+
+def test_a_first_call_that_only_the_first_case_of_a_process_pays_is_convicted():
+    def fills_cache(process):
+        pays = process.is_head and not process.earlier_cases
+        return {"time": 0.001, "first_call": 0.05 if pays else 0.001}
+
+    found = gate({str(number): fills_cache for number in range(8)})
+    assert {row.basis for row in found.cases.values() if row.verdict == "regressed"} == {
+        "first call"
+    }
+
+
+def shared_pairs(found, name):
+    return sum(pair.shared for pair in found.trials[name].pairs)
+
+
+def test_lanes_take_only_the_cases_that_can_share_after_two_replicates_alone():
+    found = gate({"a": case(), "port": lambda _: {"time": 0.001, "can_share": False}}, lanes=2)
+    assert (shared_pairs(found, "a"), shared_pairs(found, "port")) == (4, 0)
+    assert set(verdicts(found).values()) == {"unchanged"}
+
+
+def test_a_case_that_fails_only_beside_another_is_judged_alone():
+    def collides(process):
+        if process.is_shared:
+            raise Refused(Status.FAILED, "address in use")
+        return 0.001
+
+    found = gate({"a": collides}, lanes=2)
+    assert (found.cases["a"].verdict, shared_pairs(found, "a")) == ("unchanged", 0)
+
+
+@pytest.mark.parametrize("crowding", [1, 2])
+@pytest.mark.parametrize(
+    ("alone", "shared", "verdict"), [(0.1, 0, "regressed"), (0, 0.1, "unchanged")]
+)
+def test_lanes_can_neither_hide_a_slowdown_nor_make_one(alone, shared, verdict, crowding):
+    def contends(process):
+        change, factor = (shared, crowding) if process.is_shared else (alone, 1)
+        return 0.001 * factor * (1 + change * process.is_head)
+
+    row = gate({"a": contends}, lanes=2).cases["a"]
+    assert (row.verdict, row.change) == (verdict, pytest.approx(alone, abs=1e-9))
