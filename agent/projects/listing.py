@@ -32,7 +32,15 @@ def build_and_list(node: NodeSettings, experiment: Experiment) -> RoundReport[Li
         sides = _list_sides(current)
         if sides[1:]:
             sides = (mark_missing(sides, current.trees), _with_notes(sides[1], current.runners))
-        return current.report(Listing(sides))
+        return current.report(Listing(_without_filtered(sides)))
+
+
+def _without_filtered(sides: Sequence[Sequence[SuiteCase]]) -> tuple[tuple[SuiteCase, ...], ...]:
+    """Drop what a suite's filter leaves out, unless base times it: then head has to say why not."""
+    on_base = {case.name for case in sides[0] if case.status == Status.OK}
+    return tuple(
+        tuple(case for case in side if not case.filtered or case.name in on_base) for side in sides
+    )
 
 
 def _list_sides(current: OpenRound) -> tuple[tuple[SuiteCase, ...], ...]:

@@ -81,7 +81,7 @@ class Asv(Interpreted[AsvSuite]):
                 found[name, listed["identity"]] = Found(
                     "", name, address, code.sources, first, body
                 )
-        output = self.close()
+        output = self.close() if any(module["failure"] for module in reply["modules"]) else ""
         for module in reply["modules"]:
             if module["failure"]:
                 name = module["name"].partition(".")[2] or module["name"]

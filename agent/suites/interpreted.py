@@ -3,7 +3,7 @@
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import psutil
 
 from benchfleet.agent.engine.messages import SuiteCase
+from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import ALLOCATIONS, MEAN, MEMORY, P99, TIME, VALGRIND, Metric
@@ -23,7 +24,7 @@ from benchfleet.agent.projects.python_census import Census
 from benchfleet.agent.projects.python_source import SuiteSources
 from benchfleet.agent.suites import offers
 from benchfleet.agent.suites.offers import Offers
-from benchfleet.agent.suites.prepared import Prepared, probe_for
+from benchfleet.agent.suites.prepared import LOOK_TURNS, Prepared, probe_for
 from benchfleet.agent.suites.runner import Runner
 from benchfleet.agent.workers import callgrind as callgrind_probe
 from benchfleet.agent.workers import calls
@@ -41,6 +42,7 @@ class Interpreted(Runner[S]):
     _used: Worker | None = None  # The last worker that has run a case.
     _replicate: Sequence[SuiteCase] = ()
     _prepared: Prepared
+    _look: Iterator[list[float]]  # At the mean of the prepared case, after its time.
     _reached_by_imports = False
     covering = False  # Its next worker records which files' functions run.
 
@@ -153,6 +155,7 @@ class Interpreted(Runner[S]):
             self.worker.ask("use_probe", self.timeout, **probe)
         reply = self.worker.ask("prepare", self.timeout, **self.request_for(case))
         self._used, self._prepared = self._worker, Prepared(self.worker, self.timeout, reply)
+        self._look = self._prepared.look_at_mean()
         if reply["only_once"] and used:  # An earlier case may have filled a cache that it uses.
             self.close()
             self._prepare(case, probe)
@@ -160,10 +163,22 @@ class Interpreted(Runner[S]):
             first, until = reply.get("first_call"), reply.get("until_first_call")
             gpus = tuple(reply.get("gpus", ()))
             self.observed = Measurement(
-                reason=reply["warning"], first_call=first, until_first_call=until, gpus=gpus
+                reason=reply["warning"],
+                first_call=first,
+                until_first_call=until,
+                gpus=gpus,
+                holds_lock=reply["holds_lock"],
             )
 
+    def turns_for(self, metric: Metric) -> int:
+        return LOOK_TURNS if self._is_look(metric) else super().turns_for(metric)
+
+    def _is_look(self, metric: Metric) -> bool:
+        return metric == MEAN != self._metric
+
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
+        if self._is_look(metric):
+            return next(self._look)
         if metric == MEMORY:
             growth = self._prepared.growth(first_call := self._prepared.first_call_probed)
             self.observed = replace(self.observed, reason=growth.note or self.observed.reason)
@@ -172,11 +187,20 @@ class Interpreted(Runner[S]):
 
     def release(self) -> None:
         reply = self.worker.ask("release", self.timeout)
-        self.observed = replace(self.observed, counters=reply.get("counters", {}))
-        can_share = self.suite.threads == 1 and not (reply["left_behind"] or self.observed.gpus)
-        self.observed = replace(self.observed, can_share=can_share)
+        fits = reply["peak_bytes"] <= self._memory_for_a_process
+        can_share = (
+            reply["can_share"] and fits and self.suite.threads == 1 and not self.observed.gpus
+        )
+        counters = reply.get("counters", {})
+        self.observed = replace(self.observed, counters=counters, can_share=can_share)
         if reply["left_behind"]:
             self.close()  # Its threads or processes would slow the next case.
+
+    @cached_property
+    def _memory_for_a_process(self) -> float:
+        """The bytes with which both sides of every lane still leave half of the memory free."""
+        memory = min(self.tree.machine.memory_bytes, Linux().memory_limit() or math.inf)
+        return memory / 2 / (2 * len(self.tree.target.lanes()))
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         if metric not in (MEMORY, ALLOCATIONS):

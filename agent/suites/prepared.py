@@ -2,19 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 from benchfleet.agent.measure.process import Worker
 from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, MEAN, MEMORY, P99, VALGRIND, Metric
-from benchfleet.agent.metrics.latency import calls_for_mean, calls_for_p99
+from benchfleet.agent.metrics.latency import calls_for_look, calls_for_mean, calls_for_p99
 from benchfleet.agent.metrics.processor import event_of
 from benchfleet.agent.projects.leaks import Growth, Held, find_growth
 from benchfleet.agent.suites.runner import MEAN_TURNS
 
 # A turn lasts about a millisecond, so that both sides meet the same state of the machine.
-_SAMPLING = {"count": 3, "seconds": 0.0003, "budget": 0.003}
+_TURN = {"count": 3, "seconds": 0.0003, "budget": 0.003}
+LOOK_TURNS = 50  # The most over which a gate's look at the mean is spread.
 # A count is taken over enough calls to reach this, so that what happens now and then averages out.
 _ENOUGH = {"instructions": 4e6, "cycles": 2e7}
 _ENOUGH_OTHERS, _MOST_CALLS, _MOST_SINGLE_CALLS = 4e3, 1 << 14, 8
@@ -37,15 +39,34 @@ class Prepared:
         self._worker, self._timeout, self._reply = worker, timeout, reply
         self.only_once = bool(reply.get("only_once"))
         self.by_wall_clock = bool(reply.get("by_wall_clock", True))
-        self._set_up_seconds, self._samples = 0.0, 0  # Of the last turn.
+        self._set_up_seconds, self._calls_in_sample = 0.0, 1  # Of the last turn.
+        self._turns: list[list[float]] = []  # The samples of each.
 
     def call(self, calls: int, *, singly: bool = False) -> dict[str, Any]:
         return self._worker.ask("call", self._timeout, calls=calls, singly=singly)
 
-    def times(self) -> list[float]:
-        reply = self._worker.ask("sample", self._timeout, **_SAMPLING)
-        self._set_up_seconds, self._samples = reply["set_up_seconds"], len(reply["samples"])
+    def times(self, **limits: float) -> list[float]:
+        reply = self._worker.ask("sample", self._timeout, **_TURN | limits)
+        self._set_up_seconds, self._calls_in_sample = reply["set_up_seconds"], reply["calls"]
+        self._turns.append(reply["samples"])
         return list(reply["samples"])
+
+    def look_at_mean(self) -> Iterator[list[float]]:
+        """Yield the samples of each of `LOOK_TURNS` turns, which go on from the time's turns.
+
+        Those have made some of the calls already. The very first turn counts as a warm-up.
+        """
+        first, *later = self._turns or [self.times()]
+        if self.only_once:
+            yield from repeat(first)
+        taken = [sample for turn in later for sample in turn]
+        cost = max(min(first + taken), 1e-9) + self._set_up_seconds
+        due = max(0, math.ceil(calls_for_look(cost) / self._calls_in_sample) - len(taken))
+        taken = taken if taken or due else first
+        for turn in range(LOOK_TURNS):
+            count = (turn + 1) * due // LOOK_TURNS - turn * due // LOOK_TURNS
+            yield taken + (self.times(count=count, budget=1e9) if count else [])
+            taken = []
 
     @cached_property
     def call_seconds(self) -> float:
@@ -99,7 +120,9 @@ class Prepared:
         if self.only_once:  # The call and the finishing of its result.
             runs = [list(map(sum, zip(*runs, strict=True)))]
         while not self.only_once:
-            runs += self._worker.ask("take_probed", self._timeout)["probed"][-self._samples :]
+            runs += self._worker.ask("take_probed", self._timeout)["probed"][
+                -len(self._turns[-1]) :
+            ]
             if time.monotonic() + cost > deadline:
                 break
             self.times()

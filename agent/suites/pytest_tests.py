@@ -1,5 +1,6 @@
 """`kind = "pytest"`: tests that use pytest-benchmark's or pytest-codspeed's fixture or mark."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
@@ -37,7 +38,11 @@ class PytestTests(Interpreted[PytestSuite]):
             for part in reply["uncollected"]
             if part["status"] == Status.FAILED
         ]
-        skipped = [self.skipped(name, reason) for name, reason in reply["not_timed"]]
+        filtered = set(reply["filtered"])
+        skipped = [
+            replace(self.skipped(name, reason), filtered=name in filtered)
+            for name, reason in reply["not_timed"]
+        ]
         skipped += self._passed_over(reply)
         if not (found or broken):
             hints = "".join(f"; {case.name}: {case.reason}" for case in skipped[:1])

@@ -16,11 +16,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from . import case_watch
 from .calls import Calls
+from .case_watch import CaseWatch
 from .channel import Channel, Message, Refusal, failure
-from .keeper import adopt_orphans
 from .places import in_tree, places_of
-from .python_code import ImportCheck, leftovers, scatter_heap
+from .python_code import ImportCheck, scatter_heap
 from .timing import Timing
 
 _CACHE = "cache.pickle"
@@ -32,6 +33,8 @@ class Benchmarks:
         self._root, self._heap = Path(folder).absolute(), list[bytes]()
         self._discovery = import_module("asv_runner.discovery")
         self._discovery.update_sys_path(str(self._root))
+        # asv would read and tokenise each benchmark's source, for a version that is not used here.
+        vars(import_module("asv_runner.benchmarks._base"))["get_source_code"] = lambda _: ""
 
     def list(self) -> Message:
         cases, modules = [], []
@@ -100,6 +103,7 @@ class Benchmarks:
             self._heap = scatter_heap()
         benchmark = self._find(case)
         os.chdir(folder)
+        self._watch = CaseWatch(self._channel)
         if benchmark.setup_cache_key:
             benchmark.set_cache(pickle.loads(Path(_CACHE).read_bytes()))
         try:
@@ -109,7 +113,7 @@ class Benchmarks:
         except import_module("asv_runner.benchmarks.mark").SkipNotImplemented as error:
             raise Refusal(f"it skips itself: {error}", "skipped") from None
         benchmark.do_teardown()
-        return leftovers()
+        return self._watch.finish()
 
     def _sample(self, benchmark: Any, *, as_call: bool) -> None:
         arguments, kind = benchmark._build_params(), _kind(benchmark)
@@ -129,7 +133,8 @@ class Benchmarks:
 
     def _report(self, value: Callable[[], float]) -> None:
         self._imports.check()
-        self._channel.time(lambda _: value(), singly=True, only_once=False, warning=None)
+        facts: Message = {"only_once": False, "warning": None, **self._watch.while_set_up()}
+        self._channel.time(lambda _: value(), singly=True, **facts)
 
     def _time_calls(self, benchmark: Any, call: Callable[[], Any]) -> None:
         """Time as asv does: without garbage collection, and with `setup` before every call."""
@@ -142,7 +147,7 @@ class Benchmarks:
             warm_up_calls=math.inf,
             warm_up_seconds=warm_up,
         )
-        calls, singly = Calls(call, timing), bool(benchmark._setups)
+        calls, singly = Calls(call, timing, watch=self._watch), bool(benchmark._setups)
         self._imports.check()
         sampler, calls.result = calls.sampler(call), None
 
@@ -208,7 +213,7 @@ def _import_from(folder: str) -> None:
 
 
 def main(channel: Channel, checkout: str, folder: str, *packages: str) -> None:
-    adopt_orphans()
+    case_watch.install()
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     os.environ.setdefault("ASV_ENV_DIR", sys.prefix)
     os.environ.setdefault("ASV_ENV_NAME", f"{os.environ['ASV_ENV_TYPE']}-py{version}")

@@ -12,6 +12,7 @@ from functools import partial, wraps
 from typing import Any
 
 from .calls import Calls
+from .case_watch import CaseWatch
 from .channel import Channel, Refusal
 from .pytest_options import timing_of
 from .python_code import ImportCheck
@@ -22,9 +23,10 @@ class Benchmark:
     enabled, disabled, skipped, has_error, stats = True, False, False, False, None
 
     def __init__(
-        self, channel: Channel, imports: ImportCheck, item: Any, *, codspeed: bool
+        self, channel: Channel, imports: ImportCheck, watch: CaseWatch, item: Any, *, codspeed: bool
     ) -> None:
         self._channel, self._imports, self._item, self._codspeed = channel, imports, item, codspeed
+        self._watch = watch
         self.name, self.fullname = item.name, item.nodeid
         call_spec = getattr(item, "callspec", None)
         self.param = call_spec.id if call_spec else None
@@ -74,11 +76,12 @@ class Benchmark:
         timing = timing_of(self._item)
         if self._codspeed:
             random.seed(0)
-            gc.collect()
+            gc.collect(1)  # All generations would take longer than most cases' samples.
             timing = Timing(collects_garbage=False)
         if only_once or warmup_rounds:
             timing = timing._replace(warm_up_calls=warmup_rounds * iterations)
-        calls = Calls(first := set_up(), timing, only_once=only_once, keep_result=True)
+        first = set_up()
+        calls = Calls(first, timing, only_once=only_once, keep_result=True, watch=self._watch)
         self.used = True
         tear_down(first)
         self._imports.check()

@@ -13,10 +13,12 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from itertools import repeat
 from typing import Any
 
-from . import deferred, probes
+from . import deferred, probes, scheduler
+from .case_watch import CaseWatch
 from .channel import Message, Sampler
 from .gpus import Gpus
 from .timing import PLAIN, Timing, garbage_collection
@@ -36,10 +38,12 @@ class Calls:
         *,
         only_once: bool = False,
         keep_result: bool = False,
+        watch: CaseWatch | None = None,
     ):
         """Make the first call. With `keep_result`, the items in `result` are left to the caller."""
         self._timing, self._clock, self._only_once = timing, timing.clock, only_once
         self._warning: str | None = None
+        self._watch, self._waits = watch, scheduler.Waits(watch.is_alone if watch else bool)
         if only_once:
             gc.collect()  # Otherwise set-up's garbage decides whether a collection falls in it.
         peak = probes.current.takes_first_call
@@ -47,8 +51,13 @@ class Calls:
         self._counting = probes.current if only_once and not peak else probes.NOTHING
         self._gpus = Gpus()
         self._gpus.wait()  # For what set-up has queued.
-        with probes.current if peak else probes.NOTHING:
+
+        def first_call(_: int) -> float:
             self._timed_first_call(call, keep_result=keep_result)
+            return self.first_seconds
+
+        with probes.current if peak else probes.NOTHING:
+            self.first_seconds: float = self._without_waits(first_call)(1)
         self.first_seconds += self._wait_for_first_call()
         self._since_start = time.perf_counter() - _STARTED
         self._warning = self._warning or _busy_threads()
@@ -117,6 +126,7 @@ class Calls:
             "warning": self._warning,
             "gpus": self._gpus.names,
             "timing": self._timing,
+            **(self._watch.while_set_up() if self._watch else {}),
         }
 
     def sampler(self, call: Callable[[], Any]) -> Sampler:
@@ -129,13 +139,18 @@ class Calls:
             self._gpus.wait()
             return seconds + clock() - start
 
-        timed = _timed_with_gpus if self._gpus.names else on_host
+        timed = _timed_with_gpus if self._gpus.names else self._without_waits(on_host)
 
         def without_collection(loops: int) -> float:
             with garbage_collection(allowed=False):
                 return timed(loops)
 
         return timed if self._timing.collects_garbage else without_collection
+
+    def _without_waits(self, sample: Sampler) -> Sampler:
+        """Leave out the time that other programs had the CPU, unless a GPU works on meanwhile."""
+        applies = self._timing.by_wall_clock and not self._gpus.names
+        return partial(self._waits.left_out_of, sample) if applies else sample
 
     def _host_sampler(self, call: Callable[[], Any]) -> Sampler:
         finish, clock = self._finish, self._clock

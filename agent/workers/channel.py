@@ -36,6 +36,7 @@ class Channel:
     def __init__(self, replies: int) -> None:
         self._requests, self._replies = os.fdopen(os.dup(0)), os.fdopen(replies, "w", buffering=1)
         self.dry_run = False  # If set, a case gets a few calls, and nobody is asked how many.
+        self.sent_bytes = 0
         self._pid, devnull = os.getpid(), os.open(os.devnull, os.O_RDWR)
         os.dup2(devnull, 0)
         # A forked copy must not hold the replies open, or a crash would look like a hang.
@@ -47,7 +48,7 @@ class Channel:
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:
                 stream.flush()
-        print(json.dumps(reply), file=self._replies)
+        self.sent_bytes += self._replies.write(json.dumps(reply) + "\n")
 
     def _receive(self) -> Message:
         if not (line := self._requests.readline()):
@@ -149,11 +150,14 @@ def _sample(
         loops, elapsed = _calibrate(sample, seconds, least_calls)
         times = [elapsed] if elapsed > budget else []
     had, start = len(times), perf_counter()
+    total = sum(times)
     # Set-up before each call may take far longer than the call.
-    while len(times) < count and sum(times) < budget and perf_counter() - start < 10 * budget:
+    while len(times) < count and total < budget and perf_counter() - start < 10 * budget:
         times.append(sample(loops))
+        total += times[-1]
     untimed = max(0, perf_counter() - start - sum(times[had:])) / max(1, len(times) - had) / loops
-    return loops, {"samples": [time / loops for time in times], "set_up_seconds": untimed}
+    samples = [time / loops for time in times]
+    return loops, {"samples": samples, "calls": loops, "set_up_seconds": untimed}
 
 
 def _wall_seconds(sample: Sampler, loops: int) -> float:
@@ -166,12 +170,10 @@ def _call(sample: Sampler, calls: int, timing: Timing, *, singly: bool) -> Messa
     """Make exactly so many calls. Made in one go, they lose the time that other programs took."""
     if singly:
         return {"seconds": [sample(1) for _ in range(calls)], "probed": probes.current.take()}
-    before = scheduler.waited(os.getpid())
-    seconds = sample(calls)
-    waited = scheduler.waited(os.getpid()) - before
-    # With other threads or processes, it may have waited for its own work.
-    if timing.by_wall_clock and waited < seconds and scheduler.is_alone():
-        seconds -= waited
+    if timing.by_wall_clock:
+        seconds = scheduler.Waits(scheduler.is_alone).left_out_of(sample, calls)
+    else:
+        seconds = sample(calls)
     return {"seconds": [seconds], "probed": probes.current.take()}
 
 

@@ -11,12 +11,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from . import case_watch
 from .calls import Calls
+from .case_watch import CaseWatch
 from .channel import Channel, Message, Refusal
 from .deferred import wait_for
-from .keeper import adopt_orphans
 from .places import places_of
-from .python_code import ImportCheck, add_to_path, leftovers, scatter_heap
+from .python_code import ImportCheck, add_to_path, scatter_heap
 
 
 class Functions:
@@ -73,26 +74,28 @@ class Functions:
         function = getattr(self._load(file), name, None)
         if not function or slash + label not in (settings := _settings(function)):
             raise Refusal("a fresh process defines no function of this name, with these parameters")
-        set_up = partial(function, **settings[slash + label])
+        watch, set_up = CaseWatch(self._channel), partial(function, **settings[slash + label])
         if isinstance(returned := set_up(), Coroutine):
             # An `async def` that returns nothing is itself the work.
             returned = set_up if (returned := wait_for(returned)) is None else returned
         if isinstance(returned, tuple) and len(returned) == 2 and all(map(callable, returned)):
-            self._time_with_fresh_input(*returned)
+            self._time_with_fresh_input(*returned, watch)
         elif callable(returned):
-            calls = Calls(returned)
+            calls = Calls(returned, watch=watch)
             self._imports.check()
             sampler, calls.result = calls.sampler(returned), None  # The result may be large.
             self._channel.time(sampler, **calls.observations())
         else:
             raise Refusal(f"{name} returned {type(returned).__name__}, not the callable to time")
-        return leftovers()
+        return watch.finish()
 
-    def _time_with_fresh_input(self, make: Callable[[], Any], use: Callable[[Any], Any]) -> None:
+    def _time_with_fresh_input(
+        self, make: Callable[[], Any], use: Callable[[Any], Any], watch: CaseWatch
+    ) -> None:
         def next_call() -> partial[Any]:
             return partial(use, wait_for(made) if isinstance(made := make(), Coroutine) else made)
 
-        calls = Calls(next_call())
+        calls = Calls(next_call(), watch=watch)
         self._imports.check()
         observations = calls.observations()
         self._channel.time(lambda _: calls.sampler(next_call())(1), singly=True, **observations)
@@ -123,5 +126,5 @@ def _labelled(name: str, values: Any) -> list[tuple[str, Any]]:
 
 
 def main(channel: Channel, checkout: str) -> None:
-    adopt_orphans()
+    case_watch.install()
     channel.serve(Functions(channel, checkout))

@@ -6,10 +6,11 @@ uses CUDA's runtime, such as PyTorch, CuPy, Numba and Triton. Nothing here start
 
 from __future__ import annotations
 
+import ctypes
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from .channel import Refusal
@@ -25,16 +26,19 @@ class Gpus:
             wait()
 
 
-def _has_loaded(library: bytes) -> bool:
+def _has_loaded(library: str) -> bool:
     if sys.platform != "linux":
         return False
-    with Path("/proc/self/maps").open("rb") as mappings:
-        return any(library in line for line in mappings)
+    try:
+        ctypes.CDLL(library, os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
 
 
 def _cuda_cards() -> dict[str, Callable[[], None]]:
     """Return a way to wait for each card whose primary context is active, by the card's UUID."""
-    if not _has_loaded(b"/libcuda.so"):
+    if not _has_loaded("libcuda.so.1"):
         return {}
     import uuid
     from ctypes import CDLL, byref, c_int, c_void_p, create_string_buffer

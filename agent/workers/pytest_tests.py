@@ -17,16 +17,18 @@ from unittest import TestCase
 
 import pytest
 
-from . import pytest_options
+from . import case_watch, pytest_options
 from .benchmark_fixture import Benchmark
+from .case_watch import CaseWatch
 from .channel import Channel, Message, Refusal
-from .keeper import TAIL_BYTES, adopt_orphans
+from .keeper import TAIL_BYTES
 from .places import Place, in_tree, places_of
-from .python_code import ImportCheck, leftovers, scatter_heap
+from .python_code import ImportCheck, scatter_heap
 
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # As in the repr of most objects.
 _MOST_BITS, _MOST_ITEMS, _MOST_DEPTH = 1024, 32, 4
-_DESELECTED = "it is deselected, by the suite's args or by a conftest.py"
+_DESELECTED = "it is deselected by a conftest.py or a plugin"
+_FILTERED = "it is deselected by the suite's args"
 _ONLY_MARKED = "its mark has pytest-benchmark's settings, but it does not take the fixture"
 
 
@@ -60,15 +62,16 @@ class Tests:
             pluginmanager.add_hookspecs(import_module("pytest_benchmark.hookspec"))
 
     def pytest_configure(self, config: Any) -> None:
+        self._config = config
         config.addinivalue_line("markers", "benchmark: a benchmark, or its settings")
         config.addinivalue_line("markers", "codspeed_benchmark: a test that is timed whole")
 
     @pytest.fixture
     def benchmark(self, request: Any) -> Any:
         codspeed = pytest_options.is_for_codspeed(request.node)
-        self._fixture = Benchmark(self._channel, self._imports, request.node, codspeed=codspeed)
-        with self._fixture.cleanup:
-            yield self._fixture
+        fixture = self._new_fixture(request.node, codspeed=codspeed)
+        with fixture.cleanup:
+            yield fixture
 
     @pytest.fixture
     def benchmark_weave(self, benchmark: Benchmark) -> Any:
@@ -88,9 +91,14 @@ class Tests:
         return True
 
     def _time_whole(self, item: Any, call: Callable[[], Any]) -> None:
-        self._fixture = Benchmark(self._channel, self._imports, item, codspeed=True)
-        with self._fixture.cleanup:
-            self._fixture(call)
+        fixture = self._new_fixture(item, codspeed=True)
+        with fixture.cleanup:
+            fixture(call)
+
+    def _new_fixture(self, item: Any, *, codspeed: bool) -> Benchmark:
+        channel, imports = self._channel, self._imports
+        self._fixture = Benchmark(channel, imports, self._watch, item, codspeed=codspeed)
+        return self._fixture
 
     def pytest_itemcollected(self, item: Any) -> None:
         self._collected.append(item)
@@ -127,19 +135,28 @@ class Tests:
             [_name(item), address, _label(item), _places(item)]
             for address, item in self._items.items()
         ]
-        timed, not_timed = set(self._items.values()), {}
+        timed, chosen, not_timed = set(self._items.values()), self._chosen_by_options(), {}
         for item in (item for item in self._collected if item not in timed):
             if _takes_benchmark(item) or _is_marked(item):
-                not_timed[_name(item)] = _DESELECTED
+                not_timed[_name(item)] = _DESELECTED if item in chosen else _FILTERED
             elif item.get_closest_marker("benchmark"):
                 not_timed[_name(item)] = _ONLY_MARKED
         return {
             "cases": cases,
             "not_timed": list(not_timed.items()),
+            "filtered": [_name(item) for item in self._collected if item not in chosen],
             "uncollected": self._uncollected,
             "collected": sorted({place for item in self._collected for place in _places(item)}),
             "ignored": self._ignored.paths,
         }
+
+    def _chosen_by_options(self) -> set[Any]:
+        """Return the tests that -k, -m and --deselect leave, whatever a conftest.py then does."""
+        items = [*self._collected]
+        for name in ("main", "mark"):
+            plugin = self._config.pluginmanager.get_plugin(name)
+            plugin.pytest_collection_modifyitems(items=items, config=self._config)
+        return {*items, *self._items.values()}
 
     def load(self, case: str) -> None:
         """pytest has imported every test as it started."""
@@ -151,10 +168,11 @@ class Tests:
                 "from one process to the next, give them fixed ones with `ids=`"
             )
         item, self._reports, self._fixture = self._items[case], [], None
+        self._watch = CaseWatch(self._channel)
         # With the session as what comes next, only its own fixtures outlast the test.
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.session)
         self._raise_unless_timed()
-        return {**leftovers(), "counters": self._counters()}
+        return {**self._watch.finish(), "counters": self._counters()}
 
     def _counters(self) -> dict[str, float]:
         """Return the numbers in the test's `extra_info`."""
@@ -237,7 +255,7 @@ def _last_line(report: Any) -> str:
 def main(channel: Channel, checkout: str, *arguments: str) -> None:
     # A project's addopts often turn on coverage, or run the tests in other processes.
     settings = ["-o", "addopts=", "-p", pytest_options.__name__, "-pno:cacheprovider", "-q", "-s"]
-    adopt_orphans()
+    case_watch.install()
     ignored = IgnoredPaths()
     plugins: list[object] = [Tests(channel, checkout, ignored), *pytest_options.placeholders()]
     if hasattr(pytest, "version_tuple"):  # It came with pytest 7.

@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
-from .channel import Message, Refusal
+from .channel import Refusal
 
 # Packages in a top folder whose name starts like this are not counted as the project's own.
 _NOT_OWN = ("third", "vendor", "extern", "test", "doc", "example", "bench", "tool", "script", ".")
+_STANDARD_LIBRARY = os.path.realpath(Path(os.__file__).parent)
+
+_real_folder = cache(os.path.realpath)  # A process may have thousands of modules to check.
 
 
 def scatter_heap() -> list[bytes]:
     """Return random padding to hold on to, so that heap layout varies by process, not revision."""
     counts = os.urandom(64)
     return [bytes(size * 16) for size, count in enumerate(counts) for _ in range(count)]
-
-
-def leftovers() -> Message:
-    """Return whether a case left a thread running or started a process, as a reply."""
-    threads = sys.modules["threading"].active_count() if "threading" in sys.modules else 1
-    try:
-        os.waitpid(-1, os.WNOHANG)
-    except ChildProcessError:
-        return {"left_behind": threads > 1}
-    return {"left_behind": True}
 
 
 def add_to_path(folder: str) -> None:
@@ -53,21 +47,22 @@ class ImportCheck:
         }
 
     def check(self) -> None:
-        for name in sorted(set(sys.modules) - self._checked):
+        for name in sorted(sys.modules.keys() - self._checked):
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            if isinstance(file, str) and self._is_foreign(name, os.path.realpath(file)):
+            if isinstance(file, str) and self._is_foreign(name, _real_file(file)):
                 raise Refusal(
                     f"{name} was imported from {file}, not from the revision being measured: "
                     'build it in place, or name its folder, as in env = {PYTHONPATH = "lib"}'
                 )
-            if isinstance(file, str) and (hidden := self._hidden_by(name, Path(file))):
+            if isinstance(file, str) and (hidden := self._hidden_by(name, file)):
                 self.shadowing = f"it imports {os.path.relpath(file)}, which hides {hidden}"
             self._checked.add(name)
 
-    def _hidden_by(self, name: str, file: Path) -> str | None:
+    def _hidden_by(self, name: str, found: str) -> str | None:
         """Return the project's module of that name, if another in the tree came in its place."""
-        in_tree = file.is_relative_to(self._tree) and "-packages" not in str(file)
-        if "." in name or name == "conftest" or not in_tree:
+        if "." in name or name == "conftest" or "-packages" in found:
+            return None
+        if not (file := Path(found)).is_relative_to(self._tree):
             return None
         forms = (f"{name}.py", f"{name}/__init__.py")
         places = [self._tree / folder / form for folder in ("src", "") for form in forms]
@@ -83,9 +78,16 @@ class ImportCheck:
             return False
         installed = "-packages" + os.sep in file
         if file.startswith(self._checkout) and not installed:
-            return not file.startswith(os.path.realpath(sys.base_prefix) + os.sep + "lib")
-        standard = not installed and file.startswith(os.path.realpath(Path(os.__file__).parent))
+            return not file.startswith(_real_folder(sys.base_prefix) + os.sep + "lib")
+        standard = not installed and file.startswith(_STANDARD_LIBRARY)
         return name.partition(".")[0] in self._packages and not standard
+
+
+def _real_file(file: str) -> str:
+    if os.path.islink(file):  # noqa: PTH114
+        return os.path.realpath(file)
+    folder, name = os.path.split(file)
+    return f"{_real_folder(folder)}{os.sep}{name}"
 
 
 def _is_from_an_index(package: Path) -> bool:
