@@ -1,5 +1,6 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -10,8 +11,7 @@ from sqlalchemy import text
 
 from benchfleet.agent import tasks
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.measure.messages import Measurement, Reading, RoundReport, Status
-from benchfleet.agent.metrics import MEMORY, TIME
+from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.fleet.coordinator import commit_round
 from benchfleet.orchestrator.jobs import KernelRun
 from benchfleet.orchestrator.model.runs import RunState
@@ -56,7 +56,7 @@ def assignment(database):
 
 def commit(database, assignment, number, node, warning=None):
     job, due = assignment
-    report = node.answer(tasks.do_round, due.function, due.request)
+    report = node.answer(tasks.do_round, due.function, deepcopy(due.request))
     with database.writing() as transaction:
         return commit_round(transaction, REQUEST, replace(job, round=number), report, warning)
 
@@ -102,15 +102,10 @@ def test_one_wrong_round_takes_the_value_away(database, assignment):
     assert (result.status, result.value, result.rates) == ("wrong", None, {})
 
 
-@pytest.mark.parametrize(("metric", "due"), [(MEMORY, [SIGMOID]), (TIME, [])])
-def test_only_a_skipped_first_metric_rules_a_case_out(database, assignment, metric, due):
-    job, _ = assignment
-    skipped = Measurement(SIGMOID, [Reading(metric)], Status.SKIPPED)
-    with database.writing() as transaction:
-        report = RoundReport([skipped], machine(), None, 1, 0)
-        assert commit_round(transaction, REQUEST, job, report, None)
-        following = jobs.begin_round(transaction, job.id)
-        assert list(REQUEST.next_round(transaction, following).request.cases) == due
+def test_a_case_that_is_skipped_at_once_gets_no_further_round(database, assignment):
+    commit(database, assignment, 0, SimulatedNode(statuses={SIGMOID: Status.SKIPPED}))
+    (job,) = read(database, runs.get, assignment[0].run).jobs
+    assert (job.state, job.rounds_total) == (RunState.DONE, 1)
 
 
 def test_a_result_is_doubtful_while_half_its_rounds_are(database, assignment):

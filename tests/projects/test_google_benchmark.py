@@ -99,6 +99,6 @@ def test_namesakes_are_kept_apart_and_waiting_is_not_missed(program, repo):
     rows = project.gate("--threshold", "300%", "--budget", "2m", status=1)
     assert rows["s/twin (1 of 2)"]["verdict"] != "regressed" == rows["s/twin (2 of 2)"]["verdict"]
     assert "of its real time" in rows["s/twin (2 of 2)"]["reason"]
-    (row,) = project.json("run", "s/twin (2 of 2)")
+    (row,) = project.json("run", "--time-limit=0", "s/twin (2 of 2)")
     assert "UseRealTime" in row["reason"] and row["counters"] == {"line": 1}
     assert row["rates"]["bytes/s"] == pytest.approx(100 / row["value"], rel=0.5)

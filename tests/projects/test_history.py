@@ -35,6 +35,7 @@ def test_a_metric_that_a_suite_cannot_measure_does_not_stop_its_others(repo):
     rows = repo(fixed(a=1)).json("run", "--metric", "time", "--metric", "p99")
     found = {row["metric"]: (row["status"], row["value"]) for row in rows}
     assert found == {"time": ("ok", 1), "p99": ("skipped", None)}
+    assert [row["low"] is None for row in rows if row["metric"] == "time"] == [False]
 
 
 def test_built_in_suites_stay_within_reach(repo):

@@ -51,7 +51,7 @@ def test_the_google_benchmark_example_is_gated_and_ccache_hits(repo, home):
     verdicts = project.verdicts("native", *COARSE, status=1)
     assert verdicts.pop("native/BM_decode/4096") == "regressed"
     assert len(verdicts) == 2 and "regressed" not in verdicts.values()
-    assert [row["status"] for row in project.json("run", "startup")] == ["ok"]
+    assert [row["status"] for row in project.json("run", "--time-limit=0", "startup")] == ["ok"]
     stats = "".join(it.read_text() for it in home.glob("cache/builds/*/tree/stats"))
     assert any(line.split()[1] != "0" for line in stats.splitlines() if "_cache_hit" in line)
 
@@ -82,7 +82,10 @@ def test_ordinary():
             "tests/test_a.py": tests,
         }
     )
-    assert {row["case"].partition("::")[2]: row["status"] for row in project.json("run")} == {
+    assert {
+        row["case"].partition("::")[2]: row["status"]
+        for row in project.json("run", "--time-limit=0")
+    } == {
         "test_pedantic": "ok",
         "test_skipped": "skipped",
         "test_sorted[False]": "ok",
@@ -118,7 +121,10 @@ def bench_reads():
 """
     files = {"benchmarks/bench_a.py": unruly, "benchmarks/bench_b.py": "import nothing_at_all"}
     project = repo(files | {"benchfleet.toml": PYTHON + 'timeout = "8s"'})
-    rows = {row["case"].removeprefix("py/bench_"): row for row in project.json("run", status=3)}
+    rows = {
+        row["case"].removeprefix("py/bench_"): row
+        for row in project.json("run", "--time-limit=0", status=3)
+    }
     assert {name: row["status"] for name, row in rows.items()} == {
         **dict.fromkeys(("fine", "floods", "forks"), "ok"),
         **dict.fromkeys(("crashes", "exits", "reads", "b.py"), "failed"),

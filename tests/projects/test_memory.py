@@ -35,7 +35,7 @@ def repo(tmp_path):
 
 
 def test_a_run_stores_each_metric_and_shows_the_first_unless_asked(repo, home):
-    assert "Also measured: memory" in repo.run("run").stderr
+    assert "Also measured: memory" in repo.run("run", "--time-limit=0").stderr
     (time,), (memory,) = repo.json("results"), repo.json("results", "--metric", "memory")
     assert (time["metric"], time["unit"], memory["unit"]) == ("time", "s", "B")
     assert time["case"] == memory["case"] and 20 * MIB < memory["value"] < 40 * MIB

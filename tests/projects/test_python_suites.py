@@ -154,7 +154,10 @@ class Thing:
         return inner()
 """
     project = repo({"benchfleet.toml": PYTEST, "tests/test_a.py": tests, "lib.py": lib})
-    values = {row["case"].partition("::")[2]: row["value"] for row in project.json("run")}
+    values = {
+        row["case"].partition("::")[2]: row["value"]
+        for row in project.json("run", "--time-limit=0")
+    }
     assert len(values) == 9 and "test_weave[<function inner>]" in values
     assert min(values.values()) >= 0.009  # Each sleeps, so this is a floor and no timing.
 

@@ -147,7 +147,7 @@ def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
 
     sample = KernelRunner.sample
     monkeypatch.setattr(KernelRunner, "sample", dying)
-    names = [f"bandwidth/{op}/1MiB/device=software" for op in ("copy", "read")]
+    names = [f"bandwidth/copy/{size}/device=software" for size in ("1MiB", "2MiB")]
     assert [case.status for case in measure(NodeSettings(), names).content] == ["failed", "ok"]
 
 

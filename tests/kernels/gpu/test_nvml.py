@@ -17,6 +17,7 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.store import nodes
 from support import made_up_nvidia
+from support.projects import Repo
 from support.simulation import machine
 
 CARD = Adapter("Card", "discrete", "Vulkan", "", "10de:abcd", {})
@@ -36,6 +37,23 @@ with mock.patch("benchfleet.agent.measure.card_watch.watched_card", return_value
             found.append({row["metric"]: row for row in as_json("results", "--metric", "all")})
 print(json.dumps(found))
 """
+WATCHED_GATE = """
+import json
+from unittest import mock
+from support.in_process import as_json
+
+with mock.patch("benchfleet.agent.measure.card_watch.watched_card", return_value="GPU-0"):
+    options = "--base main --metric energy --budget 60s --allow * --explain 0"
+    print(json.dumps(as_json("gate", *options.split())))
+"""
+
+
+def printed_by(script, cwd=None):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=environment, cwd=cwd, capture_output=True)
+    assert not done.returncode, done.stderr.decode()
+    return json.loads(done.stdout)
 
 
 @pytest.fixture
@@ -58,10 +76,7 @@ def test_cards_without_a_vulkan_driver_are_listed_with_their_memory(driver, tmp_
 
 
 def test_a_result_has_the_cards_state_and_energy_and_is_marked_when_disturbed(driver, device):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, "-c", WATCHED_RUN], env=environment, capture_output=True)
-    assert not done.returncode, done.stderr.decode()
-    calm, disturbed = json.loads(done.stdout)
+    calm, disturbed = printed_by(WATCHED_RUN)
     counters = calm["time"]["counters"]
     assert counters.pop("GPU watts") == 300
     assert counters == {"GPU MHz": 1000, "GPU memory MHz": 2000, "other processes on the GPU": 0}
@@ -70,6 +85,15 @@ def test_a_result_has_the_cards_state_and_energy_and_is_marked_when_disturbed(dr
     assert calm["energy"]["unit"] == "J" and calm["energy"]["value"] > 180 * calm["time"]["value"]
     for row in disturbed.values():
         assert row["doubt"] == "the GPU was throttled by heat; 2 other processes had the GPU open"
+
+
+@pytest.mark.full
+def test_a_gate_compares_the_energy_of_built_in_cases(driver, device, tmp_path):
+    case = "bandwidth/copy/1MiB/device=software"
+    suite = f'project = "mine"\n[[suite]]\nname = "k"\nkind = "built-in"\ncases = ["{case}"]'
+    project = Repo(tmp_path / "project", {"benchfleet.toml": suite})
+    (row,) = printed_by(WATCHED_GATE, cwd=project.folder)["cases"]
+    assert (row["metric"], row["unit"]) == ("energy", "J") and min(row["base"], row["head"]) > 0
 
 
 def test_a_card_that_both_drivers_see_keeps_its_place_and_its_key():
