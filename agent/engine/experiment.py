@@ -21,9 +21,13 @@ class Lane:
     cpu: int
     variants: Sequence[Variant]
 
-    def run(self, batch: Batch) -> list[CaseTiming]:
-        if sys.platform == "linux":  # The thread that gives out the turns disturbs no other lane.
+    def enter(self) -> None:
+        """Move the calling thread here, so that it and what it starts disturb no other lane."""
+        if sys.platform == "linux":
             os.sched_setaffinity(0, [self.cpu])
+
+    def run(self, batch: Batch) -> list[CaseTiming]:
+        self.enter()
         for variant in self.variants:
             for sampler in variant.values():
                 sampler.keep_to(self.cpu if batch.shared else None)

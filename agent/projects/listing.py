@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import Any
 
 from benchfleet.agent.builds.tree import BuildFailed
+from benchfleet.agent.engine.experiment import Lane
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import RoundReport, Status
 from benchfleet.agent.measure.process import Refused
@@ -48,11 +49,15 @@ def _list_sides(current: OpenRound) -> tuple[tuple[SuiteCase, ...], ...]:
     sides = [list(variant.values()) for variant in current.runners]
     if any(runner.listing_runs_cases for runners in sides for runner in runners):
         return tuple(map(_list_side, sides))
-    for runners, lane in zip(sides, cycle(current.lanes)):
+
+    def list_in(lane: Lane, runners: Sequence[Runner[Any]]) -> tuple[SuiteCase, ...]:
+        lane.enter()
         for runner in runners:
             runner.keep_to(lane.cpu if runner.suite.threads == 1 else None)
+        return _list_side(runners)
+
     with ThreadPoolExecutor(len(current.lanes)) as threads:
-        return tuple(threads.map(_list_side, sides))
+        return tuple(threads.map(list_in, cycle(current.lanes), sides))
 
 
 def _with_notes(cases: Sequence[SuiteCase], runners: Runners) -> tuple[SuiteCase, ...]:

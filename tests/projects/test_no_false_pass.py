@@ -109,7 +109,8 @@ def test_a_stored_gate_is_judged_again_by_the_threshold_and_patterns_given(repo)
         return {row["case"]: row["verdict"] for row in found["cases"]}
 
     assert again("fixed/a", status=0) == {"fixed/a": "unchanged"}
-    assert again("fixed/a", "--threshold", "2%", status=1) == {"fixed/a": "regressed"}
+    # The first was cleared on too few pairs to convict it, and the second has enough.
+    assert again("--threshold", "2%", status=1) == {"fixed/b": "regressed", "fixed/a": "unmeasured"}
     assert set(again("--threshold", "60%", status=0).values()) == {"unchanged"}
     assert again("fixed/typo", status=2) == {}
 
