@@ -74,6 +74,7 @@ _COST = re.compile(
 _MISHAP = re.compile(r"errors?|failures?|faults?|miss(es)?|timeouts?")
 
 
+@lru_cache(maxsize=64)
 def seconds_in(unit: str) -> float | None:
     """Return the seconds in a unit of time, or of time per call; None for any other."""
     amount, per = _split(unit)

@@ -20,6 +20,7 @@
 #define END_OF_COST_TRIAL 10
 #define END_OF_TEST 14
 #define INTERRUPTED 5000 /* Nanoseconds between two readings, which would spoil so short a test. */
+#define MOST_UNROLLED 8
 #define LARGEST_FREED (20 << 20) /* Bytes. After the whole test, malloc maps no smaller block. */
 #define OF_THREAD static __thread __attribute__((tls_model("initial-exec")))
 
@@ -88,6 +89,17 @@ static int64_t in_clock_test(long ended, int64_t time) {
   return places == END_OF_RESOLUTION || places == END_OF_COST_TRIAL + 1 ? time + SECOND : time - lost;
 }
 
+/* A warm-up's loop is empty, so a compiler may unroll it, and it then reads from several places. */
+static int ends_warm_up(struct place place) {
+  static void *recent[MOST_UNROLLED];
+  static long count, repeats;
+  void **earlier = &recent[count++ % MOST_UNROLLED];
+  long before = repeats;
+  repeats = *earlier == place.code ? repeats + 1 : 0;
+  *earlier = place.code;
+  return !repeats && (before + MOST_UNROLLED) % SERIES == 0;
+}
+
 static int64_t read_clock(struct place place) {
   int64_t time = now();
   long ended = is_same(place, last) ? 0 : series;
@@ -98,9 +110,9 @@ static int64_t read_clock(struct place place) {
   }
   if (!runs_catch) return time;
   if (places < END_OF_TEST) return in_clock_test(ended, time);
-  if (!ended) reading = -1;
+  if (ends_warm_up(place)) reading = turns ? 0 : -1;
+  else if (!ended) reading = -1;
   else if (reading >= 0) return in_samples(place, time);
-  else if (turns && ended % SERIES == 0) reading = 0; /* A warm-up has ended. */
   return time;
 }
 

@@ -12,7 +12,9 @@ from benchfleet.agent.suites.catch2_program import Program
 
 CLOCK_SOURCE = Path(__file__).with_name("catch2_clock.c")
 
-_STARTED = re.compile(rb'<BenchmarkResults name="[^"]*"(?:[^>]*? iterations="(\d+)")?')
+_STARTED = re.compile(
+    rb'<BenchmarkResults name="[^"]*"(?:[^>]*? iterations="(\d+)" clockResolution="([\d.]+)")?'
+)
 
 
 class Plan(NamedTuple):
@@ -47,7 +49,8 @@ class HeldTest:
         self._program, self._test, self._plan, self._ask = program, test, plan, ask
         self.has_ended = False
         self._turns = defaultdict[int, list[_Turn]](list)
-        self._index, self._calls_in_sample, self._report_bytes = -1, 0, 0
+        self._index, self._report_bytes = -1, 0
+        self._calls, self._tick = 0, 0.0  # In a sample; and the nanoseconds of reading the clock.
         self._failure: Refused | None = None
         self._results: list[catch2.Result] | None = None
         command = program.writing(program.command([test], plan.samples, plan.warm_up_ms))
@@ -84,15 +87,20 @@ class HeldTest:
             nanoseconds, self._failure = None, error
         self.has_ended = not nanoseconds
         if nanoseconds and self._find_case():
-            total, first = (1e-9 * time / self._calls_in_sample for time in nanoseconds)
-            samples = self._plan.samples_in_turn
+            samples, (total, first) = self._plan.samples_in_turn, nanoseconds
+            total, first = self._without_clock(total, samples), self._without_clock(first, 1)
             warm_mean = (total - first) / (samples - 1) if samples > 1 else total
             self._turns[self._index].append(_Turn(total / samples, warm_mean))
+
+    def _without_clock(self, nanoseconds: float, samples: int) -> float:
+        """Return seconds, added up over samples, for one call of each. It is never zero."""
+        return max(nanoseconds - samples * self._tick, nanoseconds / 10) * 1e-9 / self._calls
 
     def _find_case(self) -> bool:
         """The reporter flushes a case's name and calls before its first sample."""
         if (size := self._program.output.stat().st_size) != self._report_bytes:
-            calls = _STARTED.findall(self._program.output.read_bytes())
-            self._index, self._report_bytes = len(calls) - 1, size
-            self._calls_in_sample = int(calls[-1] or 0) if calls else 0
-        return self._calls_in_sample > 0
+            started = _STARTED.findall(self._program.output.read_bytes())
+            self._index, self._report_bytes = len(started) - 1, size
+            calls, tick = started[-1] if started else (0, 0)
+            self._calls, self._tick = int(calls or 0), float(tick or 0)
+        return self._calls > 0

@@ -214,10 +214,11 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         The library takes a slow first call to mean that all are slow, and then times single calls,
         which is mostly to time its timer. Such a benchmark is run again, with a warm-up.
         """
-        first_call, first_real = benchmark.samples()[0], benchmark.samples("real_time")[0]
-        if benchmark.made_too_few_calls(_SECONDS):
-            benchmark.warms_up = True
-            benchmark.run(benchmark.command(_SECONDS, repetitions))
+        first_call = benchmark.samples()[0]
+        if not benchmark.made_too_few_calls(_SECONDS):
+            return first_call
+        first_real, benchmark.warms_up = benchmark.samples("real_time")[0], True
+        benchmark.run(benchmark.command(_SECONDS, repetitions))
         if benchmark.made_too_few_calls(_SECONDS):  # Before version 1.7, it has no warm-up.
             # It goes on until it has had the least time, or five times that in real time.
             benchmark.least_seconds = 1.5 * max(first_call, first_real / 5)

@@ -102,7 +102,7 @@ class Benchmark:
 
     def report(self) -> dict[str, Any]:
         """Return the whole of the last output."""
-        self.result("real_time")
+        self.result()
         return self._report or {}
 
     def last_repetition(self) -> dict[str, Any]:

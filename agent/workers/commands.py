@@ -39,8 +39,9 @@ class Commands:
     def observe(self, command: list[str], cpus: list[int], stdout: str, **how: Any) -> Message:
         """Run a command under a `SharingWatch`, which disturbs it. `how` is for that watch."""
         pin(cpus)
-        how["ours"] = [stdout, *how.get("ours", ())]
-        start, process = time.perf_counter(), _spawn(command, stdout)
+        streams = stdout, f"{stdout}.errors"  # In a pipe, their bytes could not be counted.
+        how["ours"] = [*streams, *how.get("ours", ())]
+        start, process = time.perf_counter(), _spawn(command, streams)
         watch = SharingWatch(process, **how)
         while sys.platform == "linux" and not os.waitid(
             os.P_PID, process, os.WEXITED | os.WNOWAIT | os.WNOHANG
@@ -48,6 +49,8 @@ class Commands:
             watch.look()
             time.sleep(_LOOK_SECONDS)
         can_share = watch.can_share()
+        with open(streams[1], "rb") as errors:  # noqa: PTH123
+            sys.stderr.buffer.writelines(errors)
         ending = finish(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
         seconds = time.perf_counter() - start
         return {"seconds": seconds, "can_share": can_share and not ending["left_behind"], **ending}
@@ -108,9 +111,10 @@ class Commands:
         return {"peak_bytes": peak, "usage": counted, **finish(os.waitstatus_to_exitcode(status))}
 
 
-def _spawn(command: list[str], stdout: str | None = None) -> int:
+def _spawn(command: list[str], streams: tuple[str, ...] = ()) -> int:
+    """Start a command. `streams` are the files for its output, and then for its errors."""
     anew = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-    files = [(os.POSIX_SPAWN_OPEN, 1, stdout, anew, 0o666)] if stdout else []
+    files = [(os.POSIX_SPAWN_OPEN, at, file, anew, 0o666) for at, file in enumerate(streams, 1)]
     try:
         return os.posix_spawnp(
             command[0], command, os.environ, file_actions=files, setsigdef=[signal.SIGPIPE]
