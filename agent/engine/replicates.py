@@ -56,9 +56,11 @@ class _Replicate:
 
     def _begin(self) -> None:
         requests = [timing.request for timing in self._timings]
+        agreed: dict[tuple[str, str], int] = {}
         for side, sampler in self._samplers.items():
             if cases := [case for request in requests if (case := request.sides[side])]:
                 sampler.is_compared = requests[0].compared
+                sampler.agreed = agreed
                 sampler.begin_replicate(cases, self._seed, self._metric)
 
     def time_all(self) -> list[CaseTiming]:
@@ -75,7 +77,9 @@ class _Replicate:
         end = max(
             started + min(worthwhile, batch.most_seconds), time.monotonic() + batch.least_seconds
         )
-        timed = [first]
+        timed, start = [first], self._position(first)
+        # A process that has an order goes on from the first case, and then begins again.
+        others.sort(key=lambda timing: (self._position(timing) < start, self._position(timing)))
         for timing in others:
             if time.monotonic() > end:
                 break

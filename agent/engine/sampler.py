@@ -14,7 +14,7 @@ class Sampler(Protocol):
     together: bool  # One run measures all the cases of a replicate.
     takes_all_turns: bool  # Its process runs them whether or not they are asked for.
     is_compared: bool  # The engine sets it for each replicate, as in CaseRequest.
-    paces: dict[str, int]  # A replicate's sides share it, to agree on a case's calls in a turn.
+    agreed: dict[tuple[str, str], int]  # A replicate's sides share it, to time each case alike.
     observed: Measurement  # All but the samples, of the case that was prepared last.
 
     def keep_to(self, cpu: int | None) -> None:

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -130,11 +130,16 @@ def read_benchmark(benchmark: Benchmark, sample: Sample, written: datetime) -> E
     if len(sample.iters) != len(sample.times):
         raise BadInput('"iters" and "times" differ in length')
     samples = [time / count * 1e-9 for time, count in zip(sample.times, sample.iters, strict=True)]
-    value, amounts = median(samples), (benchmark.throughput or {}).items()
-    rates = {
-        _THROUGHPUTS[kind]: amount / value
-        for kind, amount in amounts
-        if kind in _THROUGHPUTS and isinstance(amount, int) and value and abs(amount) < 1 << 64
-    }
+    value = median(samples)
+    rates = {unit: work / value for unit, work in work_of(benchmark.throughput).items() if value}
     origin = Origin(time=written)
     return Entry(benchmark.full_id, origin, value, samples=samples, rates=rates, statistic="median")
+
+
+def work_of(throughput: Mapping[str, object] | None) -> dict[str, int]:
+    """Return what one call does, by the unit of its rate."""
+    return {
+        _THROUGHPUTS[kind]: amount
+        for kind, amount in (throughput or {}).items()
+        if kind in _THROUGHPUTS and isinstance(amount, int) and abs(amount) < 1 << 64
+    }

@@ -1,18 +1,17 @@
-"""`kind = "criterion"`: the `cargo bench` targets that use criterion.rs. A turn is a process."""
+"""`kind = "criterion"`: the `cargo bench` targets that use criterion.rs."""
 
 import json
 import math
 import os
 import re
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from benchfleet.agent.engine.messages import SuiteCase
-from benchfleet.agent.formats import console, criterion
+from benchfleet.agent.formats.criterion import work_of
+from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import (
@@ -21,14 +20,11 @@ from benchfleet.agent.metrics import (
     MEAN,
     MEMORY,
     P99,
-    TIME,
     VALGRIND,
     Metric,
 )
-from benchfleet.agent.metrics.latency import calls_for_mean
 from benchfleet.agent.profilers import callgrind, massif, perf
 from benchfleet.agent.profilers.stacks import Profile
-from benchfleet.agent.profilers.tools import empty_folder
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import CriterionSuite
 from benchfleet.agent.projects.inventory import Declared
@@ -36,16 +32,16 @@ from benchfleet.agent.projects.messages import Step
 from benchfleet.agent.projects.native_source import file_fingerprint
 from benchfleet.agent.suites import cargo, criterion_copy, criterion_source, offers
 from benchfleet.agent.suites.cargo import Target
-from benchfleet.agent.suites.compiled import SelfBuilt
+from benchfleet.agent.suites.criterion_plain import NO_SAMPLE, NOT_TIME, PlainRuns
 from benchfleet.agent.suites.native_leaks import Peak, kept_bytes
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Found
-from benchfleet.agent.suites.slow_start import SlowStart
+from benchfleet.agent.suites.served import Place, Served
+from benchfleet.agent.suites.served_pace import Run
+from benchfleet.agent.suites.served_program import Event
 
-_WARM_UP_SECONDS, _SECONDS = 0.005, 0.03
+_RUN_SECONDS = 0.0005
 _LONGEST_WARM_UP = 2.0  # Seconds, for a case with a slow start.
-_TRIAL_RUNS = 8  # A warm-up doubles its calls from run to run, and each run may start slowly.
-_FIRST_CALL = re.compile(rf"{criterion_copy.FIRST_CALL} ([\d.]+) (.*)")
 _LISTED = re.compile(r"^(.+): bench(?:mark)?$", re.MULTILINE)
 _SHORTENED = re.compile(r"(.{90,})\.\.\.( #\d+)?")  # criterion cuts a title at 100 bytes.
 _SPECIAL = re.compile(r"[][\\.+*?()|{}^$]")
@@ -53,9 +49,9 @@ _CLOCK_READINGS = 4  # That criterion makes for one run of calls. The middle two
 _COUNTED_SECONDS, _MOST_COUNTED = 0.002, 1000  # Of the calls over which a count is averaged.
 
 
-class Criterion(SelfBuilt[CriterionSuite]):
+class Criterion(Served[CriterionSuite]):
     built_from = (".rs",)
-    _first_call: float | None = None  # Seconds, in the latest run.
+    runs_alone, warm_up_runs = 40, 10
     why_not_listed = "no bench target that was built lists it"
 
     def compile(self, step: Step) -> list[Target]:
@@ -141,31 +137,47 @@ class Criterion(SelfBuilt[CriterionSuite]):
         plain = {MEAN: None, P99: "criterion does not time single calls", MEMORY: None}
         return {**plain, ALLOCATIONS: no_valgrind, counted: no_valgrind}
 
-    def prepare(self, case: SuiteCase, metric: Metric) -> None:
-        source, title = json.loads(case.address)
-        path = os.path.normpath(self.tree.folder / source)
-        self._use(
-            next(each for each in self._targets if os.path.normpath(each.source) == path), title
+    def _target_of(self, case: SuiteCase) -> Target:
+        path = os.path.normpath(self.tree.folder / json.loads(case.address)[0])
+        return next(target for target in self._targets if os.path.normpath(target.source) == path)
+
+    def place_of(self, case: SuiteCase) -> Place:
+        return Place(str(self._target_of(case).program), json.loads(case.address)[1])
+
+    def choose(self, case: SuiteCase) -> None:
+        self._use(self._target_of(case), self.place_of(case).name)
+        is_served = self._reads(criterion_copy.SERVES)
+        self._plain = None if is_served else PlainRuns(self, self._command, self._home, self._title)
+
+    def serving_command(self) -> list[str]:
+        return [str(self._target.program), "--bench", "--noplot"]
+
+    def read_run(self, event: Event) -> Run:
+        if (to_seconds := conversion(event["unit"], "s")) is None:
+            raise Refused(Status.SKIPPED, NOT_TIME)
+        seconds, work = (event["value"] or 0) * to_seconds, work_of(event["throughput"])
+        calls, wall, cpu_seconds, waited = (
+            event[key] for key in ("calls", "wall", "cpu", "waited")
         )
-        self._slow_start, self.observed = SlowStart(self.tree, case.name), Measurement()
+        return Run(calls, seconds, wall, seconds / calls, cpu_seconds, waited, work=work)
 
-    def _usual_run(self) -> tuple[criterion.Benchmark, criterion.Sample]:
-        """Make a short run, or a long one if the case has a slow start."""
-        slow_start, short = self._slow_start, None
-        if not slow_start.is_tried and self._reads(criterion_copy.MEASURING):
-            started, short = time.monotonic(), self._measure(_SECONDS)
-            share = sum(short[1].times) * 1e-9 / (time.monotonic() - started)
-            runs = _TRIAL_RUNS * _least(short[1])
+    def run_seconds(self) -> float:
+        if self.slow_start.is_found:
+            return self.slow_start.long_run(_LONGEST_WARM_UP) / self.warm_up_runs
+        return _RUN_SECONDS
 
-            def trial(seconds: float) -> float:
-                return _least(self._measure(max(_SECONDS, runs), max(seconds, runs))[1])
+    def samples_of(self, runs: Sequence[Run], fastest: Run) -> list[float]:
+        if not fastest.seconds:
+            raise Refused(Status.FAILED, NO_SAMPLE)
+        return super().samples_of(runs, fastest)
 
-            if runs < _LONGEST_WARM_UP / 2:
-                slow_start.look_for(_least(short[1]), share, trial)
-        if slow_start.is_found:
-            warm_up = slow_start.long_run(_LONGEST_WARM_UP)
-            return self._measure(warm_up / 2, warm_up)
-        return short or self._measure(_SECONDS)
+    def prepare(self, case: SuiteCase, metric: Metric) -> None:
+        self.select(case)
+        if (metric.is_first or metric == MEAN) and not self._plain:
+            self.enter()
+
+    def turns_for(self, metric: Metric) -> int:
+        return 1 if self._plain else super().turns_for(metric)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == MEMORY:
@@ -175,58 +187,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
         if metric.source == VALGRIND:
             dump, calls = self._callgrind_dump()
             return [callgrind.total(dump) / calls]
-        benchmark, sample = self._usual_run()
-        if metric != MEAN:
-            entry = criterion.read_benchmark(benchmark, sample, datetime.now(UTC))
-            first_call = self._first_call
-            self.observed = Measurement(
-                work=entry.work, first_call=first_call, until_first_call=first_call
-            )
-            return list(entry.samples)
-        if sum(sample.iters) < (calls := calls_for_mean(_mean(sample))):
-            _, sample = self._measure(calls * _mean(sample))
-        return [_mean(sample)]
-
-    def _measure(
-        self, seconds: float, warm_up: float = _WARM_UP_SECONDS
-    ) -> tuple[criterion.Benchmark, criterion.Sample]:
-        whole = self.products / "whole-seconds"  # Before version 0.5, it takes no fractions.
-        try:
-            printed = self._run_for(math.ceil(seconds) if whole.exists() else seconds, warm_up)
-        except Refused as error:
-            if whole.exists() or "Invalid value" not in f"{error} {self.close()}":
-                raise
-            whole.touch()
-            return self._measure(seconds, warm_up)
-        first_calls = {title: float(each) * 1e-9 for each, title in _FIRST_CALL.findall(printed)}
-        self._first_call = first_calls.get(self._title)
-        if any(entry.metric != TIME for entry in console.entries(printed)):
-            raise Refused(Status.SKIPPED, "it measures something other than time")
-        for folder in criterion.benchmark_folders(self._home):
-            described = json.loads((folder / "benchmark.json").read_bytes())
-            if self._title in (described.get("title"), described["full_id"]):
-                sample = criterion.Sample.model_validate_json((folder / "sample.json").read_bytes())
-                return criterion.Benchmark.model_validate(described), sample
-        raise Refused(
-            Status.FAILED,
-            "criterion stored no sample of it: the compiler may have removed its work",
-        )
-
-    def _run_for(self, seconds: float, warm_up: float) -> str:
-        empty_folder(self._home)
-        sizes = [
-            f"--nresamples={criterion_copy.RESAMPLES}",
-            f"--sample-size={criterion_copy.SAMPLES}",
-        ]
-        warm_up, variables = math.ceil(warm_up) if isinstance(seconds, int) else warm_up, []
-        if self._reads(criterion_copy.MEASURING):
-            variables = [
-                f"{criterion_copy.MEASURING}={seconds}",
-                f"{criterion_copy.WARMING_UP}={warm_up}",
-            ]
-        else:
-            sizes += [f"--warm-up-time={warm_up}", f"--measurement-time={seconds}"]
-        return self.printed(["env", *variables, *self._command("--noplot", *sizes)])
+        return self._plain.sample(metric) if self._plain else self.sample_time(metric)
 
     def _added_memory(self) -> float:
         """Return the peak with one call, less that of all set-ups, plus what calls keep."""
@@ -237,15 +198,15 @@ class Criterion(SelfBuilt[CriterionSuite]):
             return Peak(calls, self.peak_bytes(["env", *more, *self._command("--test")]))
 
         one_call = max(0, peak_after(1).bytes - self.peak_bytes(self._command("--list")))
-        return one_call + kept_bytes(peak_after, self._call_seconds(), one_call)
+        return one_call + kept_bytes(peak_after, self.call_seconds(), one_call)
 
-    def _call_seconds(self) -> float:
-        return _mean(self._usual_run()[1])
+    def call_seconds(self) -> float:
+        return self._plain.call_seconds() if self._plain else super().call_seconds()
 
     def _callgrind_dump(self, *options: str) -> tuple[str, int]:
         """Return the dump of some calls after the first, and their number."""
-        folder, fit = self.scratch / "callgrind", _COUNTED_SECONDS / self._call_seconds()
-        self._slow_start.check_countable()
+        folder, fit = self.scratch / "callgrind", _COUNTED_SECONDS / self.call_seconds()
+        self.slow_start.check_countable()
         # It is a power of ten, so that both sides nearly always make as many. One that makes its
         # inputs in batches reads the clock for each batch, so it gets a single call.
         for calls in dict.fromkeys([min(10 ** int(math.log10(max(1, fit))), _MOST_COUNTED), 1]):
@@ -272,7 +233,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
         return read([dump], self.tree.folder).per_call(calls)
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
-        self.prepare(case, metric)
+        self.select(case)
         tree = self.tree
         if metric == MEMORY:
             return massif.record(tree.node, self.run, self._command("--test"), self.scratch)
@@ -284,7 +245,7 @@ class Criterion(SelfBuilt[CriterionSuite]):
             found = self._callgrind_profile(callgrind.instructions)
         else:
             found = self._sample_stacks()
-        return replace(found, call_seconds=self._call_seconds())
+        return replace(found, call_seconds=self.call_seconds())
 
     def _sample_stacks(self) -> Profile:
         times: list[list[float]] = []
@@ -302,11 +263,3 @@ class Criterion(SelfBuilt[CriterionSuite]):
 @lru_cache(maxsize=256)
 def _has_text(program: str, text: str) -> bool:
     return text.encode() in Path(program).read_bytes()
-
-
-def _least(sample: criterion.Sample) -> float:
-    return min(ns / calls for ns, calls in zip(sample.times, sample.iters, strict=True)) * 1e-9
-
-
-def _mean(sample: criterion.Sample) -> float:
-    return sum(sample.times) / sum(sample.iters) * 1e-9

@@ -1,7 +1,4 @@
-"""Makes a copy of criterion whose runs benchfleet can size. Its timing loops are the same.
-
-A group's `measurement_time(60 s)` outranks every option, and would make each process take minutes.
-"""
+"""Makes a copy of criterion that runs benchmarks on request. Its timing loops are the same."""
 
 import re
 import shutil
@@ -13,42 +10,25 @@ from benchfleet.agent.projects.python_source import digest
 
 FOLDER = "criterion-copies"
 CALLS = "BENCHFLEET_CRITERION_CALLS"  # With it, `--test` makes so many more calls after its one.
-MEASURING, WARMING_UP = "BENCHFLEET_CRITERION_SECONDS", "BENCHFLEET_CRITERION_WARM_UP"  # Seconds.
-FIRST_CALL = "benchfleet-first-call"  # Begins a line with that call's nanoseconds, and its title.
-SAMPLES, RESAMPLES = 10, 100
+SERVES = "BENCHFLEET_SERVE"  # A program that was built with the copy reads this variable.
 
 _TEST_CALLS = f"""let more = std::env::var("{CALLS}").ok().and_then(|calls| calls.parse().ok());
         let calls: Vec<u64> = std::iter::once(1).chain(more).collect();
         self.bench(m, &calls, parameter);"""
-
-
-def _setting(name: str) -> str:
-    """Return a pattern for the place where criterion prefers a group's setting to the options."""
-    return rf"self\s*\.{name}\s*\.unwrap_or\(defaults\.{name}\)"
-
-
-def _seconds_from(variable: str) -> str:
-    number = f'std::env::var("{variable}").ok().and_then(|seconds| seconds.parse().ok())'
-    return rf"{number}.map(std::time::Duration::from_secs_f64).unwrap_or(\g<0>)"
-
+_SERVER = Path(__file__).with_name("criterion_server.rs")
+_SERVE = r"""\g<0>
+    if let Some(pipes) = crate::benchfleet::pipes().as_mut() {
+        let measurement = &criterion.measurement;
+        let run = |calls| routine.bench(measurement, &[calls], parameter)[0];
+        return pipes.serve(id, measurement, run);
+    }"""
 
 # In each file, a pattern and its replacement. One that a version lacks is left out.
 _EDITS = (
-    ("src/benchmark.rs", _setting("measurement_time"), _seconds_from(MEASURING)),
-    ("src/benchmark.rs", _setting("warm_up_time"), _seconds_from(WARMING_UP)),
-    ("src/benchmark.rs", _setting("sample_size"), str(SAMPLES)),
-    ("src/benchmark.rs", _setting("nresamples"), str(RESAMPLES)),
-    (  # Linear sampling makes 55 calls, however slow they are.
-        "src/benchmark.rs",
-        r"self\s*\.sampling_mode\s*\.unwrap_or\((defaults\.sampling_mode)\)",
-        r"match self.sampling_mode { Some(SamplingMode::Flat) => SamplingMode::Flat, _ => \1 }",
-    ),
-    (  # A slow first call would end the warm-up, and single calls would then be timed.
-        "src/routine.rs",
-        r"(?=let wu = config\.warm_up_time;)",
-        "let first_call = self.bench(measurement, &[1u64], parameter)[0]; "
-        f'println!("{FIRST_CALL} {{}} {{}}", first_call, id.as_title()); ',
-    ),
+    ("src/analysis/mod.rs", r"fn common<[^{]*\{", _SERVE),
+    ("src/lib.rs", r"(?m)^mod routine;", r"\g<0> mod benchfleet;"),
+    # No results are stored, of which a group could draw a summary.
+    ("src/benchmark_group.rs", r"self\.all_ids\.len\(\) > 1", "false"),
     ("src/routine.rs", r"self\.bench\(m, &\[1u64\], parameter\);", _TEST_CALLS),
     # Debian's manifest names a folder beside a version, which counts only outside a registry.
     ("Cargo.toml", r'path\s*=\s*"plot",?', ""),
@@ -63,7 +43,7 @@ def make(packages: Iterable[Mapping[str, Any]], lasting: Path) -> list[str]:
     copies = []
     for package in packages:
         if package["name"] == "criterion" and package["source"]:
-            key = digest(repr((package["id"], _EDITS)).encode())
+            key = digest(repr((package["id"], _EDITS, _SERVER.read_text())).encode())
             if not (copy := lasting / FOLDER / key).exists():
                 partial = copy.with_suffix(".part")
                 shutil.rmtree(partial, ignore_errors=True)
@@ -82,6 +62,7 @@ def _inner_crates(folder: str, names: list[str]) -> list[str]:
 
 
 def edit(crate: Path) -> None:
+    shutil.copyfile(_SERVER, crate / "src/benchfleet.rs")
     for file, pattern, replacement in _EDITS:
         if (path := crate / file).is_file():
             text = path.read_text(encoding="utf-8")

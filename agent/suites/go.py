@@ -1,16 +1,15 @@
-"""`kind = "go"`: the benchmarks that `go test -bench` runs. A turn is a process."""
+"""`kind = "go"`: the benchmarks that `go test -bench` runs."""
 
 import json
+import math
 import re
-import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.engine.messages import SuiteCase
-from benchfleet.agent.formats import go
 from benchfleet.agent.formats.units import metric_for
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
@@ -24,35 +23,35 @@ from benchfleet.agent.metrics import (
     VALGRIND,
     Metric,
 )
-from benchfleet.agent.metrics.latency import calls_for_mean
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import GoSuite
 from benchfleet.agent.projects.inventory import Declared
 from benchfleet.agent.projects.messages import Step
 from benchfleet.agent.projects.native_source import Source, code_digest
-from benchfleet.agent.suites import go_build, go_source, offers
-from benchfleet.agent.suites.compiled import SelfBuilt
-from benchfleet.agent.suites.go_build import ALL_ALLOCATIONS, ALL_NANOSECONDS
-from benchfleet.agent.suites.go_probes import Probes
-from benchfleet.agent.suites.go_program import TIME_UNIT, Benchmark, call_time, first_unit
+from benchfleet.agent.suites import go_build, go_listing, go_program, go_source, offers
+from benchfleet.agent.suites.go_probes import Probes, allocations
+from benchfleet.agent.suites.go_program import TIME_UNIT, Program
+from benchfleet.agent.suites.go_set_up import TimedSetUp
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Found
-from benchfleet.agent.suites.slow_start import SlowStart
+from benchfleet.agent.suites.served import Place, Served
+from benchfleet.agent.suites.served_pace import Run
+from benchfleet.agent.suites.served_program import Event, skip_in
 
-_RUNS, _PROCESS_SECONDS = 6, 0.04  # Short processes were no noisier than long ones.
+_STORED_SECONDS = 0.002  # Of a run.
+_COMPARED_SECONDS = 0.0005  # The shorter the turns, the more alike is the machine that both meet.
 _LONG_SECONDS = 0.2  # Of a run that has to get past a slow start.
-_NOT_COUNTERS = (TIME_UNIT, "MB/s", ALL_ALLOCATIONS, ALL_NANOSECONDS)
 
 
-class Go(SelfBuilt[GoSuite]):
+class Go(Served[GoSuite]):
+    in_go, runs_alone = True, 6
     has_counters, built_from = True, (".go", ".s")
     why_not_listed = "its package's test program does not have it"
 
     def __init__(self, tree: Tree, suite: GoSuite, lane: int = 0) -> None:
         super().__init__(tree, suite, lane)
         self._arguments = go_build.Arguments.of(suite.args)
-        self._call_seconds: dict[str, float] = {}
         self._filtered_out: set[tuple[str, str]] = set()  # Functions, each with its package.
         self._ran: set[tuple[str, str]] = set()  # Those that were free to run all their parts.
 
@@ -96,56 +95,59 @@ class Go(SelfBuilt[GoSuite]):
         usual = super().explain_absence(declared)
         return f"its module does not build: {error}" if error and not declared.why_not else usual
 
+    @property
+    def _program(self) -> Program:
+        """That of the present folder."""
+        return Program(self.built["programs"][self.folder], self._arguments.running, len(self.cpus))
+
     def listed(self) -> tuple[list[Found], list[SuiteCase]]:
         found, others = list[Found](), list[SuiteCase]()
         for self.folder, program in self.built["programs"].items():  # noqa: B020
             try:
-                names = self._chosen(program) if Path(program).exists() else []
+                functions = self._run_once() if Path(program).exists() else {}
             except Refused as error:
                 others.append(self.unlisted(self.folder, error))
                 continue
-            for name in names:
-                self.inventory.account_for(self.folder, name)
-                try:
-                    timed, skipped = self._list_function(name)
-                except Refused as error:
-                    timed, skipped = [], [self.unlisted(name, error)]
+            for name, events in functions.items():
+                if isinstance(events, Refused):
+                    self.inventory.account_for(self.folder, name)
+                    others.append(self.unlisted(name, events))
+                    continue
+                timed, skipped = self._cases_of(name, events)
                 if timed and not self._arguments.filters:
                     self._ran.add((self.folder, name))
                 found += timed
                 others += skipped
         return found, others
 
-    def _chosen(self, program: str) -> list[str]:
-        """Return a program's functions; or, if the suite has a filter, the cases that it runs."""
-        listed = self.printed([program, "-test.list=^Benchmark", *self._arguments.running])
+    def _run_once(self) -> go_listing.Listed:
+        """Run the present program's functions, as far as any filter of the suite takes them in."""
+        program, filters = self._program, self._arguments.filters
+        listed = self.printed([program.path, "-test.list=^Benchmark", *program.arguments])
         functions = re.findall(r"^Benchmark\w*$", listed, re.MULTILINE)
-        if not self._arguments.filters:
-            return functions
+        ran = go_listing.run_once(functions, lambda: self.serve(program.command(*filters)))
+        if not filters:
+            return {function: ran.get(function, []) for function in functions}
         self._filtered_out |= {(self.folder, function) for function in functions}
-        lines = Benchmark(self, self._arguments.running, "").lines(
-            "1x", 1, "-test.bench=.", *self._arguments.filters
-        )
-        return list(dict.fromkeys(line.name for line in lines))
+        return {function: events for function, events in ran.items() if events}
 
-    def _list_function(self, name: str) -> tuple[list[Found], list[SuiteCase]]:
-        """Run a function, which alone shows its sub-benchmarks. Return those, and the skipped."""
-        benchmark = Benchmark(self, self._arguments.running, name)
-        lines, found, skipped = benchmark.lines("1x"), [], []
-        benchmark.note_timed_set_ups(lines)
-        sources = {file: code_digest(code.encode()) for file, code in self._code(name).items()}
-        for line in lines:
-            self.inventory.account_for(self.folder, line.name)
-            if line.status != Status.OK:
-                skipped.append(self.skipped(line.name, f"it skips itself: {line.reason}"))
-            elif unit := first_unit(line):
-                address = json.dumps([self.folder, line.name, unit])
-                found.append(Found(self.folder, line.name, address, sources, self._metric(unit)[0]))
+    def _cases_of(
+        self, function: str, events: Sequence[Event]
+    ) -> tuple[list[Found], list[SuiteCase]]:
+        """Return a function's cases, and its parts that are skipped."""
+        found, skipped = [], []
+        sources = {file: code_digest(code.encode()) for file, code in self._code(function).items()}
+        self.inventory.account_for(self.folder, function)
+        for event in events:
+            self.inventory.account_for(self.folder, name := event["name"])
+            if skip := skip_in(event):
+                skipped.append(self.skipped(name, str(skip)))
+            elif unit := go_program.first_unit(event):
+                address = json.dumps([self.folder, name, unit])
+                found.append(Found(self.folder, name, address, sources, self._metric(unit)[0]))
             else:
-                skipped.append(
-                    self.skipped(line.name, "it hides its time, and reports no other figure")
-                )
-        return found, skipped if lines else [self.skipped(name, "it skips itself")]
+                skipped.append(self.skipped(name, "it hides its time, and reports no other figure"))
+        return found, skipped if events else [self.skipped(function, "it skips itself")]
 
     def _metric(self, unit: str) -> tuple[Metric, float]:
         """Return the metric of a benchmark's first figure, and the factor into that one's unit."""
@@ -181,77 +183,56 @@ class Go(SelfBuilt[GoSuite]):
     def uses_valgrind(self, metric: Metric) -> bool:
         return metric.source == VALGRIND
 
+    def place_of(self, case: SuiteCase) -> Place:
+        folder, name, _ = json.loads(case.address)
+        return Place(self.built["programs"][folder], name)
+
+    def choose(self, case: SuiteCase) -> None:
+        self.folder, self._name, self._unit = json.loads(case.address)
+        self._set_up = TimedSetUp(self.tree, self.folder, self._name)
+
+    def serving_command(self) -> list[str]:
+        return self._program.command()
+
+    def read_run(self, event: Event) -> Run:
+        run = go_program.read_run(event, self._unit)
+        if not math.isfinite(run.figure):
+            raise Refused(Status.FAILED, f"it does not report {self._unit} in every run")
+        return run
+
+    def run_seconds(self) -> float:
+        usual = _COMPARED_SECONDS if self.is_compared else _STORED_SECONDS
+        return max(self._set_up.run_seconds, _LONG_SECONDS if self.slow_start.is_found else usual)
+
+    def examine(self) -> None:
+        self._set_up.look_for(self.timer)
+
+    def samples_of(self, runs: Sequence[Run], fastest: Run) -> list[float]:
+        if self._unit == TIME_UNIT:
+            return super().samples_of(runs, fastest)
+        return [fastest.figure * self._metric(self._unit)[1]]
+
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
-        self.folder, name, unit = json.loads(case.address)
-        self._benchmark = Benchmark(self, self._arguments.running, name, unit)
-        self._slow_start, self.observed = SlowStart(self.tree, case.name), Measurement()
-
-    def _first_runs(self, case: SuiteCase) -> list[go.Line]:
-        """Learn how long its calls and runs are. Return any runs made that can serve as samples."""
-        benchmark, slow_start, lines = self._benchmark, self._slow_start, []
-        if not slow_start.is_tried:
-            started, lines = time.monotonic(), benchmark.timed()
-            timed = sum(call_time(line) * line.calls for line in lines)
-            slow_start.look_for(
-                call_time(lines[-1]),
-                timed / (time.monotonic() - started),
-                lambda seconds: call_time(benchmark.timed(seconds)[-1]),
-            )
-        if slow_start.is_found:
-            benchmark.least_seconds, lines = max(_LONG_SECONDS, benchmark.least_seconds), []
-        if case.name not in self._call_seconds:
-            lines = lines or benchmark.timed()
-            self._call_seconds[case.name] = call_time(lines[-1])
-        return lines
-
-    def _pace(self, case: SuiteCase) -> float:
-        """Return roughly how long one call takes."""
-        self._first_runs(case)
-        return self._call_seconds[case.name]
+        self.select(case)
+        if metric.is_first or metric in (MEAN, ALLOCATIONS):
+            self.enter()
+        if self._unit != TIME_UNIT:  # Its first call's time says nothing about its figure.
+            self.observed = Measurement()
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == MEMORY:
-            return [self._probes(case).added_memory()]
+            return [self._probes().added_memory()]
         if metric.source in (HARDWARE, VALGRIND):
-            if any("StopTimer" in code for code in self._code(self._benchmark.name).values()):
+            if any("StopTimer" in code for code in self._code(self._name).values()):
                 raise Refused(Status.SKIPPED, "it stops its timer, which a count cannot follow")
-            return [self._probes(case).count_per_call(metric)]
+            return [self._probes().count_per_call(metric)]
         if metric == ALLOCATIONS:
-            return [self._probes(case).allocations()]
-        if metric == MEAN:
-            seconds = self._pace(case)
-            return [call_time(self._benchmark.timed(calls_for_mean(seconds) * seconds)[-1])]
-        lines, seconds = self._first_runs(case), self._pace(case)
-        runs = max(
-            1, min(_RUNS, int(_PROCESS_SECONDS / max(seconds, self._benchmark.least_seconds)))
-        )
-        return self._figures(lines if len(lines) >= runs else self._benchmark.timed(runs=runs))
+            return [allocations(self.timer, self.pace().call_seconds)]
+        return self.sample_time(metric)
 
-    def _figures(self, lines: list[go.Line]) -> list[float]:
-        """Return the samples of a process's runs, and note what else they show."""
-        fastest, first_call = min(lines, key=call_time), call_time(lines[0])
-        if self._slow_start.is_found:  # A long run hides it.
-            first_call = call_time(self._benchmark.results("1x")[0])
-        figures = fastest.figures  # A rate of its own suffers from noise just as its time does.
-        counters = {unit: value for unit, value in figures.items() if unit not in _NOT_COUNTERS}
-        if self._benchmark.unit != TIME_UNIT:
-            self.observed, scale = (
-                Measurement(counters=counters),
-                self._metric(self._benchmark.unit)[1],
-            )
-            return [figures[self._benchmark.unit] * scale]
-        rate = figures.get("MB/s", 0) * 1e6
-        self.observed = Measurement(
-            work={"bytes/s": rate * call_time(fastest)} if rate else {},
-            counters=counters,
-            first_call=first_call,
-            until_first_call=first_call,
-        )
-        return list(map(call_time, lines))
-
-    def _probes(self, case: SuiteCase) -> Probes:
-        return Probes(self._benchmark, self._pace(case))
+    def _probes(self) -> Probes:
+        return Probes(self, self._program, self._name, self.call_seconds())
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
-        self.prepare(case, metric)
-        return self._probes(case).profile(metric, seconds)
+        self.select(case)
+        return self._probes().profile(metric, seconds)

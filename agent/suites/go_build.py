@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchfleet.agent.builds.tree import Tree
+from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import GoSuite
 from benchfleet.agent.projects.messages import Step
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites.compiled import in_folder
 from benchfleet.agent.suites.go_source import is_seen_by_go
 
-# Go rounds allocs/op down, and lets a benchmark hide its time. So the programs are built with a
-# copy of one file of the testing package, which also prints the totals of a run under these units.
-ALL_ALLOCATIONS, ALL_NANOSECONDS = "benchfleet-allocs", "benchfleet-ns"
-_PRINTER = "func (r BenchmarkResult) MemString() string {"
-_WITH_TOTALS = f"""{_PRINTER}
-	totals := "\\t%d {ALL_ALLOCATIONS}\\t%d {ALL_NANOSECONDS}"
-	return r.roundedMemString() + fmt.Sprintf(totals, r.MemAllocs, r.T.Nanoseconds())
-}}
-
-func (r BenchmarkResult) roundedMemString() string {{"""
+# The programs are built with these files added to the testing package, and with a copy of its
+# benchmark.go that calls them. They then run their benchmarks on request.
+_ADDED = ("go_server.go", "go_server_linux.go")
+_CALLS_TO_THEM = {
+    "\tif sub.run1() {\n\t\tsub.run()\n\t}\n": "\tbenchfleetRun(sub)\n\n\n",
+    "\truntime.GC()\n": "\truntime.GC(); benchfleetBeforeRun()\n",
+    "RunParallel(body func(*PB)) {": "RunParallel(body func(*PB)) { benchfleet.parallel = true",
+}
 
 _FILTER = re.compile(r"--?(?:test\.)?(bench|skip)")
 _OVERRULED = re.compile(r"--?(?:test\.)?(benchtime|count|cpu|run|timeout)")
@@ -64,7 +64,7 @@ class _Go(NamedTuple):
     """The toolchain of one module."""
 
     command: list[str]
-    overlay: Path  # Names the copy of the file that prints the totals.
+    overlay: Path  # Names the files that benchfleet puts into the testing package.
 
 
 class Build:
@@ -147,12 +147,22 @@ class Build:
                 str(link),
                 [*go[:-1], f"GOROOT={link}", "GOTOOLCHAIN=local", f"{link}/bin/go"],
             )
-        original, copy = Path(root, "src/testing/benchmark.go"), self._products / f"{key}.go.txt"
-        if root and original.is_file():
-            copy.write_text(original.read_text().replace(_PRINTER, _WITH_TOTALS))
-        replaced = {str(original): str(copy)} if copy.exists() else {}
-        (overlay := copy.with_suffix(".json")).write_text(json.dumps({"Replace": replaced}))
+        overlay = self._products / f"{key}.json"
+        overlay.write_text(json.dumps({"Replace": self._replaced(root, key)}))
         return _Go(go, overlay)
+
+    def _replaced(self, root: str, key: str) -> dict[str, str]:
+        original, copy = Path(root, "src/testing/benchmark.go"), self._products / f"{key}.go.txt"
+        if not (root and original.is_file()):  # The build will say what is wrong with Go.
+            return {}
+        text = original.read_text()
+        for old, new in _CALLS_TO_THEM.items():
+            if old not in text:
+                raise Refused(Status.FAILED, f"benchfleet does not know this Go's {original}")
+            text = text.replace(old, new)
+        copy.write_text(text)
+        added = {original.with_name(name): Path(__file__).with_name(name) for name in _ADDED}
+        return {str(file): str(ours) for file, ours in {original: copy, **added}.items()}
 
 
 def chooses(suite: GoSuite, folder: str) -> bool:

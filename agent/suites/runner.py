@@ -48,7 +48,7 @@ class Runner(ABC, Generic[S]):
     listing_runs_cases = True
     by_least = True  # Its time is the least of many calls, and so misses a rare stall.
     can_profile = True
-    may_profile_first_call = False  # Set for a slow case, whose first call is like the others.
+    typical_first_call = 0.0  # Its seconds, if the case to profile is slow and its calls are alike.
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
     takes_all_turns = False
@@ -63,6 +63,7 @@ class Runner(ABC, Generic[S]):
         self.cpus = self._usual_cpus = usual
         self.observed = Measurement()  # All but the samples, of the case that was sampled last.
         self.signs: list[CaseSigns] = []  # Of noise, from the cases that it has timed.
+        self.agreed: dict[tuple[str, str], int] = {}
         self._worker: Worker | None = None
         self._deadline = math.inf
 

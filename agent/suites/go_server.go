@@ -1,0 +1,149 @@
+// benchfleet adds this file to Go's testing package, so that a test program runs its benchmarks
+// on request. served_program.py describes the conversation.
+
+package testing
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+)
+
+var benchfleet struct {
+	requests *bufio.Reader
+	events   *os.File
+
+	cpu        int // That the next run is to start on, or -1.
+	started    time.Time
+	startedCPU time.Duration
+	waited     func() time.Duration
+	parallel   bool
+}
+
+// benchfleetMoveTo takes this thread to a CPU, and leaves it free to move on. Only Linux can.
+var benchfleetMoveTo = func(cpu int) {}
+
+// benchfleetWatchWaiting returns a function that tells how long this thread has since waited for
+// a CPU. Only Linux knows.
+var benchfleetWatchWaiting = func() func() time.Duration {
+	return func() time.Duration { return 0 }
+}
+
+// benchfleetRun replaces the end of B.Run.
+func benchfleetRun(b *B) {
+	if !benchfleetServes(b) {
+		if b.run1() {
+			b.run()
+		}
+		return
+	}
+	if benchfleetTell("at", b, "") != "enter" {
+		return
+	}
+	runtime.GOMAXPROCS(cpuList[0])
+	benchfleet.cpu, benchfleet.parallel = -1, false
+	for isCase := b.run1(); isCase; isCase = !b.failed && !b.skipped {
+		request := benchfleetTell("ran", b, benchfleetResult(b))
+		if _, err := fmt.Sscanf(request, "run %d %d", &b.benchTime.n, &benchfleet.cpu); err != nil {
+			break
+		}
+		b.output = b.output[:0]
+		go func() { // b.Fatal ends its goroutine.
+			defer func() { b.signal <- true }()
+			b.runN(b.benchTime.n)
+		}()
+		<-b.signal
+	}
+	outcome := "ok"
+	if b.failed {
+		outcome = "failed"
+	} else if b.skipped {
+		outcome = "skipped"
+	}
+	log := benchfleetQuote(string(b.output))
+	benchfleetTell("left", b, fmt.Sprintf(`,"outcome":"%s","log":%s`, outcome, log))
+}
+
+// benchfleetServes connects if that is due. What testing.Benchmark runs is the project's affair.
+func benchfleetServes(b *B) bool {
+	root := &b.common
+	for root.parent != nil {
+		root = root.parent
+	}
+	if root.name != "Main" {
+		return false
+	}
+	if folder := os.Getenv("BENCHFLEET_SERVE"); folder != "" {
+		os.Unsetenv("BENCHFLEET_SERVE")
+		benchfleet.requests = bufio.NewReader(benchfleetOpen(folder+"/requests", os.O_RDONLY))
+		benchfleet.events = benchfleetOpen(folder+"/events", os.O_WRONLY)
+	}
+	return benchfleet.events != nil
+}
+
+// benchfleetOpen keeps a pipe away from Go's poller, which os.OpenFile would give it to.
+func benchfleetOpen(path string, mode int) *os.File {
+	descriptor, err := syscall.Open(path, mode|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		panic(err)
+	}
+	return os.NewFile(uintptr(descriptor), path)
+}
+
+// benchfleetTell sends an event, and returns the request that answers it.
+func benchfleetTell(event string, b *B, fields string) string {
+	name := benchfleetQuote(b.name)
+	fmt.Fprintf(benchfleet.events, `{"event":"%s","name":%s%s}`+"\n", event, name, fields)
+	request, err := benchfleet.requests.ReadString('\n')
+	if err != nil {
+		os.Exit(1)
+	}
+	return strings.TrimSpace(request)
+}
+
+// benchfleetBeforeRun follows the garbage collection with which each run begins.
+func benchfleetBeforeRun() {
+	if benchfleet.events != nil {
+		benchfleetMoveTo(benchfleet.cpu)
+		benchfleet.started, benchfleet.startedCPU = time.Now(), benchfleetCPUTime()
+		benchfleet.waited = benchfleetWatchWaiting()
+	}
+}
+
+func benchfleetCPUTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// benchfleetResult describes the last run. Its figures are strings, since JSON has no NaN.
+func benchfleetResult(b *B) string {
+	waited := benchfleet.waited()
+	cpu, wall := benchfleetCPUTime()-benchfleet.startedCPU, time.Since(benchfleet.started)
+	var figures []string
+	for unit, value := range b.extra {
+		figures = append(figures, fmt.Sprintf(`%s:"%g"`, benchfleetQuote(unit), value))
+	}
+	return fmt.Sprintf(
+		`,"calls":%d,"seconds":%g,"wall":%g,"cpu":%g,"waited":%g,"parallel":%t`+
+			`,"bytes":%d,"allocations":%d,"allocated":%d,"reported":{%s}`,
+		b.N, b.duration.Seconds(), wall.Seconds(), cpu.Seconds(), waited.Seconds(),
+		benchfleet.parallel, b.bytes, b.netAllocs, b.netBytes, strings.Join(figures, ","))
+}
+
+// benchfleetQuote returns a JSON string. Importing encoding/json would change the program.
+func benchfleetQuote(text string) string {
+	var quoted strings.Builder
+	for _, letter := range text {
+		if letter < ' ' || letter == '"' || letter == '\\' {
+			fmt.Fprintf(&quoted, `\u%04x`, letter)
+		} else {
+			quoted.WriteRune(letter)
+		}
+	}
+	return `"` + quoted.String() + `"`
+}
