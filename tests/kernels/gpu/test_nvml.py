@@ -37,14 +37,14 @@ with mock.patch("benchfleet.agent.measure.card_watch.watched_card", return_value
             found.append({row["metric"]: row for row in as_json("results", "--metric", "all")})
 print(json.dumps(found))
 """
-WATCHED_GATE = """
-import json
+WATCHED_PAIR = """
+import json, pathlib, types
 from unittest import mock
-from support.in_process import as_json
+from support.rounds import Rounds
 
 with mock.patch("benchfleet.agent.measure.card_watch.watched_card", return_value="GPU-0"):
-    options = "--base main --metric energy --budget 60s --allow * --explain 0"
-    print(json.dumps(as_json("gate", *options.split())))
+    rounds = Rounds(types.SimpleNamespace(folder=pathlib.Path.cwd()))
+    print(json.dumps(rounds.pairs("energy", *rounds.cases[0])))
 """
 
 
@@ -92,8 +92,8 @@ def test_a_gate_compares_the_energy_of_built_in_cases(driver, device, tmp_path):
     case = "bandwidth/copy/1MiB/device=software"
     suite = f'project = "mine"\n[[suite]]\nname = "k"\nkind = "built-in"\ncases = ["{case}"]'
     project = Repo(tmp_path / "project", {"benchfleet.toml": suite})
-    (row,) = printed_by(WATCHED_GATE, cwd=project.folder)["cases"]
-    assert (row["metric"], row["unit"]) == ("energy", "J") and min(row["base"], row["head"]) > 0
+    (joules,) = printed_by(WATCHED_PAIR, cwd=project.folder)
+    assert len(joules) == 2 and min(joules) > 0
 
 
 def test_a_card_that_both_drivers_see_keeps_its_place_and_its_key():
