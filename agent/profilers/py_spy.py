@@ -3,8 +3,9 @@
 import re
 import signal
 import subprocess
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from benchfleet.agent.measure.process import Refused
@@ -16,6 +17,9 @@ from benchfleet.agent.profilers.stacks import SAMPLES, Frame, Profile, Run, Stac
 _RATE, _NATIVE_RATE = 1499, 701
 _FRAME = re.compile(r"(.*?) \((.*?)(?::(\d+))?\)")
 _ENDING_SECONDS = 5
+# A py-spy that has to wait for a core takes its samples in bursts. In a short profile that is a
+# large error, so of two lanes only one at a time takes such a profile.
+_SHORT_SECONDS, _short_profile = 0.5, threading.Lock()
 
 
 class Unavailable(Exception):
@@ -45,7 +49,8 @@ def attach(
     rate = rate_for(_NATIVE_RATE if native else _RATE, seconds)
     command = [*_command(node, output, rate), f"--pid={process}"]
     command += ["--native"] if native else []
-    with _interruptible(command) as spy:
+    turn = _short_profile if seconds < _SHORT_SECONDS else nullcontext()
+    with turn, _interruptible(command) as spy:
         assert spy.stdout
         try:
             said = b""

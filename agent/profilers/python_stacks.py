@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import py_spy, whole_program
 from benchfleet.agent.profilers.stacks import SAMPLES, Frame, Profile, Run, Stack
-from benchfleet.agent.workers.stack_sampler import MEAN_INTERVAL
 
 PROBE = "stack_sampler.Stacks"
 _NAME = "benchfleet's sampler"
@@ -58,8 +57,7 @@ def combined(
     # A signal cuts a sleep in native code short, so the share comes from undisturbed calls.
     share = asleep if sleep_counts else 0
     parts = [*_scaled(sampled.running.stacks, 1 - share), *_scaled(sampled.asleep.stacks, share)]
-    samples = (sampled.running.total + sampled.asleep.total) / MEAN_INTERVAL
-    inside = replace(Profile.of(_NAME, SAMPLES, parts), samples=samples)
+    inside = Profile.of(_NAME, SAMPLES, parts)
     if not (spied.stacks and inside.stacks):
         return spied if spied.stacks else inside
     return _with_shares_of(inside, _sleepers(sampled), spied)
@@ -99,7 +97,7 @@ def _with_shares_of(inside: Profile, sleepers: set[_Function], spied: Profile) -
         stack: weight for group in (groups or shares).values() for stack, weight in group.items()
     }
     stacks += _scaled(rest, inside.total - sum(weight for _, weight in stacks))
-    return replace(spied, stacks=Profile.of("", "", stacks).stacks, samples=spied.total)
+    return replace(spied, stacks=Profile.of("", "", stacks).stacks)
 
 
 def of_command(

@@ -30,7 +30,6 @@ class Profile:
     weighs: str
     stacks: Mapping[Stack, float]
     call_seconds: float | None = None  # Timed apart, without the profiler.
-    samples: float | None = None  # That it rests on, if its weights are not counts of them.
 
     @classmethod
     def of(cls, profiler: str, weighs: str, stacks: Iterable[tuple[Stack, float]]) -> "Profile":
@@ -53,7 +52,7 @@ class Profile:
         if share < 0.05:
             return self
         weight = max(self.total, 1) * share / max(1 - share, 1e-3)
-        return replace(self, stacks={**self.stacks, UNSAMPLED: weight}, samples=self.total)
+        return replace(self, stacks={**self.stacks, UNSAMPLED: weight})
 
 
 def rate_for(usual_rate: int, seconds: float) -> int:

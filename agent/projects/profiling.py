@@ -26,7 +26,7 @@ TOO_SLOW = "it is too slow to profile in the time given (see: benchfleet explain
 class Habits:
     """What a gate has learnt of a case, by which it can be profiled sooner."""
 
-    call_seconds: float = 0  # On the slower side.
+    call_seconds: tuple[float, float] = (0, 0)  # On base, and on head.
     shares_machine: bool = False  # It has run in lanes, and took the same time there.
     first_call_is_typical: bool = False
 
@@ -72,7 +72,7 @@ def profile_round(node: NodeSettings, request: ProfileRound) -> RoundReport[Prof
 
 def _profile_pairs(current: OpenRound, request: ProfileRound) -> list[list[Profile]]:
     """Take pairs while the time lasts. Their number never depends on what they show."""
-    if request.habits.call_seconds > request.limit:
+    if max(request.habits.call_seconds) > request.limit:
         raise Refused(Status.TIMEOUT, TOO_SLOW)
     started, pairs = time.monotonic(), list[list[Profile]]()
     deadline = started + request.limit
@@ -120,13 +120,13 @@ class _Sides:
     def _profile_side(self, side: int, seed: int) -> Profile:
         request, lane = self._request, side if self._in_lanes else 0
         case, habits = request.sides[side], request.habits
+        call_seconds = habits.call_seconds[side]
         runner = self._current.runners_by_lane[lane][side][case.suite]
         runner.keep_to(self._current.lanes[lane].cpu if self._in_lanes else None)
         runner.stop_at(self._deadline)
-        runner.may_profile_first_call = habits.first_call_is_typical
+        runner.typical_first_call = call_seconds if habits.first_call_is_typical else 0
         runner.begin_replicate([case], seed, TIME)
-        # One call is enough of a slow case, also on the side where it takes half as long.
-        seconds = max(USUAL_SECONDS, habits.call_seconds / 2)
+        seconds = max(USUAL_SECONDS, call_seconds / 2)  # So that a slow case gets just one call.
         try:
             return runner.profile(case, request.metric, seconds)
         finally:

@@ -16,7 +16,7 @@ from typing import Any
 from . import scheduler
 from .probes import Probe
 
-MEAN_INTERVAL = 0.0004  # Seconds.
+_MEAN_INTERVAL = 0.0004  # Seconds.
 _FIRST_INSTRUCTIONS = 4  # Bytes of bytecode, within which a function has only just been entered.
 
 
@@ -75,7 +75,7 @@ class Stacks(Probe):
     def _resume(self) -> None:
         self._start = _spent()
         # Intervals vary, so that they cannot fall in step with the calls.
-        interval = self._due_in or MEAN_INTERVAL * self._random.uniform(0.5, 1.5)
+        interval = self._due_in or _MEAN_INTERVAL * self._random.uniform(0.5, 1.5)
         signal.setitimer(signal.ITIMER_REAL, interval)
 
     def _pause(self) -> None:

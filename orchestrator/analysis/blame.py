@@ -7,13 +7,19 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from statistics import fmean, median, stdev
 
 import scipy  # It loads scipy.special on first use, which a client never comes to.
 
 from benchfleet.agent.metrics import TIME
-from benchfleet.agent.profilers.stacks import INSTRUCTIONS, SAMPLES, Frame, Profile, Stack
+from benchfleet.agent.profilers.stacks import (
+    INSTRUCTIONS,
+    SAMPLES,
+    USUAL_SECONDS,
+    Frame,
+    Profile,
+    Stack,
+)
 from benchfleet.agent.projects.attribution import Edit
 from benchfleet.agent.projects.attribution import Function as Key
 from benchfleet.agent.projects.profiling import MIN_PAIRS, Profiles
@@ -26,7 +32,8 @@ _NEGLIGIBLE = 1e-5  # Of a call. A smaller difference is rounding, or one loop's
 _LEAST_PART = 0.15  # Of the whole change. A function that added less does not explain it.
 # One or two pairs cannot show how far profiles vary. So they are taken to vary widely:
 _ASSUMED_SWING = 0.35  # by this part of a function's time against the others' time,
-_ASSUMED_ERRORS = 3  # and by so many standard errors of its count of samples.
+_ASSUMED_ERRORS = 3  # and by so many standard errors of its count of samples,
+_INDEPENDENT_SAMPLES = 30  # of which so many count in a second. On a busy machine they bunch up.
 _LEAST_PART_IN_FEW_PAIRS = 0.5  # They blame at most one function.
 _MOST_FUNCTIONS, _MOST_STACKS, _DEEPEST, _LONGEST_NAME = 200, 2000, 100, 200  # That are kept.
 _ESTIMATED = "the times are estimated from counts of instructions, since perf is not usable here"
@@ -133,7 +140,7 @@ def _functions(
         centre = centre if abs(centre) > _NEGLIGIBLE * whole else 0
         if sampled:
             if few_pairs:
-                of_shares = max(map(partial(_assumed_margin, key), pairs, profiles.pairs))
+                of_shares = max(_assumed_margin(key, pair, measured) for pair in pairs)
             else:
                 of_shares = _measured_margin(added, _FALSE_BLAME / max(1, notable))
             margin = math.hypot(of_shares, function.head * scale_error)
@@ -149,13 +156,14 @@ def _measured_margin(added: Sequence[float], error: float) -> float:
     return quantile * stdev(added) / math.sqrt(len(added))
 
 
-def _assumed_margin(
-    key: Key, sides: Sequence[Mapping[Key, float]], profiles: Sequence[Profile]
-) -> float:
+def _assumed_margin(key: Key, sides: Sequence[Mapping[Key, float]], measured: Explanation) -> float:
     """Return how far one pair may be off in what a function added."""
     margins = []
-    for costs, profile in zip(sides, profiles, strict=True):
-        level, samples = sum(costs.values()), max(1, profile.samples or profile.total)
+    for costs in sides:
+        level = sum(costs.values())
+        # A profile lasts for at least one call.
+        seconds = max(level, USUAL_SECONDS) if measured.metric.name == TIME.name else USUAL_SECONDS
+        samples = _INDEPENDENT_SAMPLES * seconds
         # A function that no sample met may yet have had one, and so may the rest of the call.
         share = (costs.get(key, 0) / level * samples + 1) / (samples + 2) if level else 0
         variance = share * (1 - share)

@@ -48,7 +48,7 @@ class Allowance(NamedTuple):
     fewest_pairs: int = MIN_PAIRS
 
 
-_IN_A_GATE = Allowance(8, limit=22, fewest_pairs=1)
+_IN_A_GATE = Allowance(9, limit=22, fewest_pairs=1)
 _WHEN_ASKED, _OF_ONE_REVISION = 20, 5
 _PATIENCE = 20  # A user who asks for a profile waits this many times as long, for a slow case.
 _NODE_WAIT = 20  # Seconds. A gate's verdict does not wait long for a node that has gone.
@@ -173,7 +173,7 @@ def _habits(trial: Trial) -> Habits:
         pair.first_call and all(map(first_call_is_typical, pair.first_call, pair.values))
         for pair in trial.pairs
     )
-    return Habits(max(trial.level(BASE), trial.level(HEAD)), shares_machine, is_typical)
+    return Habits((trial.level(BASE), trial.level(HEAD)), shares_machine, is_typical)
 
 
 def _key(explanation: Explanation) -> tuple[str, str, str]:

@@ -20,7 +20,7 @@ from benchfleet.orchestrator.reports import explanations, flame_graph, profiles
 COSTS = [0.5, 0.2, 0.1, *[0.02] * 10]
 
 
-def explained(chance, added, *, claimed=None, pairs=8, noise=0.03):
+def explained(chance, added, *, claimed=None, pairs=8, noise=0.03, seconds=1):
     """Sample a call of COSTS, whose functions have each grown by `added`, in noisy pairs."""
 
     def profile(costs):
@@ -36,7 +36,7 @@ def explained(chance, added, *, claimed=None, pairs=8, noise=0.03):
     head = [cost + added.get(at, 0) for at, cost in enumerate(COSTS)]
     change = (sum(added.values()) if claimed is None else claimed) + chance.gauss(0, 0.005)
     measured = Explanation(
-        "case", TIME, "node", 1, 1 + change, change, change - 0.01, change + 0.01
+        "case", TIME, "node", seconds, seconds * (1 + change), change, change - 0.01, change + 0.01
     )
     return explain(measured, Profiles([[profile(COSTS), profile(head)] for _ in range(pairs)]))
 
@@ -57,15 +57,20 @@ def test_identical_code_is_rarely_blamed_and_the_report_says_so():
     assert "No function stands out" in explanations.summary(found[0])[0]
 
 
-def test_one_pair_names_a_large_change_and_rarely_a_wrong_function():
-    chance, named, wrong = random.Random(2), 0, 0
-    for planted in list(range(len(COSTS))) * 4:
+def test_one_pair_names_a_large_change_in_a_slow_call_and_no_wrong_function():
+    chance, named = random.Random(2), 0
+    for planted in list(range(len(COSTS))) * 2:
         for size in (0.05, 0.5):
-            found = explained(chance, {planted: size}, pairs=1, noise=0.1)
-            blamed = {function.name for function in found.blamed}
-            named += size == 0.5 and blamed == {str(planted)}
-            wrong += bool(blamed - {str(planted)})
-    assert named >= 50 and wrong <= 1
+            found = explained(chance, {planted: size}, pairs=1, noise=0.1, seconds=5)
+            assert {function.name for function in found.blamed} <= {str(planted)}
+            named += bool(found.blamed)
+    assert named >= 24
+
+
+def test_one_short_pair_blames_nothing_on_the_strength_of_bunched_samples():
+    chance = random.Random(3)
+    for _ in range(30):
+        assert not explained(chance, {3: 0.1}, pairs=1, noise=0.4, seconds=1e-3).blamed
 
 
 def test_a_librarys_time_goes_to_its_nearest_caller_in_the_project():

@@ -126,7 +126,7 @@ def test_a_slow_case_is_profiled_in_the_first_call_of_each_process(repo, tmp_pat
     source = f"LOG = {str(tmp_path / 'calls')!r}\n{SLOW}WORK = {work}\n"
     project = repo({**FILES, "benchmarks/bench_it.py": source})
     project.edit("lib.py", "TURNS = 10", "TURNS = 11")
-    habits = Habits(0.3, shares_machine=True, first_call_is_typical=True)
+    habits = Habits((0.3, 0.3), shares_machine=True, first_call_is_typical=True)
     (pair,) = Rounds(project).profiles("py/bench_slow", fewest_pairs=1, habits=habits).pairs
     for profile in pair:
         assert max(profile.stacks, key=profile.stacks.get)[-1].name == work
