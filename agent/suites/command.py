@@ -53,11 +53,11 @@ class Command(Runner[CommandSuite]):
         suite, found = self.suite, []
         for name, template in (suite.commands or {"wall": suite.command or ""}).items():
             texts = template + (suite.prepare or "")
-            used = {key: own for key, own in suite.parameters.items() if f"{{{key}}}" in texts}
+            used = {key: each for key, each in suite.parameters.items() if f"{{{key}}}" in texts}
             for values in product(*map(dict.fromkeys, used.values())):
                 setting = dict(zip(used, values, strict=True))
                 label = "".join(f"/{key}={value}" for key, value in setting.items())
-                text, prepare = (_filled(own or "", setting) for own in (template, suite.prepare))
+                text, prepare = (_filled(part or "", setting) for part in (template, suite.prepare))
                 sources = benchmark_files(self.tree, f"{text} {prepare}")
                 sources |= {"its command": digest(text.encode())} if suite.commands else {}
                 body = digest(repr((text, prepare)).encode())

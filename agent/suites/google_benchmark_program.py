@@ -48,10 +48,10 @@ class Benchmark:
             "out_format": "json",
         }
         self._output.unlink(missing_ok=True)
-        self._report, self._entries = None, {}
         return [*self.program, *(f"--benchmark_{key}={value}" for key, value in options.items())]
 
     def run(self, command: Sequence[str]) -> dict[str, Any]:
+        self._report, self._entries = None, {}
         return run(self.runner.worker, self._with_warm_up(command), self.cpus, self.runner.timeout)
 
     def _with_warm_up(self, command: Sequence[str]) -> list[str]:
@@ -67,6 +67,7 @@ class Benchmark:
 
     def ask(self, action: str, command: Sequence[str], **more: object) -> dict[str, Any]:
         """Run a command in one of the other ways of agent/workers/commands.py."""
+        self._report, self._entries = None, {}
         what = {"command": self._with_warm_up(command), "cpus": self.cpus, **more}
         return self.runner.worker.ask(action, self.runner.timeout, **what)
 

@@ -8,6 +8,7 @@ import pytest
 
 from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.measure.describe import describe
+from benchfleet.agent.metrics import TIME
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.projects.config import GoogleBenchmarkSuite
 from benchfleet.agent.projects.messages import Recipe
@@ -77,6 +78,16 @@ def test_every_printable_name_selects_its_own_benchmark_and_no_other(program):
             assert benchmark.result().counters == {"line": line}, case.name
     finally:
         runner.close()
+
+
+def test_a_gate_has_several_short_processes_where_a_stored_value_has_one(program):
+    runner = runner_for(program, ["BM_a"])
+    (case,) = runner.cases()
+    runner.prepare(case, TIME)
+    assert runner.turns_for(TIME) == 1 and runner.observed.can_share
+    runner.is_compared = True
+    assert runner.turns_for(TIME) > 1 and 1 <= len(runner.sample(case, TIME)) <= 3
+    runner.close()
 
 
 def test_the_list_is_asked_for_as_text_whatever_format_the_arguments_name(program, tmp_path):
