@@ -85,14 +85,12 @@ class _Visit:
         return [self._measurement(side, turns, means) for side in self._in_order]
 
     def _then_the_others(self, turns: Turns, means: Turns) -> list[Measurement] | Failure:
-        """Give the waiting sides as many turns as the first had, once its process has let go."""
+        """Give the waiting sides as many turns as the first had, now that it is torn down."""
         (first,) = self._sides
-        first.sampler.close()
         request = replace(self._request, turns=len(turns[first.number]), seconds=math.inf)
         found = _Visit(self._waiting, request).measure()
         if not isinstance(found, Failure):
             found.insert(self._in_order.index(first), self._measurement(first, turns, means))
-            self._waiting[-1].sampler.close()
         return found
 
     def _prepare(self) -> Failure | None:
@@ -105,6 +103,14 @@ class _Visit:
             if self._working is self._sides[0] and self._working.sampler.observed.holds_lock:
                 self._sides, self._waiting = self._sides[:1], self._sides[1:]
                 return None
+        overwritten = base.sampler.observed.set_up_files & head.sampler.observed.set_up_files
+        if overwritten and base is not head:
+            for side in self._sides:
+                side.sampler.close()
+            self._sides, self._waiting = self._sides[:1], self._sides[1:]
+            self._working = self._sides[0]
+            self._working.sampler.prepare(self._working.case, self._metric)
+            return None
         if reason := _on_different_gpus(base.sampler.observed, head.sampler.observed):
             return _give_up(self._sides, head.number, reason)
         return None

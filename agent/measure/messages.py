@@ -59,6 +59,7 @@ class Measurement:
     # It was seen to use one thread, and nothing else that another lane may want, such as a port.
     can_share: bool = False
     holds_lock: bool = False  # Or a fixed port, while it is set up. The other side has to wait.
+    set_up_files: frozenset[str] = frozenset()  # That its set-up wrote. They must not be shared.
 
 
 @dataclass(frozen=True)

@@ -168,6 +168,7 @@ class Interpreted(Runner[S]):
                 until_first_call=until,
                 gpus=gpus,
                 holds_lock=reply["holds_lock"],
+                set_up_files=frozenset(reply["set_up_files"]),
             )
 
     def turns_for(self, metric: Metric) -> int:
@@ -194,7 +195,7 @@ class Interpreted(Runner[S]):
         counters = reply.get("counters", {})
         self.observed = replace(self.observed, counters=counters, can_share=can_share)
         if reply["left_behind"]:
-            self.close()  # Its threads or processes would slow the next case.
+            self.close()  # Its threads, processes or locks would hinder the next case.
 
     @cached_property
     def _memory_for_a_process(self) -> float:
@@ -204,7 +205,7 @@ class Interpreted(Runner[S]):
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         if metric not in (MEMORY, ALLOCATIONS):
-            sample = self._sample_first_call if self.may_profile_first_call else self._sample_stacks
+            sample = self._sample_first_call if self.typical_first_call else self._sample_stacks
             return _without_workers(sample(case, seconds))
         if reason := self.offers()[ALLOCATIONS]:
             raise Refused(Status.SKIPPED, reason)
@@ -282,7 +283,9 @@ class Interpreted(Runner[S]):
             first_call("stack_sampler.FirstCallStacks")
             return python_stacks.Sampled.of(self._prepared.first_call_probed)
 
-        share, by_wall_clock = max(0, asleep) / (running + asleep), self._prepared.by_wall_clock
+        # py-spy's stops look like sleep, and on a busy machine they are long.
+        asleep = max(0, min(asleep, self.typical_first_call - running))
+        share, by_wall_clock = asleep / (running + asleep), self._prepared.by_wall_clock
         return python_stacks.combined(lambda: spied, sample, share, sleep_counts=by_wall_clock)
 
     def _spy_on(self, work: Callable[[], object], seconds: float, *, native: bool) -> Profile:

@@ -44,6 +44,8 @@ class Calls:
         self._timing, self._clock, self._only_once = timing, timing.clock, only_once
         self._warning: str | None = None
         self._watch, self._waits = watch, scheduler.Waits(watch.is_alone if watch else bool)
+        if watch:
+            watch.end_set_up()
         if only_once:
             gc.collect()  # Otherwise set-up's garbage decides whether a collection falls in it.
         peak = probes.current.takes_first_call

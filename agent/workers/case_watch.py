@@ -5,12 +5,14 @@ So the functions that take them note their first use, and nothing else is slowed
 """
 
 # pathlib is slow to load.
-# ruff: noqa: PTH115, PTH123, PTH208
+# ruff: noqa: PTH113, PTH115, PTH208
 from __future__ import annotations
 
 import _socket
+import builtins
 import ctypes
 import fcntl
+import io
 import os
 import socket
 import stat
@@ -18,6 +20,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
@@ -29,10 +32,12 @@ _DRAINING_SECONDS = 0.2  # The longest to wait until the keeper has read what a 
 _THREAD_SECONDS = 0.0002  # Other threads that take less CPU time during a case are idle.
 _UNNAMED = 2  # The bytes in the address of a Unix socket that has no name.
 
+_PLAIN_OPEN = open
 _SOCKET: Any = socket.socket  # A test may replace that name.
 
 _noted: set[str] = set()  # The watched functions that have been called since the case began.
 _fixed_addresses: set[int] = set()  # The inodes of the sockets that were bound to one.
+_set_up_files: set[str] = set()  # The real paths of those that were opened for writing.
 _bytecode_writes: list[int] = []  # The bytes of each.
 
 
@@ -55,9 +60,15 @@ class CaseWatch(SharingWatch):
             _note_next_call(fcntl, name)
         self._others_before = _work_of_others()
         super().__init__(os.getpid())
+        _set_up_files.clear()
+        _replace_open(_PLAIN_OPEN, _NOTING_OPEN)
+
+    def end_set_up(self) -> None:
+        """Stop noting the files that are opened for writing, since that would slow the calls."""
+        _replace_open(_NOTING_OPEN, _PLAIN_OPEN)
 
     def can_share(self) -> bool:
-        return not _noted and super().can_share()
+        return not (_noted or _set_up_files) and super().can_share()
 
     def is_alone(self) -> bool:
         """Return whether no other thread, child or server can have worked for the case so far."""
@@ -67,18 +78,19 @@ class CaseWatch(SharingWatch):
         return not (has_threads or has_children or _noted or any(map(_has_name, _descriptors())))
 
     def while_set_up(self) -> Message:
-        """Note what the case holds, and return whether the other side could be set up beside it."""
+        """Note what the case holds, and return what could collide with the other side."""
+        self.end_set_up()
         self.look()
-        return {"holds_lock": any(map(_is_exclusive, _descriptors()))}
+        return {"holds_lock": _holds_lock(), "set_up_files": sorted(_set_up_files)}
 
     def finish(self) -> Message:
         """Return what was seen, once the case is torn down."""
         found: Message = {"can_share": self.can_share(), "peak_bytes": 0}
         with suppress(OSError):
             found["peak_bytes"] = _number("/proc/self/status", "VmHWM:") << 10
-            with open("/proc/self/clear_refs", "w") as file:
+            with _PLAIN_OPEN("/proc/self/clear_refs", "w") as file:
                 file.write("5")  # The next case gets a peak of its own.
-        return {**found, "left_behind": _has_leftovers()}
+        return {**found, "left_behind": _has_leftovers() or _holds_lock()}
 
     def _counts(self) -> dict[str, float]:
         """Count every byte that was not printed, since a file in memory is never stored."""
@@ -91,6 +103,22 @@ class CaseWatch(SharingWatch):
         if _socket_inode(number):
             return _has_name(number)  # An event loop has a pair that nobody else can reach.
         return super()._is_contested(descriptor) or _is_exclusive(number)
+
+
+def _noting_open(file: Any, *arguments: Any, **options: Any) -> Any:
+    opened = _PLAIN_OPEN(file, *arguments, **options)
+    if not isinstance(file, int) and opened.writable() and os.path.isfile(file):
+        _set_up_files.add(os.fsdecode(os.path.realpath(file)))
+    return opened
+
+
+_NOTING_OPEN = partial(_noting_open)  # Like `open`, a partial does not bind to a class.
+
+
+def _replace_open(old: Any, new: Any) -> None:
+    for module in (builtins, io):
+        if module.open is old:  # Else a test has a stand-in of its own there.
+            vars(module)["open"] = new
 
 
 def _bind(self: socket.socket, address: Any) -> None:
@@ -182,6 +210,10 @@ def _has_name(descriptor: int) -> bool:
     return False
 
 
+def _holds_lock() -> bool:
+    return any(map(_is_exclusive, _descriptors()))
+
+
 def _is_exclusive(descriptor: int) -> bool:
     """Return whether it holds a fixed address, or a lock on a file outside this side's folders."""
     if inode := _socket_inode(descriptor):
@@ -198,5 +230,5 @@ def _number(file: str, label: str) -> int:
 
 
 def _text(file: str) -> str:
-    with open(file, "rb") as opened:
+    with _PLAIN_OPEN(file, "rb") as opened:
         return opened.read().decode(errors="replace")

@@ -43,7 +43,7 @@ class Misnamed(Base): pass
 """
 
 
-def test_pytest_names_what_it_deselects_ignores_or_skips(repo):
+def test_pytest_names_what_it_leaves_out_but_for_what_the_suite_filters_out(repo):
     files = {
         "conftest.py": CONFTEST,
         "common.py": "class Base:\n    def test_it(self, benchmark): benchmark(int)\n",
@@ -67,7 +67,6 @@ def test_pytest_names_what_it_deselects_ignores_or_skips(repo):
         "tests/deep/er/test_b.py::test_it",
     }
     expected = {
-        "test_a.py::test_slow": "deselected",
         "test_a.py::test_dropped": "deselected",
         "test_a.py::test_never": "only under a condition",
         "test_a.py::Misnamed": "does not collect",
@@ -80,6 +79,19 @@ def test_pytest_names_what_it_deselects_ignores_or_skips(repo):
         "gpu/test_d.py::test_it": "absent",
     }
     assert_reasons(others, {f"tests/{name}": reason for name, reason in expected.items()})
+
+
+@pytest.mark.full
+def test_a_case_that_only_head_filters_out_does_not_pass(repo):
+    tests = f"import pytest\n{TEST}@pytest.mark.slow\n{TEST.replace('_it', '_slow')}"
+    config = 'project = "demo"\n[[suite]]\nname = "s"\nkind = "pytest"\nargs = "-m not slow"'
+    project = repo({"benchfleet.toml": config, "tests/test_a.py": tests})
+    project.edit("tests/test_a.py", "def test_it", "@pytest.mark.slow\ndef test_it")
+    project.write({"tests/test_b.py": TEST.replace("int", "str")})
+    assert project.verdicts(status=4) == {
+        "s/tests/test_a.py::test_it": "unmeasured",
+        "s/tests/test_b.py::test_it": "new",
+    }
 
 
 ASV = """import functools
