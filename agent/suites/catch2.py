@@ -6,7 +6,6 @@ gate it gets benchfleet's clock, which shortens that test and lets the sides tak
 
 import json
 import math
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +21,7 @@ from benchfleet.agent.formats import catch2
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import ALLOCATIONS, INSTRUCTIONS, MEAN, MEMORY, P99, VALGRIND, Metric
-from benchfleet.agent.profilers import callgrind, perf, preload
+from benchfleet.agent.profilers import perf, preload
 from benchfleet.agent.profilers.stacks import Profile
 from benchfleet.agent.projects import inventory
 from benchfleet.agent.projects.config import Catch2Suite
@@ -37,16 +36,16 @@ from benchfleet.agent.suites.catch2_address import (
     Address,
     addresses,
 )
-from benchfleet.agent.suites.catch2_program import Arguments, Program, Report, escaped
+from benchfleet.agent.suites.catch2_probes import Probes
+from benchfleet.agent.suites.catch2_program import Arguments, Program, Report, checked, escaped
 from benchfleet.agent.suites.catch2_turns import CLOCK_SOURCE, HeldTest
 from benchfleet.agent.suites.compiled import Prebuilt, programs_matching, write_whole
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Found
-from benchfleet.agent.suites.slow_start import CANNOT_COUNT, is_far_faster
+from benchfleet.agent.suites.slow_start import is_far_faster
 
 _COLD_CALLS = (1e-4, 0.1)  # Seconds. Such calls may be faster after a long warm-up.
 _MOST_NAMED = 200  # Tests in one command, whose length the system limits.
-_AROUND = [f"--dump-before=Catch::XmlReporter::benchmark{end}*" for end in ("Starting", "Ended")]
 
 
 class Catch2(Prebuilt[Catch2Suite]):
@@ -266,10 +265,7 @@ class Catch2(Prebuilt[Catch2Suite]):
         if metric == ALLOCATIONS:
             return [self.profile(case, metric, 0).total]
         if metric.source == VALGRIND:
-            (few, fewer_calls), (many, more_calls) = (
-                self._callgrind_dump(case, samples) for samples in (1, 5)
-            )
-            return [_per_call(few, fewer_calls, many, more_calls)]
+            return [self._probes(case).instructions()]
         address = Address.of(case)
         if metric == MEAN:
             has_all = self._prepared and address.plan and address.plan.samples == SAMPLES
@@ -349,83 +345,29 @@ class Catch2(Prebuilt[Catch2Suite]):
                     self._due = []
                     if set(tests) == {test}:
                         raise
-        return _checked(self._results.get((path, name)) or self._results.get((path, test)))
+        return checked(self._results.get((path, name)) or self._results.get((path, test)))
 
-    def _callgrind_dump(self, case: SuiteCase, samples: int, *options: str) -> tuple[str, int]:
-        """Return the dump of a case's samples, with the number of calls in it."""
-        path, test, _, name, *_, is_cold = Address.of(case)
-        if is_cold:
-            raise Refused(Status.SKIPPED, CANNOT_COUNT)
-        program, folder = self._program(path), self.scratch / "callgrind"
-        under = callgrind.prefix(self.tree.node, folder, *_AROUND, *options)
-        results = program.run([*under, *program.command([test], samples)], self.timeout).results
-        found = _checked(next((result for result in results if result.name == name), None))
-        dumps = sorted(folder.glob("*.*"), key=lambda file: int(file.suffix[1:]))
-        if len(dumps) != 2 * len(results):
-            raise Refused(Status.SKIPPED, "callgrind cannot find its samples: do not strip it")
-        dump = callgrind.read(dumps[2 * found.position + 1])
-        if re.search(r"lambda\(Catch::Benchmark::Chronometer", dump):
-            raise Refused(
-                Status.SKIPPED, "callgrind cannot leave out the set-up of BENCHMARK_ADVANCED"
-            )
-        return dump, found.calls
+    def _probes(self, case: SuiteCase) -> Probes:
+        address = Address.of(case)
+        return Probes(self, self._program(address.program), address)
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
-        tree = self.tree
+        probes = self._probes(case)
         if metric == ALLOCATIONS:
-            dump, calls = self._callgrind_dump(case, 20, *callgrind.WITH_STACKS)
-            return _without_catch(callgrind.allocations([dump], tree.folder)).per_call(calls)
-        result = self._result(case)
-        if metric.source == VALGRIND or not perf.usable(tree.node):
-            dump, calls = self._callgrind_dump(case, 20, *callgrind.WITH_STACKS)
-            found = _without_catch(callgrind.instructions([dump], tree.folder)).per_call(calls)
+            return probes.allocation_stacks()
+        call_seconds = self._result(case).seconds
+        if metric.source == VALGRIND or not perf.usable(self.tree.node):
+            found = probes.instruction_stacks()
         else:
-            found = self._sample_stacks(
-                case, math.ceil(seconds / max(result.seconds or 0, SHORTEST_SAMPLE))
+            found = probes.sampled_stacks(
+                math.ceil(seconds / max(call_seconds or 0, SHORTEST_SAMPLE))
             )
-        return replace(found, call_seconds=result.seconds)
-
-    def _sample_stacks(self, case: SuiteCase, samples: int) -> Profile:
-        """The reporter opens a case's element before its samples, and prints its mean after."""
-        (path, test, _, name, sampling, *_), times = Address.of(case), list[list[float]]()
-        position = [each.name for each in self._results.values() if each.test == test].index(name)
-
-        def watched(command: Sequence[str]) -> None:
-            what = {"command": command, "cpus": self.cpus, "words": ["clockResolution=", "<mean "]}
-            times.extend(self.worker.ask("watch", self.timeout, **what)["times"])
-
-        command = self._program(path).command([test], samples, sampling.warm_up_ms)
-        recording = perf.record(self.tree.node, watched, command, self.scratch)
-        spans = list(zip(times[0], times[1], strict=False))[position : position + 1]
-        return recording.within(spans).profile(self.tree.folder)
-
-
-def _per_call(few: str, fewer_calls: int, many: str, more_calls: int) -> float:
-    """Return what the further calls added, which leaves out the reporter and the warm-up."""
-    if more_calls <= fewer_calls:
-        return callgrind.total(many) / more_calls
-    return (callgrind.total(many) - callgrind.total(few)) / (more_calls - fewer_calls)
-
-
-def _without_catch(profile: Profile) -> Profile:
-    """Keep the stacks that pass through the benchmark's own function."""
-    kept = {
-        stack: weight
-        for stack, weight in profile.stacks.items()
-        if any("BenchmarkFunction::model" in frame.name for frame in stack)
-    }
-    return replace(profile, stacks=kept)
+        return replace(found, call_seconds=call_seconds)
 
 
 def _result_at(address: Address, results: Sequence[catch2.Result]) -> catch2.Result:
     """Return a case's result among its test's, which must have it where it was listed."""
     if results and results[0].position < 0:  # The test failed before any benchmark.
-        return _checked(results[0])
+        return checked(results[0])
     found = results[address.index_in_test : address.index_in_test + 1]
-    return _checked(next((result for result in found if result.name == address.name), None))
-
-
-def _checked(result: catch2.Result | None) -> catch2.Result:
-    if not result or result.failure:
-        raise Refused(Status.FAILED, (result and result.failure) or "its test no longer runs it")
-    return result
+    return checked(next((result for result in found if result.name == address.name), None))

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define SECOND INT64_C(1000000000)
-#define SERIES 10000 /* Readings. A warm-up has a multiple, and a test of the resolution one more. */
+#define SERIES 10000 /* Readings. A warm-up has a multiple, and a test of resolution one more. */
 /* The test of the clock has three more series. These count the places from its first one's end. */
 #define END_OF_RESOLUTION 3
 #define END_OF_COST_TRIAL 10
@@ -30,7 +30,7 @@ OF_THREAD struct place last;
 OF_THREAD long series;     /* The readings in a row from `last`. */
 OF_THREAD int runs_catch;  /* Only that thread uses what follows. */
 static long places;
-static int64_t previous, lost; /* The last reading in the test of the clock, and its interruptions. */
+static int64_t previous, lost; /* In the clock's test: the last reading, and all interruptions. */
 
 static int from_worker, to_worker, turns, samples_in_turn;
 static long reading = -1;  /* Counts those of a benchmark's samples; it is -1 outside them. */
@@ -61,7 +61,7 @@ static void end_turn(void) {
   if (write(to_worker, &turn, sizeof turn) < 0 || read(from_worker, &go, 1) != 1) _exit(1);
 }
 
-/* Samples are readings from two places by turns: one that starts the timer, and one that stops it. */
+/* A sample is a reading from the place that starts the timer, then from the one that stops it. */
 static int64_t in_samples(struct place place, int64_t time) {
   long sample = reading / 2, stops = reading % 2;
   if (sample && !is_same(place, ends[stops])) return reading = -1, time;
@@ -86,7 +86,8 @@ static int64_t in_clock_test(long ended, int64_t time) {
   if ((places == END_OF_RESOLUTION || places == END_OF_COST_TRIAL) && ended != expected)
     return runs_catch = 0, time; /* It is not the test that Catch2 2 and 3 have. */
   if (places == END_OF_TEST) begin_turns();
-  return places == END_OF_RESOLUTION || places == END_OF_COST_TRIAL + 1 ? time + SECOND : time - lost;
+  int is_late = places == END_OF_RESOLUTION || places == END_OF_COST_TRIAL + 1;
+  return is_late ? time + SECOND : time - lost;
 }
 
 /* A warm-up's loop is empty, so a compiler may unroll it, and it then reads from several places. */

@@ -153,5 +153,11 @@ def _report(root: ElementTree.Element, results: list[catch2.Result]) -> Report:
     return Report(results, tests, first_calls)
 
 
+def checked(result: catch2.Result | None) -> catch2.Result:
+    if not result or result.failure:
+        raise Refused(Status.FAILED, (result and result.failure) or "its test no longer runs it")
+    return result
+
+
 def escaped(text: str) -> str:
     return re.sub(r'[][\\,"~]', r"\\\g<0>", text)

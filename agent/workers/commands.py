@@ -41,8 +41,9 @@ class Commands:
         pin(cpus)
         streams = stdout, f"{stdout}.errors"  # In a pipe, their bytes could not be counted.
         how["ours"] = [*streams, *how.get("ours", ())]
-        start, process = time.perf_counter(), _spawn(command, streams)
+        start, process = time.monotonic(), _spawn(command, streams)
         watch = SharingWatch(process, **how)
+        watch.count_from(start)  # It may have ended already.
         while sys.platform == "linux" and not os.waitid(
             os.P_PID, process, os.WEXITED | os.WNOWAIT | os.WNOHANG
         ):
@@ -52,8 +53,7 @@ class Commands:
         with open(streams[1], "rb") as errors:  # noqa: PTH123
             sys.stderr.buffer.writelines(errors)
         ending = finish(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
-        seconds = time.perf_counter() - start
-        return {"seconds": seconds, "can_share": can_share and not ending["left_behind"], **ending}
+        return {"can_share": can_share and not ending["left_behind"]}
 
     def watch(self, command: list[str], cpus: list[int], words: list[str]) -> Message:
         """Run a command, and return when it printed each word, on the monotonic clock."""

@@ -35,6 +35,11 @@ class SharingWatch:
         except OSError:
             self._is_exclusive = True
 
+    def count_from(self, start: float) -> None:
+        """Cover the whole life of a process that began at this moment of the monotonic clock."""
+        if not self._is_exclusive:
+            self._before = {**dict.fromkeys(self._before, 0), "wall": start}
+
     def look(self) -> None:
         """Note what it holds at this moment, which leaves no trace later. It takes about 0.1 ms."""
         try:

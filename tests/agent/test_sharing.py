@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+from benchfleet.agent.measure.process import Worker
 from benchfleet.agent.workers.sharing import SharingWatch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has lanes")
@@ -45,3 +47,15 @@ def test_only_one_thread_with_nothing_of_others_can_share(code, can_share, tmp_p
         assert process.stdout.readline() == "\n"
         assert watch.can_share() == can_share
         process.kill()
+
+
+def test_a_whole_command_is_covered_however_soon_it_ends(tmp_path):
+    cpus = sorted(os.sched_getaffinity(0))[:1]
+    with closing(Worker(sys.executable, ["commands"], os.environ, cpus, tmp_path)) as worker:
+
+        def can_share(script):
+            how = {"cpus": cpus, "stdout": str(tmp_path / "printed")}
+            return worker.ask("observe", 60, command=["sh", "-c", script], **how)["can_share"]
+
+        assert can_share("echo result; echo remark >&2")
+        assert not can_share("(:); :")
