@@ -1,6 +1,7 @@
 """The sources of a project with ten cases, in each language.
 
-A case repeats one step. The steps are in a library, and the benchmarks only call it.
+A case repeats one step. Both are functions of a library, which the benchmarks only call. Neither
+is inlined, so an edit of a case's loop cannot change how its step is compiled.
 """
 
 from collections.abc import Mapping
@@ -11,8 +12,8 @@ class Language(NamedTuple):
     library: str  # The name of its file.
     start: str  # What that file begins with.
     steps: Mapping[str, str]  # By the name of the case. "divide" calls no other function.
-    function: str  # With NAME, LOOP, STEP and LAST, which is a statement after the loop.
-    loops: tuple[str, str]  # Counting up and counting down, with COUNTER and TURNS.
+    function: str  # With NAME and BODY.
+    loops: tuple[str, str]  # Counting up and counting down, with COUNTER, TURNS and BODY.
     call: str  # A statement that calls NAME.
     other_files: Mapping[str, str]
 
@@ -41,8 +42,11 @@ TEXT = " ".join(map(hex, NUMBERS[:40]))
 BYTES, WORD = TEXT.encode() * 3, re.compile(r"[a-f]+")
 """,
     steps=_PYTHON_STEPS,
-    function="def NAME():\n    LOOP\n        STEP\n    LAST\n",
-    loops=("for COUNTER in range(0, TURNS, 1):", "for COUNTER in range(TURNS, 0, -1):"),
+    function="def NAME():\n    BODY\n",
+    loops=(
+        "for COUNTER in range(0, TURNS, 1):\n        BODY",
+        "for COUNTER in range(TURNS, 0, -1):\n        BODY",
+    ),
     call="NAME()",
     other_files={
         "benchmarks/bench_ten.py": "import work\n"
@@ -84,10 +88,10 @@ auto numbers = made(256, 1);
 auto reals = made(1024, 3e-6);
 """,
     steps=_CPP_STEPS,
-    function="[[gnu::noinline]] void NAME() {\n  LOOP {\n    STEP\n  }\n  LAST\n}\n",
+    function="[[gnu::noinline]] void NAME() {\n    BODY\n}\n",
     loops=(
-        "for (int COUNTER = 0, turns = hidden(TURNS); COUNTER < turns; COUNTER++)",
-        "for (int COUNTER = hidden(TURNS); COUNTER > 0; COUNTER--)",
+        "for (int COUNTER = 0, turns = hidden(TURNS); COUNTER < turns; COUNTER++) { BODY }",
+        "for (int COUNTER = hidden(TURNS); COUNTER > 0; COUNTER--) { BODY }",
     ),
     call="NAME();",
     other_files={
@@ -130,10 +134,10 @@ var words, kept = strings.Repeat("a few short words ", 10), 0
 func init() { for i := range reals { reals[i] = 3 * random.Float64() } }
 """,
     steps=_GO_STEPS,
-    function="//go:noinline\nfunc NAME() {\n\tLOOP {\n\t\tSTEP\n\t}\n\tLAST\n}\n",
+    function="//go:noinline\nfunc NAME() {\n    BODY\n}\n",
     loops=(
-        "for COUNTER := 0; COUNTER < TURNS; COUNTER++",
-        "for COUNTER := TURNS; COUNTER > 0; COUNTER--",
+        "for COUNTER := 0; COUNTER < TURNS; COUNTER++ { BODY }",
+        "for COUNTER := TURNS; COUNTER > 0; COUNTER-- { BODY }",
     ),
     call="NAME()",
     other_files={
@@ -173,8 +177,11 @@ fn numbers() -> &'static [u32] { keep(&DATA.0[..256]) }
 fn reals() -> &'static [f64] { keep(&DATA.1) }
 """,
     steps=_RUST_STEPS,
-    function="#[inline(never)]\npub fn NAME() {\n    LOOP {\n        STEP\n    }\n    LAST\n}\n",
-    loops=("for COUNTER in 0..keep(TURNS)", "for COUNTER in (0..keep(TURNS)).rev()"),
+    function="#[inline(never)]\npub fn NAME() {\n    BODY\n}\n",
+    loops=(
+        "for COUNTER in 0..keep(TURNS) { BODY }",
+        "for COUNTER in (0..keep(TURNS)).rev() { BODY }",
+    ),
     call="NAME();",
     other_files={
         ".cargo/config.toml": '[source.crates-io]\nreplace-with = "debian"\n'

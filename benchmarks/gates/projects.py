@@ -48,38 +48,49 @@ class TenCases:
 
     def __init__(self, parent, language):
         self.folder, self._language = parent / language, LANGUAGES[language]
-        self._functions = {name: self._function(name) for name in self._language.steps}
+        self._cases = {name: self._case(name) for name in self._language.steps}
         if not (self.folder / "benchfleet.toml").exists():
-            create(self.folder, {**self._language.other_files, **self._library(self._functions)})
+            create(self.folder, {**self._language.other_files, **self._library(self._cases)})
 
     def edit_harmlessly(self, trial):
         """Rename each case's counter, let about half count down, and shuffle the functions."""
         branch = f"harmless-{trial % _HARMLESS_CHANGES}"
-        chance, names = random.Random(branch), list(self._functions)
-        functions = {
-            name: self._function(name, counter="repeat", down=chance.random() < 0.5)
+        chance, names = random.Random(branch), list(self._cases)
+        cases = {
+            name: self._case(name, counter="repeat", down=chance.random() < 0.5)
             for name in chance.sample(names, len(names))
         }
-        check_out(self.folder, branch, self._library(functions))
+        check_out(self.folder, branch, self._library(cases))
 
     def slow_by_5_percent(self, trial):
         """Give one case another turn, and return the end of its name."""
-        name = random.Random(0).sample(list(self._functions), _SLOWED_CASES)[trial % _SLOWED_CASES]
-        slowed = {name: self._function(name, turns=TURNS + 1)}
-        check_out(self.folder, f"slow-{name}", self._library(self._functions | slowed))
+        name = random.Random(0).sample(list(self._cases), _SLOWED_CASES)[trial % _SLOWED_CASES]
+        slowed = {name: self._case(name, turns=TURNS + 1)}
+        check_out(self.folder, f"slow-{name}", self._library(self._cases | slowed))
         return f"{name}_case"
 
     def plant_function(self):
-        """Let one case call a new function, which does 10% of its work once more."""
-        planted = self._function("divide", turns=TURNS // 10).replace("divide_case", PLANTED)
-        caller = self._function("divide", last=self._language.call.replace("NAME", PLANTED))
-        functions = self._functions | {"divide": planted + caller}
-        check_out(self.folder, "planted", self._library(functions))
+        """Let a case call a new function with 10% more work, and return the end of its name."""
+        planted = self._function(PLANTED, self._loop(self._language.steps["divide"], TURNS // 10))
+        slowed = {"divide": planted + self._case("divide", last=self._call(PLANTED))}
+        check_out(self.folder, "planted", self._library(self._cases | slowed))
+        return "divide_case"
 
-    def _function(self, name, turns=TURNS, counter="turn", down=False, last=""):
-        loop = self._language.loops[down].replace("COUNTER", counter).replace("TURNS", str(turns))
-        text = self._language.function.replace("NAME", f"{name}_case").replace("LOOP", loop)
-        return text.replace("STEP", self._language.steps[name]).replace("LAST", last)
+    def _case(self, name, turns=TURNS, counter="turn", down=False, last=""):
+        """Return a case's two functions. `last` is a statement after its loop."""
+        step = self._function(f"{name}_step", self._language.steps[name])
+        loop = self._loop(self._call(f"{name}_step"), turns, counter, down)
+        return step + self._function(f"{name}_case", f"{loop}\n    {last}")
 
-    def _library(self, functions):
-        return {self._language.library: "\n".join([self._language.start, *functions.values()])}
+    def _function(self, name, body):
+        return self._language.function.replace("NAME", name).replace("BODY", body)
+
+    def _loop(self, body, turns, counter="turn", down=False):
+        loop = self._language.loops[down].replace("COUNTER", counter)
+        return loop.replace("TURNS", str(turns)).replace("BODY", body)
+
+    def _call(self, name):
+        return self._language.call.replace("NAME", name)
+
+    def _library(self, cases):
+        return {self._language.library: "\n".join([self._language.start, *cases.values()])}

@@ -70,17 +70,15 @@ def _check_out_one_case(project, base, head):
 
 
 def naming(folder, log, options):
-    """Gate one planted function twice: without profiling, and at the defaults."""
+    """Gate the slowed case without profiling, and with it. Other cases would only add noise."""
     for language in options.languages:
         if due := log.due("naming", options.count, language=language):
             project = TenCases(folder, language)
-            project.plant_function()
-            tools.build(project.folder)
+            case = f"*{project.plant_function()}"
+            tools.build(project.folder, case)
             for _ in due:
-                plain, trial = (
-                    tools.gate(project.folder, "--explain", "0"),
-                    tools.gate(project.folder),
-                )
+                plain = tools.gate(project.folder, case, "--explain", "0")
+                trial = tools.gate(project.folder, case)
                 extra = {"extra_seconds": trial["seconds"] - plain["seconds"]}
                 log.add("naming", trial | extra, language=language)
 
