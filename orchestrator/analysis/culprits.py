@@ -67,8 +67,9 @@ def check_for_improvement(
     if forward.verdict in _OPPOSITE or -harm(forward) <= _least(forward):
         return forward
     backward = _measure_backward(measure, *ends, None)
-    is_proved = not isinstance(backward, str) and backward.verdict == Verdict.IMPROVED
-    return backward if is_proved else forward
+    if isinstance(backward, str) or backward.verdict != Verdict.IMPROVED:
+        return forward
+    return backward
 
 
 def find_culprits(

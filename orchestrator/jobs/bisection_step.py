@@ -29,7 +29,7 @@ class BisectionStep(Gate):
             problem = report.content.failure
             if not problem and unmatched(self.patterns, listed):
                 name, endings = toolchains.split_name(self.patterns[0])
-                facts = facts_of(name.partition("/")[0], report.environment)
+                facts = facts_of(name.partition("/")[0], report.environment or {})
                 if mismatch := toolchains.mismatch(endings, facts):
                     problem = f"{self.patterns[0]} cannot be measured on {job.node}: {mismatch}"
                 step = replace(self, patterns=(name,))

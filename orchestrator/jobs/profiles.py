@@ -30,6 +30,7 @@ from benchfleet.orchestrator.store.database import Transaction
 
 PROFILED = {metric.name: metric for metric in (TIME, MEMORY, ALLOCATIONS, INSTRUCTIONS)}
 _CASE_SECONDS = 12  # More profiles than fit in this time add little.
+_SLOW_CALL = 1  # Seconds. One profile of such a call can show a large change.
 _FULL_EFFORT = 0.1  # A change of up to this size gets the most pairs, and a larger one fewer,
 _PAIRS_FOR_ANY_CHANGE = 6  # down to so many.
 
@@ -42,6 +43,10 @@ class Subject:
     sides: tuple[SuiteCase, SuiteCase]
     measured: Explanation  # As yet without functions.
     habits: Habits = field(default_factory=Habits)
+
+    @property
+    def is_slow(self) -> bool:
+        return max(self.habits.call_seconds) > _SLOW_CALL
 
     @property
     def most_pairs(self) -> int:
@@ -71,7 +76,7 @@ class ProfileBoth(_Profiling):
 
     sources: tuple[Source, Source]
     subjects: tuple[Subject, ...]
-    fewest_pairs: int = MIN_PAIRS
+    fewest_slow_pairs: int = MIN_PAIRS  # Of a slow case. Any other needs MIN_PAIRS.
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         return [node for node in nodes if self._subjects(node.name)]
@@ -97,7 +102,7 @@ class ProfileBoth(_Profiling):
             PROFILED.get(subject.measured.metric.short_name, TIME),
             seconds=min(share, left, max(_CASE_SECONDS, self.seconds - _CASE_SECONDS)),
             limit=left,
-            fewest_pairs=self.fewest_pairs,
+            fewest_pairs=self.fewest_slow_pairs if subject.is_slow else MIN_PAIRS,
             most_pairs=subject.most_pairs,
             habits=subject.habits,
         )

@@ -36,7 +36,7 @@ class Screening(Gate):
     def _file_regressions(self, transaction: Transaction, job: ActiveJob) -> None:
         def measured(run: int) -> dict[tuple[str, str], Result]:
             found = results.find(transaction, (), [ALL], nodes=[job.node], run=run)
-            return {(own.case, own.metric.name): own for own in found if own.value is not None}
+            return {(row.case, row.metric.name): row for row in found if row.value is not None}
 
         older, newer = map(measured, self.scheduled_runs)
         alerts.lock(transaction)

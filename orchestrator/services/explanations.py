@@ -44,11 +44,11 @@ class Allowance(NamedTuple):
     """The time for profiling all of a request's cases."""
 
     seconds: float
-    limit: float  # The seconds that slow cases may take, to reach their fewest pairs.
-    fewest_pairs: int = MIN_PAIRS
+    limit: float  # The seconds that cases may take, to reach their fewest pairs.
+    fewest_slow_pairs: int = MIN_PAIRS
 
 
-_IN_A_GATE = Allowance(9, limit=22, fewest_pairs=1)
+_IN_A_GATE = Allowance(9, limit=22, fewest_slow_pairs=1)
 _WHEN_ASKED, _OF_ONE_REVISION = 20, 5
 _PATIENCE = 20  # A user who asks for a profile waits this many times as long, for a slow case.
 _NODE_WAIT = 20  # Seconds. A gate's verdict does not wait long for a node that has gone.

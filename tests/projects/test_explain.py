@@ -40,7 +40,7 @@ def bench_other():
 
 @pytest.fixture
 def project(repo, monkeypatch):
-    monkeypatch.setattr(explanations, "_IN_A_GATE", explanations.Allowance(0.1, 600, 1))
+    monkeypatch.setattr(explanations, "_IN_A_GATE", explanations.Allowance(0.1, 600))
     made = repo(FILES)
     made.edit("lib.py", "range(TURNS)", "range(TURNS * 100)")
     return made
