@@ -174,7 +174,7 @@ class Criterion(Served[CriterionSuite]):
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self.select(case)
         if (metric.is_first or metric == MEAN) and not self._plain:
-            self.enter()
+            self.enter(metric)
 
     def turns_for(self, metric: Metric) -> int:
         return 1 if self._plain else super().turns_for(metric)

@@ -109,9 +109,9 @@ class Go(Served[GoSuite]):
                 others.append(self.unlisted(self.folder, error))
                 continue
             for name, events in functions.items():
-                if isinstance(events, Refused):
+                if isinstance(events, SuiteCase):
                     self.inventory.account_for(self.folder, name)
-                    others.append(self.unlisted(name, events))
+                    others.append(events)
                     continue
                 timed, skipped = self._cases_of(name, events)
                 if timed and not self._arguments.filters:
@@ -125,7 +125,9 @@ class Go(Served[GoSuite]):
         program, filters = self._program, self._arguments.filters
         listed = self.printed([program.path, "-test.list=^Benchmark", *program.arguments])
         functions = re.findall(r"^Benchmark\w*$", listed, re.MULTILINE)
-        ran = go_listing.run_once(functions, lambda: self.serve(program.command(*filters)))
+        ran = go_listing.run_once(
+            functions, lambda: self.serve(program.command(*filters)), self.unlisted
+        )
         if not filters:
             return {function: ran.get(function, []) for function in functions}
         self._filtered_out |= {(self.folder, function) for function in functions}
@@ -215,7 +217,7 @@ class Go(Served[GoSuite]):
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self.select(case)
         if metric.is_first or metric in (MEAN, ALLOCATIONS):
-            self.enter()
+            self.enter(metric)
         if self._unit != TIME_UNIT:  # Its first call's time says nothing about its figure.
             self.observed = Measurement()
 

@@ -13,6 +13,7 @@ from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.projects.config import GoSuite
 from benchfleet.agent.projects.messages import Step
 from benchfleet.agent.projects.python_source import digest
+from benchfleet.agent.suites import go_linker
 from benchfleet.agent.suites.compiled import in_folder
 from benchfleet.agent.suites.go_source import is_seen_by_go
 
@@ -21,7 +22,7 @@ from benchfleet.agent.suites.go_source import is_seen_by_go
 _ADDED = ("go_server.go", "go_server_linux.go")
 _CALLS_TO_THEM = {
     "\tif sub.run1() {\n\t\tsub.run()\n\t}\n": "\tbenchfleetRun(sub)\n\n\n",
-    "\truntime.GC()\n": "\truntime.GC(); benchfleetBeforeRun()\n",
+    "\truntime.GC()\n": "\tbenchfleetBeforeRun()\n",
     "RunParallel(body func(*PB)) {": "RunParallel(body func(*PB)) { benchfleet.parallel = true",
 }
 
@@ -64,7 +65,7 @@ class _Go(NamedTuple):
     """The toolchain of one module."""
 
     command: list[str]
-    overlay: Path  # Names the files that benchfleet puts into the testing package.
+    options: list[str]  # For benchfleet's files in the testing package, and for its linker.
 
 
 class Build:
@@ -104,7 +105,7 @@ class Build:
             "-c",
             "-vet=off",
             f"-o={program}",
-            f"-overlay={go.overlay}",
+            *go.options,
             *self._arguments.building,
         ]
         return in_folder(folder, [*go.command, "test", *options])
@@ -149,7 +150,12 @@ class Build:
             )
         overlay = self._products / f"{key}.json"
         overlay.write_text(json.dumps({"Replace": self._replaced(root, key)}))
-        return _Go(go, overlay)
+
+        def run_go(arguments: Sequence[str]) -> None:  # The project's flags are not for Go's tools.
+            self._step(in_folder(module, ["env", "GOFLAGS=", *go, *arguments]))
+
+        aligning = go_linker.aligning_options(Path(root), self._tree.lasting, run_go)
+        return _Go(go, [f"-overlay={overlay}", *aligning])
 
     def _replaced(self, root: str, key: str) -> dict[str, str]:
         original, copy = Path(root, "src/testing/benchmark.go"), self._products / f"{key}.go.txt"

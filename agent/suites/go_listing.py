@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.suites.served_program import (
     Event,
@@ -11,22 +12,25 @@ from benchfleet.agent.suites.served_program import (
     skip_in,
 )
 
-Listed = dict[str, list[Event] | Refused]
+Listed = dict[str, list[Event] | SuiteCase]
+Unlisted = Callable[[str, Refused, str], SuiteCase]  # As Runner.unlisted.
 
 
-def run_once(functions: Sequence[str], serve: Callable[[], ServedProgram]) -> Listed:
+def run_once(
+    functions: Sequence[str], serve: Callable[[], ServedProgram], unlisted: Unlisted
+) -> Listed:
     """Return for each function that ran its parts' first calls and skips, or why it failed.
 
     One process runs them all. After a function has ended it, another goes on with the rest.
     """
     listed: Listed = {}
     while due := [function for function in functions if function not in listed]:
-        if _run_in(serve(), due, listed):
+        if _run_in(serve(), due, listed, unlisted):
             break
     return listed
 
 
-def _run_in(program: ServedProgram, due: Sequence[str], listed: Listed) -> bool:
+def _run_in(program: ServedProgram, due: Sequence[str], listed: Listed, unlisted: Unlisted) -> bool:
     """Add to what is listed, and return whether the program came to its end."""
     function, events, has_failed = "", list[Event](), False
     try:
@@ -38,7 +42,9 @@ def _run_in(program: ServedProgram, due: Sequence[str], listed: Listed) -> bool:
                 events.append(event)
             elif failure := failure_in(event):
                 has_failed = True
-                listed.setdefault(function, failure)
+                listed.setdefault(
+                    function, unlisted(function, failure, event["log"] or str(failure))
+                )
             if event["event"] == "left" and event["name"] == function:
                 listed.setdefault(function, events)
                 function, events = "", []
@@ -48,6 +54,6 @@ def _run_in(program: ServedProgram, due: Sequence[str], listed: Listed) -> bool:
     except Refused as error:
         if not function:
             raise
-        listed.setdefault(function, error)
+        listed.setdefault(function, unlisted(function, error, ""))
         return False
     return True

@@ -17,11 +17,13 @@ var benchfleet struct {
 	requests *bufio.Reader
 	events   *os.File
 
-	cpu        int // That the next run is to start on, or -1.
-	started    time.Time
-	startedCPU time.Duration
-	waited     func() time.Duration
-	parallel   bool
+	quickly     bool   // The next run need not begin with a collection.
+	collectedAt uint64 // The bytes that had been allocated by the last collection.
+	cpu         int    // That the next run is to start on, or -1.
+	started     time.Time
+	startedCPU  time.Duration
+	waited      func() time.Duration
+	parallel    bool
 }
 
 // benchfleetMoveTo takes this thread to a CPU, and leaves it free to move on. Only Linux can.
@@ -46,17 +48,22 @@ func benchfleetRun(b *B) {
 	}
 	runtime.GOMAXPROCS(cpuList[0])
 	benchfleet.cpu, benchfleet.parallel = -1, false
-	for isCase := b.run1(); isCase; isCase = !b.failed && !b.skipped {
+	isCase := b.run1()
+	benchfleetAwaitPanic(b, b.previousN > 0)
+	for ; isCase; isCase = !b.failed && !b.skipped {
 		request := benchfleetTell("ran", b, benchfleetResult(b))
 		if _, err := fmt.Sscanf(request, "run %d %d", &b.benchTime.n, &benchfleet.cpu); err != nil {
 			break
 		}
-		b.output = b.output[:0]
+		b.output, benchfleet.quickly = b.output[:0], strings.HasSuffix(request, " quickly")
+		returned := false
 		go func() { // b.Fatal ends its goroutine.
 			defer func() { b.signal <- true }()
 			b.runN(b.benchTime.n)
+			returned = true
 		}()
 		<-b.signal
+		benchfleetAwaitPanic(b, returned)
 	}
 	outcome := "ok"
 	if b.failed {
@@ -66,6 +73,14 @@ func benchfleetRun(b *B) {
 	}
 	log := benchfleetQuote(string(b.output))
 	benchfleetTell("left", b, fmt.Sprintf(`,"outcome":"%s","log":%s`, outcome, log))
+}
+
+// benchfleetAwaitPanic lets a panic end the program. A run signals its end as the panic passes.
+func benchfleetAwaitPanic(b *B, returned bool) {
+	if !returned && !b.finished {
+		time.Sleep(10 * time.Second)
+		b.Error("it called runtime.Goexit")
+	}
 }
 
 // benchfleetServes connects if that is due. What testing.Benchmark runs is the project's affair.
@@ -105,8 +120,14 @@ func benchfleetTell(event string, b *B, fields string) string {
 	return strings.TrimSpace(request)
 }
 
-// benchfleetBeforeRun follows the garbage collection with which each run begins.
+// benchfleetBeforeRun replaces the garbage collection with which each run begins. That may take
+// far longer than a run, so a quick run does without it while there is next to no garbage.
 func benchfleetBeforeRun() {
+	if !benchfleet.quickly || memStats.TotalAlloc-benchfleet.collectedAt > 64<<10 {
+		runtime.GC()
+		benchfleet.collectedAt = memStats.TotalAlloc
+	}
+	benchfleet.quickly = false
 	if benchfleet.events != nil {
 		benchfleetMoveTo(benchfleet.cpu)
 		benchfleet.started, benchfleet.startedCPU = time.Now(), benchfleetCPUTime()

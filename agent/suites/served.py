@@ -13,7 +13,7 @@ from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused, Worker
-from benchfleet.agent.metrics import MEAN, Metric
+from benchfleet.agent.metrics import MEAN, TIME, Metric
 from benchfleet.agent.metrics.latency import calls_for_mean
 from benchfleet.agent.suites.compiled import SelfBuilt
 from benchfleet.agent.suites.runner import S
@@ -119,7 +119,7 @@ class Served(SelfBuilt[S]):
         self._case, self._place = case.name, self.place_of(case)
         self.slow_start, self.observed = SlowStart(self.tree, case.name), Measurement()
 
-    def enter(self) -> None:
+    def enter(self, metric: Metric = TIME) -> None:
         """Bring a process into the selected case, where it makes the first call."""
         path, name = self._place
         program = self._running if self._running_path == path else None
@@ -132,6 +132,7 @@ class Served(SelfBuilt[S]):
         if not program.can_share():
             self.agreed[self._case, "exclusive"] = True
         self._entered, self._runs = program, [self._fairly(first)]
+        self._metric_entered = metric
         self._fastest: Run | None = None
         self._paced: tuple[float, Pace] | None = None  # With the length that it is for.
         first_call = self._runs[0].call_seconds
@@ -143,7 +144,8 @@ class Served(SelfBuilt[S]):
         """Time some calls. Both sides start on one CPU, since CPUs differ from moment to moment."""
         assert self._entered
         cpu = self.cpus[0] if self.is_compared and self.cpus[1:] else None
-        self._runs.append(self._fairly(self._entered.run(calls, cpu)))
+        quickly = self.turns_for(self._metric_entered) > 1
+        self._runs.append(self._fairly(self._entered.run(calls, cpu, quickly=quickly)))
         return self._runs[-1]
 
     @property
@@ -175,15 +177,20 @@ class Served(SelfBuilt[S]):
             short.seconds / max(short.wall, 1e-9),
             lambda seconds: run_for(max(seconds, least), self.timer).call_seconds,
         )
+        if not (self._entered and self._entered.is_in_case):  # It works only for a few calls.
+            self.close()
+            self.enter(self._metric_entered)
 
     def _warm_up(self, seconds: float) -> Pace:
         runs = self.warm_up_runs if self.slow_start.is_found else 1
-        if not (pace := KeptPace(self.tree, self._case, seconds).read()):
-            run = run_for(runs * seconds, self.timer)
-            return self._keep_pace(seconds, max(1, run.calls // runs), run)
-        if self.slow_start.is_found or pace.calls * pace.call_seconds < _SHORT_RUN:
-            self.timer(runs * pace.calls)
-        return pace
+        if pace := KeptPace(self.tree, self._case, seconds).read():
+            if pace.calls * pace.call_seconds >= _SHORT_RUN and not self.slow_start.is_found:
+                return pace
+            run = self.timer(runs * pace.calls)
+            if _ALIKE * run.seconds >= run.calls * pace.call_seconds:  # Else noise had set it.
+                return pace
+        run = run_for(runs * seconds, self.timer)
+        return self._keep_pace(seconds, max(1, run.calls // runs), run)
 
     def _keep_pace(self, seconds: float, calls: int, run: Run) -> Pace:
         pace = Pace(calls, max(run.seconds / run.calls, 1e-12))

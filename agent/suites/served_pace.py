@@ -3,16 +3,16 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from benchfleet.agent.builds.tree import Tree
 from benchfleet.agent.projects.python_source import digest
+from benchfleet.agent.suites.compiled import write_whole
 
 _MOST_CALLS = 10**9  # As in Go. The compiler may have removed all that a call does.
 _MOST_GROWTH = 100  # From one run to the next.
 _MARGIN = 1.2  # By which a run aims past its length, as Go's do.
-_UNTIMED = 25  # A run's wall time may be so many times its length,
+_UNTIMED = 50  # A run's wall time may be so many times its length,
 _SET_UPS = 4  # or so many times that of the shortest run, which is mostly set-up.
 _SURE_SECONDS = 0.1  # A shorter run may owe its length to a disturbance.
 
@@ -49,13 +49,14 @@ def run_for(seconds: float, timer: Timer) -> Run:
     calls, least_wall, was_enough = 1, math.inf, False
     while True:
         run = timer(calls)
-        least_wall = min(least_wall, run.wall)
+        wall = max(run.wall - run.waited, run.cpu_seconds, 1e-9)
+        least_wall = min(least_wall, wall)
         most_wall = max(_UNTIMED * seconds, _SET_UPS * least_wall)
-        is_enough = run.seconds >= seconds or run.wall >= most_wall or calls >= _MOST_CALLS
+        is_enough = run.seconds >= seconds or wall >= most_wall or calls >= _MOST_CALLS
         if is_enough and (was_enough or run.seconds >= _SURE_SECONDS):
             return run
         if not (was_enough := is_enough):
-            wall_of_calls = max(run.wall - least_wall, run.wall / 10, 1e-9)
+            wall_of_calls = max(wall - least_wall, wall / 10)
             room = min(seconds / max(run.seconds, 1e-9), most_wall / wall_of_calls)
             growth = min(_MARGIN * room, _MOST_GROWTH)
             calls = min(max(calls + 1, int(growth * calls)), _MOST_CALLS)
@@ -73,9 +74,7 @@ class KeptPace:
         self._file = tree.scratch / f"pace-{digest(ascii((case, seconds)).encode())}"
 
     def read(self) -> Pace | None:
-        with suppress(FileNotFoundError, ValueError):  # Another lane may be writing it.
-            return Pace(*json.loads(self._file.read_text()))
-        return None
+        return Pace(*json.loads(self._file.read_text())) if self._file.exists() else None
 
     def write(self, pace: Pace) -> None:
-        self._file.write_text(json.dumps(pace))
+        write_whole(self._file, json.dumps(pace))

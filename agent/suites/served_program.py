@@ -5,6 +5,7 @@ own order. It sends events, a line of JSON each, and waits after each for one re
 
 - `at`: it has come to a benchmark. The request is `enter` or `pass`.
 - `ran`: it has timed some calls, at first one. The request is `run CALLS CPU`, or `pass` to go on.
+  A last word `quickly` lets Go leave out a needless garbage collection before the calls.
 - `left`, only in Go, where benchmarks nest: one has ended, with an `outcome`. The request: `pass`.
 
 The worker adds `ended`, once the program has exited.
@@ -43,6 +44,10 @@ class ServedProgram:
     def has_ended(self) -> bool:
         return self._worker.closed or self.event["event"] == "ended"
 
+    @property
+    def is_in_case(self) -> bool:
+        return not self.has_ended and self.event["event"] == "ran"
+
     def tell(self, request: str, towards: Sequence[str] | None = None) -> Event:
         self.event = self._worker.ask("tell", self._timeout, line=request, towards=towards)
         return self.event
@@ -67,16 +72,16 @@ class ServedProgram:
                 raise error
         return None
 
-    def run(self, calls: int, cpu: int | None) -> Event:
+    def run(self, calls: int, cpu: int | None, *, quickly: bool) -> Event:
         """Time some calls of the case that it is in. They start on that CPU, if one is given."""
-        event = self.tell(f"run {calls} {-1 if cpu is None else cpu}")
+        event = self.tell(f"run {calls} {-1 if cpu is None else cpu}{' quickly' * quickly}")
         if event["event"] != "ran":
             raise failure_in(event) or skip_in(event) or exited_early()
         return event
 
     def leave(self, due: Sequence[str]) -> None:
         """Go on to the next of some cases, or to the end. What follows a case may check it."""
-        if not self.has_ended and self.event["event"] == "ran":
+        if self.is_in_case:
             self.tell("pass", due)
         for event in self.walk(due):
             if error := failure_in(event):

@@ -1,5 +1,6 @@
 """Go and criterion programs that stay, and time their benchmarks on request."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchfleet.agent.engine.messages import CaseRequest
+from benchfleet.agent.suites import criterion_copy
 from benchfleet.agent.suites.go_set_up import TimedSetUp
 from benchfleet.agent.suites.served_pace import Run, run_for
 from support import needs
@@ -93,7 +95,7 @@ def logged(log, action):
 
 GO = """package demo
 
-import ("net"; "os"; "os/exec"; "testing")
+import ("net"; "os"; "os/exec"; "testing"; "time")
 
 var sink int
 
@@ -131,6 +133,11 @@ func BenchmarkChecked(b *testing.B) {
 
 func BenchmarkFailsLater(b *testing.B) { if b.N > 1 { b.Fatal("too many") } }
 
+func BenchmarkFewCalls(b *testing.B) {
+	if b.N > 20 { panic("out of input") }
+	time.Sleep(time.Duration(b.N) * time.Millisecond)
+}
+
 func BenchmarkParallel(b *testing.B) { b.RunParallel(func(pb *testing.PB) { for pb.Next() {} }) }
 
 func BenchmarkListens(b *testing.B) {
@@ -145,7 +152,7 @@ MODULE = "module example.invalid/demo\n\ngo 1.19\n"
 
 
 @pytest.mark.full
-def test_go(repo, tmp_path):
+def test_go(repo, tmp_path, home):
     needs.program("go", "golang-go")
     log = tmp_path / "log"
     rounds = Rounds(repo({"benchfleet.toml": config("go", log), "go.mod": MODULE, "a_test.go": GO}))
@@ -156,7 +163,12 @@ def test_go(repo, tmp_path):
     names = ("BenchmarkChecked/a", "BenchmarkFailsLater", "BenchmarkPlain")
     checked, later, plain = (timing.failure for timing in timings(rounds, *names))
     assert "wrong sum" in checked.reason and "too many" in later.reason and not plain
+    assert not timings(rounds, "BenchmarkFewCalls")[0].failure
     assert can_share(rounds, "BenchmarkPlain")
+    program = max(home.glob("cache/builds/*/tree/*/go-*/*.test"), key=os.path.getmtime)
+    symbols = subprocess.run(["go", "tool", "nm", program], capture_output=True, text=True).stdout
+    addresses = re.findall(r"(\w+) T example.invalid/demo", symbols)
+    assert addresses and all(int(address, 16) % 64 == 0 for address in addresses)
     for name in ("BenchmarkParallel", "BenchmarkListens/a", "BenchmarkSpawns"):
         assert not can_share(rounds, name), name
 
@@ -209,7 +221,7 @@ criterion_main!(benches);
 
 
 @pytest.mark.full
-def test_criterion(repo, tmp_path):
+def test_criterion(repo, tmp_path, monkeypatch):
     needs.program("cargo", "cargo")
     if not list(DEBIAN_CRATES.glob("criterion-0*")):
         needs.lacking("criterion (apt install librust-criterion-dev)")
@@ -221,3 +233,6 @@ def test_criterion(repo, tmp_path):
     assert "out of cheese" in panics.failure.output
     assert after.replicates[0][0].work == {"elements/s": 100}
     assert can_share(rounds, "g/a") and not can_share(rounds, "g/threads")
+    monkeypatch.setattr(criterion_copy, "SERVES", "as if the copy had not built")
+    ((base, _),) = timings(rounds, "g/a")[0].replicates
+    assert len(base.readings[0].samples) == 10 and not base.can_share
