@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import gc
 import inspect
+import os
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -23,7 +24,7 @@ from .channel import Message, Sampler
 from .gpus import Gpus
 from .timing import PLAIN, Timing, garbage_collection
 
-_STARTED = time.perf_counter()
+_STARTED, _WAITED_BEFORE = time.perf_counter(), scheduler.waited(os.getpid())
 _IDLE_SECONDS = 0.003  # How long other threads are watched after a call has returned.
 _LAZY_WARNING = "it returns something lazy or unfinished, and what that does later is not timed"
 
@@ -61,7 +62,8 @@ class Calls:
         with probes.current if peak else probes.NOTHING:
             self.first_seconds: float = self._without_waits(first_call)(1)
         self.first_seconds += self._wait_for_first_call()
-        self._since_start = time.perf_counter() - _STARTED
+        waited = scheduler.waited(os.getpid()) - _WAITED_BEFORE if watch and watch.is_alone() else 0
+        self._since_start = time.perf_counter() - _STARTED - waited
         self._warning = self._warning or _busy_threads()
 
     def _timed_first_call(self, call: Callable[[], Any], *, keep_result: bool) -> None:

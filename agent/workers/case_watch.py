@@ -13,6 +13,7 @@ import builtins
 import ctypes
 import fcntl
 import io
+import math
 import os
 import socket
 import stat
@@ -51,6 +52,8 @@ def install() -> None:
 class CaseWatch(SharingWatch):
     """Covers a case from its set-up on, and whatever the process still holds from before."""
 
+    most_bytes = math.inf  # The runner judges its peak, by the node's memory and lanes.
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         _noted.clear()
@@ -67,8 +70,8 @@ class CaseWatch(SharingWatch):
         """Stop noting the files that are opened for writing, since that would slow the calls."""
         _replace_open(_NOTING_OPEN, _PLAIN_OPEN)
 
-    def can_share(self) -> bool:
-        return not (_noted or _set_up_files) and super().can_share()
+    def can_share(self, our_bytes: int = 0) -> bool:
+        return not (_noted or _set_up_files) and super().can_share(our_bytes)
 
     def is_alone(self) -> bool:
         """Return whether no other thread, child or server can have worked for the case so far."""

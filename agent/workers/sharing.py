@@ -13,7 +13,6 @@ import stat
 import time
 from collections.abc import Sequence
 
-_MOST_BYTES = 512 << 20  # At its peak. Several lanes must not run a small node out of memory.
 _OTHER_THREADS = 0.1  # The share of its time for which they may work, as a garbage collector does.
 _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
@@ -24,6 +23,8 @@ class SharingWatch:
     `ours` are the files that benchfleet has it write. With `moves_between_threads`, as in Go,
     it counts as one thread while its CPU time stays within the wall time.
     """
+
+    most_bytes: float = 512 << 20  # At its peak. Lanes must not run a small node out of memory.
 
     def __init__(
         self, process: int, ours: Sequence[str] = (), *, moves_between_threads: bool = False
@@ -77,7 +78,7 @@ class SharingWatch:
 
     def _holds_something(self) -> bool:
         _, _, peak = self._read("status").partition("VmHWM:")
-        if peak and int(peak.split()[0]) << 10 > _MOST_BYTES:
+        if peak and int(peak.split()[0]) << 10 > self.most_bytes:
             return True
         folder = f"/proc/{self._process}"
         if any(self._read(f"task/{thread}/children") for thread in os.listdir(f"{folder}/task")):

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from benchfleet.agent.engine.messages import CaseRequest
 from benchfleet.agent.workers.calls import Calls
 from benchfleet.agent.workers.timing import Timing
 from support.rounds import Rounds
@@ -105,6 +106,14 @@ class Large(_Sized):
 def time_own_clock():
     clock.advance(7)
 time_own_clock.timer = clock.read
+class Stalling:
+    timer, calls = staticmethod(clock.read), 0
+    def setup(self):
+        self.is_fresh = True
+    def time_it(self):
+        assert self.__dict__.pop("is_fresh")
+        self.calls += 1
+        clock.advance(0.001 if self.calls % 100 else 0.101)
 def track_variables():
     assert (os.environ["ASV"], os.environ["ASV_PROJECT"]) == ("true", "Named")
     assert os.path.isfile(os.environ["ASV_CONF_DIR"] + "/asv.conf.json")
@@ -115,7 +124,7 @@ def track_variables():
 """
 
 
-def test_asv_gets_its_variables_its_timer_and_a_cache_for_each_class(repo):
+def test_asv_gets_its_variables_its_timer_its_set_up_and_a_cache_for_each_class(repo):
     files = {
         "benchfleet.toml": SUITE.format("asv") + 'path = "asv/speed"',
         "asv/asv.conf.json": '{"project": "Named"} // A comment.',
@@ -128,3 +137,8 @@ def test_asv_gets_its_variables_its_timer_and_a_cache_for_each_class(repo):
     pairs = rounds.pairs("first", *(f"s/a.{name}" for name in names))
     assert pairs == [[1, 1], [2, 2], [7, 7], [40, 40]]
     assert rounds.cases[1]["s/a.Small.track_size"].metrics[0].better == "unknown"
+    stalling = tuple(side["s/a.Stalling.time_it"] for side in rounds.cases)
+    (timing,) = rounds.measure(CaseRequest(stalling, turns=3, means=1))
+    for fastest, mean in (side.readings for side in timing.replicates[0]):
+        assert fastest.value == pytest.approx(0.001) and len(mean.samples) <= 100
+        assert mean.value == pytest.approx(0.002, rel=0.01)

@@ -106,6 +106,32 @@ def sort(data):
     assert "regressed" not in [rows[f"py/bench_{name}"]["verdict"] for name in ("imports", "table")]
 
 
+@pytest.mark.full
+def test_a_slower_cache_fails_the_gate_though_another_case_may_fill_it(repo):
+    lib = "import functools, time\ntable = functools.cache(lambda: time.sleep({}))\n"
+    benchmarks = "import lib\nbench_a = bench_b = lambda: lib.table\n"
+    files = {"benchfleet.toml": PYTHON, "benchmarks/bench_a.py": benchmarks}
+    project = repo(files | {"lib.py": lib.format(0.001)})
+    project.write({"lib.py": lib.format(0.4)})
+    rows = project.gate(*COARSE, status=1).values()
+    assert {row["basis"] for row in rows if row["verdict"] == "regressed"} == {"first call"}
+
+
+@pytest.mark.full
+def test_a_slower_coroutine_or_generator_fails_the_gate(repo):
+    lib = """import asyncio, time
+async def fetch():
+    await asyncio.sleep({0})
+def rows():
+    yield time.sleep({0})
+"""
+    benchmarks = "import lib\nbench_fetch = lambda: lib.fetch\nbench_rows = lambda: lib.rows\n"
+    files = {"benchfleet.toml": PYTHON, "benchmarks/bench_a.py": benchmarks}
+    project = repo(files | {"lib.py": lib.format(0)})
+    project.write({"lib.py": lib.format(0.03)})
+    assert list(project.verdicts(*COARSE, status=1).values()) == ["regressed"] * 2
+
+
 def test_pytest_tests_get_the_fixture_that_they_expect(repo):
     tests = """import asyncio, time, pytest, lib
 def test_once(benchmark):
