@@ -70,13 +70,12 @@ class _Replicate:
 
     def time_some(self, batch: Batch) -> list[CaseTiming]:
         """Time cases in order until the start has been paid for, and return their timings."""
-        started, (first, *others) = time.monotonic(), self._timings
+        first, *others = self._timings
         self._time(first)
         calls = sum(side.first_call or 0 for replicate in first.replicates for side in replicate)
         worthwhile = min(max(_STARTS * (first.seconds - calls), _LEAST_SECONDS), _MOST_SECONDS)
-        end = max(
-            started + min(worthwhile, batch.most_seconds), time.monotonic() + batch.least_seconds
-        )
+        seconds = min(worthwhile - calls, batch.most_seconds - first.seconds)
+        end = time.monotonic() + max(seconds, batch.least_seconds)
         timed, start = [first], self._position(first)
         # A process that has an order goes on from the first case, and then begins again.
         others.sort(key=lambda timing: (self._position(timing) < start, self._position(timing)))

@@ -78,7 +78,7 @@ def judge_trial(trial: Trial, settings: GateSettings) -> Judgement:
     case = _with_slow_processes(case, trial)
     is_clear = case.verdict in _DECIDED and not case.reason
     isolated, means = False, 0
-    if case.verdict != Verdict.REGRESSED:
+    if not _looks_plainly_worse(case):  # Else a closer look would only find the same.
         isolated = hidden_costs.needs_isolating(trial, settings)
         means = hidden_costs.means_wanted(trial, settings)
         case = replace(
@@ -92,6 +92,11 @@ def judge_trial(trial: Trial, settings: GateSettings) -> Judgement:
 
 def is_far_past(pair: Pair, case: CaseVerdict) -> bool:
     return case.metric.harm(pair.ratio) > math.log(_FAR * (1 + (case.threshold or 0)))
+
+
+def _looks_plainly_worse(case: CaseVerdict) -> bool:
+    harm = case.metric.harm(case.change or 0)
+    return case.verdict == Verdict.REGRESSED or harm > 2 * (case.threshold or 0)
 
 
 def _without_pairs(case: CaseVerdict, trial: Trial) -> CaseVerdict | None:
@@ -133,9 +138,10 @@ def _by_samples(case: CaseVerdict, trial: Trial) -> tuple[CaseVerdict, bool]:
     is_worse = case.verdict == Verdict.REGRESSED
     if alone.verdict in _DECIDED and (alone.verdict == Verdict.REGRESSED) == is_worse:
         return alone, True
-    is_feared = is_worse or alone.metric.harm(alone.change or 0) > 2 * (alone.threshold or 0)
     reason = "it behaves differently beside other cases, and too few pairs ran alone"
-    verdict = Verdict.UNMEASURED if is_feared else Verdict.INCONCLUSIVE
+    verdict = (
+        Verdict.UNMEASURED if is_worse or _looks_plainly_worse(alone) else Verdict.INCONCLUSIVE
+    )
     return replace(case, verdict=verdict, reason=reason), True
 
 
