@@ -276,7 +276,7 @@ class Interpreted(Runner[S]):
         except py_spy.Unavailable:
             self.close()
             return self._sample_stacks(case, seconds)
-        running, asleep = map(sum, zip(*self._prepared.first_call_probed, strict=True))
+        running, asleep = map(math.fsum, zip(*self._prepared.first_call_probed, strict=True))
 
         def sample() -> python_stacks.Sampled:
             self.close()
