@@ -17,11 +17,14 @@ from benchfleet.agent.errors import BenchfleetError
 # Only plain values of these modules are ever built from an answer.
 _MODULES = (
     "benchfleet.orchestrator.model.",
+    "benchfleet.agent.engine.messages",
     "benchfleet.agent.errors",
     "benchfleet.agent.machine.model",
     "benchfleet.agent.measure.messages",
     "benchfleet.agent.metrics.metric",
     "benchfleet.agent.projects.messages",
+    "benchfleet.agent.projects.profiling",
+    "benchfleet.orchestrator.jobs.profiles",
 )
 _PLAIN = (str, int, float, bool, type(None))
 _BUILT_IN: dict[str, Any] = {
