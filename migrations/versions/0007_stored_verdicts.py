@@ -5,6 +5,7 @@ is repeated here for the last time. Readings that belong to no pair are kept und
 """
 
 import math
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -41,8 +42,6 @@ def upgrade() -> None:
         request = execute(sa.select(_RUNS.c.request).filter_by(id=run)).scalar_one()
         nodes = len(execute(sa.select(_JOBS.c.id).filter_by(run_id=run)).all())
         old = execute(sa.select(_TRIALS.c.pairs).filter_by(job_id=job)).scalars().all()
-        if "screening" not in old[0]:  # TEMPORARY
-            continue
         gate = request.get("gate") if isinstance(request, dict) else None
         rows = [
             {"job_id": job, "case_name": trial["case"], "metric": trial["metric"]["name"]}
@@ -53,7 +52,7 @@ def upgrade() -> None:
         execute(_TRIALS.insert(), rows)
 
 
-def convert(stored: list[Json], gate: Json, nodes: int) -> list[Json]:
+def convert(stored: Sequence[Json], gate: Json, nodes: int) -> list[Json]:
     """Return one job's trials in their new shape. A watched mean joins the trial of its case."""
     every = [_NO_READINGS | trial for trial in stored]
     means = {trial["case"]: trial for trial in every if trial.get("watched")}

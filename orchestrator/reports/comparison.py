@@ -56,7 +56,9 @@ def _columns(found: Comparison, *, detailed: bool) -> list[Column[CaseVerdict]]:
         right("threshold", lambda case: percent(case.threshold, "{:.1%}")),
         field("pairs", right=True),
     ]
-    return [  # The verdict comes early, so that a narrow screen shows it.
+    cpu = [field("cpu_name", "cpu")] if paired else []
+    note = field("reason", "note", wraps=True)
+    return [  # What needs attention comes early, so that a narrow screen shows it.
         field("title", "case", wraps=detailed),
         *([field("project")] if found.projects[1:] else []),
         field("verdict"),
@@ -64,10 +66,8 @@ def _columns(found: Comparison, *, detailed: bool) -> list[Column[CaseVerdict]]:
         right("interval" if paired else "95% interval", _interval),
         right(old, lambda case: quantity(case.base, case.metric.unit)),
         right(new, lambda case: quantity(case.head, case.metric.unit)),
-        *(method if paired and detailed else []),
         field("node"),
-        *([field("cpu_name", "cpu")] if paired else []),
-        field("reason", "note", wraps=True),
+        *([note, *method, *cpu] if paired and detailed else [*cpu, note]),
     ]
 
 

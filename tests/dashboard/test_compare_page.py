@@ -77,7 +77,7 @@ def test_a_lab_of_one_machine_and_one_import_opens_on_its_revisions(tmp_path, mo
 
 def stays_in_view(tab):
     """Scroll a table to its far corner, and return whether its heading and a name still show."""
-    box = tab.locator(".scrolls").first
+    box = tab.locator(".scrolls").last
     box.scroll_into_view_if_needed()
     return box.evaluate(
         """box => {
@@ -124,4 +124,6 @@ def test_a_regression_is_found_narrowed_downloaded_and_read_on_a_phone(filled):
         (tab := chromium.new_page(viewport=browser.PHONE)).set_content(report)
         for line in (SUBJECT, "measured at 2026-07-29 00:00 UTC", "Written at 20"):
             expect(tab.get_by_text(line)).to_be_visible()
+        expect(tab.locator(".scrolls").last).to_be_hidden()
+        tab.locator("summary").click()  # The unchanged cases, which make the longer table.
         assert stays_in_view(tab)

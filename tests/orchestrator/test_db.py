@@ -112,7 +112,9 @@ def test_an_export_has_the_history_and_nothing_private(filled, tmp_path):
         transaction.execute(update(tables.Job).values(log="secret log"))
         failure = {"side": 1, "status": "failed", "reason": "no\nsecret", "output": "secret"}
         for trial in transaction.scalars(select(tables.Trial).limit(1)):
-            trial.pairs = trial.pairs | {"failure": failure}
+            broken = {"verdict": "broken", "reason": "failed: no\nsecret", "output": "secret"}
+            verdict = trial.pairs["verdict"] | broken
+            trial.pairs = trial.pairs | {"failure": failure, "verdict": verdict}
         for table in (tables.Run, tables.Job, tables.Result):
             transaction.execute(update(table).values(reason="the build failed\nsecret line"))
     before = contents(filled)

@@ -35,6 +35,7 @@ def test_a_suggestion_matches_what_was_meant(typed, meant):
     assert not meant or any(matches(meant, case) for case in CASES)
 
 
+@pytest.mark.full
 def test_every_command_suggests_and_a_gate_does_so_before_it_measures(tmp_path):
     project = projects.Repo(tmp_path / "demo", projects.fixed(parse=1, render=1))
     project.commit({"notes.txt": ""})

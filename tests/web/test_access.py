@@ -24,7 +24,7 @@ NEEDS = {
         explanations.one_stored, explanations.subject, runs.get, runs.recent, runs.outcome,
         runs.stored_request, runs.on_fleet, runs.refusal, runs.look, alerts.find, alerts.get,
         alerts.explained, alerts.page, nodes.listing, doctor.of_the_lab, schedules.every,
-        monitoring.figures, machines.report""",
+        monitoring.figures, machines.report, results.unmatched""",
     "report": """POST /v1/imports, PATCH /v1/alerts/{alert}, detection.search, imports.add_upload,
         alerts.update""",
     "run": """POST /v1/runs, POST /v1/gates, POST /v1/snapshots, POST /v1/runs/{run}/cancel,
