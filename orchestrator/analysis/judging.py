@@ -87,7 +87,9 @@ def judge_trial(trial: Trial, settings: GateSettings) -> Judgement:
     case = _with_hidden_costs(case, trial, settings)
     is_passing = is_clear and case.verdict in _DECIDED and not (isolated or means)
     decided = is_passing or case.verdict == Verdict.REGRESSED
-    return Judgement(_with_notes(case, trial), decided, alone or trial.exclusive, isolated, means)
+    # In a lane, a garbage collector has no other core, and adds more to a mean than it does alone.
+    alone = alone or trial.exclusive or means > 1
+    return Judgement(_with_notes(case, trial), decided, alone, isolated, means)
 
 
 def is_far_past(pair: Pair, case: CaseVerdict) -> bool:
