@@ -1,18 +1,23 @@
 //! benchfleet adds this module to its copy of criterion, so that a bench target runs its
 //! benchmarks on request. served_program.py describes the conversation.
+//!
+//! Between runs it allocates nothing. Where blocks lie on the heap decides whether malloc gives
+//! memory back to the system in each call, which can make a benchmark many times slower.
 
 use crate::measurement::Measurement;
 use crate::report::BenchmarkId;
-use serde_json::{json, Value};
+use serde_json::json;
+use std::fmt::Arguments;
 use std::fs::{File, OpenOptions};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 pub(crate) struct Pipes {
     requests: BufReader<File>,
-    events: File,
+    events: BufWriter<File>,
+    request: String,
 }
 
 static PIPES: Mutex<Option<Pipes>> = Mutex::new(None);
@@ -22,9 +27,11 @@ pub(crate) fn pipes() -> MutexGuard<'static, Option<Pipes>> {
     let mut pipes = PIPES.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     if let (None, Some(folder)) = (&*pipes, std::env::var_os("BENCHFLEET_SERVE")) {
         let folder = Path::new(&folder);
+        let events = OpenOptions::new().write(true).open(folder.join("events")).unwrap();
         *pipes = Some(Pipes {
             requests: BufReader::new(File::open(folder.join("requests")).unwrap()),
-            events: OpenOptions::new().write(true).open(folder.join("events")).unwrap(),
+            events: BufWriter::new(events),
+            request: String::with_capacity(256),
         });
     }
     pipes
@@ -38,41 +45,45 @@ impl Pipes {
         measurement: &M,
         mut run: impl FnMut(u64) -> f64,
     ) {
-        let name = id.as_title();
-        if self.tell(json!({"event": "at", "name": name})) != ["enter"] {
+        let name = json!(id.as_title());
+        if self.tell(format_args!(r#""event":"at","name":{}"#, name)) != "enter" {
             return;
         }
-        let mut calls = 1;
+        let unit = json!(measurement.formatter().scale_for_machines(&mut [1.0]));
+        let (throughput, mut calls) = (json!(id.throughput), 1);
         loop {
             let started = Instant::now();
             let (cpu_before, waited_before) = (cpu_seconds(), waited_seconds());
             let mut value = [run(calls)];
             let (waited, cpu) = (waited_seconds() - waited_before, cpu_seconds() - cpu_before);
             let wall = started.elapsed().as_secs_f64();
-            let unit = measurement.formatter().scale_for_machines(&mut value);
-            let request = self.tell(json!({
-                "event": "ran", "name": name, "calls": calls,
-                "wall": wall, "cpu": cpu, "waited": waited,
-                "value": value[0], "unit": unit, "throughput": id.throughput,
-            }));
-            if request[0] != "run" {
+            measurement.formatter().scale_for_machines(&mut value);
+            let request = self.tell(format_args!(
+                concat!(
+                    r#""event":"ran","name":{},"calls":{},"wall":{},"cpu":{},"waited":{},"#,
+                    r#""value":{},"unit":{},"throughput":{}"#
+                ),
+                name, calls, wall, cpu, waited, json!(value[0]), unit, throughput
+            ));
+            let mut words = request.split(' ');
+            if words.next() != Some("run") {
                 return;
             }
-            calls = request[1].parse().unwrap();
-            if let Ok(cpu) = request[2].parse() {
+            calls = words.next().unwrap().parse().unwrap();
+            if let Ok(cpu) = words.next().unwrap().parse() {
                 move_to(cpu);
             }
         }
     }
 
-    /// Sends an event, and returns the words of the request that answers it.
-    fn tell(&mut self, event: Value) -> Vec<String> {
-        let mut request = String::new();
-        self.events.write_all(format!("{}\n", event).as_bytes()).unwrap();
-        if self.requests.read_line(&mut request).unwrap() == 0 {
+    /// Sends the fields of an event, and returns the request that answers it.
+    fn tell(&mut self, fields: Arguments<'_>) -> &str {
+        writeln!(self.events, "{{{}}}", fields).and_then(|_| self.events.flush()).unwrap();
+        self.request.clear();
+        if self.requests.read_line(&mut self.request).unwrap() == 0 {
             std::process::exit(1);
         }
-        request.split_whitespace().map(String::from).collect()
+        self.request.trim_end()
     }
 }
 
@@ -86,7 +97,9 @@ fn cpu_seconds() -> f64 {
 
 /// Returns how long this thread has waited for a CPU. Only Linux knows.
 fn waited_seconds() -> f64 {
-    let text = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    let mut bytes = [0; 128];
+    let read = File::open("/proc/thread-self/schedstat").and_then(|mut file| file.read(&mut bytes));
+    let text = std::str::from_utf8(&bytes[..read.unwrap_or(0)]).unwrap_or("");
     text.split(' ').nth(1).and_then(|waited| waited.parse().ok()).unwrap_or(0.0) / 1e9
 }
 
