@@ -29,7 +29,7 @@ from .channel import Channel, Message
 from .keeper import adopt_orphans, children
 from .sharing import SharingWatch
 
-_DRAINING_SECONDS = 0.2  # The longest to wait until the keeper has read what a case printed.
+_DRAINING_SECONDS = 2  # The longest to wait until the keeper has read what a case printed.
 _THREAD_SECONDS = 0.0002  # Other threads that take less CPU time during a case are idle.
 _UNNAMED = 2  # The bytes in the address of a Unix socket that has no name.
 

@@ -30,7 +30,7 @@ EXCLUSIVE = """
 import fcntl, hashlib, os, socket, subprocess, threading
 def bench_thread():
     def call():
-        (thread := threading.Thread(target=hashlib.sha256, args=[bytes(1 << 22)])).start()
+        (thread := threading.Thread(target=hashlib.sha256, args=[bytes(1 << 25)])).start()
         thread.join()
     return call
 def bench_child():
