@@ -43,7 +43,10 @@ class Recording:
         return [replace(request, means=2 * request.case.watch_mean) for request in requests]
 
     def next_wave(self, lanes, elapsed):
-        if 2 * sum(map(len, self.batches)) >= self.replicates * len(self.cases):
+        # A batch may leave cases out, and a replay needs each one both alone and in a lane.
+        seen = [(name, timing.shared) for batch in self.batches for name, timing in batch.items()]
+        is_complete = len(set(seen)) == len(self.cases) * min(lanes, 2)
+        if is_complete and 2 * len(seen) >= self.replicates * len(self.cases):
             return []
         shared = lanes > 1 and len(self.batches) % (lanes + 1) > 0
         orders = (random.sample(self.cases, len(self.cases)) for _ in range(lanes if shared else 1))
