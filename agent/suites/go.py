@@ -32,7 +32,7 @@ from benchfleet.agent.projects.native_source import Source, code_digest
 from benchfleet.agent.suites import go_build, go_listing, go_program, go_source, offers
 from benchfleet.agent.suites.go_probes import Probes, allocations
 from benchfleet.agent.suites.go_program import TIME_UNIT, Program
-from benchfleet.agent.suites.go_set_up import TimedSetUp
+from benchfleet.agent.suites.go_set_up import TimedSetUp, without_set_up
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Found
 from benchfleet.agent.suites.served import Place, Served
@@ -203,8 +203,17 @@ class Go(Served[GoSuite]):
         return run
 
     def run_seconds(self) -> float:
-        usual = _COMPARED_SECONDS if self.is_compared else _STORED_SECONDS
-        return max(self._set_up.run_seconds, _LONG_SECONDS if self.slow_start.is_found else usual)
+        if self.slow_start.is_found:
+            return max(self._set_up.run_seconds, _LONG_SECONDS)
+        if self.is_compared and self._unit == TIME_UNIT:
+            return max(self._set_up.subtracted_run_seconds, _COMPARED_SECONDS)
+        return max(self._set_up.run_seconds, _STORED_SECONDS)
+
+    def call_time(self, run: Run) -> float:
+        """Subtracting a timed set-up allows short turns. A stored value is Go's own ns/op."""
+        if self.is_compared and self._set_up.run_seconds and not self.slow_start.is_found:
+            return without_set_up(run, self.timer)
+        return run.call_seconds
 
     def examine(self) -> None:
         self._set_up.look_for(self.timer)

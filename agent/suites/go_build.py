@@ -23,6 +23,8 @@ _ADDED = ("go_server.go", "go_server_linux.go")
 _CALLS_TO_THEM = {
     "\tif sub.run1() {\n\t\tsub.run()\n\t}\n": "\tbenchfleetRun(sub)\n\n\n",
     "\truntime.GC()\n": "\tbenchfleetBeforeRun()\n",
+    "ResetTimer() {": "ResetTimer() { benchfleetWatchFromHere()",
+    "StartTimer() {": "StartTimer() { benchfleetBeforeStart(b)",
     "RunParallel(body func(*PB)) {": "RunParallel(body func(*PB)) { benchfleet.parallel = true",
 }
 

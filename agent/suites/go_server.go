@@ -23,6 +23,7 @@ var benchfleet struct {
 	started     time.Time
 	startedCPU  time.Duration
 	waited      func() time.Duration
+	starts      int // Of the timer, in this run.
 	parallel    bool
 }
 
@@ -127,11 +128,26 @@ func benchfleetBeforeRun() {
 		runtime.GC()
 		benchfleet.collectedAt = memStats.TotalAlloc
 	}
-	benchfleet.quickly = false
+	benchfleet.quickly, benchfleet.starts = false, 0
 	if benchfleet.events != nil {
 		benchfleetMoveTo(benchfleet.cpu)
+	}
+}
+
+// benchfleetWatchFromHere leaves a set-up out of the wall time, the CPU time and the waiting.
+func benchfleetWatchFromHere() {
+	if benchfleet.events != nil {
 		benchfleet.started, benchfleet.startedCPU = time.Now(), benchfleetCPUTime()
 		benchfleet.waited = benchfleetWatchWaiting()
+	}
+}
+
+// benchfleetBeforeStart finds set-ups between StopTimer and StartTimer, before anything is timed.
+func benchfleetBeforeStart(b *B) {
+	benchfleet.starts++
+	isEarly := 1 < benchfleet.starts && benchfleet.starts < 5 // The first start is Go's own.
+	if isEarly && !b.timerOn && b.duration < 10*time.Microsecond {
+		benchfleetWatchFromHere()
 	}
 }
 

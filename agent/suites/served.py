@@ -172,9 +172,10 @@ class Served(SelfBuilt[S]):
         short = run_for(seconds := self.run_seconds(), self.timer)
         if not self.slow_start.is_found:
             self._paced = seconds, self._keep_pace(seconds, short.calls, short)
-        least = min(_TRIAL_CALLS * short.call_seconds, _TRIAL_SECONDS)
+        call_seconds = min(run.call_seconds for run in self._runs)  # Noise is no slow start.
+        least = min(_TRIAL_CALLS * call_seconds, _TRIAL_SECONDS)
         self.slow_start.look_for(
-            short.call_seconds,
+            call_seconds,
             short.seconds / max(short.wall, 1e-9),
             lambda seconds: run_for(max(seconds, least), self.timer).call_seconds,
         )
@@ -207,7 +208,7 @@ class Served(SelfBuilt[S]):
         if metric == MEAN:
             # Work outside the timer may have left room for fewer calls than fill a run.
             counted = max(call_seconds, self.run_seconds() / calls)
-            return [self.timer(max(calls, calls_for_mean(counted))).call_seconds]
+            return [self.call_time(self.timer(max(calls, calls_for_mean(counted))))]
         if not self.is_compared:
             count = max(1, min(self.runs_alone, int(_ALONE_SECONDS / (calls * call_seconds))))
         else:  # A call's time may depend on how many there are, as when they fill a tree.
@@ -226,7 +227,10 @@ class Served(SelfBuilt[S]):
         return self.samples_of(runs, fastest)
 
     def samples_of(self, runs: Sequence[Run], fastest: Run) -> list[float]:
-        return [run.call_seconds for run in runs]
+        return list(map(self.call_time, runs))
+
+    def call_time(self, run: Run) -> float:
+        return run.call_seconds
 
     def call_seconds(self) -> float:
         """Return roughly how long a call of the selected case takes, and leave no process."""

@@ -22,7 +22,7 @@ class Run(NamedTuple):
 
     calls: int
     seconds: float  # That its timer counted.
-    wall: float  # With all that it did outside its timer.
+    wall: float  # With what it did outside its timer; in Go, but for a set-up.
     call_seconds: float  # As the benchmark reports it.
     cpu_seconds: float = 0  # Of all its threads.
     waited: float = 0  # Seconds for which it was ready to run, and had no CPU.

@@ -166,7 +166,8 @@ def test_go(repo):
     )
     assert rounds.pairs("allocations", "go/BenchmarkHold") == [[2, 5]]
     ((base, _),) = rounds.timings("time", "go/BenchmarkHold")[0].replicates
-    assert base.counters["B/op"] == 2048 and base.work["bytes/s"] == pytest.approx(2048, 0.01)
+    # Go's runtime allocates a little too.
+    assert [base.counters["B/op"], base.work["bytes/s"]] == pytest.approx([2048, 2048], 0.1)
     ((base, _),) = rounds.pairs("time", "go/BenchmarkSetUp")
     assert base < 0.003  # In a run of 20 ms, its one call would carry the set-up's 30 ms.
     first = rounds.explain("go/BenchmarkHold", "allocations", 2, 1.5).functions[0]

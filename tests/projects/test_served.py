@@ -9,7 +9,7 @@ import pytest
 
 from benchfleet.agent.engine.messages import CaseRequest
 from benchfleet.agent.suites import criterion_copy
-from benchfleet.agent.suites.go_set_up import TimedSetUp
+from benchfleet.agent.suites.go_set_up import TimedSetUp, without_set_up
 from benchfleet.agent.suites.served_pace import Run, run_for
 from support import needs
 from support.rounds import Rounds
@@ -68,6 +68,11 @@ def test_only_a_timed_set_up_lengthens_the_runs(tmp_path, benchmark, seconds):
     tree = type("Tree", (), {"lasting": tmp_path})
     TimedSetUp(tree, ".", "BenchmarkA").look_for(made_up(0.001, **benchmark))
     assert TimedSetUp(tree, ".", "BenchmarkA").run_seconds == seconds
+
+
+def test_a_timed_set_up_is_subtracted():
+    timer = made_up(0.001, set_up=0.004)
+    assert without_set_up(timer(20), timer) == pytest.approx(0.001)
 
 
 def config(kind, log):
