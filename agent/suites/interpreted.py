@@ -184,7 +184,9 @@ class Interpreted(Runner[S]):
             growth = self._prepared.growth(first_call := self._prepared.first_call_probed)
             self.observed = replace(self.observed, reason=growth.note or self.observed.reason)
             return [first_call + growth.charge]
-        return self._prepared.times() if metric.is_first else self._prepared.samples(metric)
+        if not metric.is_first:
+            return self._prepared.samples(metric)
+        return self._prepared.compared_times() if self.is_compared else self._prepared.times()
 
     def release(self) -> None:
         reply = self.worker.ask("release", self.timeout)

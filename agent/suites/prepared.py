@@ -16,6 +16,7 @@ from benchfleet.agent.suites.runner import MEAN_TURNS
 
 # A turn lasts about a millisecond, so that both sides meet the same state of the machine.
 _TURN = {"count": 3, "seconds": 0.0003, "budget": 0.003}
+_COMPARED_TURN_SECONDS, _MOST_COMPARED_SAMPLES = 0.001, 12
 LOOK_TURNS = 50  # The most over which a gate's look at the mean is spread.
 # A count is taken over enough calls to reach this, so that what happens now and then averages out.
 _ENOUGH = {"instructions": 4e6, "cycles": 2e7}
@@ -50,6 +51,18 @@ class Prepared:
         self._set_up_seconds, self._calls_in_sample = reply["set_up_seconds"], reply["calls"]
         self._turns.append(reply["samples"])
         return list(reply["samples"])
+
+    def compared_times(self) -> list[float]:
+        """Return a turn's samples: more of them if they are single calls that cost very little.
+
+        The first few of those after the other side's turn find cold caches. A stored value does
+        without this, which would lower its level.
+        """
+        if not self._turns:
+            return self.times()
+        cost = (min(self._turns[-1]) + self._set_up_seconds) * self._calls_in_sample
+        fitting = min(int(_COMPARED_TURN_SECONDS / max(cost, 1e-9)), _MOST_COMPARED_SAMPLES)
+        return self.times(count=max(fitting, _TURN["count"]))
 
     def look_at_mean(self) -> Iterator[list[float]]:
         """Yield the samples of each of `LOOK_TURNS` turns, which go on from the time's turns.
