@@ -28,6 +28,7 @@ _SHORT_RUN = 0.02  # Seconds. A longer run warms itself up.
 _TRIAL_CALLS, _TRIAL_SECONDS = 5, 1  # A trial lasts as long as so many calls, within so long.
 _ALIKE = 3  # Within this factor of its own number of calls, a side takes the other's.
 _ONE_THREAD = 1.15  # CPU time over wall time. A garbage collector may work that much beside it.
+_SPINNING_SECONDS = 0.0002  # That Go's idle threads may use after it has read its counts.
 _RECENT_RUNS = 9  # Earlier ones may be the short runs that found its pace.
 
 
@@ -249,7 +250,8 @@ class Served(SelfBuilt[S]):
         if not (program := self._entered):
             return
         # Most runs decide, since the system may count another thread's time a whole tick late.
-        busy = [run.cpu_seconds > _ONE_THREAD * run.wall for run in self._runs[-_RECENT_RUNS:]]
+        recent = self._runs[-_RECENT_RUNS:]
+        busy = [run.cpu_seconds > _ONE_THREAD * run.wall + _SPINNING_SECONDS for run in recent]
         is_one_thread = 2 * sum(busy) <= len(busy)
         is_one_thread &= not program.event.get("parallel")  # A busy machine could hide that.
         can_share = program.can_share() and is_one_thread and not self._is_exclusive
