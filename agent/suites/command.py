@@ -97,9 +97,7 @@ class Command(Runner[CommandSuite]):
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self._choose(case)
         self._check_pipeline()
-        self.observed = Measurement()
-        if metric in (MEAN, P99):
-            self._call_seconds = min(self._times(2))
+        self.observed, self._call_seconds = Measurement(), 0
 
     def _check_pipeline(self) -> None:
         """Run a pipeline once in bash, untimed. `sh` hides a failure before the last stage."""
@@ -112,6 +110,8 @@ class Command(Runner[CommandSuite]):
             self._checked |= {self._text}
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
+        if metric in (MEAN, P99) and not self._call_seconds:
+            self._call_seconds = min(self._times(2))
         if metric == MEAN:
             return self._times(math.ceil(calls_for_mean(self._call_seconds) / MEAN_TURNS))
         if metric == P99:

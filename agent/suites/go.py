@@ -41,6 +41,7 @@ from benchfleet.agent.suites.served_program import Event, skip_in
 
 _STORED_SECONDS = 0.002  # Of a run.
 _COMPARED_SECONDS = 0.0005  # The shorter the turns, the more alike is the machine that both meet.
+_PARALLEL_SECONDS = 0.005  # A shorter run of RunParallel mostly times the waking of its threads.
 _LONG_SECONDS = 0.2  # Of a run that has to get past a slow start.
 
 
@@ -206,7 +207,9 @@ class Go(Served[GoSuite]):
         if self.slow_start.is_found:
             return max(self._set_up.run_seconds, _LONG_SECONDS)
         if self.is_compared and self._unit == TIME_UNIT:
-            return max(self._set_up.subtracted_run_seconds, _COMPARED_SECONDS)
+            is_parallel = self._entered and self._entered.event.get("parallel")
+            least = _PARALLEL_SECONDS if is_parallel else _COMPARED_SECONDS
+            return max(self._set_up.subtracted_run_seconds, least)
         return max(self._set_up.run_seconds, _STORED_SECONDS)
 
     def call_time(self, run: Run) -> float:

@@ -28,6 +28,7 @@ from benchfleet.agent.suites.prepared import LOOK_TURNS, Prepared, probe_for
 from benchfleet.agent.suites.runner import Runner
 from benchfleet.agent.workers import callgrind as callgrind_probe
 from benchfleet.agent.workers import calls
+from benchfleet.agent.workers.keeper import LAYOUT
 from benchfleet.agent.workers.start import COVER, UNDER
 
 S = TypeVar("S", bound=InterpretedSuite)
@@ -81,13 +82,15 @@ class Interpreted(Runner[S]):
         folders: list[str] = list(filter(None, path.split(os.pathsep)))
         # An interpreter that the build made has the project as the build installed it.
         folders += [] if python.startswith(str(tree.folder)) else ["src", "."]
-        own: list[str] = [str(tree.folder / folder) for folder in folders]
+        in_tree: list[str] = [str(tree.folder / folder) for folder in folders]
         inherited = tree.node.variables.get("PYTHONPATH")
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, inherited]))
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*in_tree, inherited]))
         if self._metric.source == VALGRIND:
             folder = self.scratch / "callgrind"
             options = (*callgrind_probe.OPTIONS, f"--vgdb-prefix={folder}/vgdb")
             variables[UNDER] = "\n".join(callgrind.prefix(tree.node, folder, *options))
+        if self.is_compared and self._metric == TIME:  # Its length moves the stack.
+            variables[LAYOUT] = str(self._seed).ljust(self._seed % 4096)
         variables |= {COVER: "1"} if self.covering else {}
         return tree.target.start(python, self.program(), variables, self.cpus, tree.folder)
 

@@ -20,8 +20,9 @@ from . import case_watch
 from .calls import Calls
 from .case_watch import CaseWatch
 from .channel import Channel, Message, Refusal, failure
+from .layout import scatter_heap
 from .places import in_tree, places_of
-from .python_code import ImportCheck, scatter_heap
+from .python_code import ImportCheck
 from .timing import Timing
 
 _CACHE = "cache.pickle"

@@ -16,8 +16,9 @@ from .calls import Calls
 from .case_watch import CaseWatch
 from .channel import Channel, Message, Refusal
 from .deferred import wait_for
+from .layout import scatter_heap
 from .places import places_of
-from .python_code import ImportCheck, add_to_path, scatter_heap
+from .python_code import ImportCheck, add_to_path
 
 
 class Functions:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 SIGNALLED = 128  # Added to a signal's number in the keeper's exit status, as a shell does.
 TAIL_BYTES = 4096  # How much of the end of the output is kept.
 REPLIES = "BENCHFLEET_REPLIES"  # This variable gives the worker its descriptor for replies.
+LAYOUT = "BENCHFLEET_LAYOUT"  # If set, the seed of the worker's memory layout. See layout.py.
+PRESENT_PERSONALITY, NO_RANDOM_ADDRESSES = 0xFFFFFFFF, 0x40000  # From personality(2).
 
 _SIGKILL = 9
 _PR_SET_CHILD_SUBREAPER = 36  # From linux/prctl.h: orphaned descendants become its children.
@@ -27,6 +29,11 @@ def main() -> NoReturn:
     """Start the worker as a new program. A mere fork could not reach macOS's services, as Metal."""
     lifeline, command = int(sys.argv[1]), sys.argv[2:]
     adopt_orphans()
+    if LAYOUT in os.environ and sys.platform == "linux":
+        import ctypes
+
+        personality = ctypes.CDLL(None).personality  # A container may refuse, which adds noise.
+        personality(personality(PRESENT_PERSONALITY) | NO_RANDOM_ADDRESSES)
     output, write_end = os.pipe()
     replies = os.dup(1)
     os.set_inheritable(replies, True)

@@ -22,8 +22,9 @@ from .benchmark_fixture import Benchmark
 from .case_watch import CaseWatch
 from .channel import Channel, Message, Refusal
 from .keeper import TAIL_BYTES
+from .layout import scatter_heap
 from .places import Place, in_tree, places_of
-from .python_code import ImportCheck, scatter_heap
+from .python_code import ImportCheck
 
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # As in the repr of most objects.
 _MOST_BITS, _MOST_ITEMS, _MOST_DEPTH = 1024, 32, 4

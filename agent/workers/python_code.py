@@ -16,12 +16,6 @@ _STANDARD_LIBRARY = os.path.realpath(Path(os.__file__).parent)
 _real_folder = cache(os.path.realpath)  # A process may have thousands of modules to check.
 
 
-def scatter_heap() -> list[bytes]:
-    """Return random padding to hold on to, so that heap layout varies by process, not revision."""
-    counts = os.urandom(64)
-    return [bytes(size * 16) for size, count in enumerate(counts) for _ in range(count)]
-
-
 def add_to_path(folder: str) -> None:
     """Let a suite import from its own folder, after the tree and before all that is installed."""
     given = os.environ.get("PYTHONPATH", "").split(os.pathsep)

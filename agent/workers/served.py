@@ -9,8 +9,10 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
+from contextlib import suppress
 
 from .channel import Channel, Message
 from .commands import Commands, pin
@@ -27,6 +29,7 @@ class Served(Commands):
     def start(self, command: list[str], cpus: list[int], padding: int, *, in_go: bool) -> Message:
         """Start a program, and return its first event. `padding` is as for `run`."""
         pin(cpus)
+        _set_preemption(allowed=len(cpus) > 1)
         self._in_go, self._printed = in_go, tempfile.TemporaryFile()  # noqa: SIM115
         # Named pipes also reach a program that runs itself again, as a TestMain may.
         with tempfile.TemporaryDirectory() as folder:
@@ -90,6 +93,18 @@ class Served(Commands):
 def leads_to(name: str, cases: list[str]) -> bool:
     """Return whether a benchmark is one of some cases, or may have one among its parts."""
     return any(f"{case}/".startswith(f"{name}/") for case in cases)
+
+
+def _set_preemption(*, allowed: bool) -> None:
+    """Say whether a thread that wakes, here or in a child, may take the CPU from a running one.
+
+    Go's monitor thread wakes every 20 µs after a pause. On one CPU, that slows a run by a quarter.
+    """
+    if sys.platform == "linux":
+        with suppress(PermissionError):  # A process under SCHED_IDLE may not leave it.
+            os.sched_setscheduler(
+                0, os.SCHED_OTHER if allowed else os.SCHED_BATCH, os.sched_param(0)
+            )
 
 
 def _named_pipe(path: str) -> int:

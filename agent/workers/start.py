@@ -25,9 +25,12 @@ def main() -> None:
     sys.modules[_PACKAGE].__path__ = [folder]
     if under := os.environ.pop(UNDER, "").splitlines():
         os.execvp(under[0], [*under, sys.executable, *sys.argv])
-    replies = int(os.environ.pop(import_module(f"{_PACKAGE}.keeper").REPLIES))
+    keeper = import_module(f"{_PACKAGE}.keeper")
+    replies = int(os.environ.pop(keeper.REPLIES))
     os.set_inheritable(replies, False)
     channel = import_module(f"{_PACKAGE}.channel").Channel(replies)
+    if keeper.LAYOUT in os.environ:
+        import_module(f"{_PACKAGE}.layout").shift_mappings()
     if os.environ.pop(COVER, None):
         import_module(f"{_PACKAGE}.coverage").start()
     import_module(f"{_PACKAGE}.{kind}").main(channel, *arguments)

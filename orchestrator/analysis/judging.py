@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from benchfleet.agent.metrics import MEAN
 from benchfleet.orchestrator.analysis import hidden_costs, pass_rules
 from benchfleet.orchestrator.analysis.findings import tested, with_figures
-from benchfleet.orchestrator.analysis.lanes import differs_in_lanes
-from benchfleet.orchestrator.analysis.sequential import FALSE_FAILURES, wealth
+from benchfleet.orchestrator.analysis.lanes import differs_in_lanes, looks_worse_alone
+from benchfleet.orchestrator.analysis.sequential import FALSE_FAILURES
 from benchfleet.orchestrator.model.verdicts import (
     BASE,
     HEAD,
@@ -128,16 +128,17 @@ def _without_pairs(case: CaseVerdict, trial: Trial) -> CaseVerdict | None:
 def _by_samples(case: CaseVerdict, trial: Trial) -> tuple[CaseVerdict, bool]:
     """Return the samples' verdict, and whether the case has to run alone.
 
-    While a case behaves differently in lanes, its verdict has to hold for its pairs alone too.
+    The pairs that ran alone must lean the same way; and if lanes clearly change the case, they
+    must reach that verdict by themselves.
     """
-    error = _SAMPLES_SHARE * FALSE_FAILURES / trial.tests
+    error, threshold = _SAMPLES_SHARE * FALSE_FAILURES / trial.tests, case.threshold or 0
     case = tested(case, [pair.ratio for pair in trial.pairs], error)
-    if not differs_in_lanes(trial, case.threshold or 0):
+    differs, is_worse = differs_in_lanes(trial, threshold), case.verdict == Verdict.REGRESSED
+    if case.verdict not in _DECIDED or not any(pair.shared for pair in trial.pairs):
+        return case, differs
+    if not differs and looks_worse_alone(trial, threshold) == is_worse:
         return case, False
     alone = tested(case, [pair.ratio for pair in trial.pairs if not pair.shared], error)
-    if case.verdict not in _DECIDED:
-        return case, True
-    is_worse = case.verdict == Verdict.REGRESSED
     if alone.verdict in _DECIDED and (alone.verdict == Verdict.REGRESSED) == is_worse:
         return alone, True
     reason = "it behaves differently beside other cases, and too few pairs ran alone"
@@ -149,22 +150,26 @@ def _by_samples(case: CaseVerdict, trial: Trial) -> tuple[CaseVerdict, bool]:
 
 def _with_slow_processes(case: CaseVerdict, trial: Trial) -> CaseVerdict:
     """Signs test the median, and would clear a head of which one process in ten is far slower."""
-    slow = [pair for pair in trial.pairs if is_far_past(pair, case)]
     lowest = math.log((1 + (case.threshold or 0)) / _FAR)
-    fast = sum(case.metric.harm(pair.ratio) < lowest for pair in trial.pairs)
-    excess = len(slow) - fast
-    if case.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED) or excess * _RARE <= len(
-        trial.pairs
-    ):
+    slow = [pair for pair in trial.pairs if is_far_past(pair, case)]
+    far = [
+        pair
+        for pair in trial.pairs
+        if is_far_past(pair, case) or case.metric.harm(pair.ratio) < lowest
+    ]
+    excess = 2 * len(slow) - len(far)
+    is_failing = case.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED)
+    if is_failing or excess * _RARE <= len(trial.pairs):
         return case
     reason = f"head was over {_FAR} times worse in {len(slow)} of {len(trial.pairs)} pairs"
-    if wealth(len(slow) + fast, len(slow), 0) * _OTHER_SHARE * FALSE_FAILURES < trial.tests:
-        verdict = Verdict.UNMEASURED if excess > 1 else Verdict.INCONCLUSIVE
-        return replace(case, verdict=verdict, reason=reason)
+    if excess == 1:
+        return replace(case, verdict=Verdict.INCONCLUSIVE, reason=reason)
+    found = tested(case, [pair.ratio for pair in far], _OTHER_SHARE * FALSE_FAILURES / trial.tests)
+    if found.verdict != Verdict.REGRESSED:
+        return replace(case, verdict=Verdict.UNMEASURED, reason=reason)
     base, head = hidden_costs.medians([pair.values for pair in slow])
-    case = replace(case, verdict=Verdict.REGRESSED, basis=SLOW_PROCESSES, base=base, head=head)
-    case = replace(case, reason=f"{reason}, and these figures are of those")
-    return with_figures(case, [pair.ratio for pair in slow])
+    reason = f"{reason}, and these figures are of those"
+    return replace(found, basis=SLOW_PROCESSES, base=base, head=head, reason=reason)
 
 
 def _with_hidden_costs(case: CaseVerdict, trial: Trial, settings: GateSettings) -> CaseVerdict:

@@ -1,7 +1,8 @@
 """A pair of processes gives one number: the logarithm of head ÷ base."""
 
 import math
-from statistics import median
+from collections.abc import Sequence
+from statistics import fmean
 
 from benchfleet.agent.measure.messages import Reading
 from benchfleet.agent.metrics import Metric
@@ -32,14 +33,22 @@ def pair_ratio(base: Reading, head: Reading) -> float | None:
     """Return log(head ÷ base) for one process pair, or None if a value is not positive.
 
     Neighbouring turns met the same machine, so they are compared first, on equally many samples.
+    Both steps take a trimmed mean, which resolves less than a tick of the clock.
     """
     metric, ratios = base.metric, []
     if not metric.is_first:  # It is a summary of the whole process.
         old, new = (max(side.value, metric.floor) for side in (base, head))
         return 0 if old == new else math.log(new / old) if min(old, new) > 0 else None
     for turns in zip(base.turns, head.turns, strict=True):
-        old, new = (metric.summarise(turn[: min(map(len, turns))]) for turn in turns)
+        old, new = (_of_turn(metric, turn[: min(map(len, turns))]) for turn in turns)
         if min(old, new) <= 0:
             return None
         ratios.append(math.log(new) - math.log(old))
-    return median(ratios)
+    third = len(ratios) // 3
+    return fmean(sorted(ratios)[third : len(ratios) - third])
+
+
+def _of_turn(metric: Metric, samples: Sequence[float]) -> float:
+    if metric.summary != "least":
+        return metric.summarise(samples)
+    return fmean(sorted(samples)[: math.ceil(len(samples) / 4)])

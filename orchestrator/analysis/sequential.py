@@ -16,24 +16,34 @@ FALSE_FAILURES = 0.01  # For a whole gate, were every case exactly at its thresh
 FALSE_CLEARS = 0.05  # For one case that lies just past its threshold.
 FEWEST_REPLICATES = 6  # No fewer can clear a case.
 
-# The wealth is split among bettors, each with a share and the part of it that it stakes each time.
-# Bold ones decide a clear case soon, and timid ones decide a noisy case in the end.
-_ON_BOTH = ((0.3, 1.0), (0.15, 0.7))  # They win fourfold if both replicates are past the threshold.
-_ON_MEAN = ((0.15, 0.85), (0.15, 0.6), (0.15, 0.35), (0.07, 0.18), (0.03, 0.06))  # Twofold.
+# Two replicates have three outcomes: both are past the threshold, only their mean is, or the mean
+# is not. These are the chances of each for a case that lies right at its threshold.
+_CHANCES = (0.25, 0.25, 0.5)
+# Each bettor has a share of the wealth, and spreads it over the outcomes in its own way. That
+# affects how soon a case is decided, and never the error rates.
+_BETTORS = (
+    (0.18, (0.997, 0.0029, 0.0001)),  # Bold ones decide a clear case soon.
+    (0.22, (0.87, 0.11, 0.02)),
+    (0.22, (0.65, 0.24, 0.11)),
+    (0.12, (0.48, 0.48, 0.04)),  # One side may gain by going first, so that only the mean is past.
+    (0.14, (0.38, 0.38, 0.24)),
+    (0.08, (0.32, 0.32, 0.36)),
+    (0.03, (0.28, 0.28, 0.44)),  # Timid ones decide a noisy case in the end.
+    (0.01, (0.26, 0.26, 0.48)),
+)
 
 
 @lru_cache(maxsize=1 << 16)
 def wealth(bets: int, means_past: int, both_past: int) -> float:
     """Return the wealth after so many twos, by how many had their mean, and both, past it."""
+    counts = both_past, means_past - both_past, bets - means_past
 
-    def grown(stake: float, odds: int, wins: int) -> float:
-        if stake == 1 and wins < bets:
-            return 0
-        lost = (bets - wins) * math.log1p(-stake) if wins < bets else 0
-        return math.exp(min(wins * math.log1p(stake * (odds - 1)) + lost, 700))
+    def growth(stakes: Sequence[float]) -> float:
+        outcomes = zip(counts, stakes, _CHANCES, strict=True)
+        log = sum(count * math.log(stake / chance) for count, stake, chance in outcomes)
+        return math.exp(min(log, 700))
 
-    on_both = sum(share * grown(stake, 4, both_past) for share, stake in _ON_BOTH)
-    return on_both + sum(share * grown(stake, 2, means_past) for share, stake in _ON_MEAN)
+    return sum(share * growth(stakes) for share, stakes in _BETTORS)
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from benchfleet.agent.engine.messages import Batch, CaseRequest, CaseTiming
-from benchfleet.agent.engine.turns import first_call_is_typical
+from benchfleet.agent.metrics import TIME
 from benchfleet.orchestrator.analysis import pass_rules
 from benchfleet.orchestrator.analysis.judging import Judgement, is_far_past, judge_trial
 from benchfleet.orchestrator.analysis.sequential import FEWEST_REPLICATES
-from benchfleet.orchestrator.analysis.trials import add_pairs
-from benchfleet.orchestrator.model.verdicts import GateSettings, Trial, TrialKey, Verdict
+from benchfleet.orchestrator.analysis.trials import add_pairs, has_typical_first_calls
+from benchfleet.orchestrator.model.verdicts import BASE, GateSettings, Trial, TrialKey, Verdict
 
-# A case's turns in one replicate take this long at first, and longer as it proves to be noisy.
-_LEAST_TURN_SECONDS, _MOST_TURN_SECONDS = 0.015, 0.15
+_LEAST_TURN_SECONDS = 0.015  # For a case's turns in one replicate.
+# The noisy cases of a replicate share so many seconds. Beyond that, more replicates are worth more.
+_NOISY_SECONDS = 0.15
+_CALLS_IF_NOISY = 4  # Of both sides together, after the first calls.
 _MOST_TURNS = 100
 # Without a budget, cases that pass either way get this many times what all the others took,
 _PATIENCE = 2
@@ -32,7 +34,7 @@ class UntilDecided:
 
     @property
     def cases(self) -> Sequence[CaseRequest]:
-        return [self._request(trial) for trial in self._due(self.spent)]
+        return [request for _, request in self._requests(self._due(self.spent))]
 
     @property
     def measured(self) -> list[Trial]:
@@ -48,7 +50,7 @@ class UntilDecided:
         is_over = elapsed > self.round_seconds or _has_regressed(self.measured)
         if is_over or not (due := self._due(self.spent + elapsed)):
             return []
-        requests = [(trial, self._request(trial)) for trial in due]
+        requests = self._requests(due)
 
         def kind(trial: Trial, request: CaseRequest) -> tuple[object, bool]:
             return request.group, lanes > 1 and not self._judgement(trial).alone
@@ -121,21 +123,22 @@ class UntilDecided:
         seconds = trial.seconds if pairs >= FEWEST_REPLICATES else 0
         return not looks_worse, min(pairs, FEWEST_REPLICATES), seconds
 
-    def _request(self, trial: Trial) -> CaseRequest:
-        judgement, pairs = self._judgement(trial), trial.pairs
-        seconds = _LEAST_TURN_SECONDS * max(1, len(pairs) / FEWEST_REPLICATES) ** 2
-        typical = (
-            pair.first_call and all(map(first_call_is_typical, pair.first_call, pair.values))
-            for pair in pairs
-        )
+    def _requests(self, due: Sequence[Trial]) -> list[tuple[Trial, CaseRequest]]:
+        return [(trial, self._request(trial, _NOISY_SECONDS / len(due))) for trial in due]
+
+    def _request(self, trial: Trial, share: float) -> CaseRequest:
+        judgement, seconds = self._judgement(trial), _LEAST_TURN_SECONDS
+        if len(trial.pairs) >= FEWEST_REPLICATES:
+            calls = _CALLS_IF_NOISY * trial.level(BASE) if trial.metric == TIME else 0
+            seconds = max(seconds, share, min(calls, _NOISY_SECONDS))
         return CaseRequest(
             (trial.base, trial.head),
             trial.metric,
             turns=_MOST_TURNS,
-            seconds=min(seconds, _MOST_TURN_SECONDS),
+            seconds=seconds,
             compared=True,
             isolated=judgement.isolated,
-            by_first_call=bool(pairs) and all(typical),
+            by_first_call=has_typical_first_calls(trial),
             means=judgement.means,
             budget=self.settings.most_seconds,
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from benchfleet.agent.engine.messages import CaseTiming, Failure
+from benchfleet.agent.engine.turns import first_call_is_typical
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.metrics import TIME
 from benchfleet.orchestrator.analysis.paired import pair_ratio
@@ -33,6 +34,14 @@ def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
         replicates = zip(timing.replicates, pairs, strict=True)
         return _without_ratio(trial, [replicate for replicate, pair in replicates if not pair])
     return replace(trial, pairs=(*trial.pairs, *filter(None, pairs)))
+
+
+def has_typical_first_calls(trial: Trial) -> bool:
+    """Return whether, in every pair so far, each side's first call could stand for all."""
+    return bool(trial.pairs) and all(
+        pair.first_call and all(map(first_call_is_typical, pair.first_call, pair.values))
+        for pair in trial.pairs
+    )
 
 
 def _pair(base: Measurement, head: Measurement, timing: CaseTiming) -> Pair | None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from benchfleet.agent.engine.turns import first_call_is_typical
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
 from benchfleet.agent.metrics import ALL, COUNTER, FIRST, MEAN, P99
 from benchfleet.agent.projects import config
@@ -13,6 +12,7 @@ from benchfleet.agent.projects.profiling import MIN_PAIRS, Habits
 from benchfleet.agent.suites import runner_for
 from benchfleet.orchestrator.analysis.lanes import is_slowed_by_lanes
 from benchfleet.orchestrator.analysis.outcome import unfinished
+from benchfleet.orchestrator.analysis.trials import has_typical_first_calls
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne, Subject
 from benchfleet.orchestrator.model.explanations import Explanation
@@ -169,10 +169,7 @@ def _habits(trial: Trial) -> Habits:
     shares_machine = has_shared and not is_slowed_by_lanes(trial)
     if not (trial.metric.is_first and trial.metric.unit == "s"):
         return Habits(shares_machine=shares_machine)
-    is_typical = all(
-        pair.first_call and all(map(first_call_is_typical, pair.first_call, pair.values))
-        for pair in trial.pairs
-    )
+    is_typical = has_typical_first_calls(trial)
     return Habits((trial.level(BASE), trial.level(HEAD)), shares_machine, is_typical)
 
 

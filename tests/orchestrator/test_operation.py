@@ -95,6 +95,6 @@ def test_no_password_reaches_the_process_list_a_log_or_a_report(postgres_server,
             if family := descendants(gate.pid):
                 seen |= set(map(command_line, [psutil.Process(gate.pid), *family]))
     log = benchfleet("runs", "show", 1, f"--db={url}").stdout
-    assert gate.returncode == 3 and any("gcs_server" in line for line in seen) and "PWD=" in log
+    assert gate.returncode == 3 and any("task_server" in line for line in seen) and "PWD=" in log
     written = [file.read_text() for file in tmp_path.iterdir() if file.is_file()]
     assert not [text for text in (*seen, log, *written) if "hunter2" in text]

@@ -45,6 +45,15 @@ def test_the_exact_chance_of_ever_reaching_a_goal_is_under_its_bound(goal):
     assert 0.3 / goal < reached < 1 / goal
 
 
+@given(st.integers(1, 60), st.data())
+def test_a_better_outcome_never_pays_less(bets, data):
+    means = data.draw(st.integers(0, bets - 1))
+    both = data.draw(st.integers(0, means))
+    outcomes = [(means, both), (means + 1, both), (means + 1, both + 1)]
+    payouts = [wealth(bets, *counts) for counts in outcomes]
+    assert payouts == sorted(payouts)
+
+
 def test_the_fewest_replicates_are_just_enough():
     assert Evidence.of([0] * FEWEST_REPLICATES).interval(FALSE_CLEARS) == (0, 0)
     assert Evidence.of([0] * (FEWEST_REPLICATES - 2)).interval(FALSE_CLEARS)[1] == math.inf
