@@ -39,7 +39,7 @@ class SuiteCase:
         """Return the metrics asked for, or else the suite's, with None for any that it lacks."""
         groups, chosen = {ALL: self.metrics, FIRST: self.metrics[:1]}, dict[str, Metric | None]()
         for word in asked or (FIRST, *self.configured):
-            named = groups.get(word) or [each for each in self.metrics if each.is_named(word)]
+            named = groups.get(word) or [metric for metric in self.metrics if metric.is_named(word)]
             chosen |= {metric.name: metric for metric in named} if named else dict.fromkeys([word])
         return chosen
 

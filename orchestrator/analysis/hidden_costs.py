@@ -114,7 +114,7 @@ def _in_twos(pairs: Sequence[Pair], reading: str) -> list[BothSides]:
     """Return a reading, from the twos in which both replicates have it."""
     found = [getattr(pair, reading) for pair in pairs]
     twos = zip(found[::2], found[1::2], strict=False)
-    return [each for two in twos if all(two) for each in two]
+    return [sides for two in twos if all(two) for sides in two]
 
 
 def _first_call(trial: Trial, threshold: float) -> HiddenCost | None:

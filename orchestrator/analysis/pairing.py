@@ -29,7 +29,7 @@ def open_trials(
     cases, unlisted = [], []
     for name, case in sorted((base | head).items()):
         wanted = any(
-            is_wanted(asked.patterns, each) for each in (name, former_names.get(name, name))
+            is_wanted(asked.patterns, alias) for alias in (name, former_names.get(name, name))
         )
         if case.status.broken and name in head:  # Whatever it hides may be wanted.
             unlisted.append(_trial(None, case, broken))
@@ -130,7 +130,7 @@ def _by_metric(trial: Trial, asked: Sequence[str]) -> list[Trial]:
             reason = side.why_not(lacking.short_name)
             trials.append(_unmeasured(replace(brief, metric=lacking), reason))
     watch = not asked and MEAN.name not in chosen and bool(head and head.watch_mean)
-    return [replace(each, watch_mean=watch and each.metric.is_first) for each in trials]
+    return [replace(trial, watch_mean=watch and trial.metric.is_first) for trial in trials]
 
 
 def _unmeasured(trial: Trial, reason: str) -> Trial:

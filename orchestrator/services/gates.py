@@ -169,7 +169,7 @@ class Gates(Service):
         base, head = (source.title for source in request.sources)
         title = f"{run.project}, {head} against {base}"
         shown = {case.case for case in cases}
-        found = replace(found, explanations=[each for each in explained if each.case in shown])
+        found = replace(found, explanations=[why for why in explained if why.case in shown])
         if cases or not lacking:  # A mistyped pattern is not worth repeating.
             found = replace(found, reproduce=reproduce.of_gate(request, settings, found))
         return replace(found, left_out=left_out, title=title, run=run.id)
