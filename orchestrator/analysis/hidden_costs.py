@@ -77,10 +77,18 @@ def means_wanted(trial: Trial, settings: GateSettings) -> int:
         return 0
     if cost := _mean(trial, settings):
         return 2 if cost.looks_worse else 0
-    if not (look := next((pair.mean for pair in trial.pairs if pair.mean), None)):
+    if not (look := _first_look(trial)):
         return 1
     worth_it = 1 + _WORTH_ANOTHER_LOOK * _mean_threshold(trial, settings)
     return 2 if look[HEAD] > worth_it * look[BASE] else 0
+
+
+def worse_lone_look(trial: Trial, settings: GateSettings) -> HiddenCost | None:
+    """Return the first look at a case's mean, if it is past its threshold and none has followed."""
+    look, threshold = _first_look(trial), _mean_threshold(trial, settings)
+    if not look or look[HEAD] <= (1 + threshold) * look[BASE] or _mean(trial, settings):
+        return None
+    return HiddenCost(MEAN.name, [look], threshold)
 
 
 def first_call_warning(first_call: float, later_call: float) -> str | None:
@@ -156,6 +164,10 @@ def _real_time(trial: Trial, threshold: float) -> HiddenCost | None:
 def _mean(trial: Trial, settings: GateSettings) -> HiddenCost | None:
     readings = _in_twos(trial.pairs, "mean")
     return HiddenCost(MEAN.name, readings, _mean_threshold(trial, settings)) if readings else None
+
+
+def _first_look(trial: Trial) -> BothSides | None:
+    return next((pair.mean for pair in trial.pairs if pair.mean), None)
 
 
 def _mean_threshold(trial: Trial, settings: GateSettings) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from benchfleet.agent.metrics import MEAN
 from benchfleet.orchestrator.analysis import hidden_costs, pass_rules
-from benchfleet.orchestrator.analysis.findings import tested, with_figures
+from benchfleet.orchestrator.analysis.findings import UNCONFIRMED, tested, with_figures
 from benchfleet.orchestrator.analysis.lanes import differs_in_lanes, looks_worse_alone
 from benchfleet.orchestrator.analysis.sequential import FALSE_FAILURES
 from benchfleet.orchestrator.model.verdicts import (
@@ -85,6 +85,7 @@ def judge_trial(trial: Trial, settings: GateSettings) -> Judgement:
             case, reason=joined(case.reason, *_unchecked(trial, isolated, means)) or None
         )
     case = _with_hidden_costs(case, trial, settings)
+    case = _with_lone_look(case, trial, settings) if means else case
     is_passing = is_clear and case.verdict in _DECIDED and not (isolated or means)
     decided = is_passing or case.verdict == Verdict.REGRESSED
     # In a lane, a garbage collector has no other core, and adds more to a mean than it does alone.
@@ -191,13 +192,25 @@ def _with_hidden_costs(case: CaseVerdict, trial: Trial, settings: GateSettings) 
     return replace(case, reason=joined(case.reason, *warnings) or None)
 
 
+def _with_lone_look(case: CaseVerdict, trial: Trial, settings: GateSettings) -> CaseVerdict:
+    """One pair convicts nothing, but a case whose mean looked worse in it must not pass."""
+    look = hidden_costs.worse_lone_look(trial, settings)
+    if not look or case.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED):
+        return case
+    ((base, head),) = look.readings
+    reason = f"the mean of its calls looked this much worse in one pair, and {UNCONFIRMED}"
+    case = replace(case, verdict=Verdict.UNMEASURED, reason=joined(reason, case.reason))
+    case = replace(case, basis=look.name, threshold=look.threshold, base=base, head=head, pairs=1)
+    return replace(case, change=head / base - 1, low=None, high=None, confidence=None)
+
+
 def _unchecked(trial: Trial, isolated: bool, means: int) -> list[str]:
     """Return what a reader has to know if the gate ends now."""
     notes = []
     if isolated and not any(pair.isolated for pair in trial.pairs):
-        notes.append("a first call looked slower, and the budget ran out to check it")
+        notes.append("a first call looked slower, and the gate ended before checking it")
     if means == 1:
-        notes.append("its mean was not watched: the budget ran out")
+        notes.append("the gate ended before watching its mean")
     return notes
 
 

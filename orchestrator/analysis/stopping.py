@@ -120,8 +120,9 @@ class UntilDecided:
         """Those that look worse go first. Each gets its fewest pairs, and then equal time."""
         case, pairs = self._judgement(trial).case, len(trial.pairs)
         looks_worse = case.low is not None and case.verdict == Verdict.UNMEASURED
+        may_fail = looks_worse and not self.settings.allows(trial.case, trial.metric)
         seconds = trial.seconds if pairs >= FEWEST_REPLICATES else 0
-        return not looks_worse, min(pairs, FEWEST_REPLICATES), seconds
+        return not may_fail, min(pairs, FEWEST_REPLICATES), seconds
 
     def _requests(self, due: Sequence[Trial]) -> list[tuple[Trial, CaseRequest]]:
         return [(trial, self._request(trial, _NOISY_SECONDS / len(due))) for trial in due]

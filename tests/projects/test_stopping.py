@@ -4,8 +4,11 @@ import math
 
 import pytest
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
+from benchfleet.orchestrator.analysis.stopping import UntilDecided
+from benchfleet.orchestrator.model.verdicts import GateSettings, Pair, Trial
 from support.made_up_suites import gate
 
 
@@ -102,6 +105,31 @@ def test_a_hidden_cost_is_convicted_by_the_same_test(reading, basis):
     found = gate({"a": hidden, "b": case()}, watch_mean=True)
     assert (found.cases["a"].verdict, found.cases["a"].basis) == ("regressed", basis)
     assert sum(bool(pair.mean) for pair in found.trials["b"].pairs) == 1
+
+
+def test_no_budget_lets_a_case_pass_whose_mean_has_looked_worse():
+    def stalls(process):
+        return {"time": 0.001, "mean": 0.002 if process.is_head else 0.001}
+
+    gates = [
+        gate({"a": stalls}, lanes=lanes, watch_mean=True, budget=hundredths / 100)
+        for lanes in (1, 2)
+        for hundredths in range(2, 50, 2)
+    ]
+    assert not any(found.outcome.passed for found in gates)
+    rows = [found.cases["a"] for found in gates]
+    assert any((row.basis, row.pairs, row.change) == ("mean", 1, 1) for row in rows)
+
+
+def test_a_suspect_goes_first_unless_its_slowdown_is_allowed():
+    def trial(name, pairs, ratio):
+        listed, pair = SuiteCase(name, name), Pair(ratio, (1, math.exp(ratio)))
+        return Trial(name, listed, listed, pairs=(pair,) * pairs, has_run=True)
+
+    trials = trial("quiet", 4, 0), trial("suspect", 6, 0.5)
+    for allow, first in (((), "suspect"), (("suspect",), "quiet")):
+        rule = UntilDecided({trial.key: trial for trial in trials}, GateSettings(allow=allow))
+        assert rule.cases[0].case.name == first
 
 
 def test_a_first_call_that_only_the_first_case_of_a_process_pays_is_convicted():
