@@ -13,7 +13,7 @@ from dataclasses import replace
 from benchfleet.agent.engine.failures import explained
 from benchfleet.agent.engine.messages import Batch, CaseRequest, CaseTiming, Failure
 from benchfleet.agent.engine.sampler import Variant
-from benchfleet.agent.engine.turns import Side, first_call_is_typical, take_turns
+from benchfleet.agent.engine.turns import Side, take_turns
 
 _MOST_CASES = 200  # In one replicate. A suite may load them all as it starts.
 # A replicate goes on for so many times what its start took, within these seconds.
@@ -110,12 +110,5 @@ class _Replicate:
 
 
 def _next_request(timing: CaseTiming) -> CaseRequest:
-    """Return a timing's request, given what its earlier replicates have done and shown."""
-    if not timing.replicates:
-        return timing.request
-    typical = all(
-        side.readings[0].turns and first_call_is_typical(side.first_call, side.readings[0].value)
-        for side in timing.replicates[0]
-    )
-    means = max(0, timing.request.means - len(timing.replicates))
-    return replace(timing.request, means=means, by_first_call=typical)
+    """Return a timing's request, without the means that its earlier replicates have taken."""
+    return replace(timing.request, means=max(0, timing.request.means - len(timing.replicates)))

@@ -8,7 +8,7 @@ from benchfleet.agent.metrics import TIME
 from benchfleet.orchestrator.analysis import pass_rules
 from benchfleet.orchestrator.analysis.judging import Judgement, is_far_past, judge_trial
 from benchfleet.orchestrator.analysis.sequential import FEWEST_REPLICATES
-from benchfleet.orchestrator.analysis.trials import add_pairs, has_typical_first_calls
+from benchfleet.orchestrator.analysis.trials import add_pairs, first_calls_suffice
 from benchfleet.orchestrator.model.verdicts import BASE, GateSettings, Trial, TrialKey, Verdict
 
 _LEAST_TURN_SECONDS = 0.015  # For a case's turns in one replicate.
@@ -139,7 +139,7 @@ class UntilDecided:
             seconds=seconds,
             compared=True,
             isolated=judgement.isolated,
-            by_first_call=has_typical_first_calls(trial),
+            by_first_call=first_calls_suffice(trial, trial.threshold(self.settings)),
             means=judgement.means,
             budget=self.settings.most_seconds,
         )

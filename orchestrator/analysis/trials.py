@@ -1,14 +1,18 @@
 """Adds what replicates have shown to a gate's trials."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 
 from benchfleet.agent.engine.messages import CaseTiming, Failure
 from benchfleet.agent.engine.turns import first_call_is_typical
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.metrics import TIME
 from benchfleet.orchestrator.analysis.paired import pair_ratio
-from benchfleet.orchestrator.model.verdicts import HEAD, BothSides, Pair, Trial
+from benchfleet.orchestrator.model.verdicts import BASE, HEAD, BothSides, Pair, Trial
+
+_NEGLIGIBLE_SHARE = 0.25  # Of a large change, by which first calls may be off.
 
 
 def add_pairs(trial: Trial, timing: CaseTiming) -> Trial:
@@ -42,6 +46,19 @@ def has_typical_first_calls(trial: Trial) -> bool:
         pair.first_call and all(map(first_call_is_typical, pair.first_call, pair.values))
         for pair in trial.pairs
     )
+
+
+def first_calls_suffice(trial: Trial, threshold: float) -> bool:
+    """Return whether a case's first calls are typical, and show the same change as later ones."""
+    if not has_typical_first_calls(trial):
+        return False
+    missed = median(
+        pair.ratio - math.log(pair.first_call[HEAD] / pair.first_call[BASE])
+        for pair in trial.pairs
+        if pair.first_call
+    )
+    change = median(pair.ratio for pair in trial.pairs)
+    return abs(missed) <= max(math.log1p(threshold), _NEGLIGIBLE_SHARE * abs(change))
 
 
 def _pair(base: Measurement, head: Measurement, timing: CaseTiming) -> Pair | None:

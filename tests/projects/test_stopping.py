@@ -75,7 +75,16 @@ def test_an_improvement_is_confirmed_or_says_that_it_is_not():
 def test_a_slow_case_makes_one_call_in_each_process_once_its_calls_prove_alike():
     found = gate({"a": case(0.5, seconds=5)})
     assert found.cases["a"].verdict == "regressed"
-    assert found.seconds == pytest.approx(12.5 * (1 + found.cases["a"].pairs))
+    assert found.seconds == pytest.approx(12.5 * (2 + found.cases["a"].pairs))
+
+
+@pytest.mark.parametrize(("base", "head"), [(0.5, 0.525), (0.5, 0.6), (0.45, 0.5)])
+def test_a_slowdown_in_only_the_later_calls_of_a_slow_case_is_convicted(base, head):
+    def run(process):
+        return {"first_call": 0.5, "time": head if process.is_head else base}
+
+    row = gate({"a": run}).cases["a"]
+    assert (row.verdict, row.change) == ("regressed", pytest.approx(head / base - 1))
 
 
 def test_a_head_of_which_some_processes_are_far_slower_is_convicted():
