@@ -10,7 +10,6 @@ from benchfleet.orchestrator.analysis.findings import UNCONFIRMED, tested, with_
 from benchfleet.orchestrator.analysis.lanes import differs_in_lanes, looks_worse_alone
 from benchfleet.orchestrator.analysis.sequential import FALSE_FAILURES
 from benchfleet.orchestrator.model.verdicts import (
-    BASE,
     HEAD,
     CaseVerdict,
     GateSettings,
@@ -73,7 +72,8 @@ def judge_trial(trial: Trial, settings: GateSettings) -> Judgement:
     if without_pairs := _without_pairs(case, trial):
         is_due = trial.head and not (trial.has_run or trial.failure or trial.absent)
         return Judgement(without_pairs, decided=not is_due or trial.unreached)
-    case = replace(case, base=trial.level(BASE), head=trial.level(HEAD))
+    base, head = hidden_costs.medians([pair.figures for pair in trial.pairs])
+    case = replace(case, base=base, head=head)
     case, alone = _by_samples(case, trial)
     case = _with_slow_processes(case, trial)
     is_clear = case.verdict in _DECIDED and not case.reason
@@ -168,7 +168,7 @@ def _with_slow_processes(case: CaseVerdict, trial: Trial) -> CaseVerdict:
     found = tested(case, [pair.ratio for pair in far], _OTHER_SHARE * FALSE_FAILURES / trial.tests)
     if found.verdict != Verdict.REGRESSED:
         return replace(case, verdict=Verdict.UNMEASURED, reason=reason)
-    base, head = hidden_costs.medians([pair.values for pair in slow])
+    base, head = hidden_costs.medians([pair.figures for pair in slow])
     reason = f"{reason}, and these figures are of those"
     return replace(found, basis=SLOW_PROCESSES, base=base, head=head, reason=reason)
 

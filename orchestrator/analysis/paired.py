@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 from benchfleet.agent.measure.messages import Reading
 from benchfleet.agent.metrics import Metric
@@ -46,6 +46,13 @@ def pair_ratio(base: Reading, head: Reading) -> float | None:
         ratios.append(math.log(new) - math.log(old))
     third = len(ratios) // 3
     return fmean(sorted(ratios)[third : len(ratios) - third])
+
+
+def usual_value(reading: Reading) -> float:
+    """Return a process's value in its median turn. Its one fastest sample may be far from that."""
+    if not reading.metric.is_first:
+        return reading.value
+    return median(_of_turn(reading.metric, turn) for turn in reading.turns)
 
 
 def _of_turn(metric: Metric, samples: Sequence[float]) -> float:

@@ -9,7 +9,7 @@ from benchfleet.agent.engine.messages import CaseTiming, Failure
 from benchfleet.agent.engine.turns import first_call_is_typical
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.metrics import TIME
-from benchfleet.orchestrator.analysis.paired import pair_ratio
+from benchfleet.orchestrator.analysis.paired import pair_ratio, usual_value
 from benchfleet.orchestrator.model.verdicts import BASE, HEAD, BothSides, Pair, Trial
 
 _NEGLIGIBLE_SHARE = 0.25  # Of a large change, by which first calls may be off.
@@ -77,6 +77,7 @@ def _pair(base: Measurement, head: Measurement, timing: CaseTiming) -> Pair | No
         until_first_call=_on_both(base.until_first_call, head.until_first_call),
         real_time=_on_both(base.real_time, head.real_time),
         mean=_on_both(*means),
+        usual=_on_both(usual_value(old), usual_value(new)),
     )
 
 

@@ -127,6 +127,12 @@ class Pair:
     until_first_call: BothSides | None = None
     real_time: BothSides | None = None
     mean: BothSides | None = None
+    usual: BothSides | None = None  # The values in a median turn, which go with the ratio.
+
+    @property
+    def figures(self) -> BothSides:
+        """The values that a report shows."""
+        return self.usual or self.values
 
 
 @dataclass(frozen=True)

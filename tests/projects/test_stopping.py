@@ -4,10 +4,13 @@ import math
 
 import pytest
 
-from benchfleet.agent.engine.messages import SuiteCase
-from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.engine.messages import CaseRequest, CaseTiming, SuiteCase
+from benchfleet.agent.measure.messages import Measurement, Reading, Status
 from benchfleet.agent.measure.process import Refused
+from benchfleet.agent.metrics import TIME
+from benchfleet.orchestrator.analysis.judging import judge_trial
 from benchfleet.orchestrator.analysis.stopping import UntilDecided
+from benchfleet.orchestrator.analysis.trials import add_pairs
 from benchfleet.orchestrator.model.verdicts import GateSettings, Pair, Trial
 from support.made_up_suites import gate
 
@@ -85,6 +88,15 @@ def test_a_slowdown_in_only_the_later_calls_of_a_slow_case_is_convicted(base, he
 
     row = gate({"a": run}).cases["a"]
     assert (row.verdict, row.change) == ("regressed", pytest.approx(head / base - 1))
+
+
+def test_a_rows_two_figures_go_with_its_change_though_one_call_was_as_fast_as_before():
+    listed, settings = SuiteCase("a", "s"), GateSettings()
+    turns = [[1], [1], [1]], [[1], [2], [2]]
+    replicate = [Measurement(readings=[Reading(TIME, side)]) for side in turns]
+    timing = CaseTiming(CaseRequest((listed, listed)), replicates=[replicate] * 10)
+    row = judge_trial(add_pairs(Trial("a", listed, listed), timing), settings).case
+    assert (row.base, row.head, row.change) == (1, 2, pytest.approx(1))
 
 
 def test_a_head_of_which_some_processes_are_far_slower_is_convicted():
