@@ -231,7 +231,7 @@ class Go(Served[GoSuite]):
         if metric.is_first or metric in (MEAN, ALLOCATIONS):
             self.enter(metric)
         if self._unit != TIME_UNIT:  # Its first call's time says nothing about its figure.
-            self.observed = Measurement()
+            self.observed = Measurement(holds_lock=self.observed.holds_lock)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == MEMORY:

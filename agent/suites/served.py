@@ -131,14 +131,17 @@ class Served(SelfBuilt[S]):
             self._running, self._running_path = program, path
             if not (first := program.find(name)):
                 raise Refused(Status.FAILED, "it no longer runs by that name")
-        if not program.can_share():
+        sharing = program.sharing()
+        if not sharing.can_share:
             self.agreed[self._case, "exclusive"] = True
         self._entered, self._runs = program, [self._fairly(first)]
         self._metric_entered = metric
         self._fastest: Run | None = None
         self._paced: tuple[float, Pace] | None = None  # With the length that it is for.
         first_call = self._runs[0].call_seconds
-        self.observed = Measurement(first_call=first_call, until_first_call=first_call)
+        self.observed = Measurement(
+            first_call=first_call, until_first_call=first_call, holds_lock=sharing.may_collide
+        )
         if self._runs[0].seconds < _LONG_CALL:
             self.pace()
 
@@ -254,7 +257,8 @@ class Served(SelfBuilt[S]):
         busy = [run.cpu_seconds > _ONE_THREAD * run.wall + _SPINNING_SECONDS for run in recent]
         is_one_thread = 2 * sum(busy) <= len(busy)
         is_one_thread &= not program.event.get("parallel")  # A busy machine could hide that.
-        can_share = program.can_share() and is_one_thread and not self._is_exclusive
+        can_share = program.sharing().can_share and is_one_thread and not self._is_exclusive
         self.observed, self._entered = replace(self.observed, can_share=can_share), None
         due = [name for path, name in self._due if path == self._place.program]
-        program.leave(due if self.is_compared else [])
+        # Only its end is sure to free what it holds for the other side.
+        program.leave(due if self.is_compared and not self.observed.holds_lock else [])

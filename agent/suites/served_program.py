@@ -14,7 +14,7 @@ The worker adds `ended`, once the program has exited.
 import random
 import signal
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused, Worker
@@ -24,6 +24,11 @@ from benchfleet.agent.workers.served import leads_to
 Event = dict[str, Any]
 
 _LOG_LENGTH = 300
+
+
+class Sharing(NamedTuple):
+    can_share: bool  # It has kept to what a lane allows.
+    may_collide: bool  # With the other side, over a port or a file.
 
 
 class ServedProgram:
@@ -89,9 +94,10 @@ class ServedProgram:
             if event["event"] == "at":
                 return
 
-    def can_share(self) -> bool:
-        """Return whether, since the last such question, it has kept to what a lane allows."""
-        return bool(self._worker.ask("can_share", self._timeout)["can_share"])
+    def sharing(self) -> Sharing:
+        """Return what it was seen to do since the last such question."""
+        reply = self._worker.ask("sharing", self._timeout)
+        return Sharing(reply["can_share"], reply["may_collide"])
 
 
 def failure_in(event: Event) -> Refused | None:

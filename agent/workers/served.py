@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 
 from .channel import Channel, Message
@@ -38,9 +39,13 @@ class Served(Commands):
             )
             variables = {**os.environ, _FOLDER: folder, "BENCHFLEET_PADDING": "x" * padding}
             self._process = subprocess.Popen(command, stdout=self._printed, env=variables)
+            start_up = SharingWatch(self._process.pid)
+            start_up.count_from(time.monotonic())
             threading.Thread(target=self._report_end, daemon=True).start()
             self._told_bytes = 0
             event = self._receive()
+        # A TestMain may set up files for every case. criterion's own start runs gnuplot.
+        self._start_may_collide = in_go and start_up.may_collide(self._our_bytes())
         self._watch_anew()
         return self._paused(event)
 
@@ -53,12 +58,14 @@ class Served(Commands):
             if event["event"] != "at" or towards is None or leads_to(event["name"], towards):
                 return self._paused(event)
 
-    def can_share(self) -> Message:
+    def sharing(self) -> Message:
         """Answer for what the program has done since the last such question."""
         our_bytes = self._our_bytes() - self._our_bytes_before
-        answer = self._watch.can_share(our_bytes)
+        may_collide = self._start_may_collide or self._watch.may_collide(our_bytes)
+        can_share = not may_collide and self._watch.can_share(our_bytes)
         self._watch_anew()
-        return {"can_share": answer}
+        # Only Linux tells. Elsewhere, every case would seem to collide.
+        return {"can_share": can_share, "may_collide": may_collide and sys.platform == "linux"}
 
     def _watch_anew(self) -> None:
         self._watch = SharingWatch(self._process.pid, moves_between_threads=self._in_go)

@@ -30,7 +30,7 @@ class SharingWatch:
         self, process: int, ours: Sequence[str] = (), *, moves_between_threads: bool = False
     ) -> None:
         self._process, self._ours = process, [os.path.realpath(file) for file in ours]
-        self._moves_between_threads = moves_between_threads
+        self._moves_between_threads, self._is_large = moves_between_threads, False
         try:
             self._before, self._is_exclusive = self._counts(), False
         except OSError:
@@ -45,24 +45,32 @@ class SharingWatch:
         """Note what it holds at this moment, which leaves no trace later. It takes about 0.1 ms."""
         try:
             self._is_exclusive = self._is_exclusive or self._holds_something()
+            _, _, peak = self._read("status").partition("VmHWM:")
+            self._is_large |= bool(peak) and int(peak.split()[0]) << 10 > self.most_bytes
         except (FileNotFoundError, ProcessLookupError, PermissionError):  # It is just ending.
             return
 
     def can_share(self, our_bytes: int = 0) -> bool:
         """Return the answer so far. Ask before it is reaped. `our_bytes` went to no named file."""
+        if self.may_collide(our_bytes) or self._is_large:
+            return False
+        one_thread = self._used["wall" if self._moves_between_threads else "main_thread"]
+        return self._used["cpu"] <= (1 + _OTHER_THREADS) * one_thread + 0.001
+
+    def may_collide(self, our_bytes: int = 0) -> bool:
+        """Return whether it may have taken a port or a file that the other side takes too."""
         self.look()
         if self._is_exclusive:
-            return False
+            return True
         try:
             used = {name: count - self._before[name] for name, count in self._counts().items()}
         except OSError:
-            return False
-        one_thread = used["wall" if self._moves_between_threads else "main_thread"]
+            return True
+        self._used = used
         our_bytes += sum(os.path.getsize(file) for file in self._ours if os.path.exists(file))
         # The first count includes pipes, and the second one goes by whole pages.
         has_written = used["written"] > our_bytes and used["stored"] > 0
-        has_threads = used["cpu"] > (1 + _OTHER_THREADS) * one_thread + 0.001
-        return not (has_written or has_threads or used["faults_of_children"])
+        return has_written or used["faults_of_children"] > 0
 
     def _counts(self) -> dict[str, float]:
         output = dict(line.split(": ") for line in self._read("io").splitlines())
@@ -77,9 +85,6 @@ class SharingWatch:
         }
 
     def _holds_something(self) -> bool:
-        _, _, peak = self._read("status").partition("VmHWM:")
-        if peak and int(peak.split()[0]) << 10 > self.most_bytes:
-            return True
         folder = f"/proc/{self._process}"
         if any(self._read(f"task/{thread}/children") for thread in os.listdir(f"{folder}/task")):
             return True

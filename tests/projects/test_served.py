@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -92,10 +94,10 @@ def can_share(rounds, name):
 
 
 def logged(log, action):
-    """The words that both sides log meanwhile, sorted."""
-    log.write_text("")
+    """The words that both sides log meanwhile, as folders: to write would keep the sides apart."""
+    shutil.rmtree(log, ignore_errors=True)
     action()
-    return sorted(log.read_text().split())
+    return sorted(folder.stem for folder in log.iterdir())
 
 
 GO = """package demo
@@ -105,9 +107,8 @@ import ("net"; "os"; "os/exec"; "testing"; "time")
 var sink int
 
 func log(word string) {
-	file, _ := os.OpenFile(os.Getenv("LOG"), os.O_APPEND|os.O_WRONLY|os.O_CREATE, 0o600)
-	file.WriteString(word + " ")
-	file.Close()
+	os.Mkdir(os.Getenv("LOG"), 0o700)
+	os.MkdirTemp(os.Getenv("LOG"), word + ".")
 }
 
 func TestMain(m *testing.M) {
@@ -178,6 +179,65 @@ def test_go(repo, tmp_path, home):
         assert not can_share(rounds, name), name
 
 
+CONTESTED = """package demo
+
+import ("fmt"; "net"; "os"; "testing")
+
+const side = "base"
+
+func parts(b *testing.B, call func(*testing.B)) { b.Run("a", call); b.Run("b", call) }
+
+func BenchmarkPort(b *testing.B) {
+	listener, err := net.Listen("tcp", "127.0.0.1:PORT")
+	if err != nil { b.Fatal(err) }
+	defer listener.Close()
+	parts(b, func(b *testing.B) { for i := 0; i < b.N; i++ { fmt.Sprint(i) } })
+}
+
+func BenchmarkFile(b *testing.B) {
+	file, _ := os.Create(os.Getenv("LOG"))
+	defer file.Close()
+	file.WriteString(side)
+	parts(b, func(b *testing.B) {
+		for i := 0; i < b.N; i++ {
+			if text, _ := os.ReadFile(file.Name()); string(text) != side { b.Fatal("overwritten") }
+		}
+	})
+}
+"""
+CONTESTED_FROM_THE_START = """package early
+
+import ("os"; "testing")
+
+const side = "base"
+
+func TestMain(m *testing.M) {
+	os.WriteFile(os.Getenv("LOG"), []byte(side), 0o600)
+	m.Run()
+}
+
+func BenchmarkEarly(b *testing.B) {
+	for i := 0; i < b.N; i++ {
+		if text, _ := os.ReadFile(os.Getenv("LOG")); string(text) != side { b.Fatal("overwritten") }
+	}
+}
+"""
+
+
+@pytest.mark.full
+def test_go_sides_that_take_the_same_port_or_file_run_one_after_the_other(repo, tmp_path):
+    needs.program("go", "golang-go")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        source = CONTESTED.replace("PORT", str(free.getsockname()[1]))
+    files = {"benchfleet.toml": config("go", tmp_path / "data"), "go.mod": MODULE}
+    project = repo({**files, "a_test.go": source, "early/a_test.go": CONTESTED_FROM_THE_START})
+    for file in ("a_test.go", "early/a_test.go"):
+        project.edit(file, '"base"', '"head"')
+    names = [f"Benchmark{name}/{part}" for name in ("Port", "File") for part in "ab"]
+    found = timings(Rounds(project), *names, "BenchmarkEarly")
+    assert [(timing.failure, len(timing.replicates)) for timing in found] == [(None, 1)] * 5
+
+
 LOOP = """package demo
 
 import ("testing"; "time")
@@ -207,11 +267,10 @@ RUST = {
     '[dev-dependencies]\ncriterion = "*"\n[[bench]]\nname = "speed"\nharness = false\n',
     "src/lib.rs": "",
     "benches/speed.rs": """use criterion::*;
-use std::{env, fs::OpenOptions, io::Write, thread};
+use std::{env, fs, process, thread};
 fn spin(n: u64) { for i in 0..n { black_box(i); } }
 fn all(c: &mut Criterion) {
-    let log = OpenOptions::new().append(true).create(true).open(env::var("LOG").unwrap());
-    log.unwrap().write_all(b"start ").unwrap();
+    fs::create_dir_all(format!("{}/start.{}", env::var("LOG").unwrap(), process::id())).unwrap();
     let mut group = c.benchmark_group("g");
     group.throughput(Throughput::Elements(100));
     group.bench_function("a", |b| b.iter(|| spin(100)));
