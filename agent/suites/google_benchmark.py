@@ -58,6 +58,7 @@ class _Pace(NamedTuple):
     timed_share: float  # Of a short run's process.
     real_call_seconds: float
     first_call: float  # Seconds, or those of a call in the first repetition.
+    later_call: float  # The same for the last repetition, which may well be the slower.
     needs_warm_up: bool  # Without one, a slow first call leads the library to time single calls.
     can_share: bool
 
@@ -184,7 +185,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _pace(self, way: Way) -> _Pace:
         """Return what a first run shows. It is kept as long as the build, for all lanes."""
         if way not in self._paces:
-            name = digest(ascii((self.suite.model_dump_json(), way)).encode())
+            name = digest(ascii((self.suite.model_dump_json(), way, _Pace._fields)).encode())
             if not (file := self.tree.scratch / f"pace-{name}").exists():
                 write_whole(file, json.dumps(self._find_pace(self._benchmark(way))))
             self._paces[way] = _Pace(*json.loads(file.read_text()))
@@ -203,6 +204,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
             timed_share=_FEWEST_REPETITIONS * repetition / (time.monotonic() - started),
             real_call_seconds=min(benchmark.samples("real_time")),
             first_call=first_call,
+            later_call=benchmark.samples()[-1],
             needs_warm_up=benchmark.warms_up,
             # One that is timed in real time may start threads, and is given all CPUs for them.
             can_share=is_alone and not benchmark.by_real_time,
@@ -260,7 +262,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _repetitions(self, pace: _Pace) -> int:
         if not self.is_compared:
             fit = min(int(_PROCESS_SECONDS / pace.repetition_seconds), _REPETITIONS)
-        elif first_call_is_typical(pace.first_call, pace.call_seconds):
+        elif first_call_is_typical(pace.first_call, pace.later_call):
             return 1
         else:
             seconds = max(pace.repetition_seconds, pace.real_call_seconds)

@@ -67,6 +67,30 @@ def test_google_benchmark(repo):
     assert "first calls" in rounds.timings("allocations", "s/each_run")[0].failure.reason
 
 
+SLOWER_LATER = """#include <benchmark/benchmark.h>
+#include <ctime>
+void grows(benchmark::State& state) {
+  static long calls;
+  for (auto _ : state) {
+    for (auto end = clock() + CLOCKS_PER_SEC * (calls++ ? 0.3 : 0.30); clock() < end;);
+  }
+}
+BENCHMARK(grows);
+BENCHMARK_MAIN();
+"""
+
+
+@pytest.mark.full
+def test_a_long_first_call_does_not_stand_for_slower_later_ones(repo):
+    suite = config("google-benchmark", "g++ $CXXFLAGS bench.cc $LDFLAGS -lbenchmark -o bench")
+    project = repo({"benchfleet.toml": suite, "bench.cc": SLOWER_LATER})
+    project.edit("bench.cc", "? 0.3", "? 0.6")
+    rounds = Rounds(project)
+    sides = tuple(side["s/grows"] for side in rounds.cases)
+    ((base, head),) = rounds.measure(CaseRequest(sides, compared=True, turns=1))[0].replicates
+    assert head.readings[0].value > 1.5 * base.readings[0].value  # The clock is the CPU's.
+
+
 CATCH = """#include <catch2/catch.hpp>
 #include <unistd.h>
 TEST_CASE("cached") {
