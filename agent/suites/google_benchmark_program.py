@@ -1,6 +1,7 @@
 """Runs one benchmark of a Google Benchmark program, and reads what that reports."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,7 +53,9 @@ class Benchmark:
 
     def run(self, command: Sequence[str]) -> dict[str, Any]:
         self._report, self._entries = None, {}
-        return run(self.runner.worker, self._with_warm_up(command), self.cpus, self.runner.timeout)
+        # Its table stays out of the worker's output, which a later case may fail with.
+        worker, timeout = self.runner.worker, self.runner.timeout
+        return run(worker, self._with_warm_up(command), self.cpus, timeout, Path(os.devnull))
 
     def _with_warm_up(self, command: Sequence[str]) -> list[str]:
         """Set it by a variable, since a version without warm-ups would refuse the option."""
