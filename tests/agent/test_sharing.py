@@ -13,8 +13,8 @@ from benchfleet.agent.workers.sharing import SharingWatch
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has lanes")
 
 PROGRAM = """import _socket, _thread, os, sys, time
-def work(lock=None):
-    while time.thread_time() < 0.05: pass
+def work(lock=None, seconds=0.05):
+    while time.thread_time() < seconds: pass
     if lock: lock.release()
 print(flush=True)
 exec(input())
@@ -26,7 +26,8 @@ input()
 @pytest.mark.parametrize(
     ("code", "can_share"),
     [
-        ("ours = open('ours', 'w'); kept = open(sys.executable)", True),
+        # Its work dwarfs the tick by which the system's counts of CPU time may differ.
+        ("ours = open('ours', 'w'); kept = open(sys.executable); work(seconds=0.2)", True),
         ("kept = open('theirs', 'w')", False),
         ("kept = _socket.socket()", False),
         ("os.system('true')", False),
@@ -45,7 +46,7 @@ def test_only_one_thread_with_nothing_of_others_can_share(code, can_share, tmp_p
         watch = SharingWatch(process.pid, [os.fspath(tmp_path / "ours")])
         print(code, file=process.stdin, flush=True)
         assert process.stdout.readline() == "\n"
-        assert watch.can_share() == can_share
+        assert watch.can_share(our_bytes=2) == can_share  # The two lines that it printed.
         process.kill()
 
 
