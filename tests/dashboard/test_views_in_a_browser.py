@@ -115,7 +115,7 @@ def test_a_failed_gate_says_so_and_how_it_was_judged_even_on_a_phone(visit):
     for heading in ("base", "head", "confidence", "threshold", "pairs"):
         expect(tab.get_by_role("columnheader", name=heading, exact=True)).to_be_attached()
     expect(row(tab, "regressed")).to_contain_text(re.compile(r"\+50\.0%.*1\.00 s1\.50 s.*90%"))
-    expect(tab.get_by_role("cell", name="regressed")).to_be_in_viewport(ratio=1)
+    expect(tab.get_by_role("cell", name="regressed", exact=True)).to_be_in_viewport(ratio=1)
     expect(charts(tab)).to_contain_text("+20%")
     expect(charts(tab)).not_to_contain_text("×")
     expect(tab.locator("a[href^='https://forge.invalid/demo/commit/']")).to_have_count(2)
