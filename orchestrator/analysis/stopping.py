@@ -16,9 +16,10 @@ _LEAST_TURN_SECONDS = 0.015  # For a case's turns in one replicate.
 _NOISY_SECONDS = 0.15
 _CALLS_IF_NOISY = 4  # Of both sides together, after the first calls.
 _MOST_TURNS = 100
-# Without a budget, cases that pass either way get this many times what all the others took,
-_PATIENCE = 2
-_LEAST_PATIENCE = 15  # and at least so many seconds.
+# Without a budget, a case that passes either way is left undecided after so many pairs,
+_PATIENT_PAIRS = 150
+_PATIENCE = 2  # or once all such cases have had this many times what the others took,
+_LEAST_PATIENCE = 60  # and at least so many seconds.
 
 
 @dataclass
@@ -83,13 +84,18 @@ class UntilDecided:
         if has_begun and spent >= self.settings.most_seconds:
             return self._worth_overrunning(undecided)
         if not (self.settings.budget or self.settings.strict):
-            passing = [trial for trial in undecided if self._passes_either_way(trial)]
-            theirs = sum(trial.seconds for trial in passing)
-            share = theirs / max(sum(trial.seconds for trial in self.trials.values()), 1e-9)
-            if spent * share > max(_LEAST_PATIENCE, _PATIENCE * spent * (1 - share)):
-                left = {trial.key for trial in passing}
-                undecided = [trial for trial in undecided if trial.key not in left]
+            left = {trial.key for trial in self._not_worth_more(undecided, spent)}
+            undecided = [trial for trial in undecided if trial.key not in left]
         return sorted(undecided, key=self._urgency)
+
+    def _not_worth_more(self, undecided: Sequence[Trial], spent: float) -> list[Trial]:
+        """Return the cases that pass either way, and have had a fair chance to be decided."""
+        passing = [trial for trial in undecided if self._passes_either_way(trial)]
+        theirs = sum(trial.seconds for trial in passing)
+        share = theirs / max(sum(trial.seconds for trial in self.trials.values()), 1e-9)
+        if spent * share > max(_LEAST_PATIENCE, _PATIENCE * spent * (1 - share)):
+            return passing
+        return [trial for trial in passing if len(trial.pairs) >= _PATIENT_PAIRS]
 
     def _worth_overrunning(self, undecided: Sequence[Trial]) -> list[Trial]:
         """Return a case that is plainly far worse, unless the gate has its verdict already."""

@@ -54,14 +54,29 @@ def test_a_larger_budget_decides_more_and_is_used_to_its_end():
     assert verdicts(gate(cases, budget=0.1)) == {"noisy": "unmeasured"}
     assert verdicts(gate(cases, budget=100)) == {"noisy": "unchanged"}
 
-    def hovering(process):
-        return 0.001 * (1 + process.is_head * (0.01 if next(turns) % 4 < 2 else 0.03))
+    found = gate_near_the_threshold(0.001, budget=25)
+    assert 25 <= found.seconds <= 26
 
-    for settings, least, most in (({}, 15, 16), ({"budget": 25}, 25, 26)):
-        turns = (number // 2 for number in range(10**9))
-        found = gate({"steady": case(), "near": hovering}, **settings)
-        assert found.cases["near"].verdict == "inconclusive" and found.outcome.passed
-        assert least <= found.seconds <= most
+
+def gate_near_the_threshold(seconds, **settings):
+    turns = (number // 2 for number in range(10**9))
+
+    def hovering(process):
+        return seconds * (1 + process.is_head * (0.01 if next(turns) % 4 < 2 else 0.03))
+
+    found = gate({"steady": case(), "near": hovering}, **settings)
+    assert found.cases["near"].verdict == "inconclusive" and found.outcome.passed
+    return found
+
+
+def test_without_a_budget_a_case_that_passes_either_way_gets_150_pairs_or_a_minute():
+    assert gate_near_the_threshold(0.001).cases["near"].pairs == 150
+    assert 60 <= gate_near_the_threshold(0.2).seconds <= 63
+
+
+def test_a_suite_that_is_noisy_throughout_is_still_decided_without_a_budget():
+    found = gate({str(number): case(0, 0.015) for number in range(60)})
+    assert set(verdicts(found).values()) == {"unchanged"} and found.seconds > 15
 
 
 def test_a_suspect_that_cannot_be_confirmed_does_not_pass():
