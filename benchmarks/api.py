@@ -19,10 +19,13 @@ import time
 import uuid
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
 import urllib3
+
+from benchfleet.orchestrator.services import new_tokens
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -133,7 +136,7 @@ def main(options):
     with Lab(Path(tempfile.mkdtemp(prefix="api-")), cache_folder()) as lab:
         fleets.make_fleet(lab.database, NODES, DAYS, CASES)
         lab.query("UPDATE leases SET expires_at = now()")
-        create = lab_of(lab.database).tokens.create
+        create = partial(new_tokens.create, lab_of(lab.database))
         tokens = [create(f"client{at}", Scope.RUN).secret for at in range(options.clients)]
         lab.serve()
         command = [*lab.head.prefix, sys.executable, *sys.argv]

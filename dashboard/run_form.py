@@ -8,11 +8,12 @@ from functools import partial
 
 import streamlit as st
 
-from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
 from benchfleet.dashboard import actions, controls, tables
 from benchfleet.dashboard.text import escape
-from benchfleet.orchestrator.model.options import DEFAULT_PRECISION, Profile, RunOptions
+from benchfleet.orchestrator.model.options import Profile
+from benchfleet.orchestrator.model.orders import NewRun, NewSchedule
+from benchfleet.orchestrator.model.parameters import read_options
 from benchfleet.orchestrator.model.wording import counted, moment
 from benchfleet.orchestrator.reports.table import Table, field
 from benchfleet.orchestrator.services import Lab
@@ -22,6 +23,14 @@ NEW_SCHEDULE = {"show": "schedules", "add": "1"}
 
 # The git URL is kept out of the page's address, since it may be pasted with a token in it.
 _IN_ADDRESS = ("cases", "profile", "on", "branch", "precision", "limit", "name", "cron", "zone")
+_OPTION_OF_FIELD = {
+    "profile": "profile",
+    "on": "on",
+    "url": "repository",
+    "branch": "branch",
+    "precision": "precision",
+    "limit": "time_limit",
+}
 _TIMES_SHOWN = 3
 
 
@@ -78,7 +87,7 @@ def _case_fields() -> None:
         key="form:profile",
     )
     with st.container(horizontal=True):
-        _text("Precision", "precision", f"{DEFAULT_PRECISION:.0%}")
+        _text("Precision", "precision", f"{NewRun.precision:.0%}")
         _text("Time limit for reaching it", "limit", "Such as 10m")
 
 
@@ -95,16 +104,9 @@ def _typed(name: str) -> str:
     return str(st.session_state.get(f"form:{name}") or "").strip()
 
 
-def _options() -> RunOptions:
-    asked = RunOptions(
-        patterns=tuple(_typed("cases").split()),
-        profile=Profile(_typed("profile") or RunOptions.profile),
-        selector=_typed("on"),
-        repository=_typed("url") or None,
-        branch=_typed("branch") or None,
-        precision=spans.share(_typed("precision")) if _typed("precision") else DEFAULT_PRECISION,
-        time_limit=spans.seconds(_typed("limit")) if _typed("limit") else None,
-    )
+def _options() -> NewRun:
+    typed = {option: _typed(name) or None for name, option in _OPTION_OF_FIELD.items()}
+    asked = read_options(NewRun, typed | {"pattern": _typed("cases").split()})
     if _typed("profile") and (asked.patterns or asked.repository):
         other = "cases" if asked.patterns else "a git URL"
         raise BadInput(f"give a profile or {other}, not both: click {asked.profile} to turn it off")
@@ -131,7 +133,8 @@ def _start(lab: Lab) -> None:
 def _schedule(lab: Lab) -> None:
     def add() -> actions.Address:
         name = _typed("name")
-        _, obstacle = lab.schedules.add(name, _typed("cron"), _typed("zone"), _options())
+        new = NewSchedule(name, _typed("cron"), _typed("zone"), _options())
+        obstacle = lab.schedules.add(new).obstacle
         actions.caution(obstacle and f"As things stand, it would do nothing: {obstacle}")
         return {"show": "schedules", "schedule": name}
 

@@ -1,31 +1,90 @@
-"""The Python API. docs/api.md has an example."""
+"""The Python API. docs/api.md has examples."""
 
+import functools
+import inspect
 import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.orchestrator import api_arguments as arguments
-from benchfleet.orchestrator.api_arguments import checked_call
-from benchfleet.orchestrator.model.options import Place, Selection
+from benchfleet.orchestrator.model.alerts import Alert
+from benchfleet.orchestrator.model.explanations import Function
+from benchfleet.orchestrator.model.nodes import NodeStatus
+from benchfleet.orchestrator.model.options import (
+    Compared,
+    CompareOptions,
+    GateOptions,
+    ImportOptions,
+    ImportOrigin,
+    JudgeOptions,
+    Place,
+    ResultQuery,
+    Revisions,
+    RunOptions,
+)
+from benchfleet.orchestrator.model.parameters import parameters, read_options, read_value
+from benchfleet.orchestrator.model.public import field_names, to_data
+from benchfleet.orchestrator.model.results import Imported, Result
 from benchfleet.orchestrator.model.runs import Run as RunRecord
+from benchfleet.orchestrator.model.values import Flag, Id, Lifetime, Text
+from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison
 from benchfleet.orchestrator.reports.csv import flatten
-from benchfleet.orchestrator.reports.nodes import node_table
-from benchfleet.orchestrator.reports.results import result_table
-from benchfleet.orchestrator.reports.table import Table
 from benchfleet.orchestrator.services import following
 from benchfleet.orchestrator.services.opening import open_lab
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from pandas import DataFrame
 
-__all__ = ["BadInput", "BenchfleetError", "Client", "RunRecord"]
+__all__ = ["BadInput", "BenchfleetError", "Client", "RunRecord", "Verdicts"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+
+def _checked(method: Callable[P, T]) -> Callable[P, T]:
+    """Make a method raise BadInput, and not TypeError, for a missing or unknown argument."""
+    signature = inspect.signature(method)
+
+    @functools.wraps(method)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        try:
+            signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise BadInput(f"{method.__qualname__}: {error}") from None
+        return method(*arguments, **keywords)
+
+    return call
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """What a gate or a comparison found. It is true only if it has passed."""
+
+    passed: bool
+    verdict: str  # The worst case's.
+    problem: str | None  # Why it has not passed, unless that is by a regression.
+    run: int | None  # A gate's.
+    cases: "DataFrame"  # The worst first.
+    functions: "DataFrame"  # Those in the profiles of a gate's regressions.
+    differences: Sequence[str]  # What else differs between the sides.
+    left_out: Mapping[str, str]  # A suite or a case → the reason.
+
+    def __bool__(self) -> bool:
+        return self.passed
 
 
 class Client:
-    """Starts runs and reads results, through one database or one server."""
+    """Does what the commands do, through one database or one server.
 
-    @checked_call
+    A method's `options` are those of its command, with underscores, such as time_limit="3m".
+    """
+
+    @_checked
     def __init__(self, db: str | None = None, *, token: str | None = None) -> None:
         """Open a database's URL, or a server's with a token, which is by default BENCHFLEET_TOKEN.
 
@@ -47,33 +106,43 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._lab.__exit__()
 
-    def submit(self, *patterns: str, **options: Any) -> int:
-        """Queue a run on the fleet, and return its id. The options are those of `run`."""
-        return self._lab.runs.submit(arguments.run_options(patterns, options))[0].id
+    def submit(self, *patterns: str, folder: PathLike | None = None, **options: Any) -> int:
+        """Queue a run on the fleet, and return its id. With `folder`, it is of that project."""
+        return self._run(patterns, folder, options, watch=None).id
 
-    @checked_call
+    def run(
+        self, *patterns: str, local: bool = False, folder: PathLike | None = None, **options: Any
+    ) -> RunRecord:
+        """Submit and wait; with no fleet, or with `local`, measure this machine."""
+        return self._run(patterns, folder, options | {"local": local}, _ignore)
+
+    def _run(
+        self,
+        patterns: Sequence[str],
+        folder: PathLike | None,
+        options: dict[str, Any],
+        watch: Callable[[RunRecord], None] | None,
+    ) -> RunRecord:
+        asked, revisions, place = _read(patterns, options, RunOptions, Revisions, Place)
+        if ".." in (revisions.revision or ""):
+            raise BadInput("revision must name one commit: start a run for each")
+        project = None if folder is None else _project_folder(folder)
+        (run,) = self._lab.measuring.run(asked, project, revisions, place, watch)
+        return run
+
+    @_checked
     def wait(self, run: int, timeout: float | str | timedelta | None = None) -> RunRecord:
         """Return the run once it has ended, in whatever state. TimeoutError leaves it running."""
-        limit = math.inf if timeout is None else arguments.seconds("timeout", timeout)
-        return following.follow(self._lab, arguments.run_id(run), _ignore, limit)
+        is_endless = timeout is None or (isinstance(timeout, float) and timeout == math.inf)
+        limit = math.inf if is_endless else read_value(Lifetime, "timeout", timeout)
+        return following.follow(self._lab, read_value(Id, "run", run), _ignore, limit)
 
-    def run(self, *patterns: str, local: bool = False, **options: Any) -> RunRecord:
-        """Submit and wait; with no fleet, or with `local`, measure this machine.
-
-        The options are on, profile, threads, isa, precision, time_limit, one_per_cpu, timeout
-        and offline_wait. Each takes what the command line takes, such as threads="1,4,all" or
-        timeout="3m". Threads may also be a number or a list, and a time may be a number of
-        seconds or a timedelta.
-        """
-        asked, here = arguments.run_options(patterns, options), arguments.flag("local", local)
-        return self._lab.runs.measure(asked, Place(here), _ignore)[0]
-
-    @checked_call
+    @_checked
     def cancel(self, run: int) -> bool:
         """Stop a run. Return False if it had already ended."""
-        return self._lab.runs.cancel(arguments.run_id(run))
+        return self._lab.runs.cancel(read_value(Id, "run", run))
 
-    @checked_call
+    @_checked
     def results(
         self,
         *patterns: str,
@@ -81,27 +150,133 @@ class Client:
         run: int | None = None,
         all: bool = False,
         metric: str | None = None,
-    ) -> "pd.DataFrame":
+        **options: Any,
+    ) -> "DataFrame":
         """Return a row for each result, with the columns of `benchfleet results --format csv`."""
-        metrics = (name,) if (name := arguments.text("metric", metric)) else ()
-        cases, selector = arguments.patterns(patterns), arguments.text("on", on)
-        asked = Selection(patterns=cases, metrics=metrics, selector=selector)
-        run_id = None if run is None else arguments.run_id(run)
-        found = self._lab.results.find(asked, run_id, every=arguments.flag("all", all))
-        return _frame(result_table(found.rows))
+        options |= {"on": on, "run": run, "all": all, "metric": metric or None}
+        (asked,) = _read(patterns, options, ResultQuery)
+        return _frame(Result, self._lab.results.find(asked).rows)
 
-    @checked_call
-    def nodes(self) -> "pd.DataFrame":
+    @_checked
+    def samples(self, *patterns: str, **options: Any) -> "DataFrame":
+        """Return a row for each raw sample of the results that `results` would return."""
+        import pandas as pd
+
+        (asked,) = _read(patterns, options | {"samples": True}, ResultQuery)
+        rows = (
+            (row.id, row.case, row.node, row.run, row.metric.short_name, row.unit, number, value)
+            for row in self._lab.results.find(asked).rows
+            for number, values in enumerate(row.samples or ())
+            for value in values
+        )
+        columns = ["id", "case", "node", "run", "metric", "unit", "round", "value"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @_checked
+    def nodes(self) -> "DataFrame":
         """Return a row for each node, with the columns of `benchfleet nodes --format csv`."""
-        return _frame(node_table(self._lab.nodes.listing().nodes))
+        return _frame(NodeStatus, sorted(self._lab.nodes.listing(), key=lambda node: node.name))
+
+    @_checked
+    def gate(
+        self,
+        *patterns: str,
+        base: str,
+        head: str | None = None,
+        folder: PathLike = ".",
+        **options: Any,
+    ) -> Verdicts:
+        """Measure head, or the working tree, against its merge base with `base`."""
+        asked, place = _read(patterns, options, GateOptions, Place)
+        ends = read_value(Text, "base", base), read_value(Text | None, "head", head)
+        project = _project_folder(folder)
+        return _verdicts(self._lab.measuring.gate(project, ends, asked, place, _ignore, _ignore))
+
+    @_checked
+    def judge(self, run: int, *patterns: str, **options: Any) -> Verdicts:
+        """Return a stored gate's verdicts, or another run's against its history."""
+        (asked,) = _read(patterns, options, JudgeOptions)
+        return _verdicts(self._lab.gates.judge(read_value(Id, "run", run), asked))
+
+    @_checked
+    def compare(self, what: str, a: object, b: object, *patterns: str, **options: Any) -> Verdicts:
+        """Compare two "nodes", "revisions", "runs", "dates" or "environments"."""
+        (asked,), kind = (
+            _read(patterns, options, CompareOptions),
+            read_value(Compared, "what", what),
+        )
+        first, second = (
+            read_value(Text, "a side", str(getattr(side, "id", side))) for side in (a, b)
+        )
+        return _verdicts(self._lab.comparisons.compare(kind, (first, second), asked))
+
+    @_checked
+    def alerts(self, *, all: bool = False) -> "DataFrame":
+        """Return a row for each open or acknowledged alert, or for `all`, the worst first."""
+        return _frame(Alert, self._lab.alerts.ranked(every=read_value(Flag, "all", all)).alerts)
+
+    @_checked
+    def import_file(
+        self, path: PathLike, *, repository: PathLike | None = None, **options: Any
+    ) -> Imported:
+        """Store another tool's file or folder of results, whole or not at all."""
+        origin, corrections = _read((), options, ImportOrigin, ImportOptions)
+        clone = read_value(Path | None, "repository", repository)
+        files = [read_value(Path, "path", path)]
+        done, refusals = self._lab.uploads.add(files, origin, corrections, clone)
+        if refusals:
+            raise BadInput("\n".join(refusals))
+        return done[0]
 
 
-def _ignore(run: RunRecord) -> None:
+def _read(patterns: Sequence[str], options: Mapping[str, Any], *kinds: type) -> list[Any]:
+    """Return options of each kind, from a method's patterns and its keyword arguments."""
+    declared = [parameter for kind in kinds for parameter in parameters(kind)]
+    offered = [parameter.name for parameter in declared if not parameter.option.positional]
+    if unknown := [name for name in options if name not in offered]:
+        raise BadInput(f'unknown option "{unknown[0]}": use {", ".join(offered)}')
+    given = {**options, "pattern": patterns}
+    return [
+        read_options(kind, {option.name: given.get(option.name) for option in parameters(kind)})
+        for kind in kinds
+    ]
+
+
+def _project_folder(folder: object) -> Path:
+    from benchfleet.orchestrator.services.sources.project_file import find_config
+
+    path: Path = read_value(Path, "folder", folder).resolve()
+    if not (path.is_dir() and find_config(path)):
+        raise BadInput(f"{path} is not in a project with a benchfleet.toml (see: benchfleet init)")
+    return path
+
+
+def _ignore(_: object) -> None:
     pass
 
 
-def _frame(table: Table[Any]) -> "pd.DataFrame":
+def _verdicts(found: Comparison) -> Verdicts:
+    import pandas as pd
+
+    functions = [
+        {"case": why.case, "node": why.node, "unit": why.unit, **to_data(function)}
+        for why in found.explanations
+        for function in why.functions
+    ]
+    return Verdicts(
+        passed=found.passed,
+        verdict=found.verdict.value,
+        problem=str(found.error) if found.error else None,
+        run=found.run,
+        cases=_frame(CaseVerdict, found.cases),
+        functions=pd.DataFrame(functions, columns=["case", "node", "unit", *field_names(Function)]),
+        differences=list(found.differences),
+        left_out={part.name: part.reason for part in found.omissions},
+    )
+
+
+def _frame(kind: type, rows: Sequence[object]) -> "DataFrame":
     import pandas as pd  # Only here, since it takes half a second.
 
-    empty = list(table.public.model_fields) if table.public and not table.rows else None
-    return pd.DataFrame(list(map(flatten, table.records())), columns=empty)
+    records = [flatten(to_data(row, kind)) for row in rows]
+    return pd.DataFrame(records, columns=None if rows else field_names(kind))

@@ -16,7 +16,7 @@ from benchfleet.agent.measure.kernel_workers import (
     compile_cache,
     start_worker,
 )
-from benchfleet.agent.measure.messages import Measurement, Status
+from benchfleet.agent.measure.messages import CASE_TIMEOUT, Measurement, Status
 from benchfleet.agent.measure.placement import Placement, place, threads_of, usable_cores
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.node import NodeSettings
@@ -66,7 +66,7 @@ class KernelRunner:
         self.workers[-1].close()
         return self.workers[-1].log
 
-    def release(self, timeout: float = 180) -> None:
+    def release(self, timeout: float = CASE_TIMEOUT) -> None:
         if self._prepared:
             self._prepared = False
             self._ask("release", timeout)
@@ -90,7 +90,7 @@ class KernelRunner:
         work = catalog.cost(case, threads or 1).work
         return Measurement(str(case), (), Status.OK, note, work, threads, self._counters)
 
-    def prepare(self, case: Case, timeout: float = 180) -> Placement:
+    def prepare(self, case: Case, timeout: float = CASE_TIMEOUT) -> Placement:
         """Compile a case and check its output. Its timeout holds for its samples too."""
         self.release(timeout)
         try:

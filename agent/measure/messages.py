@@ -9,6 +9,7 @@ from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.metrics.metric import Metric
 
 T = TypeVar("T")
+CASE_TIMEOUT = 180  # Seconds after which a case is stopped, unless the user gives another limit.
 
 
 class Status(StrEnum):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.engine.rules import OneReplicate, StoppingRule
+from benchfleet.agent.measure.messages import CASE_TIMEOUT
 
 if TYPE_CHECKING:
     from benchfleet.agent.projects.config import Suite
@@ -22,7 +23,7 @@ class Recipe:
     build_timeout: float
     env: Mapping[str, str]
     suites: "tuple[Suite, ...]"
-    case_timeout: float = 180  # For a suite that gives none.
+    case_timeout: float = CASE_TIMEOUT  # For a suite that gives none.
     checkout: str = ""  # Where the user has the repository. No module may come from there.
     install: tuple[str, ...] = ()
     tag: str | None = None  # The latest that names a version.

@@ -17,12 +17,12 @@ from benchfleet.dashboard.screens.families import family_of
 from benchfleet.dashboard.screens.machine import broken_cases
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model.nodes import Node, NodeMode
-from benchfleet.orchestrator.model.options import BUILT_IN, GateOptions
+from benchfleet.orchestrator.model.options import BUILT_IN, CompareOptions
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import Scope, Speed, Speeds
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
 from benchfleet.orchestrator.model.wording import counted, joined, natural_order
-from benchfleet.orchestrator.reports import dates, public
+from benchfleet.orchestrator.reports import dates
 from benchfleet.orchestrator.reports.speeds import (
     Fact,
     basis_table,
@@ -70,10 +70,13 @@ def machines(lab: Lab, known: Known) -> None:
     _why(facts, found.compared, colours.by_node(known.values(), [baseline, *others]))
 
     def verdicts(project: str | None = None, *patterns: str) -> list[CaseVerdict]:
-        cases, asked = list[CaseVerdict](), GateOptions(patterns=patterns, metrics=(metric,))
+        cases, asked = (
+            list[CaseVerdict](),
+            CompareOptions(patterns=patterns, metrics=(metric,), project=project),
+        )
         for node in others:
             with suppress(NothingToCompare):  # Such a node is named under the chart.
-                cases += lab.comparisons.compare("nodes", (baseline, node), asked, project).cases
+                cases += lab.comparisons.compare("nodes", (baseline, node), asked).cases
         return cases
 
     def ratios(cases: Sequence[CaseVerdict]) -> Table[Speed]:
@@ -91,7 +94,7 @@ def machines(lab: Lab, known: Known) -> None:
     _cases(ratios(of_family), others, title, palette)
     if (without_ratio := without_ratio_table(of_family)).rows:
         tables.show(without_ratio)
-    tables.offer_csv("cases", lambda: Table(verdicts(), [], public.CaseVerdict))
+    tables.offer_csv("cases", lambda: Table(verdicts(), [], CaseVerdict))
     tables.offer_html(f"{', '.join(others)} {against}", report)
 
 

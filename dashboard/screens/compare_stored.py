@@ -14,7 +14,7 @@ from benchfleet.dashboard import controls, ratio_charts, tables, visitors
 from benchfleet.dashboard.screens.families import families, family_of
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.options import CompareOptions
 from benchfleet.orchestrator.model.sides import Candidate, Choices
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
 from benchfleet.orchestrator.model.wording import counted, joined, name_some, percent
@@ -46,7 +46,7 @@ def view(what: str, lab: Lab) -> None:
     # A run's number names its results whatever their project, but a revision's name does not.
     project = choices.project if what == "revisions" else None
     with st.spinner("Comparing every case on every machine"):
-        whole = lab.comparisons.compare(what, (old.name, new.name), GateOptions(), project)
+        whole = lab.comparisons.compare(what, (old.name, new.name), CompareOptions(project=project))
     _verdict(whole)
     table = comparison_table(whole, detailed=True)
     first, second = (f"{kind} {short_revision(side.name)}" for side in (old, new))

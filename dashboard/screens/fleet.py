@@ -11,11 +11,10 @@ from benchfleet.dashboard import cards, controls, live, tables
 from benchfleet.dashboard.screens import fleet_table, machine, regressions
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.nodes import FleetStatus, Node, NodeMode, NodeStatus
+from benchfleet.orchestrator.model.nodes import Check, FleetStatus, Node, NodeMode, NodeStatus
 from benchfleet.orchestrator.model.runs import RunState
 from benchfleet.orchestrator.model.speeds import Scope, Standing
 from benchfleet.orchestrator.model.wording import counted, joined, name_some, times
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.alerts import culprit_column
 from benchfleet.orchestrator.reports.speeds import basis_table
 from benchfleet.orchestrator.reports.table import Column, Table, field
@@ -91,7 +90,7 @@ def _health(status: FleetStatus) -> None:
         tables.show(Table(problems[:_LINES], columns))
         if rest := problems[_LINES:]:
             with st.expander(f"{len(rest)} more"):
-                every = Table(problems, columns, public.Check)
+                every = Table(problems, columns, Check)
                 tables.show(Table(rest, columns), "problems", download=every)
     elif waiting := [node.name for node in kept if not node.last_run]:
         st.info(f"Nothing is measured yet on {escape(name_some(waiting))}. {summary}")

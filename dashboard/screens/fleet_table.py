@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import median
+from typing import Annotated
 
 import streamlit as st
 
@@ -12,6 +13,7 @@ from benchfleet.agent.metrics import FIRST
 from benchfleet.dashboard import colours, controls, tables
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.nodes import NodeStatus
+from benchfleet.orchestrator.model.public import internal
 from benchfleet.orchestrator.model.results import Headline
 from benchfleet.orchestrator.model.speeds import Scope, Standing
 from benchfleet.orchestrator.model.wording import (
@@ -22,7 +24,6 @@ from benchfleet.orchestrator.model.wording import (
     quantity,
     times,
 )
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table
 
 Rates = tuple[Sequence[Headline], Sequence[str]]  # Every node's main rates, with notes on them.
@@ -51,7 +52,7 @@ class Ranking:
 class _Row(NodeStatus):
     """A node, or the first of several identical ones."""
 
-    members: Sequence[NodeStatus] = ()
+    members: Annotated[Sequence[NodeStatus], internal()] = ()
     speed: Mapping[str, float | None] = field(default_factory=dict)  # The members' median, by work.
 
     @property
@@ -90,7 +91,7 @@ class _Figures:
 
 def show_alone(node: NodeStatus) -> None:
     rows = [_Row(**vars(node), members=[node])]
-    tables.show(Table(rows, [*_names(), *_hardware()], public.Node), "fleet")
+    tables.show(Table(rows, [*_names(), *_hardware()], NodeStatus), "fleet")
 
 
 def show(nodes: Sequence[NodeStatus], ranking: Ranking, rates: Callable[[], Rates]) -> None:
@@ -122,7 +123,7 @@ def show(nodes: Sequence[NodeStatus], ranking: Ranking, rates: Callable[[], Rate
     shown = {node.name for node in nodes}
     notes += [_DOUBT] if any(column.doubtful & shown for column in figures.values()) else []
     notes += ["A row of several machines has their median, and then their range."] * is_grouped
-    fields = None if is_grouped or as_rates else public.RankedNode
+    fields = None if is_grouped or as_rates else _Row
     whole = [*_names(), *columns, _slow_twins(), *_hardware()]
     tables.show(Table(rows, whole, fields, [" ".join(notes)] if notes else []), "fleet")
 

@@ -151,7 +151,8 @@ def _curves(found: MachineLimits, node: Node, scope: Scope) -> None:
     sweeps = [result for result in found.usual if result.suite == "bandwidth"]
     # The caches' edges and speeds come from the read curve of one core.
     of_one_core = scope == Scope.CORE
-    levels = found.latest.caches.get((node.name, "performance"), ()) if of_one_core else ()
+    by_core = {curve.core: curve.levels for curve in found.latest.read_curves}
+    levels = by_core.get("performance", ()) if of_one_core else ()
     for column, latency in zip(st.columns(2, gap="large"), (False, True), strict=True):
         with column:
             st.subheader(f"{'Latency' if latency else 'Bandwidth'}, {_CORES[scope]}")

@@ -12,7 +12,7 @@ from benchfleet.dashboard import controls, live, ratio_charts, run_progress, tab
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.explanations import Explanation
-from benchfleet.orchestrator.model.options import Selection
+from benchfleet.orchestrator.model.options import ResultQuery
 from benchfleet.orchestrator.model.runs import MEASURE, PROFILE, Run, RunState
 from benchfleet.orchestrator.model.verdicts import Comparison
 from benchfleet.orchestrator.model.wording import joined, moment
@@ -134,9 +134,7 @@ def _jobs(lab: Lab, run: Run) -> str:
 
 
 def _results(lab: Lab, run: Run, node: str | None, forges: links.Forges) -> None:
-    of_every_node = Selection(metrics=(ALL,))
-    asked = replace(of_every_node, only_nodes=(node,) if node else ())
-    if not (found := lab.results.find(asked, run.id, most=_RESULTS).rows):
+    if not (found := lab.results.first_of_run(run.id, node, _RESULTS)):
         return
     heading = "Results" if run.state.ended else "Results so far"
     st.subheader(escape(joined(heading, node, by=" on ")))
@@ -154,7 +152,7 @@ def _results(lab: Lab, run: Run, node: str | None, forges: links.Forges) -> None
         st.caption(f"The page stops at {_RESULTS:,} results. The CSV file has them all.")
     tables.offer_csv(
         "results",
-        lambda: result_table(lab.results.find(of_every_node, run.id).rows),
+        lambda: result_table(lab.results.find(ResultQuery(metrics=(ALL,), run=run.id)).rows),
         "CSV of every node" if run.jobs[1:] else "CSV",
     )
 

@@ -14,7 +14,6 @@ from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import CPU, Alert, Change, Decision
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.wording import joined, moment, name_some
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.alerts import (
     change_table,
     culprit_column,
@@ -73,7 +72,7 @@ def page(lab: Lab) -> None:
     columns = [field("id", right=True), field("state"), field("kind_in_words", "kind")]
     columns += [field("project"), summary_column("what"), culprit_column(lab.histories.forges())]
     columns.append(Column("first seen (UTC)", lambda alert: moment(alert.worst.first.measured_at)))
-    tables.show(Table(found, columns, public.Alert), "alerts")
+    tables.show(Table(found, columns, Alert), "alerts")
 
 
 def _first_with_alerts(lab: Lab, asked: str | None) -> tuple[str, list[Alert]]:

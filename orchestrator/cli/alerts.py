@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from benchfleet.orchestrator.cli import commands
-from benchfleet.orchestrator.cli.options import Db, Patterns, Style, option, switch
+from benchfleet.orchestrator.cli.options import Db, Style, option, switch
 from benchfleet.orchestrator.cli.output import mention_alerts, mention_if_new, say, show
 from benchfleet.orchestrator.model.alerts import Decision
+from benchfleet.orchestrator.model.orders import Search
 from benchfleet.orchestrator.reports.alerts import alert_details, alert_table, change_table
 from benchfleet.orchestrator.reports.table import Format
 from benchfleet.orchestrator.services import Lab
@@ -17,26 +18,25 @@ Note = Annotated[str | None, option(None, "Why.")]
 Every = Annotated[bool, switch("--all", "Improvements, fixed and dismissed too.")]
 
 
-def detect(lab: Db, patterns: Patterns = None, style: Style = Format.TABLE) -> None:
+def detect(lab: Db, asked: Search, style: Style = Format.TABLE) -> None:
     """Find the changes in every history, and file them as alerts."""
-    changes, remarks = lab.detection.search(patterns or ())
-    say("\n".join(remarks))
-    show(change_table(changes), style)
+    found = lab.detection.search(asked.patterns)
+    say("\n".join(found.remarks))
+    show(change_table(found.changes), style)
     mention_alerts(lab)
 
 
 def list_(lab: Db, every: Every = False, style: Style = Format.TABLE) -> None:
     """List open and acknowledged alerts, worst first, each with what it points to."""
-    found = lab.alerts.find() if every else lab.alerts.find("open", "acknowledged")
+    found = lab.alerts.ranked(every=every)
     mention_if_new(lab)
-    others = 0 if found else len(lab.alerts.find())
-    nothing = f"No open alerts. {others} others show with --all." if others else "No open alerts."
-    show(alert_table(lab.alerts.explained([alert.id for alert in found])), style, nothing)
+    others = f" {found.others} others show with --all." if found.others else ""
+    show(alert_table(found.alerts), style, f"No open alerts.{others}")
 
 
 def show_(alert: AlertId, lab: Db, style: Style = Format.TABLE) -> None:
     """Show an alert with all its changes and notes."""
-    show(alert_details(lab.alerts.explained([alert])[0]), style)
+    show(alert_details(lab.alerts.show(alert)), style)
 
 
 def acknowledge(alert: AlertId, lab: Db, note: Note = None) -> None:

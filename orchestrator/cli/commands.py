@@ -1,16 +1,22 @@
-"""Turns functions into commands, whose options come in groups that several of them share."""
+"""Turns functions into commands, whose options come in groups that several of them share.
+
+A parameter whose type is a dataclass of options stands for all of those.
+"""
 
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from inspect import Parameter, Signature, signature
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.names import storable
+from benchfleet.kernels import catalog
+from benchfleet.orchestrator.model.parameters import Parameter as OptionParameter
+from benchfleet.orchestrator.model.parameters import parameters, read_options
 from benchfleet.orchestrator.services import Lab
 
 Function = Callable[..., Any]
@@ -25,22 +31,55 @@ class Group:
 
 
 def _group(parameter: Parameter) -> Function | None:
+    """Return what makes a parameter's value, if it stands for several options."""
+    if is_dataclass(parameter.annotation):
+        return _reader_of(parameter.annotation)
     marks = getattr(parameter.annotation, "__metadata__", ())
     return next((mark.function for mark in marks if isinstance(mark, Group)), None)
 
 
+def _reader_of(kind: Any) -> Function:
+    """Return a function that takes a dataclass's options, and makes one of it."""
+
+    def read(**given: object) -> object:
+        return read_options(kind, given, as_flags=True)
+
+    return _with_options(read, {option.name: _declared(option) for option in parameters(kind)})
+
+
+def _declared(parameter: OptionParameter) -> Parameter:
+    text, metavar = parameter.option.help, parameter.metavar
+    if parameter.option.positional:
+        completion = _complete_case if parameter.name == "pattern" else None
+        mark = typer.Argument(metavar=metavar, help=text, autocompletion=completion)
+    else:
+        mark = typer.Option(parameter.flag, metavar=metavar, help=text)
+    annotation = Annotated[parameter.type, mark]  # type: ignore[name-defined]
+    return Parameter(
+        parameter.name, Parameter.KEYWORD_ONLY, default=parameter.default, annotation=annotation
+    )
+
+
+def _complete_case(incomplete: str) -> list[str]:
+    """Complete a case's name up to the end of the segment that is being typed."""
+    fitting = (name for name in catalog.names() if name.startswith(incomplete))
+    return sorted({incomplete + name[len(incomplete) :].partition("/")[0] for name in fitting})
+
+
 def _options(function: Function) -> dict[str, Parameter]:
     found: dict[str, Parameter] = {}
-    for name, own in signature(function).parameters.items():
-        inner = _group(own)
-        found |= _options(inner) if inner else {name: own.replace(kind=own.KEYWORD_ONLY)}
+    for name, parameter in signature(function).parameters.items():
+        inner = _group(parameter)
+        found |= (
+            _options(inner) if inner else {name: parameter.replace(kind=Parameter.KEYWORD_ONLY)}
+        )
     return found
 
 
 def _call(function: Function, given: dict[str, Any], cleanup: ExitStack) -> Any:
     arguments = {
-        name: _call(inner, given, cleanup) if (inner := _group(own)) else given[name]
-        for name, own in signature(function).parameters.items()
+        name: _call(inner, given, cleanup) if (inner := _group(parameter)) else given[name]
+        for name, parameter in signature(function).parameters.items()
     }
     value = function(**arguments)
     return cleanup.enter_context(value) if isinstance(value, Lab) else value
@@ -87,8 +126,10 @@ def family(summary: str, lister: Function, *others: Function) -> typer.Typer:
         if context.invoked_subcommand is None:
             _command(lister)(**given)
         else:  # Options that stand before the subcommand count for it.
-            own = {name: value for name, value in given.items() if value != options[name].default}
-            context.default_map = {context.invoked_subcommand: own}
+            changed = {
+                name: value for name, value in given.items() if value != options[name].default
+            }
+            context.default_map = {context.invoked_subcommand: changed}
 
     context = Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)
     app.callback(invoke_without_command=True)(_with_options(bare, {"context": context, **options}))

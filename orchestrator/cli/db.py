@@ -1,6 +1,7 @@
 """The command `db`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +13,15 @@ from benchfleet.orchestrator.cli import commands
 from benchfleet.orchestrator.cli.options import MaintainedDb, Style, option, switch
 from benchfleet.orchestrator.cli.output import say, show
 from benchfleet.orchestrator.model.wording import counted
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Format, Table, field
 
 NewFile = Annotated[Path, typer.Argument(help="A new file.")]
+
+
+@dataclass(frozen=True)
+class Pruned:
+    what: str
+    count: int
 
 
 def _size(rows: Mapping[str, int]) -> str:
@@ -66,9 +72,9 @@ def prune(
     if older_than.strip().lower()[-1:] not in ("d", "h"):  # 6m would be minutes, and for good.
         raise BadInput(f'--older-than needs days or hours, as in 180d, not "{older_than}"')
     counts = lab.maintenance.prune(seconds(older_than), dry_run=dry_run)
-    rows = [public.Pruned(what=what, count=count) for what, count in counts.items()]
+    rows = [Pruned(what, count) for what, count in counts.items()]
     columns = [field("what"), field("count", "would drop" if dry_run else "dropped", right=True)]
-    show(Table(rows, columns, public.Pruned), style)
+    show(Table(rows, columns, Pruned), style)
 
 
 _SUMMARY = "Upgrade, back up, export, restore or prune the database."

@@ -1,34 +1,21 @@
 """The commands `gate`, `bisect` and `compare`."""
 
 import os
-import re
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
-from benchfleet.agent.spans import seconds, share
 from benchfleet.orchestrator.cli.commands import Group
-from benchfleet.orchestrator.cli.options import (
-    Cases,
-    CaseTimeout,
-    Db,
-    Local,
-    OfflineWait,
-    Selector,
-    Style,
-    Where,
-    option,
-    switch,
-)
+from benchfleet.orchestrator.cli.options import Db, Local, Style, option, switch
 from benchfleet.orchestrator.cli.output import command_line, opened, say, show, writable
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.model.options import (
-    DEFAULT_THRESHOLD,
     BisectOptions,
+    Compared,
+    CompareOptions,
     GateOptions,
     Place,
 )
@@ -43,12 +30,6 @@ from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.head_start import head_start
 
 REGRESSED = 1  # The exit status.
-
-Threshold = Annotated[str | None, option("PERCENT", "The least change. Default: [gate]'s, or 2%.")]
-Budget = Annotated[
-    str | None,
-    option("TIME", "Measure undecided cases for this long. Default: [gate]'s, or at most 10m."),
-]
 
 
 def _replace_old_report(
@@ -77,59 +58,6 @@ class GateFormat(StrEnum):
     JUNIT = "junit"
 
 
-class What(StrEnum):
-    NODES = "nodes"
-    REVISIONS = "revisions"
-    RUNS = "runs"
-
-
-def _limits(
-    threshold: Threshold = None, budget: Budget = None, timeout: CaseTimeout = "3m"
-) -> GateOptions:
-    if budget and not seconds(budget):
-        raise BadInput("--budget must be above 0")
-    limit = None if threshold is None else share(threshold)
-    time = seconds(budget) if budget else None
-    return GateOptions(threshold=limit, budget=time, case_timeout=seconds(timeout))
-
-
-Limits = Annotated[GateOptions, Group(_limits)]
-
-
-def _gate_options(
-    cases: Cases,
-    limits: Limits,
-    on: Annotated[list[str] | None, option("SELECTOR", "One node for each that is given.")] = None,
-    allow: Annotated[
-        list[str] | None, option("PATTERN", "Let these cases pass, even if slower or not measured.")
-    ] = None,
-    strict: Annotated[bool, switch("--strict", "Any inconclusive or removed case fails.")] = False,
-    changed: Annotated[
-        bool, switch("--changed", "Leave out cases that cannot reach the change.")
-    ] = False,
-    shard: Annotated[str, option("I/N", "Take every Nth case.")] = "1/1",
-    offline_wait: OfflineWait = "10m",
-    explain: Annotated[
-        int | None, option("N", "Profile so many regressions. Default: [gate]'s, or 3.", min=0)
-    ] = None,
-) -> GateOptions:
-    match = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", shard.strip())
-    if not (match and 1 <= int(match[1]) <= int(match[2])):
-        raise BadInput(f'--shard "{shard}" is not I/N, with I from 1 to N')
-    return replace(
-        limits,
-        patterns=cases.patterns,
-        metrics=cases.metrics,
-        on=tuple(on or ()),
-        allow=tuple(allow or ()),
-        strict=strict,
-        changed=changed,
-        shard=(int(match[1]), int(match[2])),
-        offline_wait=seconds(offline_wait),
-        explain=explain,
-    )
-
-
 def _report_files(
     markdown: ReportFile = None,
     junit: ReportFile = None,
@@ -140,8 +68,8 @@ def _report_files(
 
 
 def gate(
-    asked: Annotated[GateOptions, Group(_gate_options)],
-    place: Where,
+    asked: GateOptions,
+    place: Place,
     files: Annotated[dict[str, Path], Group(_report_files)],
     lab: Db,
     base: Annotated[str | None, option("REV", "Measure against its merge base with head.")] = None,
@@ -156,7 +84,7 @@ def gate(
     """Measure two revisions of a project in pairs. Exits 1 for a regression."""
     if base is not None and run is None:
         with head_start(lab), RunProgress() as progress:
-            found = lab.gates.measure(Path.cwd(), (base, head), asked, place, progress, say)
+            found = lab.measuring.gate(Path.cwd(), (base, head), asked, place, progress, say)
     elif run is not None and base is None and not (head or asked.on):
         if asked.budget or asked.changed or asked.shard != (1, 1) or place != Place():
             say("--budget, --changed, --shard, --local and --node have no effect with --run.")
@@ -187,44 +115,27 @@ def report(found: Comparison, style: str, files: dict[str, Path], *, to_unfold: 
 
 
 def bisect(
-    limits: Limits,
-    lab: Db,
-    case: Annotated[str | None, typer.Argument(metavar="[CASE]")] = None,
-    good: Annotated[str | None, option("REV", "Before the change.")] = None,
-    bad: Annotated[str | None, option("REV", "After it.")] = None,
-    alert: Annotated[
-        int | None, option("ID", "Take the case, the ends and the node from it.")
-    ] = None,
-    metric: Annotated[
-        str | None, option("NAME", "Default: the alert's, or the case's first.")
-    ] = None,
-    selector: Selector = "",
-    local: Local = False,
-    style: Style = Format.TABLE,
+    asked: BisectOptions, lab: Db, local: Local = False, style: Style = Format.TABLE
 ) -> None:
     """Find the commit that changed a case. Run it in the project's repository."""
-    given = {"patterns": case, "metrics": metric, "on": selector}
-    chosen: dict[str, Any] = {name: (value,) for name, value in given.items() if value}
-    asked = BisectOptions(**vars(limits) | chosen, good=good, bad=bad, alert=alert)
     with head_start(lab), RunProgress() as progress:
         found = lab.bisection.find(Path.cwd(), asked, Place(local), progress, say)
     show(culprit_table(found), style)
 
 
 def compare(
-    what: What,
+    what: Compared,
     first: Annotated[str, typer.Argument(metavar="A")],
     second: Annotated[str, typer.Argument(metavar="B")],
-    cases: Cases,
+    asked: CompareOptions,
     lab: Db,
-    threshold: Annotated[str, option("PERCENT", "Smaller changes do not count.")] = "2%",
-    project: Annotated[str | None, option("NAME", "Compare only this project's cases.")] = None,
     style: Style = Format.TABLE,
 ) -> None:
-    """Compare stored results: each change is B ÷ A − 1."""
-    chosen = None if share(threshold) == DEFAULT_THRESHOLD else share(threshold)
-    asked = GateOptions(**vars(cases), threshold=chosen)  # Without one, each metric has its own.
-    found = lab.comparisons.compare(what, (first, second), asked, project)
+    """Compare stored results: each change is B ÷ A − 1.
+
+    Dates are as for `results --until`, or "now". Environments are FACT=VALUE, as in kernel=6.8.
+    """
+    found = lab.comparisons.compare(what, (first, second), asked)
     show(comparison_table(found), style)
     if isinstance(found.error, NothingToCompare):
         raise typer.Exit(found.error.exit_status)

@@ -7,9 +7,10 @@ import typer
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.cli import commands
-from benchfleet.orchestrator.cli.options import Db, Selector, Style, option, switch
+from benchfleet.orchestrator.cli.options import Db, Style, option, switch
 from benchfleet.orchestrator.cli.output import say, show
 from benchfleet.orchestrator.model.nodes import Level, NodeMode
+from benchfleet.orchestrator.model.options import NodeQuery
 from benchfleet.orchestrator.reports.nodes import check_table, machine_table, node_table
 from benchfleet.orchestrator.reports.table import Format
 from benchfleet.orchestrator.services import Lab
@@ -37,12 +38,11 @@ def doctor(lab: Db, strict: Strict = False, style: Style = Format.TABLE) -> None
         raise typer.Exit(BenchfleetError.exit_status)
 
 
-def list_(lab: Db, selector: Selector = "", style: Style = Format.TABLE) -> None:
+def list_(lab: Db, asked: NodeQuery, style: Style = Format.TABLE) -> None:
     """List nodes, with their state, cpu, labels, noise and current job."""
-    status = lab.nodes.listing(selector)
     nothing = "No nodes yet. `benchfleet run` measures this one, and `benchfleet agent` joins one."
-    show(node_table(status.nodes), style, nothing)
-    if status.coordinator_is_down:
+    show(node_table(lab.nodes.listing(asked.selector)), style, nothing)
+    if lab.runs.lab_status().coordinator_is_down:
         say("The coordinator is down, so no node is online. Start it with: benchfleet serve")
 
 

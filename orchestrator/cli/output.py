@@ -46,8 +46,8 @@ def say(text: str) -> None:
 
 
 def mention_alerts(lab: Lab) -> None:
-    if waiting := lab.alerts.find("open"):
-        say(f"{counted(len(waiting), 'open alert')} (see: benchfleet alerts)")
+    if waiting := lab.alerts.count_open():
+        say(f"{counted(waiting, 'open alert')} (see: benchfleet alerts)")
 
 
 def mention_if_new(lab: Lab) -> None:

@@ -6,20 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.agent.metrics import ALL
-from benchfleet.orchestrator.cli.options import (
-    BuiltIn,
-    Cases,
-    Db,
-    Measuring,
-    Patterns,
-    Selector,
-    Style,
-    Wait,
-    Where,
-    option,
-    switch,
-)
+from benchfleet.orchestrator.cli.options import BuiltIn, Db, Style, Wait, option
 from benchfleet.orchestrator.cli.output import (
     command_line,
     mention_alerts,
@@ -29,11 +16,16 @@ from benchfleet.orchestrator.cli.output import (
 )
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.model.options import (
+    Cases,
+    Place,
+    ResultQuery,
+    Revisions,
     RunOptions,
     advice_on,
 )
+from benchfleet.orchestrator.model.orders import Search
+from benchfleet.orchestrator.model.results import ListedCase
 from benchfleet.orchestrator.model.runs import Run
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.results import cache_notes, headline_table, result_table
 from benchfleet.orchestrator.reports.table import Format, Table, field
 from benchfleet.orchestrator.services import Lab
@@ -41,13 +33,10 @@ from benchfleet.orchestrator.services.head_start import head_start
 
 
 def run(
-    asked: Measuring,
-    place: Where,
+    asked: RunOptions,
+    revisions: Revisions,
+    place: Place,
     lab: Db,
-    revision: Annotated[
-        str | None, option("REV", "A project's commit, or each of A..B. Default: the working tree.")
-    ] = None,
-    branch: Annotated[str | None, option("NAME", "That it is on, for a detached checkout.")] = None,
     built_in: BuiltIn = False,
     wait: Wait = True,
     style: Style = Format.TABLE,
@@ -56,19 +45,21 @@ def run(
 
     In a folder with a benchfleet.toml, it measures that project.
     """
-    if built_in and (revision or branch):
+    if built_in and revisions != Revisions():
         raise BadInput("--revision and --branch are for a project, not for --built-in")
     folder = None if built_in else Path.cwd()
-    asked = replace(asked, folder=folder, revision=revision, branch=branch)
-    with head_start(lab), RunProgress() as progress:
-        runs = lab.runs.measure(asked, place, progress) if wait else lab.runs.submit(asked, place)
+    if wait:
+        with head_start(lab), RunProgress() as progress:
+            runs = lab.measuring.run(asked, folder, revisions, place, progress)
+    else:
+        runs = lab.measuring.run(asked, folder, revisions, place, watch=None)
     report(lab, runs, style)
 
 
 def report(lab: Lab, runs: Sequence[Run], style: Format) -> None:
     """Print runs that are only queued; or ended runs' results, and fail if anything broke."""
     if not (last := runs[-1]).state.ended:
-        show(Table(runs, [field("id", "run"), field("state")], public.QueuedRun), style)
+        show(Table(runs, [field("id", "run"), field("state")], Run), style)
         say(f"Follow it with: {command_line(lab, f'runs follow {last.id}')}")
         return
     found = (outcome := lab.runs.outcome([run.id for run in runs])).results
@@ -93,28 +84,23 @@ def report(lab: Lab, runs: Sequence[Run], style: Format) -> None:
         raise outcome.error
 
 
-def results(
-    asked: Cases,
-    lab: Db,
-    selector: Selector = "",
-    run: Annotated[int | None, option("ID", "The results of one run.")] = None,
-    every: Annotated[bool, switch("--all", "Every result, not the latest.")] = False,
-    style: Style = Format.TABLE,
-) -> None:
-    """Show each series' latest result."""
-    found = lab.results.find(asked := replace(asked, selector=selector), run, every=every)
-    narrowed = asked.patterns or asked.metrics or selector or run
-    nothing = "No results match." if narrowed else "No results yet. Measure with: benchfleet run"
-    if not found.rows and lab.results.find(replace(asked, metrics=(ALL,)), run, most=1).rows:
-        nothing = "No results match. Those of other metrics show with --metric all."
+def results(asked: ResultQuery, lab: Db, style: Style = Format.TABLE) -> None:
+    """Show each series' latest result; or all those of a run, or of a span of time."""
+    if (asked.environment or asked.samples) and style not in (Format.JSON, Format.CSV):
+        raise BadInput("--environment and --samples need --format json or csv")
+    found, nothing = lab.results.find(asked), "No results match."
+    if found.has_other_metrics:
+        nothing += " Those of other metrics show with --metric all."
+    elif replace(asked, every=False) == ResultQuery():
+        nothing = "No results yet. Measure with: benchfleet run"
     mention_if_new(lab)
     show(replace(result_table(found.rows), notes=cache_notes(found)), style, nothing)
-    if asked.patterns and (lacking := lab.results.unmatched(asked.patterns, run)):
+    if lacking := found.unmatched:
         say(f"No stored case matches {' '.join(lacking)} {advice_on(lacking, 'results')}")
 
 
 def cases(
-    patterns: Patterns = None,
+    asked: Search,
     revision: Annotated[
         str | None, option("REV", "A project's commit. Default: the working tree.")
     ] = None,
@@ -123,9 +109,8 @@ def cases(
 ) -> None:
     """List the built-in cases; or, in a folder with a benchfleet.toml, build and list its own."""
     folder = None if built_in else Path.cwd()
-    asked = RunOptions(patterns=tuple(patterns or ()), folder=folder, revision=revision)
-    found = Lab().projects.cases(asked)
-    show(Table(found.cases, [field("case")], public.Case), style)
+    found = Lab().projects.cases(Cases(patterns=asked.patterns), folder, revision)
+    show(Table(found.cases, [field("case")], ListedCase), style)
     for case, reason in found.skipped.items():
         say(f"Not timed: {case}: {reason}")
     if found.error:

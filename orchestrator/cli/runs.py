@@ -52,17 +52,17 @@ def cancel(run: RunId, lab: Db) -> None:
 
 def delete(runs: Annotated[list[int], typer.Argument(metavar="ID...")], lab: Db) -> None:
     """Delete ended runs with their results, for good. Alerts that rest on them are withdrawn."""
-    deleted, withdrawn = lab.imports.delete_runs(runs)
-    for run, results in deleted.items():
+    deleted = lab.imports.delete_runs(runs)
+    for run, results in deleted.results.items():
         say(f"Deleted run {run}, with {results:,} results.")
-    if withdrawn:
+    if withdrawn := deleted.withdrawn_alerts:
         say(f"Withdrawn alerts: {', '.join(map(str, withdrawn))}.")
 
 
 def retry(run: RunId, lab: Db, wait: Wait = True, style: Style = Format.TABLE) -> None:
     """Start a new run like it, on the nodes that did not finish; if all did, on all."""
     with RunProgress() as progress:
-        new = lab.runs.retry(run, progress if wait else None)
+        new = lab.measuring.retry(run, progress if wait else None)
     report(lab, [new], style)
 
 

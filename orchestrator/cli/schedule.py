@@ -7,13 +7,16 @@ from typing import Annotated
 import typer
 
 from benchfleet.orchestrator.cli import commands
-from benchfleet.orchestrator.cli.options import Db, Measuring, Style, option
+from benchfleet.orchestrator.cli.options import Db, Style, Wait, option
 from benchfleet.orchestrator.cli.output import say, show
+from benchfleet.orchestrator.cli.progress import RunProgress
+from benchfleet.orchestrator.cli.run import report
+from benchfleet.orchestrator.model.orders import NewRun, NewSchedule
 from benchfleet.orchestrator.reports.runs import schedule_table
 from benchfleet.orchestrator.reports.table import Format
+from benchfleet.orchestrator.services import following
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-Repository = Annotated[str | None, option("URL", "A git repository, to fetch and measure.")]
 
 
 def list_(lab: Db, style: Style = Format.TABLE) -> None:
@@ -25,21 +28,27 @@ def list_(lab: Db, style: Style = Format.TABLE) -> None:
 def add(
     name: Name,
     cron: Annotated[str, option(None, 'Minute, hour, day, month, weekday: "30 2 * * *".')],
-    asked: Measuring,
+    asked: NewRun,
     lab: Db,
     timezone: Annotated[str, option(None, "Such as Europe/Paris.", "--timezone", "--tz")] = "UTC",
-    repository: Repository = None,
-    branch: Annotated[str | None, option("NAME", "Of that repository. Default: its HEAD.")] = None,
     style: Style = Format.TABLE,
 ) -> None:
     """Queue a run at set times. The fleet's coordinator does that, so it needs `serve`."""
-    if repository and Path(repository).is_dir():
-        repository = str(Path(repository).absolute())
-    asked = replace(asked, repository=repository, branch=branch)
-    schedule, idle = lab.schedules.add(name, cron, timezone, asked)
-    if idle:
-        say(f"Added, but as things stand it would measure nothing: {idle}")
+    if asked.repository and Path(asked.repository).is_dir():
+        asked = replace(asked, repository=str(Path(asked.repository).absolute()))
+    schedule = lab.schedules.add(NewSchedule(name, cron, timezone, asked))
+    if schedule.obstacle:
+        say(f"Added, but as things stand it would measure nothing: {schedule.obstacle}")
     show(schedule_table([schedule]), style)
+
+
+def run(name: Name, lab: Db, wait: Wait = True, style: Style = Format.TABLE) -> None:
+    """Queue a schedule's run now, to try it. Its times stay as they are."""
+    started = lab.schedules.run_now(name)
+    if wait:
+        with RunProgress() as progress:
+            started = following.see_through(lab, started.id, progress, holder=None)
+    report(lab, [started], style)
 
 
 def pause(name: Name, lab: Db) -> None:
@@ -60,5 +69,5 @@ def remove(name: Name, lab: Db) -> None:
     say(f"Removed: {name}")
 
 
-_SUMMARY = "Add, list, pause, resume and remove scheduled runs."
-app = commands.family(_SUMMARY, list_, add, pause, resume, remove)
+_SUMMARY = "Add, list, try, pause, resume and remove scheduled runs."
+app = commands.family(_SUMMARY, list_, add, run, pause, resume, remove)

@@ -8,10 +8,10 @@ from benchfleet.agent.spans import seconds
 from benchfleet.orchestrator.cli import commands
 from benchfleet.orchestrator.cli.options import Db, Style, option
 from benchfleet.orchestrator.cli.output import say, show
-from benchfleet.orchestrator.model.access import TOKEN_VARIABLE, Scope, Token
+from benchfleet.orchestrator.model.access import TOKEN_VARIABLE, Action, Scope, Token
 from benchfleet.orchestrator.model.wording import moment
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Format, Table, field
+from benchfleet.orchestrator.services import new_tokens
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Projects = Annotated[list[str] | None, option("NAME", "Only this project. It may be repeated.")]
@@ -26,7 +26,7 @@ def list_(lab: Db, style: Style = Format.TABLE) -> None:
         Column("expires", lambda token: moment(token.expires_at)),
     ]
     nothing = "No tokens yet. Create one with: benchfleet token create ci --scope run"
-    show(Table(lab.tokens.every(), columns, public.Token), style, nothing)
+    show(Table(lab.tokens.every(), columns, Token), style, nothing)
 
 
 def create(
@@ -38,13 +38,16 @@ def create(
     style: Style = Format.TABLE,
 ) -> None:
     """Create a token, and print it this once. With the scope run, it can run code on nodes."""
-    token = lab.tokens.create(name, scope, project or (), seconds(expires) if expires else None)
+    token = new_tokens.create(
+        lab, name, scope, project or (), seconds(expires) if expires else None
+    )
     if style == Format.TABLE:
         print(token.secret)
         say(f"Keep it now, as {TOKEN_VARIABLE}: it cannot be shown again.")
     else:
-        columns, document = [field("name"), field("secret", "token")], public.NewToken
-        show(Table([token], columns, document, document=document.model_validate(token)), style)
+        show(
+            Table([token], [field("name"), field("secret", "token")], Token, document=token), style
+        )
 
 
 def revoke(name: Name, lab: Db) -> None:
@@ -61,7 +64,7 @@ def audit(
     """Show who changed what, with a token or a login, newest first."""
     columns = [Column("time (UTC)", lambda action: moment(action.time)), field("actor", "who")]
     columns.append(field("summary", "what", wraps=True))
-    show(Table(lab.tokens.audit(limit), columns, public.Action), style, "Nothing is recorded yet.")
+    show(Table(lab.tokens.audit(limit), columns, Action), style, "Nothing is recorded yet.")
 
 
 app = commands.family("Create, list and revoke the HTTP API's tokens.", list_, create, revoke)

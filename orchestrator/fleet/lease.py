@@ -1,20 +1,14 @@
 """Holding a lease for as long as a coordinator works."""
 
-import os
-import secrets
-import socket
 import threading
 from contextlib import suppress
 from typing import Self
 
+from benchfleet.orchestrator.model.runs import new_holder
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction
 
 SECONDS, _RENEW_EVERY = 15, 3  # Several renewals can fail before it runs out.
-
-
-def new_holder() -> str:
-    return f"{socket.gethostname()}, process {os.getpid()} ({secrets.token_hex(3)})"
 
 
 class Lease:

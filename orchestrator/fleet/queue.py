@@ -5,7 +5,7 @@ from contextlib import suppress
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.runs import Run, RunState
+from benchfleet.orchestrator.model.runs import RunState
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database, Transaction, caller_of
 
@@ -22,7 +22,7 @@ def targets(transaction: Transaction, request: Request) -> list[Node]:
     return request.targets([node for node in nodes.list_nodes(transaction) if node.in_fleet])
 
 
-def submit(transaction: Transaction, request: Request) -> int:
+def submit(transaction: Transaction, request: Request, schedule: str | None = None) -> int:
     if leases.coordinator_is_down(transaction):
         raise BenchfleetError(
             "this is a fleet's database, and its coordinator is down: start `benchfleet serve`, "
@@ -31,7 +31,7 @@ def submit(transaction: Transaction, request: Request) -> int:
     if caller := caller_of(transaction):
         request.require_of(transaction, caller)
     targets(transaction, request)
-    return runs.submit(transaction, request.submission())
+    return runs.submit(transaction, request.submission(), schedule=schedule)
 
 
 def begin_attending(transaction: Transaction, run: int, holder: str) -> None:
@@ -50,20 +50,8 @@ def attend(database: Database, run: int, holder: str) -> None:
         leases.renew(database, leases.of_run(run), holder, ATTENDED_LEASE)
 
 
-def look(database: Database, run: int) -> tuple[Run, str | None]:
-    """Return a run, and what keeps it from going on."""
-    with database.reading() as transaction:
-        record = runs.get(transaction, run)
-        served = leases.holder(transaction, leases.of_run(run) if record.local else leases.FLEET)
-    if record.local and not served:
-        end_abandoned(database)
-        with database.reading() as transaction:
-            record = runs.get(transaction, run)
-    return record, None if served else "the coordinator is down"
-
-
 def end_abandoned(database: Database) -> None:
-    """End the local runs whose command was killed, if this role may write."""
+    """End the local runs whose command was killed, if the database can be written."""
     with database.reading() as transaction:
         needed = runs.abandoned(transaction, local_only=True)
     if needed:

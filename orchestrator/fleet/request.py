@@ -3,10 +3,9 @@
 from abc import ABC
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import cache
 from typing import Any, ClassVar, Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import RoundReport
@@ -16,11 +15,12 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.access import Caller
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
+from benchfleet.orchestrator.model.parameters import bad_input
+from benchfleet.orchestrator.model.public import from_stored, to_stored
 from benchfleet.orchestrator.model.runs import MEASURE, ActiveJob, Submission
 from benchfleet.orchestrator.store.database import Transaction
 
 Loader = Callable[[Any], "Request"]  # Reads a stored request, or raises BadInput.
-_adapter = cache(TypeAdapter[Any])
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,6 @@ class Request(Selection, ABC):
     project: str = BUILT_IN
     detached: bool = False  # It goes on though no command waits for it, whatever its kind.
     background: bool = False  # It gives way to every other run.
-
-    @property
-    def needs_its_command(self) -> bool:
-        return self.attended and not self.detached
 
     def describe(self) -> str:
         """Say in a few words what it measures."""
@@ -76,8 +72,14 @@ class Request(Selection, ABC):
             if Metric(name, "").short_name not in (*KNOWN_NAMES, *counters):
                 known = ", ".join([*METRICS, *counters])
                 raise BadInput(f'there is no metric "{name}": use {known} or {ALL}')
-        if not (self.case_timeout > 0 and self.offline_wait >= 0):
-            raise BadInput("the timeout must be above 0, and the wait must not be negative")
+
+    def check_without_fleet(self) -> None:
+        """Refuse a request that only a fleet can carry out."""
+        if not self.ready:
+            raise BadInput(
+                "only a fleet fetches a git URL: start `benchfleet serve`, or use `benchfleet run` "
+                "in a clone"
+            )
 
     def require_of(self, transaction: Transaction, caller: Caller) -> None:
         """Refuse what the right to start runs does not cover."""
@@ -91,21 +93,18 @@ class Request(Selection, ABC):
         return selector.targets(self, nodes)
 
     def submission(self) -> Submission:
-        stored = self.read(vars(self))  # It is checked now, so that it can be read back.
-        as_json = _adapter(type(self)).dump_python(stored, mode="json")
-        return Submission(self.kind, self.project, {"type": self.type, **as_json})
+        checked = self.read(to_stored(self))  # So that it can be read back.
+        return Submission(self.kind, self.project, {"type": self.type, **to_stored(checked)})
 
     @classmethod
     def read(cls, stored: object) -> Self:
         try:
-            request: Self = _adapter(cls).validate_python(stored)
+            return from_stored(cls, stored)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise BadInput(f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}") from None
-        return request
+            raise bad_input(error.errors()) from None
 
     @classmethod
-    def of(cls, asked: Selection, **more: Any) -> Self:
+    def of(cls, asked: object, **more: Any) -> Self:
         """Make a request from the fields that it shares with options, or with another request."""
         shared = (field.name for field in fields(cls) if hasattr(asked, field.name))
         return cls(**{name: getattr(asked, name) for name in shared} | more)

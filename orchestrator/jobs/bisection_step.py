@@ -1,6 +1,5 @@
 """One step of a search for culprits: a gate of one case, under the name that its history has."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from benchfleet.agent.builds.toolchain import facts_of
@@ -9,7 +8,6 @@ from benchfleet.orchestrator.jobs.project import AnyReport
 from benchfleet.orchestrator.model import toolchains
 from benchfleet.orchestrator.model.options import unmatched
 from benchfleet.orchestrator.model.runs import ActiveJob
-from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 from benchfleet.orchestrator.store import jobs
 from benchfleet.orchestrator.store.database import Transaction
 
@@ -43,22 +41,3 @@ class BisectionStep(Gate):
 def failed_by_its_commits(transaction: Transaction, run: int) -> bool:
     """Return whether a step would only fail again, as it does if a commit does not build."""
     return any(plan.get("unmeasurable") for plan in jobs.plans(transaction, run))
-
-
-def verdicts_named(name: str, cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
-    """Return a step's verdicts on the very case that was asked for, not on those under its name."""
-    plain_name, _ = toolchains.split_name(name)
-    exact = [case for case in cases if case.case == name]
-    return exact or [case for case in cases if case.case == plain_name]
-
-
-def answer_of(name: str, cases: Sequence[CaseVerdict]) -> CaseVerdict | str:
-    """Return the measured verdict among those on a case, or why there is none."""
-    for case in cases:
-        if case.change is not None and case.verdict != Verdict.BROKEN:
-            # A gate calls a case unmeasured if it looks worse, and that is not yet proved.
-            is_undecided = case.verdict == Verdict.UNMEASURED
-            return replace(case, verdict=Verdict.INCONCLUSIVE) if is_undecided else case
-    if not cases:
-        return f"it has no case {name}"
-    return f"{name} is {cases[0].verdict}: {cases[0].reason}\n{cases[0].output}".strip()

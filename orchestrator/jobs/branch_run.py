@@ -29,7 +29,6 @@ class BranchRun(Effort, Request):
 
     def check(self) -> None:
         super().check()
-        self.check_effort()
         url, branch = self.repository, self.branch or ""
         if not url.strip():
             raise BadInput("the repository's git URL is empty")

@@ -49,10 +49,6 @@ class MeasuringRun(Effort, Request):
     def usual_time_limit(self, for_the_fewest: float) -> float:
         """Return the default time limit, given the seconds that the fewest replicates took."""
 
-    def check(self) -> None:
-        super().check()
-        self.check_effort()
-
     def estimate_rounds(self, transaction: Transaction, job: ActiveJob) -> None:
         """Say how many rounds a job will take, now that its plan has its cases."""
         tallies = self.wanted(transaction, job)

@@ -1,12 +1,31 @@
 """Who is asking, what they may do, and the record of what they did."""
 
+import hashlib
+import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import Annotated
 
 from benchfleet.agent.errors import Forbidden
+from benchfleet.orchestrator.model.public import (
+    ON_REQUEST,
+    Public,
+    derived,
+    named,
+)
 
 URL_VARIABLE, TOKEN_VARIABLE = "BENCHFLEET_URL", "BENCHFLEET_TOKEN"
+_PREFIX = "bft_"  # By which a scanner for leaked secrets can know one.
+
+
+def new_secret() -> str:
+    return _PREFIX + secrets.token_urlsafe(32)
+
+
+def hash_of(secret: str) -> str:
+    """A token has 256 random bits, so a fast hash with no salt hides it."""
+    return hashlib.sha256(secret.encode()).hexdigest()
 
 
 class Scope(StrEnum):
@@ -45,16 +64,17 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Token:
+class Token(Public):
     name: str
     scope: Scope
     projects: tuple[str, ...]
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None = None
-    secret: str | None = None  # Only the command that creates the token ever knows it.
+    # Only the command that creates the token ever knows it.
+    secret: Annotated[str | None, named("token"), ON_REQUEST] = None
 
-    @property
+    @derived
     def state(self) -> str:
         expired = self.expires_at and self.expires_at <= datetime.now(UTC)
         return "revoked" if self.revoked_at else "expired" if expired else "active"

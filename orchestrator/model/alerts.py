@@ -3,10 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple
 
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.model.investigations import Investigation
+from benchfleet.orchestrator.model.public import (
+    Public,
+    derived,
+    derived_as,
+    internal,
+)
 from benchfleet.orchestrator.model.results import Point, Series
 from benchfleet.orchestrator.model.wording import joined, moment, quantity
 
@@ -44,33 +51,57 @@ class StoredChange:
     paired: bool = False  # Pairs have shown it, so no noise in the history moves or withdraws it.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Change(Series):
+    case: Annotated[str, internal("")]  # The JSON has none for a change of cpu.
     alert: int
     kind: str
-    size: float | None
     drift: bool
     undone: bool
-    since: float
-    until: float
-    first: Point
-    before: Point
-    after: Point
+    size: Annotated[float | None, internal(None)]
+    since: Annotated[float, internal(0)]
+    until: Annotated[float, internal(0)]
+    first: Annotated[Point, internal(None)]
+    before: Annotated[Point, internal(None)]
+    after: Annotated[Point, internal(None)]
 
-    @property
+    @derived_as("case")
     def changed_case(self) -> str | None:
         return None if self.kind == CPU else self.case
+
+    @derived
+    def revision(self) -> str | None:
+        """That of its first result, as are `run` and `time`."""
+        return self.first.revision
+
+    @derived
+    def run(self) -> int:
+        return self.first.run
+
+    @derived
+    def time(self) -> datetime:
+        return self.first.measured_at
+
+    @derived
+    def good(self) -> str | None:
+        """The last revision that is surely before it."""
+        return self.before.revision
+
+    @derived
+    def bad(self) -> str | None:
+        """The first revision that is surely after it."""
+        return self.after.revision
 
     @property
     def has_ratio(self) -> bool:
         """Whether its size is a ratio. A rise from zero has the size ∞, and a fall to zero −1."""
         return self.size is not None and -1 < self.size < math.inf
 
-    @property
+    @derived_as("change")
     def finite_size(self) -> float | None:
         return None if self.size == math.inf else self.size
 
-    @property
+    @derived
     def size_in_words(self) -> str:
         """A percentage; or the two values, where one is at or near zero and that would mislead."""
         if self.size is None:
@@ -113,26 +144,28 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Alert:
+class Alert(Public):
     id: int
     kind: str
-    decision: str | None
+    decision: Annotated[str | None, internal(None)]
     notes: Sequence[Mapping[str, str]]
-    notified: bool
-    changes: Sequence[Change]  # Worst first. A withdrawn alert has none.
-    cause: Cause | None = None  # It takes some reading, so it is worked out on request.
+    notified: Annotated[bool, internal(False)]
+    changes: Annotated[Sequence[Change], internal(())]  # Worst first. A withdrawn alert has none.
+    # It takes some reading, so it is worked out on request.
+    cause: Annotated[Cause | None, internal()] = None
     investigation: Investigation | None = None
 
-    @property
+    @derived
     def state(self) -> str:
         if not self.changes:
             return "withdrawn"
-        restored = self.investigation and self.investigation.restored_by
-        if self.decision != "dismissed" and (restored or all(own.undone for own in self.changes)):
+        is_restored = self.investigation and self.investigation.restored_by
+        is_undone = all(change.undone for change in self.changes)
+        if self.decision != "dismissed" and (is_restored or is_undone):
             return "fixed" if self.kind == REGRESSION else "undone"
         return self.decision or "open"
 
-    @property
+    @derived
     def kind_in_words(self) -> str:
         if self.kind == REGRESSION and not any(change.is_harmful for change in self.changes):
             return "change" if self.changes else self.kind
@@ -143,20 +176,45 @@ class Alert:
         return self.kind != IMPROVEMENT and self.state == "open"
 
     @property
-    def project(self) -> str | None:
-        return self.changes[0].project if self.changes else None
+    def worst(self) -> Change | None:
+        return self.changes[0] if self.changes else None
 
-    @property
+    @derived
+    def project(self) -> str | None:
+        """That of its worst change, as are `time`, `change` and the metric."""
+        return self.worst.project if self.worst else None
+
+    @derived
+    def time(self) -> datetime | None:
+        return self.worst.time if self.worst else None
+
+    @derived
+    def change(self) -> float | None:
+        return self.worst.finite_size if self.worst else None
+
+    @derived
+    def metric(self) -> str | None:
+        return self.worst.metric.short_name if self.worst else None
+
+    @derived
+    def metric_source(self) -> str | None:
+        return self.worst.metric.source if self.worst else None
+
+    @derived
     def cases(self) -> list[str]:
         return [] if self.kind == CPU else sorted({change.case for change in self.changes})
 
-    @property
+    @derived
     def nodes(self) -> list[str]:
         return sorted({change.node for change in self.changes})
 
-    @property
-    def worst(self) -> Change | None:
-        return self.changes[0] if self.changes else None
+    @derived_as("cause")
+    def cause_kind(self) -> str | None:
+        return self.cause.kind if self.cause else None
+
+    @derived
+    def evidence(self) -> str | None:
+        return self.cause.evidence if self.cause else None
 
     @property
     def ends(self) -> Ends | None:
@@ -169,7 +227,15 @@ class Alert:
             return Ends(opening.before, closing.after)
         return Ends(self.worst.before, self.worst.after)
 
-    @property
+    @derived
+    def good(self) -> str | None:
+        return ends.before.revision if (ends := self.ends) else None
+
+    @derived
+    def bad(self) -> str | None:
+        return ends.after.revision if (ends := self.ends) else None
+
+    @derived
     def range(self) -> str:
         def name(point: Point) -> str:
             run = f"run {point.run} ({moment(point.measured_at)})"
@@ -177,7 +243,7 @@ class Alert:
 
         return "..".join(map(name, self.ends or ()))
 
-    @property
+    @derived
     def summary(self) -> str:
         if not (worst := self.worst):
             return "no longer found"
@@ -193,7 +259,31 @@ class Alert:
     @property
     def can_be_bisected(self) -> bool:
         """Whether its worst change lies between two revisions."""
-        if not self.changes or self.kind == CPU:
+        if not self.worst or self.kind == CPU:
             return False
-        good, bad = self.changes[0].before.revision, self.changes[0].after.revision
-        return bool(good and bad and good != bad)
+        return bool(self.worst.good and self.worst.bad and self.worst.good != self.worst.bad)
+
+
+@dataclass(frozen=True)
+class AlertWithChanges(Alert):
+    changes: Sequence[Change]
+
+
+@dataclass(frozen=True)
+class RankedAlerts:
+    alerts: Sequence[Alert]  # The worst first, each with its cause.
+    others: int  # The number of those that were not asked for.
+
+
+@dataclass(frozen=True)
+class Detected:
+    """What a search of some histories found."""
+
+    changes: Sequence[Change]
+    remarks: Sequence[str]
+
+
+@dataclass(frozen=True)
+class DeletedRuns:
+    results: Mapping[int, int]  # For each run, the number of its results.
+    withdrawn_alerts: Sequence[int]

@@ -2,8 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
-from benchfleet.agent.metrics import Metric
+from benchfleet.orchestrator.model.public import (
+    MetricByName,
+    OfMetric,
+    internal,
+)
 from benchfleet.orchestrator.model.results import case_title
 
 
@@ -42,11 +47,11 @@ class Stacks:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(OfMetric):
     """A case's profile: of two revisions, or of head alone. Costs are in the metric's unit."""
 
     case: str
-    metric: Metric
+    metric: MetricByName
     node: str = ""
     base: float | None = None
     head: float | None = None
@@ -59,7 +64,7 @@ class Explanation:
     problem: str | None = None  # Why there is no profile.
     note: str | None = None
     run: int | None = None  # With which it is stored.
-    stacks: Stacks | None = None  # None once it is pruned.
+    stacks: Annotated[Stacks | None, internal()] = None  # None once it is pruned.
 
     @property
     def title(self) -> str:
@@ -68,3 +73,11 @@ class Explanation:
     @property
     def blamed(self) -> list[Function]:
         return [function for function in self.functions if function.blamed]
+
+
+@dataclass(frozen=True)
+class StoredProfile:
+    """An explanation with its stacks, which are too large to go wherever the explanation does."""
+
+    explanation: Explanation
+    stacks: Stacks | None

@@ -3,9 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Annotated
 
 from benchfleet.agent.machine.features import FEATURES
 from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.model.public import (
+    Public,
+    derived,
+    derived_as,
+    internal,
+)
 from benchfleet.orchestrator.model.wording import counted, joined, name_some
 
 INVESTIGATOR = "benchfleet"  # Its name in runs, notes and the audit log.
@@ -43,7 +50,7 @@ class CpuVerdict:
     """What a commit does on one kind of cpu."""
 
     cpu_name: str
-    features: tuple[str, ...]
+    features: Annotated[tuple[str, ...], internal(())]
     verdict: str
     node: str | None = None  # These three are None where nothing was measured.
     change: float | None = None
@@ -51,7 +58,7 @@ class CpuVerdict:
 
 
 @dataclass(frozen=True)
-class GuiltyCommit:
+class GuiltyCommit(Public):
     """A commit that is worse than its parent, in pairs that were run for that question alone."""
 
     revision: str
@@ -67,7 +74,7 @@ class GuiltyCommit:
     functions: tuple[str, ...] = ()
     cpus: tuple[CpuVerdict, ...] = ()  # The first is the cpu on which it was found.
 
-    @property
+    @derived
     def feature(self) -> str | None:
         """A feature that every cpu on which it regresses has, and none on which it does not."""
         hit, spared = self._cpus("regressed"), self._cpus("unchanged", "improved")
@@ -112,19 +119,22 @@ class GuiltyCommit:
 
 
 @dataclass(frozen=True)
-class Investigation:
+class Investigation(Public):
     outcome: Outcome = Outcome.RUNNING
-    remarks: Sequence[str] = ()  # What it is doing; or what it found beside any culprit.
+    # What it is doing; or what it found beside any culprit.
+    remarks: Annotated[Sequence[str], internal()] = ()
     culprits: Sequence[GuiltyCommit] = ()
     restored_by: str | None = None  # A later revision that is as fast as before the change.
-    subjects: Sequence[Subject] = ()
+    subjects: Annotated[Sequence[Subject], internal()] = ()
     # Places in `subjects` whose code is no worse in pairs. That says nothing of other nodes.
-    cleared: Sequence[int] = ()
-    runs: Mapping[str, int] = field(default_factory=dict)  # By the question that each answers.
-    refusals: Mapping[str, str] = field(default_factory=dict)  # Why no run could be made for one.
-    concluded_on: str = ""  # A hash of what it knew of the alert when it concluded.
+    cleared: Annotated[Sequence[int], internal()] = ()
+    # Its runs, by the question that each answers; and why no run could be made for a question.
+    runs: Annotated[Mapping[str, int], internal()] = field(default_factory=dict)
+    refusals: Annotated[Mapping[str, str], internal()] = field(default_factory=dict)
+    # A hash of what it knew of the alert when it concluded.
+    concluded_on: Annotated[str, internal()] = ""
 
-    @property
+    @derived
     def summary(self) -> str:
         restored = self.restored_by and f"the level is back at {short_revision(self.restored_by)}"
         return joined(*self.culprits, *self.remarks, restored)
@@ -142,6 +152,6 @@ class Investigation:
             self.outcome if blames else "noise" if self.outcome == Outcome.NOT_REPRODUCED else None
         )
 
-    @property
+    @derived_as("runs")
     def run_ids(self) -> list[int]:
         return sorted(self.runs.values())

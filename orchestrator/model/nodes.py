@@ -4,9 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
 
 from benchfleet.agent.machine.model import CoreType, Machine
 from benchfleet.agent.measure.messages import Noise
+from benchfleet.orchestrator.model.public import (
+    Public,
+    SortedNames,
+    derived,
+    derived_as,
+    internal,
+)
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import Job
 
@@ -21,17 +29,17 @@ class NodeMode(StrEnum):
 
 
 @dataclass(frozen=True)
-class Node:
-    id: int
+class Node(Public):
+    id: Annotated[int, internal(0)]
     name: str
     cpu: str | None = None  # Its key.
     cpu_name: str | None = None
     arch: str | None = None
-    features: frozenset[str] = frozenset()
-    core_types: tuple[CoreType, ...] = ()
+    features: SortedNames = frozenset()
+    core_types: Annotated[tuple[CoreType, ...], internal()] = ()
     cores: int | None = None
     usable_cores: Mapping[str, int] = field(default_factory=dict)  # By role.
-    numa_nodes: int = 1
+    numa_nodes: Annotated[int, internal()] = 1
     os: str | None = None
     memory_bytes: int | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -53,7 +61,7 @@ class Node:
         node = cls(0, name, *what, (), cpu.cores, os=machine.os, memory_bytes=memory, gpus=gpus)
         return replace(node, gpu_memory_bytes=machine.gpu_memory_bytes)
 
-    @property
+    @derived
     def state(self) -> str:
         if self.mode != NodeMode.ACTIVE:
             return self.mode
@@ -75,7 +83,7 @@ class Node:
         """The size of each cache of its performance cores, as the OS reports it."""
         return next((kind.caches for kind in self.core_types if kind.role == "performance"), {})
 
-    @property
+    @derived_as("core_types")
     def core_counts(self) -> str:
         """The count of each type of core: by role, or by name where roles would repeat."""
         if len(self.core_types) < 2:
@@ -89,7 +97,7 @@ class Node:
         """The cores that `threads=all` takes, unless something limits it; 0 if not known."""
         return sum(kind.count or 0 for kind in self.core_types if kind.role == "performance")
 
-    @property
+    @derived
     def cores_in_use(self) -> str:
         """Its cores, as in "2 of 8" where `taskset` or a quota leaves benchfleet only some."""
         usable = sum(self.usable_cores.values())
@@ -112,7 +120,7 @@ class Lag:
     cases: int
     of_cases: int
     work: str = ""  # The suite, with its project or device.
-    slow: tuple[SlowCase, ...] = ()  # The worst first.
+    slow: Annotated[tuple[SlowCase, ...], internal()] = ()  # The worst first.
 
 
 def describe_lags(lags: Sequence[Lag]) -> str:
@@ -132,7 +140,7 @@ class NodeStatus(Node):
     last_run: int | None = None
     last_run_at: datetime | None = None
 
-    @property
+    @derived
     def slower_than_twins(self) -> Lag | None:
         """Its worst suite."""
         return next(iter(self.lags), None)
@@ -152,7 +160,14 @@ class Check:
     level: Level
     found: str
     advice: str | None = None
-    page: str | None = None  # Of the dashboard.
+    page: Annotated[str | None, internal()] = None  # Of the dashboard.
+
+
+@dataclass(frozen=True)
+class LabStatus:
+    version: str  # Of benchfleet.
+    has_fleet: bool
+    coordinator_is_down: bool
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,56 @@
-"""What users can ask for. Front ends fill these in, and services carry them out."""
+"""What users can ask for. A field here is an option of the commands, of HTTP and of Python."""
 
-import math
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.kernels.case import Threads
+from benchfleet.agent.measure.messages import CASE_TIMEOUT
+from benchfleet.agent.metrics import ALL, METRICS
 from benchfleet.kernels.catalog import matches, suggestion
+from benchfleet.kernels.vector.target import LEVEL_NAMES
+from benchfleet.orchestrator.model.parameters import Option, also_named
+from benchfleet.orchestrator.model.values import (
+    DATE,
+    PERCENT,
+    SHARD,
+    THREAD_COUNTS,
+    TIME,
+    End,
+    Flag,
+    Id,
+    Names,
+    PositiveSeconds,
+    PositiveShare,
+    Seconds,
+    Shard,
+    Share,
+    Start,
+    Text,
+    Texts,
+    ThreadCounts,
+)
 
 BUILT_IN = "benchfleet"  # The project of the built-in suites.
 USUAL_MAIN_BRANCHES = ("main", "master", "trunk")
 DEFAULT_THRESHOLD = 0.02
 Unmatched = Mapping[str, str | None]  # Each pattern that takes in no case → what may be meant.
+
+_PATTERNS = "Case names, prefixes of whole segments, or globs."
+_BUDGET = "Measure undecided cases for this long. Default: [gate]'s, or at most 10m."
+_THRESHOLD = "The least change that counts. Default: [gate]'s, or 2%."
+Patterns = Annotated[Texts, Option(_PATTERNS, "[PATTERN]...", "pattern", positional=True)]
+Selector = Annotated[
+    Text,
+    Option("Which nodes, as in arch=aarch64,dotprod,rack=a.", "SELECTOR", "on"),
+    also_named("on", "selector"),
+]
+Budget = Annotated[PositiveSeconds | None, Option(_BUDGET, TIME)]
+Threshold = Annotated[Share | None, Option(_THRESHOLD, PERCENT)]
 
 
 class Profile(StrEnum):
@@ -22,100 +58,235 @@ class Profile(StrEnum):
     FULL = "full"
 
 
-DEFAULT_PRECISION = 0.03
+@dataclass(frozen=True, kw_only=True)
+class Cases:
+    patterns: Patterns = ()
+    metrics: Annotated[  # By default, those that each suite asks for.
+        Names, Option(f"{', '.join(METRICS)} or {ALL}. It may be repeated.", "NAME", "metric")
+    ] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
-    """The cases, metrics and nodes of any kind of run."""
+class Timeout:
+    case_timeout: Annotated[
+        PositiveSeconds,
+        Option("Stop a case that runs longer than this.", TIME, "timeout"),
+        also_named("timeout", "case_timeout"),
+    ] = CASE_TIMEOUT
 
-    patterns: tuple[str, ...] = ()
-    metrics: tuple[str, ...] = ()  # By default, those that each suite asks for.
-    selector: str = ""
-    one_per_cpu: bool = False
-    only_nodes: tuple[str, ...] = ()  # Narrows the selector, for a retry.
-    case_timeout: float = 180  # Seconds.
-    offline_wait: float = 600
+
+@dataclass(frozen=True, kw_only=True)
+class OnNodes(Timeout, Cases):
+    """What any kind of run is told."""
+
+    offline_wait: Annotated[Seconds, Option("Wait this long for an offline node.", TIME)] = 600
+    only_nodes: Annotated[Texts, Field(description="Leave out every node but these.")] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(OnNodes):
+    """The cases, metrics and nodes of a run."""
+
+    selector: Selector = ""
+    one_per_cpu: Annotated[Flag, Option("Take one node of each kind of cpu.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class KernelSettings:
-    profile: Profile = Profile.QUICK
-    threads: tuple[Threads, ...] = ()
-    isa: str | None = None
+    profile: Annotated[Profile, Option("The built-in cases to run when no pattern is given.")] = (
+        Profile.QUICK
+    )
+    threads: Annotated[ThreadCounts, Option("Thread counts.", THREAD_COUNTS)] = ()
+    isa: Annotated[
+        Text | None, Option(f"{', '.join(LEVEL_NAMES)}. Default: each node's best.", "LEVEL")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Effort:
     """How long a run goes on, once each case has had its fewest rounds."""
 
-    precision: float = DEFAULT_PRECISION  # A case with a wider interval gets more rounds,
-    time_limit: float | None = None  # until its node has measured for so many seconds.
-
-    def check_effort(self) -> None:
-        if not (0 < self.precision < math.inf and 0 <= (self.time_limit or 0) < math.inf):
-            raise BadInput("the precision must be above 0, and the time limit must not be negative")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(Selection, KernelSettings, Effort):
-    """A run of the built-in suites; or of the project in `folder`, or at `repository`."""
-
-    folder: Path | None = None
-    revision: str | None = None  # One, or a range. By default, the working tree.
-    repository: str | None = None
-    branch: str | None = None
+    precision: Annotated[
+        PositiveShare, Option("A case with a wider interval gets more rounds.", PERCENT)
+    ] = 0.03
+    time_limit: Annotated[
+        Seconds | None,
+        Option("Add no such rounds after this time. Default: 48s for the quick profile.", TIME),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class GateOptions(Selection):
-    """What the command line sets for a gate or a bisection, over the project's `[gate]`."""
+class RunOptions(Effort, KernelSettings, Selection):
+    """How a run measures the built-in suites, or a project."""
 
-    threshold: float | None = None
-    budget: float | None = None
-    on: tuple[str, ...] = ()
-    allow: tuple[str, ...] = ()
-    shard: tuple[int, int] = (1, 1)
-    strict: bool = False
-    explain: int | None = None
-    changed: bool = False
+    def refuse_built_in_settings(self) -> None:
+        """Refuse the settings that a run of a project has no use for."""
+        defaults = vars(KernelSettings())
+        if given := [name for name, default in defaults.items() if getattr(self, name) != default]:
+            raise BadInput(
+                f"only the built-in suites take the {' and '.join(given)} option: leave that out, "
+                "since a project's benchfleet.toml says how it is measured"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
-class BisectOptions(GateOptions):
-    good: str | None = None
-    bad: str | None = None
-    alert: int | None = None  # From which to take whatever else is not given.
+class Revisions:
+    """Which commits of a checkout a run measures."""
+
+    revision: Annotated[
+        Text | None,
+        Option("A project's commit, or each of A..B. Default: the working tree.", "REV"),
+    ] = None
+    branch: Annotated[
+        Text | None,
+        Option("The branch that the commit is on, if the checkout is detached.", "NAME"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeOptions(Cases):
+    """How a gate, or a stored run, is judged."""
+
+    threshold: Threshold = None
+    allow: Annotated[
+        Texts, Option("Let these cases pass, even if slower or not measured.", "PATTERN")
+    ] = ()
+    strict: Annotated[Flag, Option("Fail if any case is inconclusive or removed.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions(OnNodes, JudgeOptions):
+    """What a user sets for a gate, over the project's `[gate]`."""
+
+    budget: Budget = None
+    on: Annotated[Texts, Option("Measure on one node for each that is given.", "SELECTOR")] = ()
+    changed: Annotated[Flag, Option("Leave out cases that cannot reach the change.")] = False
+    shard: Annotated[Shard, Option("Take every Nth case.", SHARD)] = (1, 1)
+    explain: Annotated[
+        Annotated[int, Field(ge=0, le=1000)] | None,
+        Option("Profile so many regressions. Default: [gate]'s, or 3.", "N"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneCase(Timeout):
+    case: Annotated[Text | None, Option("The case's name.", "CASE", positional=True)] = None
+    metric: Annotated[
+        Text | None, Option("Such as memory. Default: the case's first, or an alert's.", "NAME")
+    ] = None
+    selector: Selector = ""
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return (self.case,) if self.case else ()
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (self.metric,) if self.metric else ()
+
+    @property
+    def on(self) -> tuple[str, ...]:
+        return (self.selector,) if self.selector else ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class BisectOptions(OneCase):
+    good: Annotated[Text | None, Option("A commit before the change.", "REV")] = None
+    bad: Annotated[Text | None, Option("A commit after the change.", "REV")] = None
+    alert: Annotated[Id | None, Option("Take the case, the ends and the node from it.", "ID")] = (
+        None
+    )
+    threshold: Threshold = None
+    budget: Budget = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileOptions(OneCase):
+    budget: Annotated[PositiveSeconds | None, Option("Profile for this long.", TIME)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultQuery(Cases):
+    """Each series' latest result; or all those of a run or a span of time."""
+
+    selector: Selector = ""
+    run: Annotated[Id | None, Option("The results of one run.", "ID")] = None
+    every: Annotated[Flag, Option("Every result, not only the latest.", name="all")] = False
+    since: Annotated[
+        Start | None, Option("Every result from then on: 2027-01-31 (UTC), or 7d ago.", DATE)
+    ] = None
+    until: Annotated[
+        End | None, Option("Every result up to then. A date includes its whole day.", DATE)
+    ] = None
+    environment: Annotated[Flag, Option("Add each result's environment to JSON or CSV.")] = False
+    samples: Annotated[Flag, Option("Add each result's raw samples to JSON or CSV.")] = False
+
+
+@dataclass(frozen=True)
+class NodeQuery:
+    selector: Selector = ""
+
+
+class Compared(StrEnum):
+    NODES = "nodes"
+    REVISIONS = "revisions"
+    RUNS = "runs"
+    DATES = "dates"
+    ENVIRONMENTS = "environments"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(Cases):
+    threshold: Annotated[Share, Option("Smaller changes do not count.", PERCENT)] = (
+        DEFAULT_THRESHOLD
+    )
+    project: Annotated[Text | None, Option("Compare only this project's cases.", "NAME")] = None
+    selector: Selector = ""
 
 
 @dataclass(frozen=True)
 class Place:
     """Where to measure. With no fleet, that is this machine in any case."""
 
-    local: bool = False
-    node: str | None = None  # This machine's name, if not the host's.
+    local: Annotated[Flag, Option("Measure this machine, even if there is a fleet.")] = False
+    node: Annotated[
+        Text | None, Option("Store its results under this name. Default: the host's.", "NAME")
+    ] = None
 
 
 @dataclass(frozen=True)
 class ImportOrigin:
     """What a user says of a file's results. With other values, the file is another measurement."""
 
-    project: str | None = None
-    node: str | None = None
-    revision: str | None = None
-    time: str | None = None
+    project: Annotated[Text | None, Option('Default: the file\'s, else "imported".')] = None
+    node: Annotated[Text | None, Option("Default: the file's, else this host's name.")] = None
+    revision: Annotated[Text | None, Option("Default: the file's.")] = None
+    time: Annotated[Text | None, Option("Default: the file's, else now.")] = None
 
 
 @dataclass(frozen=True)
 class ImportOptions:
     """The options of an import that a second import of the same file can correct."""
 
-    branch: str | None = None
-    main_branch: str | None = None
-    here: bool = False
-    decimal: str | None = None
-    dates: str | None = None
-    better: tuple[str, ...] = ()  # Each is "higher" or "lower", perhaps after "PATTERN=".
+    branch: Annotated[Text | None, Option("A side branch's results feed no history.")] = None
+    main_branch: Annotated[
+        Text | None, Option("The project's from now on. Default: main, master or trunk.")
+    ] = None
+    here: Annotated[Flag, Option("The results are from this machine: add its cpu.")] = False
+    decimal: Annotated[
+        Literal[".", ","] | None, Option("The decimal mark, if a CSV does not show it.")
+    ] = None
+    dates: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None,
+        Option("The order in dates, if a file does not show it."),
+    ] = None
+    better: Annotated[
+        Texts,
+        Option(
+            "The direction of the cases that match; without a pattern, of those that have none.",
+            "[PATTERN=]higher|lower",
+        ),
+    ] = ()
 
     def corrected_by(self, later: "ImportOptions") -> "ImportOptions":
         return replace(self, **{name: value for name, value in vars(later).items() if value})

@@ -4,33 +4,43 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
-from benchfleet.orchestrator.model.runs import Run
+from benchfleet.orchestrator.model.problems import Error
+from benchfleet.orchestrator.model.public import (
+    ON_REQUEST,
+    MetricByName,
+    OfMetric,
+    Public,
+    SortedNames,
+    derived,
+    internal,
+    named,
+)
 from benchfleet.orchestrator.model.wording import joined
 
 POSITION, TIME = "position", "time"  # The axes on which a change can lie.
 
 
 @dataclass(frozen=True)
-class Series:
+class Series(OfMetric):
     """One metric of one case, on one node, cpu and device, and by one statistic."""
 
-    series: int
-    project: str
     case: str
     suite: str
-    params: Mapping[str, Any]
     node: str
     cpu: str | None
     cpu_name: str | None
     arch: str | None
+    project: str
+    params: Mapping[str, Any]
     device: str | None  # Its name, unless it is the CPU alone.
     device_key: str | None
-    metric: Metric
+    metric: MetricByName
+    series: Annotated[int, internal(0)]
     statistic: str | None = field(default=None, kw_only=True)  # Of a time, if it is on record.
 
     @property
@@ -58,7 +68,7 @@ class Limit:
     share: float  # That the result reaches.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result(Series):
     id: int
     run: int
@@ -70,21 +80,26 @@ class Result(Series):
     value: float | None
     spread: float | None  # Between rounds, as a share of the value.
     threads: int | None
-    warning: str | None  # Why its value is doubtful.
+    warning: Annotated[str | None, named("doubt")]  # Why its value is doubtful.
     in_history: bool
-    environment: int | None
+    environment: Annotated[int | None, internal(None)]
     counters: Mapping[str, float] | None
     rounds: int  # Independent processes behind the value.
     rates: Mapping[str, float]
-    round_values: Sequence[float] = ()
-    limit: Limit | None = None  # These are added for display.
+    dirty: bool = False  # It is of a working tree that differed from its revision.
+    round_values: Annotated[Sequence[float], internal()] = ()
+    # As Entry.margin, where the round values are lacking.
+    imported_margin: Annotated[float | None, internal()] = None
+    # The version of the built-in kernels, if that is on record.
+    kernels: Annotated[str | None, internal()] = None
+    # The rest are added for display.
+    limit: Limit | None = None
     low: float | None = None  # Another run gives a value from `low` to `high` nine times in ten.
     high: float | None = None
-    features: frozenset[str] = frozenset()
+    features: SortedNames = frozenset()
     toolchain: Mapping[str, str] = field(default_factory=dict)
-    dirty: bool = False  # It is of a working tree that differed from its revision.
-    imported_margin: float | None = None  # As Entry.margin, where the round values are lacking.
-    kernels: str | None = None  # The version of the built-in kernels, if that is on record.
+    facts: Annotated[Mapping[str, str] | None, named("environment"), ON_REQUEST] = None
+    samples: Annotated[list[list[float]] | None, ON_REQUEST] = None  # Those of each round.
 
     @property
     def margin(self) -> float | None:
@@ -179,43 +194,56 @@ class Headline:
     node: str
     rates: Mapping[str, float]
     limit: Limit | None
-    warning: str | None = None  # Why its result is doubtful.
+    warning: Annotated[str | None, named("doubt")] = None  # Why its result is doubtful.
+
+
+@dataclass(frozen=True)
+class ReadCurve:
+    """The levels that show in the read bandwidth of one type of a node's cores."""
+
+    node: str
+    core: str
+    levels: Sequence[CacheLevel]
 
 
 @dataclass(frozen=True)
 class ResultSet:
     """Results, with what follows from them about each machine."""
 
-    rows: Sequence[Result]
-    caches: Mapping[tuple[str, str], Sequence[CacheLevel]]  # By node and type of core.
+    rows: Annotated[list[Result], named("results")]
+    read_curves: Sequence[ReadCurve]
     headlines: Sequence[Headline]
+    # Each pattern that takes in no stored case → what may be meant.
+    unmatched: Mapping[str, str | None] = field(default_factory=dict)
+    has_other_metrics: bool = False  # None was found, but some would be with every metric.
 
 
 @dataclass(frozen=True)
 class RunOutcome:
-    runs: Sequence[Run]
     results: ResultSet
     other_metrics: Sequence[str]  # Those that were stored too, and are not among the results.
-    error: BenchfleetError | None  # What makes the runs a failure.
+    error: Error | None  # What makes the runs a failure.
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(Public):
     run: int | None  # The earlier one, for the very same file; None if another had it all.
     results: int = 0
-    known: int = 0  # Results that it had, and that were left out.
-    outside_history: int = 0  # Those of a dirty tree or a side branch.
-    series: Sequence[int] = ()
-    corrected: int = 0  # Stored results that were replaced, or moved into or out of history.
-    separated: int = 0  # Series that got results of another toolchain or program.
-    remarks: Sequence[str] = ()
+    known: Annotated[int, internal()] = 0  # Results that it had, and that were left out.
+    outside_history: Annotated[int, internal()] = 0  # Those of a dirty tree or a side branch.
+    series: Annotated[Sequence[int], internal()] = ()
+    # Stored results that were replaced, or moved into or out of history.
+    corrected: Annotated[int, internal()] = 0
+    # Series that got results of another toolchain or program.
+    separated: Annotated[int, internal()] = 0
+    remarks: Annotated[Sequence[str], internal()] = ()
     file: str = ""
     failed: int = 0  # Of the file's results, those that are broken.
-    skipped: int = 0
-    redirected: int = 0  # Stored metrics that got another direction.
-    undirected: int = 0  # Its metrics that still have none.
+    skipped: Annotated[int, internal()] = 0
+    redirected: Annotated[int, internal()] = 0  # Stored metrics that got another direction.
+    undirected: Annotated[int, internal()] = 0  # Its metrics that still have none.
 
-    @property
+    @derived
     def note(self) -> str | None:
         counts = {
             "failed": self.failed,

@@ -1,13 +1,27 @@
 """Runs, their jobs and schedules."""
 
+import os
+import socket
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, PlainSerializer
 
 from benchfleet.agent.names import short_revision
+from benchfleet.orchestrator.model.options import BUILT_IN, RunOptions
 from benchfleet.orchestrator.model.progress import GateProgress
+from benchfleet.orchestrator.model.public import (
+    ON_REQUEST,
+    Public,
+    derived,
+    derived_as,
+    from_stored,
+    internal,
+)
+from benchfleet.orchestrator.model.values import Flag, Text
 from benchfleet.orchestrator.model.wording import joined
 
 MEASURE, IMPORT = "measure", "import"  # The kinds of run that store results.
@@ -31,14 +45,14 @@ class RunState(StrEnum):
 class Source:
     """One revision of a project."""
 
-    snapshot: str
-    config: str  # The text of its benchfleet.toml.
-    revision: str | None = None
-    dirty: bool = False
-    branch: str | None = None
-    position: int | None = None  # In commit order.
-    feeds_history: bool = False
-    tag: str | None = None  # The latest that names a version.
+    snapshot: Annotated[str, Field(description="The key of an uploaded snapshot.")]
+    config: Annotated[str, Field(description="Its benchfleet.toml. Default: the snapshot's.")] = ""
+    revision: Text | None = None
+    dirty: Flag = False
+    branch: Text | None = None
+    position: Annotated[int, Field(ge=-(1 << 62), le=1 << 62)] | None = None  # In commit order.
+    feeds_history: Flag = False
+    tag: Text | None = None  # The latest that names a version.
     subject: str | None = None  # Of its commit.
 
     @property
@@ -59,8 +73,29 @@ class Submission:
     web_address: str | None = None  # Of the project's repository.
 
 
+@dataclass(frozen=True, kw_only=True)
+class RequestInBrief(RunOptions):
+    """The public fields of any kind's request. Those that a kind lacks show their defaults."""
+
+    project: str = BUILT_IN
+    file: str | None = None
+    sources: list[dict[str, Any]] = field(default_factory=list)
+    gate: dict[str, Any] | None = None
+    checkout: str = ""
+    web_address: str | None = None
+    repository: str | None = None
+    branch: str | None = None
+
+
+def _in_brief(stored: object) -> RequestInBrief:
+    return from_stored(RequestInBrief, stored)
+
+
+StoredRequest = Annotated[Any, PlainSerializer(_in_brief)]
+
+
 @dataclass(frozen=True)
-class Job:
+class Job(Public):
     id: int
     run: int
     node: str
@@ -68,10 +103,22 @@ class Job:
     reason: str | None  # Why it failed, or why it waits.
     rounds_done: int
     rounds_total: int | None  # Known once it is planned.
-    log: str | None = None  # It is read only on request.
+    log: Annotated[str | None, ON_REQUEST] = None
     gate: GateProgress | None = None  # Once a gate has listed its cases.
 
-    @property
+    @derived
+    def cases_decided(self) -> int | None:
+        return self.gate.decided if self.gate else None
+
+    @derived
+    def cases_total(self) -> int | None:
+        return self.gate.cases if self.gate else None
+
+    @derived
+    def regressions(self) -> int | None:
+        return self.gate.regressed if self.gate else None
+
+    @derived
     def seconds_left(self) -> float | None:
         return self.gate.seconds_left if self.gate and not self.state.ended else None
 
@@ -102,7 +149,7 @@ class Run:
     state: RunState
     reason: str | None
     project: str
-    request: Any  # As it is stored.
+    request: StoredRequest
     local: bool
     schedule: str | None
     created_at: datetime
@@ -110,9 +157,12 @@ class Run:
     jobs: tuple[Job, ...]
     what: str = ""  # Its request in words, once a service has read that.
     submitted_by: str | None = None  # Unknown for a run that came straight to the database.
-    revisions: tuple[str, ...] = ()  # Those that it measures, once a service has read its request.
-    web_address: str | None = None  # Of the repository that those came from, which may be a fork.
-    verdict: str | None = None  # Of a gate that a service has judged: "passed", or why it failed.
+    # Once a service has read its request: the revisions that it measures, and the address of the
+    # repository that those came from, which may be a fork.
+    revisions: Annotated[tuple[str, ...], internal()] = ()
+    web_address: Annotated[str | None, internal()] = None
+    verdict: Annotated[str | None, ON_REQUEST] = None  # A gate's: "passed", or why it failed.
+    obstacle: Annotated[str | None, ON_REQUEST] = None  # What keeps it from going on.
     profile_of: int | None = None  # The gate that this run profiles.
     profiled_by: tuple[int, ...] = ()  # The runs that profile this gate.
 
@@ -141,17 +191,32 @@ Watch = Callable[[Run], None]  # Is shown a run again and again, until that has 
 Tell = Callable[[str], None]  # Passes a line on to the user.
 
 
+def new_holder() -> str:
+    """Return a name under which this process can hold a lease."""
+    return f"{socket.gethostname()}, process {os.getpid()} ({os.urandom(3).hex()})"
+
+
 @dataclass(frozen=True)
-class Schedule:
+class Schedule(Public):
     name: str
     cron: str
     timezone: str
-    request: Any  # As it is stored.
+    request: StoredRequest
     next_at: datetime | None  # None while it is paused.
     what: str = ""
-    last_run: Run | None = None
+    last_run: Annotated[Run | None, internal()] = None
+    # When it is added: why, as things stand, it would measure nothing.
+    obstacle: Annotated[str | None, ON_REQUEST] = None
 
-    @property
+    @derived_as("last_run")
+    def last_run_id(self) -> int | None:
+        return self.last_run.id if self.last_run else None
+
+    @derived
+    def last_run_state(self) -> RunState | None:
+        return self.last_run.state if self.last_run else None
+
+    @derived
     def paused(self) -> bool:
         return self.next_at is None
 

@@ -4,14 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import median
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import PlainSerializer
 
 from benchfleet.agent.engine.messages import Failure, SuiteCase
-from benchfleet.agent.errors import BenchfleetError
-from benchfleet.agent.metrics import TIME, Metric
+from benchfleet.agent.metrics import MEAN, P99, TIME, Metric
 from benchfleet.kernels.catalog import matches
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD
+from benchfleet.orchestrator.model.problems import Error
+from benchfleet.orchestrator.model.public import (
+    MetricByName,
+    OfMetric,
+    Public,
+    derived,
+    derived_as,
+    internal,
+    to_stored,
+)
 from benchfleet.orchestrator.model.results import case_title
 from benchfleet.orchestrator.model.sides import Period
 
@@ -78,10 +89,10 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class CaseVerdict:
+class CaseVerdict(OfMetric):
     case: str
     suite: str
-    metric: Metric
+    metric: MetricByName
     verdict: Verdict
     reason: str | None = None
     node: str = ""
@@ -92,11 +103,13 @@ class CaseVerdict:
     high: float | None = None
     base: float | None = None  # Each side's value.
     head: float | None = None
-    p_value: float | None = None  # Without pairs: that of a change beyond the threshold.
+    # Without pairs: that of a change beyond the threshold.
+    p_value: Annotated[float | None, internal()] = None
     confidence: float | None = None  # Of the interval from `low` to `high`.
     doubtful: bool = False  # A result on one side was measured on a disturbed machine.
     project: str | None = None
-    params: Mapping[str, Any] = field(default_factory=dict, compare=False)  # As a Series has them.
+    # As a Series has them.
+    params: Annotated[Mapping[str, Any], internal()] = field(default_factory=dict, compare=False)
     # The rest are a paired gate's.
     threshold: float | None = None
     pairs: int | None = None
@@ -113,6 +126,14 @@ class CaseVerdict:
     def is_compared(self) -> bool:
         """Whether both sides have the case, or the second fails in it."""
         return self.verdict not in (Verdict.NEW, Verdict.REMOVED)
+
+    def to_explain(self) -> Explanation:
+        """Return an explanation that has this verdict's figures, and as yet no functions."""
+        metric, note = MEAN if self.basis == MEAN.name else self.metric, None
+        if metric == P99:
+            note = "the profile is of all calls, and is scaled to the slowest"
+        figures = self.base, self.head, self.change, self.low, self.high
+        return Explanation(self.case, metric, self.node, *figures, note=note)
 
 
 @dataclass(frozen=True)
@@ -155,7 +176,8 @@ class Trial:
     absent: bool = False  # Neither side reports this counter.
     failure: Failure | None = None
     warning: str | None = None
-    verdict: CaseVerdict | None = None  # So far, at the gate's own threshold.
+    # So far, at the gate's own threshold.
+    verdict: Annotated[CaseVerdict | None, PlainSerializer(to_stored)] = None
     decided: bool = False  # It needs no more pairs.
 
     @property
@@ -187,14 +209,20 @@ class SuiteMean:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class LeftOut:
+    name: str  # Of a suite, a case or a metric.
+    reason: str
+
+
+@dataclass(frozen=True)
+class Comparison(Public):
     cases: Sequence[CaseVerdict]  # Worst first.
     verdict: Verdict
     suites: Sequence[SuiteMean]
-    error: BenchfleetError | None  # Why a gate with these verdicts fails, unless by a regression.
+    error: Error | None  # Why a gate with these verdicts fails, unless by a regression.
     problem: str | None  # What fails it as a whole, apart from any one case.
     differences: Sequence[str] = ()
-    left_out: Mapping[str, str] = field(default_factory=dict)  # Suite or case → the reason.
+    left_out: Annotated[Mapping[str, str], internal()] = field(default_factory=dict)  # With why.
     title: str | None = None
     run: int | None = None  # A gate's.
     explanations: Sequence[Explanation] = ()
@@ -207,13 +235,13 @@ class Comparison:
         """The projects of its cases, from the one with the worst."""
         return list(dict.fromkeys(case.project for case in self.cases if case.project))
 
-    @property
+    @derived
     def passed(self) -> bool:
         return not self.error and self.verdict != Verdict.REGRESSED
 
-    @property
-    def left_out_cases(self) -> list[dict[str, str]]:
-        return [{"name": name, "reason": reason} for name, reason in self.left_out.items()]
+    @derived_as("left_out")
+    def omissions(self) -> list[LeftOut]:
+        return [LeftOut(name, reason) for name, reason in self.left_out.items()]
 
 
 @dataclass(frozen=True)
@@ -224,24 +252,29 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Culprit:
+class Culprit(Public):
     """What a bisection found."""
 
-    commits: Sequence[Commit]  # Oldest first. More than one if no test could tell them apart.
-    before: str  # The last commit that was found to be without the change.
-    step: CaseVerdict  # From there to the last of the commits.
-    whole: CaseVerdict  # From one end to the other.
+    # Oldest first. More than one if no test could tell them apart.
+    commits: Annotated[Sequence[Commit], internal()]
+    before: Annotated[str, internal()]  # The last commit that was found to be without the change.
+    step: Annotated[CaseVerdict, internal()]  # From there to the last of the commits.
+    whole: Annotated[CaseVerdict, internal()]  # From one end to the other.
     skipped: Mapping[str, str]
     remarks: Sequence[str] = ()  # On further culprits, and on what none accounts for.
 
-    @property
+    @derived
     def candidates(self) -> list[str]:
         return [commit.revision for commit in self.commits]
 
-    @property
+    @derived
     def revision(self) -> str | None:
         return None if self.commits[1:] else self.commits[0].revision
 
-    @property
+    @derived
     def range(self) -> str:
         return f"{self.before}..{self.commits[-1].revision}"
+
+    @derived
+    def whole_change(self) -> float | None:
+        return self.whole.change

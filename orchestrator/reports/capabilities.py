@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from benchfleet.orchestrator.model.capabilities import Basis, Figure, MachineReport
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.wording import joined, margin, quantity
-from benchfleet.orchestrator.reports import dates, public
+from benchfleet.orchestrator.reports import dates
 from benchfleet.orchestrator.reports.table import Column, Table
 
 _Row = tuple[str, Mapping[str, str]]  # A title, and each node's text.
@@ -21,7 +21,7 @@ _FACTS: dict[str, Callable[[Node], str]] = {
 
 def figure_table(found: MachineReport) -> Table[Figure]:
     """Return a row for each figure of each machine, for programs."""
-    return Table(found.figures, [], public.Figure)
+    return Table(found.figures, [], Figure)
 
 
 def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from benchfleet.orchestrator.model import links
+from benchfleet.orchestrator.model.public import to_data
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Commit, Comparison, Culprit, Verdict
 from benchfleet.orchestrator.model.wording import joined, percent, quantity
-from benchfleet.orchestrator.reports import dates, explanations, public
+from benchfleet.orchestrator.reports import dates, explanations
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 _MOST_LEFT_OUT, _MOST_OUTPUTS = 20, 5  # So that a report fits in a pull request's comment.
@@ -84,10 +85,10 @@ def comparison_table(found: Comparison, *, detailed: bool = False) -> Table[Case
     return Table(
         cases,
         columns,
-        public.CaseVerdict,
+        CaseVerdict,
         [*remarks(found), verdict_line(found)],
         found.title and f"{_headline(found)}: {found.title}",
-        public.Comparison.model_validate(found),
+        found,
         routine=len(routine),
         routine_title=_routine_title(routine),
         brief=found.run is not None,
@@ -144,8 +145,8 @@ def remarks(found: Comparison) -> list[str]:
         if mean.cases
     ]
     notes += [f"Differs in {line}" for line in found.differences]
-    notes += [f"Left out: {name}: {why}" for name, why in found.left_out.items()][:_MOST_LEFT_OUT]
-    if (more := len(found.left_out) - _MOST_LEFT_OUT) > 0:
+    notes += [f"Left out: {part.name}: {part.reason}" for part in found.omissions[:_MOST_LEFT_OUT]]
+    if (more := len(found.omissions) - _MOST_LEFT_OUT) > 0:
         notes.append(f"And {more} more, which --format json lists.")
     if found.problem and "\n" not in found.problem:  # A longer one is shown as an output.
         notes.append(f"Problem: {found.problem}")
@@ -185,5 +186,5 @@ def culprit_table(found: Culprit) -> Table[Commit]:
     notes += [f"Note: {step.reason}."] if step.reason else []
     columns: list[Column[Commit]] = [Column("revision", lambda commit: commit.revision[:12])]
     columns += [field("subject"), field("note", wraps=True)]
-    document = public.Culprit.model_validate(found)
-    return Table(found.commits, columns, public.Commit, notes, title, document)
+    document = to_data(step) | to_data(found)
+    return Table(found.commits, columns, Commit, notes, title, document)

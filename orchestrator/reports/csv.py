@@ -4,6 +4,7 @@ import csv
 import json
 from collections.abc import Mapping
 from datetime import datetime
+from enum import Enum
 from typing import Any, TextIO
 
 from benchfleet.agent.formats.table import NEEDS_APOSTROPHE
@@ -35,13 +36,19 @@ def flatten(row: Mapping[str, object], prefix: str = "") -> dict[str, object]:
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{name}.")
         else:
-            flat[prefix + name] = value
+            flat[prefix + name] = _plain(value)
     return flat
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Enum):
+        return value.value
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat()
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         value = " ".join(part if isinstance(part, str) else json.dumps(part) for part in value)
     return f"'{value}" if isinstance(value, str) and NEEDS_APOSTROPHE.match(value) else value

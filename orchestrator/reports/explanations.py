@@ -5,7 +5,6 @@ from dataclasses import replace
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.explanations import Explanation, Function
 from benchfleet.orchestrator.model.wording import counted, joined, percent, quantity
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 _MOST_LINES, _MOST_ROWS = 3, 12
@@ -78,7 +77,6 @@ def function_table(found: Explanation) -> Table[Function]:
     notes = summary(found) if paired or found.problem else []
     notes += [f"Note: {found.note}."] if found.note and not paired else []
     notes += [f"Profiled by {found.profiler}, in {taken}."] if found.profiler else []
-    document = public.Explanation.model_validate(found)
-    table = Table(found.functions[:_MOST_ROWS], columns, public.Function, notes, heading(found))
+    table = Table(found.functions[:_MOST_ROWS], columns, Function, notes, heading(found))
     link = links.to("runs", run=found.run) if found.run else None
-    return replace(table, document=document, link=link, explanations=[found])
+    return replace(table, document=found, link=link, explanations=[found])

@@ -4,10 +4,11 @@ import json
 from datetime import datetime
 from typing import Any, TextIO
 
+from benchfleet.orchestrator.model.public import to_data
 from benchfleet.orchestrator.reports.table import Table
 
 
 def write(table: Table[Any], stream: TextIO) -> None:
-    document = table.document.model_dump() if table.document else table.records()
+    document = to_data(table.document) if table.document else table.records()
     json.dump(document, stream, indent=2, allow_nan=False, default=datetime.isoformat)
     stream.write("\n")

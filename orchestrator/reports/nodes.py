@@ -1,14 +1,14 @@
 """Tables of nodes, and of what one machine is made of."""
 
 from collections.abc import Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.kernels.case import format_bytes
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter, gpu_names
 from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.model.nodes import Check, NodeStatus, describe_lags
-from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.model.public import to_data
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 
@@ -27,12 +27,12 @@ def node_table(nodes: Sequence[NodeStatus]) -> Table[NodeStatus]:
         Column("job", lambda node: node.job and f"run {node.job.run}: {node.job.progress}"),
         Column("note", lambda node: describe_lags(node.lags), wraps=True),
     ]
-    return Table(nodes, columns, public.Node)
+    return Table(sorted(nodes, key=attrgetter("name")), columns, NodeStatus)
 
 
 def check_table(checks: Sequence[Check]) -> Table[Check]:
     texts = field("found", wraps=True), field("advice", "what to do", wraps=True)
-    return Table(checks, [field("check"), field("level"), *texts], public.Check)
+    return Table(checks, [field("check"), field("level"), *texts], Check)
 
 
 def machine_table(cpu: Cpu, machine: Machine | None = None) -> Table[tuple[str, object]]:
@@ -51,9 +51,13 @@ def machine_table(cpu: Cpu, machine: Machine | None = None) -> Table[tuple[str, 
         *((f"device={SOFTWARE}", _adapter(card)) for card in adapters if card.kind == SOFTWARE),
         *environment.items(),
     ]
-    document = public.Machine.model_validate(cpu)
-    document.isa_levels, document.environment = levels, dict(environment)
-    document.adapters = list(map(public.Adapter.model_validate, adapters))
+    document = to_data(cpu) | {
+        "key": cpu.key,
+        "isa_levels": levels,
+        "environment": environment,
+        "adapters": [to_data(adapter) | {"key": adapter.key} for adapter in adapters],
+    }
+    del document["cores_in_key"]
     columns: list[Column[tuple[str, object]]]
     columns = [Column("fact", itemgetter(0)), Column("value", itemgetter(1), wraps=True)]
     return Table([fact for fact in facts if fact[1]], columns, document=document)

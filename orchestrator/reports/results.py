@@ -15,7 +15,6 @@ from benchfleet.orchestrator.model.wording import (
     percent,
     quantity,
 )
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 # What tells a node's series of one case apart, each with its column's title.
@@ -45,7 +44,7 @@ def result_table(rows: Sequence[Result]) -> Table[Result]:
     ]
     one_machine = len({(row.node, row.cpu) for row in rows}) == 1
     title = joined(rows[0].node, rows[0].cpu_name, by=": ") if one_machine else None
-    return Table(rows, columns, public.Result, title=title)
+    return Table(rows, columns, Result, title=title)
 
 
 def _note(result: Result) -> str:
@@ -73,10 +72,10 @@ def headline_table(figures: Sequence[Headline]) -> Table[Headline]:
 def cache_notes(found: ResultSet) -> list[str]:
     """Return a line for each node and type of core whose whole read curve is among the results."""
     notes = []
-    for (node, core), levels in found.caches.items():
-        parts = map(_describe, levels)
-        cores = "" if core == "performance" else f" ({core} cores)"
-        notes.append(f"Read curve of {node}{cores}: {'; '.join(parts)}")
+    for curve in found.read_curves:
+        parts = map(_describe, curve.levels)
+        cores = "" if curve.core == "performance" else f" ({curve.core} cores)"
+        notes.append(f"Read curve of {curve.node}{cores}: {'; '.join(parts)}")
     return notes
 
 
@@ -110,4 +109,25 @@ def history_table(rows: Sequence[TimelinePoint]) -> Table[TimelinePoint]:
         field("environment_change", "environment changed", wraps=True),
         field("point.warning", "doubtful", wraps=True),
     ]
-    return Table(rows[::-1], columns, public.TimelinePoint)
+    return Table(rows[::-1], columns, _history_record)
+
+
+def _history_record(row: TimelinePoint) -> dict[str, object]:
+    series, point = row.series, row.point
+    return {
+        "time": point.measured_at,
+        "node": series.node,
+        "revision": point.revision,
+        "run": point.run,
+        "metric": series.metric.short_name,
+        "metric_source": series.metric.source,
+        "value": point.value,
+        "unit": series.metric.unit,
+        "spread": point.spread,
+        "doubt": point.warning,
+        "environment": row.environment_change,
+        "step": row.step and row.step.finite_size,
+        "statistic": series.statistic,
+        "cpu_name": series.cpu_name,
+        "device": series.device,
+    }

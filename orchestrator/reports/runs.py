@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.runs import Job, Run, RunState, Schedule
 from benchfleet.orchestrator.model.wording import joined, moment
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 
@@ -42,7 +41,7 @@ def run_table(runs: Sequence[Run]) -> Table[Run]:
         field("submitted_by", "by"),
         Column("reason", lambda run: _first_line(run.reason), wraps=True),
     ]
-    return Table(runs, columns, public.Run)
+    return Table(runs, columns, Run)
 
 
 def _first_line(reason: str | None) -> str:
@@ -63,7 +62,7 @@ def job_table(run: Run) -> Table[Job]:
     columns = [field("node"), field("state"), Column("rounds done", rounds, right=True)]
     columns.append(Column("progress", _of_gate, wraps=True))
     columns.append(Column("reason", lambda job: _first_line(job.reason), wraps=True))
-    return Table(run.jobs, columns, public.Job)
+    return Table(run.jobs, columns, Job)
 
 
 def job_table_with_logs(run: Run) -> Table[Job]:
@@ -71,9 +70,8 @@ def job_table_with_logs(run: Run) -> Table[Job]:
     logs = "\n".join(f"Log of {job.node}:\n{job.log}" for job in run.jobs).splitlines()
     regressions = [f"{job.node}: {line}" for job in run.jobs if job.gate for line in job.gate.worst]
     title = joined(f"Run {run.id}, {run.state}", run.what, *related_runs(run).values(), run.reason)
-    document = public.RunWithLogs.model_validate(run)
     notes = [*regressions, *logs]
-    return Table(run.jobs, job_table(run).columns, public.JobWithLog, notes, title, document)
+    return Table(run.jobs, job_table(run).columns, Job, notes, title, run)
 
 
 def schedule_table(schedules: Sequence[Schedule]) -> Table[Schedule]:
@@ -84,11 +82,13 @@ def schedule_table(schedules: Sequence[Schedule]) -> Table[Schedule]:
         *map(field, ("cron", "timezone")),
         Column(
             "last run",
-            lambda schedule: (run := schedule.last_run) and f"run {run.id}, {run.state}",
-            link=lambda schedule: run_page(schedule.last_run.id) if schedule.last_run else None,
+            lambda schedule: (
+                (run := schedule.last_run_id) and f"run {run}, {schedule.last_run_state}"
+            ),
+            link=lambda schedule: run_page(run) if (run := schedule.last_run_id) else None,
         ),
     ]
-    return Table(schedules, columns, public.Schedule)
+    return Table(schedules, columns, Schedule)
 
 
 def _next(schedule: Schedule) -> str:

@@ -14,7 +14,6 @@ from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import MachineComparison, Speed, Speeds, Standing
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
 from benchfleet.orchestrator.model.wording import joined, name_some, quantity, times
-from benchfleet.orchestrator.reports import public
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 
@@ -87,7 +86,7 @@ def speed_table(
         Column("note", lambda row: "draws on a doubtful result" if row.doubtful else ""),
     ]
     notes = [joined(note, reading, *kernel_warnings(speeds.standings), by=" ")]
-    return Table(speeds.rows, columns, public.Speed, notes, title)
+    return Table(speeds.rows, columns, Speed, notes, title)
 
 
 def _both_values(speed: Speed) -> str:
@@ -158,11 +157,11 @@ def broken_table(broken: Sequence[Result], *, with_nodes: bool = True) -> Table[
         Column("revision", lambda row: short_revision(row.revision)),
         Column("reason", lambda row: (row.reason or "").partition("\n")[0], wraps=True),
     ]
-    return Table(broken, columns, public.Result, title="Broken cases")
+    return Table(broken, columns, Result, title="Broken cases")
 
 
 def without_ratio_table(cases: Sequence[CaseVerdict]) -> Table[CaseVerdict]:
     """Return the cases that two machines both have, and that give no ratio."""
     rows = [case for case in cases if case.change is None and case.is_compared]
     columns = [field("title", "case"), field("node"), field("reason", "why", wraps=True)]
-    return Table(rows, columns, public.CaseVerdict, title="Cases with no ratio")
+    return Table(rows, columns, CaseVerdict, title="Cases with no ratio")

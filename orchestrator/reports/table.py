@@ -7,9 +7,8 @@ from importlib import import_module
 from operator import attrgetter
 from typing import Any, Generic, Self, TextIO, TypeVar
 
-from pydantic import BaseModel
-
 from benchfleet.orchestrator.model.explanations import Explanation
+from benchfleet.orchestrator.model.public import to_data
 from benchfleet.orchestrator.model.wording import printable, quantity
 
 Row = TypeVar("Row")
@@ -43,10 +42,11 @@ class Column(Generic[Row]):
 class Table(Generic[Row]):
     rows: Sequence[Row]
     columns: Sequence[Column[Row]]
-    public: type[BaseModel] | None = None  # A row's fields for programs, unrounded.
+    # A row's fields for programs, unrounded: the public ones of a type, or what a function gives.
+    public: type | Callable[[Row], dict[str, Any]] | None = None
     notes: Sequence[str] = ()  # Lines under the table.
     title: str | None = None
-    document: BaseModel | None = None  # The JSON, where that is not the list of rows.
+    document: object = None  # The JSON, where that is not the list of rows.
     routine: int = 0  # So many of the last rows hold no news. A page folds them away,
     routine_title: str = ""  # under these words.
     brief: bool = False  # It is for a pull request, so a long table may be cut short.
@@ -69,8 +69,10 @@ class Table(Generic[Row]):
 
     def records(self) -> list[dict[str, Any]]:
         """Return the rows for programs: their public fields, or else their columns' data."""
+        if isinstance(self.public, type):
+            return [to_data(row, self.public) for row in self.rows]
         if self.public:
-            return [self.public.model_validate(row).model_dump() for row in self.rows]
+            return list(map(self.public, self.rows))
         readers = {column.title: column.data or column.text for column in self.columns}
         return [{title: read(row) for title, read in readers.items()} for row in self.rows]
 

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from benchfleet.orchestrator.services.investigations import Investigations
     from benchfleet.orchestrator.services.machines import Machines
     from benchfleet.orchestrator.services.maintenance import Maintenance
+    from benchfleet.orchestrator.services.measuring import Measuring
     from benchfleet.orchestrator.services.monitoring import Monitoring
     from benchfleet.orchestrator.services.nodes import Nodes
+    from benchfleet.orchestrator.services.profiling import Profiling
     from benchfleet.orchestrator.services.projects import Projects
     from benchfleet.orchestrator.services.results import Results
     from benchfleet.orchestrator.services.runs import Runs
@@ -50,8 +52,10 @@ class Lab:
     investigations: "Investigations"
     machines: "Machines"
     maintenance: "Maintenance"
+    measuring: "Measuring"
     monitoring: "Monitoring"
     nodes: "Nodes"
+    profiling: "Profiling"
     projects: "Projects"
     results: "Results"
     runs: "Runs"

@@ -1,13 +1,21 @@
 """Listing alerts, working out what each points to, and deciding on them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
 
 from benchfleet.agent.names import storable
 from benchfleet.orchestrator.analysis import causes
 from benchfleet.orchestrator.model.access import Scope
-from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, Alert, Cause, Decision
+from benchfleet.orchestrator.model.alerts import (
+    CPU,
+    IMPROVEMENT,
+    Alert,
+    AlertWithChanges,
+    Cause,
+    Decision,
+    RankedAlerts,
+)
 from benchfleet.orchestrator.model.results import severity
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import alerts, history, nodes, series
@@ -21,9 +29,7 @@ class Alerts(Service):
         """Return the alerts in these states, without improvements; or else all. The worst first."""
         with self._database.reading() as transaction:
             found = alerts.list_alerts(transaction, active=states == ("open",))
-        if states:
-            found = [alert for alert in found if alert.needs_attention or alert.decision]
-            found = [alert for alert in found if alert.state in states]
+        found = [alert for alert in found if _is_in(alert, *states)] if states else found
         return worst_first(alert for alert in found if alert.changes)
 
     def get(self, number: int) -> Alert:
@@ -34,8 +40,17 @@ class Alerts(Service):
         with self._database.reading() as transaction:
             return replace(alert, cause=_cause(transaction, alert))
 
-    def explained(self, numbers: Sequence[int]) -> list[Alert]:
-        return [self.with_cause(self.get(number)) for number in numbers]
+    def show(self, number: int) -> AlertWithChanges:
+        return AlertWithChanges(**vars(self.with_cause(self.get(number))))
+
+    def ranked(self, *, every: bool = False) -> RankedAlerts:
+        """Return the open and the acknowledged alerts, or `every` one, each with its cause."""
+        standing = self.find()
+        listed = [alert for alert in standing if every or _is_in(alert, "open", "acknowledged")]
+        return RankedAlerts(list(map(self.with_cause, listed)), len(standing) - len(listed))
+
+    def count_open(self) -> int:
+        return len(self.find("open"))
 
     def page(self, before: int | None, limit: int) -> list[Alert]:
         """Return alerts of every state, newest first, each with its cause."""
@@ -53,6 +68,11 @@ class Alerts(Service):
             if note is not None:
                 alerts.annotate(transaction, number, storable(note))
         return "reopened" if state == "open" else state or "annotated"
+
+
+def _is_in(alert: Alert, *states: str) -> bool:
+    """Return whether an alert is in one of these states. An open improvement does not count."""
+    return alert.state in states and bool(alert.needs_attention or alert.decision)
 
 
 def worst_first(found: Iterable[Alert]) -> list[Alert]:

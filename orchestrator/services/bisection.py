@@ -9,22 +9,23 @@ from benchfleet.agent.metrics import ALL, FIRST, METRICS, TIME
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis import culprits
 from benchfleet.orchestrator.analysis.outcome import unfinished
-from benchfleet.orchestrator.jobs.bisection_step import BisectionStep, answer_of, verdicts_named
-from benchfleet.orchestrator.model.options import BisectOptions, Place
+from benchfleet.orchestrator.analysis.step_verdicts import answer_of, verdicts_named
+from benchfleet.orchestrator.model.options import BisectOptions, GateOptions, Place
 from benchfleet.orchestrator.model.runs import RunState, Tell, Watch
 from benchfleet.orchestrator.model.verdicts import (
     CaseVerdict,
     Commit,
     Comparison,
     Culprit,
-    GateSettings,
     Verdict,
 )
 from benchfleet.orchestrator.services import Lab, Service
 from benchfleet.orchestrator.services.commit_graph import CommitGraph
-from benchfleet.orchestrator.services.gates import settings_of
+from benchfleet.orchestrator.services.gate_settings import settings_of
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.services.sources.git import Repository
+
+_MOST = 100  # No gate takes a larger threshold than this factor.
 
 
 class Bisection(Service):
@@ -33,7 +34,7 @@ class Bisection(Service):
     ) -> Culprit:
         if asked.alert is not None:
             asked = self._with_alert(asked, asked.alert, place, tell)
-        if not (asked.patterns and asked.good and asked.bad):
+        if not (asked.case and asked.good and asked.bad):
             raise BadInput("give CASE --good REV --bad REV, or --alert ID")
         if ALL in asked.metrics:
             raise BadInput("a bisection follows one metric: name it with --metric")
@@ -58,7 +59,7 @@ class Bisection(Service):
         self, asked: BisectOptions, number: int, place: Place, tell: Tell
     ) -> BisectOptions:
         """Take from an alert's worst change whatever the user has not given."""
-        if not (alert := self._lab.alerts.get(number)).can_be_bisected:
+        if not (alert := self._lab.alerts.show(number)).can_be_bisected:
             hint = f"see: benchfleet alerts show {number}"
             raise BadInput(f"alert {number} does not lie between two revisions ({hint})")
         worst, on_fleet = alert.changes[0], self._lab.runs.on_fleet()
@@ -66,11 +67,11 @@ class Bisection(Service):
             tell(f"Alert {number} is worst on {worst.node}. This measures the machine at hand.")
         return replace(
             asked,
-            patterns=asked.patterns or (worst.case,),
-            metrics=asked.metrics or (worst.metric.name,),
-            good=asked.good or worst.before.revision,
-            bad=asked.bad or worst.after.revision,
-            on=asked.on or ((f"node={worst.node}",) if on_fleet else ()),
+            case=asked.case or worst.changed_case,
+            metric=asked.metric or worst.metric.name,
+            good=asked.good or worst.good,
+            bad=asked.bad or worst.bad,
+            selector=asked.selector or (f"node={worst.node}" if on_fleet else ""),
         )
 
 
@@ -90,9 +91,14 @@ class _StepGates:
         self._lab, self._checkout, self._ends = lab, checkout, ends
         self._place, self._watch, self._tell = place, watch, tell
         self._pack = lru_cache(maxsize=2)(checkout.pack)  # Most steps share one side.
-        self._options = replace(asked, metrics=asked.metrics or (FIRST,))
-        usual = settings_of(self._pack(ends[1]).source, asked)
-        self._settings = GateSettings(on=asked.on, budget=usual.budget, bisecting=True)
+        usual = settings_of(self._pack(ends[1]).source, GateOptions(budget=asked.budget))
+        self._options = GateOptions(
+            patterns=asked.patterns,
+            metrics=asked.metrics or (FIRST,),
+            on=asked.on,
+            budget=usual.budget,
+            case_timeout=asked.case_timeout,
+        )
         metric = METRICS.get(self._options.metrics[0], TIME)
         usual_threshold = usual.threshold_of(self._case, metric)
         self._threshold = usual_threshold if asked.threshold is None else asked.threshold
@@ -138,17 +144,16 @@ class _StepGates:
 
     def _gate(self, base: str, head: str, threshold: float | None) -> Comparison | str:
         """Return the verdicts of one gate, or why its run failed."""
-        sides, options = (self._pack(base), self._pack(head)), self._options
+        sides = self._pack(base), self._pack(head)
         self._tell(f"Measuring {short_revision(head)} against {short_revision(base)}.")
-        settings = self._settings.with_threshold(threshold or self._threshold, options.metrics)
-        gates = self._lab.gates
-        step = gates.request(BisectionStep, self._checkout, sides, options, settings, self._place)
-        run = self._lab.runs.carry_out(step, self._place, self._watch)
+        options = replace(self._options, threshold=min(threshold or self._threshold, _MOST))
+        step = self._lab.measuring.order_gate(self._checkout, sides, options)
+        run = self._lab.measuring.carry_out(replace(step, kind="bisect"), self._place, self._watch)
         if run.state == RunState.FAILED:
             return str(run.reason)
         if cancelled := unfinished(run):
             raise cancelled
-        return gates.judge(run.id)
+        return self._lab.gates.judge(run.id)
 
 
 def _require_change(found: CaseVerdict) -> None:

@@ -12,14 +12,28 @@ from benchfleet.orchestrator.analysis import outcome, pass_rules, speeds, unpair
 from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.unpaired import Side
-from benchfleet.orchestrator.model.options import GateOptions, advice_on, unmatched
+from benchfleet.orchestrator.model.options import (
+    DEFAULT_THRESHOLD,
+    Compared,
+    CompareOptions,
+    JudgeOptions,
+    advice_on,
+    unmatched,
+)
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import Run
 from benchfleet.orchestrator.model.sides import Choices, Period
 from benchfleet.orchestrator.model.speeds import Speeds
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings, Verdict
 from benchfleet.orchestrator.model.wording import name_some
-from benchfleet.orchestrator.services import Service, choosing_sides, latest, reproduce
+from benchfleet.orchestrator.services import (
+    Service,
+    before_and_after,
+    choosing_sides,
+    latest,
+    reproduce,
+)
+from benchfleet.orchestrator.services.before_and_after import Sides
 from benchfleet.orchestrator.services.previous_run import place_of, previous_results
 from benchfleet.orchestrator.store import history, nodes, results, runs, series
 from benchfleet.orchestrator.store.database import Transaction
@@ -27,28 +41,25 @@ from benchfleet.orchestrator.store.sides import full_revisions
 
 
 class Comparisons(Service):
-    def compare(
-        self, what: str, names: tuple[str, str], options: GateOptions, project: str | None = None
-    ) -> Comparison:
-        """Compare two "nodes", "revisions" or "runs". Only nodes are compared across CPUs."""
-        across = what == "nodes"
+    def compare(self, what: str, names: tuple[str, str], options: CompareOptions) -> Comparison:
+        """Compare two of a kind that `Compared` lists. Only nodes are compared across CPUs."""
+        across = what == Compared.NODES
         with self._database.reading() as transaction:
-            if what == "revisions":
-                project = _project_of_revisions(transaction, names, options, project)
-            if across:
-                metrics = options.metrics or [ALL]
-                both = latest.of_pair(transaction, names, options.patterns, metrics, project)
-            else:
-                both = [_side(transaction, what, name, options, project) for name in names]
+            sides = _sides(transaction, what, names, options)
+            both = sides.old, sides.new
             old, new = both
             before, after = ({result.series for result in side} for side in both)
             compared = before | after if across else before & after
             pasts = history.read(transaction, sorted(compared), RECENT)
             notes = _differences(transaction, old, new, across=across)
+            notes += before_and_after.revision_changes(sides) if what == Compared.DATES else []
             unknown = results.unmatched_patterns(transaction, options.patterns)
         if not unpaired.share_a_case(old, new, across_cpus=across):
             raise _nothing_in_common(what, names, old, new)
-        cases = unpaired.compare_sides(old, new, pasts, _threshold(options), across_cpus=across)
+        # At the usual threshold, each metric has its own.
+        given = None if options.threshold == DEFAULT_THRESHOLD else options.threshold
+        threshold = _threshold(given, options.metrics)
+        cases = unpaired.compare_sides(old, new, pasts, threshold, across_cpus=across)
         for name, found in zip(names, (str(side[0].revision) for side in both), strict=True):
             if what == "revisions" and found != name and not is_hash(found):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
@@ -56,6 +67,7 @@ class Comparisons(Service):
         left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
         for pattern in filter(unknown.get, left_out):
             left_out[pattern] += f" {advice_on({pattern: unknown[pattern]}, 'results')}"
+        left_out |= sides.left_out
         whole = outcome.conclude(list(map(pass_rules.require_direction, cases)))
         whole = replace(whole, problem=None) if across else whole  # Machines cannot fail a gate.
         periods = list(map(Period.of, _titles(what, names), both))
@@ -77,11 +89,11 @@ class Comparisons(Service):
     def as_speeds(self, cases: Sequence[CaseVerdict]) -> Speeds:
         return speeds.of_verdicts(cases)
 
-    def with_history(self, run: Run, options: GateOptions) -> Comparison:
+    def with_history(self, run: Run, options: JudgeOptions) -> Comparison:
         """Judge each result of a run against what came before it in its series."""
         if not_done := outcome.unfinished(run):
             raise NothingToCompare(str(not_done))
-        patterns = options.patterns
+        patterns, threshold = options.patterns, _threshold(options.threshold, options.metrics)
         with self._database.reading() as transaction:
             lacking = results.unmatched_patterns(transaction, patterns, run.id)
             if not (found := results.find(transaction, patterns, [ALL], run=run.id)):
@@ -93,7 +105,7 @@ class Comparisons(Service):
             pasts = history.read_with_earlier_minima(
                 transaction, [side[0].series for side in sides]
             )
-            judged = unpaired.judge_run(sides, pasts, _threshold(options))
+            judged = unpaired.judge_run(sides, pasts, threshold)
             cases, skipped = [], {}
             before = previous_results(transaction, run, sides, pasts, patterns)
             for (*_, last), case in zip(sides, judged, strict=True):
@@ -111,7 +123,7 @@ class Comparisons(Service):
             cases += [_lost(result) for result in before.values() if result.status == Status.OK]
         cases = outcome.of_metrics(cases, options.metrics)
         cases = pass_rules.apply(cases, GateSettings(allow=options.allow))
-        is_within_noise = partial(unpaired.is_within_noise, threshold=_threshold(options))
+        is_within_noise = partial(unpaired.is_within_noise, threshold=threshold)
         comparison = outcome.conclude(
             cases, run, lacking, strict=options.strict, is_within_noise=is_within_noise
         )
@@ -132,8 +144,28 @@ def _without_history(transaction: Transaction, result: Result, new: CaseVerdict)
     return new
 
 
-def _threshold(options: GateOptions) -> unpaired.Threshold:
-    return GateSettings().with_threshold(options.threshold, options.metrics).threshold_of
+def _threshold(given: float | None, metrics: Sequence[str]) -> unpaired.Threshold:
+    return GateSettings().with_threshold(given, metrics).threshold_of
+
+
+def _sides(
+    transaction: Transaction, what: str, names: tuple[str, str], options: CompareOptions
+) -> Sides:
+    project = options.project
+    if what == Compared.DATES:
+        return before_and_after.at_dates(transaction, names, options)
+    if what == Compared.ENVIRONMENTS:
+        return before_and_after.in_environments(transaction, names, options)
+    if what == Compared.NODES:
+        if options.selector:
+            raise BadInput("--on has no effect where the two nodes are named")
+        metrics = options.metrics or [ALL]
+        old, new = latest.of_pair(transaction, names, options.patterns, metrics, project)
+        return Sides(old, new)
+    if what == Compared.REVISIONS:
+        project = _project_of_revisions(transaction, names, options, project)
+    old, new = (_side(transaction, what, name, options, project) for name in names)
+    return Sides(old, new)
 
 
 def _titles(what: str, names: Sequence[str]) -> list[str]:
@@ -155,7 +187,7 @@ def _nothing_in_common(what: str, names: Sequence[str], old: Side, new: Side) ->
 
 
 def _project_of_revisions(
-    transaction: Transaction, names: Sequence[str], options: GateOptions, project: str | None
+    transaction: Transaction, names: Sequence[str], options: CompareOptions, project: str | None
 ) -> str:
     """Return the one project that has both revisions. "v1.0" is other code in each project."""
     first, second = (full_revisions(transaction, name, project) for name in names)
@@ -173,9 +205,9 @@ def _project_of_revisions(
 
 
 def _side(
-    transaction: Transaction, what: str, name: str, options: GateOptions, project: str | None
+    transaction: Transaction, what: str, name: str, options: CompareOptions, project: str | None
 ) -> list[Result]:
-    metrics, on = options.metrics or [ALL], options.only_nodes or None
+    metrics, on = options.metrics or [ALL], latest.matching_nodes(transaction, options.selector)
     find = partial(results.find, transaction, options.patterns, metrics, project=project)
     if what == "revisions":
         (revision,) = full_revisions(transaction, name, project).values()

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.analysis import detection
-from benchfleet.orchestrator.model.alerts import CPU, Change, DetectedChange, StoredChange
+from benchfleet.orchestrator.model.alerts import CPU, Detected, DetectedChange, StoredChange
 from benchfleet.orchestrator.model.options import advice_on
 from benchfleet.orchestrator.services import Service, webhook
 from benchfleet.orchestrator.store import alerts, cases, history, results, series, variants
@@ -14,7 +14,7 @@ from benchfleet.orchestrator.store.database import Transaction, lock_histories
 
 
 class Detection(Service):
-    def search(self, patterns: Sequence[str]) -> tuple[list[Change], list[str]]:
+    def search(self, patterns: Sequence[str]) -> Detected:
         """Look at every series that the patterns take in. Return their changes, and remarks."""
         remarks = []
         with self._database.reading() as transaction:
@@ -28,7 +28,7 @@ class Detection(Service):
         self.in_series(ids := self._tidy([row.series for row in found]))
         with self._database.reading() as transaction:
             changes = alerts.changes_in(transaction, ids)
-        return changes, [*remarks, f"{len(changes)} changes in {len(ids)} series."]
+        return Detected(changes, [*remarks, f"{len(changes)} changes in {len(ids)} series."])
 
     def after_run(self, run: int) -> None:
         with self._database.reading() as transaction:

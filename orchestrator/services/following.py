@@ -20,8 +20,8 @@ def follow(lab: Lab, run: int, watch: Watch, timeout: float = math.inf) -> Run:
     deadline = good_at + timeout
     while True:
         try:
-            record, obstacle = lab.runs.look(run)
-            watch(record)
+            watch(record := lab.runs.look(run))
+            obstacle = record.obstacle
             if record.state.ended:
                 return record
         except Unavailable as error:

@@ -15,6 +15,7 @@ from benchfleet.agent.formats.faults import explained
 from benchfleet.agent.formats.spelling import Dates, Spelling
 from benchfleet.agent.names import check_name
 from benchfleet.orchestrator.jobs.file_import import READING, FileImport
+from benchfleet.orchestrator.model.alerts import DeletedRuns
 from benchfleet.orchestrator.model.directions import DirectionRules
 from benchfleet.orchestrator.model.options import ImportOptions, ImportOrigin
 from benchfleet.orchestrator.model.results import Imported
@@ -71,6 +72,8 @@ class Imports(Service):
         importer: Importer,
     ) -> Iterator[Store]:
         """Read an upload, and yield the only step of `add_upload` that needs the write lock."""
+        if options.here and not importer.cpu:
+            raise BadInput("only `benchfleet import --here` can describe the machine")
         given, touched = _given(origin, options, importer), list[int]()
         with tempfile.TemporaryDirectory() as folder:
             path = unpack(content, upload, Path(folder))
@@ -138,8 +141,7 @@ class Imports(Service):
             joined = with_misdirected(transaction, cases.rename(transaction, old, new, project))
         self._lab.detection.in_series(joined)
 
-    def delete_runs(self, numbers: Sequence[int]) -> tuple[dict[int, int], list[int]]:
-        """Delete ended runs, and return each one's number of results, and the alerts withdrawn."""
+    def delete_runs(self, numbers: Sequence[int]) -> DeletedRuns:
 
         def standing() -> set[int]:
             with self._database.reading() as transaction:
@@ -149,9 +151,10 @@ class Imports(Service):
         before = standing()
         with self._database.writing() as transaction:
             deleted = {run: deletion.delete_run(transaction, run) for run in dict.fromkeys(numbers)}
-        touched = {series for _, own in deleted.values() for series in own}
+        touched = {series for _, of_run in deleted.values() for series in of_run}
         self._lab.detection.in_series(sorted(touched))
-        return {run: count for run, (count, _) in deleted.items()}, sorted(before - standing())
+        counts = {run: count for run, (count, _) in deleted.items()}
+        return DeletedRuns(counts, sorted(before - standing()))
 
 
 def _given(origin: ImportOrigin, options: ImportOptions, importer: Importer) -> Origin:

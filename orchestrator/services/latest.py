@@ -7,11 +7,19 @@ from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis.ranked_cases import code_of
 from benchfleet.orchestrator.analysis.twins import laggards, twin_group
+from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.nodes import Lag, Node
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.store import nodes, results, shared_revisions
 from benchfleet.orchestrator.store.database import Transaction
+
+
+def matching_nodes(transaction: Transaction, on: str) -> list[str] | None:
+    """Return the names of the nodes that a selector takes in; or None, for all, if it is empty."""
+    return (
+        [node.name for node in selector.choose(on, nodes.list_nodes(transaction))] if on else None
+    )
 
 
 def of_nodes(
@@ -77,7 +85,7 @@ def pair_differences(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
     for result in new:
         if other := before.get((result.project, result.title)):
             if code_of(other) != code_of(result):
-                revisions[_code_name(other), _code_name(result)] += 1
+                revisions[code_name(other), code_name(result)] += 1
             if other.threads and result.threads and result.params.get("threads") == "all":
                 cores.add((other.threads, result.threads))
     lines = [
@@ -88,7 +96,7 @@ def pair_differences(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
     return lines + [f"cores used by threads=all: {first} → {second}" for first, second in unlike]
 
 
-def _code_name(result: Result) -> str:
+def code_name(result: Result) -> str:
     return (short_revision(result.revision) or "none") + " with changes" * result.dirty
 
 

@@ -17,7 +17,7 @@ from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.model.options import Place
 from benchfleet.orchestrator.model.runs import Run
-from benchfleet.orchestrator.services import Lab
+from benchfleet.orchestrator.services import Lab, local_run
 
 
 def start(request: Request, database_url: str) -> int:
@@ -56,7 +56,7 @@ def _main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # It cancels the run, as Ctrl-C does.
     try:
         with Lab() as lab:
-            lab.runs.carry_out(jobs.load(json.load(sys.stdin)), Place(local=True), _announce)
+            local_run.run(lab, jobs.load(json.load(sys.stdin)), Place(local=True), _announce)
     except BenchfleetError as error:
         sys.exit(str(error))
 

@@ -193,7 +193,8 @@ class Machines(Service):
         if not 1e3 <= asked.model_weights <= 1e15:
             raise BadInput("a model must have from a thousand to 10¹⁵ weights")
         known = {node.name: node for node in self._lab.nodes.every()}
-        labelled = [name for by_node in asked.labels.values() for name in by_node]
+        labels = asked.labels()
+        labelled = [name for by_node in labels.values() for name in by_node]
         if unknown := [name for name in (*asked.names, *labelled) if name not in known]:
             raise BadInput(f'there is no node "{unknown[0]}" (see: benchfleet nodes)')
         chosen = [known[name] for name in dict.fromkeys(asked.names)] or [
@@ -214,9 +215,7 @@ class Machines(Service):
         notes += limits.core_notes(chosen, found)
         for node in chosen:
             given = {
-                label: values[node.name]
-                for label, values in asked.labels.items()
-                if node.name in values
+                label: values[node.name] for label, values in labels.items() if node.name in values
             }
             node = replace(node, labels={**node.labels, **given} if asked.labelled else {})
             able = capabilities.Capabilities(node, by_node[node.name], asked.model_weights)

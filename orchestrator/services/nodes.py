@@ -51,14 +51,8 @@ class Nodes(Service):
             problems += health.failed_schedules(recent, now(transaction))
         return FleetStatus(rows, problems, down, latest)
 
-    def listing(self, on: str = "") -> FleetStatus:
-        """Return `status` without every node's results, which only the dashboard shows."""
-        status = self.status(on)
-        brief = [
-            replace(node, lags=[replace(lag, slow=()) for lag in node.lags])
-            for node in status.nodes
-        ]
-        return replace(status, nodes=brief, latest=())
+    def listing(self, on: str = "") -> list[NodeStatus]:
+        return list(self.status(on).nodes)
 
     def set_mode(self, names: Sequence[str], mode: NodeMode) -> None:
         with self._database.writing() as transaction:

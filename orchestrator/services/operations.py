@@ -1,16 +1,10 @@
-"""The services' methods that the HTTP API offers, each with the rights that it needs.
+"""The services' methods that a token or a login may call, each with the rights that it needs."""
 
-Any other method runs where it is called, and may call these. So `gates.measure` packs a user's
-repository on their machine, and reaches the lab through `snapshots.add` and `runs.enqueue`.
-"""
-
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from benchfleet.orchestrator.model.access import Caller, Scope
-from benchfleet.orchestrator.services import Lab, service_class
 
 
 @dataclass(frozen=True)
@@ -41,13 +35,11 @@ _lab_admin = partial(_admin, whole_lab=True)
 
 OPERATIONS: dict[str, Operation] = {
     **_reading("results", "results.find", "results.page", "comparisons.compare", "gates.judge"),
-    **_reading("results", "results.unmatched"),
-    **_reading("profiles", "explanations.stored", "explanations.one_stored"),
-    **_reading("profiles", "explanations.subject"),
-    **_reading("runs", "runs.get", "runs.recent", "runs.outcome", "runs.stored_request"),
-    **_reading("runs", "runs.on_fleet", "runs.refusal"),
-    **_reading("runs", "runs.look", polled=True),
-    **_reading("alerts", "alerts.find", "alerts.get", "alerts.explained", "alerts.page"),
+    **_reading("profiles", "explanations.stored", "explanations.of_run"),
+    **_reading("runs", "runs.recent", "runs.outcome", "runs.on_fleet", "runs.lab_status"),
+    **_reading("runs", "runs.get", polled=True),
+    **_reading("alerts", "alerts.find", "alerts.get", "alerts.show", "alerts.page"),
+    **_reading("alerts", "alerts.ranked", "alerts.count_open"),
     **_reading("nodes", "nodes.listing", "machines.report", "doctor.of_the_lab"),
     **_reading("schedules", "schedules.every", whole_lab=True),
     **_reading("metrics", "monitoring.figures", whole_lab=True),
@@ -60,39 +52,18 @@ OPERATIONS: dict[str, Operation] = {
     ),
     "alerts.update": _report("annotate alerts", "{answer} alert {number}"),
     "snapshots.add": _run("upload sources", upload=True),
-    "runs.enqueue": _run("start runs", "queued run {answer.id}"),
+    "runs.submit": _run("start runs", "queued run {answer.id}"),
     "runs.attend": _run("start runs", polled=True),
     "runs.cancel": _run("cancel runs", "asked to cancel run {run}"),
     "imports.rename": _admin("rename cases", "renamed {old} to {new}"),
     "imports.delete_runs": _admin("delete runs", "deleted the runs {numbers}"),
     "nodes.set_mode": _lab_admin("change nodes", "made the nodes {names} {mode}"),
-    "schedules.add": _lab_admin("change schedules", "added the schedule {name}"),
+    "schedules.add": _lab_admin("change schedules", "added the schedule {new.name}"),
+    "schedules.run_now": _lab_admin("run schedules", "queued run {answer.id} of {name}"),
     "schedules.set_paused": _lab_admin("change schedules", "{answer} the schedule {name}"),
     "schedules.remove": _lab_admin("change schedules", "removed the schedule {name}"),
     "tokens.every": _lab_admin("list tokens"),
-    "tokens.add": _lab_admin("create tokens", "created the {scope} token {name}"),
+    "tokens.add": _lab_admin("create tokens", "created the {new.scope} token {new.name}"),
     "tokens.revoke": _lab_admin("revoke tokens", "revoked the token {name}"),
     "tokens.audit": _lab_admin("read the audit log"),
 }
-
-
-class DelegatingLab(Lab, ABC):
-    """A lab whose operations all go through `perform`."""
-
-    @abstractmethod
-    def perform(self, operation: str, /, *arguments: Any, **keywords: Any) -> Any: ...
-
-    def _service(self, name: str) -> object:
-        return _DelegatingService(self, name)
-
-
-class _DelegatingService:
-    """Stands in for a service, whose module is loaded only for a method that is no operation."""
-
-    def __init__(self, lab: DelegatingLab, name: str) -> None:
-        self._lab, self._name = lab, name
-
-    def __getattr__(self, attribute: str) -> Any:
-        if (operation := f"{self._name}.{attribute}") in OPERATIONS:
-            return partial(self._lab.perform, operation)
-        return getattr(service_class(self._name), attribute).__get__(self)

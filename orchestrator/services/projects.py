@@ -17,28 +17,29 @@ from benchfleet.orchestrator.jobs import KernelRun, ProjectRun
 from benchfleet.orchestrator.jobs.kernel_run import GPU_PACKAGES
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import (
+    Cases,
     Profile,
-    RunOptions,
     is_wanted,
     no_match,
     unmatched,
 )
 from benchfleet.orchestrator.model.results import CaseList, ListedCase
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
+from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.services.sources.git import Repository
+from benchfleet.orchestrator.services.sources.project_file import means_project
 from benchfleet.orchestrator.services.starter import starter
 
 
 class Projects(Service):
-    def cases(self, asked: RunOptions) -> CaseList:
+    def cases(self, asked: Cases, folder: Path | None, revision: str | None) -> CaseList:
         """List the built-in cases; or a project's, which takes a build on this machine."""
-        if not (asked.folder and (asked.revision or means_project(asked.folder, asked.patterns))):
+        if not (folder and (revision or means_project(folder, asked.patterns))):
             cores = {"performance": max(5, os.cpu_count() or 1)}  # Enough for 2, 3 and 4 threads.
             run = KernelRun.of(asked, profile=Profile.FULL)
             chosen = run.cases(cores, numa_nodes=1, gpus=1, installed=GPU_PACKAGES)
             return CaseList([ListedCase(str(case), case.suite, case.params) for case in chosen])
-        listed = _build_and_list(Checkout(asked.folder), asked)
+        listed = _build_and_list(Checkout(folder), asked, revision)
         wanted = partial(is_wanted, asked.patterns)
         found = [case for case in listed if case.status.broken or wanted(case.name)]
         if asked.patterns and not found:
@@ -63,8 +64,10 @@ class Projects(Service):
         return list(dict.fromkeys(kinds)), config.parse(text).branch
 
 
-def _build_and_list(checkout: Checkout, asked: RunOptions) -> tuple[SuiteCase, ...]:
-    packed = checkout.pack(checkout.repository.commit(asked.revision) if asked.revision else None)
+def _build_and_list(
+    checkout: Checkout, asked: Cases, revision: str | None
+) -> tuple[SuiteCase, ...]:
+    packed = checkout.pack(checkout.repository.commit(revision) if revision else None)
     request = ProjectRun.of(asked, sources=(packed.source,), checkout=str(checkout.repository.root))
     node = NodeSettings()
     warn_of_withheld(node.variables)

@@ -2,55 +2,71 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
+from benchfleet.agent.errors import BadInput
+from benchfleet.agent.metrics import ALL
 from benchfleet.orchestrator.analysis import caches, intervals, limits
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
 from benchfleet.orchestrator.analysis.unpaired import grouped
-from benchfleet.orchestrator.fleet import selector
-from benchfleet.orchestrator.model.options import BUILT_IN, Selection, Unmatched
+from benchfleet.orchestrator.model.options import BUILT_IN, ResultQuery
 from benchfleet.orchestrator.model.ordering import in_order
-from benchfleet.orchestrator.model.results import Result, ResultSet
+from benchfleet.orchestrator.model.results import ReadCurve, Result, ResultSet
 from benchfleet.orchestrator.model.toolchains import toolchain_of
 from benchfleet.orchestrator.model.wording import natural_order
 from benchfleet.orchestrator.services import Service
+from benchfleet.orchestrator.services.latest import matching_nodes
 from benchfleet.orchestrator.store import nodes, results, runs
 
 
 class Results(Service):
-    def find(
-        self,
-        asked: Selection,
-        run: int | None = None,
-        *,
-        every: bool = False,
-        most: int | None = None,
-    ) -> ResultSet:
-        """Return each series' latest result, or a run's results, or `every` one."""
-        return self.with_limits(self._read(asked, run, every=every, most=most))
-
-    def unmatched(self, patterns: Sequence[str], run: int | None = None) -> Unmatched:
-        """Return the patterns that take in no stored case, or none of a run's."""
+    def find(self, asked: ResultQuery) -> ResultSet:
+        """Return the results, and what a user may have meant if there are none."""
+        found = self.with_limits(self._read(asked))
+        of_any_metric = replace(asked, metrics=(ALL,), environment=False, samples=False)
+        has_others = not found.rows and bool(self._read(of_any_metric, most=1, after=0))
         with self._database.reading() as transaction:
-            return results.unmatched_patterns(transaction, patterns, run)
+            unmatched = results.unmatched_patterns(transaction, asked.patterns, asked.run)
+        return replace(found, unmatched=unmatched, has_other_metrics=has_others)
 
-    def page(
-        self, asked: Selection, run: int | None, every: bool, after: int, limit: int
-    ) -> list[Result]:
+    def first_of_run(self, run: int, node: str | None, most: int) -> list[Result]:
+        """Return so many of a run's results, of every metric."""
+        with self._database.reading() as transaction:
+            on = [node] if node else None
+            found = results.find(transaction, (), [ALL], nodes=on, run=run, most=most)
+        return self.with_limits(found).rows
+
+    def page(self, asked: ResultQuery, after: int, limit: int) -> list[Result]:
         """Return the next so many of what `find` would, in order of id."""
-        found = self._read(asked, run, every=every, most=limit, after=after)
-        return self._beside_limits(found)
+        return self._beside_limits(self._read(asked, most=limit, after=after))
 
-    def _read(self, asked: Selection, run: int | None, **which: Any) -> list[Result]:
+    def _read(
+        self, asked: ResultQuery, most: int | None = None, after: int | None = None
+    ) -> list[Result]:
+        if asked.since and asked.until and asked.since > asked.until:
+            raise BadInput("--since must not be later than --until")
         with self._database.reading() as transaction:
-            names = list(asked.only_nodes) or None
-            if asked.selector:
-                chosen = selector.choose(asked.selector, nodes.list_nodes(transaction))
-                names = [node.name for node in chosen]
-            run = None if run is None else runs.get(transaction, run).id
-            what = asked.patterns, asked.metrics
-            return results.find(transaction, *what, nodes=names, run=run, **which)
+            found = results.find(
+                transaction,
+                asked.patterns,
+                asked.metrics,
+                nodes=matching_nodes(transaction, asked.selector),
+                run=None if asked.run is None else runs.get(transaction, asked.run).id,
+                every=asked.every,
+                since=asked.since,
+                until=asked.until,
+                most=most,
+                after=after,
+            )
+            if asked.environment:
+                facts = cache(partial(nodes.environment, transaction))
+                found = [replace(result, facts=facts(result.environment)) for result in found]
+            if asked.samples:
+                samples = results.samples_of(transaction, [result.id for result in found])
+                found = [replace(result, samples=samples[result.id]) for result in found]
+        return found
 
     def _beside_limits(self, found: Sequence[Result]) -> list[Result]:
         with self._database.reading() as transaction:
@@ -91,8 +107,8 @@ class Results(Service):
                 (row for row in (*earlier, last) if row.cpu == last.cpu), core
             )
             levels[last.node, core] = caches.cache_levels(curve, sizes.get((last.cpu, core), {}))
-        known = {key: of_core for key, of_core in sorted(levels.items()) if of_core}
-        return ResultSet(rows, known, limits.headlines(rows, sizes))
+        curves = [ReadCurve(*key, of_core) for key, of_core in sorted(levels.items()) if of_core]
+        return ResultSet(rows, curves, limits.headlines(rows, sizes))
 
     def samples(self, result: int) -> list[list[float]]:
         with self._database.reading() as transaction:

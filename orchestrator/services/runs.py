@@ -1,46 +1,39 @@
 """Starting, following and ending runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from benchfleet.agent.builds.environment import warn_of_withheld
+from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden, NothingToCompare
-from benchfleet.agent.machine.probe import host_name
 from benchfleet.agent.metrics import ALL
-from benchfleet.agent.names import check_name, storable
-from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.projects import config
+from benchfleet.agent.names import storable
 from benchfleet.orchestrator import jobs
-from benchfleet.orchestrator.fleet import embedded, lease, queue
+from benchfleet.orchestrator.fleet import queue
 from benchfleet.orchestrator.fleet.request import Request
-from benchfleet.orchestrator.jobs.project import ProjectRequest
-from benchfleet.orchestrator.model.access import URL_VARIABLE, Scope
-from benchfleet.orchestrator.model.options import Place, RunOptions, Unmatched, no_match
+from benchfleet.orchestrator.model.access import Scope
+from benchfleet.orchestrator.model.nodes import LabStatus
+from benchfleet.orchestrator.model.options import Place, Unmatched, no_match
+from benchfleet.orchestrator.model.orders import Attended, Cancellation, NewRun, Order
 from benchfleet.orchestrator.model.previews import Preview
 from benchfleet.orchestrator.model.results import RunOutcome
 from benchfleet.orchestrator.model.runs import (
     GATE,
-    MEASURE,
     Activity,
     Run,
     RunState,
     Schedule,
-    Source,
     Watch,
 )
 from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.services import (
     Service,
-    following,
     local_process,
     profile_links,
-    webhook,
 )
 from benchfleet.orchestrator.services.operations import OPERATIONS
-from benchfleet.orchestrator.services.run_requests import refuse_built_in_settings, request_for
-from benchfleet.orchestrator.services.sources.checkout import Checkout, means_project
+from benchfleet.orchestrator.services.run_requests import request_for, run_request
 from benchfleet.orchestrator.store import actions, leases, nodes, results, runs
 from benchfleet.orchestrator.store import jobs as stored_jobs
 from benchfleet.orchestrator.store.database import Transaction, caller_of
@@ -81,47 +74,12 @@ def _as_they_stand(transaction: Transaction, found: Sequence[Run]) -> list[Run]:
     return profile_links.linked(transaction, standing)
 
 
-def _refuse_without_fleet(request: Request) -> None:
-    if not request.ready:
-        raise BadInput(
-            "only a fleet fetches a git URL: start `benchfleet serve`, or use `benchfleet run` "
-            "in a clone"
-        )
-
-
 class Runs(Service):
-    def measure(self, options: RunOptions, place: Place, watch: Watch) -> list[Run]:
-        """Carry out a run, or one for each revision of a range, and return them once ended."""
-        return [self.carry_out(request, place, watch) for request in self._requests(options)]
-
-    def submit(self, options: RunOptions, place: Place | None = None) -> list[Run]:
-        """Queue a run on the fleet, or one for each revision of a range."""
-        return [self._submit(request, place or Place()) for request in self._requests(options)]
-
-    def submit_source(self, options: RunOptions, source: Source | None) -> Run:
-        """Queue a run of a snapshot that is stored already, or else of the built-in suites."""
-        if not source:
-            return self._submit(request_for(options), Place())
-        refuse_built_in_settings(options)
-        project = config.parse(source.config).project
-        return self._submit(
-            jobs.ProjectRun.of(options, project=project, sources=(source,)), Place()
-        )
-
-    def _submit(self, request: Request, place: Place) -> Run:
-        if place.local:
-            raise BadInput("--no-wait needs a fleet: a local run ends with this command")
-        if place.node:
-            raise BadInput(
-                f"--node names this machine: on a fleet, choose with --on node={place.node}"
-            )
-        return self.enqueue(request.submission().request)
-
-    def enqueue(self, stored: Mapping[str, Any], holder: str | None = None) -> Run:
-        """Queue a request on the fleet. With a `holder`, it lasts only while that attends it."""
-        request = jobs.load(dict(stored))
-        if unknown := stored.keys() - request.submission().request.keys():
-            raise BadInput(f'the request has an unknown field, "{min(unknown)}"')
+    def submit(self, order: Order) -> Run:
+        """Queue a run on the fleet. One with a holder lasts only while that attends it."""
+        request = request_for(self._lab, order)
+        holder = order.holder if isinstance(order, Attended) else None
+        request = replace(request, detached=request.attended and not holder)
         with self._database.writing() as transaction:
             run = runs.get(transaction, queue.submit(transaction, request))
             if holder:
@@ -139,70 +97,38 @@ class Runs(Service):
             raise Forbidden(f"{caller.name} can {action} only its own runs, and run {run} is not")
         return found
 
-    def _requests(self, options: RunOptions) -> Iterator[Request]:
-        folder, named = options.folder, options.revision or options.branch
-        if not (folder and (named or means_project(folder, options.patterns))):
-            yield request_for(options)
-            return
-        refuse_built_in_settings(options)
-        if options.revision == "":  # As from a shell variable that is not set.
-            raise BadInput("--revision is empty: name a commit, or leave it out")
-        checkout = Checkout(folder)
-        for commit in checkout.commits(options.revision) if options.revision else [None]:
-            packed = checkout.on_branch(commit, options.branch)
-            yield checkout.request(self._lab, jobs.ProjectRun, options, [packed], branch=None)
-
     def on_fleet(self) -> bool:
         with self._database.reading() as transaction:
             return leases.is_fleet(transaction)
 
-    def carry_out(self, request: Request, place: Place, watch: Watch) -> Run:
-        """Run a request on the fleet if there is one, else here. An interruption cancels it."""
-        request.check()
-        if place.local or not self.on_fleet():
-            if self._lab.is_remote:
-                raise BadInput(
-                    f"--local needs a database: unset {URL_VARIABLE}, and send the results "
-                    "afterwards with `benchfleet import`"
-                )
-            _refuse_without_fleet(request)
-            check_name(name := place.node or host_name(), "the node's name")
-            webhook.configured()
-            node = NodeSettings(name)
-            if isinstance(request, ProjectRequest):
-                warn_of_withheld(node.variables)
-            run = embedded.run_here(self._database, request, jobs.load, node, watch)
-            if place.node:
-                with self._database.writing() as transaction:
-                    nodes.note_chosen_name(transaction, place.node)
-            self._lab.detection.after_run(run.id)
-            return described(run)
-        if place.node:
-            raise BadInput(
-                f"--node names this machine: add --local, or choose with --on node={place.node}"
-            )
-        holder = lease.new_holder() if request.needs_its_command else None
-        run = self.enqueue(request.submission().request, holder)
-        return following.see_through(self._lab, run.id, watch, holder)
+    def lab_status(self) -> LabStatus:
+        with self._database.reading() as transaction:
+            is_down = leases.coordinator_is_down(transaction)
+            return LabStatus(VERSION, leases.is_fleet(transaction), is_down)
 
-    def preview(self, options: RunOptions) -> Preview:
+    def run_here(self, order: Order, place: Place, watch: Watch) -> Run:
+        """Measure this machine, and return the ended run. An interruption cancels it."""
+        from benchfleet.orchestrator.services import local_run  # It loads all that measures.
+
+        return described(local_run.run(self._lab, request_for(self._lab, order), place, watch))
+
+    def preview(self, order: NewRun) -> Preview:
         """Return what a run would measure, and where, or refuse it as `start` would."""
-        request = request_for(options)
+        request = run_request(order)
         with self._database.reading() as transaction:
             if leases.is_fleet(transaction):
                 members = sum(node.in_fleet for node in nodes.list_nodes(transaction))
                 return Preview(_in_words(request), queue.targets(transaction, request), members)
-        _refuse_without_fleet(request)
+        request.check_without_fleet()
         return Preview(_in_words(request))
 
-    def start(self, options: RunOptions) -> int:
+    def start(self, order: NewRun) -> int:
         """Queue a run on the fleet. With none, start a process that outlives this process."""
         if self.on_fleet():
-            return self.submit(options)[0].id
-
-        _refuse_without_fleet(request := request_for(options))
+            return self.submit(order).id
+        (request := run_request(order)).check_without_fleet()
         if caller := self._database.caller:
-            OPERATIONS["runs.enqueue"].require_of(caller)
+            OPERATIONS["runs.submit"].require_of(caller)
         run = local_process.start(request, self._database.url.render_as_string(hide_password=False))
         if caller:
             with self._database.writing() as transaction:
@@ -210,12 +136,7 @@ class Runs(Service):
                 actions.add(transaction, caller.name, f"started run {run}")
         return run
 
-    def look(self, run: int) -> tuple[Run, str | None]:
-        """Return a run, and what keeps it from going on."""
-        record, obstacle = queue.look(self._database, run)
-        return described(record), obstacle
-
-    def cancel(self, run: int, reason: str = "by request") -> bool:
+    def cancel(self, run: int, reason: str = Cancellation.reason) -> bool:
         """Stop a run, and return whether it was still open."""
         with self._database.reading() as transaction:
             self._require_submitter(transaction, run, "cancel")
@@ -223,37 +144,23 @@ class Runs(Service):
         reason = f"{storable(reason)}, from {caller.name}" if caller else reason
         return queue.cancel(self._database, run, reason)
 
-    def retry(self, run: int, watch: Watch | None) -> Run:
-        """Repeat a run on the nodes that did not finish, or else on all. With `watch`, wait."""
-        old = self.get(run)
-        if not old.state.ended:
-            raise BadInput(f"run {run} is still {old.state}: cancel it first")
-        if old.kind != MEASURE:
-            raise BadInput(f"run {run} is of kind {old.kind}, which cannot be retried")
-        if old.local and (elsewhere := [job.node for job in old.jobs if job.node != host_name()]):
-            raise BadInput(f"run {run} was local to {elsewhere[0]}: retry it there")
-        request = self.request_of(run)
-        unfinished = tuple(job.node for job in old.jobs if job.state != RunState.DONE)
-        request = replace(request, only_nodes=unfinished or request.only_nodes)
-        place = Place(old.local)
-        return self.carry_out(request, place, watch) if watch else self._submit(request, place)
-
     def request_of(self, run: int) -> Request:
-        return jobs.load(self.stored_request(run))
-
-    def stored_request(self, run: int) -> Any:
         with self._database.reading() as transaction:
-            return runs.get(transaction, run).request
-
-    def refusal(self, run: int) -> str | None:
-        """Return why a node found that it could not do what a run asked of it."""
-        with self._database.reading() as transaction:
-            plans = stored_jobs.plans(transaction, runs.get(transaction, run).id)
-        return next((plan["refusal"] for plan in plans if plan.get("refusal")), None)
+            return jobs.load(runs.get(transaction, run).request)
 
     def get(self, run: int, *, with_logs: bool = False) -> Run:
+        """Return a run, with what keeps it from going on, if anything does."""
         with self._database.reading() as transaction:
-            return _as_they_stand(transaction, [runs.get(transaction, run, with_logs=with_logs)])[0]
+            stored = runs.get(transaction, run, with_logs=with_logs)
+            (found,) = _as_they_stand(transaction, [stored])
+            waits = not (found.state.ended or found.local)
+            if waits and not leases.holder(transaction, leases.FLEET):
+                return replace(found, obstacle="the coordinator is down")
+        return found
+
+    def look(self, run: int) -> Run:
+        """As `get`, for following a run: a client's fails at once if the server is away."""
+        return self.get(run)
 
     def with_profiles(self, run: int) -> list[Run]:
         """Return a run, and then those that profile it."""
@@ -317,7 +224,7 @@ class Runs(Service):
         else:
             error = self.shortfall(ended)
         others = {result.metric.name for result in every} - {result.metric.name for result in shown}
-        return RunOutcome(ended, self._lab.results.with_limits(shown), sorted(others), error)
+        return RunOutcome(self._lab.results.with_limits(shown), sorted(others), error)
 
     def shortfall(self, done: Sequence[Run]) -> BenchfleetError | None:
         """Return why runs that came to their end still did not measure all that was asked."""

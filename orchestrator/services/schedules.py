@@ -6,12 +6,13 @@ from zoneinfo import ZoneInfo
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.names import check_name
+from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import queue
 from benchfleet.orchestrator.fleet.schedules import next_slot
-from benchfleet.orchestrator.model.options import RunOptions
-from benchfleet.orchestrator.model.runs import Schedule
+from benchfleet.orchestrator.model.orders import NewSchedule
+from benchfleet.orchestrator.model.runs import Run, Schedule
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.services.run_requests import request_for
+from benchfleet.orchestrator.services.run_requests import run_request
 from benchfleet.orchestrator.services.runs import described
 from benchfleet.orchestrator.store import runs, schedules
 from benchfleet.orchestrator.store.database import now
@@ -35,21 +36,32 @@ class Schedules(Service):
             times.append(next_slot(cron, timezone, times[-1]))
         return [time.astimezone(ZoneInfo(timezone)) for time in times[1:]]
 
-    def add(
-        self, name: str, cron: str, timezone: str, options: RunOptions
-    ) -> tuple[Schedule, str | None]:
-        """Add a schedule, and return it with the reason if as things stand it would do nothing."""
-        check_name(name, "a schedule's name")
-        request = request_for(options)
+    def add(self, new: NewSchedule) -> Schedule:
+        """Add a schedule, and return it with an obstacle if it would now measure nothing."""
+        check_name(new.name, "a schedule's name")
+        if new.run.source:
+            raise BadInput("a schedule takes a repository, not a snapshot")
+        request = run_request(new.run)
         with self._database.writing() as transaction:
-            first = next_slot(cron, timezone, now(transaction))
-            new = Schedule(name, cron, timezone, request.submission().request, first)
-            schedules.add(transaction, new)
+            first = next_slot(new.cron, new.timezone, now(transaction))
+            added = Schedule(new.name, new.cron, new.timezone, request.submission().request, first)
+            schedules.add(transaction, added)
             try:
                 queue.targets(transaction, request)
             except BadInput as error:  # Its nodes may join before it fires.
-                return described(new), str(error)
-        return described(new), None
+                added = replace(added, obstacle=str(error))
+        return described(added)
+
+    def run_now(self, name: str) -> Run:
+        """Queue a schedule's run, as if it were due. Its times stay, and so does a pause."""
+        with self._database.writing() as transaction:
+            request = jobs.load(schedules.get(transaction, name).request)
+            if unfinished := [run for run in runs.list_open(transaction) if run.schedule == name]:
+                number = unfinished[0].id
+                raise BadInput(
+                    f"its run {number} has not ended (see: benchfleet runs follow {number})"
+                )
+            return described(runs.get(transaction, queue.submit(transaction, request, name)))
 
     def set_paused(self, name: str, *, paused: bool) -> str:
         """Pause or resume a schedule, and return which of the two was done."""

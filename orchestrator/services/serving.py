@@ -21,6 +21,7 @@ from benchfleet.orchestrator.fleet import lease, selector, server
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.services import Service, webhook
 from benchfleet.orchestrator.services.chores import Chores
+from benchfleet.orchestrator.services.run_requests import of_sources
 from benchfleet.orchestrator.services.sources import clones
 from benchfleet.orchestrator.store import runs
 from benchfleet.orchestrator.store.database import DatabaseUnavailable
@@ -100,7 +101,8 @@ class Serving(Service):
             raise BenchfleetError(f"{request.repository}: {error}") from None
         if not request.branch:  # The clone is detached, but a remote's HEAD is its main branch.
             packed = replace(packed, source=replace(packed.source, feeds_history=True))
-        return checkout.request(self._lab, jobs.ProjectRun, request, [packed])
+        sources = checkout.upload(self._lab, [packed])
+        return of_sources(jobs.ProjectRun, request, sources, **vars(checkout.origin()))
 
     def join(
         self,

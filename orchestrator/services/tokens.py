@@ -1,41 +1,24 @@
 """The API's tokens, and the audit log of what was done with them."""
 
 import getpass
-import hashlib
 import re
-import secrets
-from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
 
 from benchfleet.agent.errors import BadInput, Forbidden
 from benchfleet.agent.names import check_name
-from benchfleet.orchestrator.model.access import Action, Caller, Scope, Token
+from benchfleet.orchestrator.model.access import Action, Caller, Token, hash_of
+from benchfleet.orchestrator.model.orders import NewToken
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import actions, tokens
 from benchfleet.orchestrator.store.database import Transaction, caller_of, lock_histories, now
 
-_PREFIX = "bft_"  # By which a scanner for leaked secrets can know one.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,62}")
 _LONGEST = timedelta(days=36_500)
 
 
-def _hash(secret: str) -> str:
-    """A token has 256 random bits, so a fast hash with no salt hides it."""
-    return hashlib.sha256(secret.encode()).hexdigest()
-
-
 class Tokens(Service):
-    def create(
-        self, name: str, scope: Scope, projects: Sequence[str] = (), seconds: float | None = None
-    ) -> Token:
-        """Return a new token with its secret, of which only the hash leaves this process."""
-        secret = _PREFIX + secrets.token_urlsafe(32)
-        return replace(self.add(name, scope, projects, seconds, _hash(secret)), secret=secret)
-
-    def add(
-        self, name: str, scope: Scope, projects: Sequence[str], seconds: float | None, digest: str
-    ) -> Token:
+    def add(self, new: NewToken) -> Token:
+        name, scope, projects, seconds = new.name, new.scope, new.projects, new.expires
         if not _NAME.fullmatch(name):
             raise BadInput(
                 f'"{name}" cannot name a token: use up to 63 letters, digits and . _ @ -'
@@ -51,7 +34,7 @@ class Tokens(Service):
             moment = now(transaction)
             expiry = moment + timedelta(seconds=seconds) if seconds else None
             token = Token(name, scope, tuple(dict.fromkeys(projects)), moment, expiry)
-            tokens.add(transaction, digest, token)
+            tokens.add(transaction, new.sha256, token)
             _record(transaction, f"created the {scope} token {name}")
         return token
 
@@ -69,7 +52,7 @@ class Tokens(Service):
     def identify(self, secret: str) -> Caller:
         """Return whose token this is. It is looked up each time, so a revocation holds at once."""
         with self._database.reading() as transaction:
-            token = tokens.with_hash(transaction, _hash(secret))
+            token = tokens.with_hash(transaction, hash_of(secret))
         if not token:
             raise Forbidden("this server knows no such token (see: benchfleet token create)")
         if token.state != "active":

@@ -1,12 +1,11 @@
 """Tells a Slack-style webhook of each new alert, and of what its investigation found."""
 
 import html
-import http.client
-import json
 import logging
 import os
+import ssl
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from benchfleet.agent.errors import BadInput
@@ -40,8 +39,8 @@ def _line(alert: Alert) -> str:
     cause = alert.cause and f"Points to {alert.cause}"
     state = "" if alert.state == "open" else f" ({alert.state})"
     headline = f"benchfleet alert {alert.id}{state}: {alert.summary}, {alert.range}."
-    own = alert.investigation
-    unsettled = own and own.outcome == Outcome.INCONCLUSIVE and f"(in pairs: {own.summary})"
+    found = alert.investigation
+    unsettled = found and found.outcome == Outcome.INCONCLUSIVE and f"(in pairs: {found.summary})"
     return joined(headline, cause, unsettled, links.to("regressions", alert=alert.id), by=" ")
 
 
@@ -58,8 +57,8 @@ def announce(database: Database, service: Alerts) -> bool:
             return True
         try:
             _post(url, {"text": _message(news, service), "mrkdwn": False})
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "strerror", None) or type(error).__name__
+        except OSError as error:
+            cause = error.strerror
             _log.warning(
                 "the webhook failed (%s); it will be tried after the next detection", cause
             )
@@ -99,11 +98,12 @@ def _mark_told(database: Database, told: Sequence[Alert]) -> None:
 
 def _post(url: str, message: object) -> None:
     """Post to that address alone: through no proxy, and following no redirect."""
-    parts = urlsplit(url)
-    kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    with closing(kind(str(parts.hostname), parts.port, timeout=15)) as connection:
-        target = parts._replace(scheme="", netloc="", fragment="").geturl() or "/"
-        headers = {"Content-Type": "application/json"}
-        connection.request("POST", target, json.dumps(message), headers)
-        if (status := connection.getresponse().status) >= 300:
-            raise OSError(0, f"status {status}")
+    import httpx2  # Only here, since few commands have anything to post.
+
+    verify = url.lower().startswith("https") and ssl.create_default_context()
+    try:
+        answer = httpx2.post(url, json=message, timeout=15, verify=verify, trust_env=False)
+    except (httpx2.RequestError, httpx2.InvalidURL) as error:  # Its text may show the secret URL.
+        raise OSError(0, type(error).__name__) from None
+    if not answer.is_success:
+        raise OSError(0, f"status {answer.status_code}")

@@ -29,10 +29,10 @@ from benchfleet.orchestrator.store.database import (
     now,
     visible,
 )
-from benchfleet.orchestrator.store.series import select_series, split
+from benchfleet.orchestrator.store.series import fields_of, select_series
 
-_ENDS = (db.Change.result_id, db.Change.before_id, db.Change.after_id)
-_FOUND = (db.Change.id, db.Change.series_id, db.Change.kind, *_ENDS[1:], db.Change.size)
+_ENDS = (db.Change.before_id, db.Change.after_id)
+_FOUND = (db.Change.id, db.Change.series_id, db.Change.kind, *_ENDS, db.Change.size)
 _STORED = select(*_FOUND, db.Alert.decision, db.Change.paired).join(db.Alert)
 
 
@@ -108,13 +108,27 @@ def changes_in(transaction: Transaction, series: Sequence[int]) -> list[Change]:
 
 
 def _changes(transaction: Transaction, column: object, values: Sequence[int]) -> list[Change]:
-    own = (db.Change.alert_id, db.Change.kind, db.Change.size, db.Change.drift, db.Change.undone)
-    query = select_series(*own, db.Change.since, db.Change.until, *_ENDS).join(db.Change)
-    query = query.where(~db.Change.withdrawn).order_by(db.Series.id, db.Change.until)
-    rows = list(map(split, in_batches(transaction, query, column, values)))
-    ends = sorted({end for _, rest in rows for end in rest[-3:]})
-    point = history.points_by_id(transaction, ends).__getitem__
-    return [Change(*series, *rest[:-3], *map(point, rest[-3:])) for series, rest in rows]
+    query = select_series(
+        alert=db.Change.alert_id,
+        kind=db.Change.kind,
+        size=db.Change.size,
+        drift=db.Change.drift,
+        undone=db.Change.undone,
+        since=db.Change.since,
+        until=db.Change.until,
+        first=db.Change.result_id,
+        before=db.Change.before_id,
+        after=db.Change.after_id,
+    )
+    query = (
+        query.join(db.Change).where(~db.Change.withdrawn).order_by(db.Series.id, db.Change.until)
+    )
+    rows = list(map(fields_of, in_batches(transaction, query, column, values)))
+    ends = ("first", "before", "after")
+    points = history.points_by_id(transaction, sorted({row[end] for row in rows for end in ends}))
+    for row in rows:
+        row.update({end: points[row[end]] for end in ends})
+    return [Change(**row) for row in rows]
 
 
 def get(transaction: Transaction, alert: int) -> Alert:

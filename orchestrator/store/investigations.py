@@ -3,19 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import cache
 
-from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, func, select, update
 
 from benchfleet.orchestrator.model.investigations import INVESTIGATOR, Investigation, Outcome
+from benchfleet.orchestrator.model.public import from_stored, to_stored
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches, now
-
-
-@cache
-def _adapter() -> TypeAdapter[Investigation]:
-    return TypeAdapter(Investigation)
 
 
 def has_outcome(*outcomes: Outcome) -> ColumnElement[bool]:
@@ -26,11 +20,11 @@ def has_outcome(*outcomes: Outcome) -> ColumnElement[bool]:
 def of_alerts(transaction: Transaction, alerts: Sequence[int]) -> dict[int, Investigation]:
     query = select(db.Investigation.alert_id, db.Investigation.findings)
     rows = in_batches(transaction, query, db.Investigation.alert_id, alerts)
-    return {alert: _adapter().validate_python(findings) for alert, findings in rows}
+    return {alert: from_stored(Investigation, findings) for alert, findings in rows}
 
 
 def save(transaction: Transaction, alert: int, investigation: Investigation) -> None:
-    findings = _adapter().dump_python(investigation, mode="json")
+    findings = to_stored(investigation)
     transaction.merge(db.Investigation(alert_id=alert, findings=findings))
 
 

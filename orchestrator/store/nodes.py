@@ -104,10 +104,13 @@ def environment(transaction: Transaction, number: int | None) -> Mapping[str, st
     return transaction.get_one(db.Environment, number).facts if number else {}
 
 
+def every_environment(transaction: Transaction) -> dict[int, Mapping[str, str]]:
+    return dict(transaction.execute(select(db.Environment.id, db.Environment.facts)).all())
+
+
 def toolchain_labels(transaction: Transaction) -> dict[int, Labels]:
     """Return the labels of each environment's toolchain, by the environment's id."""
-    rows = transaction.execute(select(db.Environment.id, db.Environment.facts))
-    return {number: labels_of(facts) for number, facts in rows}
+    return {number: labels_of(facts) for number, facts in every_environment(transaction).items()}
 
 
 def environments(transaction: Transaction, node: str) -> list[tuple[datetime, Mapping[str, str]]]:

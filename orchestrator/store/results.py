@@ -2,30 +2,44 @@
 
 import math
 from collections.abc import Collection, Sequence
+from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, Row, Select, func, select
+from sqlalchemy.orm import aliased
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.model.options import Unmatched, is_wanted, unmatched
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.cases import MetricKey
-from benchfleet.orchestrator.store.database import Transaction, visible
-from benchfleet.orchestrator.store.series import may_match, select_series, split
+from benchfleet.orchestrator.store.database import Transaction, in_batches, visible
+from benchfleet.orchestrator.store.series import fields_of, may_match, select_series
 
-_COLUMNS = (  # In the order of Result's own fields.
-    *(db.Result.id, db.Result.run_id, db.Revision.name, db.Revision.position),
-    db.Result.measured_at,
-    *(db.Result.status, db.Result.reason, db.Result.value, db.Result.spread, db.Result.threads),
-    *(db.Result.warning, db.Result.in_history, db.Result.environment_id, db.Result.counters),
-    db.Result.round_values,
-)
-_LAST_COLUMNS = (
-    *(db.Series.statistic, db.Result.dirty, db.Result.rounds, db.Result.margin),
-    db.Environment.facts["kernels"].as_string(),
-)
-_RATES = [getattr(db.Result, name) for name in db.RATE_COLUMNS.values()]
+_COLUMNS = {  # By the field of a Result.
+    "id": db.Result.id,
+    "run": db.Result.run_id,
+    "revision": db.Revision.name,
+    "position": db.Revision.position,
+    "measured_at": db.Result.measured_at,
+    "status": db.Result.status,
+    "reason": db.Result.reason,
+    "value": db.Result.value,
+    "spread": db.Result.spread,
+    "threads": db.Result.threads,
+    "warning": db.Result.warning,
+    "in_history": db.Result.in_history,
+    "environment": db.Result.environment_id,
+    "counters": db.Result.counters,
+    "round_values": db.Result.round_values,
+    "dirty": db.Result.dirty,
+    "rounds": db.Result.rounds,
+    "imported_margin": db.Result.margin,
+    "kernels": db.Environment.facts["kernels"].as_string(),
+}
+_RATES = {column: getattr(db.Result, column) for column in db.RATE_COLUMNS.values()}
+_ALL_RESULTS = db.Result.series_id == db.Series.id
 
 
 class SoFar(NamedTuple):
@@ -45,21 +59,21 @@ def find(
     run: int | None = None,
     revision: str | None = None,
     every: bool = False,
+    since: datetime | None = None,
+    until: datetime | None = None,
     only_broken: bool = False,
     most: int | None = None,
     after: int | None = None,
 ) -> list[Result]:
-    """Return each series' latest result; or a run's, a revision's or `every` one. Oldest first.
+    """Return each series' latest result, or all of a run, a revision or a span, or `every` one.
 
-    A dirty tree's results are not its revision's.
+    The oldest come first. A dirty tree's results are not its revision's.
     With `after`, they are those with a greater id, in order of id, which is how they are paged.
     """
-    link = db.Result.id == db.Series.latest_result_id
-    if every or run is not None or revision is not None:
-        link = db.Result.series_id == db.Series.id
-    query = select_series(*_COLUMNS, *_RATES, *_LAST_COLUMNS).join(db.Result, link)
-    query = query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
-    query = query.outerjoin(db.Environment, db.Result.environment_id == db.Environment.id)
+    is_narrowed = every or since or until or run is not None or revision is not None
+    query = _select(_ALL_RESULTS if is_narrowed else db.Result.id == db.Series.latest_result_id)
+    query = query.where(db.Result.measured_at >= since) if since else query
+    query = query.where(db.Result.measured_at <= until) if until else query
     filters = ((db.Result.run_id, run), (db.Project.name, project), (db.Revision.name, revision))
     query = query.where(*(column == value for column, value in filters if value is not None))
     query = query if revision is None else query.where(~db.Result.dirty)
@@ -70,13 +84,53 @@ def find(
     query = query.order_by(*([db.Result.measured_at] if after is None else []), db.Result.id)
     wanted = list[Result]()
     while True:
-        own = query if after is None else query.where(db.Result.id > after)
-        found = list(map(_result, transaction.connection().execute(own.limit(most))))
+        page = query if after is None else query.where(db.Result.id > after)
+        found = list(map(_result, transaction.connection().execute(page.limit(most))))
         wanted += (result for result in found if is_wanted(patterns, result.case))
         # SQL has only narrowed the patterns, so a page may need more rows to fill it.
         if after is None or most is None or len(found) < most or len(wanted) >= most:
             return wanted[:most]
         after = found[-1].id
+
+
+def last_in_history(
+    transaction: Transaction,
+    patterns: Sequence[str],
+    metrics: Sequence[str],
+    *,
+    nodes: Collection[str] | None,
+    project: str | None,
+    until: datetime | None = None,
+    environments: Collection[int] | None = None,
+    revision: str | None = None,
+) -> list[Result]:
+    """Return the last result of each history: up to a time, in some environments, at a revision."""
+    other = aliased(db.Result)
+    last = select(other.id).where(other.series_id == db.Series.id, other.in_history)
+    last = last.where(other.measured_at <= until) if until else last
+    last = last if environments is None else last.where(other.environment_id.in_(environments))
+    if revision is not None:
+        named = select(db.Revision.id).filter_by(name=revision).correlate(None)
+        last = last.where(other.revision_id.in_(named))
+    last = last.order_by(other.measured_at.desc(), other.id.desc()).limit(1).correlate(db.Series)
+    query = _select(db.Result.id == last.scalar_subquery())
+    query = query.where(may_match(patterns, metrics), visible(transaction))
+    query = query if nodes is None else query.where(db.Node.name.in_(nodes))
+    query = query if project is None else query.where(db.Project.name == project)
+    rows = transaction.connection().execute(query.order_by(db.Result.measured_at, db.Result.id))
+    return [result for result in map(_result, rows) if is_wanted(patterns, result.case)]
+
+
+def _select(link: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    """Select the results that `link` joins to their series."""
+    query = _select_series().join(db.Result, link)
+    query = query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
+    return query.outerjoin(db.Environment, db.Result.environment_id == db.Environment.id)
+
+
+@cache
+def _select_series() -> Select[*tuple[Any, ...]]:
+    return select_series(**_COLUMNS, **_RATES)
 
 
 def unmatched_patterns(
@@ -92,23 +146,16 @@ def unmatched_patterns(
     return unmatched(patterns, transaction.scalars(query).all())
 
 
-def _result(row: Sequence[Any]) -> Result:
-    series, (*columns, statistic, dirty, rounds, margin, kernels) = split(row)
-    status, reason, value, *details, round_values = columns[5 : len(_COLUMNS)]
-    if not math.isfinite(value or 0):  # Version 0.1.0 could store one.
-        status, reason, value = Status.FAILED, "its value is infinite", None
-    pairs = zip(db.RATE_COLUMNS, columns[len(_COLUMNS) :], strict=True)
-    fields: list[Any] = [*series, *columns[:5], Status(status), reason, value, *details]
-    named: dict[str, Any] = {
-        "rounds": rounds or len(round_values or ()),
-        "rates": {unit: rate for unit, rate in pairs if rate is not None and math.isfinite(rate)},
-        "round_values": round_values or (),
-        "statistic": statistic,
-        "dirty": dirty,
-        "imported_margin": margin,
-        "kernels": kernels,
-    }
-    return Result(*fields, **named)
+def _result(row: Row[Any]) -> Result:
+    fields = fields_of(row)
+    fields["status"] = Status(fields["status"])
+    if not math.isfinite(fields["value"] or 0):  # Version 0.1.0 could store one.
+        fields |= {"status": Status.FAILED, "reason": "its value is infinite", "value": None}
+    fields["round_values"] = fields["round_values"] or ()
+    fields["rounds"] = fields["rounds"] or len(fields["round_values"])
+    rates = {unit: fields.pop(column) for unit, column in db.RATE_COLUMNS.items()}
+    known = {unit: rate for unit, rate in rates.items() if rate is not None and math.isfinite(rate)}
+    return Result(**fields, rates=known)
 
 
 def count(transaction: Transaction, run: int) -> int:
@@ -131,8 +178,16 @@ def so_far(transaction: Transaction, run: int, node: str) -> dict[MetricKey, SoF
 
 def samples(transaction: Transaction, result: int) -> list[list[float]]:
     """Return a result's raw samples, by round."""
-    query = select(db.Samples.values).filter_by(result_id=result).order_by(db.Samples.round)
-    return list(transaction.scalars(query))
+    return samples_of(transaction, [result])[result]
+
+
+def samples_of(transaction: Transaction, ids: Sequence[int]) -> dict[int, list[list[float]]]:
+    """Return many results' raw samples. Those that were pruned, or never had any, have none."""
+    query = select(db.Samples.result_id, db.Samples.values).order_by(db.Samples.round)
+    found: dict[int, list[list[float]]] = {result: [] for result in ids}
+    for result, values in in_batches(transaction, query, db.Samples.result_id, ids):
+        found[result].append(values)
+    return found
 
 
 def attachments(transaction: Transaction, result: int) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, exists, func, intersect, or_, select, true
+from sqlalchemy import ColumnElement, Row, Select, exists, func, intersect, or_, select, true
 from sqlalchemy import case as when
 from sqlalchemy.orm import aliased
 
@@ -22,31 +22,44 @@ from benchfleet.orchestrator.model.results import Series
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches, visible
 
-_COLUMNS = (
-    *(db.Series.id, db.Project.name, db.Case.name, db.Case.suite, db.Case.params, db.Node.name),
-    *(db.Cpu.key, db.Cpu.name, db.Cpu.arch, db.Device.name, db.Device.key),
-    *(db.Metric.name, db.Metric.unit, db.Metric.better),
-)
+_COLUMNS = {  # By the field of a Series.
+    "series": db.Series.id,
+    "project": db.Project.name,
+    "case": db.Case.name,
+    "suite": db.Case.suite,
+    "params": db.Case.params,
+    "node": db.Node.name,
+    "cpu": db.Cpu.key,
+    "cpu_name": db.Cpu.name,
+    "arch": db.Cpu.arch,
+    "device": db.Device.name,
+    "device_key": db.Device.key,
+    "statistic": db.Series.statistic,
+    "metric": db.Metric.name,
+    "unit": db.Metric.unit,
+    "better": db.Metric.better,
+}
 _MOST_PREFIXES = 200  # SQLite limits an expression's depth.
 
 
-def select_series(*more: Any) -> Select[*tuple[Any, ...]]:
-    """Select the columns of a Series, and then more. `split` reads the rows."""
-    query = select(*_COLUMNS, *more).select_from(db.Series).join(db.Metric)
+def select_series(**more: Any) -> Select[*tuple[Any, ...]]:
+    """Select the columns of a Series, and more under their names. `fields_of` reads the rows."""
+    labelled = (column.label(name) for name, column in (_COLUMNS | more).items())
+    query = select(*labelled).select_from(db.Series).join(db.Metric)
     query = query.join(db.Case, db.Series.case_id == db.Case.id).join(db.Project)
     query = query.join(db.Node, db.Series.node_id == db.Node.id)
     query = query.outerjoin(db.Cpu, db.Series.cpu_id == db.Cpu.id)
     return query.outerjoin(db.Device, db.Series.device_id == db.Device.id)
 
 
-def split(row: Sequence[Any]) -> tuple[list[Any], Sequence[Any]]:
-    """Return the fields of a Series from a row of `select_series`, and the rest of the row."""
-    *fields, metric, unit, better = row[: len(_COLUMNS)]
-    _, project, case, _, params = fields[:5]
-    if project == BUILT_IN and "op" not in params:  # An imported file left them out.
+def fields_of(row: Row[Any]) -> dict[str, Any]:
+    """Return the fields of a Series from a row of `select_series`, with the further columns."""
+    fields = row._asdict()
+    fields["metric"] = metric_named(fields["metric"], fields.pop("unit"), fields.pop("better"))
+    if fields["project"] == BUILT_IN and "op" not in fields["params"]:  # A file left them out.
         with suppress(BadCase):
-            fields[4] = catalog.parse(case).params
-    return [*fields, metric_named(metric, unit, better)], row[len(_COLUMNS) :]
+            fields["params"] = catalog.parse(fields["case"]).params
+    return fields
 
 
 def may_match(patterns: Sequence[str], metrics: Sequence[str]) -> ColumnElement[bool]:
@@ -68,9 +81,7 @@ def find(
     project: str | None = None,
     node: str | None = None,
 ) -> list[Series]:
-    query = select_series(db.Series.statistic).where(
-        may_match(patterns, [metric]), visible(transaction)
-    )
+    query = select_series().where(may_match(patterns, [metric]), visible(transaction))
     filters = (db.Project.name, project), (db.Node.name, node)
     query = query.where(*(column == value for column, value in filters if value is not None))
     rows = transaction.execute(query.order_by(db.Series.id))
@@ -79,13 +90,12 @@ def find(
 
 
 def get(transaction: Transaction, ids: Sequence[int]) -> list[Series]:
-    query = select_series(db.Series.statistic).order_by(db.Series.id)
+    query = select_series().order_by(db.Series.id)
     return list(map(_series, in_batches(transaction, query, db.Series.id, ids)))
 
 
-def _series(row: Sequence[Any]) -> Series:
-    fields, (statistic,) = split(row)
-    return Series(*fields, statistic=statistic)
+def _series(row: Row[Any]) -> Series:
+    return Series(**fields_of(row))
 
 
 def alike(transaction: Transaction, series: int) -> list[Series]:

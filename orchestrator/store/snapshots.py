@@ -16,6 +16,10 @@ def add(transaction: Transaction, archive: bytes) -> str:
     return key
 
 
+def exists(transaction: Transaction, key: str) -> bool:
+    return transaction.scalar(select(Snapshot.key).filter_by(key=key)) is not None
+
+
 def get(transaction: Transaction, key: str) -> bytes:
     if (archive := transaction.scalar(select(Snapshot.archive).filter_by(key=key))) is None:
         raise BenchfleetError(

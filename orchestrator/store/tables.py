@@ -365,7 +365,7 @@ class Token(Base):
 
 
 class Submitter(Base):
-    """Who queued a run. It is no column of `runs`, since database roles have rights by column."""
+    """Who queued a run, if that was with a token or a login."""
 
     __tablename__ = "submitters"
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)

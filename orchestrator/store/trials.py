@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from pydantic import TypeAdapter
 from sqlalchemy import insert, select, update
 
+from benchfleet.orchestrator.model.public import adapter, from_stored
 from benchfleet.orchestrator.model.verdicts import Trial
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction
-
-_TRIAL = TypeAdapter(Trial)
 
 
 def save(transaction: Transaction, job: int, trials: Sequence[Trial], *, new: bool = False) -> None:
@@ -20,13 +18,13 @@ def save(transaction: Transaction, job: int, trials: Sequence[Trial], *, new: bo
 def of_job(transaction: Transaction, job: int) -> list[Trial]:
     query = select(db.Trial.pairs).filter_by(job_id=job)
     stored = transaction.scalars(query.order_by(db.Trial.case_name, db.Trial.metric))
-    return list(map(_TRIAL.validate_python, stored))
+    return [from_stored(Trial, trial) for trial in stored]
 
 
 def one(transaction: Transaction, job: int, case: str, metric: str) -> Trial:
-    return _TRIAL.validate_python(transaction.get_one(db.Trial, (job, case, metric)).pairs)
+    return from_stored(Trial, transaction.get_one(db.Trial, (job, case, metric)).pairs)
 
 
 def _row(job: int, trial: Trial) -> dict[str, object]:
-    pairs = _TRIAL.dump_python(trial, mode="json", exclude_defaults=True)
+    pairs = adapter(Trial).dump_python(trial, mode="json", exclude_defaults=True)
     return {"job_id": job, "case_name": trial.case, "metric": trial.metric.name, "pairs": pairs}

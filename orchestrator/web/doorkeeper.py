@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BadInput, BenchfleetError, Forbidden, Unavailable
+from benchfleet.orchestrator.model.answers import VERSION_HEADER
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.services.remote import VERSION_HEADER
 from benchfleet.orchestrator.web.deadlines import impatient
 from benchfleet.orchestrator.web.errors import refusal
 

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -20,16 +20,13 @@ from benchfleet.agent.errors import (
     NothingToCompare,
     Unavailable,
 )
+from benchfleet.orchestrator.model.parameters import bad_input
+from benchfleet.orchestrator.model.problems import Problem
 
 _log = logging.getLogger(__name__)
 _MOST_FAULTS_LISTED = 1000  # Pydantic lists all or none, and each takes a kilobyte.
 # The first that fits counts.
 _STATUSES = {Forbidden: 403, NotFound: 404, BadInput: 400, NothingToCompare: 409, Unavailable: 503}
-
-
-class Problem(BaseModel):
-    error: str
-    kind: str
 
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
@@ -44,7 +41,7 @@ def refusal(error: BenchfleetError, status: int | None = None) -> JSONResponse:
         text = "the server cannot reach its database"
     if kind is Unavailable:
         headers["Retry-After"] = "1"
-    return JSONResponse({"error": text, "kind": kind.__name__}, status, headers)
+    return JSONResponse(vars(Problem(text, kind.__name__)), status, headers)
 
 
 def handle_errors(app: FastAPI, routes: Sequence[APIRoute]) -> None:
@@ -71,8 +68,7 @@ def handle_errors(app: FastAPI, routes: Sequence[APIRoute]) -> None:
     async def of_validation(request: Request, error: ValidationError) -> JSONResponse:
         if isinstance(error, ValidationError) and error.error_count() > _MOST_FAULTS_LISTED:
             return refusal(BadInput(f"{error.error_count():,} values are not valid"))
-        first = error.errors()[0]
-        return refusal(BadInput(f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"))
+        return refusal(bad_input(error.errors()))
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> JSONResponse:

@@ -15,13 +15,25 @@ from fastapi.routing import APIRoute
 from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.web import client_routes, monitoring_routes, public_routes
 from benchfleet.orchestrator.web.calls import Threads
 from benchfleet.orchestrator.web.deadlines import PATIENCE, ImpatientProtocol
 from benchfleet.orchestrator.web.doorkeeper import Doorkeeper
 from benchfleet.orchestrator.web.errors import handle_errors
+from benchfleet.orchestrator.web.routes import (
+    UPLOAD_PATHS,
+    alerts,
+    gates,
+    monitoring,
+    nodes,
+    results,
+    runs,
+    schedules,
+    tokens,
+)
 
-ROUTERS = (public_routes.router, monitoring_routes.router, client_routes.router)
+ROUTERS = [
+    module.router for module in (runs, gates, results, nodes, alerts, schedules, tokens, monitoring)
+]
 _SUMMARY = "Runs, gates, results, nodes and alerts of a lab. Reading needs the scope read."
 _STOPPING_SECONDS = 3  # For the requests under way. Their clients try again.
 
@@ -34,8 +46,7 @@ def application(lab: Lab) -> FastAPI:
         app.include_router(router)
     routes = (route for router in ROUTERS for route in router.routes)
     handle_errors(app, [route for route in routes if isinstance(route, APIRoute)])
-    uploads = {*public_routes.UPLOAD_PATHS, *client_routes.UPLOAD_PATHS}
-    app.add_middleware(Doorkeeper, lab=lab, upload_paths=uploads)
+    app.add_middleware(Doorkeeper, lab=lab, upload_paths=UPLOAD_PATHS)
     return app
 
 

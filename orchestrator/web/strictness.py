@@ -9,15 +9,15 @@ from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.orchestrator.model.public import adapter
 
 # A value that is wrong takes a kilobyte once parsed, and can be written in two bytes.
 _MOST_VALUES = 30_000
-_BYTES_OF_A_COMMIT = 40
 
 
-def check_number_of_values(json: bytes, *, may_list_commits: bool = False) -> None:
+def check_number_of_values(json: bytes, *, more: int = 0) -> None:
     """Refuse JSON that would take far more memory than its length, before it is parsed."""
-    most = _MOST_VALUES + (len(json) // _BYTES_OF_A_COMMIT if may_list_commits else 0)
+    most = _MOST_VALUES + more
     if sum(map(json.count, (b",", b"[", b"{"))) > most:
         raise BadInput(f"the request's JSON has over {most:,} values")
 
@@ -35,7 +35,7 @@ class StrictRoute(APIRoute):
         async def handle_strictly(request: Request) -> Response:
             _check_query(request, repeatable)
             if self.body_field:
-                check_number_of_values(await request.body())
+                _check_body(await request.body(), self.body_field.field_info.annotation)
             elif not reads_own_body and await request.body() not in (b"", b"{}"):
                 raise BadInput("this route takes no body")
             return await handle(request)
@@ -43,10 +43,17 @@ class StrictRoute(APIRoute):
         return handle_strictly
 
 
+def _check_body(body: bytes, kind: Any) -> None:
+    """Refuse unknown fields, which these types pass over when a client or the store reads."""
+    check_number_of_values(body)
+    if body:
+        adapter(kind).validate_json(body, extra="forbid")
+
+
 def _parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
     """Yield the name of each query parameter, and whether it may be repeated."""
     for field in dependant.query_params:
-        yield field.alias, field.field_info.annotation == list[str] | None
+        yield field.alias, field.field_info.annotation in (list[str] | None, list[int])
     for inner in dependant.dependencies:
         yield from _parameters(inner)
 

@@ -9,9 +9,9 @@ from streamlit.testing.v1 import AppTest
 from benchfleet.agent.measure.messages import Status
 from benchfleet.dashboard import actions
 from benchfleet.orchestrator.jobs import KernelRun
-from benchfleet.orchestrator.model.options import RunOptions
+from benchfleet.orchestrator.model.orders import NewSchedule
 from benchfleet.orchestrator.model.runs import RunState
-from benchfleet.orchestrator.services.explanations import Allowance, profile_request
+from benchfleet.orchestrator.services.explanations import Allowance
 from benchfleet.orchestrator.store import leases, nodes, runs
 from benchfleet.orchestrator.store.database import Database
 from support.in_process import as_json, benchfleet
@@ -105,7 +105,7 @@ def test_a_link_with_a_branch_shows_it_even_without_a_fleet(database):
 
 
 def test_a_schedule_links_to_its_last_run_and_says_when_nothing_would_fire_it(database):
-    lab_of(database).schedules.add("nightly", "@daily", "UTC", RunOptions())
+    lab_of(database).schedules.add(NewSchedule("nightly", "@daily"))
     for _ in range(2):
         submit(database, KernelRun(), schedule="nightly")
     app = page(show="schedules")
@@ -140,7 +140,7 @@ def test_a_profile_is_linked_with_its_gate_and_not_with_another_of_those_revisio
     project.write(fixed(parse=2))
     for _ in range(2):
         project.gate(status=1)
-    request = profile_request(lab, 1, lab.gates.judge(1).cases, Allowance(1, 1))
+    request = lab.explanations.request_for(1, lab.gates.judge(1).cases, Allowance(1, 1))
     profile = submit(database, replace(request, detached=True))
     links = [(run["profile_of"], run["profiled_by"]) for run in as_json("runs")]
     assert links == [(1, []), (None, []), (None, [profile])]

@@ -42,7 +42,7 @@ def test_without_a_fleet_nothing_is_queued_for_nobody():
     with Client() as client:
         with pytest.raises(BadInput, match="no fleet"):
             client.submit("unary")
-        with pytest.raises(BadInput, match="unknown profile"):
+        with pytest.raises(BadInput, match="profile: input should be"):
             client.run(profile="slow")
         with pytest.raises(BadInput, match="the only node lacks"):
             client.run(on="cores>99999")

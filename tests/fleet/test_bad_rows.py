@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from benchfleet.orchestrator.fleet import schedules
 from benchfleet.orchestrator.jobs import KernelRun, load
-from benchfleet.orchestrator.model.options import RunOptions
+from benchfleet.orchestrator.model.orders import NewRun, NewSchedule
 from benchfleet.orchestrator.store import runs, tables
 from support import in_process
 from support.simulation import (
@@ -54,7 +54,9 @@ def test_a_run_that_cannot_be_read_fails_alone(database, database_url, columns, 
 def test_a_schedule_that_cannot_fire_is_paused_and_leaves_a_failed_run(
     database, database_url, columns
 ):
-    lab_of(database).schedules.add("nightly", "@daily", "UTC", RunOptions(patterns=CASE.patterns))
+    lab_of(database).schedules.add(
+        NewSchedule("nightly", "@daily", run=NewRun(patterns=CASE.patterns))
+    )
     damage(database, tables.Schedule, **columns)
     in_process.benchfleet("schedule", "--db", database_url)
     for _ in range(2):

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from benchfleet.orchestrator.reports import public
+from benchfleet.orchestrator.model.public import to_data
 from benchfleet.orchestrator.store import alerts
 from support.histories import PLAIN, WIDE, entries, noisy, store
 from support.in_process import as_json, benchfleet
@@ -18,7 +18,7 @@ def add(database, *groups):
     services.detection.in_series(store(database, *groups).series)
     found = sorted(services.alerts.find(), key=lambda alert: alert.id)
     explained = map(services.alerts.with_cause, found)
-    return [public.Alert.model_validate(alert).model_dump() for alert in explained]
+    return list(map(to_data, explained))
 
 
 def changes(database):

@@ -6,7 +6,7 @@ from sqlalchemy import text
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric, metric_named
-from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.options import CompareOptions, GateOptions
 from benchfleet.orchestrator.store.database import Database
 from support.histories import WIDE, entries, noisy, store
 from support.in_process import as_json, benchfleet
@@ -17,7 +17,7 @@ RATE = Metric("throughput", "MB/s", "higher")
 
 
 def compared(database, what, *names):
-    return lab_of(database).comparisons.compare(what, names, GateOptions())
+    return lab_of(database).comparisons.compare(what, names, CompareOptions())
 
 
 def judged_run(database, run, *patterns):

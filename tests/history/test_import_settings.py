@@ -12,7 +12,7 @@ from benchfleet.agent.metrics import ALL, Metric
 from benchfleet.orchestrator.analysis import intervals
 from benchfleet.orchestrator.model.access import Caller, Scope
 from benchfleet.orchestrator.model.directions import DirectionRules
-from benchfleet.orchestrator.model.options import GateOptions, ImportOptions, ImportOrigin
+from benchfleet.orchestrator.model.options import CompareOptions, ImportOptions, ImportOrigin
 from benchfleet.orchestrator.services import imports
 from benchfleet.orchestrator.services.guarded import GuardedLab
 from benchfleet.orchestrator.services.reading import Remarks
@@ -128,7 +128,7 @@ def test_imported_intervals_decide_a_comparison_of_nodes(database, load):
     assert (fast.rounds, fast.round_values, fast.statistic) == (5, (), "least")
     assert intervals.interval_of(fast) == pytest.approx((low, high))
     assert intervals.error_of(fast) == pytest.approx(intervals.standard_error(rounds))
-    comparison = lab_of(database).comparisons.compare("nodes", ("fast", "slow"), GateOptions())
+    comparison = lab_of(database).comparisons.compare("nodes", ("fast", "slow"), CompareOptions())
     assert [case.verdict for case in comparison.cases] == ["regressed"]
 
 

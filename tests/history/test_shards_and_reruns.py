@@ -2,7 +2,7 @@
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
-from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.options import CompareOptions, GateOptions
 from support.histories import entries, import_file, noisy, store
 from support.simulation import lab_of
 
@@ -54,7 +54,7 @@ def test_a_level_of_zero_or_less_is_judged_by_its_difference(database):
     same, worse = stored([0], [-100], first=8).run, stored([500], [-900], first=9).run
     assert verdicts(database, same) == {"errors": "unchanged", "fit": "unchanged"}
     assert missing(database, worse) == ["errors", "fit"]
-    options = GateOptions(patterns=("errors",))
+    options = CompareOptions(patterns=("errors",))
     compared = lab_of(database).comparisons.compare("runs", (str(same), str(worse)), options)
     assert [case.verdict for case in compared.cases] == ["unmeasured"]
 

@@ -9,9 +9,9 @@ from benchfleet.agent.formats.entry import Entry
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import FIRST, Metric
 from benchfleet.orchestrator.analysis.zeros import find_zero_steps
-from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.options import CompareOptions
 from benchfleet.orchestrator.model.trends import Movement
-from benchfleet.orchestrator.reports import csv, public, trends
+from benchfleet.orchestrator.reports import csv, trends
 from benchfleet.orchestrator.reports.results import history_table
 from benchfleet.orchestrator.store.database import Database
 from support import troubled_project
@@ -60,7 +60,7 @@ def test_an_alert_on_a_rise_from_zero_has_a_cause_and_closes_by_itself(database)
     lab.detection.in_series(store(database, rising, spared).series)
     (alert,) = map(lab.alerts.with_cause, lab.alerts.find())
     assert (alert.summary, alert.cause.kind) == ("errors 0 → 4 on a", "machine")
-    assert public.AlertWithChanges.model_validate(alert).change is None  # JSON has no infinity.
+    assert alert.change is None  # JSON has no infinity.
     lab.detection.in_series(
         store(database, entries("errors", "a", [0] * 3, 9, metric=count)).series
     )
@@ -107,7 +107,7 @@ def test_a_change_with_no_known_direction_is_not_called_worse(lab):
 
 def test_a_small_amount_of_memory_has_its_real_ratio_everywhere(lab):
     (trend,) = shown(lab, "load", "memory")
-    options = GateOptions(patterns=("load",), metrics=("memory",))
+    options = CompareOptions(patterns=("load",), metrics=("memory",))
     (case,) = lab.comparisons.compare("revisions", (COMMITS[0], COMMITS[-1]), options).cases
     assert [trend.change, case.change] == pytest.approx([188 / 98 - 1] * 2)
     assert (trend.movement, case.verdict) == (Movement.STEADY, "unchanged")

@@ -8,7 +8,7 @@ import pytest
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Entry, Origin
 from benchfleet.orchestrator.analysis import causes
-from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.options import CompareOptions, GateOptions
 from benchfleet.orchestrator.model.toolchains import FACETS
 from benchfleet.orchestrator.store import nodes, results, runs
 from benchfleet.orchestrator.store.database import Database
@@ -157,9 +157,9 @@ def test_two_statistics_make_no_change_and_no_comparison(database):
     means = store(database, entries("f", "a", 5 * noisy(12), 12, statistic="mean"))
     store(database, entries("f", "b", noisy(12), statistic="least"))
     lab = lab_of(database)
-    assert lab.detection.search(())[0] == []
+    assert lab.detection.search(()).changes == []
     for sides in ("runs", (str(medians.run), str(means.run))), ("nodes", ("a", "b")):
-        (case,) = lab.comparisons.compare(*sides, GateOptions()).cases
+        (case,) = lab.comparisons.compare(*sides, CompareOptions()).cases
         assert case.verdict == "unmeasured" and "the mean" in case.reason
 
 

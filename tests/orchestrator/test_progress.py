@@ -9,7 +9,7 @@ from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.orchestrator.analysis.judging import with_verdict
 from benchfleet.orchestrator.analysis.progress import progress_of
 from benchfleet.orchestrator.cli import progress
-from benchfleet.orchestrator.model import wire
+from benchfleet.orchestrator.model import public
 from benchfleet.orchestrator.model.progress import GateProgress
 from benchfleet.orchestrator.model.runs import Job, Run, RunState
 from benchfleet.orchestrator.model.verdicts import GateSettings, Pair, Trial
@@ -48,7 +48,7 @@ def test_only_a_regression_that_is_certain_and_not_allowed_is_named():
     trials = [trial("s/sure", 20, 0.4), trial("s/early", 2, 0.4), trial("s/allowed", 20, 0.4)]
     found = progress_of(trials, GateSettings(allow=("s/allowed",)), 42)
     assert (found.regressed, found.worst) == (1, ("s/sure regressed by +49.2%",))
-    assert wire.decode(wire.encode(running(found))) == running(found)
+    assert public.from_json(Job, public.to_json(running(found))) == running(found)
 
 
 def test_a_log_gets_each_regression_at_once_and_no_flood_of_counts(monkeypatch, capsys):

@@ -6,7 +6,7 @@ import pytest
 
 from benchfleet.agent.metrics import FIRST
 from benchfleet.orchestrator.model.capabilities import ReportOptions
-from benchfleet.orchestrator.model.options import GateOptions
+from benchfleet.orchestrator.model.options import CompareOptions
 from benchfleet.orchestrator.model.speeds import Scope
 from support.latest_results import add, add_project
 from support.simulation import lab_of, machine
@@ -38,7 +38,7 @@ def test_every_view_takes_the_latest_shared_revision(database):
     assert (fast.lags, slow.slower_than_twins.slowdown) == ((), pytest.approx(0.5))
     page = lab.machines.compare(fast, [slow], FIRST)
     assert [row.value for row in page.speeds.rows] == pytest.approx([1 / 1.5] * len(Scope))
-    command = lab.comparisons.compare("nodes", ("fast", "slow"), GateOptions())
+    command = lab.comparisons.compare("nodes", ("fast", "slow"), CompareOptions())
     assert [case.change for case in command.cases] == pytest.approx([0.5, 0.5])
     assert command.differences == []
 
@@ -47,7 +47,7 @@ def test_machines_that_share_no_revision_are_not_compared(database):
     lab = fill(database, ("a", 1, 1), ("b", 2, 5))
     assert ranking(lab).scores == {}
     assert not any(node.lags for node in lab.nodes.status().nodes)
-    found = lab.comparisons.compare("nodes", ("a", "b"), GateOptions())
+    found = lab.comparisons.compare("nodes", ("a", "b"), CompareOptions())
     assert {(case.verdict, case.change) for case in found.cases} == {("unmeasured", None)}
     assert found.differences == ["revision: r1 → r2, in 2 cases"]
 

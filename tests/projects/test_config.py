@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from benchfleet.agent.builds import archive
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.projects import config
-from benchfleet.orchestrator.services.sources.checkout import read_config
+from benchfleet.orchestrator.services.sources.project_file import read_config
 from support import needs
 
 SUITE = '[[suite]]\nname = "s"\nkind = "command"\ncommand = "true"\n'

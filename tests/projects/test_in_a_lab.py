@@ -1,8 +1,6 @@
-"""A gate on a real fleet of two architectures, from a CI job that has only a database role."""
+"""A gate on a real fleet of two architectures, from a CI job that has only a token."""
 
-import os
 import random
-import re
 
 import pytest
 
@@ -26,12 +24,12 @@ def test_a_gate_on_two_architectures_at_once(repo, tmp_path, home):
         lab.join("arm", "--allow-projects", "--python", emulated)
         lab.join("closed")
         lab.wait_online("x86", "arm", "closed")
-        _, grants = re.findall(
-            r"```sql(.*?)```", (needs.REPOSITORY / "docs/lab.md").read_text(), re.S
+        token = as_json("token", "create", "ci", "--scope", "run", "--db", lab.url)["token"]
+        # The API listens on the head's loopback, so the job runs there.
+        variables = lab.head.environment(
+            BENCHFLEET_URL="http://127.0.0.1:6391", BENCHFLEET_TOKEN=token
         )
-        lab.query(f"CREATE ROLE benchfleet_ci LOGIN; CREATE ROLE benchfleet_reader; {grants}")
-        role = {"BENCHFLEET_DB": lab.url.replace("postgres@", "benchfleet_ci@")}
-        job = {"cwd": project.folder, "env": os.environ | role}
+        job = {"cwd": project.folder, "env": variables, "prefix": lab.head.prefix}
         cases = as_json("gate", "--base", "main", status=1, **job)["cases"]
         assert sorted((it["node"], it["case"], it["verdict"]) for it in cases) == [
             (node, *found)

@@ -10,7 +10,7 @@ import pytest
 from benchfleet.agent.node import NodeSettings
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import schedules
-from benchfleet.orchestrator.model.options import RunOptions
+from benchfleet.orchestrator.model.orders import NewRun, NewSchedule
 from benchfleet.orchestrator.services import webhook
 from benchfleet.orchestrator.services.investigations import screening
 from benchfleet.orchestrator.store import leases, runs
@@ -68,8 +68,8 @@ class Followed:
         with database.writing() as transaction:
             leases.take(transaction, leases.FLEET, "a test", 3600)
         self.restart()
-        asked = RunOptions(repository=self.repo.folder.as_uri(), branch="main")
-        self.lab.schedules.add("nightly", "@daily", "UTC", replace(asked, selector=on))
+        asked = NewRun(repository=self.repo.folder.as_uri(), branch="main", selector=on)
+        self.lab.schedules.add(NewSchedule("nightly", "@daily", run=asked))
 
     def restart(self):
         self.coordinator = coordinator_of(self.database, self.cluster)
@@ -100,7 +100,7 @@ class Followed:
                 break
             for run in waiting:
                 finish(self.database, self.coordinator, run.id)
-        return self.lab.alerts.explained([alert.id for alert in self.lab.alerts.find()])
+        return self.lab.alerts.ranked(every=True).alerts
 
 
 @pytest.fixture

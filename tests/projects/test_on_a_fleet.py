@@ -14,6 +14,7 @@ from benchfleet.orchestrator.fleet.cluster import Lost
 from benchfleet.orchestrator.jobs.gate import Gate
 from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.model.verdicts import GateSettings
+from benchfleet.orchestrator.services.run_requests import of_sources
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store import results, runs
 from support.in_process import RealNode
@@ -46,7 +47,8 @@ def queue_gate(database, project, *on):
     checkout = Checkout(project.folder)
     sides, settings = checkout.fork_and_head("main", None), GateSettings(on=on)
     return submit(
-        database, checkout.request(lab_of(database), Gate, GateOptions(), sides, gate=settings)
+        database,
+        of_sources(Gate, GateOptions(), checkout.upload(lab_of(database), sides), gate=settings),
     )
 
 

@@ -20,6 +20,7 @@ from benchfleet.kernels.gpu.names import Adapter
 from benchfleet.orchestrator.jobs import Gate, KernelRun
 from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.model.verdicts import GateSettings
+from benchfleet.orchestrator.services.run_requests import of_sources
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database
@@ -58,10 +59,13 @@ def fill(database, folder):
     repo.write(projects.fixed(a=0.5, b=1))
     checkout = Checkout(repo.folder)
     sides = checkout.fork_and_head("main", None)
-    gate = checkout.request(
-        simulation.lab_of(database), Gate, GateOptions(), sides, gate=GateSettings()
+    gate = of_sources(
+        Gate,
+        GateOptions(),
+        checkout.upload(simulation.lab_of(database), sides),
+        gate=GateSettings(),
     )
-    carry_out(replace(gate, checkout=""))
+    carry_out(gate)
     histories.store(database, histories.entries("parse", "old", histories.noisy(30, at20=0.2)))
     memory = metric_named("memory", "B", "lower")
     histories.store(database, histories.entries("parse", "old", [4096, 4096], metric=memory))

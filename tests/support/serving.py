@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import urllib3
 
 from benchfleet.orchestrator.model.access import Scope
+from benchfleet.orchestrator.services import new_tokens
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.web import server
 from support.simulation import SimulatedCluster, coordinator_of, lab_of, steps
@@ -22,7 +23,7 @@ class Served:
         steps(self.coordinator, 2)
 
     def token(self, name, scope=None, *projects):
-        return self.lab.tokens.create(name, Scope(scope or name), projects).secret
+        return new_tokens.create(self.lab, name, Scope(scope or name), projects).secret
 
     def ask(self, method, path, token=None, body=None, status=200, **headers):
         """Make a request, check its status, and return its JSON or else its text."""

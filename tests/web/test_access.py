@@ -3,13 +3,11 @@
 import re
 import time
 
-import pytest
 from sqlalchemy import text
 
 from benchfleet.agent import VERSION
-from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.model.access import Scope
-from benchfleet.orchestrator.services.remote import RemoteLab
+from benchfleet.orchestrator.services import new_tokens
 from benchfleet.orchestrator.web import doorkeeper, server
 from support.in_process import as_json, benchfleet
 from support.projects import Repo, fixed
@@ -18,25 +16,21 @@ ABS = {"patterns": ["unary/abs/f32/3840"], "on": "node=a"}
 OPEN = {"GET /health", "GET /openapi.json"}
 # Written out, so that a route whose rights change, or a new one, has to be thought about here.
 NEEDS = {
-    "read": """GET /v1/runs, GET /v1/runs/{run}, GET /v1/gates/{run}, GET /v1/results,
-        GET /v1/nodes, GET /v1/alerts, GET /v1/alerts/{alert}, GET /metrics, results.find,
-        results.page, comparisons.compare, gates.judge, explanations.stored,
-        explanations.one_stored, explanations.subject, runs.get, runs.recent, runs.outcome,
-        runs.stored_request, runs.on_fleet, runs.refusal, runs.look, alerts.find, alerts.get,
-        alerts.explained, alerts.page, nodes.listing, doctor.of_the_lab, schedules.every,
-        monitoring.figures, machines.report, results.unmatched""",
-    "report": """POST /v1/imports, PATCH /v1/alerts/{alert}, detection.search, imports.add_upload,
-        alerts.update""",
-    "run": """POST /v1/runs, POST /v1/gates, POST /v1/snapshots, POST /v1/runs/{run}/cancel,
-        snapshots.add, runs.enqueue, runs.attend, runs.cancel""",
-    "admin": """imports.rename, imports.delete_runs, nodes.set_mode, schedules.add,
-        schedules.set_paused, schedules.remove, tokens.every, tokens.add, tokens.revoke,
-        tokens.audit""",
+    "read": """GET runs, GET runs/{run}, GET runs/{run}/profiles, GET outcome, GET gates/{run},
+        GET results, GET result-set, GET comparisons/{what}, GET nodes, GET lab, GET doctor,
+        GET report, GET alerts, GET alerts/ranked, GET alerts/count, GET alerts/{alert},
+        GET schedules, GET /metrics""",
+    "report": "POST imports, POST imports/archive, POST detections, PATCH alerts/{alert}",
+    "run": """POST snapshots, POST runs, POST retries, POST gates, POST explanations, POST profiles,
+        POST runs/{run}/attend, POST runs/{run}/cancel""",
+    "admin": """POST renames, POST deletions, POST nodes/mode, POST schedules, POST schedules/run,
+        POST schedules/pause, POST schedules/resume, POST schedules/remove, GET tokens, POST tokens,
+        POST tokens/revoke, GET audit""",
 }
 SCOPE_OF = {
-    name if " " in name else f"POST /client/{name}": Scope(scope)
-    for scope, names in NEEDS.items()
-    for name in re.split(r",\s+", names)
+    route if " /" in route else route.replace(" ", " /v1/"): Scope(scope)
+    for scope, routes in NEEDS.items()
+    for route in re.split(r",\s+", routes)
 }
 
 
@@ -46,17 +40,17 @@ def test_every_route_refuses_no_token_a_dead_one_and_each_lesser_scope(api):
     paths = api.ask("GET", "/openapi.json")["paths"]
     described = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert served | described | OPEN == SCOPE_OF.keys() | OPEN
-    assert described == {route for route in served if "/client/" not in route}
+    assert described == served
     tokens, revoked = {scope: api.token(scope) for scope in Scope}, api.token("old", "admin")
     api.lab.tokens.revoke("old")
-    expired = api.lab.tokens.create("brief", Scope.ADMIN, seconds=0.001).secret
+    expired = new_tokens.create(api.lab, "brief", Scope.ADMIN, seconds=0.001).secret
     time.sleep(0.01)
     for route, needed in SCOPE_OF.items():
         method, path = re.sub(r"\{\w+\}", "1", route).split()
         for token in (None, "bft_unknown", revoked, expired):
-            api.ask(method, path, token, {}, 401, Benchfleet_Version=VERSION)
+            api.ask(method, path, token, status=401)
         for scope in (scope for scope in Scope if not scope.includes(needed)):
-            refusal = api.ask(method, path, tokens[scope], {}, 403, Benchfleet_Version=VERSION)
+            refusal = api.ask(method, path, tokens[scope], status=403)
             assert f"needs {needed}" in refusal["error"]
     api.ask("GET", "/docs", status=401)
     assert api.ask("GET", "/health") == {"status": "ok", "version": VERSION, "problem": None}
@@ -166,16 +160,9 @@ def test_only_an_admin_decides_on_an_alert_and_a_note_has_its_author(api):
     assert [(note["author"], note["text"]) for note in alert["notes"]] == [("token report", "Seen")]
 
 
-@pytest.mark.parametrize(
-    "stored",
-    [
-        {"type": "branch", "repository": "/srv/secret.git"},
-        {"type": "import", "file": "x.csv"},
-    ],
-)
-def test_a_run_token_cannot_queue_what_is_no_run_of_its_own(api, stored):
-    with pytest.raises(BadInput, match=r"needs admin|cannot be queued"):
-        RemoteLab(api.address, api.token("run")).runs.enqueue(stored)
+def test_a_run_token_cannot_make_the_server_fetch_a_repository(api):
+    body = {"repository": "/srv/secret.git"}
+    assert "needs admin" in api.ask("POST", "/v1/runs", api.token("run"), body, 403)["error"]
     assert not api.lab.runs.recent(1)
 
 

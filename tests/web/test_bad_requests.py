@@ -10,8 +10,9 @@ import tracemalloc
 from urllib.parse import urlsplit
 
 import pytest
+import urllib3
 
-from benchfleet.agent import VERSION, tars
+from benchfleet.agent import tars
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.projects import config
 from benchfleet.orchestrator.services import uploads
@@ -38,7 +39,7 @@ def test_no_part_of_a_request_is_ignored(api):
     token, side = api.token("admin"), {"snapshot": "0" * 64}
 
     def error(method, path, body=None):
-        return api.ask(method, path, token, body, 400, Benchfleet_Version=VERSION)["error"]
+        return api.ask(method, path, token, body, 400)["error"]
 
     api.ask("GET", "/v1/results?pattern=a&pattern=b", token)
     assert "2 times" in error("GET", "/v1/results?on=a&on=b")
@@ -47,10 +48,10 @@ def test_no_part_of_a_request_is_ignored(api):
     assert "threshold" in error(
         "POST", "/v1/gates", {"base": side, "head": side, "threshold": True}
     )
-    assert "branch" in error("POST", "/v1/runs", {"source": side | {"branch": "a"}})
-    assert "more" in error("POST", "/client/runs.get", {"arguments": [], "keywords": {}, "more": 1})
-    call = {"arguments": [{"type": "kernels", "paterns": []}], "keywords": {}}
-    assert "paterns" in error("POST", "/client/runs.enqueue", call)
+    assert "brunch" in error("POST", "/v1/runs", {"source": side | {"brunch": "a"}})
+    assert "run.paterns" in error(
+        "POST", "/v1/schedules", {"name": "a", "cron": "@daily", "run": {"paterns": []}}
+    )
 
 
 def peak_megabytes(work):
@@ -62,11 +63,16 @@ def peak_megabytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("path", ["/v1/runs", "/client/runs.enqueue", "/client/imports.add_upload"])
-def test_a_body_of_very_many_values_is_refused_unread(api, path):
+def test_a_body_of_very_many_values_is_refused_unread(api):
     body = json.dumps({"threads": [[]] * 200_000}).encode()
-    answer = api.ask("POST", path, api.token("run"), body, 400, Benchfleet_Version=VERSION)
-    assert re.search(r"over [\d,]+ values", answer["error"])
+    parts = {"importer": ("importer", body), "archive": ("archive", b"")}
+    form, kind = urllib3.encode_multipart_formdata(parts)
+    token = api.token("run")
+    for answer in (
+        api.ask("POST", "/v1/runs", token, body, 400),
+        api.ask("POST", "/v1/imports/archive?name=a&member=a", token, form, 400, Content_Type=kind),
+    ):
+        assert re.search(r"over [\d,]+ values", answer["error"])
 
 
 def test_a_run_of_millions_of_cases_is_refused(api):

@@ -10,8 +10,7 @@ import pytest
 from benchfleet.agent import VERSION
 from benchfleet.agent.errors import Unavailable
 from benchfleet.orchestrator.api import BadInput, Client
-from benchfleet.orchestrator.model import wire
-from benchfleet.orchestrator.services import remote
+from benchfleet.orchestrator.services.remote.connection import Connection
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store.database import Database
 from support import commands, serving
@@ -44,6 +43,7 @@ def test_commands_print_what_they_print_with_the_database(
     benchfleet("alerts", "acknowledge", 1, "--note", "Known")
     benchfleet("schedule", "add", "nightly", "--cron", "@daily")
     benchfleet("nodes", "drain", "a")
+    benchfleet("token", "create", "brief", "--scope", "read", "--expires", "400d")
     for command, status in {
         "results --all": 0,
         "runs": 0,
@@ -60,12 +60,18 @@ def test_commands_print_what_they_print_with_the_database(
         "schedule": 0,
         "token list": 0,
         "audit": 0,
+        "results --since 2026-01-18 --until 2026-01-19 --metric all": 0,
+        "results no-such-case": 0,
+        "compare dates 2026-01-09 2026-01-19": 0,
+        "gate --run 3 --threshold 12.5% --allow fixed/b --strict": 1,
+        "report a": 0,
     }.items():
-        for style in ("json", "table"):
+        for style in ("json", "table", "markdown"):
             words = (*command.split(), "--format", style)
             direct = benchfleet(*words, "--db", database_url, status=status)
             served = benchfleet(*words, status=status)
-            assert served.stdout == direct.stdout
+            read_back = json.loads if style == "json" and direct.stdout else str
+            assert read_back(served.stdout) == read_back(direct.stdout)
             assert status == 0 or served.stderr == direct.stderr
     benchfleet("runs", "delete", 4)
     assert not as_json("results", "parse") and not (home / "benchfleet.db").exists()
@@ -104,18 +110,18 @@ def test_a_folder_is_imported_with_its_files_times(api, through, tmp_path):
 
 @sqlite_only
 def test_an_answer_that_is_lost_does_not_double_the_run(api, monkeypatch):
-    client, post, lost = Client(api.address, token=api.token("run")), remote.RemoteLab._post, []
+    client, send, lost = Client(api.address, token=api.token("run")), Connection._send, []
 
     def losing_the_first_answer(*arguments):
-        answer = post(*arguments)
+        answer = send(*arguments)
         if not lost:
             lost.append(answer)
             raise Unavailable("the connection broke")
         return answer
 
-    monkeypatch.setattr(remote.RemoteLab, "_post", losing_the_first_answer)
+    monkeypatch.setattr(Connection, "_send", losing_the_first_answer)
     run = client.submit(ABS, on="node=a")
-    assert [own.id for own in api.lab.runs.recent(9)] == [run] == [lost[0].id]
+    assert [own.id for own in api.lab.runs.recent(9)] == [run] == [lost[0].json()["id"]]
     with api.coordinating():
         assert client.wait(run, "2m").state == "done"
     assert list(client.results(run=run)["case"]) == [ABS] and len(client.nodes()) == 2
@@ -133,16 +139,15 @@ def test_what_cannot_work_says_why(api, through, monkeypatch, home):
         assert cause in benchfleet(*command.split(), status=2).stderr
     with pytest.raises(BadInput, match="no such token"):
         Client(token="bft_wrong")
-    monkeypatch.setattr(remote, "VERSION", "0.0.7")
-    refusal = benchfleet("runs", status=2).stderr
-    assert VERSION in refusal and "0.0.7" in refusal
+    with pytest.raises(BadInput, match=f"has benchfleet {VERSION}.*upgrade the server"):
+        Connection(api.address, api.token("later", "read")).get(dict, "route-of-a-later-version")
     monkeypatch.delenv("BENCHFLEET_TOKEN")
     assert "set BENCHFLEET_TOKEN" in benchfleet("runs", status=2).stderr
     assert not (home / "benchfleet.db").exists()
 
 
 @sqlite_only
-def test_the_client_side_loads_no_ray_numba_or_streamlit(api, through, tmp_path):
+def test_the_client_side_loads_none_of_the_servers_libraries(api, through, tmp_path):
     through("run")
     repo = Repo(tmp_path / "repo", fixed(a=1))
 
@@ -151,13 +156,14 @@ def test_the_client_side_loads_no_ray_numba_or_streamlit(api, through, tmp_path)
         report = commands.benchfleet(*arguments, cwd=repo.folder, env=variables).stderr
         return {line.rpartition("|")[2].strip() for line in report.splitlines()}
 
-    heavy = {"ray", "numba", "streamlit", "psycopg", "fastapi"}
+    heavy = {"ray", "numba", "streamlit", "psycopg", "fastapi", "sqlalchemy", "scipy", "numpy"}
     with api.coordinating():
         assert not heavy & loaded("gate", "--base", "main", "--on", "node=builder")
-    assert {*heavy, "sqlalchemy", "numpy", "urllib3"} & loaded("results") == {"urllib3"}
+    assert not heavy & loaded("import", "values.csv")
+    assert {*heavy, "httpx2"} & loaded("results") == {"httpx2"}
     program = "import sys, benchfleet.orchestrator.api as a; a.Client(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {*heavy, "sqlalchemy", "numpy"} & {*modules}
+    assert not heavy & {*modules}
 
 
 def test_tls_is_verified(tmp_path, monkeypatch):
@@ -176,9 +182,17 @@ def test_tls_is_verified(tmp_path, monkeypatch):
         assert as_json("runs") == []
 
 
-@pytest.mark.parametrize(
-    "name", ["os:system", "orchestrator.services:Lab", "orchestrator.model.options:Path"]
-)
-def test_an_answer_can_build_nothing_but_plain_values(name):
-    with pytest.raises(ValueError, match="no type of an answer"):
-        wire.decode(json.dumps({name: ["x"]}))
+@sqlite_only
+def test_a_schedule_is_tried_now_and_keeps_its_times(api, through):
+    through("admin")
+    benchfleet("schedule", "add", "night/ly", "--cron", "@daily", ABS, "--on", "node=a")
+    benchfleet("schedule", "pause", "night/ly")
+    (queued,) = as_json("schedule", "run", "night/ly", "--no-wait")
+    assert (queued["schedule"], queued["submitted_by"]) == ("night/ly", "token admin")
+    assert "run 1 has not ended" in benchfleet("schedule", "run", "night/ly", status=2).stderr
+    benchfleet("runs", "cancel", 1)
+    with api.coordinating():
+        assert [result["case"] for result in as_json("schedule", "run", "night/ly")] == [ABS]
+    (listed,) = as_json("schedule")
+    assert (listed["paused"], listed["last_run"], listed["last_run_state"]) == (True, 2, "done")
+    benchfleet("schedule", "run", "weekly", status=2)

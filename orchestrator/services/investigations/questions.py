@@ -10,6 +10,7 @@ from benchfleet.agent.metrics import FIRST, METRICS, TIME, Metric
 from benchfleet.agent.metrics.metric import FIRST_NAMES
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator import jobs
+from benchfleet.orchestrator.analysis.step_verdicts import answer_of, verdicts_named
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.jobs import bisection_step
 from benchfleet.orchestrator.jobs.bisection_step import BisectionStep
@@ -22,8 +23,10 @@ from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, GateSettings
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.services.explanations import Allowance, profile_request, why_not
-from benchfleet.orchestrator.services.gates import settings_of
+from benchfleet.orchestrator.services.explanations import Allowance
+from benchfleet.orchestrator.services.gate_settings import settings_of
+from benchfleet.orchestrator.services.profiling import why_not
+from benchfleet.orchestrator.services.run_requests import of_sources
 from benchfleet.orchestrator.services.sources.checkout import Checkout
 from benchfleet.orchestrator.services.sources.clones import clone_with
 from benchfleet.orchestrator.store import history
@@ -93,8 +96,8 @@ class Questions:
         if isinstance(run := self._ended(key, doing, node, request), str):
             return run.partition("\n")[0]
         if run.id not in self._judged:
-            cases = bisection_step.verdicts_named(subject.case, self._lab.gates.judge(run.id).cases)
-            self._judged[run.id] = bisection_step.answer_of(subject.case, cases)
+            cases = verdicts_named(subject.case, self._lab.gates.judge(run.id).cases)
+            self._judged[run.id] = answer_of(subject.case, cases)
         if isinstance(found := self._judged[run.id], str):
             return found.partition("\n")[0]
         self._runs_of[id(found)] = run.id
@@ -108,11 +111,11 @@ class Questions:
         run = self.run_of(verdict)
         gate = self._lab.runs.request_of(run)
         assert isinstance(gate, Gate)
-        if why_not(gate, verdict):
+        if why_not(gate.sources[-1], verdict):
             return None
 
         def request() -> Request:
-            return profile_request(self._lab, run, [verdict], _FOR_PROFILING)
+            return self._lab.explanations.request_for(run, [verdict], _FOR_PROFILING)
 
         doing = f"profiling {gate.sources[-1].title} on {verdict.node}"
         self._ended(f"profile {run}", doing, verdict.node, request, tries=1)
@@ -166,7 +169,8 @@ class Questions:
             usual.threshold_of(subject.case, metric), max(abs(subject.size) / 2, _LEAST)
         )
         settings = GateSettings(budget=usual.budget).with_threshold(threshold, options.metrics)
-        gate = self.checkout.request(self._lab, BisectionStep, options, sides, gate=settings)
+        order = self._lab.measuring.order_gate(self.checkout, sides, options)
+        gate = of_sources(BisectionStep, order, (order.base, order.head), gate=settings)
         # A side that was built before some dependency changed would make a harmless commit guilty.
         return replace(gate, detached=True, background=True, build_label=str(date.today()))
 

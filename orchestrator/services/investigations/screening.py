@@ -9,7 +9,7 @@ from benchfleet.orchestrator.jobs.screening import Screening
 from benchfleet.orchestrator.model.options import GateOptions
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.services import Lab
-from benchfleet.orchestrator.services.gates import settings_of
+from benchfleet.orchestrator.services.gate_settings import settings_of
 from benchfleet.orchestrator.store import nodes, runs, schedules
 from benchfleet.orchestrator.store.database import Transaction
 

@@ -1,4 +1,4 @@
-"""A project in a git repository, and the requests that measure its revisions."""
+"""A project in a git repository, and snapshots of its revisions."""
 
 import logging
 import tempfile
@@ -8,74 +8,28 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
 
 from benchfleet.agent.builds import archive
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.config import FILE, InterpretedSuite
-from benchfleet.kernels import catalog
-from benchfleet.orchestrator.fleet import selector
-from benchfleet.orchestrator.fleet.request import Request
-from benchfleet.orchestrator.model.options import BUILT_IN, USUAL_MAIN_BRANCHES, Selection
+from benchfleet.orchestrator.model.options import USUAL_MAIN_BRANCHES
+from benchfleet.orchestrator.model.orders import FromCheckout
 from benchfleet.orchestrator.model.runs import Source
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.sources import ages, lfs
 from benchfleet.orchestrator.services.sources.git import Repository
+from benchfleet.orchestrator.services.sources.project_file import find_config, read_config
 from benchfleet.orchestrator.services.sources.working_tree import WorkingTree, listed
 
 _log = logging.getLogger(__name__)
 MOST_REVISIONS = 1000  # In one range; more is surely a mistake.
-R = TypeVar("R", bound=Request)
 
 
 @dataclass(frozen=True)
 class Packed:
     source: Source
     archive: bytes
-
-
-def find_config(folder: Path) -> Path | None:
-    """Return the benchfleet.toml in a folder, or above it within its repository."""
-    for place in (folder, *folder.parents):
-        if (place / FILE).is_file():
-            return place / FILE
-        if (place / ".git").exists():
-            break
-    return None
-
-
-def read_config(path: Path, where: str = FILE) -> str:
-    try:
-        with path.open("rb") as file:
-            text = config.decode(file.read(config.MAX_BYTES + 1), where)
-    except OSError as error:
-        raise BadInput(f"cannot read {where}: {error.strerror}") from None
-    return checked_config(text, where)
-
-
-def checked_config(text: str, where: str) -> str:
-    found = config.parse(text, where)
-    selectors = [(f'build."{on}"', on) for on in found.build]
-    selectors += [(f"suite[{number}].on", suite.on) for number, suite in enumerate(found.suite, 1)]
-    selectors += [("gate.on", on) for on in found.gate.on]
-    for key, on in selectors:
-        try:
-            selector.parse(on)
-        except BadInput as error:
-            raise BadInput(f"{where}: {key}: {error}") from None
-    return text
-
-
-def means_project(folder: Path, patterns: Sequence[str]) -> bool:
-    """Return whether `run` and `cases` there mean a project's suites, not the built-in ones."""
-    if not (path := find_config(folder)):
-        return False
-    found = config.parse(read_config(path))
-    built_in = catalog.SUITES.keys() - {suite.name for suite in found.suite}
-    if patterns and all(pattern.partition("/")[0] in built_in for pattern in patterns):
-        return False
-    return found.project != BUILT_IN
 
 
 class Checkout:
@@ -161,21 +115,15 @@ class Checkout:
         feeds = on_main and not source.dirty
         return replace(packed, source=replace(source, branch=branch, feeds_history=feeds))
 
-    def request(
-        self,
-        lab: Lab,
-        kind: type[R],
-        asked: Selection,
-        sides: Sequence[Packed],
-        **more: Any,
-    ) -> R:
-        """Store the sides' snapshots, and return a request of that kind for them."""
+    def upload(self, lab: Lab, sides: Sequence[Packed]) -> tuple[Source, ...]:
+        """Store the sides' snapshots, and return their descriptions."""
         for side in sides:
             lab.snapshots.add(side.archive)
-        sources, repository = tuple(side.source for side in sides), self.repository
-        more |= {"checkout": str(repository.root), "web_address": repository.web_address()}
-        project = config.parse(sources[-1].config).project
-        return kind.of(asked, project=project, sources=sources, **more)
+        return tuple(side.source for side in sides)
+
+    def origin(self) -> FromCheckout:
+        repository = self.repository
+        return FromCheckout(checkout=str(repository.root), web_address=repository.web_address())
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from prometheus_client.core import GaugeMetricFamily
 
 from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.model.answers import Health
 from benchfleet.orchestrator.model.monitoring import Figures
 from benchfleet.orchestrator.model.runs import MEASURE, RunState
-from benchfleet.orchestrator.web.bodies import Health
 from benchfleet.orchestrator.web.calls import Call, needing
 from benchfleet.orchestrator.web.errors import PROBLEMS
 from benchfleet.orchestrator.web.strictness import StrictRoute
