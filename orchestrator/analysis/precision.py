@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchfleet.agent.engine.messages import CaseRequest
-from benchfleet.orchestrator.analysis import intervals
+from benchfleet.orchestrator.model import intervals
 
 FEWEST_REPLICATES = 5  # Their median shrugs off two odd ones.
 MOST_REPLICATES = 30  # For a case that stays imprecise. More would not narrow its interval.

@@ -7,8 +7,8 @@ from statistics import fmean, variance
 
 import scipy  # It loads scipy.special on first use, which most commands never come to.
 
-from benchfleet.orchestrator.analysis.intervals import error_of
 from benchfleet.orchestrator.analysis.ranked_cases import code_of
+from benchfleet.orchestrator.model.intervals import error_of
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import Speed, Speeds, Standing

@@ -21,10 +21,10 @@ from benchfleet.orchestrator.analysis.baselines import (
     far_beyond,
     far_beyond_without_ratio,
 )
-from benchfleet.orchestrator.analysis.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.pass_rules import most_doubt
 from benchfleet.orchestrator.analysis.standings import work_depends_on_machine
+from benchfleet.orchestrator.model.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import History, Result, Series
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
@@ -269,11 +269,14 @@ def _compare(
             reason = "its work grows with the cores, and one side has no rate"
             return verdict_on(after, Verdict.INCONCLUSIVE, reason)
     pasts = [histories[side[-1].series].trusted() for side in (old, new)]
-    base, head = (median(own.value or 0 for own in side if _values([own])) for side in (old, new))
+    base, head = (
+        median(result.value or 0 for result in side if _values([result])) for side in (old, new)
+    )
     if (first := _noise(old, pasts[0])) and (second := _noise(new, pasts[1])):
         sigma, freedom = math.hypot(first[0], second[0]), min(first[1], second[1])
         if across_cpus:  # Welch and Satterthwaite's, since the two machines' noise is independent.
-            freedom = int(sigma**4 / sum(error**4 / own for error, own, _ in (first, second)))
+            terms = (error**4 / side_freedom for error, side_freedom, _ in (first, second))
+            freedom = int(sigma**4 / sum(terms))
         least = after.metric.threshold_at(base, threshold(after.case, after.metric))
         case = _estimated(after, shift, sigma, freedom, least)
         p_value = 2 * float(scipy.special.stdtr(freedom, (math.log1p(least) - abs(shift)) / sigma))
@@ -349,7 +352,7 @@ def _without_value(result: Result) -> CaseVerdict:
 
 
 def _values(side: Side) -> list[float]:
-    values = (max(own.value, own.metric.floor) for own in side if own.value is not None)
+    values = (max(result.value, result.metric.floor) for result in side if result.value is not None)
     return [value for value in values if value > 0]
 
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from statistics import median
 
 from benchfleet.orchestrator.model.results import Result
 
 MEDIAN_ERROR = 1.25  # A median's standard error, over a mean's.
 _BETWEEN_RUNS = 0.0075  # The standard deviation of what changes too slowly for rounds to show.
+_WIDEST_MARGIN = 50  # A wider one tells nothing more, and could overflow.
 _LEAST_FENCE = 0.02  # A round is no outlier within this of the others.
 
 
@@ -32,31 +32,20 @@ def margin(values: Sequence[float]) -> float | None:
     return error and _t_quantile(len(values) - 1) * math.sqrt(2) * error  # Both runs have it.
 
 
-def interval(values: Sequence[float]) -> tuple[float | None, float | None]:
-    """Return the 90% prediction interval for another run's result."""
-    if not (reach := margin(values)):
-        return None, None
-    factor = math.exp(min(reach, 50))
-    return median(values) / factor, median(values) * factor
+def interval_ratio(log_ratio: float | None) -> float | None:
+    """Return a margin as the ratio from a value to either end of its interval."""
+    return math.exp(min(log_ratio, _WIDEST_MARGIN)) if log_ratio else None
 
 
 def error_of(result: Result) -> float | None:
     """Return a result's standard error: from its rounds, or from the interval that a file gave."""
-    if result.imported_margin and result.rounds > 1:
-        return result.imported_margin / (_t_quantile(result.rounds - 1) * math.sqrt(2))
+    if result.margin and result.rounds > 1 and not result.round_values:
+        return math.log1p(result.margin) / (_t_quantile(result.rounds - 1) * math.sqrt(2))
     return standard_error(result.round_values)
-
-
-def interval_of(result: Result) -> tuple[float | None, float | None]:
-    """Return a result's `interval`: from its rounds, or as a file gave it."""
-    if result.value and result.imported_margin:
-        factor = math.exp(result.imported_margin)
-        return result.value / factor, result.value * factor
-    return interval(result.round_values) if result.value else (None, None)
 
 
 @cache
 def _t_quantile(freedom: int) -> float:
-    from scipy.special import stdtrit  # Late: a client that only queues runs lacks SciPy.
+    from scipy.special import stdtrit  # Late: reading results needs no SciPy.
 
     return float(stdtrit(freedom, 0.95))

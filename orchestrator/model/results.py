@@ -88,12 +88,9 @@ class Result(Series):
     rates: Mapping[str, float]
     dirty: bool = False  # It is of a working tree that differed from its revision.
     round_values: Annotated[Sequence[float], internal()] = ()
-    # As Entry.margin, where the round values are lacking.
-    imported_margin: Annotated[float | None, internal()] = None
     # The version of the built-in kernels, if that is on record.
     kernels: Annotated[str | None, internal()] = None
-    # The rest are added for display.
-    limit: Limit | None = None
+    limit: Limit | None = None  # This is added for display, as are those from `features` on.
     low: float | None = None  # Another run gives a value from `low` to `high` nine times in ten.
     high: float | None = None
     features: SortedNames = frozenset()

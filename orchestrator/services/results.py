@@ -8,7 +8,7 @@ from typing import Any
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.metrics import ALL
-from benchfleet.orchestrator.analysis import caches, intervals, limits
+from benchfleet.orchestrator.analysis import caches, limits
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
 from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.model.options import BUILT_IN, ResultQuery
@@ -81,13 +81,10 @@ class Results(Service):
             }
         rows = []
         for result in found:
-            low, high = intervals.interval_of(result)
             result = replace(
                 result,
                 features=features[result.cpu],
                 toolchain=toolchains[result.environment],
-                low=low,
-                high=high,
             )
             rows.append(replace(result, limit=limit) if (limit := roofs.limit(result)) else result)
         return rows

@@ -72,8 +72,8 @@ class Import:
         series = sorted({*writer.series, *separated})
         refresh_latest(transaction, series)
         deletion.drop_empty_series(transaction, series)
-        own = select(db.Result.id).filter_by(run_id=run.id)
-        old = transaction.scalars(own.where(db.Result.id <= self._last_old_id))
+        of_run = select(db.Result.id).filter_by(run_id=run.id)
+        old = transaction.scalars(of_run.where(db.Result.id <= self._last_old_id))
         if wrong := sorted({*old} - {*self._repeated.values()}):
             if not may_replace:
                 raise BadInput(
@@ -85,7 +85,7 @@ class Import:
         if known == self._written and not self._earlier:
             deletion.delete_run(transaction, run.id)
             return Imported(None, 0, known, 0, series if corrected else (), corrected), series
-        outside = own.with_only_columns(func.count()).where(~db.Result.in_history)
+        outside = of_run.with_only_columns(func.count()).where(~db.Result.in_history)
         counts = self._written - known, known, transaction.scalars(outside).one()
         return Imported(run.id, *counts, series, corrected + len(wrong), len(separated)), series
 
@@ -122,7 +122,7 @@ class Import:
 
     def _complete(self, repeated: dict[int, int]) -> set[int]:
         """Give stored results what only their repeats have, and return those that gained by it."""
-        details = (db.Result.least, db.Result.rounds, db.Result.margin)
+        details = (db.Result.least, db.Result.rounds, db.Result.interval_ratio)
         query = select(db.Result.id, *details).where(
             or_(*(column.is_not(None) for column in details))
         )

@@ -35,7 +35,7 @@ _COLUMNS = {  # By the field of a Result.
     "round_values": db.Result.round_values,
     "dirty": db.Result.dirty,
     "rounds": db.Result.rounds,
-    "imported_margin": db.Result.margin,
+    "interval_ratio": db.Result.interval_ratio,
     "kernels": db.Environment.facts["kernels"].as_string(),
 }
 _RATES = {column: getattr(db.Result, column) for column in db.RATE_COLUMNS.values()}
@@ -153,6 +153,8 @@ def _result(row: Row[Any]) -> Result:
         fields |= {"status": Status.FAILED, "reason": "its value is infinite", "value": None}
     fields["round_values"] = fields["round_values"] or ()
     fields["rounds"] = fields["rounds"] or len(fields["round_values"])
+    if (ratio := fields.pop("interval_ratio")) and fields["value"]:
+        fields["low"], fields["high"] = fields["value"] / ratio, fields["value"] * ratio
     rates = {unit: fields.pop(column) for unit, column in db.RATE_COLUMNS.items()}
     known = {unit: rate for unit, rate in rates.items() if rate is not None and math.isfinite(rate)}
     return Result(**fields, rates=known)

@@ -283,9 +283,9 @@ class Result(Base):
     op_per_s: Mapped[float | None]
     counters: Mapped[Json | None]
     dirty: Mapped[bool] = mapped_column(server_default=false())  # It is not its revision's code.
-    least: Mapped[float | None]  # These three are as in Entry, and only an import has them.
+    least: Mapped[float | None]  # These two are as in Entry, and only an import has them.
     rounds: Mapped[int | None]
-    margin: Mapped[float | None]
+    interval_ratio: Mapped[float | None]  # From its value to either end of its interval.
 
 
 RATE_COLUMNS = {

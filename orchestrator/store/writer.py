@@ -14,6 +14,7 @@ from benchfleet.agent.formats.entry import Entry, KnownCpu, KnownDevice, Origin
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.names import MAX_NAME, storable
 from benchfleet.kernels.gpu.names import CPU
+from benchfleet.orchestrator.model import intervals
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.options import USUAL_MAIN_BRANCHES
 from benchfleet.orchestrator.store import cases, first_metrics, nodes, runs
@@ -35,7 +36,7 @@ _Columns = dict[str, list[Any]]  # Each has a value for every entry.
 _RESULTS: Any = db.Result.__table__
 _AS_IN_ENTRY = (
     *("reason", "value", "spread", "warned_rounds", "warning", "threads"),
-    *("least", "rounds", "margin"),
+    *("least", "rounds"),
 )
 _REVISION_FACTS = ("position", "branch", "subject")
 
@@ -83,8 +84,8 @@ class Writer:
         """Merge one round of one project into the result that the run has in each series."""
         metrics, places = self._place(str(entries[0].origin.project), entries)
         placed = zip(entries, metrics, _rows(places), strict=True)
-        own = select(_RESULTS).where(_RESULTS.c.run_id == self._run)
-        rows = in_batches(self._transaction, own, _RESULTS.c.series_id, self.series)
+        of_run = select(_RESULTS).where(_RESULTS.c.run_id == self._run)
+        rows = in_batches(self._transaction, of_run, _RESULTS.c.series_id, self.series)
         earlier, updates, new, raw = {row.series_id: row for row in rows}, [], [], {}
         # A renamed case may come under both its names, and still has one result.
         by_series = {row["series_id"]: (entry, stored, row) for entry, stored, row in placed}
@@ -247,6 +248,10 @@ def _values(entries: Sequence[Entry]) -> _Columns:
         **{name: list(map(attrgetter(name), entries)) for name in _AS_IN_ENTRY},
         "status": [str(entry.status) for entry in entries],
         "round_values": [list(entry.round_values) or None for entry in entries],
+        "interval_ratio": [
+            intervals.interval_ratio(entry.margin or intervals.margin(entry.round_values))
+            for entry in entries
+        ],
         "counters": [entry.counters or None for entry in entries],
         **{
             column: [entry.rates.get(unit) for entry in entries]

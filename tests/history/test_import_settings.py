@@ -9,7 +9,7 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats import read as formats
 from benchfleet.agent.formats.entry import Entry, KnownCpu, Origin, Remark
 from benchfleet.agent.metrics import ALL, Metric
-from benchfleet.orchestrator.analysis import intervals
+from benchfleet.orchestrator.model import intervals
 from benchfleet.orchestrator.model.access import Caller, Scope
 from benchfleet.orchestrator.model.directions import DirectionRules
 from benchfleet.orchestrator.model.options import CompareOptions, ImportOptions, ImportOrigin
@@ -116,7 +116,8 @@ def test_two_cpus_in_one_file_are_two_series_and_no_new_cpu(database, load):
 @postgresql_only_in_full
 def test_imported_intervals_decide_a_comparison_of_nodes(database, load):
     rounds = [1, 1.01, 0.98, 1.02, 0.99]
-    low, high = intervals.interval(rounds)
+    high = intervals.interval_ratio(intervals.margin(rounds))
+    low = 1 / high
     rows = [
         {"case": "f", "node": node, "unit": "s", "rounds": 5, "measured_at": "2026-03-01"}
         | {"value": scale, "low": low * scale, "high": high * scale}
@@ -126,7 +127,7 @@ def test_imported_intervals_decide_a_comparison_of_nodes(database, load):
     assert load(json.dumps(rows)).corrected == 2
     fast, _ = read(database, results.find)
     assert (fast.rounds, fast.round_values, fast.statistic) == (5, (), "least")
-    assert intervals.interval_of(fast) == pytest.approx((low, high))
+    assert (fast.low, fast.high) == pytest.approx((low, high))
     assert intervals.error_of(fast) == pytest.approx(intervals.standard_error(rounds))
     comparison = lab_of(database).comparisons.compare("nodes", ("fast", "slow"), CompareOptions())
     assert [case.verdict for case in comparison.cases] == ["regressed"]

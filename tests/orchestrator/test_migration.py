@@ -12,6 +12,7 @@ from alembic.migration import MigrationContext
 from benchfleet.agent.formats.entry import Entry, Origin
 from benchfleet.agent.metrics import ALL, MEMORY, TIME, Metric
 from benchfleet.orchestrator import jobs
+from benchfleet.orchestrator.model import intervals
 from benchfleet.orchestrator.store import alerts, results, series, tables, trials
 from benchfleet.orchestrator.store.database import Database
 from support import histories, needs, released
@@ -135,7 +136,10 @@ def test_the_upgrade_keeps_every_row_and_gives_the_schema_of_the_tables(old, dat
     assert not any(change.pop("paired") for change in after["changes"])
     assert not any(job.pop("progress") for job in after["jobs"])
     for result in after["results"]:
-        assert {result.pop(name) for name in ("dirty", "least", "rounds", "margin")} == {0, None}
+        assert {result.pop(name) for name in ("dirty", "least", "rounds")} == {0, None}
+        rounds = result["round_values"] or []
+        margin = intervals.margin(json.loads(rounds) or [] if isinstance(rounds, str) else rounds)
+        assert result.pop("interval_ratio") == pytest.approx(intervals.interval_ratio(margin))
     assert after == before and all(before.values())
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from benchfleet.agent.engine.messages import CaseRequest, SuiteCase
 from benchfleet.agent.metrics import MEMORY, TIME
-from benchfleet.orchestrator.analysis.intervals import interval
 from benchfleet.orchestrator.analysis.precision import (
     FEWEST_REPLICATES,
     Tally,
@@ -15,6 +14,7 @@ from benchfleet.orchestrator.analysis.precision import (
     still_due,
 )
 from benchfleet.orchestrator.jobs import KernelRun
+from benchfleet.orchestrator.model import intervals
 from benchfleet.orchestrator.store import results
 from benchfleet.orchestrator.store.database import Database
 from support.in_process import as_json, benchfleet
@@ -28,6 +28,11 @@ NOISES = {
     "only slower": lambda noise: 1 + noise.expovariate(20),
     "spikes": lambda noise: noise.lognormvariate(0, 0.02) * (2 if noise.random() < 0.1 else 1),
 }
+
+
+def interval(values):
+    ratio = intervals.interval_ratio(intervals.margin(values))
+    return (median(values) / ratio, median(values) * ratio) if ratio else (None, None)
 
 
 @pytest.mark.parametrize("rounds", [3, 5, 12])
