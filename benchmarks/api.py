@@ -44,8 +44,8 @@ class Visitor:
         self.seconds, self.made, self.errors = defaultdict(list), Counter(), []
 
     def ask(self, name, method, path, headers=(), **content):
-        started, own = time.perf_counter(), self._pool.headers | dict(headers)
-        done = self._pool.request(method, f"{ADDRESS}/v1/{path}", headers=own, **content)
+        started, all_headers = time.perf_counter(), self._pool.headers | dict(headers)
+        done = self._pool.request(method, f"{ADDRESS}/v1/{path}", headers=all_headers, **content)
         self.seconds[name].append(time.perf_counter() - started)
         self.errors += [f"{path}: {done.status} {done.data[:200]}"] if done.status > 299 else []
         return done
@@ -94,10 +94,10 @@ def load(tokens, seconds, pause):
         visitors = (Visitor(*pair) for pair in enumerate(tokens))
         done = list(pool.map(lambda visitor: visitor.visit(seconds, pause), visitors))
     names = sorted({name for visitor in done for name in visitor.seconds})
-    times = {name: [own for visitor in done for own in visitor.seconds[name]] for name in names}
+    times = {name: [taken for visitor in done for taken in visitor.seconds[name]] for name in names}
     for name in names:
         percentiles(name, times[name])
-    percentiles("all reads", [own for name in READS for own in times[name]])
+    percentiles("all reads", [taken for name in READS for taken in times[name]])
     print(f"{sum(map(len, times.values())) / seconds:.0f} requests a second")
     errors = [error for visitor in done for error in visitor.errors]
     print(f"{len(errors)} errors", *errors[:3], sep="\n")

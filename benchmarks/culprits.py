@@ -41,7 +41,9 @@ def {name}(total):
 
 
 def source(steps, comments, helpers):
-    stages = (STAGE.format(name=own, steps=steps[own], comment=comments[own]) for own in STAGES)
+    stages = (
+        STAGE.format(name=stage, steps=steps[stage], comment=comments[stage]) for stage in STAGES
+    )
     unused = (f"\ndef helper_{at}(text):\n    return text * {at}\n" for at in range(helpers))
     return "".join([*unused, *stages, "\ndef run():\n    return encode(scale(check(parse(1))))\n"])
 
@@ -92,19 +94,22 @@ def follow(lab, repo, commits):
         lab.accept_any_noise()
         busy_at = time.monotonic() if lab.query(OPEN) else busy_at
         time.sleep(1)
-    return [own for own in as_json("alerts", "list", "--all", *where) if own["project"] == name]
+    return [
+        alert for alert in as_json("alerts", "list", "--all", *where) if alert["project"] == name
+    ]
 
 
 def score(alerts, planted, commits):
     tally, named = Counter(planted=len(planted)), {}
     for alert in alerts:
         found = alert["investigation"] or {"outcome": "none", "summary": "", "culprits": []}
-        named |= {own["revision"]: own for own in found["culprits"]}
+        named |= {culprit["revision"]: culprit for culprit in found["culprits"]}
         print(f"  alert {alert['id']} {alert['state']}, {found['outcome']}: {found['summary']}")
     for commit, (stage, share) in planted.items():
         functions = named[commit]["functions"] if commit in named else []
         tally.update(
-            found=commit in named, function=any(own.startswith(stage) for own in functions[:1])
+            found=commit in named,
+            function=any(function.startswith(stage) for function in functions[:1]),
         )
         print(f"  #{commits.index(commit)} {share:+.1%} in {stage}: {commit in named}", flush=True)
     return tally + Counter(harmless_named=len(named.keys() - planted.keys()))

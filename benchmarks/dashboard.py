@@ -41,7 +41,7 @@ def measure(server, millions):
             times[name].append(time.monotonic() - started)
             memory = max(memory, psutil.Process(process.pid).memory_info().rss)
             tab.wait_for_timeout(700)  # For the browser to finish its charts.
-    cells = (f"{median(own):.2f} ({own[0]:.1f})" for own in times.values())
+    cells = (f"{median(visits):.2f} ({visits[0]:.1f})" for visits in times.values())
     print(f"| {count:,} | {cases} |", " | ".join(cells), f"| {memory >> 20} MiB |", flush=True)
 
 

@@ -60,8 +60,11 @@ def slowdown(library, chance):
         benchfleet(library, "explain", USUAL, "--base", "main")
     ]
     functions = explained["functions"]
-    own = [(own["name"].rpartition(".")[2], own["file"]) == site[:2] for own in functions]
-    row |= {"rank": own.index(True) + 1 if True in own else 999, "top": functions[:3]}
+    is_planted = [
+        (is_planted["name"].rpartition(".")[2], is_planted["file"]) == site[:2]
+        for is_planted in functions
+    ]
+    row |= {"rank": is_planted.index(True) + 1 if True in is_planted else 999, "top": functions[:3]}
     return row | {"profiler": explained["profiler"], "pairs": explained["pairs"]}
 
 
@@ -107,16 +110,22 @@ def memory(library, chance):
     site = next(site for site in library.sites if site.name == libraries.ENTRIES[library.name])
     library.insert(site, library.hold(round(measured(library, LARGE, "memory") / 10)))
     found = gate(library, LARGE, "--metric", "memory")
-    (case,), lines = found["cases"], [own["functions"][:1] for own in found["explanations"]]
+    (case,), lines = (
+        found["cases"],
+        [explanation["functions"][:1] for explanation in found["explanations"]],
+    )
     named = any(
-        (own["file"], own["line"]) == (site.file, site.body + 1) for top in lines for own in top
+        (function["file"], function["line"]) == (site.file, site.body + 1)
+        for top in lines
+        for function in top
     )
     failed = case["verdict"] == "regressed"
     return {"base": case["base"], "change": case["change"], "failed": failed, "line_named": named}
 
 
 TRIALS = {
-    own.__name__: own for own in (slowdown, identical, harmless, harmless_all, instructions, memory)
+    trial.__name__: trial
+    for trial in (slowdown, identical, harmless, harmless_all, instructions, memory)
 }
 
 
@@ -145,23 +154,22 @@ def run_trials(folder, minutes, names):
 
 def print_summary(rows):
     for name, trial in TRIALS.items():
-        if not (own := [row for row in rows if row["trial"] == name]):
+        if not (its_rows := [row for row in rows if row["trial"] == name]):
             continue
         what = "blamed a function" if trial is identical else "failed"
-        print(
-            f"{trial.__doc__} {len(own)} trials, of {median(row['seconds'] for row in own):.0f} s:"
-        )
-        print(f"  {what}: {sum(row['failed'] for row in own)}")
-        if changes := sorted(row["change"] for row in own if row.get("change") is not None):
+        seconds = median(row["seconds"] for row in its_rows)
+        print(f"{trial.__doc__} {len(its_rows)} trials, of {seconds:.0f} s:")
+        print(f"  {what}: {sum(row['failed'] for row in its_rows)}")
+        if changes := sorted(row["change"] for row in its_rows if row.get("change") is not None):
             spread = f"{changes[0]:+.1%} to {changes[-1]:+.1%}"
             print(f"  measured: {spread}, median {median(changes):+.1%}")
         if trial is memory:
-            print(f"  its line is named: {sum(row['line_named'] for row in own)}")
+            print(f"  its line is named: {sum(row['line_named'] for row in its_rows)}")
         if trial is slowdown:
-            first, three = (sum(row["rank"] <= most for row in own) for most in (1, 3))
-            blamed = sum(row["rank"] == 1 and row["top"][0]["blamed"] for row in own)
+            first, three = (sum(row["rank"] <= most for row in its_rows) for most in (1, 3))
+            blamed = sum(row["rank"] == 1 and row["top"][0]["blamed"] for row in its_rows)
             print(f"  it is first: {first} (and blamed: {blamed}); in the first three: {three}")
-            added = [row["added_seconds"] for row in own if "added_seconds" in row] or [0]
+            added = [row["added_seconds"] for row in its_rows if "added_seconds" in row] or [0]
             print(f"  seconds added to the gate: median {median(added):.0f}, most {max(added):.0f}")
 
 

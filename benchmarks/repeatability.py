@@ -48,7 +48,10 @@ def main():
         runs = [measure(node) for node in nodes]
         verdicts = [benchfleet("compare", "nodes", *pair) for pair in combinations(nodes, 2)]
     medians = [median(differences(*pair)) for pair in pairwise(runs)]
-    print("median difference from one run to the next:", *(f"{own:.1%}" for own in medians))
+    print(
+        "median difference from one run to the next:",
+        *(f"{difference:.1%}" for difference in medians),
+    )
     print(f"worst difference: {max(max(differences(*pair)) for pair in pairwise(runs)):.0%}")
     inside = [
         row["low"] <= second[case]["value"] <= row["high"]

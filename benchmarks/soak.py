@@ -197,8 +197,10 @@ class FollowedProject:
     def named(self):
         alerts = as_json("alerts", "list", "--all", "--db", self._lab.url)
         found = [alert["investigation"] for alert in alerts if alert["investigation"]]
-        asked = sorted(run for own in found for run in own["runs"])
-        return {culprit["revision"] for own in found for culprit in own["culprits"]}, asked
+        asked = sorted(run for investigation in found for run in investigation["runs"])
+        return {
+            culprit["revision"] for investigation in found for culprit in investigation["culprits"]
+        }, asked
 
 
 def start_at_the_first_release(lab, faults, chance):

@@ -27,8 +27,8 @@ def by_node(nodes: Iterable[Node], shown: Collection[str]) -> NodeStyle:
     }
     channel = {"field": "node", "type": "nominal", "title": None}
     return {
-        name: channel | {"scale": {"domain": list(chosen), "range": own}}
-        for name, own in ranges.items()
+        name: channel | {"scale": {"domain": list(chosen), "range": shades}}
+        for name, shades in ranges.items()
     }
 
 

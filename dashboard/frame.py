@@ -8,7 +8,7 @@ import streamlit as st
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.dashboard import actions, controls, login, visitors
 from benchfleet.dashboard.text import escape
-from benchfleet.orchestrator.reports import html
+from benchfleet.orchestrator.reports.templates import render
 from benchfleet.orchestrator.services import Lab
 
 # Each is a module of screens/, with a function `page(lab)`.
@@ -31,7 +31,7 @@ def _lab(url: str | None) -> Lab:
 
 
 def draw(name: str) -> None:
-    st.html(f"<style>{html.STYLE}{_STYLE}</style>")
+    st.html(f"<style>{render('parts.css')}{_STYLE}</style>")
     visitors.note_rights()
     visitor = visitors.current()
     is_admitted = isinstance(visitor, visitors.Anonymous) or login.admit(visitor, name)

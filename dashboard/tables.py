@@ -3,16 +3,15 @@
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from html import escape as escape_html
 from typing import Any
 
 import streamlit as st
 
 from benchfleet.dashboard import controls
 from benchfleet.dashboard.text import escape
-from benchfleet.orchestrator.model.wording import printable
 from benchfleet.orchestrator.reports import csv, html
 from benchfleet.orchestrator.reports.table import Table
+from benchfleet.orchestrator.reports.templates import render
 
 NO_HISTORY = (
     "There is no history here. Only results with a value, from clean commits of the main branch, "
@@ -41,7 +40,7 @@ def show(table: Table[Any], name: str | None = None, *, download: Table[Any] | N
 
 def _draw(table: Table[Any], name: str | None) -> None:
     rows = controls.one_page(table.rows, _A_PAGE, f"{name}_page") if name else table.rows
-    st.html(f'<div class="scrolls">{html.fragment(replace(table, rows=rows))}</div>')
+    st.html(html.fragment(replace(table, rows=rows)))
 
 
 def offer_csv(name: str, table: Callable[[], Table[Any]], label: str = "CSV") -> None:
@@ -67,14 +66,7 @@ def download(label: str, content: Any, file: str, mime: str | None = None) -> No
 
 def onward(*links: tuple[str, str | None]) -> None:
     """Draw links in a row, each from a text and an address. One without an address is plain."""
-    anchors = (anchor(text, address) for text, address in links if text)
-    st.html(f'<div style="font-size:14px">{" &nbsp;·&nbsp; ".join(anchors)}</div>')
-
-
-def anchor(text: str, address: str | None) -> str:
-    """Return the HTML of a link, or of plain text if there is no address."""
-    shown = escape_html(printable(text))
-    return f'<a class="onward" href="{escape_html(address)}">{shown}</a>' if address else shown
+    st.html(render("onward.html", links=links))
 
 
 def nothing_yet(what: str, command: str) -> None:

@@ -34,7 +34,9 @@ def show(layers: Sequence[Spec], height: int = HEIGHT, **options: Any) -> None:
     """Draw layers as one chart, and explain its question marks if it has any."""
     spec = {"config": _STYLE, "layer": list(layers), **options.pop("more", {})}
     st.vega_lite_chart(spec=spec, width="stretch", height=height, **options)
-    if any(row.get("doubtful") for own in layers for row in own.get("data", {}).get("values", ())):
+    if any(
+        row.get("doubtful") for layer in layers for row in layer.get("data", {}).get("values", ())
+    ):
         st.caption("? marks a figure that draws on a result from a disturbed machine.")
 
 

@@ -31,11 +31,11 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "home"
     folder.mkdir()
     # Builds are safe only under one host lock, so tests that run at once must not share them.
-    own = COMPILED / os.environ.get("PYTEST_XDIST_WORKER", "alone")
-    if not own.exists():
-        own.mkdir()
-        (own / "kernels").symlink_to("../kernels")
-    (folder / "cache").symlink_to(own)
+    of_worker = COMPILED / os.environ.get("PYTEST_XDIST_WORKER", "alone")
+    if not of_worker.exists():
+        of_worker.mkdir()
+        (of_worker / "kernels").symlink_to("../kernels")
+    (folder / "cache").symlink_to(of_worker)
     monkeypatch.setenv("BENCHFLEET_HOME", str(folder))
     monkeypatch.setenv("BENCHFLEET_HOST_LOCK", str(folder / "host.lock"))
     for name in ("BENCHFLEET_DB", "BENCHFLEET_URL", "BENCHFLEET_TOKEN"):

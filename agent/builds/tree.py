@@ -106,7 +106,7 @@ class Tree:
         records = Path(self.python).parent.parent.glob(pattern) if checkout else ()
         address = re.compile(re.escape(Path(checkout or "/").as_uri()) + '["/]')
         if "PYTHONPATH" in self.recipe.env or not any(
-            address.search(own.read_text()) for own in records
+            address.search(record.read_text()) for record in records
         ):
             return {}
         inits = self.folder.glob("*/*/__init__.py")

@@ -44,10 +44,10 @@ def create(
     options = ["--no-header", "--no-annotate", "--emit-find-links", f"--output-file={resolved}"]
     from_cache_if_possible("pip", "compile", str(listed), *groups, *options)
     pins.write_text(_versions_in(resolved))
-    others, own = _THE_PROJECT.subn("", resolved.read_text())
+    others, project_lines = _THE_PROJECT.subn("", resolved.read_text())
     listed.write_text(others)
     from_cache_if_possible("pip", "install", "--no-deps", f"--requirement={listed}")
-    if own:
+    if project_lines:
         before = set(venv.glob("lib/*/site-packages/*.dist-info"))
         from_cache_if_possible("pip", "install", "--no-deps", "--link-mode=copy", ".")
         for installed in set(venv.glob("lib/*/site-packages/*.dist-info")) - before:

@@ -35,7 +35,11 @@ def check_admission(head: str, name: str | None) -> Any:
         ) from None
     labels = [node.labels for node in _live_nodes(client)] if name else []
     versions = [
-        *(("benchfleet", own[VERSION_LABEL], VERSION) for own in labels if VERSION_LABEL in own),
+        *(
+            ("benchfleet", node_labels[VERSION_LABEL], VERSION)
+            for node_labels in labels
+            if VERSION_LABEL in node_labels
+        ),
         ("Ray", metadata["ray_version"], ray.__version__),
         ("Python", _minor(metadata["python_version"]), _minor(platform.python_version())),
     ]

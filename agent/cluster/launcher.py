@@ -84,10 +84,10 @@ def _pin_to_first_cpu() -> None:
 
 def _reap_orphans(node: Any) -> None:
     """Collect ended orphans, which would otherwise stay as zombies."""
-    own = {info.process.pid for infos in node.all_processes.values() for info in infos}
+    daemon_ids = {info.process.pid for infos in node.all_processes.values() for info in infos}
     with suppress(AttributeError, ChildProcessError):  # macOS adopts none, and may lack waitid.
         ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        if ended and ended.si_pid not in own:
+        if ended and ended.si_pid not in daemon_ids:
             os.waitpid(ended.si_pid, 0)
 
 

@@ -59,8 +59,8 @@ class Linux:
         for (name, cores), role in zip(by_type.items(), type_roles, strict=True):
             types.append(self._with_caches(CoreType(name, len(cores), role), cores[0]))
             for siblings in cores:
-                if own := tuple(number for number in siblings if number in allowed):
-                    usable.append(Core(own, role, self._numa_node(own[0])))
+                if cpus := tuple(number for number in siblings if number in allowed):
+                    usable.append(Core(cpus, role, self._numa_node(cpus[0])))
         return replace(cpu, core_types=tuple(types), logical_cpus=len(blocks)), tuple(usable)
 
     def true_numbers(self, listed: Sequence[int], allowed: Collection[int]) -> list[int]:
@@ -167,8 +167,8 @@ class Linux:
         for line in self.read("proc/self/cgroup").splitlines():
             _, controllers, group = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                own, mount = Path(group.lstrip("/")), Path("sys/fs/cgroup", controllers)
-                yield from (mount / path for path in (own, *own.parents))
+                group_path, mount = Path(group.lstrip("/")), Path("sys/fs/cgroup", controllers)
+                yield from (mount / path for path in (group_path, *group_path.parents))
 
     def cpu_quota(self) -> int | None:
         quotas = []

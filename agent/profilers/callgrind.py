@@ -106,7 +106,9 @@ def _stacks(
     addresses = defaultdict(set)
     for cost in filter(lambda cost: cost.binary.startswith(f"{tree}/"), costs):
         addresses[cost.binary].add(cost.address)
-    known = {binary: symbols.frames_at(binary, own) for binary, own in addresses.items()}
+    known = {
+        binary: symbols.frames_at(binary, in_binary) for binary, in_binary in addresses.items()
+    }
 
     def frames(name: str, address: int | None) -> Stack:
         binary = binaries.get(name, "")

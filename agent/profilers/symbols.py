@@ -4,11 +4,14 @@ import re
 import subprocess
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
 
 from benchfleet.agent.profilers.stacks import Frame, Stack
 
 _SECONDS = 60  # For one file. Beyond that, the profiler's own names have to do.
-_SEGMENT = re.compile(r"^ *LOAD +(0x\w+) (0x\w+) 0x\w+ (0x\w+)", re.MULTILINE)
 _PLACE = re.compile(r"(.*):(\d+|\?)( \(discriminator \d+\))?")
 # What compilers add to a name: GCC's clones, Rust's hash, a symbol's version.
 _SUFFIX = re.compile(
@@ -43,8 +46,10 @@ def _output(command: list[str], given: str = "") -> str:
 
 def addresses_of(binary: str, offsets: Collection[int]) -> dict[int, int]:
     """Return the address at which each offset into a file is linked."""
-    listed = _SEGMENT.findall(_output(["readelf", "--program-headers", "--wide", binary]))
-    segments = [[int(number, 16) for number in segment] for segment in listed]
+    segments = []
+    with suppress(OSError, ELFError), Path(binary).open("rb") as stream:
+        loaded = ELFFile(stream).iter_segments("PT_LOAD")
+        segments = [(part["p_offset"], part["p_vaddr"], part["p_filesz"]) for part in loaded]
     return {
         offset: offset - start + address
         for offset in offsets

@@ -95,7 +95,9 @@ class Sources:
         return Frame(frame.name, short, frame.line)
 
     def _around(self, file: str, line: int) -> Definition | None:
-        inside = (own for own in reversed(self.definitions(file)) if own.first <= line <= own.last)
+        inside = (
+            found for found in reversed(self.definitions(file)) if found.first <= line <= found.last
+        )
         return next(inside, None)
 
     def _source_file(self, path: str) -> str | None:
@@ -138,17 +140,17 @@ class Sources:
 
     def named(self, file: str, name: str) -> list[Definition]:
         last = name if file.endswith(".py") else re.split(r"::|\.", name)[-1]
-        return [own for own in self.definitions(file) if own.name == last]
+        return [found for found in self.definitions(file) if found.name == last]
 
     def definition(self, frame: Frame) -> Definition | None:
         """Return a frame's function; of several with its name, the one that has its line."""
         named, line = self.named(frame.file or "", frame.name), frame.line or 0
-        with_line = (own for own in named if own.first <= line <= own.last)
+        with_line = (found for found in named if found.first <= line <= found.last)
         return next(chain(with_line, named), None) or self._around(frame.file or "", line)
 
     def lines(self, file: str, definition: Definition) -> list[str]:
-        own = self.text(file).split("\n")[definition.first - 1 : definition.last]
-        return [line.strip() for line in own]
+        function_lines = self.text(file).split("\n")[definition.first - 1 : definition.last]
+        return [line.strip() for line in function_lines]
 
 
 @lru_cache(maxsize=32)
@@ -156,7 +158,9 @@ def _matching_lines(old: str, new: str) -> dict[int, int]:
     """Return the new number of each line that is kept or replaced; nothing if all are in place."""
     if old == new:
         return {}
-    old_lines, new_lines = ([line.strip() for line in own.split("\n")] for own in (old, new))
+    old_lines, new_lines = (
+        [line.strip() for line in version.split("\n")] for version in (old, new)
+    )
     matcher = SequenceMatcher(None, old_lines, new_lines)
     return {
         before + 1: after + 1
@@ -171,24 +175,24 @@ def edits(frames: Iterable[Frame], head: Sources, base: Sources | None) -> dict[
     for frame in frames:
         if not (frame.own and frame.file):
             continue
-        function, own = (frame.name, frame.file), head.definition(frame)
-        if (function, own) not in seen and not (function in found and found[function].changed):
-            seen.add((function, own))
-            found[function] = _edit(frame, frame.file, own, head, base)
+        function, defined = (frame.name, frame.file), head.definition(frame)
+        if (function, defined) not in seen and not (function in found and found[function].changed):
+            seen.add((function, defined))
+            found[function] = _edit(frame, frame.file, defined, head, base)
     return found
 
 
 def _edit(
-    frame: Frame, file: str, own: Definition | None, head: Sources, base: Sources | None
+    frame: Frame, file: str, defined: Definition | None, head: Sources, base: Sources | None
 ) -> Edit:
-    first = own.first if own else frame.line or 1
+    first = defined.first if defined else frame.line or 1
     if not base or base.text(file) == head.text(file):
         return Edit(first, False if base else None)
-    if not own:  # Such as a module's top level: its line is all that is known of it.
+    if not defined:  # Such as a module's top level: its line is all that is known of it.
         line = head.text(file).split("\n")[first - 1 : first]
         return Edit(first, True if line and line[0] not in base.text(file) else None)
-    new = head.lines(file, own)
-    olds = [base.lines(file, old) for old in base.definitions(file) if old.name == own.name]
+    new = head.lines(file, defined)
+    olds = [base.lines(file, old) for old in base.definitions(file) if old.name == defined.name]
     if new in olds:
         return Edit(first, False)
     matcher = max(

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -10,7 +11,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from benchfleet.agent.builds.tree import Tree
-from benchfleet.agent.projects.native_source import code_digest
+from benchfleet.agent.projects.native_source import file_digest
 
 _ELF = b"\x7fELF"
 _MAGIC = (_ELF, b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Also Mach-O, plain and universal.
@@ -26,6 +27,13 @@ def is_binary(file: Path, magic: Sequence[bytes] = _MAGIC) -> bool:
 
 def is_elf(file: Path) -> bool:
     return is_binary(file, [_ELF])
+
+
+def is_linked_elf(file: Path) -> bool:
+    """Return whether a file is an ELF program or library, and not an object or anything else."""
+    with suppress(ELFError), file.open("rb") as stream:
+        return ELFFile(stream)["e_type"] in ("ET_EXEC", "ET_DYN")
+    return False
 
 
 def executables(tree: Tree) -> list[Path]:
@@ -80,8 +88,9 @@ def edited_sources(base: Tree, head: Tree, suffixes: Iterable[str]) -> list[str]
     files = {*base.snapshot_files()} & {*head.snapshot_files()}
 
     def is_edited(file: str) -> bool:
-        paths = [tree.folder / file for tree in (base, head)]
-        old, new = (path.read_bytes() if path.is_file() else b"" for path in paths)
-        return old != new and code_digest(old) != code_digest(new)
+        old, new = (tree.folder / file for tree in (base, head))
+        if not (old.is_file() and new.is_file()):
+            return old.is_file() != new.is_file()
+        return old.read_bytes() != new.read_bytes() and file_digest(old) != file_digest(new)
 
     return sorted(file for file in files if file.endswith(tuple(suffixes)) and is_edited(file))

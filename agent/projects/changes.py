@@ -106,10 +106,9 @@ def _check_access_times(probe: Path) -> None:
 
 def _effective(file: Path, tree: Tree) -> bytes:
     """Return a file without the tree's path; or, of an ELF program or library, what gets loaded."""
-    content = file.read_bytes()
-    if content.startswith(b"\x7fELF") and content[16:17] in (b"\x02", b"\x03"):  # Its type.
+    if binaries.is_linked_elf(file):
         return binaries.loaded(file, tree)
-    return content.replace(bytes(tree.folder), b"")
+    return file.read_bytes().replace(bytes(tree.folder), b"")
 
 
 def _outline(file: Path) -> str:

@@ -130,8 +130,10 @@ class AnySuite(_Table):
 
     def counter_metrics(self) -> list[Metric]:
         return [
-            Metric(name, own.unit, own.better, threshold=own.threshold).taken_from(COUNTER)
-            for name, own in self.counters.items()
+            Metric(name, counter.unit, counter.better, threshold=counter.threshold).taken_from(
+                COUNTER
+            )
+            for name, counter in self.counters.items()
         ]
 
 

@@ -2,18 +2,14 @@
 
 import ast
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from benchfleet.agent.projects.syntax import parsed
+
 BRACED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".h", ".hh", ".hpp", ".hxx", ".rs", ".go")
 
-_NOT_CODE = re.compile(
-    r"\bR\"([^\s()]*)\(.*?\)\1\"|\bb?r(#*)\".*?\"\2"  # The raw strings of C++ and Rust.
-    r"|//[^\n]*|/\*.*?\*/|\"(?:\\.|[^\"\\])*\"|`[^`]*`|'(?:\\.[^'\n]{0,8}|[^'\\\n])'"
-    r"|^[ \t]*#(?:\\\n|[^\n])*|\b(?:interface|struct)\{\}",
-    re.DOTALL | re.MULTILINE,
-)
-_BY_KEYWORD = re.compile(r"\b(?:fn\s+|func\s*(?:\([^()]*\)\s*)?)(\w+)\s*[(<\[]")
 _BEFORE_BRACKET = re.compile(r"(operator\s*(?:\(\)|[^\w\s(]+)|~?\w+)\s*(?:<[^<>()]*>\s*)?\(")
 _NO_NAME = re.compile(r"__attribute__|__declspec|alignas|decltype|noexcept|requires|throw")
 _TOKEN = re.compile(r"^\}|[][(){};]", re.MULTILINE)
@@ -27,8 +23,10 @@ class Definition(NamedTuple):
 
 def definitions(file: str, text: str) -> list[Definition]:
     """Return a file's functions, outer ones first. Only Python's nested ones are found."""
+    if file.endswith((".rs", ".go")):
+        return list(_by_grammar(file, text))
     if file.endswith(BRACED):
-        return list(_braced(text, by_keyword=file.endswith((".rs", ".go"))))
+        return list(_by_braces(parsed(file, text).blanked()))
     try:
         return list(_python(ast.parse(text), ""))
     except (SyntaxError, ValueError, RecursionError):
@@ -46,13 +44,18 @@ def _python(node: ast.AST, owner: str) -> Iterator[Definition]:
         yield from _python(child, inner)
 
 
-def blanked(text: str) -> str:
-    """Return code with spaces in place of its comments, strings and preprocessor lines."""
-    return _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
+def _by_grammar(file: str, text: str) -> Iterator[Definition]:
+    breaks = [found.start() for found in re.finditer("\n", text)]
+    for name, start, end in parsed(file, text).functions():
+        yield Definition(name, bisect_left(breaks, start) + 1, bisect_left(breaks, end - 1) + 1)
 
 
-def _braced(text: str, *, by_keyword: bool) -> Iterator[Definition]:
-    code = blanked(text)
+def _by_braces(code: str) -> Iterator[Definition]:
+    """Find the functions of C or C++ in code that has no comments or strings.
+
+    A grammar cannot do that. It sees no function in TEST_CASE("name") { }, and after a macro
+    without a semicolon, or an #if with a brace in each branch, it loses those that follow.
+    """
     head = brackets = depth = counted = 0  # `head` is where the present declaration began.
     line, name, first = 1, "", 0
     for token in _TOKEN.finditer(code):
@@ -67,16 +70,14 @@ def _braced(text: str, *, by_keyword: bool) -> Iterator[Definition]:
         elif mark in "()[]":
             brackets = max(0, brackets + (1 if mark in "([" else -1))
         elif not brackets:
-            if mark == "{" and (found := _function_name(code[head:at], by_keyword=by_keyword)):
+            if mark == "{" and (found := _function_name(code[head:at])):
                 name, depth = found[1], 1
                 first = line - code.count("\n", head + found.start(1), at)
             head = at + 1
 
 
-def _function_name(head: str, *, by_keyword: bool) -> re.Match[str] | None:
+def _function_name(head: str) -> re.Match[str] | None:
     """Return the name of the function whose body follows this text, if one does."""
-    if by_keyword:
-        return next(reversed(list(_BY_KEYWORD.finditer(head))), None)
     if re.search(r"\b(namespace|class|struct|enum|union)\b[^()]*$|[^=]=\s*$", head):
         return None
     head = re.split(r"(?<=\))[\s\w]*:(?!:)", head)[0]  # A constructor's initialisers follow.

@@ -6,31 +6,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from benchfleet.agent.projects.definitions import blanked, definitions
+from benchfleet.agent.projects.definitions import definitions
 from benchfleet.agent.projects.python_source import digest
+from benchfleet.agent.projects.syntax import parsed
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".m", ".mm", *_HEADERS)
 
-_NOT_CODE = re.compile(rb'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|\s+', re.DOTALL)
 _PUNCTUATION = re.compile(r"[][(){},]")
 _OPENS_BLOCK = re.compile(r"\s*\{")
 _LITERAL = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 
 
-def code_digest(text: bytes) -> str:
-    """Return a hash of code in a language with C's comments, without those and its layout."""
-    return digest(_NOT_CODE.sub(rb"\1", text))  # Strings stay as they are.
+def code_digest(file: str, text: str) -> str:
+    """Return a hash of a file's code, or of a part of it, without its comments and layout."""
+    return digest(parsed(file, text).bare().encode(errors="surrogateescape"))
 
 
-def body_digest(*parts: str) -> str:
-    return code_digest("\n".join(parts).encode())
+def file_digest(path: Path) -> str:
+    return code_digest(path.name, path.read_text("utf-8", errors="surrogateescape"))
 
 
 def file_fingerprint(tree: Path, file: str) -> dict[str, str]:
     path = (tree / file).resolve()
     inside = path.is_relative_to(tree) and path.is_file()
-    return {str(path.relative_to(tree)): code_digest(path.read_bytes())} if inside else {}
+    return {str(path.relative_to(tree)): file_digest(path)} if inside else {}
 
 
 def literal(argument: str) -> str | None:
@@ -63,11 +63,14 @@ class Source:
     @cached_property
     def code(self) -> str:
         """The text, with spaces in place of comments, strings and the preprocessor's lines."""
-        return blanked(self.text)
+        return parsed(self.file, self.text).blanked()
 
     @cached_property
     def fingerprint(self) -> dict[str, str]:
-        return {self.file: code_digest(self.text.encode())}
+        return {self.file: self.digest(self.text)}
+
+    def digest(self, *parts: str) -> str:
+        return code_digest(self.file, "\n".join(parts))
 
     @cached_property
     def functions(self) -> list[Span]:

@@ -158,8 +158,8 @@ class Asv(Interpreted[AsvSuite]):
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if self._as_call or self._kind == "time":
             return super().sample(case, metric)
-        own, scale = metric_in(_facts(case)["unit"])
-        scale *= conversion(own.unit, metric.unit) or 1
+        tracked, scale = metric_in(_facts(case)["unit"])
+        scale *= conversion(tracked.unit, metric.unit) or 1
         return [value * scale for value in self._prepared.call(1, singly=True)["seconds"]]
 
     def reaches(self, case: SuiteCase, changes: Changes) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from benchfleet.agent.projects.inventory import Declared, whole_part
-from benchfleet.agent.projects.native_source import Source, Span, body_digest, literal
+from benchfleet.agent.projects.native_source import Source, Span, literal
 
 _BENCHMARK = r"(?:CATCH_)?BENCHMARK(?:_ADVANCED)?"
 _TEST = r"(?:CATCH_)?(?:\w*TEST_CASE\w*|SCENARIO\w*)"
@@ -41,7 +41,7 @@ def _declared(
     pattern += "((?:/.*)?)/" + ("(.*)" if name is None else whole_part(name))
     spelled = [part for part in parts if part] or [source.file, function.name]
     place = ("/".join(spelled), source.file, source.line(call))
-    return Declared(*place, body_digest(call.block), pattern=pattern, is_computed=name is None)
+    return Declared(*place, source.digest(call.block), pattern=pattern, is_computed=name is None)
 
 
 def _test_name(test: Span) -> str | None:

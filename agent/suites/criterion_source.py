@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from benchfleet.agent.projects.inventory import ANY_PARTS, Declared, whole_part
-from benchfleet.agent.projects.native_source import Source, Span, body_digest, literal
+from benchfleet.agent.projects.native_source import Source, Span, literal
 
 MENTIONS = r"[Cc]riterion|bench_function|bench_with_input"
 
@@ -60,7 +60,7 @@ def _declared(
         name or function.name,
         source.file,
         source.line(call),
-        body_digest(*call.arguments[1:]),
+        source.digest(*call.arguments[1:]),
         pattern=pattern,
         why_not=why_not,
         is_computed=not label,

@@ -139,7 +139,7 @@ class Go(Served[GoSuite]):
     ) -> tuple[list[Found], list[SuiteCase]]:
         """Return a function's cases, and its parts that are skipped."""
         found, skipped = [], []
-        sources = {file: code_digest(code.encode()) for file, code in self._code(function).items()}
+        sources = {file: code_digest(file, code) for file, code in self._code(function).items()}
         self.inventory.account_for(self.folder, function)
         for event in events:
             self.inventory.account_for(self.folder, name := event["name"])

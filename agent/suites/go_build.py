@@ -95,8 +95,7 @@ class Build:
     def _try_nested(self, module: str, folder: str) -> None:
         """Build a package that nobody has named. It may be an example that no longer builds."""
         go = self._go(module, "GOWORK=off")
-        printed = self._step(_whatever_happens(self._compile(go, folder)), read=True)
-        if not Path(self.programs[folder]).exists() and "no test files" not in printed:
+        if printed := self._step(_printing_if_it_fails(self._compile(go, folder)), read=True):
             del self.programs[folder]
             self.unbuilt[folder] = " ".join(printed.split())[:_ERROR_LENGTH]
 
@@ -139,7 +138,7 @@ class Build:
 
     def _go(self, module: str, *variables: str) -> _Go:
         asked = ["env", *variables, "go", "env", "GOROOT", "GOMODCACHE"]
-        printed = self._step(in_folder(module, _whatever_happens(asked, errors=False)), read=True)
+        printed = self._step(in_folder(module, _whatever_happens(asked)), read=True)
         root, cache, *_ = [*printed.split("\n"), ""]
         go, key = ["env", *variables, "go"], digest(os.fsencode(root))[:8]
         if cache and Path(root).is_relative_to(cache):
@@ -182,5 +181,9 @@ def chooses(suite: GoSuite, folder: str) -> bool:
     return False
 
 
-def _whatever_happens(command: Sequence[str], *, errors: bool = True) -> list[str]:
-    return ["sh", "-c", f'"$@" {"2>&1" if errors else ""} || true', "sh", *command]
+def _whatever_happens(command: Sequence[str]) -> list[str]:
+    return ["sh", "-c", '"$@" || true', "sh", *command]
+
+
+def _printing_if_it_fails(command: Sequence[str]) -> list[str]:
+    return ["sh", "-c", 'output=$("$@" 2>&1) || echo "${output:-it failed}"', "sh", *command]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from benchfleet.agent.projects.inventory import ANY_PARTS, Declared, whole_part
-from benchfleet.agent.projects.native_source import Source, Span, body_digest, literal
+from benchfleet.agent.projects.native_source import Source, Span, literal
 
 _BENCHMARK = re.compile(r"^func (Benchmark(?![a-z])\w*)\(", re.MULTILINE)
 _CONSTRAINT = re.compile(r"^//(?:go:build| \+build) (.*)", re.MULTILINE)
@@ -30,7 +30,7 @@ def declared(source: Source) -> Iterator[Declared]:
     tags = _CONSTRAINT.search(source.text)
     why_not = f'its build tags, "{tags[1]}", leave it out: add -tags=NAME to args' if tags else ""
     for function in benchmarks(source):
-        body = body_digest(source.without_name(function))
+        body = source.digest(source.without_name(function))
         name, line = function.name, source.line(function)
         yield Declared(name, source.file, line, body, package, why_not=why_not)
         for run in filter(function.holds, runs):
@@ -44,7 +44,7 @@ def declared(source: Source) -> Iterator[Declared]:
                     f"{name}/{label}",
                     source.file,
                     source.line(run),
-                    body_digest(*run.arguments[1:]),
+                    source.digest(*run.arguments[1:]),
                     package,
                     f"{name}/{ANY_PARTS}{whole_part(label)}",
                     "its function did not run it",

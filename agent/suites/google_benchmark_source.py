@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from benchfleet.agent.projects.inventory import Declared, whole_part
-from benchfleet.agent.projects.native_source import Source, Span, body_digest, literal
+from benchfleet.agent.projects.native_source import Source, Span, literal
 
 MENTIONS = r"BENCHMARK|RegisterBenchmark|benchmark\.h|::State\b"
 
@@ -37,7 +37,7 @@ def declared(sources: Sequence[Source]) -> Iterator[Declared]:
         for function in source.functions:
             is_unused = words[function.name] == 1 and not function.name.startswith("BENCHMARK")
             if is_unused and _TAKES_STATE.match(source.code, function.start):
-                body, line = body_digest(source.without_name(function)), source.line(function)
+                body, line = source.digest(source.without_name(function)), source.line(function)
                 yield Declared(
                     function.name, source.file, line, body, why_not="it is not registered"
                 )
@@ -71,7 +71,7 @@ def _registered(
         "/".join(filter(None, (stem.removeprefix(_DISABLED), label))),
         source.file,
         source.line(call),
-        body_digest(text, *others, function if is_fixture else ""),
+        source.digest(text, *others, function if is_fixture else ""),
         pattern=pattern,
         why_not=f"its name begins with {_DISABLED}" if stem.startswith(_DISABLED) else "",
     )

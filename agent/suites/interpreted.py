@@ -303,8 +303,10 @@ class Interpreted(Runner[S]):
         """Return whether the worker has loaded a library from the tree, or an installed one."""
         worker = self.worker.family()[0]
         files = (mapped.path for mapped in worker.memory_maps()) if psutil.LINUX else ()
-        own = (f"{self.tree.folder}/", "-packages/")
-        return any(".so" in file and any(part in file for part in own) for file in files)
+        project_folders = (f"{self.tree.folder}/", "-packages/")
+        return any(
+            ".so" in file and any(part in file for part in project_folders) for file in files
+        )
 
 
 def _is_worker(frame: Frame) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import re
 from collections import Counter
@@ -56,6 +57,7 @@ class Tests:
         self._collected: list[Any] = []  # All tests, before any is deselected.
         self._uncollected: list[Message] = []
         self._reports: list[Any] = []
+        self._raised: dict[str, Any] = {}  # By the phase of the last test.
         self._fixture: Benchmark | None = None
 
     def pytest_addhooks(self, pluginmanager: Any) -> None:
@@ -115,6 +117,9 @@ class Tests:
                 }
             )
 
+    def pytest_runtest_makereport(self, call: Any) -> None:
+        self._raised[call.when] = call.excinfo
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._reports.append(report)
 
@@ -172,7 +177,7 @@ class Tests:
         self._watch = CaseWatch(self._channel)
         # With the session as what comes next, only its own fixtures outlast the test.
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.session)
-        self._raise_unless_timed()
+        self._raise_unless_timed(item)
         return {**self._watch.finish(), "counters": self._counters()}
 
     def _counters(self) -> dict[str, float]:
@@ -181,18 +186,21 @@ class Tests:
         numbers = ((name, value) for name, value in noted if isinstance(value, Real))
         return {str(name): float(value) for name, value in numbers if math.isfinite(value)}
 
-    def _raise_unless_timed(self) -> None:
+    def _raise_unless_timed(self, item: Any) -> None:
         used = bool(self._fixture and self._fixture.used)
         for report in self._reports:
+            raised = self._raised.get(report.when)
             if report.skipped:
                 reason = getattr(report, "wasxfail", None) or _last_line(report)
                 # Before 8.4, pytest skips an async test for which it has no plugin.
-                raise Refusal(reason, "failed" if "async def function" in reason else "skipped")
+                lacks_plugin = report.when == "call" and _was_never_awaited(item, raised)
+                raise Refusal(reason, "failed" if lacks_plugin else "skipped")
             if report.failed:
                 print(report.longreprtext)
-                line = _last_line(report)
-                status = "wrong" if used and "assert" in line.lower() else "failed"
-                raise Refusal(line.rpartition("channel.Refusal: ")[2], status)
+                error = raised and raised.value
+                reason = str(error) if isinstance(error, Refusal) else _last_line(report)
+                is_wrong = used and isinstance(error, AssertionError)
+                raise Refusal(reason, "wrong" if is_wrong else "failed")
         if not self._fixture:
             raise Refusal("its `benchmark` is another fixture than pytest-benchmark's")
         if not used:
@@ -212,8 +220,8 @@ def _takes_benchmark(item: Any) -> bool:
 def _is_marked(item: Any) -> bool:
     """Return whether a test has pytest-codspeed's mark, not just pytest-benchmark's settings."""
     mark = item.get_closest_marker("benchmark")
-    own = mark and (not (mark.args or mark.kwargs) or find_spec("pytest_codspeed"))
-    return bool(own or item.get_closest_marker("codspeed_benchmark"))
+    is_codspeed_mark = mark and (not (mark.args or mark.kwargs) or find_spec("pytest_codspeed"))
+    return bool(is_codspeed_mark or item.get_closest_marker("codspeed_benchmark"))
 
 
 def _name(item: Any) -> str:
@@ -244,6 +252,14 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
 def _places(item: Any) -> list[Place]:
     module, name = getattr(item, "module", None), getattr(item, "originalname", None) or item.name
     return places_of(module, getattr(item, "cls", None), name) if module else []
+
+
+def _was_never_awaited(item: Any, raised: Any) -> bool:
+    """Return whether an async test was skipped by pytest, and not by its own code."""
+    function = getattr(item, "obj", None)
+    if not (raised and inspect.iscoroutinefunction(function)):
+        return False
+    return all(entry.name != item.originalname for entry in raised.traceback)
 
 
 def _last_line(report: Any) -> str:

@@ -19,8 +19,8 @@ _real_folder = cache(os.path.realpath)  # A process may have thousands of module
 def add_to_path(folder: str) -> None:
     """Let a suite import from its own folder, after the tree and before all that is installed."""
     given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    own = [os.path.normpath(entry) for entry in given if entry.startswith(str(Path.cwd()))]
-    places = [place + 1 for place, entry in enumerate(sys.path) if entry in own]
+    in_project = [os.path.normpath(entry) for entry in given if entry.startswith(str(Path.cwd()))]
+    places = [place + 1 for place, entry in enumerate(sys.path) if entry in in_project]
     if folder not in sys.path:
         sys.path.insert(max(places, default=0), folder)
 
@@ -87,5 +87,5 @@ def _real_file(file: str) -> str:
 def _is_from_an_index(package: Path) -> bool:
     """Return whether a package was installed by its name, as against from a folder or a file."""
     records = package.parent.glob("*.dist-info/RECORD")
-    own = (file for file in records if f"{package.name}/__init__.py," in file.read_text())
-    return any(not file.with_name("direct_url.json").exists() for file in own)
+    listing_it = (file for file in records if f"{package.name}/__init__.py," in file.read_text())
+    return any(not file.with_name("direct_url.json").exists() for file in listing_it)

@@ -210,7 +210,9 @@ class NativeLibrary(Library):
         for report in sorted(copy.glob("*.gcov.json.gz")):
             for file in json.loads(gzip.decompress(report.read_bytes()))["files"]:
                 lines = (copy / file["file"]).read_text(errors="replace").split("\n")
-                for function in filter(lambda own: own["execution_count"], file["functions"]):
+                for function in filter(
+                    lambda function: function["execution_count"], file["functions"]
+                ):
                     span = range(function["start_line"] - 1, function["end_line"] - 1)
                     body = next((at + 1 for at in span if lines[at].rstrip().endswith("{")), None)
                     if body and file["file"].startswith("lib/"):

@@ -14,7 +14,7 @@ from benchfleet.orchestrator.model.alerts import Alert, Change
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.trends import Movement, Trend
 from benchfleet.orchestrator.model.wording import counted, joined, moment
-from benchfleet.orchestrator.reports import trends
+from benchfleet.orchestrator.reports import trend_grid, trends
 from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.services import Lab
 
@@ -59,7 +59,7 @@ def page(lab: Lab) -> None:
 
     table = _list(found, lab.histories.forges())
     if style == "grid":
-        st.html(trends.grid(controls.one_page(found, _A_PAGE, "page"), history))
+        st.html(trend_grid.draw(controls.one_page(found, _A_PAGE, "page"), history))
         tables.offer_csv("trends", lambda: table)
     else:
         tables.show(table.linked("case", history), "trends")

@@ -22,7 +22,8 @@ PEAK_PRODUCTS = 240 * 4096  # Multiply-adds in one call; every target's step div
 OTHER_PEAKS = ("add", "divide")  # Of s32 additions and f32 divisions, which bound the maps.
 LEAST_CYCLED_BYTES = 256 << 20  # Of the matrices that a decode case goes through.
 QUICK_GPU_LIBRARY = "matmul/torch/bf16/4096x4096x4096"  # In the quick profile, where it can run.
-NO_MATRIX_UNIT = "this kernel does not use the CPU's matrix unit"  # A result's note.
+# It marks a result, in its note. Databases and exported files hold it, so never reword it.
+NO_MATRIX_UNIT = "this kernel does not use the CPU's matrix unit"
 POOL_ROWS = 512  # The distinct rows of weights in a case. Every target's panel divides it.
 
 _TIMES_THE_CACHES = 4  # A cache keeps a part of a sweep that is only somewhat larger.

@@ -96,7 +96,7 @@ def _torch(case: Case, team: Team) -> _Prepared:
     operands = Operands.of(case, team)
     arrays = operands.a, operands.b, operands.c
     if case.dtype == "bf16":  # PyTorch does not know NumPy's form of it.
-        a, b, c = (torch.from_numpy(own.view(np.int16)).view(torch.bfloat16) for own in arrays)
+        a, b, c = (torch.from_numpy(array.view(np.int16)).view(torch.bfloat16) for array in arrays)
     else:
         a, b, c = map(torch.from_numpy, arrays)
     multiply = partial(torch.mm if case.dtype == "bf16" else torch._int_mm, a, b, out=c)

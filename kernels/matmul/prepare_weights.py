@@ -33,25 +33,27 @@ def prepare(case: Case, team: Team, target: Target) -> Workload:
 
     def plan(thread: int) -> tuple[Arguments, list[Array]]:
         """Fill one thread's panels of every matrix, in memory that is near it."""
-        own, own_tokens = team.part(panels, thread, 1), team.part(tokens, thread, 1)
-        own_panels = own.stop - own.start
+        part, own_tokens = team.part(panels, thread, 1), team.part(tokens, thread, 1)
+        own_panels = part.stop - part.start
         matrices, turns = arrays = allocate((U8, (count, own_panels, pool.shape[1])), (S64, 1))
-        pool.take(drawn[:, own], axis=0, out=matrices, mode="clip")  # "raise" would copy twice.
+        pool.take(drawn[:, part], axis=0, out=matrices, mode="clip")  # "raise" would copy twice.
         sources = address(weights.activations), address(packed_tokens)
         return (
             (address(barrier), team.size),
             (own_tokens.start, own_tokens.stop, k, *sources),
             (address(matrices), matrices[0].nbytes, count, address(turns)),
             (own_panels, strips, blocks),
-            (address(result) + own.start * layout.panel_rows * F32.size, result.shape[1]),
+            (address(result) + part.start * layout.panel_rows * F32.size, result.shape[1]),
         ), arrays
 
     plans = team.map(plan)
-    arguments, keep = [own for own, _ in plans], (weights, shared, plans)
+    arguments, keep = [of_thread for of_thread, _ in plans], (weights, shared, plans)
     # Prefetches help some CPUs, and on others disturb the hardware's own.
     variants = ["plain", "prefetching"] if case.op == "decode" else ["prefetching"]
     kernels = [weights_kernel(layout, variant) for variant in variants]
-    sample = fastest([team.sampler(own, arguments, lockstep=True, keep=keep) for own in kernels])
+    sample = fastest(
+        [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
+    )
     result.fill(np.nan)
     for _, (_, turns) in plans:
         turns[0] = 0

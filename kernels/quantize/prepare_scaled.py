@@ -23,11 +23,15 @@ def prepare(case: Case, team: Team) -> Workload:
     cuts = [team.part(groups, i, _PART_MULTIPLE if by_block else 1) for i in range(team.size)]
     team.map(lambda thread: fill_uniform(inputs[cuts[thread]], seed=thread))
     inputs[groups // 2] = 0  # A group of zeros has no scale to divide by.
-    arguments = [(len(inputs[cut]), size, *(address(own[cut]) for own in arrays)) for cut in cuts]
+    arguments = [
+        (len(inputs[cut]), size, *(address(array[cut]) for array in arrays)) for cut in cuts
+    ]
     variants = {"plain", "prefetching"} & {*team.variants(inputs.nbytes // team.size)}
     routines = (block_routine, bits) if by_block else (channel_routine,)
     kernels = [kernel_for(*routines, variant) for variant in sorted(variants)]
-    sample = fastest([team.sampler(own, arguments, lockstep=True, keep=arrays) for own in kernels])
+    sample = fastest(
+        [team.sampler(kernel, arguments, lockstep=True, keep=arrays) for kernel in kernels]
+    )
     outputs[:], scales[:] = 0x55, -1
     sample(1)
     check(inputs, outputs, scales, bits)

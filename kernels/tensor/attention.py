@@ -95,8 +95,8 @@ def merge(size: Int, threads: Int, partials: Int, thread_stride: Int, result: In
     first, lanes = Pointer.at(partials, F32), _tile_lanes()
     largest = Var(Vec.full(-math.inf, F32, lanes))
     for thread in loop(0, threads):
-        own = (first + thread * thread_stride + size).broadcast(lanes)
-        largest.value = at_least(largest.value, own)
+        of_thread = (first + thread * thread_stride + size).broadcast(lanes)
+        largest.value = at_least(largest.value, of_thread)
     for j in loop(0, size, lanes):
         weighted, total = Var(Vec.full(0, F32, lanes)), Var(Vec.full(0, F32, lanes))
         for thread in loop(0, threads):
@@ -115,11 +115,11 @@ def attention_kernel(variant: str) -> Kernel:
         repeats: int,
         team: tuple[int, int, int],
         shape: tuple[int, int, int],
-        own: tuple[int, int, int],
+        private: tuple[int, int, int],
         shared: tuple[int, int, int],
     ) -> None:
         (barrier, threads, thread), (heads, tokens, size) = team, shape
-        (keys, values, scratch), (queries, partials, result) = own, shared
+        (keys, values, scratch), (queries, partials, result) = private, shared
         stride = size + PARTIAL_EXTRA
         for _ in range(repeats):
             for head in range(0, heads, GROUP):  # Addresses count bytes: 4 for f32, 2 for f16.

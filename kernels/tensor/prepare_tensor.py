@@ -48,13 +48,15 @@ def _prepare_rows(case: Case, team: Team) -> Workload:
 
     weights = team.map(fill)
     arguments = [
-        (len(x[cut]), length, *map(address, (x[cut], y[cut], own)))
-        for cut, own in zip(cuts, weights, strict=True)
+        (len(x[cut]), length, *map(address, (x[cut], y[cut], weight)))
+        for cut, weight in zip(cuts, weights, strict=True)
     ]
     unfit = {"narrow", "streaming"} if x[0].nbytes % LINE else {"narrow"}
     variants = [name for name in team.variants(2 * x.nbytes // team.size) if name not in unfit]
     kernels, keep = [kernel_for(rows_routine, case.op, name) for name in variants], (x, y, weights)
-    sample = fastest([team.sampler(own, arguments, lockstep=True, keep=keep) for own in kernels])
+    sample = fastest(
+        [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
+    )
     y.fill(np.nan)
     sample(1)
     exact = _softmax if case.op == "softmax" else partial(_rmsnorm, weights[0])
@@ -76,8 +78,8 @@ def _prepare_attention(case: Case, team: Team) -> Workload:
 
     def make_cache(thread: int) -> list[Array]:
         """Return a thread's pages of keys and of values, and room for its scores."""
-        own = team.part(tokens, thread, PAGE)
-        shape = heads // GROUP, (own.stop - own.start) // PAGE
+        own_tokens = team.part(tokens, thread, PAGE)
+        shape = heads // GROUP, (own_tokens.stop - own_tokens.start) // PAGE
         arrays = allocate(
             (F16, (*shape, size, PAGE)), (F16, (*shape, PAGE, size)), (F32, GROUP * shape[1] * PAGE)
         )
@@ -89,22 +91,24 @@ def _prepare_attention(case: Case, team: Team) -> Workload:
     arguments = [
         (
             (address(barrier), team.size, thread),
-            (heads, own[0].shape[1] * PAGE, size),
-            tuple(map(address, own)),
+            (heads, cache[0].shape[1] * PAGE, size),
+            tuple(map(address, cache)),
             tuple(map(address, (queries, partials, result))),
         )
-        for thread, own in enumerate(caches)
+        for thread, cache in enumerate(caches)
     ]
     kernels, keep = map(attention_kernel, ("plain", "prefetching")), (shared, caches)
-    sample = fastest([team.sampler(own, arguments, lockstep=True, keep=keep) for own in kernels])
+    sample = fastest(
+        [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
+    )
     result.fill(np.nan)
     sample(1)
-    for group, own in enumerate(chunks(heads, GROUP)):
+    for group, group_heads in enumerate(chunks(heads, GROUP)):
         keys = np.concatenate([cache[0][group] for cache in caches], dtype=np.float64)
         values = np.concatenate([cache[1][group] for cache in caches], dtype=np.float64)
-        scores = np.hstack(list(queries[own] @ keys)) / np.sqrt(size)
+        scores = np.hstack(list(queries[group_heads] @ keys)) / np.sqrt(size)
         expected = _softmax(scores) @ values.reshape(tokens, size)
         require_within(
-            np.abs(result[own] - expected).max(), _ATTENTION_ERROR * np.abs(expected).max()
+            np.abs(result[group_heads] - expected).max(), _ATTENTION_ERROR * np.abs(expected).max()
         )
     return Workload(sample)

@@ -66,8 +66,10 @@ def cache_levels(curve: Mapping[int, Result], caches: Mapping[str, int]) -> list
     for name, size in reported.items():
         # Well past the level below, and not far: a virtual machine gets little of a shared L3.
         low, high = (2 * below, min(size / 2, 8 * below)) if below else (size / 4, size / 2)
-        inside = [rate for own, rate in rates.items() if low <= own <= high]
-        inside = inside or [rate for own, rate in rates.items() if below < own <= below + size]
+        inside = [rate for footprint, rate in rates.items() if low <= footprint <= high]
+        inside = inside or [
+            rate for footprint, rate in rates.items() if below < footprint <= below + size
+        ]
         if not inside:
             return []
         plateaus[name], below = median(inside), size

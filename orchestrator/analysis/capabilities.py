@@ -7,11 +7,11 @@ from dataclasses import replace
 from benchfleet.agent.machine.energy import WATTS
 from benchfleet.agent.machine.features import matrix_unit
 from benchfleet.agent.names import short_revision
-from benchfleet.kernels.matmul.cases import NO_MATRIX_UNIT, bytes_per_weight
+from benchfleet.kernels.matmul.cases import bytes_per_weight
 from benchfleet.orchestrator.analysis import gpu_limits
 from benchfleet.orchestrator.analysis.caches import memory_case, memory_read, read_curve
 from benchfleet.orchestrator.analysis.ranked_cases import unlike_kernels
-from benchfleet.orchestrator.analysis.roofline import narrow_speedup
+from benchfleet.orchestrator.analysis.roofline import leaves_amx_unused, narrow_speedup
 from benchfleet.orchestrator.model.capabilities import POWER, PRICE, Basis, Figure, amount
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Result
@@ -113,7 +113,7 @@ class Capabilities:
             if dtype not in fitting or not (peak := self._figures.get(f"{peak_type} peak")):
                 continue
             result = self._results[str(peak.case)]
-            if unit and (unit != "AMX" or NO_MATRIX_UNIT in (result.reason or "")):
+            if unit and (unit != "AMX" or leaves_amx_unused(result)):
                 self.notes.append(
                     f"its peaks leave out its matrix unit ({unit}), so they bound no prompt"
                 )

@@ -92,10 +92,10 @@ def explain(evidence: Sequence[NodeEvidence], *, new_revision: bool) -> Cause:
     if twins := sum(node.cpu in cpus for node in spared):
         others = f"{counted(twins, 'other')} with the same cpu did not change"
         return Cause("machine", f"only on {names}; {others}")
-    own = frozenset.intersection(*(node.features for node in hit))
-    own = own.difference(*(node.features for node in spared))
-    if own and all(node.cpu for node in spared):
-        features = ", ".join([feature for feature in FEATURES if feature in own][:3])
+    in_all = frozenset.intersection(*(node.features for node in hit))
+    exclusive = in_all.difference(*(node.features for node in spared))
+    if exclusive and all(node.cpu for node in spared):
+        features = ", ".join([feature for feature in FEATURES if feature in exclusive][:3])
         alone = ", which has no twin to rule out the machine" if len(hit) == 1 else ""
         return Cause("feature", f"only on nodes with {features}: {names}{alone}")
     where = f"on {names}, and not on {len(spared)} more"

@@ -12,10 +12,17 @@ from statistics import median
 from benchfleet.agent.measure.messages import Measurement
 from benchfleet.agent.metrics import MEAN
 from benchfleet.orchestrator.analysis.sequential import FALSE_CLEARS, Evidence
-from benchfleet.orchestrator.model.verdicts import BASE, HEAD, BothSides, GateSettings, Pair, Trial
+from benchfleet.orchestrator.model.verdicts import (
+    BASE,
+    FIRST_CALL,
+    HEAD,
+    REAL_TIME,
+    BothSides,
+    GateSettings,
+    Pair,
+    Trial,
+)
 from benchfleet.orchestrator.model.wording import quantity
-
-FIRST_CALL, REAL_TIME = "first call", "real time"
 
 # Caches make every first call somewhat slow. It counts from this length, and this many later calls.
 _FIRST_CALL_SECONDS, _FIRST_CALL_RATIO = 0.0005, 5

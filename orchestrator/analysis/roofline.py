@@ -123,8 +123,11 @@ def narrow_speedup(result: Result) -> int:
 
 def _level(result: Result) -> str | None:
     """Return a result's instruction-set level; None for the best. 0.1.0 never used AMX."""
-    without_amx = f"{NO_MATRIX_UNIT} (AMX)" in (result.reason or "")
-    return result.params.get("isa") or ("avx512" if without_amx else None)
+    return result.params.get("isa") or ("avx512" if leaves_amx_unused(result) else None)
+
+
+def leaves_amx_unused(result: Result) -> bool:
+    return f"{NO_MATRIX_UNIT} (AMX)" in (result.reason or "")
 
 
 def _setup(result: Result) -> _Setup:

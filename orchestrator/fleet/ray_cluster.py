@@ -38,7 +38,9 @@ class RayCluster:
         if not self._daemons.running:  # Asking a dead head would block until Ray ends this process.
             raise BenchfleetError("Ray's daemons on this machine have died")
         alive = {node["NodeID"]: node["Labels"] for node in self._ray.nodes() if node["Alive"]}
-        return {member: own[NAME_LABEL] for member, own in alive.items() if NAME_LABEL in own}
+        return {
+            member: labels[NAME_LABEL] for member, labels in alive.items() if NAME_LABEL in labels
+        }
 
     def start(self, member: str, task: Callable[..., object], *arguments: object) -> Ticket:
         if task not in self._remotes:

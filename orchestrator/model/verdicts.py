@@ -75,6 +75,9 @@ def _covers(pattern: str, case: str, metric: Metric) -> bool:
     )
 
 
+FIRST_CALL, REAL_TIME = "first call", "real time"  # Hidden costs, as the `basis` of a verdict.
+
+
 class Verdict(StrEnum):
     """The verdicts, in order from the worst."""
 

@@ -37,8 +37,10 @@ def _add_test(suite: Element, case: CaseVerdict, table: Table[CaseVerdict]) -> s
     group = printable(f"{case.node}.{case.suite}")
     test = SubElement(suite, "testcase", classname=group, name=printable(case.title))
     if mark := None if case.allowed else _MARKS.get(case.verdict):
-        own = (why for why in table.explanations if (why.case, why.node) == (case.case, case.node))
-        causes = (line for why in own for line in explanations.summary(why))
+        of_case = (
+            why for why in table.explanations if (why.case, why.node) == (case.case, case.node)
+        )
+        causes = (line for why in of_case for line in explanations.summary(why))
         output = "\n".join(map(printable, [*case.output.splitlines(), *causes]))
         SubElement(test, mark, message=summary).text = output or None
     SubElement(test, "system-out").text = summary

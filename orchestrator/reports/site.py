@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
-from html import escape
-from itertools import chain, starmap
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
 
 from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.names import short_revision
@@ -17,19 +18,20 @@ from benchfleet.orchestrator.model.links import Forges
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Point, Result, Series
 from benchfleet.orchestrator.model.trends import Grids, Movement, Trend
-from benchfleet.orchestrator.model.wording import joined, moment, printable
-from benchfleet.orchestrator.reports import history_chart, html, trends
+from benchfleet.orchestrator.model.wording import joined, moment
+from benchfleet.orchestrator.reports import history_chart, html, trend_grid, trends
 from benchfleet.orchestrator.reports.alerts import change_table
 from benchfleet.orchestrator.reports.results import result_table
 from benchfleet.orchestrator.reports.table import Column, Row, Table, field
+from benchfleet.orchestrator.reports.templates import render
 
 Page = tuple[str, str]  # A file's name, and its text.
+_Link = tuple[str, str | None]  # A text, and its address if it has one.
 
 _TABS = {"Projects": "index.html", "Regressions": "regressions.html", "Machines": "machines.html"}
 FIXED_FILES = tuple(_TABS.values())  # Every other file has a hash in its name.
 _DETAILS = ("when (UTC)", "90% interval", "spread", "of limit")
 _NO_HISTORY = "There are no results yet from clean commits of the main branch."
-_CHARTS = "A ring is a detected step, and ? a result from a disturbed machine."
 
 
 def _file(kind: str, *names: str) -> str:
@@ -42,27 +44,19 @@ def _case_file(series: Series) -> str:
     return _file("case", series.project, series.title)
 
 
-def _text(tag: str, text: str) -> str:
-    return f"<{tag}>{escape(printable(text))}</{tag}>"
-
-
-def _anchor(text: str, address: str | None) -> str:
-    shown = escape(printable(text))
-    return f'<a href="{escape(address)}">{shown}</a>' if address else shown
-
-
-def _links(addresses: Mapping[str, str], heading: str = "") -> str:
-    return f"<p>{heading}{' · '.join(starmap(_anchor, addresses.items()))}</p>"
-
-
 def _only(table: Table[Row], *titles: str) -> Table[Row]:
     """Return a table with these of its columns. A phone shows only the first two or three."""
     columns = {column.title: column for column in table.columns}
     return replace(table, columns=[columns[title] for title in titles if title in columns])
 
 
-def _page(file: str, title: str, *body: str) -> Page:
-    return file, html.page(printable(title), body, above=f"<nav>{_links(_TABS)}</nav>")
+def _page(file: str, title: str, template: str, **values: object) -> Page:
+    page = render(f"site/{template}.html", title=title, tabs=_TABS, **values)
+    return file, f"{page}\n"
+
+
+def _page_of_tables(file: str, title: str, tables: Sequence[Table[Any]], text: str = "") -> Page:
+    return _page(file, title, "tables", text=text, sections=map(html.section, tables))
 
 
 @dataclass(frozen=True)
@@ -113,23 +107,20 @@ def index(projects: Sequence[ProjectSummary], alerts: Sequence[Alert]) -> Page:
         count_column("worse", lambda project: project.worse),
         count_column("open alerts", open_alerts, link=lambda _: _TABS["Regressions"]),
     ]
-    body = html.sections([Table(projects, columns)]) if projects else [_text("p", _NO_HISTORY)]
-    return _page("index.html", "Benchmarks", *body)
+    tables = [Table(projects, columns)] if projects else []
+    return _page_of_tables("index.html", "Benchmarks", tables, "" if projects else _NO_HISTORY)
 
 
 def project(name: str, view: tuple[str, str], grids: Grids) -> Page:
     """Return a project's grid for one node and metric, with links to its others."""
     node, metric = view
 
-    def choices(heading: str, views: Mapping[str, tuple[str, str]]) -> str:
+    def choices(views: Mapping[str, tuple[str, str]]) -> dict[str, str]:
         def label(text: str, other: tuple[str, str]) -> str:
             count = _troubles(grids[other])
             return f"{text} ({count} to look at)" if count else text
 
-        files = {
-            label(text, other): _file("project", name, *other) for text, other in views.items()
-        }
-        return _links(files, heading) if len(views) > 1 else ""
+        return {label(text, other): _file("project", name, *other) for text, other in views.items()}
 
     nodes = {other: (other, metric) for other, its_metric in grids if its_metric == metric}
     metrics = {
@@ -140,28 +131,28 @@ def project(name: str, view: tuple[str, str], grids: Grids) -> Page:
     return _page(
         _file("project", name, node, metric),
         joined(f"{name} on {node}", metric != FIRST and metric, by=": "),
-        choices("Machines: ", nodes),
-        choices("Metrics: ", metrics),
-        _text("p", f"{trends.tally(grids[view])}. {trends.HOW_TO_READ}"),
-        trends.grid(grids[view], lambda trend: _case_file(trend.latest)),
+        "project",
+        nodes=choices(nodes),
+        metrics=choices(metrics),
+        text=f"{trends.tally(grids[view])}. {trends.HOW_TO_READ}",
+        grid=trend_grid.draw(grids[view], lambda trend: _case_file(trend.latest)),
     )
 
 
 def case(by_node: Sequence[Trend], forges: Forges) -> Page:
-    series = by_node[0].latest
-    parts = [_text("p", f"{series.project}. {series.metric.direction.capitalize()}. {_CHARTS}")]
-    for trend in by_node:
-        parts.append(_hardware(trend.latest, trend.variant))
-        summary = joined(
-            f"Latest: {trends.latest_text(trend)}",
-            trend.levels
-            and not trend.is_broken
-            and f"Change over these results: {trends.change_text(trend)}",
-            by=". ",
+    def history(trend: Trend) -> _History:
+        shows_change = trend.levels and not trend.is_broken
+        change = shows_change and f"Change over these results: {trends.change_text(trend)}"
+        notes = map(_sentence, trends.notes(trend))
+        summary = joined(f"Latest: {trends.latest_text(trend)}", change, *notes, by=". ")
+        drawn = _history(trend.latest, trend.points, list(trend.steps.values()), forges)
+        return drawn._replace(
+            hardware=_hardware(trend.latest, trend.variant), summary=f"{summary}."
         )
-        parts += [_text("p", joined(summary, *map(_sentence, trends.notes(trend)), by=". ") + ".")]
-        parts += _history(trend.latest, trend.points, list(trend.steps.values()), forges)
-    return _page(_case_file(series), series.title, *parts)
+
+    series, histories = by_node[0].latest, map(history, by_node)
+    text = f"{series.project}. {series.metric.direction.capitalize()}."
+    return _page(_case_file(series), series.title, "histories", text=text, histories=histories)
 
 
 def _sentence(text: str) -> str:
@@ -169,86 +160,95 @@ def _sentence(text: str) -> str:
 
 
 def _hardware(series: Series, variant: str = "") -> str:
-    return _text("h2", joined(series.node, variant or series.device or series.cpu_name, by=": "))
+    return joined(series.node, variant or series.device or series.cpu_name, by=": ")
+
+
+class _Step(NamedTuple):
+    size: str
+    place: _Link
+    remarks: Sequence[_Link]
+
+
+class _History(NamedTuple):
+    hardware: str
+    chart: Markup | None = None
+    steps: Sequence[_Step] = ()  # The latest comes first.
+    summary: str = ""
 
 
 def _history(
     series: Series, points: Sequence[Point], steps: Sequence[Change], forges: Forges
-) -> list[str]:
-    """Return a chart, and under it each step in words, the latest first."""
+) -> _History:
+    commit = partial(forges.commit, series.project)
 
-    def item(step: Change) -> str:
+    def in_words(step: Change) -> _Step:
         first = step.first
-        size = f"{step.size_in_words}{trends.step_verdict(step)}"
-        place = _anchor(
-            short_revision(first.revision) or moment(first.measured_at),
-            forges.commit(series.project, first.revision),
-        )
-        remarks = (
-            step.undone and "since undone",
-            first not in points and "before this chart",
-            step.kind == REGRESSION and _anchor(f"alert {step.alert}", _alert_file(step.alert)),
-        )
-        return (
-            f"<li>{joined(f'<b>{escape(printable(size))}</b> at {place}', *remarks, by=', ')}</li>"
-        )
+        place = short_revision(first.revision) or moment(first.measured_at), commit(first.revision)
+        remarks: list[_Link] = [("since undone", None)] if step.undone else []
+        remarks += [("before this chart", None)] if first not in points else []
+        if step.kind == REGRESSION:
+            remarks.append((f"alert {step.alert}", _alert_file(step.alert)))
+        return _Step(f"{step.size_in_words}{trends.step_verdict(step)}", place, remarks)
 
     if not points:
-        return []
+        return _History(_hardware(series))
     by_result = {step.first.result: step for step in steps}
-    commit = partial(forges.commit, series.project)
     chart = history_chart.draw(points, by_result, series.metric.unit, commit)
-    return [chart, f"<ul>{''.join(map(item, steps[::-1]))}</ul>"] if steps else [chart]
+    return _History(_hardware(series), chart, list(map(in_words, reversed(steps))))
 
 
 def _alert_file(number: int) -> str:
     return _file("alert", str(number))
 
 
-def _facts(alert: Alert, forges: Forges) -> str:
-    """Return the HTML of a line on where an alert stands, and where it began."""
-    worst, commit = alert.changes[0], partial(forges.commit, alert.project)
-    culprits = alert.investigation.culprits if alert.investigation else ()
-    return joined(
-        escape(printable(f"Alert {alert.id}, {alert.state}, in {alert.project}")),
-        f"first seen {moment(worst.first.measured_at)} UTC",
-        _anchor(alert.range, alert.ends and commit(alert.ends.after.revision)),
-        *(
-            f"culprit {_anchor(short_revision(culprit.revision), commit(culprit.revision))}"
-            for culprit in culprits
-        ),
-        by=" · ",
+class _AlertFacts(NamedTuple):
+    summary: str
+    address: str | None
+    standing: str
+    commits: Sequence[tuple[str, str, str | None]]  # Each has a label, a text and an address.
+
+
+def _facts(alert: Alert, forges: Forges) -> _AlertFacts:
+    """Return where an alert stands, and where it began."""
+    commit, seen = partial(forges.commit, alert.project), alert.changes[0].first.measured_at
+    standing = (
+        f"Alert {alert.id}, {alert.state}, in {alert.project} · first seen {moment(seen)} UTC"
     )
+    commits = [("", alert.range, alert.ends and commit(alert.ends.after.revision))]
+    for culprit in alert.investigation.culprits if alert.investigation else ():
+        commits.append(("culprit ", short_revision(culprit.revision), commit(culprit.revision)))
+    address = None if alert.kind == CPU else _alert_file(alert.id)
+    return _AlertFacts(alert.summary, address, standing, [each for each in commits if each[1]])
 
 
 def regressions(alerts: Sequence[Alert], forges: Forges) -> Page:
-    """Return a list, since a table this wide would hide the sizes on a phone."""
-    items = [
-        f"<p><b>{_anchor(alert.summary, None if alert.kind == CPU else _alert_file(alert.id))}</b>"
-        f"<br>{_facts(alert, forges)}</p>"
-        for alert in alerts
-    ]
-    return _page(_TABS["Regressions"], "Regressions", *items or [_text("p", "None was found.")])
+    facts = [_facts(alert, forges) for alert in alerts]
+    return _page(_TABS["Regressions"], "Regressions", "regressions", alerts=facts)
 
 
 def alert(
     found: Alert, around: Sequence[TimelinePoint], drawn: set[tuple[str, str]], forges: Forges
 ) -> Page:
     """Return the results around an alert, however old. `drawn` has the cases that have pages."""
-    worst, lines = found.changes[0], defaultdict(list)
-    parts = [f"<p>{_facts(found, forges)}</p>"]
-    if (worst.project, worst.title) in drawn:
-        parts.append(_links({f"The latest results of {worst.title}": _case_file(worst)}))
-    parts.append(_text("p", f"{worst.metric.direction.capitalize()}. {_CHARTS}"))
+    worst, lines, histories = found.changes[0], defaultdict(list), []
     for row in sorted(around, key=lambda row: row.series.series != worst.series):
         lines[row.series.series].append(row)
     for rows in lines.values():
         points, steps = [row.point for row in rows], [row.step for row in rows if row.step]
-        parts += [_hardware(rows[0].series), *_history(rows[0].series, points, steps, forges)]
-    if found.changes[1:]:
-        changes = replace(change_table(found.changes), title=f"All {len(found.changes)} changes")
-        parts += html.sections([_only(changes, "case", "change", "node", "from", "note")])
-    return _page(_alert_file(found.id), found.summary, *parts)
+        histories.append(_history(rows[0].series, points, steps, forges))
+    changes = replace(change_table(found.changes), title=f"All {len(found.changes)} changes")
+    changes = _only(changes, "case", "change", "node", "from", "note")
+    has_page = (worst.project, worst.title) in drawn
+    return _page(
+        _alert_file(found.id),
+        found.summary,
+        "histories",
+        alert=_facts(found, forges),
+        onward=(f"The latest results of {worst.title}", _case_file(worst)) if has_page else None,
+        text=f"{worst.metric.direction.capitalize()}.",
+        histories=histories,
+        changes=html.section(changes) if found.changes[1:] else None,
+    )
 
 
 def machines(nodes: Sequence[Node], side_by_side: Table[Any] | None) -> Page:
@@ -258,7 +258,7 @@ def machines(nodes: Sequence[Node], side_by_side: Table[Any] | None) -> Page:
         Column("gpus", lambda node: ", ".join(node.gpus), wraps=True),
     ]
     figures = [replace(side_by_side, title="What they can do")] if side_by_side else []
-    return _page(_TABS["Machines"], "Machines", *html.sections([Table(nodes, columns), *figures]))
+    return _page_of_tables(_TABS["Machines"], "Machines", [Table(nodes, columns), *figures])
 
 
 def machine(node: Node, latest: Sequence[Result], forges: Forges) -> Page:
@@ -274,4 +274,4 @@ def machine(node: Node, latest: Sequence[Result], forges: Forges) -> Page:
     table = replace(table, columns=[*table.columns, *more])
     cores = node.cores and f"cores: {node.cores_in_use}"
     facts = joined(node.cpu_name, cores, *node.gpus, " ".join(sorted(node.features)), by=" · ")
-    return _page(_file("machine", node.name), node.name, _text("p", facts), *html.sections([table]))
+    return _page_of_tables(_file("machine", node.name), node.name, [table], facts)

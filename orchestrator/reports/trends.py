@@ -1,26 +1,14 @@
-"""Trends in words, and as a grid of small charts that needs no script."""
+"""Trends in words and colours, and where their points lie in a chart."""
 
 import math
-from base64 import b64encode
 from collections.abc import Callable, Sequence
-from html import escape
 
 from benchfleet.orchestrator.model.alerts import Change
 from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.trends import Movement, Trend
-from benchfleet.orchestrator.model.wording import counted, joined, printable, quantity
+from benchfleet.orchestrator.model.wording import counted, joined, quantity
 
 BETTER, WORSE, GREY = "#0072B2", "#D55E00", "#888888"
-STYLE = f"""
-.trends {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(230px, 1fr)); gap: 10px }}
-.trends a {{ border: 1px solid #8884; border-radius: 8px; padding: 8px 10px; font-size: 13px;
-  color: inherit; text-decoration: none; overflow-wrap: anywhere }}
-.trends a.troubled {{ border-color: {WORSE} }}
-.trends img {{ display: block; width: 100%; margin: 4px 0 }}
-.trends b {{ float: right }}
-.trends .note {{ opacity: 0.75 }}
-.trends .broken {{ color: {WORSE}; font-weight: bold }}
-"""
 HOW_TO_READ = (
     "A change runs from the median of the first five results shown to that of the last five, "
     "or to the latest if that is far beyond the noise. "
@@ -30,6 +18,10 @@ HOW_TO_READ = (
 _UNDIRECTED = "#B0578A"  # Neither better nor worse.
 _COLOURS = {Movement.WORSE: WORSE, Movement.BETTER: BETTER, Movement.CHANGED: _UNDIRECTED}
 _LEAST_SPAN = 0.1  # Of the level. With less on the axis, a steady series would look wild.
+
+
+def movement_colour(trend: Trend) -> str:
+    return _COLOURS.get(trend.movement, GREY)
 
 
 def step_colour(step: Change) -> str:
@@ -104,47 +96,3 @@ def shares(points: Sequence[Point]) -> list[tuple[float, float]]:
         (index / last if last else 0.5, (high - point.value) / (high - low))
         for index, point in enumerate(points)
     ]
-
-
-def _small(trend: Trend) -> str:
-    """Return an image, since a page of the dashboard drops any SVG that is written into it."""
-    right = 190 if trend.outage else 212  # An outage gets a cross after the last value.
-    places = [(8 + x * (right - 8), 10 + y * 40) for x, y in shares(trend.points)]
-    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
-    parts = [f'<polyline points="{path}" fill="none" stroke="{BETTER}" stroke-width="1.5"/>']
-    for point, (x, y) in zip(trend.points, places, strict=True):
-        centre = f'cx="{x:.1f}" cy="{y:.1f}"'
-        if step := trend.steps.get(point.result):
-            parts.append(f'<circle {centre} r="6" fill="none" stroke="{step_colour(step)}"/>')
-        if point.warning:
-            beside = f'x="{x + 2:.1f}" y="{y - 2:.1f}"'
-            parts.append(f'<text {beside} font-size="10" fill="{GREY}">?</text>')
-        if point is trend.points[-1]:
-            parts.append(f'<circle {centre} r="2" fill="{BETTER}"/>')
-    if trend.outage:
-        colour = WORSE if trend.is_broken else GREY
-        parts.append(f'<path d="M202 25l10 10m0-10l-10 10" stroke="{colour}" stroke-width="2"/>')
-    drawing = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 220 58">{"".join(parts)}</svg>'
-    return f'<img alt="" src="data:image/svg+xml;base64,{b64encode(drawing.encode()).decode()}">'
-
-
-def grid(trends: Sequence[Trend], link: Callable[[Trend], str]) -> str:
-    """Return a card for each trend, with its name, its curve, its last value and its change."""
-    return f'<div class="trends">{"".join(_card(trend, link(trend)) for trend in trends)}</div>'
-
-
-def _card(trend: Trend, address: str) -> str:
-    def line(text: str, style: str = "", then: str = "") -> str:
-        return f'<div class="{style}">{escape(printable(text))}{then}</div>' if text else ""
-
-    text = "" if trend.is_broken else change_text(trend)
-    change = f' <b style="color:{_COLOURS.get(trend.movement, GREY)}">{text}</b>'
-    parts = (
-        line(trend.latest.title),
-        line(trend.variant, "note"),
-        _small(trend) if trend.points else "",
-        line(latest_text(trend), "broken" if trend.is_broken else "", change),
-        *(line(note, "note") for note in notes(trend)),
-    )
-    style = ' class="troubled"' if trend.needs_attention else ""
-    return f'<a href="{escape(address)}"{style}>{"".join(parts)}</a>'

@@ -92,22 +92,24 @@ def _cause(transaction: Transaction, alert: Alert) -> Cause:
     if alert.kind == CPU:
         (old,) = series.get(transaction, [worst.before.series])
         return Cause("cpu", f"{worst.node} had {old.cpu_name}, and now has {worst.cpu_name}")
-    spared = [own for own in series.alike(transaction, worst.series) if own.node not in hit]
+    spared = [other for other in series.alike(transaction, worst.series) if other.node not in hit]
     until = history.time_after(transaction, worst.series, worst.after.measured_at, _NEARBY // 3)
-    nearby = history.read(transaction, [own.series for own in spared], _NEARBY, until)
+    nearby = history.read(transaction, [other.series for other in spared], _NEARBY, until)
     features = nodes.cpu_features(transaction)
     facts = cache(partial(nodes.environment, transaction))
     evidence = {}
-    for own in (*spared, *hit.values()):
-        seen = (True, hit[own.node].before, hit[own.node].after) if own.node in hit else None
-        seen = seen or causes.around(nearby[own.series], worst)
+    for other in (*spared, *hit.values()):
+        seen = (True, hit[other.node].before, hit[other.node].after) if other.node in hit else None
+        seen = seen or causes.around(nearby[other.series], worst)
         if not seen:  # A node may have measured those revisions at quite another time.
-            whole = history.read(transaction, [own.series])[own.series]
+            whole = history.read(transaction, [other.series])[other.series]
             seen = causes.around(whole, worst)
         if seen:
             moved, before, after = seen
             changed = causes.differences(facts(before.environment), facts(after.environment))
-            chip = own.device or own.cpu  # For a GPU's case, its twins have that GPU.
-            evidence[own.node] = causes.NodeEvidence(own.node, moved, chip, features[chip], changed)
+            chip = other.device or other.cpu  # For a GPU's case, its twins have that GPU.
+            evidence[other.node] = causes.NodeEvidence(
+                other.node, moved, chip, features[chip], changed
+            )
     ordered = [evidence[name] for name in sorted(evidence)]
     return causes.explain(ordered, new_revision=worst.before.revision != worst.after.revision)

@@ -21,7 +21,7 @@ from benchfleet.orchestrator.model.options import (
 )
 from benchfleet.orchestrator.model.orders import GateCase, NewExplanations, NewGate, NewProfile
 from benchfleet.orchestrator.model.runs import Source, Tell, Watch
-from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Verdict
+from benchfleet.orchestrator.model.verdicts import FIRST_CALL, CaseVerdict, Comparison, Verdict
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.gate_settings import settings_of
@@ -150,7 +150,7 @@ def why_not(head: Source, case: CaseVerdict) -> str | None:
         return f"a {kind} suite cannot be profiled case by case"
     if case.metric.source == COUNTER:
         return "a profile does not show a benchmark's own counters"
-    if case.basis == "first call":
+    if case.basis == FIRST_CALL:
         return "its first call has changed, and a profile shows the later ones"
     return None
 

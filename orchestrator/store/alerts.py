@@ -68,8 +68,8 @@ def set_undone(transaction: Transaction, change: int, undone: bool) -> None:
 def mark_paired(transaction: Transaction, changes: Sequence[tuple[int, int]]) -> None:
     """Note that pairs have shown these regressions, each a series and its first result."""
     for series, result in changes:
-        own = update(db.Change).filter_by(series_id=series, result_id=result, kind=REGRESSION)
-        transaction.execute(own.where(~db.Change.withdrawn).values(paired=True))
+        marking = update(db.Change).filter_by(series_id=series, result_id=result, kind=REGRESSION)
+        transaction.execute(marking.where(~db.Change.withdrawn).values(paired=True))
 
 
 def add_change(
@@ -83,8 +83,8 @@ def add_change(
     For an alert that people have seen, `may_join` decides from its changes.
     """
     kind = f"{change.kind} drift" if change.drift else change.kind  # A wide range joins no step.
-    own = select(db.Case.project_id).join(db.Series).where(db.Series.id == change.series_id)
-    key = {"project_id": transaction.scalars(own).one(), "kind": kind, "axis": axis}
+    its_project = select(db.Case.project_id).join(db.Series).where(db.Series.id == change.series_id)
+    key = {"project_id": transaction.scalars(its_project).one(), "kind": kind, "axis": axis}
     since = min(change.since, math.nextafter(change.until, -math.inf))  # The ends may be equal.
     overlapping = select(db.Alert).where(db.Alert.until > since, db.Alert.since < change.until)
     overlapping = overlapping.filter_by(**key).order_by(db.Alert.id)

@@ -105,8 +105,8 @@ def _case_ids(
         rows = list(in_batches(transaction, query, db.Case.name, names))
     for row in rows:
         if row.op is None and "op" in entries[row.name].params:  # A file without them came first.
-            own = update(db.Case).filter_by(id=row.id)
-            transaction.execute(own.values(columns(entries[row.name])))
+            updating = update(db.Case).filter_by(id=row.id)
+            transaction.execute(updating.values(columns(entries[row.name])))
     return {row.name: row.id for row in rows}
 
 
@@ -179,8 +179,8 @@ def adopt_device(transaction: Transaction, metrics: Sequence[int], hardware: Har
     """Give a device to each metric's series on a node, if the metric never had one there."""
     node, cpu, device = hardware
     for batch in batches(sorted({*metrics} - last_devices(transaction, metrics, hardware).keys())):
-        own = update(db.Series).filter_by(node_id=node, cpu_id=cpu)
-        transaction.execute(own.where(db.Series.metric_id.in_(batch)).values(device_id=device))
+        updating = update(db.Series).filter_by(node_id=node, cpu_id=cpu)
+        transaction.execute(updating.where(db.Series.metric_id.in_(batch)).values(device_id=device))
 
 
 def adopt_cpu(transaction: Transaction, node: int, cpu: int) -> None:

@@ -81,8 +81,8 @@ def _withdraw_changes(transaction: Transaction, gone: Collection[int]) -> None:
         ends = [name for name in _ENDS if getattr(change, name) in gone]
         if not ends:
             continue
-        own = select(db.Result.id).filter_by(series_id=change.series_id)
-        order = transaction.scalars(own.order_by(db.Result.measured_at, db.Result.id)).all()
+        of_series = select(db.Result.id).filter_by(series_id=change.series_id)
+        order = transaction.scalars(of_series.order_by(db.Result.measured_at, db.Result.id)).all()
         places = {result: place for place, result in enumerate(order)}
         left = [result for result in order if result not in gone]
         if change.kind == CPU or not left:

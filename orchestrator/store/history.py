@@ -163,8 +163,10 @@ def first_on_each_cpu(transaction: Transaction) -> list[list[Point]]:
         query = query.where(db.Case.project_id == project).order_by(*_BY_TIME).limit(1)
         return list(map(Point._make, transaction.execute(query)))
 
-    several = ((key, own) for key, own in cpus.items() if len(own) > 1)
-    firsts = ([point for cpu in own for point in first(*key, cpu)] for key, own in several)
+    several = ((key, its_cpus) for key, its_cpus in cpus.items() if len(its_cpus) > 1)
+    firsts = (
+        [point for cpu in its_cpus for point in first(*key, cpu)] for key, its_cpus in several
+    )
     return [_in_succession(points) for points in firsts]
 
 

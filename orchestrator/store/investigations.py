@@ -32,10 +32,10 @@ def forget_run(transaction: Transaction, run: int) -> None:
     """Take a deleted run out of the investigation that it answered. Its id may be used again."""
     if transaction.scalar(select(db.Submitter.actor).filter_by(run_id=run)) == INVESTIGATOR:
         alerts = transaction.scalars(select(db.Investigation.alert_id)).all()
-        for alert, own in of_alerts(transaction, alerts).items():
-            if run in own.runs.values():
-                kept = {key: other for key, other in own.runs.items() if other != run}
-                save(transaction, alert, replace(own, runs=kept))
+        for alert, investigation in of_alerts(transaction, alerts).items():
+            if run in investigation.runs.values():
+                kept = {key: other for key, other in investigation.runs.items() if other != run}
+                save(transaction, alert, replace(investigation, runs=kept))
 
 
 def unannounced(transaction: Transaction) -> list[int]:

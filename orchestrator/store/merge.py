@@ -205,12 +205,12 @@ class _Copier:
                 return {}
             among = table.c.series_id.in_({row["series_id"] for row in rows})
             query = query.where(among, table.c.measured_at.between(min(times), max(times)))
-        own = [dict(row) for row in self._target.execute(query).mappings()]
+        stored_rows = [dict(row) for row in self._target.execute(query).mappings()]
         if table.name == "cases":
-            by_id = {row["id"]: row for row in own}
+            by_id = {row["id"]: row for row in stored_rows}
             former = self._target.execute(select(db.FormerName.case_id, db.FormerName.name))
-            own[:0] = [by_id[case] | {"name": name} for case, name in former]
-        return {identity: row for row in own for identity in _identities(table, row)}
+            stored_rows[:0] = [by_id[case] | {"name": name} for case, name in former]
+        return {identity: row for row in stored_rows for identity in _identities(table, row)}
 
 
 def _identities(table: Table, row: Row) -> list[Identity]:

@@ -183,13 +183,13 @@ def cpu_features(transaction: Transaction) -> dict[str | None, frozenset[str]]:
     query = select(db.Cpu.key, db.CpuFeature.feature).join(db.CpuFeature)
     for key, feature in transaction.execute(query):
         features[key].add(feature)
-    return defaultdict(frozenset, {key: frozenset(own) for key, own in features.items()})
+    return defaultdict(frozenset, {key: frozenset(of_cpu) for key, of_cpu in features.items()})
 
 
 def cache_sizes(transaction: Transaction) -> CacheSizes:
     """Return what the OS reported of each cpu's caches. A role has those of its first core type."""
     rows = transaction.execute(select(db.Cpu.key, db.Cpu.core_types))
-    kinds = [(key, CoreType(**kind)) for key, own in rows for kind in reversed(own)]
+    kinds = [(key, CoreType(**kind)) for key, core_types in rows for kind in reversed(core_types)]
     return {(key, kind.role): kind.caches for key, kind in kinds}
 
 
@@ -205,11 +205,11 @@ def list_nodes(transaction: Transaction, only: str | None = None) -> list[Node]:
     for node, cpu, facts in transaction.execute(query):
         kinds = tuple(CoreType(**kind) for kind in cpu.core_types) if cpu else ()
         of_cpu = (cpu.key, cpu.name, cpu.arch, features[cpu.key], kinds, cpu.cores) if cpu else ()
-        own = {
+        fields = {
             name: getattr(node, name)
             for name in (*_AS_STORED, "allow_projects", "gpu_memory_bytes")
         }
-        own |= {"online": node.online and watched is not None, "mode": NodeMode(node.mode)}
-        own |= {"environment": facts or {}, "gpus": tuple(node.gpus)}
-        found.append(Node(node.id, node.name, *of_cpu, **own))
+        fields |= {"online": node.online and watched is not None, "mode": NodeMode(node.mode)}
+        fields |= {"environment": facts or {}, "gpus": tuple(node.gpus)}
+        found.append(Node(node.id, node.name, *of_cpu, **fields))
     return found

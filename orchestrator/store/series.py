@@ -203,5 +203,5 @@ def share_a_case(transaction: Transaction, first: int, second: int) -> bool:
     """Return whether any case was measured on the node and cpu of both these series."""
     both = (transaction.get_one(db.Series, series) for series in (first, second))
     cases = select(db.Series.case_id)
-    each = (cases.filter_by(node_id=own.node_id, cpu_id=own.cpu_id) for own in both)
+    each = (cases.filter_by(node_id=series.node_id, cpu_id=series.cpu_id) for series in both)
     return transaction.execute(intersect(*each).limit(1)).first() is not None

@@ -43,7 +43,7 @@ def test_remove_asks_first_and_spares_a_schedule_that_was_added_meanwhile(visit)
     assert len(as_json("schedule")) == 2
     tab.get_by_role("button", name="Yes, remove it").dblclick(delay=60)
     expect(tab.get_by_role("cell", name="nightly")).to_have_count(0)
-    assert [own["name"] for own in as_json("schedule")] == ["a-colleagues"]
+    assert [schedule["name"] for schedule in as_json("schedule")] == ["a-colleagues"]
 
 
 @pytest.mark.full
@@ -78,7 +78,10 @@ def test_a_double_click_keeps_a_note_once_and_as_it_was_typed(visit):
     expect(tab.get_by_test_id("stCaptionContainer").filter(has_text=note)).to_be_visible()
     expect(tab.get_by_placeholder("A note")).to_have_value("")
     found = as_json("alerts", "show", alert)
-    assert (found["state"], [own["text"] for own in found["notes"]]) == ("acknowledged", [note])
+    assert (found["state"], [stored["text"] for stored in found["notes"]]) == (
+        "acknowledged",
+        [note],
+    )
 
 
 def test_a_note_on_one_alert_leaves_what_is_typed_under_another(visit):

@@ -79,7 +79,9 @@ def test_a_run_is_started_from_the_page_and_watched_to_its_results(fleet, tmp_pa
         tab.get_by_label("A project's git URL").fill(project.folder.as_uri())
         tab.get_by_role("button", name="Start now").click()
         expect(tab.get_by_text("measure · running")).to_be_visible()
-        job, log = tab.get_by_role("row", name=re.compile("^near")), tab.get_by_test_id("stCode")
+        # While a page is redrawn, it can hold both the old element and the new one.
+        job = tab.get_by_role("row", name=re.compile("^near")).last
+        log = tab.get_by_test_id("stCode").last
         expect(job).to_contain_text("0/?")
         expect(log).not_to_contain_text("round 1:")
 

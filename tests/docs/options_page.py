@@ -25,9 +25,9 @@ def commands(name="benchfleet", command=None):
     members = getattr(command, "commands", {})
     if not members:
         yield name, command
-    for own, member in members.items():
+    for member_name, member in members.items():
         if not member.hidden:
-            yield from commands(f"{name} {own}", member)
+            yield from commands(f"{name} {member_name}", member)
 
 
 def _rows(name, command):
@@ -54,10 +54,10 @@ def _table(rows):
 
 def text():
     every = {name: (command, *_rows(name, command)) for name, command in commands()}
-    rows = [row for _, _, own in every.values() for row in own]
+    rows = [row for _, _, its_rows in every.values() for row in its_rows]
     common = [row for row in dict.fromkeys(rows) if rows.count(row) > len(every) / 3]
     lines = [_HEAD, "Many commands take these options:", "", *_table(common)]
-    for name, (command, usage, own) in every.items():
+    for name, (command, usage, its_rows) in every.items():
         lines += [
             f"## {name}",
             "",
@@ -66,9 +66,9 @@ def text():
             f"```text\n{usage}\n```",
             "",
         ]
-        if particular := [row for row in own if row not in common]:
+        if particular := [row for row in its_rows if row not in common]:
             lines += _table(particular)
-        if shared := [row[0].split()[0].strip("`") for row in own if row in common]:
+        if shared := [row[0].split()[0].strip("`") for row in its_rows if row in common]:
             lines += [f"It {'also ' * bool(particular)}takes `{'` and `'.join(shared)}`.", ""]
     return "\n".join(lines)
 

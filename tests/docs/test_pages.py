@@ -41,5 +41,9 @@ def test_the_commands_shown_have_the_options_shown(page):
         names = (" ".join(words[:3]), " ".join(words[:2]), f"benchfleet {words[1]} list")
         command = next((known[name] for name in names if name in known), None)
         assert command, line
-        offered = {name for own in command.params for name in (*own.opts, *own.secondary_opts)}
+        offered = {
+            name
+            for parameter in command.params
+            for name in (*parameter.opts, *parameter.secondary_opts)
+        }
         assert {word for word in words if word.startswith("--")} <= offered, line

@@ -63,9 +63,9 @@ class Tutorial:
         identity = {"NAME": "T", "EMAIL": "t@example.invalid"}
         variables = os.environ | {"PATH": f"{Path(BENCHFLEET).parent}:{os.environ['PATH']}"}
         variables |= {
-            f"GIT_{who}_{key}": own
+            f"GIT_{who}_{key}": value
             for who in ("AUTHOR", "COMMITTER")
-            for key, own in identity.items()
+            for key, value in identity.items()
         }
         variables["BROWSER"] = "true"
         # In a network of its own, the usual ports are free.

@@ -53,7 +53,9 @@ def kill_rays_worker(lab):
 def freeze_rays_worker(lab):
     """It holds the host lock, and cannot hear that it is cancelled."""
     ancestors = measuring(lab.hosts["a"]).parents()
-    (task := next(own for own in ancestors if command_line(own).startswith("ray::"))).suspend()
+    (
+        task := next(process for process in ancestors if command_line(process).startswith("ray::"))
+    ).suspend()
     wait_until(lambda: not alive([task]), 180)
 
 

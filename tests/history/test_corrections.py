@@ -155,7 +155,9 @@ def test_what_benchfleet_prints_reads_back_with_the_same_meaning(lab, tmp_path, 
     def meaning(*where):
         found = lab.json("results", "--all", *where)
         return [
-            row | {"run": None} | {end: row[end] and f"{row[end]:.9g}" for end in ("low", "high")}
+            row
+            | {"run": None, "id": None}
+            | {end: row[end] and f"{row[end]:.9g}" for end in ("low", "high")}
             for row in found
         ]
 

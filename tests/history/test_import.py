@@ -99,7 +99,8 @@ def test_benchfleets_own_output_imports_into_another_database(tmp_path, style):
     (tmp_path / "out").write_text(benchfleet("results", "--format", style).stdout)
     other = ["--db", f"sqlite:///{tmp_path}/other.db"]
     benchfleet("import", tmp_path / "out", *other, *(["--here"] if style == "csv" else []))
-    assert as_json("results", *other) == as_json("results")
+    copied, original = ([row | {"id": 0} for row in as_json("results", *db)] for db in (other, []))
+    assert copied == original
     assert next((row["case"], row["cpu"]) for row in as_json("results")) == (
         "=1+1",
         as_json("probe")["key"],

@@ -31,7 +31,7 @@ def both(day, seconds=1.0, mebibytes=100):
 
 
 def past(store, seconds=lambda day: 1.0):
-    return store(*(own for day in range(12) for own in both(day, seconds(day))))
+    return store(*(entry for day in range(12) for entry in both(day, seconds(day))))
 
 
 def verdicts(*command, status=0):

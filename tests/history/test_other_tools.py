@@ -123,9 +123,10 @@ def values(path):
     with explained(path):
         found = list(read.entries(path, Spelling()))
     return {
-        own.case + ("" if own.metric.is_first else f" ({own.metric.short_name})"): own.value
-        or own.status
-        for own in found
+        result.case
+        + ("" if result.metric.is_first else f" ({result.metric.short_name})"): result.value
+        or result.status
+        for result in found
     }
 
 
@@ -159,7 +160,9 @@ def test_a_damaged_file_is_read_or_refused_and_nothing_else(tmp_path_factory, na
         + text[at + data.draw(st.integers(0, 30)) :]
     )
     try:
-        assert all(isinstance(own, str) or math.isfinite(own) for own in values(file).values())
+        assert all(
+            isinstance(value, str) or math.isfinite(value) for value in values(file).values()
+        )
     except BadInput as error:
         assert name in str(error)
 

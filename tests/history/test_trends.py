@@ -11,7 +11,7 @@ from benchfleet.agent.metrics import FIRST, Metric
 from benchfleet.orchestrator.analysis.zeros import find_zero_steps
 from benchfleet.orchestrator.model.options import CompareOptions
 from benchfleet.orchestrator.model.trends import Movement
-from benchfleet.orchestrator.reports import csv, trends
+from benchfleet.orchestrator.reports import csv, trend_grid, trends
 from benchfleet.orchestrator.reports.results import history_table
 from benchfleet.orchestrator.store.database import Database
 from support import troubled_project
@@ -101,7 +101,7 @@ def test_an_open_alert_shows_although_its_step_came_before_the_results(lab):
 def test_a_change_with_no_known_direction_is_not_called_worse(lab):
     (trend,) = shown(lab, "quality")
     assert trend.movement == Movement.CHANGED
-    assert "worse" not in trends.grid([trend], lambda _: "")
+    assert "worse" not in trend_grid.draw([trend], lambda _: "")
     assert "which direction is better is not known" in trends.notes(trend)
 
 

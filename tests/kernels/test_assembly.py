@@ -139,7 +139,8 @@ def test_gemm_keeps_the_matrix_unit_busy(dtype, multiply):
     assembly = block_routine(Layout.best(target, DTYPES[dtype])).assembly(target)
     kinds = "tileloadd", "tileloaddt1", multiply
     counts = [
-        [[line.split()[0] for line in own].count(kind) for kind in kinds] for own in loops(assembly)
+        [[line.split()[0] for line in loop].count(kind) for kind in kinds]
+        for loop in loops(assembly)
     ]
     assert [2, 2, 4] in counts
     assert assembly.index("ldtilecfg") < assembly.index("tilezero")

@@ -137,9 +137,9 @@ def test_a_laptops_results_join_a_labs_once(database, database_url, tmp_path):
     values = histories.noisy(40, at30=0.2)
     histories.store(database, histories.entries("other", "lab", values[:5]))
     histories.store(database, histories.entries("parse", "laptop", values[:25]))
-    with Database(laptop := f"sqlite:///{tmp_path}/laptop.db") as own:
+    with Database(laptop := f"sqlite:///{tmp_path}/laptop.db") as on_laptop:
         for days in (range(25, 30), range(30, 40)):
-            histories.store(own, histories.entries("parse", "laptop", values[days], days[0]))
+            histories.store(on_laptop, histories.entries("parse", "laptop", values[days], days[0]))
             db(laptop, "export", file := tmp_path / f"{days[0]}.db")
             db(database_url, "restore", file)
     before = contents(database_url)
@@ -165,14 +165,14 @@ def test_a_restore_keeps_two_toolchains_apart(database, database_url, tmp_path):
 
 def test_a_later_export_brings_its_decisions_and_follows_a_rename(database, database_url, tmp_path):
     values, laptop = histories.noisy(40, at30=0.2), f"sqlite:///{tmp_path}/laptop.db"
-    with Database(laptop) as own:
-        histories.store(own, histories.entries("parse", "laptop", values[:30]))
-        db(database_url, "restore", own.url.database)
+    with Database(laptop) as on_laptop:
+        histories.store(on_laptop, histories.entries("parse", "laptop", values[:30]))
+        db(database_url, "restore", on_laptop.url.database)
         in_process.benchfleet("rename", "parse", "decode", "--db", database_url)
-        histories.store(own, histories.entries("parse", "laptop", values[30:], 30))
+        histories.store(on_laptop, histories.entries("parse", "laptop", values[30:], 30))
         in_process.benchfleet("detect", "--db", laptop)
         in_process.benchfleet("alerts", "dismiss", 1, "--db", laptop)
-        db(database_url, "restore", own.url.database)
+        db(database_url, "restore", on_laptop.url.database)
     assert [row.case for row in read(database, results.find, every=True)] == ["decode"] * 40
     assert [alert.state for alert in read(database, alerts.list_alerts)] == ["dismissed"]
 
@@ -268,9 +268,9 @@ def of_day(day):
 
 def test_each_metric_joins_its_own_history_with_its_attachments(database, database_url, tmp_path):
     store_two_metrics(database, 0)
-    with Database(laptop := f"sqlite:///{tmp_path}/laptop.db") as own:
-        histories.store(own, histories.entries("parse", "a", [2e6], 1, metric=MEMORY))
-        store_two_metrics(own, 2)
+    with Database(laptop := f"sqlite:///{tmp_path}/laptop.db") as on_laptop:
+        histories.store(on_laptop, histories.entries("parse", "a", [2e6], 1, metric=MEMORY))
+        store_two_metrics(on_laptop, 2)
     db(laptop, "export", file := tmp_path / "export.db")
     for _ in range(2):
         db(database_url, "restore", file)

@@ -1,6 +1,7 @@
 """What somebody who waits for a gate is told."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
@@ -25,7 +26,8 @@ def trial(name, pairs=0, ratio=0.0):
 
 def running(gate):
     job = Job(1, 1, "vm", RunState.RUNNING, None, 1, None, gate=gate)
-    return Run(1, "gate", RunState.RUNNING, None, "demo", {}, False, None, None, None, (job,))
+    created = datetime(2026, 1, 1, tzinfo=UTC)
+    return Run(1, "gate", RunState.RUNNING, None, "demo", {}, False, None, created, None, (job,))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def test_only_a_regression_that_is_certain_and_not_allowed_is_named():
     trials = [trial("s/sure", 20, 0.4), trial("s/early", 2, 0.4), trial("s/allowed", 20, 0.4)]
     found = progress_of(trials, GateSettings(allow=("s/allowed",)), 42)
     assert (found.regressed, found.worst) == (1, ("s/sure regressed by +49.2%",))
-    assert public.from_json(Job, public.to_json(running(found))) == running(found)
+    assert public.from_json(Run, public.to_json(running(found))) == running(found)
 
 
 def test_a_log_gets_each_regression_at_once_and_no_flood_of_counts(monkeypatch, capsys):

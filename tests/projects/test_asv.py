@@ -77,10 +77,13 @@ def test_every_kind_of_asv_benchmark_runs_as_asv_runs_it(repo):
     rounds, at = Rounds(project), "asv/deep.suite."
     left = {name: case.status for name, case in rounds.cases[1].items() if case.status != "ok"}
     assert left == {f"{at}time_skipped": "skipped", "asv/broken": "failed"}
-    sorts = [f"{at}Sorting.time_uses_up({own})" for own in ("10, 'a'", "10, None", "20, None")]
+    sorts = [
+        f"{at}Sorting.time_uses_up({parameters})"
+        for parameters in ("10, 'a'", "10, None", "20, None")
+    ]
     failures = {
-        own.request.case.name: own.failure
-        for own in rounds.timings("time", *sorts, f"{at}time_hangs")
+        timing.request.case.name: timing.failure
+        for timing in rounds.timings("time", *sorts, f"{at}time_hangs")
     }
     assert [failure and failure.status for failure in failures.values()] == [
         None,
@@ -160,11 +163,11 @@ prepare = "touch made"
 def test_marks_coroutines_parameters_and_fresh_inputs_are_timed(repo):
     files = {"tests/test_a.py": CODSPEED, "benchmarks/bench_a.py": FUNCTIONS}
     rounds = Rounds(repo({"benchfleet.toml": SUITES, **files}))
-    least = {f"t/tests/test_a.py::test_{own}": 0.002 for own in ("whole", "fixture", "coroutine")}
+    least = {f"t/tests/test_a.py::test_{kind}": 0.002 for kind in ("whole", "fixture", "coroutine")}
     least |= dict.fromkeys(("py/bench_waits", "py/bench_fresh", "sh/plain"), 0.002)
     least |= dict.fromkeys(("py/bench_gather", "py/bench_executor"), 0.002)
     for length in (0.002, 0.02):
-        least |= {f"{own}/length={length}": length for own in ("py/bench_sleeps", "sh/once")}
+        least |= {f"{suite}/length={length}": length for suite in ("py/bench_sleeps", "sh/once")}
     assert rounds.cases[1].keys() == least.keys()
     for name, pair in zip(least, rounds.pairs("time", *least), strict=True):
         assert min(pair) >= least[name], name

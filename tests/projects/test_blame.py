@@ -47,13 +47,15 @@ def test_a_planted_tenth_is_first_and_the_parts_add_up():
         found = explained(chance, {planted: 0.1})
         assert found.functions[0].name == str(planted)
         assert {function.name for function in found.blamed} <= {str(planted)}
-        assert sum(own.added for own in found.functions) == pytest.approx(found.change, abs=1e-4)
+        assert sum(function.added for function in found.functions) == pytest.approx(
+            found.change, abs=1e-4
+        )
 
 
 def test_identical_code_is_rarely_blamed_and_the_report_says_so():
     chance = random.Random(1)
     found = [explained(chance, {}) for _ in range(100)]
-    assert sum(bool(own.blamed) for own in found) <= 2
+    assert sum(bool(function.blamed) for function in found) <= 2
     assert "No function stands out" in explanations.summary(found[0])[0]
 
 
@@ -142,6 +144,7 @@ def test_a_name_loses_what_differs_between_builds(symbol, name):
             "impl<'a> R<'a> {\n  pub fn next(&'a self) -> [u8; 4] {\n    '}';\n  }\n}",
             [("next", 2, 4)],
         ),
+        ("a.rs", "cfg_x! {\n  fn a(); fn b(c: u8) -> u8 {\n    c\n  }\n}", [("b", 2, 4)]),
         (
             "a.go",
             "var x = 1\nfunc (r *R) Next(a interface{}) (int, error) {\n\treturn `}`\n}",
@@ -161,5 +164,5 @@ def test_functions_are_found_in_each_language(file, text, found):
 @given(st.text("{}()[];\n\"'#/*fn a=`"), st.sampled_from(["a.c", "a.rs", "a.py"]))
 def test_any_text_gives_functions_within_it(text, file):
     assert all(
-        1 <= own.first <= own.last <= text.count("\n") + 1 for own in definitions(file, text)
+        1 <= found.first <= found.last <= text.count("\n") + 1 for found in definitions(file, text)
     )

@@ -159,7 +159,9 @@ def test_go(repo):
     left = reasons(rounds)
     assert "skips" in left.pop("go/BenchmarkSkips") and "cheese" in left.pop("go/BenchmarkFails")
     assert "build tags" in left.pop("go/BenchmarkTagged")
-    spins = [f"go/BenchmarkSpin/{own}" for own in ("a_b", "x[1]+(2", "a/b-2", "twin", "twin#01")]
+    spins = [
+        f"go/BenchmarkSpin/{label}" for label in ("a_b", "x[1]+(2", "a/b-2", "twin", "twin#01")
+    ]
     assert not left and [name for name in rounds.cases[1] if "Spin" in name] == spins
     assert all(
         timing.replicates and not timing.failure for timing in rounds.timings("time", *spins)

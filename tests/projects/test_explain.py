@@ -56,10 +56,10 @@ def test_a_failed_gate_says_why_in_every_report_and_in_the_dashboard(project, tm
     assert 'class="flames"' in (page := files["html"].read_text()) and "<script" not in page
     found = json.loads(files["json"].read_text())
     ((why,), (case,)) = found["explanations"], found["cases"]
-    assert sum(own["added"] for own in why["functions"]) == pytest.approx(
+    assert sum(function["added"] for function in why["functions"]) == pytest.approx(
         case["base"] * case["change"], rel=0.01
     )
-    assert not {"slow_set_up", "dumps"} & {own["name"] for own in why["functions"]}
+    assert not {"slow_set_up", "dumps"} & {function["name"] for function in why["functions"]}
 
     folded, speedscope = tmp_path / "folded", tmp_path / "speedscope"
     stored = project.json(
@@ -168,7 +168,7 @@ def test_explain_ranks_a_function_that_the_diff_did_not_touch(project):
 def test_profile_writes_one_revisions_flame_graph(project, home):
     found = project.json("profile", "py/bench_parse", "--revision", "main", "--budget", "0.5s")
     assert found["change"] is None and sum(
-        own["head"] for own in found["functions"]
+        function["head"] for function in found["functions"]
     ) == pytest.approx(found["head"], rel=0.5)
     assert "Parser.body" in (home / "last-profile.html").read_text()
     assert "matches 2 cases" in project.run("profile", "py", status=2).stderr

@@ -124,6 +124,23 @@ def test_a_body_outlasts_a_new_name_and_not_new_code_or_parameters(kind, case, w
     assert body(text, case) != body(text, f"{case}/2")
 
 
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("a.go", "func f() { g(`a // {}`) }"),
+        ("a.cc", """int f() { return g('"', "http://{}"); }"""),
+        ("a.cc", 'auto é = R"(a" // {})";'),
+        ("a.rs", 'fn f() { g(r#"a" // {}"#) }'),
+    ],
+)
+def test_what_looks_like_a_comment_in_a_string_is_code(file, code):
+    def digest(text):
+        return Source(file, text).fingerprint
+
+    assert digest(code.replace("{}", "1")) != digest(code.replace("{}", "2"))
+    assert digest(code) == digest(f"// A remark.\n  {code} /* Another. */\n")
+
+
 def test_the_tests_that_reach_a_benchmark_through_helpers_are_run():
     files = {
         "timing.hpp": "#define TIME(x) \\\n BENCHMARK(#x) { return x; }\n",

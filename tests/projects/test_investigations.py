@@ -289,10 +289,10 @@ def test_a_cancelled_question_is_asked_again(lab, by_history_alone, deleted):
     slow = lab.change(a=1.5)
     lab.nights(3)
     lab.lab.investigations.advance(3600)
-    (own,) = lab.lab.runs.unfinished()
-    lab.lab.runs.cancel(own.id)
+    (open_run,) = lab.lab.runs.unfinished()
+    lab.lab.runs.cancel(open_run.id)
     if deleted:
-        lab.lab.imports.delete_runs([own.id])  # The next run gets its id.
+        lab.lab.imports.delete_runs([open_run.id])  # The next run gets its id.
     else:
         assert "cancelled" in lab.investigate()[0].investigation.summary
     lab.nights()
@@ -316,13 +316,13 @@ def test_nothing_is_started_past_the_budget_or_on_a_busy_node(lab, by_history_al
 def test_a_persons_run_goes_first_and_a_dismissal_stops_the_work(lab, by_history_alone):
     slow_for_three_nights(lab)
     lab.lab.investigations.advance(3600)
-    (own,) = lab.lab.runs.unfinished()
+    (open_run,) = lab.lab.runs.unfinished()
     request = lab.lab.runs.request_of(1)
     finish(lab.database, lab.coordinator, submit(lab.database, request))
-    assert lab.lab.runs.get(own.id).jobs[0].rounds_done == 0
+    assert lab.lab.runs.get(open_run.id).jobs[0].rounds_done == 0
     with lab.database.writing() as transaction:
         runs.end_abandoned(transaction)  # No command waits for it, and none needs to.
-    assert not lab.lab.runs.get(own.id).state.ended
+    assert not lab.lab.runs.get(open_run.id).state.ended
     lab.lab.alerts.update(1, "dismissed", None)
     lab.lab.investigations.advance(3600)
-    assert read(lab.database, runs.get, own.id).state == "cancelled"
+    assert read(lab.database, runs.get, open_run.id).state == "cancelled"

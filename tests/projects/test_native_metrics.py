@@ -80,14 +80,16 @@ def place(function):
 
 
 def test_counts_leave_out_set_up_and_memory_leaves_out_the_program(rounds):
-    own = rounds()
-    (base, head), (whole_base, whole_head) = own.pairs("instructions", "gb/works", "whole/wall")
+    measuring = rounds()
+    (base, head), (whole_base, whole_head) = measuring.pairs(
+        "instructions", "gb/works", "whole/wall"
+    )
     assert 50_000 < base < 80_000 and head / base == pytest.approx(2, rel=0.1)
     assert whole_head - whole_base == pytest.approx(1000 * (head - base), rel=0.01)
-    assert own.pairs("allocations", "gb/holds") == [[1, 2]]
-    assert own.pairs("memory", "gb/holds")[0] == pytest.approx([10 * MIB, 15 * MIB], rel=0.1)
+    assert measuring.pairs("allocations", "gb/holds") == [[1, 2]]
+    assert measuring.pairs("memory", "gb/holds")[0] == pytest.approx([10 * MIB, 15 * MIB], rel=0.1)
     for metric in ("mean", "p99"):
-        assert all(1e-6 < side < 0.1 for side in own.pairs(metric, "gb/works")[0])
+        assert all(1e-6 < side < 0.1 for side in measuring.pairs(metric, "gb/works")[0])
 
 
 def test_a_hardware_counter_follows_the_librarys_timer(rounds):
@@ -115,12 +117,12 @@ def test_without_perf_callgrind_finds_an_inlined_function(rounds, monkeypatch):
 def test_perf_leaves_out_set_up_and_finds_sources_without_debugging_data(rounds):
     if not perf.usable(NodeSettings()):
         pytest.skip("perf is not installed, or not allowed")
-    own = rounds()
-    found = own.explain("gb/works")
+    measuring = rounds()
+    found = measuring.explain("gb/works")
     assert (found.profiler, place(found.functions[0])) == ("perf", ("spin", "lib.c", 5, True))
     assert sum(function.head for function in found.functions if function.name == "set_up") == 0
     assert sum(function.added for function in found.functions) == pytest.approx(1, abs=1e-3)
-    whole = own.explain("whole/wall")
+    whole = measuring.explain("whole/wall")
     assert place(whole.functions[0])[:3] == ("work", "lib.c", 13) and "-g" in whole.note
 
 
@@ -178,6 +180,6 @@ def test_a_slower_function_is_found_under_python_in_rust_and_in_go(
     project.write(
         {source: files[source].replace("turns * 1", "turns * 5").replace("turns*1", "turns*5")}
     )
-    own = Rounds(project)
-    first = own.explain(next(iter(own.cases[0])), change=2).functions[0]
+    measuring = Rounds(project)
+    first = measuring.explain(next(iter(measuring.cases[0])), change=2).functions[0]
     assert first.name.endswith("spin") and place(first)[1:] == (source, line, True)

@@ -90,7 +90,7 @@ def _linux_files(vendor, family, model, groups):
                     f"model: {model}\nmodel name: Example\nflags: sse4_2 avx avx2\n"
                 )
                 units.setdefault(group.unit or "cpu", []).append(str(cpu))
-                own = {
+                core_files = {
                     "topology/thread_siblings_list": f"{siblings[0]}-{siblings[-1]}",
                     "cpufreq/cpuinfo_max_freq": group.megahertz and group.megahertz * 1000,
                     "acpi_cppc/highest_perf": group.ranking,
@@ -98,6 +98,6 @@ def _linux_files(vendor, family, model, groups):
                     "cache/index3/size": group.l3_mib and f"{group.l3_mib * 1024}K",
                 }
                 folder = f"sys/devices/system/cpu/cpu{cpu}"
-                files |= {f"{folder}/{path}": text for path, text in own.items() if text}
+                files |= {f"{folder}/{path}": text for path, text in core_files.items() if text}
     files |= {f"sys/devices/{unit}/cpus": ",".join(cpus) for unit, cpus in units.items()}
     return files | {"proc/cpuinfo": "\n".join(blocks)}

@@ -40,11 +40,17 @@ def case_names(count):
 
 def _seconds(case, kind, threads):
     cost, (_, _, _, arithmetic, memory) = catalog.cost(case, threads), kind
-    own = cost.footprint / threads
+    per_thread = cost.footprint / threads
     if case.op == "latency":
-        return 1e-9 * max(1, own / 32e3) ** 0.55 / memory
-    rate = 2e11 * arithmetic if own <= 32 << 10 else 8e10 if own <= 1 << 20 else 1.5e10 * memory
-    moving = cost.footprint / rate / (threads if own <= 1 << 20 else math.sqrt(threads))
+        return 1e-9 * max(1, per_thread / 32e3) ** 0.55 / memory
+    rate = (
+        2e11 * arithmetic
+        if per_thread <= 32 << 10
+        else 8e10
+        if per_thread <= 1 << 20
+        else 1.5e10 * memory
+    )
+    moving = cost.footprint / rate / (threads if per_thread <= 1 << 20 else math.sqrt(threads))
     operations = (
         cost.work.get("flop/s") or cost.work.get("op/s") or 6 * cost.work.get("elements/s", 0)
     )
@@ -98,7 +104,7 @@ def make_fleet(database, count=50, days=365, cases=12, a_day=1):
             ids = series_ids(transaction, list(stored.values()), (node, cpu, None), LEAST)
             for case in parsed:
                 threads = kind[2] if case.settings.threads == "all" else case.settings.threads
-                work, own = catalog.cost(case, threads).work, ids[stored[str(case)].id]
+                work, series_id = catalog.cost(case, threads).work, ids[stored[str(case)].id]
                 edge = 0.95 if name == FASTEST_AT_MATMUL else 1 + at / 2000
                 step = (
                     (total // 2, 1.3)
@@ -106,14 +112,14 @@ def make_fleet(database, count=50, days=365, cases=12, a_day=1):
                     else (0, 1)
                 )
                 step = (2 * total // 3, 1.15) if str(case) == SLOWED else step
-                row = (own, 1000 + 37 * own, threads, old, new, step[0])
+                row = (series_id, 1000 + 37 * series_id, threads, old, new, step[0])
                 row += (edge * _seconds(case, kind, threads), step[1])
                 rates = map(work.get, ("bytes/s", "elements/s", "flop/s"))
                 levels.append(dict(zip(_LEVELS, (*row, *rates), strict=True)))
         _add_results(transaction, levels, total)
         nodes.mark_offline(transaction, names[-1:])
         leases.take(transaction, leases.FLEET, "made up", 86_400)
-        planted = [own.series for own in series.find(transaction, [SLOWED, WORN])]
+        planted = [found.series for found in series.find(transaction, [SLOWED, WORN])]
     lab_of(database).detection.in_series(planted)
     return names
 

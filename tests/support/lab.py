@@ -64,11 +64,11 @@ class Host:
         ip("-n", self._switch, "link", "set", self._link, "nomaster")
 
     def environment(self, **more):
-        own = {
+        of_host = {
             "BENCHFLEET_HOME": str(self.folder),
             "BENCHFLEET_HOST_LOCK": str(self.folder / "lock"),
         }
-        return os.environ | own | more
+        return os.environ | of_host | more
 
     def start(self, *arguments, **variables):
         """Start this host's one service; with no arguments, again, with any more variables."""

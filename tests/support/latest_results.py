@@ -36,8 +36,8 @@ def add(transaction, node, cases, speed=1.0, *, cores=4, units=None, bare=False,
     parameters, like one from a CSV file. `hardware` is the node's machine, `device` its GPU,
     `environment` its facts, and `revision` its code. Other keywords are the result's own fields.
     """
-    nodes.register(transaction, node, own := fields.pop("hardware", None) or machine())
-    cpu = KnownCpu(own.cpu.key, own.cpu.arch, own.cpu.name, own.cpu.features)
+    nodes.register(transaction, node, hardware := fields.pop("hardware", None) or machine())
+    cpu = KnownCpu(hardware.cpu.key, hardware.cpu.arch, hardware.cpu.name, hardware.cpu.features)
     origin = Origin(BUILT_IN, node, datetime.now(UTC), cpu=cpu, device=fields.pop("device", None))
     facts, revision = fields.pop("environment", {}), fields.pop("revision", None)
     origin = replace(origin, environment=facts, revision=revision)

@@ -49,7 +49,7 @@ class Rounds:
     def pairs(self, metric, *names):
         """Each case's value on base and on head."""
         timings = self.timings(metric, *names)
-        assert not any(timing.failure for timing in timings), [own.failure for own in timings]
+        assert not any(timing.failure for timing in timings), [timing.failure for timing in timings]
         return [[side.readings[0].value for side in timing.replicates[0]] for timing in timings]
 
     def profiles(self, name, metric="time", limit=600, **more):
@@ -59,8 +59,10 @@ class Rounds:
 
     def explain(self, name, metric="time", base=1.0, change=1.0):
         """The fewest profiles, scaled to a change that is given, and not measured."""
-        own, profiles = METRICS[metric], self.profiles(name, metric)
-        measured = Explanation(name, own, "", base, base * (1 + change), change, change, change)
+        profiled, profiles = METRICS[metric], self.profiles(name, metric)
+        measured = Explanation(
+            name, profiled, "", base, base * (1 + change), change, change, change
+        )
         found = blame.explain(measured, profiles)
         assert not found.problem, found.problem
         return found

@@ -55,9 +55,9 @@ class Served:
 
 @contextmanager
 def served(database, tls=(), **nodes):
-    own = Served(database, nodes)
+    api = Served(database, nodes)
     with (
         server.listen("127.0.0.1", 0) as listener,
-        server.serving(own.lab, listener, *tls) as own.address,
+        server.serving(api.lab, listener, *tls) as api.address,
     ):
-        yield own
+        yield api

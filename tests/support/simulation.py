@@ -76,7 +76,7 @@ class SimulatedCluster:
         self._members[f"member {next(self._numbers)}"] = name
 
     def leave(self, name):
-        self._members = {member: own for member, own in self._members.items() if own != name}
+        self._members = {member: node for member, node in self._members.items() if node != name}
 
     def members(self):
         return dict(self._members)

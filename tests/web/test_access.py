@@ -79,7 +79,7 @@ def test_a_token_cancels_only_its_own_runs_and_each_change_names_it(api):
         assert api.ask("POST", "/v1/runs", mine, ABS, 201)["submitted_by"] == "token mine"
         api.ask("POST", f"/v1/runs/{number}/cancel", other, status=403)
         assert api.ask("POST", f"/v1/runs/{number}/cancel", canceller) == {"cancelled": True}
-    assert [(own.actor, own.summary) for own in api.lab.tokens.audit(4)] == [
+    assert [(action.actor, action.summary) for action in api.lab.tokens.audit(4)] == [
         ("token admin", "asked to cancel run 2"),
         ("token mine", "queued run 2"),
         ("token mine", "asked to cancel run 1"),
@@ -93,23 +93,23 @@ def history(project):
 
 
 def test_a_token_sees_and_changes_only_its_projects(api, through):
-    whole, own = api.token("admin"), api.token("limited", "admin", "ours")
+    whole, limited = api.token("admin"), api.token("limited", "admin", "ours")
     path = "/v1/imports?name=x.csv&node=n"
-    api.ask("POST", path, own, history("theirs"), 403)
+    api.ask("POST", path, limited, history("theirs"), 403)
     mixed = history("ours") + history("theirs").partition("\n")[2]
-    api.ask("POST", path, own, mixed, 403)
+    api.ask("POST", path, limited, mixed, 403)
     assert not api.ask("GET", "/v1/results", whole)["items"]
     theirs = api.ask("POST", path, whole, history("theirs"), 201)["run"]
-    api.ask("POST", path, own, history("ours"), 201)
+    api.ask("POST", path, limited, history("ours"), 201)
     for kind in ("runs", "results", "alerts"):
-        for token, projects in ((own, ["ours"]), (whole, ["ours", "theirs"])):
+        for token, projects in ((limited, ["ours"]), (whole, ["ours", "theirs"])):
             items = api.ask("GET", f"/v1/{kind}", token)["items"]
             assert sorted(item["project"] for item in items) == projects
     for path in (f"runs/{theirs}", f"gates/{theirs}", f"results?run={theirs}", "alerts/1"):
-        api.ask("GET", f"/v1/{path}", own, status=404)
-    api.ask("PATCH", "/v1/alerts/1", own, {"note": "Mine now"}, 404)
-    api.ask("POST", "/v1/runs", own, ABS, 403)  # The built-in suites are a project too.
-    api.ask("GET", "/metrics", own, status=403)
+        api.ask("GET", f"/v1/{path}", limited, status=404)
+    api.ask("PATCH", "/v1/alerts/1", limited, {"note": "Mine now"}, 404)
+    api.ask("POST", "/v1/runs", limited, ABS, 403)  # The built-in suites are a project too.
+    api.ask("GET", "/metrics", limited, status=403)
     through("again", "admin", "ours")
     for command in (
         f"runs delete {theirs}",
@@ -147,7 +147,7 @@ def test_a_restore_keeps_tokens_unless_it_joins_another_lab(api, tmp_path):
     benchfleet("token", "create", "first", "--scope", "admin", *where)
     for export in (file, later):
         benchfleet("db", "restore", export, *where)
-        assert [own["name"] for own in as_json("token", *where)] == ["ci", "first"]
+        assert [token["name"] for token in as_json("token", *where)] == ["ci", "first"]
     assert as_json("runs", *where)[0]["submitted_by"] == "token report"
 
 

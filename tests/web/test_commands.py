@@ -121,7 +121,7 @@ def test_an_answer_that_is_lost_does_not_double_the_run(api, monkeypatch):
 
     monkeypatch.setattr(Connection, "_send", losing_the_first_answer)
     run = client.submit(ABS, on="node=a")
-    assert [own.id for own in api.lab.runs.recent(9)] == [run] == [lost[0].json()["id"]]
+    assert [found.id for found in api.lab.runs.recent(9)] == [run] == [lost[0].json()["id"]]
     with api.coordinating():
         assert client.wait(run, "2m").state == "done"
     assert list(client.results(run=run)["case"]) == [ABS] and len(client.nodes()) == 2

@@ -76,10 +76,10 @@ def test_pages_hold_each_row_once(api):
         return found
 
     sparse = every("results?all=true&pattern=s/*/x&limit=5")
-    assert len({(own["case"], own["run"]) for own in sparse}) == len(sparse) == 12
-    assert [own["value"] for own in every("results?limit=7")] == [3] * 20
-    assert [own["id"] for own in every("runs?limit=1")] == [3, 2, 1]
-    assert sorted(own["name"] for own in every("nodes?limit=2")) == ["a", "builder", "n"]
+    assert len({(result["case"], result["run"]) for result in sparse}) == len(sparse) == 12
+    assert [result["value"] for result in every("results?limit=7")] == [3] * 20
+    assert [run["id"] for run in every("runs?limit=1")] == [3, 2, 1]
+    assert sorted(node["name"] for node in every("nodes?limit=2")) == ["a", "builder", "n"]
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
@@ -110,7 +110,7 @@ def test_metrics_follow_the_queue(api):
     def metrics():
         families = text_string_to_metric_families(api.ask("GET", "/metrics", token))
         samples = (sample for family in families for sample in family.samples)
-        return {(own.name, *own.labels.values()): own.value for own in samples}
+        return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
 
     run = api.ask("POST", "/v1/runs", token, ABS, 201)
     assert metrics()["benchfleet_runs", "measure", "queued"] == 1

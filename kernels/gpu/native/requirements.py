@@ -42,12 +42,12 @@ def require_c_toolchain() -> None:
             raise Unsupported(f"Triton needs a C compiler, and CC names no program: {chosen}")
     elif not (shutil.which("gcc") or shutil.which("clang")):
         raise Unsupported("Triton needs a C compiler: install gcc or clang, or name one in CC")
-    own = sysconfig.get_path("include", "posix_prefix")
+    of_python = sysconfig.get_path("include", "posix_prefix")
     listed = (os.environ.get(name, "").split(os.pathsep) for name in ("CPATH", "C_INCLUDE_PATH"))
-    folders = [own, *(folder for folders in listed for folder in folders if folder)]
+    folders = [of_python, *(folder for folders in listed for folder in folders if folder)]
     if not any(Path(folder, "Python.h").exists() for folder in folders):
         package = f"python{sys.version_info.major}.{sys.version_info.minor}-dev"
         raise Unsupported(
-            f"Triton needs Python's headers, and {own} has no Python.h: install {package}, "
+            f"Triton needs Python's headers, and {of_python} has no Python.h: install {package}, "
             "or your system's package like it"
         )

@@ -53,8 +53,10 @@ def _cumulative_likelihoods(values: Floats, places: list[int]) -> Floats:
     residuals = values - np.repeat(levels, np.diff(edges))
     scale = max(MAD_TO_SIGMA * middle(np.abs(residuals)), LEAST_NOISE)
     z = (values - levels[:, None]) / scale
-    own = _t_density((z[:, :, None] - residuals / scale) / _BANDWIDTH).mean(axis=2) / _BANDWIDTH
-    cumulative = np.log(own + _t_density(z)).cumsum(axis=1)
+    empirical = (
+        _t_density((z[:, :, None] - residuals / scale) / _BANDWIDTH).mean(axis=2) / _BANDWIDTH
+    )
+    cumulative = np.log(empirical + _t_density(z)).cumsum(axis=1)
     return np.concatenate([np.zeros((len(levels), 1)), cumulative], axis=1)
 
 

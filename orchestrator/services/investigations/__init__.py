@@ -57,7 +57,7 @@ class Investigations(Service):
                     self._stop(alert, known, set(), "no schedule follows its project any more")
                 return
             taken = subjects.take_up(transaction, alert, known)
-            latest = series.latest_results(transaction, [own.series for own in alert.changes])
+            latest = series.latest_results(transaction, [change.series for change in alert.changes])
             seen = _digest(alert, latest)
         if not taken or known.concluded_on == seen:
             return
@@ -138,8 +138,10 @@ class Investigations(Service):
                 _reopen_if_closed(transaction, alert)
             if found.outcome == Outcome.RUNNING or found.summary == before.summary:
                 return
-            found_in = (own for own in alert.changes if found.has_culprit_in(own.title))
-            alerts.mark_paired(transaction, [(own.series, own.first.result) for own in found_in])
+            found_in = (change for change in alert.changes if found.has_culprit_in(change.title))
+            alerts.mark_paired(
+                transaction, [(change.series, change.first.result) for change in found_in]
+            )
             _log.info("alert %d: %s: %s", alert.id, found.outcome, found.summary)
             investigations.set_announced(transaction, [alert.id], False)
             undecided = not alerts.get(transaction, alert.id).decision
@@ -150,8 +152,8 @@ class Investigations(Service):
 
 
 def _closed_by_us(alert: Alert) -> bool:
-    own = alert.investigation and alert.investigation.outcome == Outcome.NOT_REPRODUCED
-    return bool(own and alert.decision == "dismissed")
+    not_reproduced = alert.investigation and alert.investigation.outcome == Outcome.NOT_REPRODUCED
+    return bool(not_reproduced and alert.decision == "dismissed")
 
 
 def _is_wanted(alert: Alert) -> bool:

@@ -42,8 +42,8 @@ def _due(transaction: Transaction) -> Iterator[Screening]:
                 continue
             if not runs.has_compared(transaction, Screening.kind, older.id, newer.id):
                 settings = replace(settings_of(base, GateOptions()), on=(), allow=())
-                own = {"sources": (base, head), "gate": settings, "only_nodes": (min(free),)}
-                request = Screening.of(asked, **own, scheduled_runs=(older.id, newer.id))
+                paired = {"sources": (base, head), "gate": settings, "only_nodes": (min(free),)}
+                request = Screening.of(asked, **paired, scheduled_runs=(older.id, newer.id))
                 yield replace(request, one_per_cpu=False, detached=True, background=True)
 
 

@@ -22,7 +22,10 @@ def take_up(transaction: Transaction, alert: Alert, known: Investigation) -> lis
         if change.before.revision and change.after.revision and change.has_ratio:
             by_title[change.title].append(change)
     room = MOST_SUBJECTS - len(known.subjects)
-    return [*known.subjects, *(_subject(transaction, own) for own in [*by_title.values()][:room])]
+    return [
+        *known.subjects,
+        *(_subject(transaction, change) for change in [*by_title.values()][:room]),
+    ]
 
 
 def left_out(alert: Alert, known: Investigation) -> list[Change]:
@@ -35,8 +38,11 @@ def left_out(alert: Alert, known: Investigation) -> list[Change]:
         overlaps = subject.since < change.until and change.since < subject.until
         return overlaps and (subject.case, subject.metric) == (change.case, change.metric.name)
 
-    standing, taken = (own for own in alert.changes if not own.undone), [*enumerate(known.subjects)]
-    return [own for own in standing if not any(stands_for(*subject, own) for subject in taken)]
+    standing = (change for change in alert.changes if not change.undone)
+    taken = list(enumerate(known.subjects))
+    return [
+        change for change in standing if not any(stands_for(*subject, change) for subject in taken)
+    ]
 
 
 def _subject(transaction: Transaction, changes: Sequence[Change]) -> Subject:
@@ -48,14 +54,18 @@ def _subject(transaction: Transaction, changes: Sequence[Change]) -> Subject:
     place = {point.result: at for at, point in enumerate(past.points)}
     first, last = place.get(worst.before.result, 0), place.get(worst.after.result, len(place) - 1)
     # The wider range stops short of the series' other changes, which have alerts of their own.
-    others = [own for own in alerts.changes_in(transaction, [worst.series]) if own != worst]
-    steps = [place[own.first.result] for own in others if own.first.result in place]
+    others = [
+        change for change in alerts.changes_in(transaction, [worst.series]) if change != worst
+    ]
+    steps = [place[change.first.result] for change in others if change.first.result in place]
     start = max([0, *(at for at in steps if at <= first)])
     stop = min([len(place), *(at for at in steps if at > last)])
     earliest = past.points[max(start, first - _WIDER_BY)]
     latest = past.points[min(stop - 1, last + _WIDER_BY)]
     good, bad = str(opening.before.revision), str(closing.after.revision)
-    facts = (nodes.environment(transaction, own.environment) for own in (worst.before, worst.after))
+    facts = (
+        nodes.environment(transaction, point.environment) for point in (worst.before, worst.after)
+    )
     return Subject(
         case=worst.case,
         metric=worst.metric.name,

@@ -233,5 +233,5 @@ class _Bare(Repository):
     def output(
         self, *arguments: str, variables: Mapping[str, str] | None = None, given: bytes = b""
     ) -> bytes:
-        own = ("--git-dir=.", "--work-tree=.")
-        return super().output(*own, *arguments, variables=variables, given=given)
+        in_place = ("--git-dir=.", "--work-tree=.")
+        return super().output(*in_place, *arguments, variables=variables, given=given)

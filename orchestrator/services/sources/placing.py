@@ -31,14 +31,16 @@ class Clone:
     def read(cls, folder: Path, main_branch: str | None) -> "Clone":
         repository = Repository.around(folder)
         file = repository.root / config.FILE
-        own = config.parse(file.read_text(encoding="utf-8-sig")) if file.is_file() else None
-        suites = (suite.name for suite in (own.suite if own else ()) if suite.kind == "asv")
-        named = main_branch or (own and own.branch)
+        configured = config.parse(file.read_text(encoding="utf-8-sig")) if file.is_file() else None
+        suites = (
+            suite.name for suite in (configured.suite if configured else ()) if suite.kind == "asv"
+        )
+        named = main_branch or (configured and configured.branch)
         branches = [named] if named else USUAL_MAIN_BRANCHES
         found = (repository.find(remote + name) for name in branches for remote in ("", "origin/"))
         tips = list(filter(None, found)) or ["HEAD"]
         on_main = tuple(repository.git("rev-list", *tips, "--").split())
-        project = own.project if own else repository.root.name
+        project = configured.project if configured else repository.root.name
         commits = repository.positions(), repository.subjects("--all")
         return cls(project, next(suites, asv.SUITE), on_main, *commits)
 
@@ -52,7 +54,9 @@ class Clone:
 
     def _commit(self, revision: str) -> str | None:
         start = bisect_left(self._commits, revision)
-        fitting = [own for own in self._commits[start : start + 2] if own.startswith(revision)]
+        fitting = [
+            commit for commit in self._commits[start : start + 2] if commit.startswith(revision)
+        ]
         return fitting[0] if len(fitting) == 1 and len(revision) >= _LEAST_DIGITS else None
 
     def position_of(self, revision: str) -> int | None:

@@ -107,13 +107,13 @@ def _go(files: Files) -> list[Keys]:
     modules = [folder_of(name) for name in having(files, r"go\.mod", "")]
     found = set()
     for name in having(files, r".*_test\.go", r"^func Benchmark"):
-        around = [own for own in modules if own == "." or name.startswith(f"{own}/")]
+        around = [module for module in modules if module == "." or name.startswith(f"{module}/")]
         found |= {around[-1]} if around else set()
     names = {
-        own: "go" if own == "." or len(found) == 1 else f"go-{own.replace('/', '-')}"
-        for own in found
+        module: "go" if module == "." or len(found) == 1 else f"go-{module.replace('/', '-')}"
+        for module in found
     }
-    return [{"name": names[own], "kind": "go", "path": own} for own in sorted(found)]
+    return [{"name": names[module], "kind": "go", "path": module} for module in sorted(found)]
 
 
 def build(files: Files) -> list[str]:

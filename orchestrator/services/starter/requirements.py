@@ -31,10 +31,12 @@ def install(files: Files, suites: Sequence[Found]) -> list[str]:
     declared, table = "\n".join(texts), _pyproject(files)
     is_package = "setup.py" in files or bool({"project", "build-system"} & table.keys())
     code = "\n".join(text_of(files[name]) for suite in suites for name in suite.sources)
-    own = {part.removesuffix(".py") for name in files for part in PurePosixPath(name).parts}
+    local_modules = {
+        part.removesuffix(".py") for name in files for part in PurePosixPath(name).parts
+    }
     names = ",".join(_IMPORT.findall(code)).split(",")
     imported = {name.strip().partition(".")[0] for name in names} - {"", "pytest", "asv_runner"}
-    imported -= own | sys.stdlib_module_names
+    imported -= local_modules | sys.stdlib_module_names
     by_pytest = any(suite.keys["kind"] == "pytest" for suite in suites)
     sets = _optional_sets(files, table)
     for_tests = (_named(sets, _FOR_TESTS) or _named(sets, "dev")) if by_pytest else []
@@ -50,7 +52,7 @@ def install(files: Files, suites: Sequence[Found]) -> list[str]:
         return []
     extras = ",".join(line[1:-1] for line in chosen if line.startswith("["))
     project = [f".[{extras}]" if extras else "."] if is_package else []
-    return list(dict.fromkeys([*project, *(own for own in chosen if own[0] != "["), *needed]))
+    return list(dict.fromkeys([*project, *(line for line in chosen if line[0] != "["), *needed]))
 
 
 def _pyproject(files: Files) -> dict[str, Any]:
@@ -64,10 +66,10 @@ def _optional_sets(files: Files, table: dict[str, Any]) -> dict[str, tuple[str, 
     """Return the name and text of each extra, group and requirements file, by its line."""
     extras = table.get("project", {}).get("optional-dependencies", {})
     sets = {
-        f"--group {name}": (name, str(own))
-        for name, own in table.get("dependency-groups", {}).items()
+        f"--group {name}": (name, str(members))
+        for name, members in table.get("dependency-groups", {}).items()
     }
-    sets |= {f"[{name}]": (name, str(own)) for name, own in extras.items()}
+    sets |= {f"[{name}]": (name, str(members)) for name, members in extras.items()}
     for file in sorted(files):
         if (
             re.fullmatch(r"([\w.-]+/)?[\w.-]*\.txt", file)

@@ -55,23 +55,31 @@ class _Collector:
     figures: Figures
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        own, waits = self.figures, self.figures.start_waits or (0,)
+        figures, waits = self.figures, self.figures.start_waits or (0,)
         runs = GaugeMetricFamily("benchfleet_runs", "Stored runs.", labels=["kind", "state"])
         usual = {(kind, str(state)): 0 for kind in (MEASURE, "gate") for state in RunState}
-        for labels, count in sorted({**usual, **own.runs}.items()):
+        for labels, count in sorted({**usual, **figures.runs}.items()):
             runs.add_metric(labels, count)
         yield runs
-        yield _by("node", "open_jobs", "Jobs that are queued or running.", own.open_jobs)
-        yield _by("node", "failed_jobs", "Stored jobs that have failed.", own.failed_jobs)
-        yield _by("state", "nodes", "Nodes.", {**dict.fromkeys(_NODE_STATES, 0), **own.nodes})
+        yield _by("node", "open_jobs", "Jobs that are queued or running.", figures.open_jobs)
+        yield _by("node", "failed_jobs", "Stored jobs that have failed.", figures.failed_jobs)
+        yield _by("state", "nodes", "Nodes.", {**dict.fromkeys(_NODE_STATES, 0), **figures.nodes})
         for name, text, value in (
-            ("longest_wait_seconds", "Since an open job last had a round.", own.longest_wait),
+            ("longest_wait_seconds", "Since an open job last had a round.", figures.longest_wait),
             ("start_wait_mean_seconds", "Until a job began, in the last hour.", fmean(waits)),
             ("start_wait_max_seconds", "Until a job began, in the last hour.", max(waits)),
-            ("lost_rounds", "Losses of the rounds that open jobs are at.", own.lost_rounds),
-            ("open_alerts", "Alerts that need attention.", own.open_alerts),
-            ("investigation_seconds", "Node time used in the last day.", own.investigation_seconds),
-            ("coordinator_up", "1 while the coordinator holds its lease.", own.coordinator_is_up),
+            ("lost_rounds", "Losses of the rounds that open jobs are at.", figures.lost_rounds),
+            ("open_alerts", "Alerts that need attention.", figures.open_alerts),
+            (
+                "investigation_seconds",
+                "Node time used in the last day.",
+                figures.investigation_seconds,
+            ),
+            (
+                "coordinator_up",
+                "1 while the coordinator holds its lease.",
+                figures.coordinator_is_up,
+            ),
         ):
             yield GaugeMetricFamily(f"benchfleet_{name}", text, value=value)
 

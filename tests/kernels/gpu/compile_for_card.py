@@ -42,7 +42,7 @@ def variants_of(case, card):
     if case.suite == "tensor":
         return reductions.variants(card, case.op, x, x, x)
     types = {4: torch.float32, 2: torch.float16, 1: torch.uint8}
-    sizes = [own.size for own in element_types(case)] if case.dtype else [4, 4]
+    sizes = [element.size for element in element_types(case)] if case.dtype else [4, 4]
     return elementwise.map_variants(
         card, case.op, *(torch.empty(case.shape, dtype=types[s]) for s in sizes)
     )

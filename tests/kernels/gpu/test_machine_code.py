@@ -29,7 +29,9 @@ def check(capability, cases, folder):
     compiled, (multiply, kib) = json.loads(done.stdout), CARDS[capability]
     for case in cases:
         usable = [
-            own for own in compiled[str(case)] if own["shared"] <= kib << 10 and not own["spilled"]
+            kernel
+            for kernel in compiled[str(case)]
+            if kernel["shared"] <= kib << 10 and not kernel["spilled"]
         ]
         assert usable, case
         for variant in usable:

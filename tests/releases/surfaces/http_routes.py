@@ -19,13 +19,18 @@ def observe():
 
 def _describe(route, schemas):
     parameters = route.get("parameters", ())
-    successes = {code: own for code, own in route["responses"].items() if code.startswith("2")}
+    successes = {
+        code: answer for code, answer in route["responses"].items() if code.startswith("2")
+    }
     return {
-        "parameters": MayGrow(own["name"] for own in parameters),
-        "required": MayShrink(own["name"] for own in parameters if own["required"]),
+        "parameters": MayGrow(parameter["name"] for parameter in parameters),
+        "required": MayShrink(
+            parameter["name"] for parameter in parameters if parameter["required"]
+        ),
         "takes": MayGrow(sorted(set(_fields(route.get("requestBody"), schemas)))),
         "returns": {
-            code: MayGrow(sorted(set(_fields(own, schemas)))) for code, own in successes.items()
+            code: MayGrow(sorted(set(_fields(answer, schemas))))
+            for code, answer in successes.items()
         },
     }
 
@@ -33,13 +38,13 @@ def _describe(route, schemas):
 def _fields(part, schemas, prefix=""):
     """Yield the dotted name of every field in a part of the document."""
     if isinstance(part, list):
-        for own in part:
-            yield from _fields(own, schemas, prefix)
+        for item in part:
+            yield from _fields(item, schemas, prefix)
     elif isinstance(part, dict) and "$ref" in part:
         yield from _fields(schemas[part["$ref"].rpartition("/")[2]], schemas, prefix)
     elif isinstance(part, dict) and "properties" in part:
-        for name, own in part["properties"].items():
+        for name, item in part["properties"].items():
             yield prefix + name
-            yield from _fields(own, schemas, f"{prefix}{name}.")
+            yield from _fields(item, schemas, f"{prefix}{name}.")
     elif isinstance(part, dict):
         yield from _fields(list(part.values()), schemas, prefix)
