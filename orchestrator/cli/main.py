@@ -36,6 +36,7 @@ from benchfleet.orchestrator.cli.dashboard import dashboard
 from benchfleet.orchestrator.cli.output import DB_WAS_GIVEN
 from benchfleet.orchestrator.cli.serving import agent, serve
 from benchfleet.orchestrator.model.access import URL_VARIABLE
+from benchfleet.orchestrator.model.logs import log_to_stderr
 from benchfleet.orchestrator.model.wording import printable_lines
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -84,11 +85,6 @@ def _hide_password() -> None:
             os.execve(sys.executable, [*words[:index], *words[index + 2 :]], os.environ | moved)
 
 
-class _PrintableFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable_lines(super().format(record))
-
-
 def main() -> None:
     _hide_password()
     # Garbage collections, during imports and at exit, would take a third of a short command.
@@ -97,9 +93,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PrintableFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    logging.getLogger("benchfleet").addHandler(handler)
+    log_to_stderr()
     logging.getLogger("benchfleet.orchestrator.services.following").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As for stderr.

@@ -34,11 +34,11 @@ def _http_api(
     http_key: Annotated[Path | None, option("FILE", "Its key, unless that file has it.")] = None,
 ) -> Callable[[Lab], AbstractContextManager[None]]:
     """Return what serves the API. Its port is taken now, so that a mistake shows at once."""
-    from benchfleet.orchestrator.web import server
+    from benchfleet.orchestrator.web import process
 
-    server.check_certificate(http_cert, http_key)
+    process.check_certificate(http_cert, http_key)
     try:
-        listener = server.listen(http_host, http_port or DEFAULT_HTTP_PORT)
+        listener = process.listen(http_host, http_port or DEFAULT_HTTP_PORT)
     except BadInput as error:
         if http_port or http_cert or http_host != LOOPBACK:
             raise
@@ -48,7 +48,8 @@ def _http_api(
     @contextmanager
     def serving(lab: Lab) -> Iterator[None]:
         is_private = http_cert or ip_address(listener.getsockname()[0]).is_loopback
-        with server.serving(lab, listener, http_cert, http_key) as address:
+        address = process.address_of(listener, tls=bool(http_cert))
+        with process.serving(lab.url, listener, http_cert, http_key):
             say(f"The HTTP API is at {address} (see: benchfleet token create)")
             if not is_private:
                 say("Without --http-cert, tokens cross the network in plain text.")

@@ -123,7 +123,7 @@ def _changes(transaction: Transaction, column: object, values: Sequence[int]) ->
     query = (
         query.join(db.Change).where(~db.Change.withdrawn).order_by(db.Series.id, db.Change.until)
     )
-    rows = list(map(fields_of, in_batches(transaction, query, column, values)))
+    rows = list(fields_of(list(in_batches(transaction, query, column, values))))
     ends = ("first", "before", "after")
     points = history.points_by_id(transaction, sorted({row[end] for row in rows for end in ends}))
     for row in rows:

@@ -211,6 +211,15 @@ def visible(transaction: Transaction) -> sa.ColumnElement[bool]:
     return Project.name.in_(caller.projects) if caller and caller.projects else sa.true()
 
 
+def looked_up(column: Any, key: Any) -> sa.ScalarSelect[Any]:
+    """Return a column of the row whose id is in `key`, or null.
+
+    For a small table, that is cheaper than an outer join: PostgreSQL takes 10 ms to plan ten joins.
+    """
+    (table,) = sa.select(column).get_final_froms()
+    return sa.select(column).where(table.c.id == key).correlate_except(table).scalar_subquery()
+
+
 def now(transaction: Transaction) -> datetime:
     """Return the database's time, which is the one that every machine of a fleet agrees on."""
     if transaction.get_bind().dialect.name == "sqlite":
@@ -252,8 +261,13 @@ def in_batches(
 ) -> Iterator[Any]:
     """Yield a query's rows whose column has one of the values, however many those are."""
     transaction.flush()
+    connection = transaction.connection()
     for batch in batches(values):
-        yield from transaction.connection().execute(query.where(column.in_(batch))).all()
+        if connection.dialect.name == "sqlite":
+            chosen = column.in_(batch)
+        else:  # One parameter for them all, so that the statement is not written anew each time.
+            chosen = column == sa.any_(sa.literal(list(batch), postgresql.ARRAY(column.type)))
+        yield from connection.execute(query.where(chosen)).all()
 
 
 def batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:

@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import groupby, takewhile
+from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Select, and_, bindparam, case, func, select
+from sqlalchemy import ColumnElement, Select, and_, any_, case, func, select
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.formats.entry import LEAST
@@ -22,9 +24,11 @@ from benchfleet.orchestrator.store.database import Transaction, in_batches
 _POINTS_AT_A_TIME = 100_000  # About 50 MB.
 _AT_ONCE = timedelta(hours=1)
 _BY_TIME = (db.Result.measured_at, db.Result.id)
+_RESULT, _REVISION = aliased(db.Result), aliased(db.Revision)  # For subqueries.
 _Query = Select[*tuple[Any, ...]]
 
 
+@cache
 def _points() -> _Query:
     of_run = case((db.Run.kind == IMPORT, db.Result.measured_at), else_=db.Run.created_at)
     query: _Query = select(db.Result.series_id, db.Result.id, db.Result.run_id, db.Result.value)
@@ -42,12 +46,12 @@ def read(
     until: datetime | None = None,
 ) -> dict[int, History]:
     """Return each series' history: whole, or the `last` so many results measured `until` then."""
-    query = _points().where(db.Result.in_history, db.Result.value < math.inf)
-    query = query.where(db.Result.measured_at <= until) if until else query
     if last:
-        ordered = _ends(transaction, query, series, last)
+        ordered = _ends(transaction, series, last, until)
     else:
-        query = query.order_by(db.Result.series_id, *_BY_TIME)
+        query = (
+            _points().where(*_counting(db.Result, until)).order_by(db.Result.series_id, *_BY_TIME)
+        )
         points = map(Point._make, in_batches(transaction, query, db.Result.series_id, series))
         groups = groupby(points, lambda point: point.series)
         ordered = {number: in_order(group) for number, group in groups}
@@ -89,27 +93,47 @@ def _floors(transaction: Transaction, series: Sequence[int]) -> dict[int, float]
 
 
 def _ends(
-    transaction: Transaction, query: _Query, series: Sequence[int], count: int
+    transaction: Transaction, series: Sequence[int], count: int, until: datetime | None
 ) -> dict[int, list[Point]]:
-    """Return the last points of each series. They are read one at a time, which the index suits."""
-    query = query.where(db.Result.series_id == bindparam("series")).limit(count)
-    newest_first = [column.desc() for column in _BY_TIME]
-    by_time = query.order_by(*newest_first)
-    unplaced = by_time.where(db.Revision.position.is_(None))
-    by_commit = query.where(db.Revision.position.is_not(None))
-    by_commit = by_commit.order_by(db.Revision.position.desc(), *newest_first)
+    """Return the last points of each series."""
+    ids = select(_RESULT.id).where(_RESULT.series_id == db.Series.id, *_counting(_RESULT, until))
+    ids, newest_first = ids.limit(count), (_RESULT.measured_at.desc(), _RESULT.id.desc())
+    ends = _of_each(transaction, ids.order_by(*newest_first), series)
+    # Old commits may have been measured last. The order then ends with the newest commits, and
+    # with the newest results that have no commit time.
+    unsure = [
+        number
+        for number, end in ends.items()
+        if len(end) == count and any(point.position is not None for point in end)
+    ]
+    ids = ids.outerjoin(_REVISION, _RESULT.revision_id == _REVISION.id)
+    by_commit = ids.where(_REVISION.position.is_not(None)).order_by(_REVISION.position.desc())
+    placed = _of_each(transaction, by_commit.order_by(*newest_first), unsure)
+    unsure = [number for number in unsure if placed[number] != ends[number]]
+    without_commit = ids.where(_REVISION.position.is_(None)).order_by(*newest_first)
+    unplaced = _of_each(transaction, without_commit, unsure)
+    ends |= {number: placed[number] | unplaced[number] for number in unsure}
+    by_id = attrgetter("result")
+    return {number: in_order(sorted(end, key=by_id))[-count:] for number, end in ends.items()}
 
-    def points(chosen: _Query, number: int) -> list[Point]:
-        return list(map(Point._make, transaction.connection().execute(chosen, {"series": number})))
 
-    def end(number: int) -> list[Point]:
-        found = points(by_time, number)
-        if len(found) == count and any(point.position is not None for point in found):
-            # Old commits may have been measured last. Only these two kinds can end the order.
-            found = points(by_commit, number) + points(unplaced, number)
-        return in_order(sorted(found, key=lambda point: point.result))[-count:]
+def _of_each(
+    transaction: Transaction, ids: Select[Any], series: Sequence[int]
+) -> dict[int, set[Point]]:
+    """Return the results that a subquery chooses for each series. The index suits that."""
+    ids, found = ids.correlate(db.Series), defaultdict(set)
+    is_chosen: ColumnElement[bool] = db.Result.id.in_(ids)
+    if transaction.get_bind().dialect.name == "postgresql":  # It would try IN on every result.
+        is_chosen = db.Result.id == any_(func.array(ids.scalar_subquery()))
+    for row in in_batches(transaction, _points().join(db.Series, is_chosen), db.Series.id, series):
+        found[row.series_id].add(Point._make(row))
+    return found
 
-    return {number: end(number) for number in series}
+
+def _counting(results: Any, until: datetime | None) -> list[ColumnElement[bool]]:
+    """Return the conditions under which a result is a point of its history."""
+    in_time = [results.measured_at <= until] if until else []
+    return [results.in_history, results.value < math.inf, *in_time]
 
 
 def outage(transaction: Transaction, latest: Result) -> Outage:

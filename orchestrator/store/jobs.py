@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from benchfleet.agent.measure.messages import Noise, RoundReport
 from benchfleet.orchestrator.model.progress import GateProgress
@@ -17,6 +17,14 @@ from benchfleet.orchestrator.store.runs import OPEN
 
 MAX_LOSSES = 5  # Of one round, before its job fails.
 _LOG_CHARACTERS = 200_000  # Of a job's log, only this much of the end is kept.
+_PAST_NOISE = (
+    select(db.Round.noise)
+    .where(
+        db.Round.node_id == select(db.Node.id).filter_by(name=bindparam("node")).scalar_subquery()
+    )
+    .order_by(db.Round.stored_at.desc())
+    .limit(bindparam("limit"))
+)
 
 
 def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
@@ -74,9 +82,8 @@ def add_round(
 
 def past_noise(transaction: Transaction, node: str, limit: int) -> list[Noise]:
     """Return the noise of a node's last rounds, newest first."""
-    query = select(db.Round.noise).where(db.Round.node_id == nodes.id_by_name(node))
-    query = query.order_by(db.Round.stored_at.desc()).limit(limit)
-    return [Noise(**noise) for noise in transaction.scalars(query) if noise]
+    found = transaction.scalars(_PAST_NOISE, {"node": node, "limit": limit})
+    return [Noise(**noise) for noise in found if noise]
 
 
 def seconds_spent(transaction: Transaction, job: int, first: int = 1) -> float:

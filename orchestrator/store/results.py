@@ -1,12 +1,11 @@
 """Reading results."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Select, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.measure.messages import Status
@@ -36,9 +35,9 @@ _COLUMNS = {  # By the field of a Result.
     "dirty": db.Result.dirty,
     "rounds": db.Result.rounds,
     "interval_ratio": db.Result.interval_ratio,
-    "kernels": db.Environment.facts["kernels"].as_string(),
 }
 _RATES = {column: getattr(db.Result, column) for column in db.RATE_COLUMNS.values()}
+_KERNELS = select(db.Environment.id, db.Environment.facts["kernels"].as_string())
 _ALL_RESULTS = db.Result.series_id == db.Series.id
 
 
@@ -85,7 +84,7 @@ def find(
     wanted = list[Result]()
     while True:
         page = query if after is None else query.where(db.Result.id > after)
-        found = list(map(_result, transaction.connection().execute(page.limit(most))))
+        found = _read(transaction, page.limit(most))
         wanted += (result for result in found if is_wanted(patterns, result.case))
         # SQL has only narrowed the patterns, so a page may need more rows to fill it.
         if after is None or most is None or len(found) < most or len(wanted) >= most:
@@ -117,20 +116,14 @@ def last_in_history(
     query = query.where(may_match(patterns, metrics), visible(transaction))
     query = query if nodes is None else query.where(db.Node.name.in_(nodes))
     query = query if project is None else query.where(db.Project.name == project)
-    rows = transaction.connection().execute(query.order_by(db.Result.measured_at, db.Result.id))
-    return [result for result in map(_result, rows) if is_wanted(patterns, result.case)]
+    found = _read(transaction, query.order_by(db.Result.measured_at, db.Result.id))
+    return [result for result in found if is_wanted(patterns, result.case)]
 
 
 def _select(link: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     """Select the results that `link` joins to their series."""
-    query = _select_series().join(db.Result, link)
-    query = query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
-    return query.outerjoin(db.Environment, db.Result.environment_id == db.Environment.id)
-
-
-@cache
-def _select_series() -> Select[*tuple[Any, ...]]:
-    return select_series(**_COLUMNS, **_RATES)
+    query = select_series(**_COLUMNS, **_RATES).join(db.Result, link)
+    return query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
 
 
 def unmatched_patterns(
@@ -146,8 +139,14 @@ def unmatched_patterns(
     return unmatched(patterns, transaction.scalars(query).all())
 
 
-def _result(row: Row[Any]) -> Result:
-    fields = fields_of(row)
+def _read(transaction: Transaction, query: Select[*tuple[Any, ...]]) -> list[Result]:
+    rows = transaction.connection().execute(query).all()
+    environments = [*{row.environment for row in rows} - {None}]
+    kernels = dict(in_batches(transaction, _KERNELS, db.Environment.id, environments))
+    return [_result(fields, kernels) for fields in fields_of(rows)]
+
+
+def _result(fields: dict[str, Any], kernels: Mapping[int, str | None]) -> Result:
     fields["status"] = Status(fields["status"])
     if not math.isfinite(fields["value"] or 0):  # Version 0.1.0 could store one.
         fields |= {"status": Status.FAILED, "reason": "its value is infinite", "value": None}
@@ -157,7 +156,7 @@ def _result(row: Row[Any]) -> Result:
         fields["low"], fields["high"] = fields["value"] / ratio, fields["value"] * ratio
     rates = {unit: fields.pop(column) for unit, column in db.RATE_COLUMNS.items()}
     known = {unit: rate for unit, rate in rates.items() if rate is not None and math.isfinite(rate)}
-    return Result(**fields, rates=known)
+    return Result(**fields, rates=known, kernels=kernels.get(fields["environment"]))
 
 
 def count(transaction: Transaction, run: int) -> int:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -28,7 +27,21 @@ from benchfleet.orchestrator.store.database import (
 OPEN = (RunState.QUEUED, RunState.RUNNING)
 KILLED = "the command that was running it was killed"
 _STATES = {state.value: state for state in RunState}
-_AS_STORED = ("id", "kind", "reason", "request", "local", "schedule", "created_at", "finished_at")
+_RUNS = (
+    select(db.Run.id, db.Run.kind, db.Run.state, db.Run.reason, db.Run.request, db.Run.local)
+    .add_columns(db.Run.schedule, db.Run.created_at, db.Run.finished_at)
+    .add_columns(db.Project.name.label("project"), db.Submitter.actor.label("submitted_by"))
+    .select_from(db.Run)
+    .join(db.Project)
+    .outerjoin(db.Submitter)
+    .order_by(db.Run.id.desc())
+)
+_JOBS = (
+    select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state, db.Job.progress)
+    .add_columns(db.Job.reason, db.Job.rounds_done, db.Job.rounds_total)
+    .join(db.Node)
+    .order_by(db.Node.name)
+)
 
 
 def project_id(transaction: Transaction, name: str) -> int:
@@ -230,24 +243,22 @@ def _read(
     with_jobs: bool = True,
     with_logs: bool = False,
 ) -> list[Run]:
-    query = select(db.Run, db.Project.name, db.Submitter.actor).join(db.Project)
-    query = query.outerjoin(db.Submitter).where(*conditions, visible(transaction))
-    rows = transaction.execute(query.order_by(db.Run.id.desc()).limit(limit)).all()
-    of_jobs = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state, db.Job.progress)
-    of_jobs = of_jobs.add_columns(db.Job.reason, db.Job.rounds_done, db.Job.rounds_total)
-    of_jobs = of_jobs.add_columns(db.Job.log) if with_logs else of_jobs
-    of_jobs = of_jobs.join(db.Node).order_by(db.Node.name)
-    jobs, ids = defaultdict(list), [run.id for run, *_ in rows if with_jobs]
+    query = _RUNS.where(*conditions, visible(transaction)).limit(limit)
+    transaction.flush()
+    rows = transaction.connection().execute(query).all()
+    of_jobs = _JOBS.add_columns(db.Job.log) if with_logs else _JOBS
+    jobs, ids = defaultdict(list), [row.id for row in rows if with_jobs]
     found = in_batches(transaction, of_jobs, db.Job.run_id, ids)
-    for job, run, node, state, progress, *rest in found:
+    for job, run, node, state, progress, reason, done, total, *log in found:
         gate = GateProgress(**progress | {"worst": tuple(progress["worst"])}) if progress else None
-        jobs[run].append(replace(Job(job, run, node, _state(state), *rest), gate=gate))
-    return [_run(row, project, actor, tuple(jobs[row.id])) for row, project, actor in rows]
+        text = log[0] if log else None
+        jobs[run].append(Job(job, run, node, _state(state), reason, done, total, text, gate))
+    return [_run(row._asdict(), jobs[row.id]) for row in rows]
 
 
-def _run(row: db.Run, project: str, actor: str | None, jobs: tuple[Job, ...]) -> Run:
-    as_stored = {name: getattr(row, name) for name in _AS_STORED}
-    return Run(state=_state(row.state), project=project, jobs=jobs, submitted_by=actor, **as_stored)
+def _run(fields: dict[str, Any], jobs: Sequence[Job]) -> Run:
+    fields["state"] = _state(fields["state"])
+    return Run(**fields, jobs=tuple(jobs))
 
 
 def _state(stored: str) -> RunState:

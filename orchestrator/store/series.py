@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, Select, exists, func, intersect, or_, select, true
@@ -20,7 +21,7 @@ from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.options import BUILT_IN, is_wanted
 from benchfleet.orchestrator.model.results import Series
 from benchfleet.orchestrator.store import tables as db
-from benchfleet.orchestrator.store.database import Transaction, in_batches, visible
+from benchfleet.orchestrator.store.database import Transaction, in_batches, looked_up, visible
 
 _COLUMNS = {  # By the field of a Series.
     "series": db.Series.id,
@@ -29,11 +30,11 @@ _COLUMNS = {  # By the field of a Series.
     "suite": db.Case.suite,
     "params": db.Case.params,
     "node": db.Node.name,
-    "cpu": db.Cpu.key,
-    "cpu_name": db.Cpu.name,
-    "arch": db.Cpu.arch,
-    "device": db.Device.name,
-    "device_key": db.Device.key,
+    "cpu": looked_up(db.Cpu.key, db.Series.cpu_id),
+    "cpu_name": looked_up(db.Cpu.name, db.Series.cpu_id),
+    "arch": looked_up(db.Cpu.arch, db.Series.cpu_id),
+    "device": looked_up(db.Device.name, db.Series.device_id),
+    "device_key": looked_up(db.Device.key, db.Series.device_id),
     "statistic": db.Series.statistic,
     "metric": db.Metric.name,
     "unit": db.Metric.unit,
@@ -42,24 +43,26 @@ _COLUMNS = {  # By the field of a Series.
 _MOST_PREFIXES = 200  # SQLite limits an expression's depth.
 
 
+@cache
 def select_series(**more: Any) -> Select[*tuple[Any, ...]]:
     """Select the columns of a Series, and more under their names. `fields_of` reads the rows."""
-    labelled = (column.label(name) for name, column in (_COLUMNS | more).items())
+    columns: dict[str, Any] = _COLUMNS | more
+    labelled = (column.label(name) for name, column in columns.items())
     query = select(*labelled).select_from(db.Series).join(db.Metric)
     query = query.join(db.Case, db.Series.case_id == db.Case.id).join(db.Project)
-    query = query.join(db.Node, db.Series.node_id == db.Node.id)
-    query = query.outerjoin(db.Cpu, db.Series.cpu_id == db.Cpu.id)
-    return query.outerjoin(db.Device, db.Series.device_id == db.Device.id)
+    return query.join(db.Node, db.Series.node_id == db.Node.id)
 
 
-def fields_of(row: Row[Any]) -> dict[str, Any]:
-    """Return the fields of a Series from a row of `select_series`, with the further columns."""
-    fields = row._asdict()
-    fields["metric"] = metric_named(fields["metric"], fields.pop("unit"), fields.pop("better"))
-    if fields["project"] == BUILT_IN and "op" not in fields["params"]:  # A file left them out.
-        with suppress(BadCase):
-            fields["params"] = catalog.parse(fields["case"]).params
-    return fields
+def fields_of(rows: Sequence[Row[Any]]) -> Iterator[dict[str, Any]]:
+    """Yield the fields of a Series from each row of `select_series`, with the further columns."""
+    names = rows[0]._fields if rows else ()
+    for row in rows:
+        fields = dict(zip(names, row, strict=True))
+        fields["metric"] = metric_named(fields["metric"], fields.pop("unit"), fields.pop("better"))
+        if fields["project"] == BUILT_IN and "op" not in fields["params"]:  # A file left them out.
+            with suppress(BadCase):
+                fields["params"] = catalog.parse(fields["case"]).params
+        yield fields
 
 
 def may_match(patterns: Sequence[str], metrics: Sequence[str]) -> ColumnElement[bool]:
@@ -84,25 +87,21 @@ def find(
     query = select_series().where(may_match(patterns, [metric]), visible(transaction))
     filters = (db.Project.name, project), (db.Node.name, node)
     query = query.where(*(column == value for column, value in filters if value is not None))
-    rows = transaction.execute(query.order_by(db.Series.id))
-    found = map(_series, rows)
+    rows = transaction.execute(query.order_by(db.Series.id)).all()
+    found = (Series(**fields) for fields in fields_of(rows))
     return [series for series in found if is_wanted(patterns, series.case)]
 
 
 def get(transaction: Transaction, ids: Sequence[int]) -> list[Series]:
-    query = select_series().order_by(db.Series.id)
-    return list(map(_series, in_batches(transaction, query, db.Series.id, ids)))
-
-
-def _series(row: Row[Any]) -> Series:
-    return Series(**fields_of(row))
+    rows = list(in_batches(transaction, select_series().order_by(db.Series.id), db.Series.id, ids))
+    return [Series(**fields) for fields in fields_of(rows)]
 
 
 def alike(transaction: Transaction, series: int) -> list[Series]:
     """Return all series of a series' case and metric, whatever their hardware and statistic."""
     metric = transaction.get_one(db.Series, series).metric_id
-    ids = transaction.scalars(select(db.Series.id).filter_by(metric_id=metric)).all()
-    return get(transaction, ids)
+    query = select_series().where(db.Series.metric_id == metric).order_by(db.Series.id)
+    return [Series(**fields) for fields in fields_of(transaction.execute(query).all())]
 
 
 def latest_results(transaction: Transaction, ids: Sequence[int]) -> list[int]:

@@ -1,12 +1,15 @@
 """The API's tokens. Only their hashes are stored."""
 
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, select, update
 
 from benchfleet.orchestrator.model.access import Scope, Token
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, now
+
+_WITH_HASH = select(db.Token.__table__).filter_by(hash=bindparam("hash"))  # Every request asks.
 
 
 def add(transaction: Transaction, token_hash: str, token: Token) -> None:
@@ -16,7 +19,7 @@ def add(transaction: Transaction, token_hash: str, token: Token) -> None:
 
 
 def with_hash(transaction: Transaction, token_hash: str) -> Token | None:
-    row = transaction.get(db.Token, token_hash)
+    row = transaction.connection().execute(_WITH_HASH, {"hash": token_hash}).first()
     return _token(row) if row else None
 
 
@@ -40,6 +43,6 @@ def _active(name: str, moment: datetime) -> ColumnElement[bool]:
     return (db.Token.name == name) & db.Token.revoked_at.is_(None) & valid
 
 
-def _token(row: db.Token) -> Token:
+def _token(row: db.Token | Row[Any]) -> Token:
     times = row.created_at, row.expires_at, row.revoked_at
     return Token(row.name, Scope(row.scope), tuple(row.projects), *times)

@@ -1,11 +1,12 @@
 """Builds the application, and serves it from a thread."""
 
 import gc
+import json
 import socket
-import ssl
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -13,7 +14,8 @@ from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
 from benchfleet.agent import VERSION
-from benchfleet.agent.errors import BadInput
+from benchfleet.agent.errors import BenchfleetError
+from benchfleet.orchestrator.model.logs import log_to_stderr
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.web.calls import Threads
 from benchfleet.orchestrator.web.deadlines import PATIENCE, ImpatientProtocol
@@ -50,29 +52,11 @@ def application(lab: Lab) -> FastAPI:
     return app
 
 
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
-
-
-def check_certificate(certificate: Path | None, key: Path | None) -> None:
-    if key and not certificate:
-        raise BadInput("--http-key needs --http-cert")
-    try:
-        if certificate:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-    except OSError as error:
-        raise BadInput(f"cannot use the certificate {certificate} and its key: {error}") from None
-
-
 @contextmanager
 def serving(
     lab: Lab, listener: socket.socket, certificate: Path | None = None, key: Path | None = None
-) -> Iterator[str]:
-    """Answer requests for as long as the block lasts, and yield the API's address."""
+) -> Iterator[None]:
+    """Answer requests for as long as the block lasts."""
     config = uvicorn.Config(
         application(lab),
         ssl_certfile=certificate,
@@ -87,12 +71,25 @@ def serving(
         timeout_graceful_shutdown=_STOPPING_SECONDS,
     )
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
-    server, (host, port) = uvicorn.Server(config), listener.getsockname()[:2]
+    server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
-    gc.freeze()  # Or each full collection would walk all of Ray and SciPy, while requests wait.
+    gc.freeze()  # Or each full collection would walk every module, while requests wait.
     thread.start()
     try:
-        yield f"http{'s' if certificate else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+        yield
     finally:
         server.should_exit = True
         thread.join(2 * _STOPPING_SECONDS)
+
+
+def main() -> None:
+    """Serve as web/process.py asks, until the standard input ends."""
+    database, descriptor, *tls = json.loads(sys.stdin.readline())
+    log_to_stderr()
+    gc.set_threshold(50_000)
+    sys.setswitchinterval(0.001)  # A short request waits that long for a slow one, at each query.
+    with Lab(database) as lab:
+        with suppress(BenchfleetError):  # Each request then tries again, and says why it fails.
+            lab.maintenance.open(create=False)
+        with serving(lab, socket.socket(fileno=descriptor), *tls):
+            sys.stdin.read()

@@ -50,7 +50,7 @@ def test_only_a_regression_that_is_certain_and_not_allowed_is_named():
     trials = [trial("s/sure", 20, 0.4), trial("s/early", 2, 0.4), trial("s/allowed", 20, 0.4)]
     found = progress_of(trials, GateSettings(allow=("s/allowed",)), 42)
     assert (found.regressed, found.worst) == (1, ("s/sure regressed by +49.2%",))
-    assert public.from_json(Run, public.to_json(running(found))) == running(found)
+    assert public.from_json(Run, public.to_json(running(found))).jobs[0].gate == found
 
 
 def test_a_log_gets_each_regression_at_once_and_no_flood_of_counts(monkeypatch, capsys):

@@ -9,7 +9,7 @@ import urllib3
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.services import new_tokens
 from benchfleet.orchestrator.store import leases
-from benchfleet.orchestrator.web import server
+from benchfleet.orchestrator.web import process, server
 from support.simulation import SimulatedCluster, coordinator_of, lab_of, steps
 
 
@@ -56,8 +56,6 @@ class Served:
 @contextmanager
 def served(database, tls=(), **nodes):
     api = Served(database, nodes)
-    with (
-        server.listen("127.0.0.1", 0) as listener,
-        server.serving(api.lab, listener, *tls) as api.address,
-    ):
+    with process.listen("127.0.0.1", 0) as listener, server.serving(api.lab, listener, *tls):
+        api.address = process.address_of(listener, tls=bool(tls))
         yield api
