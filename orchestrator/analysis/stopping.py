@@ -20,6 +20,9 @@ _MOST_TURNS = 100
 _PATIENT_PAIRS = 150
 _PATIENCE = 2  # or once all such cases have had this many times what the others took,
 _LEAST_PATIENCE = 60  # and at least so many seconds.
+# One that may yet be twice its threshold gets more. Its processes may have two speeds, and then
+# its interval never narrows.
+_MOST_PAIRS = 600
 
 
 @dataclass
@@ -111,7 +114,8 @@ class UntilDecided:
     def _passes_either_way(self, trial: Trial) -> bool:
         """Return whether a case would pass undecided. One near its threshold never is decided.
 
-        It is known not to be much worse; and if it looks worse, not to be twice its threshold.
+        It is known not to be much worse; and if it looks worse, either not to be twice its
+        threshold, or not to become any clearer.
         """
         judgement = self._judgement(trial)
         case, threshold = judgement.case, judgement.case.threshold or 0
@@ -120,7 +124,8 @@ class UntilDecided:
         if case.verdict != Verdict.INCONCLUSIVE or pass_rules.may_be_much_worse(case):
             return False
         _, worst = case.metric.harms(case.low or 0, case.high or 0)
-        return case.metric.harm(case.change or 0) <= threshold or worst < 2 * threshold
+        is_small = case.metric.harm(case.change or 0) <= threshold or worst < 2 * threshold
+        return is_small or len(trial.pairs) >= _MOST_PAIRS
 
     def _urgency(self, trial: Trial) -> tuple[bool, int, float]:
         """Those that look worse go first. Each gets its fewest pairs, and then equal time."""

@@ -74,6 +74,15 @@ def test_without_a_budget_a_case_that_passes_either_way_gets_150_pairs_or_a_minu
     assert 60 <= gate_near_the_threshold(0.2).seconds <= 63
 
 
+def test_a_small_change_whose_interval_never_narrows_does_not_take_the_whole_budget():
+    def two_speeds(process):
+        factor = 1.14 if process.chance.random() < 0.27 else 1.015
+        return 0.001 * (factor if process.is_head else 1) * process.chance.gauss(1, 0.006)
+
+    gates = [gate({"a": two_speeds}, seed) for seed in range(3)]
+    assert max(len(found.trials["a"].pairs) for found in gates) == 600
+
+
 def test_a_suite_that_is_noisy_throughout_is_still_decided_without_a_budget():
     found = gate({str(number): case(0, 0.015) for number in range(60)})
     assert set(verdicts(found).values()) == {"unchanged"} and found.seconds > 15
