@@ -1,6 +1,6 @@
-"""The HTTP API under many clients at once, on PostgreSQL; and how soon a client starts.
+"""The HTTP API under many clients at once, on PostgreSQL; and the coordinator's pace meanwhile.
 
-    python benchmarks/api.py [--clients 50] [--seconds 60] [--pause 0.5] [--starts]
+    python benchmarks/api.py [--clients 50] [--seconds 60] [--pause 0.5]
 
 The server is a real `serve`, with a made-up history of 20 nodes. Each client has a token of its
 own, and waits `--pause` seconds between requests on average; a command that follows a run waits 2.
@@ -104,32 +104,29 @@ def load(tokens, seconds, pause):
     print(json.dumps(sum((visitor.made for visitor in done), Counter(errors=len(errors)))))
 
 
-def time_starts(host, token, command):
-    """Python's bytecode is cached, as it is after an install."""
-    variables = host.environment(BENCHFLEET_URL=ADDRESS, BENCHFLEET_TOKEN=token)
-    variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(host.folder / "pyc")}
-    client = "from benchfleet.orchestrator.api import Client; Client()"
-    queue = [command, "run", "--built-in", "unary/abs/f32/3840", "--no-wait"]
-    for name, words in {
-        "Client()": [sys.executable, "-c", client],
-        "runs show 1": [command, "runs", "show", "1", "--format", "json"],
-        "results": [command, "results", "--on", "node=node-00", "--format", "json"],
-        "runs, as a table": [command, "runs", "--limit", "5"],
-        "run --no-wait": queue,
-    }.items():
-        times = []
-        for _ in range(11):
-            started = time.perf_counter()
-            subprocess.run([*host.prefix, *words], env=variables, capture_output=True, check=True)
-            times.append(time.perf_counter() - started)
-        print(f"{name:20} {median(times[1:]):.2f} s from start to exit, at the median")
+def pace(lab, goes_on):
+    """Queue a run about every second, and return how long each waited to get its job."""
+    from benchfleet.orchestrator.jobs import KernelRun
+    from benchfleet.orchestrator.store import runs
+
+    asked, waits = KernelRun(patterns=("unary/abs/f32/3840",), selector="node=node-01"), []
+    waited = "SELECT served_at - created_at FROM jobs JOIN runs ON runs.id = run_id WHERE run_id = "
+    while goes_on():
+        with lab.database.writing() as transaction:
+            run, found = runs.submit(transaction, asked.submission(), schedule="pace"), None
+        while not found:
+            time.sleep(random.uniform(0.5, 1.5))
+            found = lab.query(f"{waited}{run}")
+        waits.append(found[0][0].total_seconds())
+        with lab.database.writing() as transaction:
+            runs.fail(transaction, run, "it has served its purpose")
+    return waits
 
 
 def main(options):
     from benchfleet.agent.folders import cache_folder
     from benchfleet.orchestrator.model.access import Scope
     from support import fleets
-    from support.commands import BENCHFLEET
     from support.lab import Lab
     from support.simulation import lab_of
 
@@ -139,10 +136,17 @@ def main(options):
         create = partial(new_tokens.create, lab_of(lab.database))
         tokens = [create(f"client{at}", Scope.RUN).secret for at in range(options.clients)]
         lab.serve()
+        lab.query("ANALYZE")
+        idle_until = time.monotonic() + 10
+        idle = pace(lab, lambda: time.monotonic() < idle_until)
         command = [*lab.head.prefix, sys.executable, *sys.argv]
         variables = os.environ | {"TOKENS": " ".join(tokens)}
-        *report, last = subprocess.check_output(command, env=variables, text=True).splitlines()
-        print(*report, sep="\n")
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as clients:
+            loaded = pace(lab, lambda: clients.poll() is None)
+            *report, last = clients.stdout.read().splitlines()
+        print(*report, "from queueing a run until the coordinator takes it up:", sep="\n")
+        percentiles("idle", idle)
+        percentiles("under that load", loaded)
         made, counts = Counter(json.loads(last)), {
             "run": "SELECT count(*) FROM runs WHERE kind = 'measure' AND schedule IS NULL",
             "cancel": "SELECT count(*) FROM runs WHERE state = 'cancelled'",
@@ -153,8 +157,6 @@ def main(options):
         stored = {name: lab.query(query)[0][0] for name, query in counts.items()}
         for name, count in stored.items():
             print(f"{name}: {made[name]} made, {count:.0f} stored")
-        if options.starts:
-            time_starts(lab.head, tokens[0], BENCHFLEET)
         return made["errors"] or any(made[name] != count for name, count in stored.items())
 
 
@@ -163,7 +165,6 @@ if __name__ == "__main__":
     parser.add_argument("--clients", type=int, default=50)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--pause", type=float, default=0.5)
-    parser.add_argument("--starts", action="store_true", help="time the client's start too")
     given = parser.parse_args()
     if "TOKENS" in os.environ:  # This is the copy within the server's namespace.
         load(os.environ["TOKENS"].split(), given.seconds, given.pause)

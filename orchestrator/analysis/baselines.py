@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import scipy  # It loads scipy.special on first use, which most commands never come to.
 
 from benchfleet.orchestrator.analysis.changes.find import find_steps
 from benchfleet.orchestrator.analysis.changes.scale import LEAST_NOISE, SHORTEST, middle
 from benchfleet.orchestrator.analysis.summary import MAD_TO_SIGMA
+from benchfleet.orchestrator.model.student import t_quantile
 
 ENOUGH_HISTORY = 6  # The fewest results that tell a series' noise.
 RECENT = 100  # The most that are used for it.
@@ -79,7 +79,7 @@ class Outliers:
 
     def margin(self, baseline: Baseline, results: int) -> float:
         """Return how far the median of so many results of one series may stray by chance."""
-        quantile = scipy.special.stdtrit(baseline.freedom, 1 - _FALSE_ALARMS / self.cases)
+        quantile = t_quantile(baseline.freedom, 1 - _FALSE_ALARMS / self.cases)
         by_tails = float(quantile) * baseline.sigma
         if results >= SHORTEST:
             return by_tails

@@ -9,8 +9,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median, stdev
 
-import scipy  # It loads scipy.special on first use, which a client never comes to.
-
 from benchfleet.agent.metrics import TIME
 from benchfleet.agent.profilers.stacks import (
     INSTRUCTIONS,
@@ -24,6 +22,7 @@ from benchfleet.agent.projects.attribution import Edit
 from benchfleet.agent.projects.attribution import Function as Key
 from benchfleet.agent.projects.profiling import MIN_PAIRS, Profiles
 from benchfleet.orchestrator.model.explanations import Explanation, Function, Stacks
+from benchfleet.orchestrator.model.student import t_quantile
 from benchfleet.orchestrator.model.wording import joined
 
 _FALSE_BLAME = 0.025  # Over all of a case's functions.
@@ -152,7 +151,7 @@ def _functions(
 
 
 def _measured_margin(added: Sequence[float], error: float) -> float:
-    quantile = float(scipy.special.stdtrit(len(added) - 1, 1 - error))
+    quantile = t_quantile(len(added) - 1, 1 - error)
     return quantile * stdev(added) / math.sqrt(len(added))
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from benchfleet.kernels import catalog
 from benchfleet.kernels.bandwidth.cases import GPU_MEMORY_COPY
 from benchfleet.kernels.case import BadCase
-from benchfleet.orchestrator.analysis.unpaired import grouped
+from benchfleet.orchestrator.analysis.grouping import grouped
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import GpuRoofline

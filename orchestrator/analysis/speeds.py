@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean, variance
 
-import scipy  # It loads scipy.special on first use, which most commands never come to.
-
 from benchfleet.orchestrator.analysis.ranked_cases import code_of
 from benchfleet.orchestrator.model.intervals import error_of
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.speeds import Speed, Speeds, Standing
+from benchfleet.orchestrator.model.student import t_quantile
 from benchfleet.orchestrator.model.verdicts import CaseVerdict
 from benchfleet.orchestrator.model.wording import counted, joined, natural_order
 
@@ -130,5 +129,5 @@ def _group_ratio(group: Sequence[float], others: Sequence[float]) -> _Interval:
 
 
 def _interval(shift: float, square_error: float, freedom: int) -> _Interval:
-    margin = float(scipy.special.stdtrit(freedom, 0.975)) * math.sqrt(square_error)
+    margin = t_quantile(freedom, 0.975) * math.sqrt(square_error)
     return math.exp(shift), math.exp(shift - margin), math.exp(min(shift + margin, 700))

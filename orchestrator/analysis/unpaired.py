@@ -1,15 +1,12 @@
 """Verdicts on results that were not measured in pairs, from the noise in their histories."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from statistics import median
 from typing import NamedTuple
-
-import scipy  # It loads scipy.special on first use, which most commands never come to.
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
@@ -21,12 +18,14 @@ from benchfleet.orchestrator.analysis.baselines import (
     far_beyond,
     far_beyond_without_ratio,
 )
+from benchfleet.orchestrator.analysis.grouping import grouped
 from benchfleet.orchestrator.analysis.paired import change_of, judge
 from benchfleet.orchestrator.analysis.pass_rules import most_doubt
 from benchfleet.orchestrator.analysis.standings import work_depends_on_machine
 from benchfleet.orchestrator.model.intervals import MEDIAN_ERROR, error_of
 from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import History, Result, Series
+from benchfleet.orchestrator.model.student import t_probability, t_quantile
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Verdict
 from benchfleet.orchestrator.model.wording import joined, quantity
 
@@ -221,13 +220,6 @@ def verdict_on(result: Series, verdict: Verdict, reason: str | None = None) -> C
     return replace(case, project=result.project, params=result.params)
 
 
-def grouped(side: Side, key: Callable[[Result], Hashable]) -> dict[Hashable, list[Result]]:
-    groups = defaultdict(list)
-    for result in side:
-        groups[key(result)].append(result)
-    return groups
-
-
 def why_unlike(old: Series, new: Series) -> str:
     """Say why two series of one case and node are not compared."""
     if _differ_in_statistic(old, new):
@@ -279,7 +271,7 @@ def _compare(
             freedom = int(sigma**4 / sum(terms))
         least = after.metric.threshold_at(base, threshold(after.case, after.metric))
         case = _estimated(after, shift, sigma, freedom, least)
-        p_value = 2 * float(scipy.special.stdtr(freedom, (math.log1p(least) - abs(shift)) / sigma))
+        p_value = 2 * t_probability(freedom, (math.log1p(least) - abs(shift)) / sigma)
         note = joined(first[2] or second[2], by_rate) or None
         return replace(case, base=base, head=head, reason=note, p_value=p_value)
     count = min(len(past.points) for past in pasts)
@@ -310,7 +302,7 @@ def _estimated(
     result: Result, shift: float, sigma: float, freedom: int, threshold: float
 ) -> CaseVerdict:
     """Return the verdict that a shift's 95% interval gives."""
-    margin = float(scipy.special.stdtrit(freedom, 1 - _ALPHA / 2)) * sigma
+    margin = t_quantile(freedom, 1 - _ALPHA / 2) * sigma
     low, high = change_of(shift - margin), change_of(shift + margin)
     case = verdict_on(result, judge(low, high, result.metric, threshold))
     return replace(case, change=change_of(shift), low=low, high=high, confidence=1 - _ALPHA)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 from benchfleet.orchestrator.model.results import Result
+from benchfleet.orchestrator.model.student import t_quantile
 
 MEDIAN_ERROR = 1.25  # A median's standard error, over a mean's.
 _BETWEEN_RUNS = 0.0075  # The standard deviation of what changes too slowly for rounds to show.
@@ -29,7 +29,7 @@ def standard_error(values: Sequence[float]) -> float | None:
 def margin(values: Sequence[float]) -> float | None:
     """Return the log ratio within which another run's median falls nine times in ten."""
     error = standard_error(values)
-    return error and _t_quantile(len(values) - 1) * math.sqrt(2) * error  # Both runs have it.
+    return error and t_quantile(len(values) - 1, 0.95) * math.sqrt(2) * error  # Both runs have it.
 
 
 def interval_ratio(log_ratio: float | None) -> float | None:
@@ -40,12 +40,5 @@ def interval_ratio(log_ratio: float | None) -> float | None:
 def error_of(result: Result) -> float | None:
     """Return a result's standard error: from its rounds, or from the interval that a file gave."""
     if result.margin and result.rounds > 1 and not result.round_values:
-        return math.log1p(result.margin) / (_t_quantile(result.rounds - 1) * math.sqrt(2))
+        return math.log1p(result.margin) / (t_quantile(result.rounds - 1, 0.95) * math.sqrt(2))
     return standard_error(result.round_values)
-
-
-@cache
-def _t_quantile(freedom: int) -> float:
-    from scipy.special import stdtrit  # Late: reading results needs no SciPy.
-
-    return float(stdtrit(freedom, 0.95))

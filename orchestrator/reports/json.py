@@ -10,5 +10,4 @@ from benchfleet.orchestrator.reports.table import Table
 
 def write(table: Table[Any], stream: TextIO) -> None:
     document = to_data(table.document) if table.document else table.records()
-    json.dump(document, stream, indent=2, allow_nan=False, default=datetime.isoformat)
-    stream.write("\n")
+    print(json.dumps(document, indent=2, allow_nan=False, default=datetime.isoformat), file=stream)

@@ -11,6 +11,7 @@ from benchfleet.agent.names import is_hash, short_revision
 from benchfleet.orchestrator.analysis import outcome, pass_rules, speeds, unpaired
 from benchfleet.orchestrator.analysis.baselines import RECENT
 from benchfleet.orchestrator.analysis.causes import describe, differences
+from benchfleet.orchestrator.analysis.grouping import grouped
 from benchfleet.orchestrator.analysis.unpaired import Side
 from benchfleet.orchestrator.model.options import (
     DEFAULT_THRESHOLD,
@@ -101,7 +102,7 @@ class Comparisons(Service):
                     raise NothingToCompare(f"run {run.id} measured no case")
                 advice = advice_on(lacking, f"results --run {run.id}")
                 raise BadInput(f"run {run.id} measured no case that matches {advice}")
-            sides = list(unpaired.grouped(found, lambda result: result.series).values())
+            sides = list(grouped(found, lambda result: result.series).values())
             pasts = history.read_with_earlier_minima(
                 transaction, [side[0].series for side in sides]
             )
@@ -245,7 +246,7 @@ def _differences(transaction: Transaction, old: Side, new: Side, *, across: bool
     features = nodes.cpu_features(transaction)
     lines = latest.pair_differences(old, new) if across else []
     before, after = (
-        unpaired.grouped(side, lambda result: "" if across else result.node) for side in (old, new)
+        grouped(side, lambda result: "" if across else result.node) for side in (old, new)
     )
     for node in sorted(before.keys() & after.keys(), key=str):
         first, second, where = before[node][-1], after[node][-1], node and f" on {node}"

@@ -15,10 +15,10 @@ from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.vector.target import levels_of
 from benchfleet.orchestrator.analysis import capabilities, gpu_limits, limits, speeds
+from benchfleet.orchestrator.analysis.grouping import grouped
 from benchfleet.orchestrator.analysis.pairs_to_compare import Overlaps, likely_partners
 from benchfleet.orchestrator.analysis.ranked_cases import in_scope, work_of
 from benchfleet.orchestrator.analysis.standings import standings, wider_standing
-from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.capabilities import Figure, MachineReport, ReportOptions
 from benchfleet.orchestrator.model.nodes import Node, NodeMode

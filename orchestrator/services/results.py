@@ -9,8 +9,8 @@ from typing import Any
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.metrics import ALL
 from benchfleet.orchestrator.analysis import caches, limits
+from benchfleet.orchestrator.analysis.grouping import grouped
 from benchfleet.orchestrator.analysis.roofline import CEILING_PATTERNS, Rooflines
-from benchfleet.orchestrator.analysis.unpaired import grouped
 from benchfleet.orchestrator.model.options import BUILT_IN, ResultQuery
 from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import ReadCurve, Result, ResultSet

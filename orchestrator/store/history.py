@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import groupby, takewhile
@@ -98,7 +98,15 @@ def _ends(
     """Return the last points of each series."""
     ids = select(_RESULT.id).where(_RESULT.series_id == db.Series.id, *_counting(_RESULT, until))
     ids, newest_first = ids.limit(count), (_RESULT.measured_at.desc(), _RESULT.id.desc())
-    ends = _of_each(transaction, ids.order_by(*newest_first), series)
+    ends = defaultdict(list)
+    for row in _of_each(transaction, _points(), ids.order_by(*newest_first), series):
+        ends[row.series_id].append(Point._make(row))
+    read = {point.result for end in ends.values() for point in end}
+
+    def unread(chosen: Select[Any], numbers: Sequence[int]) -> list[Point]:
+        rows = _of_each(transaction, select(db.Result.id), chosen.order_by(*newest_first), numbers)
+        return list(points_by_id(transaction, sorted({row.id for row in rows} - read)).values())
+
     # Old commits may have been measured last. The order then ends with the newest commits, and
     # with the newest results that have no commit time.
     unsure = [
@@ -108,26 +116,23 @@ def _ends(
     ]
     ids = ids.outerjoin(_REVISION, _RESULT.revision_id == _REVISION.id)
     by_commit = ids.where(_REVISION.position.is_not(None)).order_by(_REVISION.position.desc())
-    placed = _of_each(transaction, by_commit.order_by(*newest_first), unsure)
-    unsure = [number for number in unsure if placed[number] != ends[number]]
-    without_commit = ids.where(_REVISION.position.is_(None)).order_by(*newest_first)
-    unplaced = _of_each(transaction, without_commit, unsure)
-    ends |= {number: placed[number] | unplaced[number] for number in unsure}
+    placed = unread(by_commit, unsure)
+    out_of_order = sorted({point.series for point in placed})
+    for point in placed + unread(ids.where(_REVISION.position.is_(None)), out_of_order):
+        ends[point.series].append(point)
     by_id = attrgetter("result")
     return {number: in_order(sorted(end, key=by_id))[-count:] for number, end in ends.items()}
 
 
 def _of_each(
-    transaction: Transaction, ids: Select[Any], series: Sequence[int]
-) -> dict[int, set[Point]]:
-    """Return the results that a subquery chooses for each series. The index suits that."""
-    ids, found = ids.correlate(db.Series), defaultdict(set)
+    transaction: Transaction, query: _Query, ids: Select[Any], series: Sequence[int]
+) -> Iterator[Any]:
+    """Yield a query's rows for the results that `ids` chooses in each series, by its index."""
+    ids = ids.correlate(db.Series)
     is_chosen: ColumnElement[bool] = db.Result.id.in_(ids)
     if transaction.get_bind().dialect.name == "postgresql":  # It would try IN on every result.
         is_chosen = db.Result.id == any_(func.array(ids.scalar_subquery()))
-    for row in in_batches(transaction, _points().join(db.Series, is_chosen), db.Series.id, series):
-        found[row.series_id].add(Point._make(row))
-    return found
+    return in_batches(transaction, query.join(db.Series, is_chosen), db.Series.id, series)
 
 
 def _counting(results: Any, until: datetime | None) -> list[ColumnElement[bool]]:

@@ -1,12 +1,16 @@
 """The templates of all HTML. Whatever they are given is shown as text, unless it is `Markup`."""
 
 import re
+from functools import cache
 from importlib import resources
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from benchfleet.orchestrator.model import wording
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 def _source(name: str) -> str:
@@ -18,11 +22,17 @@ def _shown(value: object) -> object:
     return value if isinstance(value, Markup) else wording.printable(value)
 
 
-_TEMPLATES = Environment(
-    loader=FunctionLoader(_source), autoescape=True, undefined=StrictUndefined, finalize=_shown
-)
-_TEMPLATES.filters["lines"] = lambda text: Markup.escape(wording.printable_lines(text))
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, FunctionLoader, StrictUndefined  # Late: few commands need it.
+
+    loader = FunctionLoader(_source)
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, finalize=_shown
+    )
+    templates.filters["lines"] = lambda text: Markup.escape(wording.printable_lines(text))
+    return templates
 
 
 def render(name: str, /, **values: object) -> Markup:
-    return Markup(_TEMPLATES.get_template(name).render(values))
+    return Markup(_templates().get_template(name).render(values))
