@@ -61,8 +61,8 @@ def slowdown(library, chance):
     ]
     functions = explained["functions"]
     is_planted = [
-        (is_planted["name"].rpartition(".")[2], is_planted["file"]) == site[:2]
-        for is_planted in functions
+        (function["name"].rpartition(".")[2], function["file"]) == site[:2]
+        for function in functions
     ]
     row |= {"rank": is_planted.index(True) + 1 if True in is_planted else 999, "top": functions[:3]}
     return row | {"profiler": explained["profiler"], "pairs": explained["pairs"]}

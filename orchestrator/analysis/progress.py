@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from benchfleet.orchestrator.analysis import pass_rules
+from benchfleet.orchestrator.analysis.budget import budget_left
 from benchfleet.orchestrator.analysis.sequential import FEWEST_REPLICATES
 from benchfleet.orchestrator.model.progress import GateProgress
 from benchfleet.orchestrator.model.results import severity
@@ -20,35 +21,37 @@ def progress_of(trials: Collection[Trial], settings: GateSettings, spent: float)
         case for case in verdicts if case.verdict == Verdict.REGRESSED and not case.allowed
     ]
     regressed.sort(key=lambda case: -severity(case.change))
-    budget_left, work_left = max(0, settings.most_seconds - spent), _work_left(trials)
+    most, expected = budget_left(trials, settings, spent), None
+    if any(trial.pairs and trial.seconds for trial in trials):
+        first, further = (work * spent for work in _work_left(trials))
+        most += 0 if settings.budget or not most else first
+        expected = min(first + further, most)
     return GateProgress(
         decided=len(cases - undecided),
         cases=len(cases),
-        budget_left=budget_left,
-        seconds_left=None if work_left is None else min(work_left * spent, budget_left),
+        budget_left=most,
+        seconds_left=expected,
         regressed=len(regressed),
         worst=tuple(map(_in_words, regressed[:_MOST_NAMED])),
     )
 
 
-def _work_left(trials: Collection[Trial]) -> float | None:
-    """Return the measuring that is still to come, as a multiple of that done so far.
+def _work_left(trials: Collection[Trial]) -> tuple[float, float]:
+    """Return the work still to come, on the fewest pairs and past them, as multiples of that done.
 
-    A case needs its fewest pairs. One that those have not decided is expected to take as long
-    again as it has taken, since nothing shows how near its end it is.
+    A case that its fewest pairs have not decided is expected to take as long again as it has
+    taken, since nothing shows how near its end it is.
     """
     timed = [trial for trial in trials if trial.pairs and trial.seconds]
-    if not timed:
-        return None
     usual_pair = sum(trial.seconds / len(trial.pairs) for trial in timed) / len(timed)
-
-    def seconds_left(trial: Trial) -> float:
+    first = further = 0.0
+    for trial in (trial for trial in trials if not trial.decided):
         if (pairs := len(trial.pairs)) >= FEWEST_REPLICATES:
-            return trial.seconds
-        return (FEWEST_REPLICATES - pairs) * (trial.seconds / pairs if pairs else usual_pair)
-
-    left = sum(seconds_left(trial) for trial in trials if not trial.decided)
-    return left / sum(trial.seconds for trial in trials)
+            further += trial.seconds
+        else:
+            first += (FEWEST_REPLICATES - pairs) * (trial.seconds / pairs if pairs else usual_pair)
+    done = sum(trial.seconds for trial in trials)
+    return first / done, further / done
 
 
 def _in_words(case: CaseVerdict) -> str:

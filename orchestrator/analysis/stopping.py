@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from benchfleet.agent.engine.messages import Batch, CaseRequest, CaseTiming
 from benchfleet.agent.metrics import TIME
 from benchfleet.orchestrator.analysis import pass_rules
+from benchfleet.orchestrator.analysis.budget import budget_left
 from benchfleet.orchestrator.analysis.judging import Judgement, is_far_past, judge_trial
 from benchfleet.orchestrator.analysis.sequential import FEWEST_REPLICATES
 from benchfleet.orchestrator.analysis.trials import add_pairs, first_calls_suffice
@@ -62,7 +63,7 @@ class UntilDecided:
         _, shared = first = kind(*requests[0])
         chosen = [(trial, request) for trial, request in requests if kind(trial, request) == first]
         dealt = _deal(chosen, lanes if shared else 1)
-        most_seconds = (self.settings.most_seconds - self.spent - elapsed) / 2
+        most_seconds = budget_left(self.trials.values(), self.settings, self.spent + elapsed) / 2
         return [Batch(requests, 2, shared, most_seconds) for requests in dealt]
 
     def record(self, timings: Sequence[CaseTiming]) -> None:
@@ -84,7 +85,7 @@ class UntilDecided:
         """Return the trials that are to get more pairs, the most urgent first."""
         undecided = [trial for trial in self.trials.values() if not trial.decided]
         has_begun = any(trial.seconds for trial in self.trials.values())
-        if has_begun and spent >= self.settings.most_seconds:
+        if has_begun and not budget_left(self.trials.values(), self.settings, spent):
             return self._worth_overrunning(undecided)
         if not (self.settings.budget or self.settings.strict):
             left = {trial.key for trial in self._not_worth_more(undecided, spent)}

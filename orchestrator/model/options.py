@@ -41,7 +41,7 @@ DEFAULT_THRESHOLD = 0.02
 Unmatched = Mapping[str, str | None]  # Each pattern that takes in no case → what may be meant.
 
 _PATTERNS = "Case names, prefixes of whole segments, or globs."
-_BUDGET = "Measure undecided cases for this long. Default: [gate]'s, or at most 10m."
+_BUDGET = "Measure undecided cases for this long. Default: [gate]'s, or six pairs each and 10m."
 _THRESHOLD = "The least change that counts. Default: [gate]'s, or 2%."
 Patterns = Annotated[Texts, Option(_PATTERNS, "[PATTERN]...", "pattern", positional=True)]
 Selector = Annotated[

@@ -34,8 +34,9 @@ def running(gate):
     ("pairs", "spent", "budget", "said"),
     [
         ((0, 0), 0, None, "0 of 2 cases decided; at most 10 min left"),
-        ((6, 2, 0), 8, None, "1 of 3 cases decided; about 10 s left, at most 10 min"),
-        ((6, 2, 0), 4, None, "1 of 3 cases decided; about 5 s left, at most 10 min"),  # Two lanes.
+        ((6, 2, 0), 8, None, "1 of 3 cases decided; about 10 s left, at most 11 min"),
+        ((6, 2, 0), 4, None, "1 of 3 cases decided; about 5 s left, at most 11 min"),  # Two lanes.
+        ((6, 2, 0), 2400, None, "1 of 3 cases decided; about 50 min left, at most 60 min"),
         ((6, 2, 0), 8, 11, "1 of 3 cases decided; at most 3 s left"),
         ((6, 2, 0), 8, 5, "1 of 3 cases decided; the budget is spent"),
         ((6, 6), 12, None, "2 of 2 cases decided"),

@@ -88,6 +88,17 @@ def test_a_suite_that_is_noisy_throughout_is_still_decided_without_a_budget():
     assert set(verdicts(found).values()) == {"unchanged"} and found.seconds > 15
 
 
+def test_a_large_suite_needs_no_budget_but_keeps_to_one_that_is_given():
+    cases = {str(number): case(seconds=0.2) for number in range(200)}
+    found = gate(cases)
+    assert set(verdicts(found).values()) == {"unchanged"} and found.seconds > 900
+    assert gate(cases, budget=600).seconds < 610
+
+
+def test_the_default_budget_ends_ten_minutes_after_the_fewest_pairs():
+    assert 600 < gate_near_the_threshold(0.2, strict=True).seconds < 615
+
+
 def test_a_suspect_that_cannot_be_confirmed_does_not_pass():
     found = gate({"a": case(1.0)}, budget=0.13)
     assert "looks worse" in found.cases["a"].reason and not found.outcome.passed

@@ -28,7 +28,7 @@ def starter(repository: Repository) -> tuple[str, list[str]]:
     for suite in _named_apart(suites or [example]):
         lines += ["", *hint.splitlines(), "[[suite]]", *_assignments(suite)]
     lines += ["", "[gate]", 'threshold = "2%"']
-    lines += ['# budget = "5m"  # Measure undecided cases for this long. Default: at most 10m.']
+    lines += ['# budget = "5m"  # Measure for this long. Default: six pairs a case, and 10m more.']
     return "\n".join(lines) + "\n", [suite["kind"] for suite in suites]
 
 
