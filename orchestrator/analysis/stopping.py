@@ -85,12 +85,14 @@ class UntilDecided:
         """Return the trials that are to get more pairs, the most urgent first."""
         undecided = [trial for trial in self.trials.values() if not trial.decided]
         has_begun = any(trial.seconds for trial in self.trials.values())
-        if has_begun and not budget_left(self.trials.values(), self.settings, spent):
+        seconds_left = budget_left(self.trials.values(), self.settings, spent)
+        if has_begun and not seconds_left:
             return self._worth_overrunning(undecided)
         if not (self.settings.budget or self.settings.strict):
             left = {trial.key for trial in self._not_worth_more(undecided, spent)}
             undecided = [trial for trial in undecided if trial.key not in left]
-        return sorted(undecided, key=self._urgency)
+        is_late = seconds_left < self.settings.most_seconds / 2
+        return sorted(undecided, key=lambda trial: self._urgency(trial, is_late=is_late))
 
     def _not_worth_more(self, undecided: Sequence[Trial], spent: float) -> list[Trial]:
         """Return the cases that pass either way, and have had a fair chance to be decided."""
@@ -128,13 +130,18 @@ class UntilDecided:
         is_small = case.metric.harm(case.change or 0) <= threshold or worst < 2 * threshold
         return is_small or len(trial.pairs) >= _MOST_PAIRS
 
-    def _urgency(self, trial: Trial) -> tuple[bool, int, float]:
-        """Those that look worse go first. Each gets its fewest pairs, and then equal time."""
+    def _urgency(self, trial: Trial, *, is_late: bool) -> tuple[bool, int, bool, float]:
+        """Those that look worse go first. Each gets its fewest pairs, and then equal time.
+
+        Late in the budget, the time goes first to those that are too unsure to pass. They wait
+        until then, so that a hopelessly noisy one cannot keep the others from their verdicts.
+        """
         case, pairs = self._judgement(trial).case, len(trial.pairs)
         looks_worse = case.low is not None and case.verdict == Verdict.UNMEASURED
-        may_fail = looks_worse and not self.settings.allows(trial.case, trial.metric)
+        counts = not self.settings.allows(trial.case, trial.metric)
+        blocks = is_late and counts and pass_rules.may_be_much_worse(case)
         seconds = trial.seconds if pairs >= FEWEST_REPLICATES else 0
-        return not may_fail, min(pairs, FEWEST_REPLICATES), seconds
+        return not (counts and looks_worse), min(pairs, FEWEST_REPLICATES), not blocks, seconds
 
     def _requests(self, due: Sequence[Trial]) -> list[tuple[Trial, CaseRequest]]:
         return [(trial, self._request(trial, _NOISY_SECONDS / len(due))) for trial in due]

@@ -99,6 +99,13 @@ def test_the_default_budget_ends_ten_minutes_after_the_fewest_pairs():
     assert 600 < gate_near_the_threshold(0.2, strict=True).seconds < 615
 
 
+def test_a_slow_noisy_case_is_not_starved_by_many_that_would_pass_undecided():
+    cases = {str(number): case(0.0199, 0.003, 0.05) for number in range(30)}
+    cases["slow"] = lambda process: 0.3 * process.chance.gauss(1, 0.1)
+    gates = [gate(cases, seed, budget=300) for seed in range(4)]
+    assert not any(found.cases["slow"].verdict == "unmeasured" for found in gates)
+
+
 def test_a_suspect_that_cannot_be_confirmed_does_not_pass():
     found = gate({"a": case(1.0)}, budget=0.13)
     assert "looks worse" in found.cases["a"].reason and not found.outcome.passed
