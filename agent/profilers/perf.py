@@ -5,7 +5,7 @@ import subprocess
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -38,12 +38,24 @@ Place = tuple[str, int, str]  # A compiled file, an offset into it, and perf's n
 class Recording:
     samples: list[tuple[float, tuple[Place, ...]]]  # When each was taken, and its callers.
     sees_kernel: bool  # Unless the system allows it, perf samples only user code.
+    rate: int = _RATE
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        """The span from its first sample to its last, if it has any."""
+        times = [time for time, _ in self.samples]
+        return [(min(times), max(times))] if times else []
 
     def within(self, spans: Sequence[tuple[float, float]]) -> "Recording":
         """Keep the samples from these spans of the monotonic clock, which are in order."""
         edges = [edge for span in spans for edge in span]
         kept = [sample for sample in self.samples if bisect(edges, sample[0]) % 2]
-        return Recording(kept, self.sees_kernel)
+        return replace(self, samples=kept)
+
+    def real_time_profile(self, tree: Path, spans: Sequence[tuple[float, float]]) -> Profile:
+        """Return the stacks of some spans, and their waiting, which no function must pay for."""
+        timed, due = self.within(spans), self.rate * sum(end - start for start, end in spans)
+        return timed.profile(tree).with_unsampled(1 - len(timed.samples) / due if due else 0)
 
     def profile(self, tree: Path) -> Profile:
         """Return the stacks, with lines and inlined functions for what was built in `tree`."""
@@ -97,7 +109,8 @@ def record(
     """Sample a command whose timed calls take about so many seconds."""
     perf, data = tools.require(node, "perf"), tools.empty_folder(scratch / "perf") / "perf.data"
     unwinding = "fp" if frame_pointers else f"dwarf,{_STACK_BYTES}"
-    how = [f"--freq={rate(seconds)}", f"--call-graph={unwinding}", f"--output={data}"]
+    frequency = rate(seconds)
+    how = [f"--freq={frequency}", f"--call-graph={unwinding}", f"--output={data}"]
     try:
         run([perf, *_RECORD, *_TIMER, *how, "--", *command])
         fields = ["--fields=time,event,ip,sym,dso", "--ns", "--no-inline", f"--input={data}"]
@@ -109,7 +122,7 @@ def record(
         data.unlink(missing_ok=True)
     if done.returncode:
         raise Refused(Status.FAILED, f"perf script failed: {done.stderr.decode(errors='replace')}")
-    return parse(done.stdout.decode(errors="replace"))
+    return replace(parse(done.stdout.decode(errors="replace")), rate=frequency)
 
 
 def parse(text: str) -> Recording:

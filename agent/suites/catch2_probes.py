@@ -53,7 +53,7 @@ class Probes:
         command = self._program.command([address.test], samples, address.sampling.warm_up_ms)
         recording = perf.record(self._tree.node, watched, command, runner.scratch)
         spans = list(zip(times[0], times[1], strict=False))[address.index_in_test :]
-        return recording.within(spans[:1]).profile(self._tree.folder)
+        return recording.real_time_profile(self._tree.folder, spans[:1])
 
     def _callgrind_dump(self, samples: int, *options: str) -> tuple[str, int]:
         """Return the dump of the case's samples, with the number of calls in it."""

@@ -257,7 +257,7 @@ class Criterion(Served[CriterionSuite]):
 
         command = self._command("--profile-time=1")
         recording = perf.record(self.tree.node, watched, command, self.scratch)
-        return recording.within(list(zip(*times, strict=False))).profile(self.tree.folder)
+        return recording.real_time_profile(self.tree.folder, list(zip(*times, strict=False)))
 
 
 @lru_cache(maxsize=256)

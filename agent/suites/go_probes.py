@@ -88,7 +88,8 @@ class Probes:
             recording = perf.record(
                 tree.node, run, command, scratch, frame_pointers=True, seconds=seconds
             )
-            return replace(recording.profile(tree.folder), call_seconds=self._call_seconds)
+            profile = recording.real_time_profile(tree.folder, recording.spans)
+            return replace(profile, call_seconds=self._call_seconds)
         found = self._stacks_by_go("cpu", "1s", "samples")  # It takes 100 a second.
         return replace(Profile.of("pprof", stacks.SAMPLES, found), call_seconds=self._call_seconds)
 

@@ -43,6 +43,8 @@ from benchfleet.agent.suites.slow_start import SlowStart, is_far_faster
 _REPETITIONS, _SECONDS, _PROCESS_SECONDS = 20, 0.0002, 0.02
 # In a gate, they are shorter still, so that both sides meet the machine in the same state.
 _TURN_REPETITIONS, _TURN_SECONDS, _TURNS = 4, 0.002, 100
+# Each thread times itself. In a shorter repetition they may run one after the other, and not meet.
+_THREADED_SECONDS = 0.02
 _FEWEST_REPETITIONS = 2  # The first may hold a slow first call, and nothing else.
 _LONGEST_RUN = 0.5  # Seconds, for a case with a slow start. It is the library's default.
 _LONGEST_FIXED = 0.5  # Seconds. A benchmark's own `Iterations` are kept if they take no longer.
@@ -61,6 +63,11 @@ class _Pace(NamedTuple):
     later_call: float  # The same for the last repetition, which may well be the slower.
     needs_warm_up: bool  # Without one, a slow first call leads the library to time single calls.
     can_share: bool
+
+
+def _least_time(benchmark: Benchmark) -> float:
+    """Return the seconds that a timed repetition has to last."""
+    return _THREADED_SECONDS if benchmark.has_threads else _SECONDS
 
 
 class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
@@ -192,11 +199,11 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         return self._paces[way]
 
     def _find_pace(self, benchmark: Benchmark) -> _Pace:
-        started = time.monotonic()
-        is_alone = benchmark.observe(benchmark.command(_SECONDS, _FEWEST_REPETITIONS))
+        started, least_time = time.monotonic(), _least_time(benchmark)
+        is_alone = benchmark.observe(benchmark.command(least_time, _FEWEST_REPETITIONS))
         first_call = self._past_first_call(benchmark, _FEWEST_REPETITIONS)
         seconds = max(min(benchmark.samples()), 1e-10)
-        repetition = max(_SECONDS, seconds * (benchmark.last_calls() or 1))
+        repetition = max(least_time, seconds * (benchmark.last_calls() or 1))
         return _Pace(
             call_seconds=seconds,
             repetition_seconds=repetition,
@@ -220,11 +227,11 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         if not benchmark.made_too_few_calls(_SECONDS):
             return first_call
         first_real, benchmark.warms_up = benchmark.samples("real_time")[0], True
-        benchmark.run(benchmark.command(_SECONDS, repetitions))
+        benchmark.run(benchmark.command(_least_time(benchmark), repetitions))
         if benchmark.made_too_few_calls(_SECONDS):  # Before version 1.7, it has no warm-up.
             # It goes on until it has had the least time, or five times that in real time.
             benchmark.least_seconds = 1.5 * max(first_call, first_real / 5)
-            benchmark.run(benchmark.command(_SECONDS))
+            benchmark.run(benchmark.command(_least_time(benchmark)))
         return first_call
 
     def _warm(self, case: SuiteCase) -> tuple[Benchmark, _Pace]:
@@ -274,7 +281,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
         benchmark, pace = self._benchmark(way := self._way(case)), self._pace(way)
         repetitions, earlier = self._repetitions(pace), self.observed
         benchmark.warms_up = pace.needs_warm_up and earlier.first_call is not None
-        benchmark.run(benchmark.command(_SECONDS, repetitions))
+        benchmark.run(benchmark.command(_least_time(benchmark), repetitions))
         first_call = self._past_first_call(benchmark, repetitions)
         if (slow_start := SlowStart(self.tree, case.name)).is_found:
             benchmark.run(benchmark.command(slow_start.long_run(_LONGEST_RUN)))

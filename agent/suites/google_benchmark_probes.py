@@ -125,5 +125,5 @@ class Probes:
         timed = recording.within([(span.start, span.end) for span in spans])
         real = sum(span.end - span.start for span in spans)
         expected = real if benchmark.by_real_time else sum(span.cpu_seconds for span in spans)
-        unsampled = 1 - len(timed.samples) / (expected * perf.rate(seconds))
+        unsampled = 1 - len(timed.samples) / (expected * recording.rate)
         return timed.profile(tree.folder).with_unsampled(unsampled)

@@ -20,7 +20,8 @@ from benchfleet.agent.suites.runner import Runner
 WARM_UP_VARIABLE = "BENCHMARK_MIN_WARMUP_TIME"
 ONE_CALL = 1e-9  # A least time, in seconds, which the first iteration is sure to reach.
 
-_REAL_TIME = re.compile(r"/(real_time|manual_time|process_time|threads:(?!1$)\d+)(/|$)")
+_REAL_TIME = re.compile(r"/(real_time|manual_time|process_time)(/|$)")
+_THREADS = re.compile(r"/threads:(?!1$)\d+(/|$)")
 _ITERATIONS = re.compile(r"/iterations:(\d+)(/|$)")
 # A filter is a POSIX extended expression, where a backslash before ] or } is an error.
 _SPECIAL = re.compile(r"[.[\\()*+?{|^$]")
@@ -33,7 +34,8 @@ class Benchmark:
     def __init__(self, runner: Runner[Any], way: Way, arguments: Sequence[str]) -> None:
         self.runner, self.program, self.name = runner, [way.path, *arguments], way.name
         self._index, self.namesakes = way.place, way.namesakes
-        self.cpus, self.by_real_time = runner.cpus, bool(_REAL_TIME.search(way.name))
+        self.cpus, self.has_threads = runner.cpus, bool(_THREADS.search(way.name))
+        self.by_real_time = self.has_threads or bool(_REAL_TIME.search(way.name))
         self.fixed_iterations = int(found[1]) if (found := _ITERATIONS.search(way.name)) else 0
         self._output = runner.scratch / "google-benchmark"
         self._report: dict[str, Any] | None = None

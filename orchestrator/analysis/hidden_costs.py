@@ -11,6 +11,7 @@ from statistics import median
 
 from benchfleet.agent.measure.messages import Measurement
 from benchfleet.agent.metrics import MEAN
+from benchfleet.orchestrator.analysis.paired import change_of
 from benchfleet.orchestrator.analysis.sequential import FALSE_CLEARS, Evidence
 from benchfleet.orchestrator.model.verdicts import (
     BASE,
@@ -49,8 +50,12 @@ class HiddenCost:
         return [math.log(head / base) for base, head in self.readings]
 
     @property
+    def change(self) -> float:
+        return change_of(Evidence.of(self.ratios).estimate)
+
+    @property
     def looks_worse(self) -> bool:
-        return self.counts and Evidence.of(self.ratios).estimate > math.log1p(self.threshold)
+        return self.counts and self.change > self.threshold
 
 
 def hidden_costs(trial: Trial, settings: GateSettings) -> list[HiddenCost]:

@@ -178,7 +178,11 @@ def _with_hidden_costs(case: CaseVerdict, trial: Trial, settings: GateSettings) 
     samples, warnings = case, []
     for cost in hidden_costs.hidden_costs(trial, settings):
         warnings.append(cost.warning)
-        if case.verdict == Verdict.REGRESSED or not cost.looks_worse:
+        if not cost.looks_worse:
+            continue
+        if case.verdict == Verdict.REGRESSED:
+            if cost.change > _FAR * (case.change or 0):  # Else the row's figure says enough.
+                warnings.append(f"its {cost.name} shows {cost.change:+.0%}")
             continue
         base, head = hidden_costs.medians(cost.readings)
         found = replace(samples, basis=cost.name, base=base, head=head, threshold=cost.threshold)

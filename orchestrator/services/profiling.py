@@ -21,7 +21,13 @@ from benchfleet.orchestrator.model.options import (
 )
 from benchfleet.orchestrator.model.orders import GateCase, NewExplanations, NewGate, NewProfile
 from benchfleet.orchestrator.model.runs import Source, Tell, Watch
-from benchfleet.orchestrator.model.verdicts import FIRST_CALL, CaseVerdict, Comparison, Verdict
+from benchfleet.orchestrator.model.verdicts import (
+    FIRST_CALL,
+    REAL_TIME,
+    CaseVerdict,
+    Comparison,
+    Verdict,
+)
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.gate_settings import settings_of
@@ -152,6 +158,8 @@ def why_not(head: Source, case: CaseVerdict) -> str | None:
         return "a profile does not show a benchmark's own counters"
     if case.basis == FIRST_CALL:
         return "its first call has changed, and a profile shows the later ones"
+    if case.basis == REAL_TIME:
+        return "it waits longer, or works more on other threads, and a profile cannot weigh that"
     return None
 
 

@@ -1,5 +1,6 @@
 """Google Benchmark suites, against the real library."""
 
+import json
 import random
 import string
 import subprocess
@@ -62,6 +63,20 @@ def runner_for(command, names):
     tree.snapshot_files = list
     (tree.folder / "cases").write_text("".join(f"0 {name}\n" for name in names))
     return GoogleBenchmark(tree, suite)
+
+
+def test_threads_run_for_long_enough_to_meet(program):
+    runner = runner_for(program, ["alone", "together/threads:2"])
+    try:
+        lengths = []
+        for case in runner.cases():
+            runner.prepare(case, TIME)
+            runner.sample(case, TIME)
+            rows = json.loads((runner.scratch / "google-benchmark").read_text())["benchmarks"]
+            lengths.append(rows[0]["iterations"] * rows[0]["cpu_time"] / 1e9)
+    finally:
+        runner.close()
+    assert lengths[0] < 0.005 < lengths[1]
 
 
 def test_every_printable_name_selects_its_own_benchmark_and_no_other(program):

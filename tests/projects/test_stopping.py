@@ -170,6 +170,15 @@ def test_a_hidden_cost_is_convicted_by_the_same_test(reading, basis):
     assert sum(bool(pair.mean) for pair in found.trials["b"].pairs) == 1
 
 
+def test_a_small_regression_does_not_hide_a_large_one_in_real_time():
+    def sleeps(process):
+        time, real_time = (0.00105, 0.0016) if process.is_head else (0.001, 0.001)
+        return {"time": time, "real_time": real_time}
+
+    found = gate({"a": sleeps}).cases["a"]
+    assert found.verdict == "regressed" and "its real time shows +60%" in found.reason
+
+
 def test_no_budget_lets_a_case_pass_whose_mean_has_looked_worse():
     def stalls(process):
         return {"time": 0.001, "mean": 0.002 if process.is_head else 0.001}
