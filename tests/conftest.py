@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ from benchfleet.agent.measure.describe import describe
 from benchfleet.agent.node import NodeSettings
 from benchfleet.kernels.fingerprint import fingerprint
 from benchfleet.kernels.vector.target import Target
+from benchfleet.orchestrator.store.database import Database
 from support import needs, postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -57,20 +59,35 @@ def postgres_server():
     server.close()
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    Database(file := tmp_path_factory.mktemp("template") / "test.db").close()
+    return file
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres_server):
+    Database(url := postgres_server.new_database()).close()
+    return url
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
+    """An empty database. For a test that has it opened, a template saves running the migrations."""
+    with_schema = "database" in request.fixturenames
     if request.param == "sqlite":
+        if with_schema:
+            shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path / "test.db")
         yield f"sqlite:///{tmp_path}/test.db"
         return
     server = request.getfixturevalue("postgres_server")
-    yield (url := server.new_database())
+    template = [request.getfixturevalue("postgres_template")] if with_schema else []
+    yield (url := server.new_database(*template))
     server.drop(url)  # Now, since files that have reached the disk are slow to delete.
 
 
 @pytest.fixture
 def database(database_url):
-    from benchfleet.orchestrator.store.database import Database
-
     with Database(database_url) as opened:
         yield opened
 

@@ -66,8 +66,8 @@ class Postgres:
     def drop(self, url):
         self.execute(f"DROP DATABASE {urlsplit(url).path[1:]} WITH (FORCE)")
 
-    def new_database(self):
-        """Its URL, through the socket."""
+    def new_database(self, like="postgresql:///template1"):
+        """Its URL, through the socket. It starts as a copy of the database with the URL `like`."""
         name = f"test{next(self._numbers)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {urlsplit(like).path[1:]}")
         return f"postgresql://postgres@/{name}?host={self.folder}"
