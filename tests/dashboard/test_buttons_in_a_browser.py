@@ -87,8 +87,11 @@ def test_a_double_click_keeps_a_note_once_and_as_it_was_typed(visit):
 def test_a_note_on_one_alert_leaves_what_is_typed_under_another(visit):
     tab = visit("/regressions?state=all")
     notes = tab.get_by_placeholder("A note")
-    notes.nth(1).fill("half typed")
-    notes.first.fill("sent first")
+    expect(notes).to_have_count(3)  # The browser loads the boxes after the script has ended.
+    for note, text in ((notes.nth(1), "half typed"), (notes.first, "sent first")):
+        note.click()
+        note.press_sequentially(text, delay=20)
+    expect(notes.nth(1)).to_have_value("half typed")
     tab.get_by_role("button", name="Add note").first.click()
     expect(tab.get_by_test_id("stCaptionContainer").filter(has_text="sent first")).to_be_visible()
     expect(notes.first).to_have_value("")
