@@ -24,7 +24,8 @@ def progress_of(trials: Collection[Trial], settings: GateSettings, spent: float)
     most, expected = budget_left(trials, settings, spent), None
     if any(trial.pairs and trial.seconds for trial in trials):
         first, further = (work * spent for work in _work_left(trials))
-        most += 0 if settings.budget or not most else first
+        if most and not settings.budget:  # The default budget does not count the fewest pairs.
+            most += first
         expected = min(first + further, most)
     return GateProgress(
         decided=len(cases - undecided),
