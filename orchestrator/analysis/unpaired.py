@@ -260,11 +260,13 @@ def _compare(
         elif grows:
             reason = "its work grows with the cores, and one side has no rate"
             return verdict_on(after, Verdict.INCONCLUSIVE, reason)
-    pasts = [histories[side[-1].series].trusted() for side in (old, new)]
+    pasts = {series: histories[series].trusted() for series in {before.series, after.series}}
+    baselines = {series: Baseline.of(past.values) for series, past in pasts.items()}
+    first, second = (_noise(side, baselines[side[-1].series]) for side in (old, new))
     base, head = (
         median(result.value or 0 for result in side if _values([result])) for side in (old, new)
     )
-    if (first := _noise(old, pasts[0])) and (second := _noise(new, pasts[1])):
+    if first and second:
         sigma, freedom = math.hypot(first[0], second[0]), min(first[1], second[1])
         if across_cpus:  # Welch and Satterthwaite's, since the two machines' noise is independent.
             terms = (error**4 / side_freedom for error, side_freedom, _ in (first, second))
@@ -274,7 +276,7 @@ def _compare(
         p_value = 2 * t_probability(freedom, (math.log1p(least) - abs(shift)) / sigma)
         note = joined(first[2] or second[2], by_rate) or None
         return replace(case, base=base, head=head, reason=note, p_value=p_value)
-    count = min(len(past.points) for past in pasts)
+    count = min(len(past.points) for past in pasts.values())
     case = verdict_on(after, Verdict.INCONCLUSIVE, joined(_too_little(count), by_rate))
     return replace(case, base=base, head=head, change=change_of(shift))
 
@@ -308,9 +310,9 @@ def _estimated(
     return replace(case, change=change_of(shift), low=low, high=high, confidence=1 - _ALPHA)
 
 
-def _noise(side: Side, history: History) -> tuple[float, int, str | None] | None:
+def _noise(side: Side, baseline: Baseline | None) -> tuple[float, int, str | None] | None:
     """Return the standard error of a side's median, its degrees of freedom, and a caveat."""
-    if baseline := Baseline.of(history.values):
+    if baseline:
         return baseline.sigma * _median_error(len(_values(side))), baseline.freedom, None
     if (last := side[-1]).rounds >= 3 and (error := error_of(last)):
         sigma = max(error, _LEAST_RUN_NOISE)

@@ -13,15 +13,17 @@ from benchfleet.orchestrator.model.alerts import (
     Alert,
     AlertWithChanges,
     Cause,
+    Change,
     Decision,
     RankedAlerts,
 )
-from benchfleet.orchestrator.model.results import severity
+from benchfleet.orchestrator.model.ordering import in_order
+from benchfleet.orchestrator.model.results import History, severity
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.store import alerts, history, nodes, series
 from benchfleet.orchestrator.store.database import Transaction
 
-_NEARBY = 30  # Results of another node, among which those around a change usually are.
+_NEARBY = 20  # Results of another node, among which those around a moment usually are.
 
 
 class Alerts(Service):
@@ -83,6 +85,21 @@ def worst_first(found: Iterable[Alert]) -> list[Alert]:
     return sorted(found, key=rank)
 
 
+def _near(transaction: Transaction, change: Change, others: list[int]) -> dict[int, History]:
+    """Return what other series measured at about the time of each end of a change."""
+    windows = [
+        history.recent(transaction, others, _NEARBY, until)
+        for end in (change.before, change.after)
+        for until in [history.time_after(transaction, change.series, end.measured_at, _NEARBY // 2)]
+    ]
+
+    def joined(other: int) -> History:
+        early, late = (window[other] for window in windows)
+        return replace(late, points=in_order(dict.fromkeys([*early.points, *late.points])))
+
+    return {other: joined(other) for other in others}
+
+
 def _cause(transaction: Transaction, alert: Alert) -> Cause:
     if not alert.changes:
         return causes.explain([], new_revision=False)
@@ -93,8 +110,7 @@ def _cause(transaction: Transaction, alert: Alert) -> Cause:
         (old,) = series.get(transaction, [worst.before.series])
         return Cause("cpu", f"{worst.node} had {old.cpu_name}, and now has {worst.cpu_name}")
     spared = [other for other in series.alike(transaction, worst.series) if other.node not in hit]
-    until = history.time_after(transaction, worst.series, worst.after.measured_at, _NEARBY // 3)
-    nearby = history.read(transaction, [other.series for other in spared], _NEARBY, until)
+    nearby = _near(transaction, worst, [other.series for other in spared])
     features = nodes.cpu_features(transaction)
     facts = cache(partial(nodes.environment, transaction))
     evidence = {}

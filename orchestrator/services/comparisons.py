@@ -51,7 +51,7 @@ class Comparisons(Service):
             old, new = both
             before, after = ({result.series for result in side} for side in both)
             compared = before | after if across else before & after
-            pasts = history.read(transaction, sorted(compared), RECENT)
+            pasts = history.recent(transaction, sorted(compared), RECENT)
             notes = _differences(transaction, old, new, across=across)
             notes += before_and_after.revision_changes(sides) if what == Compared.DATES else []
             unknown = results.unmatched_patterns(transaction, options.patterns)

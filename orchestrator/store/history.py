@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import groupby, takewhile
@@ -25,6 +25,7 @@ _POINTS_AT_A_TIME = 100_000  # About 50 MB.
 _AT_ONCE = timedelta(hours=1)
 _BY_TIME = (db.Result.measured_at, db.Result.id)
 _RESULT, _REVISION = aliased(db.Result), aliased(db.Revision)  # For subqueries.
+_NEWEST_FIRST = (_RESULT.measured_at.desc(), _RESULT.id.desc())
 _Query = Select[*tuple[Any, ...]]
 
 
@@ -40,23 +41,30 @@ def _points() -> _Query:
 
 
 def read(
-    transaction: Transaction,
-    series: Sequence[int],
-    last: int | None = None,
-    until: datetime | None = None,
+    transaction: Transaction, series: Sequence[int], last: int | None = None
 ) -> dict[int, History]:
-    """Return each series' history: whole, or the `last` so many results measured `until` then."""
+    """Return each series' history: whole, or its `last` so many points."""
     if last:
-        ordered = _ends(transaction, series, last, until)
-    else:
-        query = (
-            _points().where(*_counting(db.Result, until)).order_by(db.Result.series_id, *_BY_TIME)
-        )
-        points = map(Point._make, in_batches(transaction, query, db.Result.series_id, series))
-        groups = groupby(points, lambda point: point.series)
-        ordered = {number: in_order(group) for number, group in groups}
+        return _histories(transaction, series, _ends(transaction, series, last))
+    query = _points().where(*_counting(db.Result)).order_by(db.Result.series_id, *_BY_TIME)
+    points = map(Point._make, in_batches(transaction, query, db.Result.series_id, series))
+    groups = groupby(points, lambda point: point.series)
+    return _histories(transaction, series, {number: in_order(group) for number, group in groups})
+
+
+def recent(
+    transaction: Transaction, series: Sequence[int], count: int, until: datetime | None = None
+) -> dict[int, History]:
+    """Return the points that each series measured last. A long history takes no longer."""
+    ids = _results_of_series(until).limit(count)
+    return _histories(transaction, series, _sorted(_last_measured(transaction, ids, series), count))
+
+
+def _histories(
+    transaction: Transaction, series: Sequence[int], points: Mapping[int, list[Point]]
+) -> dict[int, History]:
     floors, found = _floors(transaction, series), defaultdict[int, History](History)
-    for number, of_series in ordered.items():
+    for number, of_series in points.items():
         if of_series:
             found[number] = History(of_series, floors.get(number, 0))
     return found
@@ -92,19 +100,35 @@ def _floors(transaction: Transaction, series: Sequence[int]) -> dict[int, float]
     return {number: metric_named(*terms).floor for number, *terms in rows}
 
 
-def _ends(
-    transaction: Transaction, series: Sequence[int], count: int, until: datetime | None
+def _results_of_series(until: datetime | None = None) -> Select[Any]:
+    in_time = [_RESULT.measured_at <= until] if until else []
+    of_series = _RESULT.series_id == db.Series.id
+    return select(_RESULT.id).where(of_series, *_counting(_RESULT), *in_time)
+
+
+def _last_measured(
+    transaction: Transaction, ids: Select[Any], series: Sequence[int]
 ) -> dict[int, list[Point]]:
-    """Return the last points of each series."""
-    ids = select(_RESULT.id).where(_RESULT.series_id == db.Series.id, *_counting(_RESULT, until))
-    ids, newest_first = ids.limit(count), (_RESULT.measured_at.desc(), _RESULT.id.desc())
-    ends = defaultdict(list)
-    for row in _of_each(transaction, _points(), ids.order_by(*newest_first), series):
-        ends[row.series_id].append(Point._make(row))
+    found = defaultdict(list)
+    rows = _of_each(transaction, _points(), ids.order_by(*_NEWEST_FIRST), series)
+    for point in map(Point._make, rows):
+        found[point.series].append(point)
+    return found
+
+
+def _sorted(points: Mapping[int, list[Point]], count: int) -> dict[int, list[Point]]:
+    by_id = attrgetter("result")
+    return {number: in_order(sorted(end, key=by_id))[-count:] for number, end in points.items()}
+
+
+def _ends(transaction: Transaction, series: Sequence[int], count: int) -> dict[int, list[Point]]:
+    """Return the last points of each series, in commit order."""
+    ids = _results_of_series().limit(count)
+    ends = _last_measured(transaction, ids, series)
     read = {point.result for end in ends.values() for point in end}
 
     def unread(chosen: Select[Any], numbers: Sequence[int]) -> list[Point]:
-        rows = _of_each(transaction, select(db.Result.id), chosen.order_by(*newest_first), numbers)
+        rows = _of_each(transaction, select(db.Result.id), chosen.order_by(*_NEWEST_FIRST), numbers)
         return list(points_by_id(transaction, sorted({row.id for row in rows} - read)).values())
 
     # Old commits may have been measured last. The order then ends with the newest commits, and
@@ -120,8 +144,7 @@ def _ends(
     out_of_order = sorted({point.series for point in placed})
     for point in placed + unread(ids.where(_REVISION.position.is_(None)), out_of_order):
         ends[point.series].append(point)
-    by_id = attrgetter("result")
-    return {number: in_order(sorted(end, key=by_id))[-count:] for number, end in ends.items()}
+    return _sorted(ends, count)
 
 
 def _of_each(
@@ -135,10 +158,9 @@ def _of_each(
     return in_batches(transaction, query.join(db.Series, is_chosen), db.Series.id, series)
 
 
-def _counting(results: Any, until: datetime | None) -> list[ColumnElement[bool]]:
+def _counting(results: Any) -> list[ColumnElement[bool]]:
     """Return the conditions under which a result is a point of its history."""
-    in_time = [results.measured_at <= until] if until else []
-    return [results.in_history, results.value < math.inf, *in_time]
+    return [results.in_history, results.value < math.inf]
 
 
 def outage(transaction: Transaction, latest: Result) -> Outage:
