@@ -82,14 +82,20 @@ def time_list(pool, address):
 def measure(postgres, size, folder):
     with Database(url := postgres.new_database()) as database:
         fleets.make_fleet(database, **LABS[size])
-        token = new_tokens.create(lab_of(database), "timer", Scope.ADMIN).secret
     postgres.execute("VACUUM ANALYZE", database.url.database)
     ((count,),) = postgres.execute("SELECT count(*) FROM results", database.url.database)
+    print(f"\n| {count:,} results | database | server |\n| --- | --- | --- |")
+    time_lab(url, folder)
+    postgres.drop(url)
+
+
+def time_lab(url, folder):
+    with Database(url) as database:
+        token = new_tokens.create(lab_of(database), f"t{os.getpid()}", Scope.ADMIN).secret
     common = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "BENCHFLEET_HOME": str(folder)}
     with process.listen("127.0.0.1", 0) as listener, process.serving(url, listener, None, None):
         address = process.address_of(listener, tls=False)
         pool = urllib3.PoolManager(headers={"Authorization": f"Bearer {token}"})
-        print(f"\n| {count:,} results | database | server |\n| --- | --- | --- |")
         for path in LISTS:
             seconds = time_list(pool, f"{address}/v1/{path}")
             print(f"| GET /v1/{path} | | {1000 * seconds:.0f} ms |", flush=True)
@@ -97,7 +103,6 @@ def measure(postgres, size, folder):
         for command in COMMANDS:
             cells = (f"{time_command(command, common | way, folder):.2f} s" for way in ways)
             print(f"| {command} |", " | ".join(cells), "|", flush=True)
-    postgres.drop(url)
 
 
 if __name__ == "__main__":

@@ -123,8 +123,12 @@ def _with_other_metrics(time: Entry, result: _Result, primary: str) -> Record:
 def _times(commands: list[_Command], origin: Origin) -> list[Entry]:
     counts = Counter(command.command for command in commands)
     return [
-        _time(_with_parameters(each) if counts[each.command] > 1 else each.command, each, origin)
-        for each in commands
+        _time(
+            _with_parameters(command) if counts[command.command] > 1 else command.command,
+            command,
+            origin,
+        )
+        for command in commands
     ]
 
 

@@ -61,7 +61,9 @@ def changed(base: Sequence[Path], head: Sequence[Path], level: Level) -> dict[st
     """Return the hidden features that each changed function has to do with, by its name."""
     if not level.hidden:
         return {}
-    sides = [[each for file in side for each in _near_hidden(file, level)] for side in (base, head)]
+    sides = [
+        [found for file in side for found in _near_hidden(file, level)] for side in (base, head)
+    ]
     old, new = (Counter(function.shape for function, _ in side) for side in sides)
     return {
         function.name: sorted(features)
@@ -106,7 +108,7 @@ def _function(
     start: int, body: Sequence[Instruction], names: Mapping[int, str], level: Level, file: Path
 ) -> _Function:
     needs = {instruction.features for instruction in body}
-    used = {feature for each in needs if each.isdisjoint(level.absent) for feature in each}
+    used = {feature for needed in needs if needed.isdisjoint(level.absent) for feature in needed}
     jumps = (instruction.target for instruction in body if instruction.target)
     targets = [target for target in jumps if not start <= target <= body[-1].address]
     shape = hash((*(instruction.shape for instruction in body), *map(names.get, targets)))
@@ -125,7 +127,9 @@ def _function_names(elf: ELFFile) -> dict[int, str]:
 
 
 def _instructions(elf: ELFFile) -> Iterator[Instruction]:
-    loaded = [each for each in elf.iter_sections() if each["sh_flags"] & SH_FLAGS.SHF_ALLOC]
+    loaded = [
+        section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
+    ]
     loaded.sort(key=lambda section: section["sh_addr"])
     fixed = range(0)  # Only a program that is linked for fixed addresses has them in its code.
     if loaded and elf["e_type"] == "ET_EXEC":

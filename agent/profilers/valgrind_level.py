@@ -92,7 +92,7 @@ def of(node: NodeSettings, machine: Machine) -> Level:
         record.with_suffix(".part").replace(record)
     real, shown = map(set, json.loads(record.read_text()))
     known = {feature for bits in words.values() for feature in bits.values()}
-    return Level(*(tuple(sorted(each)) for each in (shown, real - shown, known - real)))
+    return Level(*(tuple(sorted(features)) for features in (shown, real - shown, known - real)))
 
 
 def _features(node: NodeSettings, under: Sequence[str]) -> list[str]:

@@ -40,7 +40,7 @@ def hidden_from_valgrind(base: Runner[Any], head: Runner[Any], level: Level) -> 
             record.write_text(json.dumps(hidden_code.changed(old, new, level)))
     if not (features := json.loads(record.read_text())):
         return None
-    used = ", ".join(sorted({feature for each in features.values() for feature in each}))
+    used = ", ".join(sorted({feature for needed in features.values() for feature in needed}))
     return (
         f"the change is in or next to code that uses {used} ({_some(sorted(features))}), "
         "which Valgrind hides from a program, so that other code would be counted: gate on time"

@@ -79,7 +79,9 @@ class Build:
             self._options.append("--bench=*")
         artifacts = self._compile()
         self._keep_dependencies(artifacts)
-        programs = {each["target"]["src_path"]: each["executable"] for each in artifacts}
+        programs = {
+            artifact["target"]["src_path"]: artifact["executable"] for artifact in artifacts
+        }
         programs = {target.source: programs.get(target.source) for target in benches}
         runs = self._runs([program for program in programs.values() if program])
         return [
@@ -129,7 +131,11 @@ class Build:
 
     def _keep_dependencies(self, artifacts: Sequence[dict[str, Any]]) -> None:
         ids = {artifact["package_id"] for artifact in artifacts}
-        local = {each for each in ids if "path+file:" in each and criterion_copy.FOLDER not in each}
+        local = {
+            package_id
+            for package_id in ids
+            if "path+file:" in package_id and criterion_copy.FOLDER not in package_id
+        }
         if all(artifact["fresh"] or artifact["package_id"] in local for artifact in artifacts):
             return
         # Cargo goes by files' times, so it could take another revision's code for this one's.
@@ -161,8 +167,8 @@ class Build:
             *(Path(path).relative_to(self._folder).parts[0] for path in programs),
         }
         ours = {
-            f"CARGO_TARGET_{re.sub('[-.]', '_', each).upper()}_RUNNER": _RUNNER
-            for each in platforms
+            f"CARGO_TARGET_{re.sub('[-.]', '_', platform).upper()}_RUNNER": _RUNNER
+            for platform in platforms
         }
         inherited = self._tree.environment(self._suite.env)
         ours["PATH"] = f"{folder}{os.pathsep}{inherited.get('PATH', os.defpath)}"

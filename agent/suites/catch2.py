@@ -162,7 +162,9 @@ class Catch2(Prebuilt[Catch2Suite]):
         for test, results in tests.items():
             # The test's file is named as the compiler saw it, which may be from another folder.
             files = [
-                each for each in self._sources if Path(each.file).name == Path(results[0].file).name
+                source
+                for source in self._sources
+                if Path(source.file).name == Path(results[0].file).name
             ]
             file = max(files, key=lambda each: results[0].file.endswith(each.file), default=None)
             every = addresses(
@@ -176,9 +178,11 @@ class Catch2(Prebuilt[Catch2Suite]):
     def _faster_when_warm(self, program: Program, report: Report) -> set[str]:
         """Return the tests with a case whose later calls are far faster than its first few."""
         least, most = _COLD_CALLS
-        cold = {each.name: each for each in report.results if least < (each.seconds or 0) < most}
+        cold = {
+            result.name: result for result in report.results if least < (result.seconds or 0) < most
+        }
         with suppress(Refused):
-            command = program.command((each.test for each in cold.values()), 1, LONG_WARM_UP_MS)
+            command = program.command((result.test for result in cold.values()), 1, LONG_WARM_UP_MS)
             return {
                 warm.test
                 for warm in (program.run(command, self.timeout).results if cold else ())
@@ -289,10 +293,10 @@ class Catch2(Prebuilt[Catch2Suite]):
         """After a test's last case, see that the test passes and ran the cases that were listed."""
         if not ((address := self._prepared) and self._held):
             return
-        due = [each for each in self._due if self._held.is_of(each.program, each.test)]
-        if all(each.index_in_test <= address.index_in_test for each in due):
-            for each in due:
-                _result_at(each, self._held.results())
+        due = [waiting for waiting in self._due if self._held.is_of(waiting.program, waiting.test)]
+        if all(waiting.index_in_test <= address.index_in_test for waiting in due):
+            for waiting in due:
+                _result_at(waiting, self._held.results())
 
     def end_replicate(self) -> None:
         if self._held and self._holder and not self._held.has_ended:
@@ -317,9 +321,9 @@ class Catch2(Prebuilt[Catch2Suite]):
                 program.command([address.test, *others[:_MOST_NAMED]], 1), self.timeout
             )
             self._first_calls |= {
-                (path, each.name): report.first_call(each) or each.seconds
-                for each in report.results
-                if each.seconds
+                (path, result.name): report.first_call(result) or result.seconds
+                for result in report.results
+                if result.seconds
             }
         return self._first_calls.get((path, address.name))
 
@@ -340,7 +344,9 @@ class Catch2(Prebuilt[Catch2Suite]):
                 try:
                     timeout = self.timeout * len(set(tests))
                     results = program.run(program.command(tests, *sampling), timeout).results
-                    self._results = {(path, each.name): each for each in results} | self._results
+                    self._results = {
+                        (path, result.name): result for result in results
+                    } | self._results
                 except Refused:
                     self._due = []
                     if set(tests) == {test}:

@@ -56,7 +56,7 @@ def addresses(
     Catch2 takes a slow first call to mean that all are slow, and then times single calls.
     A warm-up that outlasts that call makes it look again.
     """
-    timed = [(each.seconds or 0, report.first_call(each)) for each in results]
+    timed = [(result.seconds or 0, report.first_call(result)) for result in results]
     misleading = max((first for seconds, first in timed if seconds < _QUICK_CALL), default=0)
     # A power of two, so that both sides of a gate nearly always run alike.
     outlasting_ms, cold_ms = 1 << int(misleading * 1500).bit_length(), LONG_WARM_UP_MS * is_cold

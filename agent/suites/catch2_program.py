@@ -43,7 +43,7 @@ class Arguments(NamedTuple):
             elif not _OUR_FLAGS.fullmatch(word):
                 # An option that is the program's own takes the next word, unless that is a tag.
                 known = any(
-                    each.fullmatch(name) for each in (_OURS, _CHOOSING, _OTHERS_WITH_A_VALUE)
+                    options.fullmatch(name) for options in (_OURS, _CHOOSING, _OTHERS_WITH_A_VALUE)
                 )
                 plain = bool(rest) and not (
                     _FLAGS.fullmatch(name) or rest[0].startswith(("-", "[", "~"))
@@ -145,10 +145,10 @@ def _report(root: ElementTree.Element, results: list[catch2.Result]) -> Report:
     tests = {test.get("name", ""): test.findtext(".//Skip") for test in root.iter("TestCase")}
     # With one call in a sample, the estimate of all samples comes from the first call alone.
     first_calls = [
-        float(each.get("estimatedDuration", 0)) * 1e-9 / int(each.get("samples", 1))
-        if each.get("iterations") == "1"
+        float(element.get("estimatedDuration", 0)) * 1e-9 / int(element.get("samples", 1))
+        if element.get("iterations") == "1"
         else 0
-        for each in root.iter("BenchmarkResults")
+        for element in root.iter("BenchmarkResults")
     ]
     return Report(results, tests, first_calls)
 

@@ -69,6 +69,8 @@ def _users(source: Source, use: re.Pattern[str]) -> set[str]:
         return set()
     names = {macro[1] for macro in _MACRO.finditer(source.text) if use.search(macro[2])}
     names |= {
-        each.name for each in source.functions if use.search(source.code, each.start, each.end)
+        function.name
+        for function in source.functions
+        if use.search(source.code, function.start, function.end)
     }
     return {name for name in names if not (_CATCHES.fullmatch(name) or re.fullmatch(_TEST, name))}

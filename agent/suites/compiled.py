@@ -117,7 +117,7 @@ class Compiled(Runner[S]):
             suites = config.parse(
                 config.decode((self.tree.folder / config.FILE).read_bytes())
             ).suite
-        return [each for each in suites if each.kind == self.suite.kind and each != self.suite]
+        return [suite for suite in suites if suite.kind == self.suite.kind and suite != self.suite]
 
     def uses_valgrind(self, metric: Metric) -> bool:
         return metric == ALLOCATIONS or super().uses_valgrind(metric)

@@ -59,7 +59,7 @@ class Probes:
         """Count two runs that differ only in their number of calls."""
         calls, count = 2 + int(_COUNTED_SECONDS / self._call_seconds), self._counter(metric)
         fewer, more = (
-            count(self._command(f"{each}x", "-test.cpu=1")) for each in (calls, 3 * calls)
+            count(self._command(f"{total}x", "-test.cpu=1")) for total in (calls, 3 * calls)
         )
         return max(0, more - fewer) / (2 * calls)
 

@@ -42,7 +42,7 @@ class Program:
         ways = [[way] for way in _ways(self._path, self.every)]
         for label, left_out in _COPIES.items():
             wanted = [settings.name_without(name, left_out) for name in self.every]
-            if wanted == [each[-1].name for each in ways] or not (
+            if wanted == [alternatives[-1].name for alternatives in ways] or not (
                 copy := self._copy(label, wanted)
             ):
                 continue

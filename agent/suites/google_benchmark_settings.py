@@ -56,7 +56,9 @@ def copy_without(program: Path, methods: Collection[str], copy: Path) -> bool:
 def _edits(elf: ELFFile, methods: Collection[str]) -> Iterator[tuple[int, bytes]]:
     """Yield each offset in the file, with the bytes to put there."""
     code = _RETURN_THIS.get(elf["e_machine"])
-    for table in (each for each in elf.iter_sections() if isinstance(each, SymbolTableSection)):
+    for table in (
+        section for section in elf.iter_sections() if isinstance(section, SymbolTableSection)
+    ):
         for symbol in table.iter_symbols():
             if not ((found := _METHOD.fullmatch(symbol.name)) and found[1] in methods):
                 continue

@@ -28,9 +28,11 @@ def declared(sources: Sequence[Source]) -> Iterator[Declared]:
         renamings, fixtures = list(source.calls("Name")), list(source.calls("BENCHMARK_REGISTER_F"))
         for call in source.calls(_REGISTERING):
             # A fixture's settings follow a macro of their own.
-            chain = next((each for each in fixtures if each.arguments == call.arguments[:2]), call)
+            chain = next(
+                (fixture for fixture in fixtures if fixture.arguments == call.arguments[:2]), call
+            )
             end = chain.end if chain.block else source.code.find(";", chain.end)
-            names = (each.first for each in renamings if chain.end <= each.start < end)
+            names = (renaming.first for renaming in renamings if chain.end <= renaming.start < end)
             found = _registered(source, call, next(names, None), code)
             if found and call.first not in macros:  # The preprocessor would give it another name.
                 yield found

@@ -70,7 +70,7 @@ class Product:
         group = self.operand if self.depth == 1 else S32
         loaded = source.view(group).load(self.steps_per_load(target()))
         spread = [loaded.shuffle([step] * lanes_of(self.total)) for step in range(loaded.lanes)]
-        return [one.view(self.operand) for one in spread]
+        return [vector.view(self.operand) for vector in spread]
 
     def add(self, total: Vec, left: Vec, right: Vec) -> Vec:
         bits = target().x86_bits
@@ -110,7 +110,10 @@ class Product:
         if self.rows == 1:
             return totals
         return [
-            [first.shuffle(picks, second) for first, second in zip(it[::2], it[1::2], strict=True)]
-            for it in totals
+            [
+                first.shuffle(picks, second)
+                for first, second in zip(total[::2], total[1::2], strict=True)
+            ]
+            for total in totals
             for picks in ((0, 1, 4, 5), (2, 3, 6, 7))
         ]

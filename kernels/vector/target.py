@@ -41,7 +41,7 @@ LEVEL_NAMES = tuple(dict.fromkeys(level.name for level in LEVELS))
 
 def levels_of(arch: str | None, features: Collection[str]) -> list[Level]:
     """Those that a cpu can run, the best last."""
-    return [it for it in LEVELS if it.arch == arch and set(it.needs) <= set(features)]
+    return [level for level in LEVELS if level.arch == arch and set(level.needs) <= set(features)]
 
 
 class Unsupported(Exception):
@@ -66,7 +66,9 @@ class Target:
         for level in reversed(levels):
             missing = [feature for feature in level.needs if feature not in features]
             if not missing:
-                return cls(level, tuple(one for one in level.optional if one in features))
+                return cls(
+                    level, tuple(feature for feature in level.optional if feature in features)
+                )
         raise Unsupported(f"this CPU lacks {', '.join(missing)}")
 
     @classmethod
@@ -75,7 +77,7 @@ class Target:
         if _VARIABLE not in os.environ:
             raise RuntimeError("apply Target.environment() to os.environ before importing Numba")
         arch, name, *extras = os.environ[_VARIABLE].split("+")
-        level = next(one for one in LEVELS if (one.arch, one.name) == (arch, name))
+        level = next(level for level in LEVELS if (level.arch, level.name) == (arch, name))
         return cls(level, tuple(extras))
 
     def __str__(self) -> str:
@@ -107,7 +109,7 @@ class Target:
     @property
     def llvm_features(self) -> str:
         features = self.level.needs + self.extras
-        return ",".join(f"+{_LLVM_SPELLING.get(one, one)}" for one in features)
+        return ",".join(f"+{_LLVM_SPELLING.get(feature, feature)}" for feature in features)
 
     def environment(self) -> dict[str, str]:
         """Variables that make a process compile for this target. Numba reads them on import."""

@@ -67,7 +67,7 @@ def suffix(dtype: DType, lanes: int) -> str:
 def call(name: str, returns: Ir, arguments: Sequence[Ir]) -> Ir:
     """Call an LLVM intrinsic or a C library function."""
     module = builder().module
-    signature = ir.FunctionType(returns, [one.type for one in arguments])
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
     function = module.globals.get(name) or ir.Function(module, signature, name)
     return builder().call(function, arguments)
 

@@ -162,7 +162,7 @@ def select(mask: Vec, chosen: Vec, otherwise: Vec | float) -> Vec:
 
 def per_register(operation: Callable[..., Vec], *operands: Vec) -> Vec:
     """Apply an operation that takes whole registers to vectors of several."""
-    pieces = zip(*(one.split() for one in operands), strict=True)
+    pieces = zip(*(operand.split() for operand in operands), strict=True)
     return join([operation(*piece) for piece in pieces])
 
 

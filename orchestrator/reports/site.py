@@ -218,7 +218,9 @@ def _facts(alert: Alert, forges: Forges) -> _AlertFacts:
     for culprit in alert.investigation.culprits if alert.investigation else ():
         commits.append(("culprit ", short_revision(culprit.revision), commit(culprit.revision)))
     address = None if alert.kind == CPU else _alert_file(alert.id)
-    return _AlertFacts(alert.summary, address, standing, [each for each in commits if each[1]])
+    return _AlertFacts(
+        alert.summary, address, standing, [commit for commit in commits if commit[1]]
+    )
 
 
 def regressions(alerts: Sequence[Alert], forges: Forges) -> Page:

@@ -140,6 +140,10 @@ def _ends(transaction: Transaction, series: Sequence[int], count: int) -> dict[i
     ]
     ids = ids.outerjoin(_REVISION, _RESULT.revision_id == _REVISION.id)
     by_commit = ids.where(_REVISION.position.is_not(None)).order_by(_REVISION.position.desc())
+    positions = [point.position for number in unsure for point in ends[number]]
+    known = [position for position in positions if position is not None]
+    if known and known == positions:  # Then no older commit can be among the last.
+        by_commit = by_commit.where(_REVISION.position >= min(known))
     placed = unread(by_commit, unsure)
     out_of_order = sorted({point.series for point in placed})
     for point in placed + unread(ids.where(_REVISION.position.is_(None)), out_of_order):

@@ -261,11 +261,15 @@ class Series(Base):
 
 class Result(Base):
     __tablename__ = "results"
-    __table_args__ = (Index(None, "series_id", "measured_at"), Index(None, "run_id", "series_id"))
+    __table_args__ = (
+        Index(None, "series_id", "measured_at"),
+        Index(None, "run_id", "series_id"),
+        Index(None, "revision_id", "series_id"),
+    )
     id: Mapped[int] = mapped_column(_BIG_ID, primary_key=True)
     series_id: Mapped[int] = mapped_column(ForeignKey("series.id"))
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
-    revision_id: Mapped[int | None] = mapped_column(ForeignKey("revisions.id"), index=True)
+    revision_id: Mapped[int | None] = mapped_column(ForeignKey("revisions.id"))
     environment_id: Mapped[int | None] = mapped_column(ForeignKey("environments.id"))
     in_history: Mapped[bool] = mapped_column(default=True)
     measured_at: Mapped[datetime]

@@ -20,7 +20,9 @@ def visit(url):
         tab.on("request", lambda request: asked.append(request.url))
         tab.goto("/")
         yield browser.drawn(tab)
-        assert [it for it in asked if it.startswith("http") and not it.startswith(address)] == []
+        assert [
+            url for url in asked if url.startswith("http") and not url.startswith(address)
+        ] == []
 
 
 def follow(tab, name):

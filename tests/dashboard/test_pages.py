@@ -32,7 +32,7 @@ def charts(app):
 
 
 def press(app, label):
-    return ran(next(it for it in app.button if it.label == label).click())
+    return ran(next(button for button in app.button if button.label == label).click())
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -107,7 +107,7 @@ def test_an_alert_is_acknowledged_with_a_note(fleet):
     app = page("regressions", alert=str(worst))
     app.text_input[0].input("known")
     press(app, "Acknowledge")
-    alert = next(it for it in as_json("alerts", "list", "--all") if it["id"] == worst)
+    alert = next(row for row in as_json("alerts", "list", "--all") if row["id"] == worst)
     assert (alert["state"], alert["notes"][0]["text"]) == ("acknowledged", "known")
 
 

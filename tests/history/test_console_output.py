@@ -133,7 +133,7 @@ def test_a_figure_is_a_metric_if_it_has_a_direction_or_the_time_is_hidden(read):
         "BenchmarkA 1 2 ns/op 0.9 hits 4 rows\nBenchmarkB 1 5 req/s 3 rows\n"
         "Unit hits assume=exact better=higher\n"
     )
-    found = [(each.case, each.metric.unit, each.metric.better) for each in read(text).entries]
+    found = [(entry.case, entry.metric.unit, entry.metric.better) for entry in read(text).entries]
     assert found == [
         ("BenchmarkA", "s", "lower"),
         ("BenchmarkA", "hits", "higher"),

@@ -22,12 +22,12 @@ GOOGLE = {
             {
                 "name": "f/8",
                 "run_type": "iteration",
-                "real_time": it,
+                "real_time": time,
                 "time_unit": "us",
                 "hits": 3,
                 "bytes_per_second": 1e9,
             }
-            for it in (1, 9, 2)
+            for time in (1, 9, 2)
         ),
         {
             "name": "f/8_mean",
@@ -99,7 +99,10 @@ def test_google_benchmark_gives_medians_samples_counters_and_statuses(parsed):
         datetime(2026, 3, 2, 9, tzinfo=UTC),
     )
     assert (g.case, g.value, g.counters) == ("g", pytest.approx(7e-9), None)
-    assert [(it.status, it.value) for it in (h, i)] == [("skipped", None), ("failed", None)]
+    assert [(entry.status, entry.value) for entry in (h, i)] == [
+        ("skipped", None),
+        ("failed", None),
+    ]
 
 
 def test_pytest_benchmark_gives_its_cpu_and_commit(parsed):
@@ -110,11 +113,14 @@ def test_pytest_benchmark_gives_its_cpu_and_commit(parsed):
 
 
 def test_a_command_that_failed_under_hyperfine_has_no_time(parsed):
-    assert [(it.status, it.value) for it in parsed(HYPERFINE)] == [("ok", 1), ("failed", None)]
+    assert [(entry.status, entry.value) for entry in parsed(HYPERFINE)] == [
+        ("ok", 1),
+        ("failed", None),
+    ]
 
 
 def test_criterions_text_has_long_names_and_colours(parsed):
-    assert [(it.case, it.value) for it in parsed(CRITERION)] == [
+    assert [(entry.case, entry.value) for entry in parsed(CRITERION)] == [
         ("a long name", pytest.approx(1.5e-6)),
         ("b", pytest.approx(2e-12)),
     ]
@@ -152,7 +158,7 @@ def test_criterions_folder_gives_the_new_run_only(tmp_path):
 )
 def test_a_csv_as_people_save_it_reads_as_the_clean_one(parsed, text):
     clean = parsed(CLEAN)
-    assert [(it.value, it.metric.unit, it.metric.better) for it in clean] == [
+    assert [(entry.value, entry.metric.unit, entry.metric.better) for entry in clean] == [
         (pytest.approx(1.2345), "s", "lower"),
         (2.5, "MB/s", "higher"),
     ]
@@ -220,12 +226,12 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
 
 def test_units_of_one_kind_convert_and_rates_are_known():
     assert [
-        conversion(*it)
-        for it in (("GB/s", "MB/s"), ("KiB", "bytes"), ("req/min", "req/s"), ("MB/s", "s"))
+        conversion(*units)
+        for units in (("GB/s", "MB/s"), ("KiB", "bytes"), ("req/min", "req/s"), ("MB/s", "s"))
     ] == [1000, 1024, 1 / 60, None]
-    assert [is_rate(it) for it in ("ops/sec", "GFLOPS", "frames per second", "ns/op", "B/op")] == [
-        True
-    ] * 3 + [False] * 2
+    assert [
+        is_rate(unit) for unit in ("ops/sec", "GFLOPS", "frames per second", "ns/op", "B/op")
+    ] == [True] * 3 + [False] * 2
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -246,7 +252,7 @@ def test_a_damaged_file_gives_results_or_a_clear_error(parsed, text, data):
 def test_every_recorded_result_file_gives_its_known_times():
     folder = needs.shared_data("results")
     for name, facts in json.loads((folder / "expected.json").read_text()).items():
-        values = {it.case: it.value for it in read.entries(folder / name, Spelling())}
+        values = {entry.case: entry.value for entry in read.entries(folder / name, Spelling())}
         assert len(values) == facts["cases"], name
         assert {case: values[case] for case in facts["seconds"]} == pytest.approx(
             facts["seconds"], rel=1e-6, abs=0
@@ -265,15 +271,15 @@ def test_the_faults_that_other_tools_met():
     )
     benchfleet("import", *(folder / name for name in names))
     rows = {row["case"]: row for row in as_json("results")}
-    assert [(rows[it]["value"], rows[it]["rates"]) for it in ("decode", "encode")] == [
+    assert [(rows[case]["value"], rows[case]["rates"]) for case in ("decode", "encode")] == [
         (pytest.approx(250e-9), {}),
         (pytest.approx(400e-9), {}),
     ]
     assert [
-        rows[it]["status"] for it in ("blend_neon", "blend_avx512", "load_file", "blend_scalar")
+        rows[case]["status"] for case in ("blend_neon", "blend_avx512", "load_file", "blend_scalar")
     ] == ["skipped", "skipped", "failed", "ok"]
     assert as_json("compare", "runs", 1, 2, status=4)["cases"][0]["change"] == pytest.approx(1 / 9)
-    zero = {it["case"]: it for it in as_json("compare", "runs", 5, 5, status=4)["cases"]}["true"]
+    zero = {row["case"]: row for row in as_json("compare", "runs", 5, 5, status=4)["cases"]}["true"]
     assert (zero["verdict"], zero["change"]) == ("inconclusive", None)
     (found,) = as_json("detect")
     assert (found["revision"], found["kind"], found["change"]) == (
@@ -284,7 +290,7 @@ def test_the_faults_that_other_tools_met():
 
 
 def test_a_fraction_under_one_settles_the_decimal_mark(parsed):
-    assert [it.value for it in parsed("case;value;unit\na;0,125;sec.\nb;1,250;s\n")] == [
+    assert [entry.value for entry in parsed("case;value;unit\na;0,125;sec.\nb;1,250;s\n")] == [
         0.125,
         1.25,
     ]
@@ -319,7 +325,7 @@ def test_dates_with_the_year_first_in_two_columns_or_from_windows(parsed):
 
 def test_each_header_of_a_joined_file_counts_for_the_rows_below_it(parsed):
     found = parsed("case;value;unit\na;1,5;s\n\ufeffValue;Unit;Case;Better\n2.5;J;b;higher\n")
-    assert [(one.case, one.value, one.metric.better) for one in found] == [
+    assert [(entry.case, entry.value, entry.metric.better) for entry in found] == [
         ("a", 1.5, "lower"),
         ("b", 2.5, "higher"),
     ]

@@ -91,7 +91,7 @@ def test_two_jdks_in_one_file_differ_in_their_origins_and_not_their_names(read):
     jdks = [{"jdkVersion": "11.0.2"}, {"jdkVersion": "21.0.1", "vmName": "Other VM"}]
     entries = read([score | jdk for jdk in jdks]).entries
     assert [
-        (each.case, each.metric.better, each.origin.environment["jdk"]) for each in entries
+        (entry.case, entry.metric.better, entry.origin.environment["jdk"]) for entry in entries
     ] == [
         ("a", "higher", "11.0.2"),
         ("a", "higher", "21.0.1 (Other VM)"),
@@ -109,7 +109,7 @@ def test_pyperfs_appended_runs_of_another_build_are_another_result(read):
     ]
     metadata = {"name": "a", "python_version": "3.13.1 (64-bit)"}
     entries = read({"metadata": metadata, "benchmarks": [{"runs": runs}]}).entries
-    assert [(each.case, each.value, each.origin.environment["python"]) for each in entries] == [
+    assert [(entry.case, entry.value, entry.origin.environment["python"]) for entry in entries] == [
         ("a", 1.5, "3.13.1"),
         ("a", 3, "3.13.1t"),
     ]

@@ -78,9 +78,9 @@ def assert_it_works(environment):
 
 def test_the_wheel_is_whole_and_works(source, wheel, tmp_path):
     """To be quick, it borrows the dependencies that it declares from this environment."""
-    files = (it for name in PACKAGES for it in (source / name).rglob("*") if it.is_file())
-    packed = {it for it in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in it}
-    assert packed == {f"benchfleet/{it.relative_to(source)}" for it in files}
+    files = (path for name in PACKAGES for path in (source / name).rglob("*") if path.is_file())
+    packed = {member for member in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in member}
+    assert packed == {f"benchfleet/{path.relative_to(source)}" for path in files}
     run(sys.executable, "-m", "venv", "--without-pip", environment := tmp_path / "new")
     run(
         sys.executable,
@@ -185,7 +185,7 @@ def test_it_installs_into_a_new_environment(origin, source, tmp_path, request):
     "platforms",
     [
         ["macosx_14_0_arm64"],
-        ["manylinux2014_aarch64", *(f"manylinux_2_{it}_aarch64" for it in range(17, 36))],
+        ["manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, 36))],
     ],
     ids=["macos", "linux"],
 )
@@ -194,7 +194,7 @@ def test_the_dependencies_have_wheels_for_arm(platforms, python, tmp_path):
     wanted = [*project["dependencies"], *project["optional-dependencies"]["gpu"]]
     # pip judges a marker by this machine, whichever platform it is asked for.
     wanted = [line for line in wanted if "platform_machine == 'x86_64'" not in line]
-    target = [f"--python-version={python}", *(f"--platform={it}" for it in platforms)]
+    target = [f"--python-version={python}", *(f"--platform={platform}" for platform in platforms)]
     pinned = [
         "-c",
         needs.REPOSITORY / "constraints.txt",

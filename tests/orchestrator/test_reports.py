@@ -21,12 +21,12 @@ def test_awkward_names_stay_text_in_every_format():
     assert [line.split()[0] for line in written(AWKWARD, Format.TABLE).splitlines()[1:]] == AWKWARD
     assert [row["case"] for row in json.loads(written(AWKWARD, Format.JSON))] == AWKWARD
     cells = [
-        it
-        for it in MarkdownIt().enable("table").parse(written(AWKWARD, Format.MARKDOWN))
-        if it.children
+        token
+        for token in MarkdownIt().enable("table").parse(written(AWKWARD, Format.MARKDOWN))
+        if token.children
     ]
-    assert [[(it.type, it.content) for it in cell.children] for cell in cells[2::2]] == [
-        [("text", it)] for it in AWKWARD
+    assert [[(token.type, token.content) for token in cell.children] for cell in cells[2::2]] == [
+        [("text", name)] for name in AWKWARD
     ]
     rows = list(csv.reader(io.StringIO(written(AWKWARD, Format.CSV))))[1:]
     assert rows[0] == ["'=1+1", "-1.5"] and [row[0] for row in rows[1:]] == AWKWARD[1:]

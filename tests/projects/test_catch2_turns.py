@@ -63,7 +63,7 @@ def test_the_sides_take_turns_where_they_can_and_each_case_keeps_its_own_time(re
 
     def measured(*names, compared=True):
         sides = (tuple(side[name] for side in rounds.cases) for name in names)
-        return rounds.measure(*(CaseRequest(each, compared=compared) for each in sides))
+        return rounds.measure(*(CaseRequest(cases, compared=compared) for cases in sides))
 
     names = 's/plain/part/same > "all"', "s/plain/grows", "s/plain/clock", "s/locks/held"
     same, grows, clock, locks = (timing.replicates[0] for timing in measured(*names))

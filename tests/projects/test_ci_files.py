@@ -27,9 +27,11 @@ def test_actionlint_accepts_the_workflows_and_their_use_of_the_action(repo):
         *needs.REPOSITORY.glob(".github/workflows/*"),
     ]
     workflows = {
-        f".github/workflows/{it.name}": it.read_text().replace("your-org/benchfleet@main", "./")
-        for it in found
-        if "gitlab" not in it.name
+        f".github/workflows/{match.name}": match.read_text().replace(
+            "your-org/benchfleet@main", "./"
+        )
+        for match in found
+        if "gitlab" not in match.name
     }
     project = repo(workflows | {"action.yml": (needs.REPOSITORY / "action.yml").read_text()})
     # Its built-in list of the inputs of actions/checkout is older than v5.1, which added this.

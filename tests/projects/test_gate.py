@@ -21,7 +21,7 @@ def test_each_case_gets_its_verdict_and_the_working_tree_is_untouched(repo):
         ("fixed/same", "unchanged"),
     ]
     slow = rows["fixed/slow"]
-    assert [slow[it] for it in ("low", "change", "high")] == pytest.approx([0.05] * 3)
+    assert [slow[figure] for figure in ("low", "change", "high")] == pytest.approx([0.05] * 3)
     assert slow["cpu"] and slow["node"]
     assert (project.folder / ".git/index").read_bytes() == before[1]
     assert project.git("status", "--porcelain") == before[0]
@@ -51,7 +51,7 @@ def test_a_change_cannot_loosen_its_own_check(repo):
 
 def test_shards_part_the_cases(repo):
     project = repo(fixed(a=1, b=1, c=1))
-    assert [set(project.gate("--shard", it)) for it in ("1/2", "2/2")] == [
+    assert [set(project.gate("--shard", shard)) for shard in ("1/2", "2/2")] == [
         {"fixed/a", "fixed/c"},
         {"fixed/b"},
     ]
@@ -73,7 +73,7 @@ def test_awkward_names_stay_text_in_every_report(repo, tmp_path, monkeypatch):
     names = ["=1+1", "<b>x</b>", "a|b", "*x*"]
     project = repo(fixed(**dict.fromkeys(names, 1), calm=1))
     project.write({"values.csv": values(**dict.fromkeys(names, 2), calm=1)})
-    summary, junit, saved = (tmp_path / it for it in ("summary", "junit", "saved"))
+    summary, junit, saved = (tmp_path / name for name in ("summary", "junit", "saved"))
     summary.write_text("earlier\n")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
     monkeypatch.setenv("BENCHFLEET_DASHBOARD", "http://lab.invalid:8501/")
@@ -83,10 +83,10 @@ def test_awkward_names_stay_text_in_every_report(repo, tmp_path, monkeypatch):
     assert all(f"fixed/{name} " in table for name in names)
     news, folded = summary.read_text().split("<details>")
     assert news.startswith("earlier\n") and "calm" in folded and "calm" not in news
-    assert all(it in news for it in (r"\<b\>x\</b\>", r"a\|b", r"\*x\*"))
+    assert all(escaped in news for escaped in (r"\<b\>x\</b\>", r"a\|b", r"\*x\*"))
     assert "http://lab.invalid:8501/runs?run=1" in folded
     (suite,) = ElementTree.parse(junit).getroot()
-    failed = {it.get("name") for it in suite if it.find("failure") is not None}
+    failed = {test.get("name") for test in suite if test.find("failure") is not None}
     assert failed == {f"fixed/{name}" for name in names} and suite.get("failures") == "4"
     assert json.loads(saved.read_text())["verdict"] == "regressed"
 

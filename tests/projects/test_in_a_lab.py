@@ -31,7 +31,7 @@ def test_a_gate_on_two_architectures_at_once(repo, tmp_path, home):
         )
         job = {"cwd": project.folder, "env": variables, "prefix": lab.head.prefix}
         cases = as_json("gate", "--base", "main", status=1, **job)["cases"]
-        assert sorted((it["node"], it["case"], it["verdict"]) for it in cases) == [
+        assert sorted((case["node"], case["case"], case["verdict"]) for case in cases) == [
             (node, *found)
             for node in ("arm", "x86")
             for found in (("fixed/a", "regressed"), ("fixed/b", "unchanged"))

@@ -97,7 +97,7 @@ def test_whatever_is_declared_and_not_listed_is_left_over(kind):
     declared, text, listed, left = KINDS[kind]
     inventory = Inventory(declared(text))
     assert all(inventory.body(".", name) for name in listed.split("|"))
-    assert [each.name for each in inventory.unlisted()] == left
+    assert [declared.name for declared in inventory.unlisted()] == left
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_the_google_benchmark_example_is_gated_and_ccache_hits(repo, home):
     assert verdicts.pop("native/BM_decode/4096") == "regressed"
     assert len(verdicts) == 2 and "regressed" not in verdicts.values()
     assert [row["status"] for row in project.json("run", "--time-limit=0", "startup")] == ["ok"]
-    stats = "".join(it.read_text() for it in home.glob("cache/builds/*/tree/stats"))
+    stats = "".join(path.read_text() for path in home.glob("cache/builds/*/tree/stats"))
     assert any(line.split()[1] != "0" for line in stats.splitlines() if "_cache_hit" in line)
 
 
@@ -133,7 +133,7 @@ def bench_reads():
     assert "last words" in rows["crashes"]["reason"] and "Aborted" in rows["crashes"]["reason"]
     pids = [int(pid) for pid in (tmp_path / "children").read_text().split()]
     if sys.platform == "linux":  # Elsewhere, a process can leave its group unseen.
-        assert pids and not alive([psutil.Process(it) for it in pids if psutil.pid_exists(it)])
+        assert pids and not alive([psutil.Process(pid) for pid in pids if psutil.pid_exists(pid)])
 
 
 def test_a_crash_on_head_exits_3_with_its_output(repo):

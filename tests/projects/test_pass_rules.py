@@ -35,7 +35,7 @@ def trial(name, ratios, metric=TIME, **readings):
 
 def concluded(*trials, **settings):
     gate = GateSettings(**settings)
-    judged = [with_verdict(each, gate) for each in (*trials, trial("steady", [1] * 8))]
+    judged = [with_verdict(measured, gate) for measured in (*trials, trial("steady", [1] * 8))]
     return outcome.conclude(pass_rules.apply(verdicts(judged), gate))
 
 

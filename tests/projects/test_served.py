@@ -84,7 +84,7 @@ def config(kind, log):
 
 def timings(rounds, *names, compared=True):
     sides = (tuple(side[f"s/{name}"] for side in rounds.cases) for name in names)
-    return rounds.measure(*(CaseRequest(each, compared=compared) for each in sides))
+    return rounds.measure(*(CaseRequest(cases, compared=compared) for cases in sides))
 
 
 def can_share(rounds, name):

@@ -34,8 +34,8 @@ def config(kind, build=None):
 def warm_pairs(rounds, *names):
     """Each case's two measurements, which must be of later calls and not of the sleeping ones."""
     sides = (tuple(side[name] for side in rounds.cases) for name in names)
-    timings = rounds.measure(*(CaseRequest(each, compared=True) for each in sides))
-    assert not any(timing.failure for timing in timings), [each.failure for each in timings]
+    timings = rounds.measure(*(CaseRequest(cases, compared=True) for cases in sides))
+    assert not any(timing.failure for timing in timings), [timing.failure for timing in timings]
     pairs = [timing.replicates[0] for timing in timings]
     assert all(side.readings[0].value < 1e-4 for pair in pairs for side in pair)
     return pairs

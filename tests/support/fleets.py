@@ -158,7 +158,7 @@ def _add_results(transaction, levels, total):
     transaction.execute(text(_RESULTS), {"half": total // 2})
     transaction.execute(text("DROP TABLE levels"))
     transaction.execute(text("ANALYZE"))
-    refresh_latest(transaction, [it["series"] for it in levels])
+    refresh_latest(transaction, [level["series"] for level in levels])
     noise = """'{"load": 0.01, "steal": 0, "jitter": 0.012}'"""
     transaction.execute(
         text(
