@@ -19,15 +19,18 @@ from benchfleet.orchestrator.store.database import Database
 from support import browser, fleets
 from support.postgres import Postgres
 
-_VISITS = 5
+_VISITS, _CASES = 5, 55
 
 
 def measure(server, millions):
-    """Ten times the results are about three times the cases, run three times as often."""
-    cases, a_day = round(55 * millions / round(millions**0.5)), round(millions**0.5)
+    """More results are the same cases, run more often."""
     with Database(url := server.new_database()) as database:
-        fleets.make_fleet(database, cases=cases, a_day=a_day)
+        fleets.make_fleet(database, cases=_CASES, a_day=millions)
     ((count,),) = server.execute("SELECT count(*) FROM results", database.url.database)
+    print(f"| {count:,} | {_CASES} |", time_pages(url), flush=True)
+
+
+def time_pages(url):
     times, memory = {name: [] for name in PAGES}, 0
     with browser.dashboard(url) as (address, process), browser.chromium() as chromium:
         tab = chromium.new_page(viewport=browser.LAPTOP)
@@ -42,7 +45,7 @@ def measure(server, millions):
             memory = max(memory, psutil.Process(process.pid).memory_info().rss)
             tab.wait_for_timeout(700)  # For the browser to finish its charts.
     cells = (f"{median(visits):.2f} ({visits[0]:.1f})" for visits in times.values())
-    print(f"| {count:,} | {cases} |", " | ".join(cells), f"| {memory >> 20} MiB |", flush=True)
+    return f"{' | '.join(cells)} | {memory >> 20} MiB |"
 
 
 def _heading(page):
