@@ -41,7 +41,7 @@ def told_apart(names: Sequence[str]) -> list[str]:
 
 
 def without_number(name: str) -> str:
-    return re.sub(r" \(\d+ of \d+\)$", "", name)
+    return re.sub(r" \(\d+ of \d+\)(?=(/(variant|isa)=[^/]+)*$)", "", name)
 
 
 def is_hash(revision: str) -> bool:

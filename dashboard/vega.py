@@ -40,6 +40,10 @@ def show(layers: Sequence[Spec], height: int = HEIGHT, **options: Any) -> None:
         st.caption("? marks a figure that draws on a result from a disturbed machine.")
 
 
+def text_colour() -> str:
+    return "#fafafa" if st.context.theme.type == "dark" else "#31333f"
+
+
 def layer(rows: Iterable[Mapping[str, object]], *marks: Spec, **encoding: object) -> Spec:
     """Return marks that share their rows and channels."""
     return {"data": {"values": list(rows)}, "encoding": encoding, "layer": list(marks)}

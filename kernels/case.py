@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 from benchfleet.kernels.gpu.names import BACKENDS, CPU, WGPU, normalize_devices
-from benchfleet.kernels.vector.target import LEVEL_NAMES
+from benchfleet.kernels.vector.target import level_name
 
 Threads = int | Literal["all"]
 
@@ -38,10 +38,16 @@ class Settings:
                     f'unknown device "{text}": use gpu, gpu2, software, all, or a set like cpu+gpu'
                 )
             return replace(self, device=device)
-        choices = {"isa": LEVEL_NAMES, "core": CORE_ROLES, "memory": ("local", "remote")}
-        choices["backend"] = BACKENDS
+        if key == "isa":
+            try:
+                return replace(self, isa=level_name(text))
+            except ValueError as error:
+                raise BadCase(error) from None
+        choices = {"core": CORE_ROLES, "memory": ("local", "remote"), "backend": BACKENDS}
         if key not in choices:
-            raise BadCase(f'unknown setting "{key}": use threads, device, {", ".join(choices)}')
+            raise BadCase(
+                f'unknown setting "{key}": use threads, device, isa, {", ".join(choices)}'
+            )
         if text not in choices[key]:
             raise BadCase(f'unknown {key} "{text}": use {", ".join(choices[key])}')
         return replace(self, **{key: None if text == WGPU else text})  # type: ignore[arg-type]

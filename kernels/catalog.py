@@ -97,15 +97,25 @@ def cost(case: Case, threads: int) -> Cost:
 
 
 def matches(pattern: str, name: str) -> bool:
-    """Return whether `name` fits a name, a prefix of segments or a glob, then any settings."""
+    """Return whether `name` fits a name, a prefix of segments or a glob, then any settings.
+
+    A pattern that takes in a case also takes in its other levels and variants.
+    """
     prefix = pattern.rstrip("/") + "/"
     if name == pattern or name.startswith(prefix) or fnmatchcase(name, pattern):
         return True
+    if "=" in name and fnmatchcase(without_setup(name), pattern):
+        return True
     stem, _, last = pattern.rpartition("/")
-    if "=" not in last or last.partition("=")[0] not in vars(Settings()):
+    if "=" not in last or last.partition("=")[0] not in (*vars(Settings()), "variant"):
         return False
     wanted = f"/{last}/".replace(f"/device={ALL_DEVICES}/", "/device=")
     return wanted in f"{name}/" and (not stem or matches(stem, name))
+
+
+def without_setup(name: str) -> str:
+    """Return a case's name without its variant and its level."""
+    return re.sub(r"/(variant|isa)=[^/]+", "", name)
 
 
 def suggestion(pattern: str, cases: Collection[str]) -> str | None:

@@ -5,7 +5,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
@@ -22,12 +22,14 @@ from benchfleet.orchestrator.model.options import (
     ImportOrigin,
     JudgeOptions,
     Place,
+    RankOptions,
     ResultQuery,
     Revisions,
     RunOptions,
 )
 from benchfleet.orchestrator.model.parameters import parameters, read_options, read_value
 from benchfleet.orchestrator.model.public import field_names, to_data
+from benchfleet.orchestrator.model.rankings import Ranked, Winner
 from benchfleet.orchestrator.model.results import Imported, Result
 from benchfleet.orchestrator.model.runs import Run as RunRecord
 from benchfleet.orchestrator.model.values import Flag, Id, Lifetime, Text
@@ -39,7 +41,7 @@ from benchfleet.orchestrator.services.opening import open_lab
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["BadInput", "BenchfleetError", "Client", "RunRecord", "Verdicts"]
+__all__ = ["BadInput", "BenchfleetError", "Client", "Ranks", "RunRecord", "Verdicts"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -73,6 +75,20 @@ class Verdicts:
     functions: "DataFrame"  # Those in the profiles of a gate's regressions.
     differences: Sequence[str]  # What else differs between the sides.
     left_out: Mapping[str, str]  # A suite or a case → the reason.
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """What `rank` found. It is true if all is ranked, and no chosen entry has lost."""
+
+    passed: bool
+    problem: str | None  # Why not all is ranked.
+    run: int
+    entries: "DataFrame"
+    winners: "DataFrame"  # By group and cpu.
 
     def __bool__(self) -> bool:
         return self.passed
@@ -197,6 +213,25 @@ class Client:
         """Return a stored gate's verdicts, or another run's against its history."""
         (asked,) = _read(patterns, options, JudgeOptions)
         return _verdicts(self._lab.gates.judge(read_value(Id, "run", run), asked))
+
+    @_checked
+    def rank(
+        self,
+        pattern: str,
+        *,
+        folder: PathLike | None = None,
+        revision: str | None = None,
+        **options: Any,
+    ) -> Ranks:
+        """Rank competitors on each CPU: built-in cases, or with `folder` that project's."""
+        asked, place = _read((), options, RankOptions, Place)
+        asked = replace(asked, competitors=read_value(Text, "pattern", pattern))
+        project = None if folder is None else _project_folder(folder)
+        commit = read_value(Text | None, "revision", revision)
+        found = self._lab.measuring.rank(asked, project, commit, place, _ignore)
+        problem = str(found.error) if found.error else None
+        tables = _frame(Ranked, found.entries), _frame(Winner, found.winners)
+        return Ranks(found.passed, problem, found.run, *tables)
 
     @_checked
     def compare(self, what: str, a: object, b: object, *patterns: str, **options: Any) -> Verdicts:

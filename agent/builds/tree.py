@@ -1,5 +1,6 @@
 """A revision's files on a node, built once and kept."""
 
+import copy
 import hashlib
 import os
 import random
@@ -56,6 +57,12 @@ class Tree:
         self.python = own_python if recipe.install else node.project_python
         project = hashlib.sha256(recipe.project.encode()).hexdigest()[:16]
         self.lasting = Path(node.cache, "projects", project)  # It outlasts the revision.
+
+    def on(self, target: Target) -> "Tree":
+        """Return the same build, for benchmarks that run on another target."""
+        tree = copy.copy(self)
+        tree.target = target
+        return tree
 
     def _key(self) -> str:
         """Return a hash of the sources and the toolchain, so both sides share a compiler."""

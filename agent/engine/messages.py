@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.metrics import ALL, COUNTER, FIRST, TIME, Metric
+from benchfleet.agent.setups import LevelUsed, ending
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,20 @@ class SuiteCase:
     process: str = ""  # Cases of one suite that differ in this cannot share a process.
     extra_seconds: float = 0  # That its size explains. It gets them on top of its timeout.
     on_gpu: bool = False  # It is known to need a GPU, before it has run.
+    variant: str = ""  # A named one.
+    isa: str = ""  # Its level, unless that is left to the CPU.
+    level: LevelUsed | None = None  # How that is set.
+    unmeasured: bool = False  # It stands for a suite at a level that could not be set.
+
+    @property
+    def may_hide_cases(self) -> bool:
+        """Whether it is a part that could not be listed, so that any pattern may mean it."""
+        return self.status.broken or self.unmeasured
+
+    @property
+    def runner(self) -> str:
+        """The key of its runner. Each suite has one for each variant and level."""
+        return self.suite + ending(self.variant, self.isa)
 
     def choose_metrics(self, asked: Sequence[str]) -> dict[str, Metric | None]:
         """Return the metrics asked for, or else the suite's, with None for any that it lacks."""
@@ -76,9 +91,10 @@ class CaseRequest:
         return TIME if self.metric.is_first or self.metric.source == COUNTER else self.metric
 
     @property
-    def group(self) -> tuple[str, Metric, str]:
-        """What is the same for all the requests that can share a process."""
-        return self.case.suite, self.taken_with, self.case.process
+    def group(self) -> tuple[tuple[str, ...], Metric, str]:
+        """What is the same for all the requests that can share each side's process."""
+        runners = tuple((side or self.case).runner for side in self.sides)
+        return runners, self.taken_with, self.case.process
 
 
 @dataclass(frozen=True)
@@ -99,6 +115,7 @@ class Failure:
     reason: str
     output: str = ""
     unmeasured: bool = False  # Nothing is broken, yet the case must not pass.
+    level_unset: bool = False  # That is because its level could not be set.
 
 
 @dataclass

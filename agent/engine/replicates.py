@@ -22,7 +22,7 @@ _STARTS, _LEAST_SECONDS, _MOST_SECONDS = 4, 2, 15
 
 def run_batch(variants: Sequence[Variant], batch: Batch) -> list[CaseTiming]:
     """Return the timings of a batch's first cases: those that one replicate had time for."""
-    together = variants[-1][batch.requests[0].case.suite].together
+    together = variants[-1][batch.requests[0].case.runner].together
     requests = batch.requests if together else batch.requests[:_MOST_CASES]
     timings = [CaseTiming(request, shared=batch.shared) for request in requests]
     order = random.sample(range(len(variants)), len(variants))
@@ -41,8 +41,9 @@ class _Replicate:
     def __init__(
         self, variants: Sequence[Variant], order: Sequence[int], timings: Sequence[CaseTiming]
     ) -> None:
-        suite, self._metric, _ = timings[0].request.group
-        self._samplers = {side: variants[side][suite] for side in order if suite in variants[side]}
+        keys, self._metric, _ = timings[0].request.group
+        present = (side for side in order if keys[side] in variants[side])
+        self._samplers = {side: variants[side][keys[side]] for side in present}
         self._timings, self._seed = timings, random.randrange(1 << 32)
 
     @contextmanager

@@ -48,4 +48,4 @@ class Sampler(Protocol):
         """End its processes, and return the end of their output. It can be used again."""
 
 
-Variant = Mapping[str, Sampler]  # By the name of the suite.
+Variant = Mapping[str, Sampler]  # By a case's `runner`.

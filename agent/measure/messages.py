@@ -85,3 +85,4 @@ class RoundReport(Generic[T]):
     started: float  # Unix time on the node, once it had the host lock.
     log: str = ""
     environment: Mapping[str, str] | None = None  # Of its results, if not the machine's own.
+    of_variants: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # Their own.

@@ -2,17 +2,22 @@
 
 import json
 import math
+import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from benchfleet.agent.measure import watchdog
 from benchfleet.agent.measure.kept_process import KeptProcess, read_by
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.names import storable
 from benchfleet.agent.workers import start
+
+_LEAVING_SECONDS = 2
 
 
 class Refused(Exception):
@@ -31,15 +36,29 @@ class Worker(KeptProcess):
         environment: Mapping[str, str],
         cpus: Sequence[int],
         folder: Path | None = None,
+        tracer: Sequence[str] = (),
     ) -> None:
         """Start a worker. `program` is a module of agent/workers, then its arguments."""
-        kind, *arguments = program
-        command = [python, start.__file__, kind, ",".join(map(str, cpus)), *arguments]
+        (kind, *arguments), self.is_traced = program, bool(tracer)
+        command = [*tracer, python, start.__file__, kind, ",".join(map(str, cpus)), *arguments]
         try:
             super().__init__(command, environment, folder)
         except OSError as error:
             raise Refused(Status.FAILED, f"cannot start a worker: {error.strerror}") from None
         self.deadline = math.inf  # On the monotonic clock. No request waits past it.
+
+    def family(self) -> list[psutil.Process]:
+        return super().family()[self.is_traced :]
+
+    def leave_tracer(self) -> None:
+        """Let a profiler attach. A program that asks for the CPU's features after that dies."""
+        if self.is_traced:
+            tracer, worker, *_ = super().family()
+            tracer.send_signal(signal.SIGUSR1)
+            statuses = list(Path(f"/proc/{worker.pid}/task").glob("*/status"))
+            deadline = time.monotonic() + _LEAVING_SECONDS
+            while time.monotonic() < deadline and any(map(_is_traced, statuses)):
+                time.sleep(0.001)
 
     def ask(self, do: str, timeout: float, **arguments: object) -> dict[str, Any]:
         """Send a request and return its reply. A crash or a timeout closes the worker."""
@@ -62,3 +81,9 @@ class Worker(KeptProcess):
                 raise Refused(Status.FAILED, f"the worker {self.how_it_ended()}")
             line += chunk
         return line
+
+
+def _is_traced(status: Path) -> bool:
+    with suppress(OSError):
+        return b"TracerPid:\t0\n" not in status.read_bytes()
+    return False

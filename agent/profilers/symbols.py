@@ -20,10 +20,13 @@ _SUFFIX = re.compile(
 )
 
 
+def without_suffix(symbol: str) -> str:
+    return _SUFFIX.sub("", symbol).replace("(anonymous namespace)::", "")
+
+
 def plain_name(symbol: str) -> str:
     """Return a function's name without what can differ between builds, or its parameters."""
-    name = _SUFFIX.sub("", symbol).replace("(anonymous namespace)::", "")
-    name = re.sub(r"\)( const| &+)+$", ")", name)
+    name = re.sub(r"\)( const| &+)+$", ")", without_suffix(symbol))
     if name.endswith(")"):
         depth = 0
         for at in reversed(range(len(name))):

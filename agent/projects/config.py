@@ -5,6 +5,7 @@ import re
 import shlex
 import tomllib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
@@ -26,6 +27,7 @@ from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.metrics import COUNTER, METRICS, Metric
 from benchfleet.agent.projects import toml_limits
+from benchfleet.agent.setups import ALL_VARIANTS, level_or_word
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import Threads, parse_threads
 
@@ -83,6 +85,27 @@ def _one_or_more(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
+def _split_at_commas(given: object) -> object:
+    return given.split(",") if isinstance(given, str) else given
+
+
+def _variant_name(name: str) -> str:
+    if name == ALL_VARIANTS or not re.fullmatch(r"[\w.+-]+", name):
+        raise ValueError(f'expected letters, digits and . _ + -, and not "{ALL_VARIANTS}"')
+    return name
+
+
+def levels_of_a_project(names: Sequence[str]) -> list[str]:
+    """Return levels in their one spelling. Raise ValueError for one that cannot be set."""
+    levels = list(map(level_or_word, names))
+    if any(level.startswith("scalar") for level in levels):
+        raise ValueError(
+            "only the built-in suites have the level scalar, since any program may use SSE2 or "
+            "NEON: build a [[variant]] without vector code"
+        )
+    return levels
+
+
 def _built_in(pattern: str) -> str:
     catalog.select([pattern], cores=1)  # So does this one.
     return pattern
@@ -97,6 +120,11 @@ Arguments = Annotated[list[Text], BeforeValidator(_arguments)]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
 Variables = dict[Identifier, Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]]
 Inside = Annotated[Text, AfterValidator(_inside)]
+CommaSeparated = Annotated[list[Text], BeforeValidator(_split_at_commas)]
+# By selector. A plain command is for every node.
+Build = Annotated[
+    dict[str, Text], BeforeValidator(lambda text: {"": text} if isinstance(text, str) else text)
+]
 ThreadCount = Annotated[Threads, _read_by(parse_threads)]
 
 
@@ -228,7 +256,19 @@ Suite = (
 )
 
 
+class Variant(_Table):
+    """Another way to build and run the project. Its `env` goes over the others."""
+
+    name: Annotated[Name, AfterValidator(_variant_name)]
+    build: Build = {}
+    install: Texts = []
+    python: Text | None = None
+    env: Variables = {}
+
+
 class Gate(_Table):
+    isa: Annotated[CommaSeparated, AfterValidator(levels_of_a_project)] = []
+    variant: CommaSeparated = []
     threshold: Share = 0.02
     thresholds: dict[str, Share] = {}
     on: Texts = []
@@ -240,14 +280,12 @@ class Gate(_Table):
 class Config(_Table):
     project: Name
     branch: Name | None = None
-    # By selector. A plain command is for every node.
-    build: Annotated[
-        dict[str, Text], BeforeValidator(lambda text: {"": text} if isinstance(text, str) else text)
-    ] = {}
+    build: Build = {}
     install: Texts = []  # Lines of a requirements file, for each revision's own environment.
     build_timeout: Seconds = 1800
     env: Variables = {}
     suite: Annotated[list[Annotated[Suite, Field(discriminator="kind")]], Field(min_length=1)]
+    variant: list[Variant] = []
     gate: Gate = Gate()
 
 
@@ -270,15 +308,19 @@ def parse(text: str, where: str = FILE) -> Config:
         raise BadInput("\n".join(faults)) from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{where} is not valid TOML: {error}") from None
-    names = [suite.name for suite in config.suite]
-    if twice := next((name for name, count in Counter(names).items() if count > 1), None):
-        raise BadInput(f'{where}: suite.name: two suites are named "{twice}"')
+    for key, tables in (("suite", config.suite), ("variant", config.variant)):
+        for name, count in Counter(table.name for table in tables).items():
+            if count > 1:
+                raise BadInput(f'{where}: {key}.name: two {key}s are named "{name}"')
+    variants = [ALL_VARIANTS, *(variant.name for variant in config.variant)]
+    if unknown := [name for name in config.gate.variant if name not in variants]:
+        raise BadInput(f'{where}: gate.variant: no [[variant]] is named "{unknown[0]}"')
     return config
 
 
 _KINDS = {kind.model_fields["kind"].annotation.__args__[0]: kind for kind in Suite.__args__}
 _EXPECTED = {
-    "list_type": "expected a list; a suite is written [[suite]]",
+    "list_type": "expected a list; a suite is written [[suite]], and a variant [[variant]]",
     "model_type": "expected a table",
     "model_attributes_type": "expected a table",
     "dict_type": "expected a table",
@@ -290,7 +332,8 @@ _EXPECTED = {
 
 
 def _explain(error: Any) -> str:
-    path, table = list(error["loc"]), Gate if error["loc"][0] == "gate" else Config
+    path = list(error["loc"])
+    table: Any = {"gate": Gate, "variant": Variant}.get(path[0], Config)
     if path[0] == "suite" and path[2:] and path[2] in _KINDS:
         table = _KINDS[path.pop(2)]
     if error["type"].startswith("union_tag"):

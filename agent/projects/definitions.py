@@ -81,6 +81,15 @@ def _function_name(head: str) -> re.Match[str] | None:
     if re.search(r"\b(namespace|class|struct|enum|union)\b[^()]*$|[^=]=\s*$", head):
         return None
     head = re.split(r"(?<=\))[\s\w]*:(?!:)", head)[0]  # A constructor's initialisers follow.
-    names = [match for match in _BEFORE_BRACKET.finditer(head) if not _NO_NAME.fullmatch(match[1])]
+    names = [
+        match
+        for match in _BEFORE_BRACKET.finditer(head)
+        if not (_NO_NAME.fullmatch(match[1]) or _is_in_brackets(head[: match.start()]))
+    ]
     # A name in capitals is a macro around the return type, unless there is no other.
     return next((match for match in names if not match[1].isupper()), names[0] if names else None)
+
+
+def _is_in_brackets(before: str) -> bool:
+    """Return whether what follows this text is, as `target` is in an attribute."""
+    return before.count("(") + before.count("[") > before.count(")") + before.count("]")

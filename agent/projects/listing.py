@@ -3,22 +3,23 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
-from benchfleet.agent.builds.tree import BuildFailed
+from benchfleet.agent.builds.tree import BuildFailed, Tree
 from benchfleet.agent.engine.experiment import Lane
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.measure.messages import RoundReport, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.names import MAX_NAME, storable, told_apart
 from benchfleet.agent.node import NodeSettings
-from benchfleet.agent.projects import programs
+from benchfleet.agent.projects import changed_functions, level_checks, programs
 from benchfleet.agent.projects.config import FILE
 from benchfleet.agent.projects.deletions import mark_missing
-from benchfleet.agent.projects.messages import Experiment, Listing
+from benchfleet.agent.projects.messages import Experiment, Listing, Recipe
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.projects.round import OpenRound, Runners, open_round
+from benchfleet.agent.setups import ending
 from benchfleet.agent.suites.runner import Runner
 
 _DEFINING = {"kind", "command", "prepare", "env", "threads", "python"}  # Keys of a suite.
@@ -30,10 +31,68 @@ def build_and_list(node: NodeSettings, experiment: Experiment) -> RoundReport[Li
             current.build()
         except BuildFailed as error:
             return current.report(Listing(failure=str(error)))
-        sides = _list_sides(current)
-        if sides[1:]:
-            sides = (mark_missing(sides, current.trees), _with_notes(sides[1], current.runners))
-        return current.report(Listing(_without_filtered(sides)))
+        # A case that is the same in several setups, as a built-in one may be, is listed once.
+        sides: list[dict[str, SuiteCase]] = [{} for _ in experiment.recipes]
+        for variant, level in _setups(experiment.recipes):
+            for side, cases in zip(sides, _list_setup(current, variant, level), strict=True):
+                side |= {case.name: case for case in cases if case.name not in side}
+        listed = tuple(tuple(side.values()) for side in sides)
+        trees = [next(iter(side.values())) for side in current.trees if side]
+        has_edits = bool(trees[1:]) and changed_functions.has_edits(*trees)
+        return current.report(Listing(listed, has_edits=has_edits))
+
+
+def _setups(recipes: Sequence[Recipe]) -> Iterable[tuple[str, str]]:
+    variants = dict.fromkeys(variant.name for recipe in recipes for variant in recipe.variants)
+    return product(variants, dict.fromkeys(["", *recipes[-1].levels]))
+
+
+def _list_setup(current: OpenRound, variant: str, level: str) -> list[list[SuiteCase]]:
+    """Return each side's cases in one variant and at one level, under their full names."""
+    trees, suffix = [side.get(variant) for side in current.trees], ending(variant, level)
+    runners = [
+        {
+            runner.suite.name: runner
+            for key, runner in side.items()
+            if key == runner.suite.name + suffix
+        }
+        for side in current.runners
+    ]
+    if reason := current.unset.get(level):
+        sides: Sequence[Sequence[SuiteCase]] = [
+            _not_at_level(tree, level, reason) for tree in trees
+        ]
+    else:
+        sides = _list_sides(current.lanes, runners)
+        if sides[1:] and all(trees):
+            base = mark_missing(sides, list(filter(None, trees)))
+            sides = base, _with_notes(sides[1], runners)
+    return [
+        [_in_setup(case, variant, level, of_side.get(case.suite)) for case in cases]
+        for cases, of_side in zip(_without_filtered(sides), runners, strict=True)
+    ]
+
+
+def _not_at_level(tree: Tree | None, level: str, reason: str) -> list[SuiteCase]:
+    suites = (
+        [suite.name for suite in tree.recipe.suites if suite.kind != "built-in"] if tree else []
+    )
+    reason = f"the level {level} cannot be set: {reason}"
+    return [
+        SuiteCase(suite, suite, status=Status.SKIPPED, reason=reason, unmeasured=True)
+        for suite in suites
+    ]
+
+
+def _in_setup(case: SuiteCase, variant: str, level: str, runner: Runner[Any] | None) -> SuiteCase:
+    if runner and runner.suite.kind == "built-in":  # No variant's build has a part in it.
+        return replace(case, variant=variant)
+    suffix, used = (
+        ending(variant, level),
+        runner.lowered.level if runner and runner.lowered else None,
+    )
+    name = case.name[: MAX_NAME - len(suffix)] + suffix
+    return replace(case, name=name, variant=variant, isa=level, level=used)
 
 
 def _without_filtered(sides: Sequence[Sequence[SuiteCase]]) -> tuple[tuple[SuiteCase, ...], ...]:
@@ -44,9 +103,9 @@ def _without_filtered(sides: Sequence[Sequence[SuiteCase]]) -> tuple[tuple[Suite
     )
 
 
-def _list_sides(current: OpenRound) -> tuple[tuple[SuiteCase, ...], ...]:
-    """List the variants side by side, unless that would run benchmarks, which may collide."""
-    sides = [list(variant.values()) for variant in current.runners]
+def _list_sides(lanes: Sequence[Lane], by_side: Runners) -> tuple[tuple[SuiteCase, ...], ...]:
+    """List all sides at once, unless that would run benchmarks, which may collide."""
+    sides = [list(side.values()) for side in by_side]
     if any(runner.listing_runs_cases for runners in sides for runner in runners):
         return tuple(map(_list_side, sides))
 
@@ -56,8 +115,8 @@ def _list_sides(current: OpenRound) -> tuple[tuple[SuiteCase, ...], ...]:
             runner.keep_to(lane.cpu if runner.suite.threads == 1 else None)
         return _list_side(runners)
 
-    with ThreadPoolExecutor(len(current.lanes)) as threads:
-        return tuple(threads.map(list_in, cycle(current.lanes), sides))
+    with ThreadPoolExecutor(len(lanes)) as threads:
+        return tuple(threads.map(list_in, cycle(lanes), sides))
 
 
 def _with_notes(cases: Sequence[SuiteCase], runners: Runners) -> tuple[SuiteCase, ...]:
@@ -88,6 +147,8 @@ def _list_side(runners: Iterable[Runner[Any]]) -> tuple[SuiteCase, ...]:
 
 
 def _list_suite(runner: Runner[Any]) -> list[SuiteCase]:
+    if reason := level_checks.why_it_cannot_start(runner):
+        return [runner.skipped("", reason)]
     try:
         found = runner.cases() or [runner.skipped("", "the suite has no case on this node")]
         found = _with_metrics(found, runner)

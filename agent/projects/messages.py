@@ -1,7 +1,7 @@
 """What the coordinator asks of a node for a project, and what it gets back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 from benchfleet.agent.engine.messages import SuiteCase
@@ -13,8 +13,19 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class NamedVariant:
+    """What a `[[variant]]` changes, on one node. The one without a name changes nothing."""
+
+    name: str = ""
+    build: str | None = None
+    install: tuple[str, ...] = ()
+    python: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """A variant: one revision, with what its benchfleet.toml says for one node."""
+    """One revision, with what its benchfleet.toml says for one node."""
 
     project: str
     title: str  # For messages.
@@ -30,6 +41,25 @@ class Recipe:
     archive: bytes | None = field(default=None, repr=False)  # Unless the node should have it.
     build_label: str = ""
     commit: str | None = None  # That it is, or that the working tree is on.
+    variants: tuple[NamedVariant, ...] = (NamedVariant(),)
+    levels: tuple[str, ...] = ("",)  # At which each variant runs. "" leaves that to the CPU.
+
+    def as_variant(self, variant: NamedVariant) -> "Recipe":
+        if not variant.name:
+            return self
+        python = {"python": None} if variant.python else {}
+        suites = (
+            suite.model_copy(update={"env": {**suite.env, **variant.env}, **python})
+            for suite in self.suites
+        )
+        return replace(
+            self,
+            title=f"{self.title} as {variant.name}",
+            build=variant.build or self.build,
+            install=variant.install or self.install,
+            env={**self.env, **variant.env},
+            suites=tuple(suites),
+        )
 
 
 class Step(Protocol):
@@ -42,6 +72,7 @@ class Step(Protocol):
 class Listing:
     sides: tuple[tuple[SuiteCase, ...], ...] = ()
     failure: str | None = None  # Of a build.
+    has_edits: bool = False  # The sides differ in the code of some function.
 
 
 @dataclass(frozen=True)

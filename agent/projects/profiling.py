@@ -13,6 +13,7 @@ from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import TIME, Metric
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers.stacks import SAMPLES, USUAL_SECONDS, Profile
+from benchfleet.agent.projects import level_checks
 from benchfleet.agent.projects.attribution import Edit, Function, Sources, edits
 from benchfleet.agent.projects.messages import Recipe
 from benchfleet.agent.projects.round import OpenRound, open_round
@@ -57,7 +58,7 @@ def profile_round(node: NodeSettings, request: ProfileRound) -> RoundReport[Prof
             pairs = _profile_pairs(current, request)
         except Refused as error:
             return current.report(Profiles(failure=str(error)))
-        trees = current.trees
+        trees = [side[request.sides[-1].variant] for side in current.trees]
         others = trees[::-1] if trees[1:] else [None]
         sources = [Sources(tree, other) for tree, other in zip(trees, others, strict=True)]
         pairs = [list(map(Sources.attribute, sources, pair)) for pair in pairs]
@@ -74,6 +75,9 @@ def _profile_pairs(current: OpenRound, request: ProfileRound) -> list[list[Profi
     """Take pairs while the time lasts. Their number never depends on what they show."""
     if max(request.habits.call_seconds) > request.limit:
         raise Refused(Status.TIMEOUT, TOO_SLOW)
+    for runners, case in zip(current.runners, request.sides, strict=True):
+        if reason := level_checks.why_not(runners[case.runner], case):
+            raise Refused(Status.SKIPPED, reason)
     started, pairs = time.monotonic(), list[list[Profile]]()
     deadline = started + request.limit
     sides = _Sides(current, request, deadline)
@@ -121,7 +125,7 @@ class _Sides:
         request, lane = self._request, side if self._in_lanes else 0
         case, habits = request.sides[side], request.habits
         call_seconds = habits.call_seconds[side]
-        runner = self._current.runners_by_lane[lane][side][case.suite]
+        runner = self._current.runners_by_lane[lane][side][case.runner]
         runner.keep_to(self._current.lanes[lane].cpu if self._in_lanes else None)
         runner.stop_at(self._deadline)
         runner.typical_first_call = call_seconds if habits.first_call_is_typical else 0

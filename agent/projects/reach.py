@@ -31,14 +31,18 @@ class Reach:
 def reach_round(node: NodeSettings, request: ReachRound) -> RoundReport[Reach]:
     with open_round(node, request.recipes) as current:
         current.build()
+        variants = {case.variant for case in request.cases}
         try:
-            changes = Changes(*current.trees)
+            by_variant = {
+                name: Changes(*(side[name] for side in current.trees)) for name in variants
+            }
         except Unsure as reason:
             return current.report(Reach(doubt=str(reason)))
         unreached, deadline = list[str](), time.monotonic() + request.seconds
-        every = sorted(request.cases, key=lambda case: case.suite)
-        for suite, members in groupby(every, lambda case: case.suite):
-            (base, runner), cases = (side[suite] for side in current.runners), list(members)
+        every = sorted(request.cases, key=lambda case: case.runner)
+        for key, members in groupby(every, lambda case: case.runner):
+            (base, runner), cases = (side[key] for side in current.runners), list(members)
+            changes = by_variant[cases[0].variant]
             if base.suite != runner.suite or runner.suite.kind == "built-in":
                 continue
             runner.begin_replicate(cases, 0, TIME)

@@ -47,14 +47,19 @@ class ValgrindChecks:
         tree = next(iter(self._variants[-1].values())).tree
         return valgrind_level.of(tree.node, tree.machine)
 
+    def _level_of(self, request: CaseRequest) -> valgrind_level.Level:
+        """Valgrind asks the CPU too, and shows no more than it finds there."""
+        lowered = self._variants[-1][request.case.runner].lowered
+        return self._level.without(lowered.hidden if lowered else ())
+
     def _uses_valgrind(self, request: CaseRequest) -> bool:
-        return self._variants[-1][request.case.suite].uses_valgrind(request.metric)
+        return self._variants[-1][request.case.runner].uses_valgrind(request.metric)
 
     def _why_not(self, request: CaseRequest) -> str | None:
         sides = zip(self._variants, request.sides, strict=True)
-        base, *others = (variant[case.suite] for variant, case in sides if case)
+        base, *others = (variant[case.runner] for variant, case in sides if case)
         try:
-            level = self._level
+            level = self._level_of(request)
             reason = programs.hidden_from_valgrind(base, others[0], level) if others else None
         except Refused as error:
             reason = str(error)
@@ -62,8 +67,8 @@ class ValgrindChecks:
 
     def _name_level(self, timing: CaseTiming) -> None:
         """Say in a case's counts which of the program's code paths they are of."""
-        self.facts["valgrind"] = self._level.name
+        self.facts["valgrind"], level = self._level.name, self._level_of(timing.request)
         for replicate in timing.replicates:
             for number, side in enumerate(replicate):
-                reason = "; ".join(filter(None, (side.reason, self._level.note))) or None
+                reason = "; ".join(filter(None, (side.reason, level.note))) or None
                 replicate[number] = replace(side, reason=reason)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
 
 from benchfleet.agent.engine.messages import SuiteCase
@@ -20,6 +20,7 @@ from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import ENERGY, MEAN, MEMORY, P99, Metric
 from benchfleet.agent.projects.config import BuiltInSuite
 from benchfleet.agent.projects.messages import Recipe
+from benchfleet.agent.setups import compiled_level
 from benchfleet.agent.suites import offers
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.prepared import Prepared, probe_for
@@ -57,8 +58,12 @@ class BuiltIn(Runner[BuiltInSuite]):
 
     @property
     def _is_installed(self) -> bool:
-        """Whether it runs the node's kernels, which have no other side to take turns with."""
         return self.tree.recipe.snapshot is None
+
+    @property
+    def _is_alone(self) -> bool:
+        """Whether it runs the node's kernels, with no other side to take turns with."""
+        return self._is_installed and not self.is_compared
 
     @cached_property
     def _kernels(self) -> KernelRunner:
@@ -85,7 +90,19 @@ class BuiltIn(Runner[BuiltInSuite]):
         return catalog.select(self.suite.cases, usable_cores(machine), gpus=len(machine.gpus))
 
     def cases(self) -> list[SuiteCase]:
-        return [suite_case(case, self.suite.name) for case in self._chosen()]
+        """Its kernels are compiled for a level, so one runner has the cases of them all."""
+        cases = [
+            case if case.on_device or case.settings.isa else case.with_settings(isa=level or None)
+            for level in self.tree.recipe.levels
+            for case in self._chosen()
+        ]
+        level_of = partial(
+            compiled_level, self.tree.machine.cpu.arch, self.tree.machine.cpu.features
+        )
+        return [
+            replace(suite_case(case, self.suite.name), level=level_of(case.settings.isa))
+            for case in dict.fromkeys(cases)
+        ]
 
     def offers(self) -> Offers:
         cases = self._chosen()
@@ -117,7 +134,7 @@ class BuiltIn(Runner[BuiltInSuite]):
         self.observed = self._kernels.observe(self._case)
 
     def turns_for(self, metric: Metric) -> int:
-        return 1 if self._is_installed else super().turns_for(metric)
+        return 1 if self._is_alone else super().turns_for(metric)
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric.is_first:
@@ -132,11 +149,11 @@ class BuiltIn(Runner[BuiltInSuite]):
     def _time_a_turn(self) -> list[float]:
         self._meter = self._meter or PowerMeter()
         kernels = self._kernels
-        times = kernels.sample() if self._is_installed else kernels.sample(_SAMPLES_IN_A_TURN)
+        times = kernels.sample() if self._is_alone else kernels.sample(_SAMPLES_IN_A_TURN)
         if not self._case.on_device and (watts := self._meter.watts()):
             counters = {**self.observed.counters, WATTS: watts}
             self.observed = replace(self.observed, counters=counters)
-        if self._is_installed and (card := card_of(self._case, self.tree.machine.adapters)):
+        if self._is_alone and (card := card_of(self._case, self.tree.machine.adapters)):
             times, joules = self._under_watch(card)
             energy = [Reading(ENERGY, [[joules]])] if joules else []
             self.observed = replace(self.observed, readings=energy)

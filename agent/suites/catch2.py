@@ -166,7 +166,9 @@ class Catch2(Prebuilt[Catch2Suite]):
                 for source in self._sources
                 if Path(source.file).name == Path(results[0].file).name
             ]
-            file = max(files, key=lambda each: results[0].file.endswith(each.file), default=None)
+            file = max(
+                files, key=lambda source: results[0].file.endswith(source.file), default=None
+            )
             every = addresses(
                 program.path, results, report, is_cold=test in cold, has_clock=has_clock
             )
@@ -219,6 +221,9 @@ class Catch2(Prebuilt[Catch2Suite]):
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         address, self._prepared, self._turns_taken = Address.of(case), None, 0
+        if self._due.count(address) > 1:  # A ranking sets it against several, and a test runs once.
+            self.end_replicate()
+            self._results = {}
         can_share = self.is_compared and metric.is_first and self._can_share(address)
         self.observed = Measurement(can_share=can_share)
         if can_share:  # Only then may both sides' processes be there at once.
@@ -302,6 +307,10 @@ class Catch2(Prebuilt[Catch2Suite]):
         if self._held and self._holder and not self._held.has_ended:
             self._holder.close()
         self._held = None
+
+    def workers(self) -> list[Worker]:
+        holder = [self._holder] if self._holder and not self._holder.closed else []
+        return [*super().workers(), *holder]
 
     def close(self) -> str:
         holder, self._holder, self._held = self._holder, None, None

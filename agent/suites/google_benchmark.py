@@ -192,7 +192,8 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _pace(self, way: Way) -> _Pace:
         """Return what a first run shows. It is kept as long as the build, for all lanes."""
         if way not in self._paces:
-            name = digest(ascii((self.suite.model_dump_json(), way, _Pace._fields)).encode())
+            which = self.suite.model_dump_json(), self.isa, way, _Pace._fields
+            name = digest(ascii(which).encode())
             if not (file := self.tree.scratch / f"pace-{name}").exists():
                 write_whole(file, json.dumps(self._find_pace(self._benchmark(way))))
             self._paces[way] = _Pace(*json.loads(file.read_text()))

@@ -3,7 +3,7 @@
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -38,7 +38,7 @@ _LEAK_SAMPLE_CALLS, _LEAK_SAMPLE_BYTES = 64, 64 << 20  # The most to track of a 
 
 
 class Interpreted(Runner[S]):
-    turns, listing_runs_cases = 100, False
+    turns, listing_runs_cases, runs_in_worker = 100, False, True
     _seed, _metric = 0, TIME
     _used: Worker | None = None  # The last worker that has run a case.
     _replicate: Sequence[SuiteCase] = ()
@@ -136,6 +136,11 @@ class Interpreted(Runner[S]):
         if reached := used["unsure"] or self._has_used(changes, used):
             self.close()
         return bool(reached)
+
+    def run_once(self, case: SuiteCase) -> Mapping[str, Any]:
+        self.covering = True
+        used = self.worker.ask("cover", self.timeout, **self.request_for(case))
+        return used | {"unsure": used["unsure"] or len(self.worker.family()) > 1}
 
     def _has_used(self, changes: Changes, used: dict[str, Any]) -> bool:
         return (
@@ -260,6 +265,8 @@ class Interpreted(Runner[S]):
 
         def spy() -> Profile:
             begin()
+            if not prepared.only_once:  # Its first call has chosen the code that it runs.
+                self.worker.leave_tracer()
             return self._spy_on(work, seconds, native=native)
 
         def sample() -> python_stacks.Sampled:

@@ -20,6 +20,7 @@ from benchfleet.agent.projects.changes import Changes
 from benchfleet.agent.projects.config import AnySuite
 from benchfleet.agent.projects.native_source import C_SUFFIXES
 from benchfleet.agent.suites.offers import Offers
+from benchfleet.agent.targets.at_level import AtLevel
 from benchfleet.kernels.case import Settings
 
 S = TypeVar("S", bound=AnySuite)
@@ -52,11 +53,14 @@ class Runner(ABC, Generic[S]):
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
     takes_all_turns = False
+    runs_in_worker = False  # Its cases run in the worker itself, and not in a child of that.
     is_compared = False  # If not, its value is stored, and has to be taken as earlier ones were.
     built_from: tuple[str, ...] = (*C_SUFFIXES, ".s", ".S", ".rs", ".go", ".pyx", ".zig", ".f90")
 
     def __init__(self, tree: Tree, suite: S, lane: int = 0) -> None:
         self.tree, self.suite, self._lane = tree, suite, lane
+        self.lowered = tree.target if isinstance(tree.target, AtLevel) else None
+        self.isa = self.lowered.level.name if self.lowered and self.lowered.level else ""
         self.timeout = suite.timeout or tree.recipe.case_timeout
         pinned = suite.threads != "all"
         usual = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
@@ -69,8 +73,8 @@ class Runner(ABC, Generic[S]):
 
     @cached_property
     def scratch(self) -> Path:
-        """A folder for the files of one process. No other lane uses it."""
-        (folder := self.tree.scratch / f"lane-{self._lane}").mkdir(exist_ok=True)
+        """A folder for the files of one process. No other lane or side uses it."""
+        (folder := self.tree.scratch / f"lane-{self._lane:02}").mkdir(exist_ok=True)
         return folder
 
     @property
@@ -111,10 +115,15 @@ class Runner(ABC, Generic[S]):
         """Run a case, and return whether it used any of the changes."""
         if not self.together:  # Else the one process has run for an earlier case.
             changes.forget_reads()
+        self.run_once(case)
+        return changes.was_read()
+
+    def run_once(self, case: SuiteCase) -> Mapping[str, Any]:
+        """Run a case briefly. A Python suite returns what agent/workers/coverage.py has seen."""
         self.prepare(case, case.metrics[0])
         self.sample(case, case.metrics[0])
         self.release()
-        return changes.was_read()
+        return {}
 
     def watches_mean(self, case: SuiteCase) -> bool:
         return self.by_least
@@ -153,6 +162,10 @@ class Runner(ABC, Generic[S]):
             self._worker = self.start()
             self._worker.deadline = self._deadline
         return self._worker
+
+    def workers(self) -> list[Worker]:
+        """Return those that are running."""
+        return [self._worker] if self._worker and not self._worker.closed else []
 
     def stop_at(self, deadline: float) -> None:
         """Let whatever it runs time out at this moment of the monotonic clock, if not before."""

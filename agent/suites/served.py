@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from benchfleet.agent.builds.tree import Tree
@@ -15,7 +16,7 @@ from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused, Worker
 from benchfleet.agent.metrics import MEAN, TIME, Metric
 from benchfleet.agent.metrics.latency import calls_for_mean
-from benchfleet.agent.suites.compiled import SelfBuilt
+from benchfleet.agent.suites.compiled import SelfBuilt, write_whole
 from benchfleet.agent.suites.runner import S
 from benchfleet.agent.suites.served_pace import KeptPace, Pace, Run, run_for
 from benchfleet.agent.suites.served_program import Event, ServedProgram
@@ -82,13 +83,17 @@ class Served(SelfBuilt[S]):
 
     def cases(self) -> list[SuiteCase]:
         cases = super().cases()
-        self.products.with_suffix(".order").write_text(json.dumps([case.address for case in cases]))
+        write_whole(self._order_file, json.dumps([case.address for case in cases]))
         return cases
+
+    @property
+    def _order_file(self) -> Path:
+        return Path(f"{self.products}{self.isa}.order")
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         """Each case's number in the listing, by its address."""
-        file = self.products.with_suffix(".order")
+        file = self._order_file
         addresses = json.loads(file.read_text()) if file.exists() else []
         return {address: number for number, address in enumerate(addresses)}
 

@@ -1,4 +1,4 @@
-"""Records which Python files a worker imports, and in which of them it runs a function."""
+"""Records which Python files a worker imports, and which of their functions it runs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _STARTS_A_PROCESS = ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spaw
 _SPAWN = "multiprocessing.popen_spawn_posix"  # It starts processes in a way that raises no event.
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
-_ran: set[str] = set()
+_ran: set[tuple[str, int]] = set()  # Each function's file and first line.
 _executed: set[str] = set()  # As modules, which need not be in `sys.modules`.
 _opened: set[str] = set()
 _processes: list[str] = []
@@ -29,10 +29,10 @@ def start() -> None:
 
 
 def _note_call(frame: FrameType, event: str, argument: object) -> None:
-    """Note a function's file. The body of a module or of a class is no function."""
+    """Note a function. The body of a module or of a class is no function."""
     code = frame.f_code
     if code.co_flags & inspect.CO_NEWLOCALS and code.co_name not in _COMPREHENSIONS:
-        _ran.add(code.co_filename)
+        _ran.add((code.co_filename, code.co_firstlineno))
     else:
         _executed.add(code.co_filename)
 
@@ -56,7 +56,9 @@ def of_case(run: Callable[[], None]) -> Message:
 def used() -> Message:
     files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     imported = [*_executed, *(file for file in files if isinstance(file, str))]
-    # Numba compiles a function without running it.
-    ran = imported if "numba" in sys.modules else list(_ran)
+    compiles = "numba" in sys.modules  # It compiles a function without running it.
+    functions = list(_ran)
+    ran = imported if compiles else list({file for file, _ in functions})
     unsure = bool(_processes) or _SPAWN in sys.modules or sys.gettrace() is not _note_call
-    return {"imported": imported, "ran": ran, "opened": list(_opened), "unsure": unsure}
+    found = {"imported": imported, "ran": ran, "opened": list(_opened), "functions": functions}
+    return {**found, "unsure": unsure, "compiles": compiles}

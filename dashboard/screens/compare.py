@@ -1,4 +1,4 @@
-"""Compare: machines, a feature, instruction sets, revisions or runs."""
+"""Compare: machines, a feature, instruction sets, rankings, revisions or runs."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import streamlit as st
 
 from benchfleet.agent.errors import NothingToCompare
 from benchfleet.dashboard import controls, tables
-from benchfleet.dashboard.screens import compare_hardware, compare_stored
+from benchfleet.dashboard.screens import compare_hardware, compare_stored, rankings
 from benchfleet.dashboard.screens.compare_hardware import Known
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.services import Lab
@@ -18,6 +18,7 @@ def page(lab: Lab) -> None:
         "machines": compare_hardware.machines,
         "a feature": compare_hardware.feature,
         "instruction sets": compare_hardware.levels,
+        "rankings": lambda lab, _: rankings.view(lab),
         "revisions": lambda lab, _: compare_stored.view("revisions", lab),
         "runs": lambda lab, _: compare_stored.view("runs", lab),
     }
@@ -28,7 +29,7 @@ def page(lab: Lab) -> None:
     if st.query_params.get("what") not in views:
         comparable = lab.comparisons.first_comparable()
         usual = "machines" if comparable == "nodes" else comparable or usual
-    of_one_view = ("on", "only", "metric")
+    of_one_view = ("on", "only", "metric", "ranking")
     what = controls.switch(
         "What to compare", "what", list(views), usual, clears=of_one_view, pinned=True
     )

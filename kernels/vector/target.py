@@ -37,6 +37,32 @@ LEVELS = (
     Level("neon-i8mm", "aarch64", "generic", 16, 32, (*_NEON_DOT, "i8mm"), ("bf16",)),
 )
 LEVEL_NAMES = tuple(dict.fromkeys(level.name for level in LEVELS))
+ALL_LEVELS, BEST_LEVEL = "all", "best"  # In a list of levels.
+# What a level can do without, as in avx2-novnni, and parts of the names of the features that go.
+DROPPABLE = {
+    **{word: (word,) for word in ("vnni", "bf16", "fp16", "ifma", "vbmi", "gfni", "sha", "aes")},
+    "vaes": ("vaes", "vpclmulqdq"),
+}
+_ONLY_X86 = ("vnni", "ifma", "vbmi", "gfni", "vaes")
+
+
+def split_level(name: str) -> tuple[str, list[str]]:
+    """Return the level in a name such as avx2-novnni, and what it drops. Raise ValueError."""
+    base, *dropped = name.split("-no")
+    if base not in LEVEL_NAMES:
+        raise ValueError(f'unknown isa "{name}": use {", ".join(LEVEL_NAMES)}')
+    is_arm = base.startswith("neon")
+    words = [word for word in DROPPABLE if not (is_arm and word in _ONLY_X86)]
+    if unknown := [word for word in dropped if word not in words]:
+        choices = ", ".join(f"-no{word}" for word in words)
+        raise ValueError(f'{base} cannot drop "{unknown[0]}": use {choices}')
+    return base, sorted(set(dropped))
+
+
+def level_name(text: str) -> str:
+    """Return the one spelling of a level's name. Raise ValueError."""
+    base, dropped = split_level(text.strip().lower())
+    return "-no".join([base, *dropped])
 
 
 def levels_of(arch: str | None, features: Collection[str]) -> list[Level]:
@@ -60,6 +86,9 @@ class Target:
     @classmethod
     def choose(cls, arch: str, features: Collection[str], name: str | None = None) -> "Target":
         """The named level, or the best that a CPU with these features can run."""
+        name, dropped = split_level(name) if name else (None, [])
+        parts = [part for word in dropped for part in DROPPABLE[word]]
+        features = [feature for feature in features if not any(part in feature for part in parts)]
         levels = [level for level in LEVELS if level.arch == arch and name in (None, level.name)]
         if not levels:
             raise Unsupported(f"{arch} has no level {name}" if name else f"no kernels for {arch}")

@@ -1,15 +1,15 @@
-"""Results in groups."""
+"""Puts things into groups."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
 
-from benchfleet.orchestrator.model.results import Result
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 
-def grouped(
-    results: Iterable[Result], key: Callable[[Result], Hashable]
-) -> dict[Hashable, list[Result]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
-    for result in results:
-        groups[key(result)].append(result)
+    for item in items:
+        groups[key(item)].append(item)
     return groups

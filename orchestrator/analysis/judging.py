@@ -68,6 +68,7 @@ def verdicts(trials: Sequence[Trial]) -> list[CaseVerdict]:
 
 def judge_trial(trial: Trial, settings: GateSettings) -> Judgement:
     case = CaseVerdict(trial.case, trial.listed.suite, trial.metric, Verdict.UNMEASURED)
+    case = replace(case, isa=trial.listed.level, variant=trial.listed.variant or None)
     case = replace(case, threshold=trial.threshold(settings))
     if without_pairs := _without_pairs(case, trial):
         is_due = trial.head and not (trial.has_run or trial.failure or trial.absent)

@@ -9,6 +9,7 @@ from benchfleet.agent.formats.units import conversion
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import COUNTER, FIRST, MEAN, METRICS, Metric
 from benchfleet.agent.names import without_number
+from benchfleet.agent.setups import ending
 from benchfleet.orchestrator.model.options import Selection, is_wanted
 from benchfleet.orchestrator.model.verdicts import BASE, HEAD, Trial
 from benchfleet.orchestrator.model.wording import joined
@@ -24,14 +25,14 @@ def open_trials(
     former_names = _former_names(base, head)
     for name, former in former_names.items():
         base[name] = replace(base.pop(former), name=name)
-    broken = [{case.suite: case for case in side if case.status.broken} for side in sides]
+    broken = [{case.runner: case for case in side if case.status.broken} for side in sides]
     namesakes = [Counter(map(without_number, side)) for side in (base, head)]
     cases, unlisted = [], []
     for name, case in sorted((base | head).items()):
         wanted = any(
             is_wanted(asked.patterns, alias) for alias in (name, former_names.get(name, name))
         )
-        if case.status.broken and name in head:  # Whatever it hides may be wanted.
+        if case.may_hide_cases and name in head:
             unlisted.append(_trial(None, case, broken))
         elif wanted and (case.status == Status.OK or name in head):
             trial = _trial(base.get(name), head.get(name), broken)
@@ -54,9 +55,9 @@ def _former_names(base: Side, head: Side) -> dict[str, str]:
     Either another file has come to share its name, or the benchmark or its suite was renamed.
     """
     identities: list[Callable[[SuiteCase], Hashable]] = [
-        lambda case: case.name == without_number(case.name) and _within(case.suite, case.address),
-        lambda case: _within(case.suite, case.body),
-        lambda case: case.body,
+        lambda case: case.name == without_number(case.name) and _within(case.runner, case.address),
+        lambda case: _within(case.runner, case.body),
+        lambda case: _within(ending(case.variant, case.isa), case.body),
     ]
     renamed: dict[str, str] = {}
     for identity in identities:
@@ -66,8 +67,8 @@ def _former_names(base: Side, head: Side) -> dict[str, str]:
     return renamed
 
 
-def _within(suite: str, key: str) -> tuple[str, str] | None:
-    return (suite, key) if key else None
+def _within(scope: str, key: str) -> tuple[str, str] | None:
+    return (scope, key) if key else None
 
 
 def _unique(
@@ -87,6 +88,8 @@ def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side
     assert case
     # The unit and the direction are base's, so that a change cannot redefine "better".
     trial = Trial(case.name, base, head, case.metrics[0])
+    if head and head.unmeasured:
+        return _unmeasured(trial, head.reason or "")
     if head and head.status != Status.OK:
         if base:
             return _unmeasured(trial, f"on head, {head.reason}")
@@ -100,7 +103,7 @@ def _trial(base: SuiteCase | None, head: SuiteCase | None, broken: Sequence[Side
         flipped = f"head says that {new.better} is better, and base's direction counts"
         differs = new.has_direction and new.better != old.better
         return replace(trial, note=joined(head.note, differs and flipped) or None)
-    if cause := broken[lacking].get(case.suite):  # It is not known to be new, or removed.
+    if cause := broken[lacking].get(case.runner):  # It is not known to be new, or removed.
         reason = f"{cause.name} fails: {cause.reason}"
         failure = Failure(lacking, Status.SKIPPED, reason, cause.output, unmeasured=bool(base))
         return replace(trial, failure=failure)

@@ -86,6 +86,8 @@ def gate(
         with head_start(lab), RunProgress() as progress:
             found = lab.measuring.gate(Path.cwd(), (base, head), asked, place, progress, say)
     elif run is not None and base is None and not (head or asked.on):
+        if asked.isa or asked.variants:
+            raise BadInput("--run judges all that was measured: narrow it as in '*/isa=avx2'")
         if asked.budget or asked.changed or asked.shard != (1, 1) or place != Place():
             say("--budget, --changed, --shard, --local and --node have no effect with --run.")
         found = lab.gates.judge(run, asked)

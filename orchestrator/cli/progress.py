@@ -8,7 +8,7 @@ import typer
 
 from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.model.options import BUILT_IN
-from benchfleet.orchestrator.model.runs import PROFILE, Job, Run, RunState
+from benchfleet.orchestrator.model.runs import PROFILE, RANK, Job, Run, RunState
 from benchfleet.orchestrator.model.wording import printable
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ class RunProgress:
             self._bars.stop()
         if kind is KeyboardInterrupt:
             if self._run and not self._following:
-                command = f"{'gate' if self._run.has_verdicts else 'results'} --run {self._run.id}"
+                usual = "rank" if self._run.kind == RANK else "results"
+                command = f"{'gate' if self._run.has_verdicts else usual} --run {self._run.id}"
                 kept = f" Finished rounds are kept (see: benchfleet {command})"
                 say("Cancelled." if self._run.kind == PROFILE else f"Cancelled.{kept}")
             raise typer.Exit(INTERRUPTED) from None

@@ -16,11 +16,12 @@ from benchfleet.orchestrator.cli.output import (
 )
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.model.options import (
-    Cases,
+    OnNodes,
     Place,
     ResultQuery,
     Revisions,
     RunOptions,
+    Setups,
     advice_on,
 )
 from benchfleet.orchestrator.model.orders import Search
@@ -94,13 +95,15 @@ def results(asked: ResultQuery, lab: Db, style: Style = Format.TABLE) -> None:
     elif replace(asked, every=False) == ResultQuery():
         nothing = "No results yet. Measure with: benchfleet run"
     mention_if_new(lab)
-    show(replace(result_table(found.rows), notes=cache_notes(found)), style, nothing)
+    table = result_table(found.rows)
+    show(replace(table, notes=[*table.notes, *cache_notes(found)]), style, nothing)
     if lacking := found.unmatched:
         say(f"No stored case matches {' '.join(lacking)} {advice_on(lacking, 'results')}")
 
 
 def cases(
     asked: Search,
+    setups: Setups,
     revision: Annotated[
         str | None, option("REV", "A project's commit. Default: the working tree.")
     ] = None,
@@ -109,7 +112,7 @@ def cases(
 ) -> None:
     """List the built-in cases; or, in a folder with a benchfleet.toml, build and list its own."""
     folder = None if built_in else Path.cwd()
-    found = Lab().projects.cases(Cases(patterns=asked.patterns), folder, revision)
+    found = Lab().projects.cases(OnNodes(patterns=asked.patterns, **vars(setups)), folder, revision)
     show(Table(found.cases, [field("case")], ListedCase), style)
     for case, reason in found.skipped.items():
         say(f"Not timed: {case}: {reason}")

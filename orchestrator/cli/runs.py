@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.cli import commands, gate
+from benchfleet.orchestrator.cli import commands, gate, rank
 from benchfleet.orchestrator.cli.options import Db, Style, Wait, option
 from benchfleet.orchestrator.cli.output import command_line, say, show
 from benchfleet.orchestrator.cli.progress import RunProgress
 from benchfleet.orchestrator.cli.run import report
-from benchfleet.orchestrator.model.runs import PROFILE, RunState
+from benchfleet.orchestrator.model.options import RankQuery
+from benchfleet.orchestrator.model.runs import PROFILE, RANK, RunState
 from benchfleet.orchestrator.reports.runs import job_table_with_logs, run_table
 from benchfleet.orchestrator.reports.table import Format
 from benchfleet.orchestrator.services import following
@@ -37,6 +38,8 @@ def follow(run: RunId, lab: Db, style: Style = Format.TABLE) -> None:
     if ended.has_verdicts:
         found = lab.gates.judge(run)
         gate.report(found, style, {}, to_unfold=gate.how_to_unfold(lab, found))
+    elif ended.kind == RANK:
+        rank.report(lab.rankings.of_run(run, RankQuery()), style)
     elif ended.kind == PROFILE and ended.state == RunState.DONE:
         say(f"Run {run} is done (see: {command_line(lab, f'explain --run {run}')})")
     else:

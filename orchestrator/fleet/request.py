@@ -50,6 +50,10 @@ class Request(Selection, ABC):
         """Say in a few words what it measures."""
         raise NotImplementedError
 
+    def setups_in_words(self) -> str:
+        named = {"variant": self.variants, "isa": self.isa}
+        return ", ".join(f"{key}={','.join(names)}" for key, names in named.items() if names)
+
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
         """Return a job's first round that is not stored; None if the job is done."""
         raise BadInput(f"a run of kind {self.kind} has no rounds")

@@ -11,6 +11,7 @@ from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.kernel_run import KernelRun
 from benchfleet.orchestrator.jobs.profiles import ProfileBoth, ProfileOne
 from benchfleet.orchestrator.jobs.project_run import ProjectRun
+from benchfleet.orchestrator.jobs.ranking import KernelRanking, ProjectRanking
 from benchfleet.orchestrator.jobs.screening import Screening
 
 __all__ = ["BranchRun", "Gate", "KernelRun", "ProjectRun", "load"]
@@ -25,6 +26,8 @@ KINDS = (
     Screening,
     ProfileBoth,
     ProfileOne,
+    KernelRanking,
+    ProjectRanking,
     FileImport,
 )
 

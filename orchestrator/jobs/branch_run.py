@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request
+from benchfleet.orchestrator.jobs import recipes
 from benchfleet.orchestrator.model.access import Caller, Scope
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import Effort
@@ -22,13 +23,14 @@ class BranchRun(Effort, Request):
     branch: str | None = None
 
     def describe(self) -> str:
-        return joined(self.repository, self.branch, by=" ")
+        return joined(joined(self.repository, self.branch, by=" "), self.setups_in_words(), by=", ")
 
     def counters(self) -> list[str]:
         return list(self.metrics)  # They are checked once the branch is fetched.
 
     def check(self) -> None:
         super().check()
+        recipes.check_levels(self)
         url, branch = self.repository, self.branch or ""
         if not url.strip():
             raise BadInput("the repository's git URL is empty")

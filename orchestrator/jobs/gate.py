@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.metrics import ALL
+from benchfleet.agent.projects.coverage import Coverage, CoverageRound, coverage_round
 from benchfleet.agent.projects.messages import Experiment
 from benchfleet.agent.projects.reach import ReachRound, reach_round
 from benchfleet.agent.projects.round import longest_round
@@ -17,12 +18,13 @@ from benchfleet.orchestrator.fleet.request import Round
 from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.runs import GATE, ActiveJob, Source
-from benchfleet.orchestrator.model.verdicts import GateSettings
+from benchfleet.orchestrator.model.verdicts import GateSettings, Trial
 from benchfleet.orchestrator.store import jobs, nodes, trials
 from benchfleet.orchestrator.store.database import Transaction
 
 # Seconds. A round lasts as long as all before it: progress shows early, and few rounds are needed.
 _SHORTEST_ROUND, _LONGEST_ROUND = 3, 10
+_LEAST_FOR_COVERAGE = 10  # Seconds.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +57,25 @@ class Gate(ProjectRequest):
         seconds = min(max(spent, _SHORTEST_ROUND), _LONGEST_ROUND)
         stored = {trial.key: trial for trial in trials.of_job(transaction, job.id)}
         if not (rule := UntilDecided(stored, self.gate, spent, seconds)).cases:
-            return None
+            return self._coverage_round(transaction, job, list(stored.values()), spent)
         # Pairs bear noise, and somebody is waiting.
         return replace(self.timing_round(transaction, job, rule), may_postpone=False)
+
+    def _coverage_round(
+        self, transaction: Transaction, job: ActiveJob, every: Sequence[Trial], spent: float
+    ) -> Round | None:
+        """Return the round that looks for what a pass does not cover. It cannot fail a gate."""
+        is_whole = self.kind == GATE and self.gate.shard[1] == 1
+        is_due = job.plan.get("has_edits") and "not_run" not in job.plan and not job.losses
+        if not (is_whole and is_due) or progress_of(every, self.gate, spent).regressed:
+            return None
+        measured = (trial for trial in every if trial.has_run and not trial.failure)
+        if not (cases := {trial.case: trial.head for trial in measured if trial.head}):
+            return None
+        recipes = self.recipes(transaction, job, built=True)
+        request = CoverageRound(recipes, list(cases.values()), max(_LEAST_FOR_COVERAGE, spent / 2))
+        longest = longest_round(Experiment(recipes)) + request.seconds
+        return Round(coverage_round, request, longest, may_postpone=False)
 
     def _reach_round(self, transaction: Transaction, job: ActiveJob) -> Round:
         """Return the round that looks which cases the change reaches. Edited ones always count."""
@@ -79,6 +97,9 @@ class Gate(ProjectRequest):
     ) -> None:
         if job.round == 0:
             self._open_trials(transaction, job, report)
+        elif isinstance(found := report.content, Coverage):
+            seen = {"ran": sorted(found.ran), "not_run": found.not_run, "unseen": found.doubt}
+            jobs.set_plan(transaction, job, seen)
         elif self.gate.changed and job.round == 1:
             names = set(report.content.unreached)
             unreached = [
@@ -104,6 +125,7 @@ class Gate(ProjectRequest):
     def _open_trials(self, transaction: Transaction, job: ActiveJob, report: AnyReport) -> None:
         if not (planned := self.store_listing(transaction, job, report)):
             return
+        planned = jobs.set_plan(transaction, planned, {"has_edits": report.content.has_edits})
         if ALL in self.metrics:  # It leaves out what this node lacks, and the report says so.
             cases = report.content.sides[-1]
             lacking = {name: why for case in cases for name, why in case.lacking.items()}
@@ -122,7 +144,7 @@ class Gate(ProjectRequest):
         self, transaction: Transaction, job: ActiveJob, report: AnyReport
     ) -> list[Sequence[SuiteCase]]:
         """Return the listings. A suite that head's selector takes off this node is not deleted."""
-        node, (base, head) = nodes.get(transaction, job.node), report.content.sides
+        base, head = self.asked_for(report.content, node := nodes.get(transaction, job.node))
         elsewhere = {
             suite.name: f"on head, its suite runs only on nodes that match {suite.on}"
             for suite in self.suites(self.sources[1])

@@ -3,24 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
 
 from benchfleet.agent.engine.messages import CaseRequest
 from benchfleet.agent.engine.rules import OneReplicate, StoppingRule
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.formats.entry import Origin
+from benchfleet.agent.machine.model import Cpu
 from benchfleet.agent.measure.kernel_runner import CASE_SECONDS
 from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.metrics import ALL, ENERGY, FIRST, TIME
 from benchfleet.agent.projects.messages import Experiment
 from benchfleet.agent.projects.round import longest_round, time_round
+from benchfleet.agent.setups import level_names
 from benchfleet.agent.suites.built_in import installed_kernels, suite_case
 from benchfleet.kernels import catalog
-from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case, Settings
+from benchfleet.kernels.case import CORE_ROLES, MAX_THREADS, BadCase, Case
+from benchfleet.kernels.vector.target import ALL_LEVELS, BEST_LEVEL, LEVEL_NAMES
 from benchfleet.orchestrator.analysis import caches
 from benchfleet.orchestrator.analysis.precision import Tally
 from benchfleet.orchestrator.fleet.request import Round
 from benchfleet.orchestrator.jobs import round_results
 from benchfleet.orchestrator.jobs.measuring import MeasuringRun
+from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import KernelSettings, Profile
 from benchfleet.orchestrator.model.runs import ActiveJob
 from benchfleet.orchestrator.model.wording import counted, joined
@@ -46,10 +51,12 @@ class KernelRun(KernelSettings, MeasuringRun):
     def describe(self) -> str:
         threads = self.threads and f"threads={','.join(map(str, self.threads))}"
         profile = not self.patterns and f"{self.profile} profile"
-        return joined(profile, threads, self.isa and f"isa={self.isa}", by=", ")
+        return joined(profile, threads, self.setups_in_words(), by=", ")
 
     def check(self) -> None:
         super().check()
+        if self.variants:
+            raise BadInput("only a project has variants, in its benchfleet.toml")
         self._check_size()
         self.cases({"performance": MAX_THREADS}, numa_nodes=1)
         if others := set(self.metrics) - {TIME.name, ENERGY.name, ALL, FIRST}:
@@ -64,7 +71,7 @@ class KernelRun(KernelSettings, MeasuringRun):
         for patterns in singly or [()]:
             part = replace(self, patterns=patterns, threads=self.threads[:1])
             total += len(part.cases({"performance": 1}, numa_nodes=1)) * max(len(self.threads), 1)
-            if total > _MOST_CASES:
+            if total * len(self.levels_on(None)) > _MOST_CASES:
                 raise BadInput(f"the patterns and thread counts come to over {_MOST_CASES:,} cases")
 
     def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
@@ -73,11 +80,20 @@ class KernelRun(KernelSettings, MeasuringRun):
             hardware = tuple(node.usable_cores.items()), node.numa_nodes, len(node.gpus)
             memory = caches.memory_case(node.caches, node.usable_cores.get("performance", 1))
             extras = tuple(name for name in GPU_PACKAGES if name in node.environment)
-            names = _case_names(self, *hardware, memory, extras)
+            names = _case_names(self, *hardware, memory, extras, tuple(self.levels_on(node)))
             job = jobs.set_plan(transaction, job, {"cases": names})
             jobs.log(transaction, job.id, counted(len(names), "case"))
             self.estimate_rounds(transaction, job)
         return super().next_round(transaction, job)
+
+    def levels_on(self, cpu: Cpu | Node | None) -> list[str]:
+        """Return a CPU's levels; or, for none, every level that the request may come to.
+
+        A level that is named is in its cases' names, even where it is the best.
+        """
+        lower = level_names(cpu.arch, cpu.features)[1:] if cpu else LEVEL_NAMES
+        meanings = {ALL_LEVELS: ["", *lower], BEST_LEVEL: [""]}
+        return [level for name in self.isa for level in meanings.get(name, [name])] or [""]
 
     def wanted(self, transaction: Transaction, job: ActiveJob) -> Sequence[Tally]:
         cores = nodes.get(transaction, job.node).usable_cores
@@ -95,7 +111,7 @@ class KernelRun(KernelSettings, MeasuringRun):
         warning: str | None,
     ) -> None:
         measured = map(round_results.measurement_of, report.content.timings)
-        described = list(map(round_results.of_built_in, measured))
+        described = [round_results.of_built_in(found, report.machine) for found in measured]
         round_results.store(transaction, job, report, Origin(self.project), described, warning)
 
     def usual_time_limit(self, for_the_fewest: float) -> float:
@@ -109,6 +125,7 @@ class KernelRun(KernelSettings, MeasuringRun):
         gpus: int = 0,
         memory: str = "",
         installed: Sequence[str] = (),
+        levels: Sequence[str] = ("",),
     ) -> list[Case]:
         """Return a machine's cases. A hybrid CPU gets each on each core type that has a name.
 
@@ -124,12 +141,10 @@ class KernelRun(KernelSettings, MeasuringRun):
         named = {role: cores for role, cores in usable_cores.items() if role in CORE_ROLES}
         cases: list[Case] = []
         try:
-            if self.isa:
-                Settings().with_text("isa", self.isa)
-            for pattern in patterns:
+            for pattern, level in product(patterns, levels):
                 # Without any such core, each case is skipped, with the reason.
                 for role, cores in sorted((named or {"performance": 1}).items()):
-                    for case in catalog.select([pattern], cores, self.threads, self.isa, gpus):
+                    for case in catalog.select([pattern], cores, self.threads, level or None, gpus):
                         fixed = "/core=" in pattern or case.on_device
                         cases.append(case if fixed else case.with_settings(core=role))
         except BadCase as error:
@@ -145,8 +160,9 @@ def _case_names(
     gpus: int,
     memory: str,
     installed: tuple[str, ...],
+    levels: tuple[str, ...],
 ) -> list[str]:
-    return list(map(str, request.cases(dict(cores), numa_nodes, gpus, memory, installed)))
+    return list(map(str, request.cases(dict(cores), numa_nodes, gpus, memory, installed, levels)))
 
 
 @lru_cache(maxsize=32)  # Every round needs them.

@@ -24,8 +24,9 @@ from benchfleet.orchestrator.model.access import Caller
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import the_one_case
+from benchfleet.orchestrator.model.public import from_stored, to_stored
 from benchfleet.orchestrator.model.runs import PROFILE, ActiveJob, Source
-from benchfleet.orchestrator.store import explanations, jobs
+from benchfleet.orchestrator.store import explanations, jobs, nodes
 from benchfleet.orchestrator.store.database import Transaction
 
 PROFILED = {metric.name: metric for metric in (TIME, MEMORY, ALLOCATIONS, INSTRUCTIONS)}
@@ -128,6 +129,8 @@ class ProfileOne(_Profiling):
         super().check()
         if self.metrics[1:] or not set(self.metrics) <= set(PROFILED):
             raise BadInput(f"a profile is of one of these metrics: {', '.join(PROFILED)}")
+        if any(names[1:] or "all" in names for names in (self.isa, self.variants)):
+            raise BadInput("a profile is of one level and one variant")
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         matching = selector.targets(self, nodes, for_project=True)
@@ -142,7 +145,8 @@ class ProfileOne(_Profiling):
             return self.listing_round(transaction, job)
         if job.round > 1 or "case" not in job.plan:
             return None
-        recipes, case = self.recipes(transaction, job, built=True), SuiteCase(*job.plan["case"])
+        recipes = self.recipes(transaction, job, built=True)
+        case = from_stored(SuiteCase, job.plan["case"])
         request = ProfileRound(
             recipes, (case,), self._metric, self.seconds, self.limit, fewest_pairs=1
         )
@@ -152,16 +156,17 @@ class ProfileOne(_Profiling):
         self, transaction: Transaction, job: ActiveJob, report: AnyReport, warning: str | None
     ) -> None:
         if job.round:
-            measured = Explanation(job.plan["case"][0], self._metric, job.node)
+            measured = Explanation(job.plan["case"]["name"], self._metric, job.node)
             explanations.save(transaction, job.id, blame.explain(measured, report.content))
         elif planned := self.store_listing(transaction, job, report):
-            listed = {case.name: case for case in report.content.sides[0]}
+            (cases,) = self.asked_for(report.content, nodes.get(transaction, job.node))
+            listed = {case.name: case for case in cases}
             try:
-                broken = [name for name, case in listed.items() if case.status.broken]
+                broken = [name for name, case in listed.items() if case.may_hide_cases]
                 case = listed[the_one_case(self.patterns[0], list(listed), broken)]
             except BadInput as error:
                 jobs.set_plan(transaction, planned, {"refusal": str(error)})
                 return
             if case.status != "ok":
                 jobs.fail(transaction, job.id, f"{case.name}: {case.reason}\n{case.output}".strip())
-            jobs.set_plan(transaction, planned, {"case": [case.name, case.suite, case.address]})
+            jobs.set_plan(transaction, planned, {"case": to_stored(case.brief())})

@@ -6,18 +6,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.engine.rules import StoppingRule
-from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import RoundReport
 from benchfleet.agent.projects import config
 from benchfleet.agent.projects.listing import build_and_list
 from benchfleet.agent.projects.messages import Experiment, Listing, Recipe
 from benchfleet.agent.projects.round import longest_round, time_round
+from benchfleet.agent.setups import named_in
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Request, Round
+from benchfleet.orchestrator.jobs import recipes
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import Unmatched, unmatched
 from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
+from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.store import jobs, nodes, snapshots
 from benchfleet.orchestrator.store.database import Transaction
 
@@ -33,7 +36,12 @@ class ProjectRequest(Request):
 
     def describe(self) -> str:
         titles = " against ".join(source.title for source in reversed(self.sources))
-        return f"{self.project} at {titles}"
+        return joined(f"{self.project} at {titles}", self.setups_in_words(), by=", ")
+
+    def check(self) -> None:
+        super().check()
+        recipes.check_levels(self)
+        recipes.check_variants(self, self.sources)
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         return selector.targets(self, nodes, for_project=True)
@@ -45,17 +53,28 @@ class ProjectRequest(Request):
     def submission(self) -> Submission:
         return replace(super().submission(), sources=self.sources)
 
-    def recipe(self, source: Source, node: Node) -> Recipe:
-        """Return what a revision's benchfleet.toml comes to on one node."""
+    def recipe(self, source: Source, node: Node, others: Sequence[Node] = ()) -> Recipe:
+        """Return what a revision's benchfleet.toml comes to on one of a run's nodes."""
         found = config.parse(source.config)
-        build = next((text for on, text in found.build.items() if selector.fits(on, node)), None)
-        if found.build and not build:
-            where = f"{config.FILE} of {source.title}"
-            raise BadInput(f"in {where}, no selector of build fits {node.name}")
+        build = recipes.build_on(found.build, node, source)
         suites = tuple(suite for suite in self.suites(source) if selector.fits(suite.on, node))
         what = (found.project, source.title, source.snapshot, build, found.build_timeout, found.env)
         how = (suites, self.case_timeout, self.checkout, tuple(found.install), source.tag)
-        return Recipe(*what, *how, build_label=self.build_label, commit=source.revision)
+        return Recipe(
+            *what,
+            *how,
+            build_label=self.build_label,
+            commit=source.revision,
+            variants=recipes.variants_of(self, self.sources, source, node),
+            levels=recipes.levels_of(self, node, others),
+        )
+
+    def asked_for(self, listing: Listing, node: Node) -> list[list[SuiteCase]]:
+        """Return each side's cases, in the variants and at the levels that were asked for."""
+        return [
+            [case for case in side if recipes.was_asked_for(case, self, self.sources, node)]
+            for side in listing.sides
+        ]
 
     def suites(self, source: Source) -> list[config.Suite]:
         """Return the suites that the patterns may match. Listing one can take as long as a run."""
@@ -82,12 +101,14 @@ class ProjectRequest(Request):
         self, transaction: Transaction, job: ActiveJob, *, built: bool
     ) -> tuple[Recipe, ...]:
         node = nodes.get(transaction, job.node)
-        recipes = tuple(self.recipe(source, node) for source in self.sources)
+        names_levels = self.isa or named_in(self.patterns, "isa")
+        others = nodes.of_run(transaction, job.run) if names_levels else []
+        found = tuple(self.recipe(source, node, others) for source in self.sources)
         if built and not job.losses:  # A lost round may have found its build gone.
-            return recipes
+            return found
         return tuple(
             replace(recipe, archive=snapshots.get(transaction, source.snapshot))
-            for recipe, source in zip(recipes, self.sources, strict=True)
+            for recipe, source in zip(found, self.sources, strict=True)
         )
 
     def store_listing(
@@ -98,9 +119,13 @@ class ProjectRequest(Request):
         if listing.failure:
             jobs.fail(transaction, job.id, listing.failure)
             return None
-        lacking = unmatched(self.patterns, [case.name for side in listing.sides for case in side])
+        cases = [case for side in listing.sides for case in side]
+        # At a level that cannot be set, no case is listed for a pattern to match.
+        unset = next((case.reason for case in cases if case.unmeasured), None)
+        lacking = {} if unset else unmatched(self.patterns, [case.name for case in cases])
         matched = sorted({*self.patterns} - {*lacking})
-        return jobs.set_plan(transaction, job, {"matched": matched, "unmatched": lacking})
+        found = {"matched": matched, "unmatched": lacking, "unset": unset}
+        return jobs.set_plan(transaction, job, found)
 
     def unmatched_patterns(self, transaction: Transaction, run: int) -> Unmatched:
         """Return the patterns that took in no case on any node."""

@@ -20,7 +20,7 @@ from benchfleet.orchestrator.jobs.project import AnyReport, ProjectRequest
 from benchfleet.orchestrator.model.options import is_wanted
 from benchfleet.orchestrator.model.runs import ActiveJob, Source, Submission
 from benchfleet.orchestrator.model.wording import counted, joined
-from benchfleet.orchestrator.store import jobs
+from benchfleet.orchestrator.store import jobs, nodes
 from benchfleet.orchestrator.store.database import Transaction
 
 _CASE = TypeAdapter(SuiteCase)
@@ -50,7 +50,8 @@ class ProjectRun(ProjectRequest, MeasuringRun):
         if job.round >= self.first_timing_round:
             super().store_round(transaction, job, report, warning)
         elif planned := self.store_listing(transaction, job, report):
-            listed = list(filter(self._is_wanted, report.content.sides[0]))
+            (cases,) = self.asked_for(report.content, nodes.get(transaction, job.node))
+            listed = list(filter(self._is_wanted, cases))
             timed = {
                 case.name: _CASE.dump_python(case, mode="json")
                 for case in listed
@@ -78,6 +79,9 @@ class ProjectRun(ProjectRequest, MeasuringRun):
         warning: str | None,
     ) -> None:
         timings = report.content.timings
+        for timing in timings:
+            if timing.failure and timing.failure.level_unset:
+                jobs.set_plan(transaction, job, {"unset": timing.failure.reason})
         found = [(timing.request.case, round_results.measurement_of(timing)) for timing in timings]
         found += self._unmeasured_of({case.name: case for case, _ in found}.values())
         self._store(transaction, job, report, found, warning)
@@ -95,9 +99,9 @@ class ProjectRun(ProjectRequest, MeasuringRun):
     ) -> None:
         (source,), kinds = self.sources, self._kinds()
         described = [
-            round_results.of_built_in(measurement)
+            round_results.of_built_in(measurement, report.machine)
             if kinds[case.suite] == "built-in" and case.status == Status.OK
-            else (measurement, case.suite, {})
+            else round_results.of_project(measurement, case)
             for case, measurement in found
         ]
         origin = Origin(
@@ -128,8 +132,7 @@ class ProjectRun(ProjectRequest, MeasuringRun):
         return {suite.name: suite.kind for suite in config.parse(self.sources[0].config).suite}
 
     def _is_wanted(self, case: SuiteCase) -> bool:
-        # A part that cannot be listed may hide a case that is wanted.
-        return case.status.broken or is_wanted(self.patterns, case.name)
+        return case.may_hide_cases or is_wanted(self.patterns, case.name)
 
     def _metrics(self, case: SuiteCase) -> tuple[Metric, ...]:
         """Return the metrics that the rounds will measure of a case."""

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchfleet.agent.builds.toolchain import facts_of
-from benchfleet.agent.engine.messages import CaseTiming
+from benchfleet.agent.engine.messages import CaseTiming, SuiteCase
 from benchfleet.agent.formats.entry import LEAST, Entry, KnownCpu, KnownDevice, Origin
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.messages import Measurement, Reading, RoundReport, Status
 from benchfleet.agent.metrics import TIME, VALGRIND, Metric
+from benchfleet.agent.setups import LevelUsed, compiled_level
 from benchfleet.kernels import catalog
 from benchfleet.kernels.gpu.names import CPU, adapters_in
 from benchfleet.kernels.vector.target import Unsupported
@@ -22,7 +23,14 @@ from benchfleet.orchestrator.store import jobs
 from benchfleet.orchestrator.store.database import Transaction, now
 from benchfleet.orchestrator.store.writer import Writer
 
-Described = tuple[Measurement, str, Mapping[str, Any]]  # With its case's suite and parameters.
+
+class Described(NamedTuple):
+    """A measurement, with what is known of its case."""
+
+    measurement: Measurement
+    suite: str
+    params: Mapping[str, Any]
+    level: LevelUsed | None
 
 
 def measurement_of(timing: CaseTiming) -> Measurement:
@@ -39,10 +47,16 @@ def measurement_of(timing: CaseTiming) -> Measurement:
     return replace(measurement, reason=warnings or None)
 
 
-def of_built_in(measurement: Measurement) -> Described:
+def of_project(measurement: Measurement, case: SuiteCase) -> Described:
+    params = {key: name for key, name in (("variant", case.variant), ("isa", case.isa)) if name}
+    return Described(measurement, case.suite, params, case.level)
+
+
+def of_built_in(measurement: Measurement, machine: Machine) -> Described:
     """A built-in case goes under the name of its family, whichever suite has asked for it."""
     case = catalog.parse(measurement.case)
-    return measurement, case.suite, case.params
+    level = compiled_level(machine.cpu.arch, machine.cpu.features, case.settings.isa)
+    return Described(measurement, case.suite, case.params, level)
 
 
 def store(
@@ -61,10 +75,11 @@ def store(
     machine, cpu, entries = report.machine, report.machine.cpu, []
     origin = replace(origin, node=job.node, time=now(transaction))
     origin = replace(origin, cpu=KnownCpu(cpu.key, cpu.arch, cpu.name, cpu.features))
-    for measurement, suite, params in measured:
+    for measurement, suite, params, level in measured:
         where = replace(origin, device=_device(machine, params))
         for reading in measurement.readings:
-            facts = _environment(report, suite, reading.metric)
+            facts = _environment(report, suite, params.get("variant", ""), reading.metric)
+            facts |= level.facts() if level else {}
             entry = Entry(
                 measurement.case, replace(where, environment=facts), metric=reading.metric
             )
@@ -87,9 +102,12 @@ def store(
         Writer(transaction, job.run).add_round(entries, job.round, add_round)
 
 
-def _environment(report: RoundReport[Any], suite: str, metric: Metric) -> dict[str, str]:
+def _environment(
+    report: RoundReport[Any], suite: str, variant: str, metric: Metric
+) -> dict[str, str]:
     """Return the facts of a round that bear on one of its results."""
-    facts = facts_of(suite, report.environment or report.machine.environment)
+    of_round = report.of_variants.get(variant, report.environment)
+    facts = facts_of(suite, of_round or report.machine.environment)
     if metric.source != VALGRIND:
         facts.pop("valgrind", None)
     return facts

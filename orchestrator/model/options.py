@@ -23,6 +23,7 @@ from benchfleet.orchestrator.model.values import (
     End,
     Flag,
     Id,
+    Levels,
     Names,
     PositiveSeconds,
     PositiveShare,
@@ -43,6 +44,7 @@ Unmatched = Mapping[str, str | None]  # Each pattern that takes in no case → w
 _PATTERNS = "Case names, prefixes of whole segments, or globs."
 _BUDGET = "Measure undecided cases for this long. Default: [gate]'s, or six pairs each and 10m."
 _THRESHOLD = "The least change that counts. Default: [gate]'s, or 2%."
+_LEVELS = f"{', '.join(LEVEL_NAMES)}, best or all. One can drop a feature, as in avx2-novnni."
 Patterns = Annotated[Texts, Option(_PATTERNS, "[PATTERN]...", "pattern", positional=True)]
 Selector = Annotated[
     Text,
@@ -51,6 +53,10 @@ Selector = Annotated[
 ]
 Budget = Annotated[PositiveSeconds | None, Option(_BUDGET, TIME)]
 Threshold = Annotated[Share | None, Option(_THRESHOLD, PERCENT)]
+OnePerCpu = Annotated[Flag, Option("Take one node of each kind of cpu.")]
+Chosen = Annotated[
+    Text | None, Option("Exit 1 if this entry is clearly slower than the best.", "ENTRY")
+]
 
 
 class Profile(StrEnum):
@@ -76,7 +82,15 @@ class Timeout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnNodes(Timeout, Cases):
+class Setups:
+    isa: Annotated[Levels, Option(_LEVELS, "LEVEL,...")] = ()
+    variants: Annotated[
+        Names, Option("Names of a project's [[variant]] tables, or all.", "NAME,...", "variant")
+    ] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnNodes(Setups, Timeout, Cases):
     """What any kind of run is told."""
 
     offline_wait: Annotated[Seconds, Option("Wait this long for an offline node.", TIME)] = 600
@@ -88,7 +102,7 @@ class Selection(OnNodes):
     """The cases, metrics and nodes of a run."""
 
     selector: Selector = ""
-    one_per_cpu: Annotated[Flag, Option("Take one node of each kind of cpu.")] = False
+    one_per_cpu: OnePerCpu = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,9 +111,6 @@ class KernelSettings:
         Profile.QUICK
     )
     threads: Annotated[ThreadCounts, Option("Thread counts.", THREAD_COUNTS)] = ()
-    isa: Annotated[
-        Text | None, Option(f"{', '.join(LEVEL_NAMES)}. Default: each node's best.", "LEVEL")
-    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +180,7 @@ class GateOptions(OnNodes, JudgeOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OneCase(Timeout):
+class OneCase(Setups, Timeout):
     case: Annotated[Text | None, Option("The case's name.", "CASE", positional=True)] = None
     metric: Annotated[
         Text | None, Option("Such as memory. Default: the case's first, or an alert's.", "NAME")
@@ -203,6 +214,29 @@ class BisectOptions(OneCase):
 @dataclass(frozen=True, kw_only=True)
 class ProfileOptions(OneCase):
     budget: Annotated[PositiveSeconds | None, Option("Profile for this long.", TIME)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankOptions(Setups, Timeout):
+    competitors: Annotated[
+        Text | None,
+        Option("Cases, with {} where their names differ.", "PATTERN", positional=True),
+    ] = None
+    chosen: Chosen = None
+    threshold: Annotated[Share, Option("Entries that differ by less tie.", PERCENT)] = (
+        DEFAULT_THRESHOLD
+    )
+    budget: Annotated[
+        PositiveSeconds | None,
+        Option("Measure for this long. Default: six pairs each and 10m.", TIME),
+    ] = None
+    selector: Selector = ""
+    one_per_cpu: OnePerCpu = False
+
+
+@dataclass(frozen=True)
+class RankQuery:
+    chosen: Chosen = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,13 @@ from pydantic import Field
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.alerts import Decision
 from benchfleet.orchestrator.model.nodes import NodeMode
-from benchfleet.orchestrator.model.options import GateOptions, Patterns, ProfileOptions, RunOptions
+from benchfleet.orchestrator.model.options import (
+    GateOptions,
+    Patterns,
+    ProfileOptions,
+    RankOptions,
+    RunOptions,
+)
 from benchfleet.orchestrator.model.parameters import Option
 from benchfleet.orchestrator.model.runs import Source
 from benchfleet.orchestrator.model.values import Lifetime, PositiveSeconds, Text, Texts
@@ -56,6 +62,13 @@ class NewProfile(Attended, FromCheckout, ProfileOptions):
     source: Source
 
 
+@dataclass(frozen=True, kw_only=True)
+class NewRanking(Attended, FromCheckout, RankOptions):
+    """A ranking of a snapshot's cases, or else of built-in ones."""
+
+    source: Source | None = None
+
+
 @dataclass(frozen=True)
 class GateCase:
     case: Text
@@ -82,7 +95,7 @@ class Retry:
     run: int
 
 
-Order = NewRun | NewGate | NewProfile | NewExplanations | Retry
+Order = NewRun | NewGate | NewProfile | NewRanking | NewExplanations | Retry
 
 
 @dataclass(frozen=True)

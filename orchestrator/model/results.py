@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import Metric
+from benchfleet.agent.setups import LevelUsed
 from benchfleet.orchestrator.model.problems import Error
 from benchfleet.orchestrator.model.public import (
     ON_REQUEST,
@@ -95,6 +96,7 @@ class Result(Series):
     high: float | None = None
     features: SortedNames = frozenset()
     toolchain: Mapping[str, str] = field(default_factory=dict)
+    isa: LevelUsed | None = None
     facts: Annotated[Mapping[str, str] | None, named("environment"), ON_REQUEST] = None
     samples: Annotated[list[list[float]] | None, ON_REQUEST] = None  # Those of each round.
 

@@ -25,7 +25,7 @@ from benchfleet.orchestrator.model.values import Flag, Text
 from benchfleet.orchestrator.model.wording import joined
 
 MEASURE, IMPORT = "measure", "import"  # The kinds of run that store results.
-PROFILE, GATE = "profile", "gate"
+PROFILE, GATE, RANK = "profile", "gate", "rank"
 PASSED = "passed"
 
 
@@ -175,7 +175,7 @@ class Run:
 
     @property
     def has_verdicts(self) -> bool:
-        return self.kind not in (MEASURE, IMPORT, PROFILE)
+        return self.kind not in (MEASURE, IMPORT, PROFILE, RANK)
 
 
 @dataclass(frozen=True)

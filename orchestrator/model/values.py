@@ -8,10 +8,11 @@ from datetime import UTC, date, datetime, time, timedelta
 from numbers import Real
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, ValidationInfo
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo
 
 from benchfleet.agent import spans
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.setups import level_or_word
 from benchfleet.kernels.case import Threads, parse_threads
 
 BY_PEOPLE = "by people"  # The context of values that were typed, or passed to the Python API.
@@ -68,6 +69,12 @@ def _names(value: Any) -> Any:
     return [name.strip() for text in given for name in text.split(",")]
 
 
+def _levels(value: Any) -> Any:
+    names = _names(value or ())
+    is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return list(dict.fromkeys(map(level_or_word, names))) if is_text else names
+
+
 def _thread_counts(value: Any) -> list[Threads]:
     """Read 4, "all", "1,4,all", or a list such as [1, 4, "all"]."""
     if isinstance(value, str):
@@ -121,6 +128,11 @@ def _moment_from_text(text: str) -> date | timedelta:
 Text = Annotated[str, Field(strict=True, max_length=10_000, pattern="^[^\\x00]*$")]
 Texts = Annotated[tuple[Text, ...], Field(fail_fast=True), BeforeValidator(_one_or_several)]
 Names = Annotated[tuple[Text, ...], Field(fail_fast=True), BeforeValidator(_names)]
+Levels = Annotated[  # In JSON they are one text, such as "avx2,sse4.2".
+    tuple[Text, ...],
+    BeforeValidator(_levels, json_schema_input_type=str | list[str] | None),
+    PlainSerializer(lambda levels: ",".join(levels) or None, return_type=str | None),
+]
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Id = Annotated[int, BeforeValidator(_id)]
 Seconds = Annotated[float, Field(ge=0), BeforeValidator(_seconds)]

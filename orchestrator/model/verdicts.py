@@ -10,6 +10,7 @@ from pydantic import PlainSerializer
 
 from benchfleet.agent.engine.messages import Failure, SuiteCase
 from benchfleet.agent.metrics import MEAN, P99, TIME, Metric
+from benchfleet.agent.setups import LevelUsed
 from benchfleet.kernels.catalog import matches
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import DEFAULT_THRESHOLD
@@ -120,6 +121,8 @@ class CaseVerdict(OfMetric):
     basis: str = "samples"  # What its figures are of; or the name of a hidden cost.
     edited: bool = False  # The benchmark itself differs between the sides.
     output: str = ""  # The end of what a broken case printed.
+    isa: LevelUsed | None = None
+    variant: str | None = None
 
     @property
     def title(self) -> str:
@@ -218,6 +221,14 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
+class NotRun:
+    """A function that has changed, and that none of a gate's cases ran."""
+
+    function: str
+    level: str | None  # One at which a case does run it.
+
+
+@dataclass(frozen=True)
 class Comparison(Public):
     cases: Sequence[CaseVerdict]  # Worst first.
     verdict: Verdict
@@ -232,6 +243,7 @@ class Comparison(Public):
     reproduce: str | None = None  # If it failed, the command that repeats that on another machine.
     of_machines: bool = False  # It sets two nodes against each other.
     periods: Sequence[Period] = ()  # Of its run, or of each side.
+    not_run: Sequence[NotRun] = ()
 
     @property
     def projects(self) -> list[str]:

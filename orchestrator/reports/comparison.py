@@ -7,12 +7,21 @@ from dataclasses import replace
 
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.public import to_data
-from benchfleet.orchestrator.model.verdicts import CaseVerdict, Commit, Comparison, Culprit, Verdict
+from benchfleet.orchestrator.model.verdicts import (
+    CaseVerdict,
+    Commit,
+    Comparison,
+    Culprit,
+    NotRun,
+    Verdict,
+)
 from benchfleet.orchestrator.model.wording import joined, percent, quantity
 from benchfleet.orchestrator.reports import dates, explanations
+from benchfleet.orchestrator.reports.levels import level_notes
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 _MOST_LEFT_OUT, _MOST_OUTPUTS = 20, 5  # So that a report fits in a pull request's comment.
+_LONGEST_NAME = 120  # Of a function.
 _FEW_ROWS = 5  # Of unchanged cases, that are no burden to read.
 _HEADLINES = {
     Verdict.BROKEN: "Broken",
@@ -144,6 +153,7 @@ def remarks(found: Comparison) -> list[str]:
         for mean in found.suites
         if mean.cases
     ]
+    notes += [*level_notes(found.cases), *_not_run(found.not_run)]
     notes += [f"Differs in {line}" for line in found.differences]
     notes += [f"Left out: {part.name}: {part.reason}" for part in found.omissions[:_MOST_LEFT_OUT]]
     if (more := len(found.omissions) - _MOST_LEFT_OUT) > 0:
@@ -151,6 +161,18 @@ def remarks(found: Comparison) -> list[str]:
     if found.problem and "\n" not in found.problem:  # A longer one is shown as an output.
         notes.append(f"Problem: {found.problem}")
     return notes
+
+
+def _not_run(missed: Sequence[NotRun]) -> list[str]:
+    lines = []
+    for level in dict.fromkeys(function.level for function in missed):
+        names = [
+            function.function[:_LONGEST_NAME] for function in missed if function.level == level
+        ]
+        more = f" and {len(names) - _FEW_ROWS} more" if names[_FEW_ROWS:] else ""
+        advice = f" A case would at {level}: add that to --isa." if level else ""
+        lines.append(f"Changed, and no case ran it: {', '.join(names[:_FEW_ROWS])}{more}.{advice}")
+    return lines
 
 
 def verdict_line(found: Comparison) -> str:

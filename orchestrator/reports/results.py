@@ -15,6 +15,7 @@ from benchfleet.orchestrator.model.wording import (
     percent,
     quantity,
 )
+from benchfleet.orchestrator.reports.levels import level_notes
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
 # What tells a node's series of one case apart, each with its column's title.
@@ -44,7 +45,7 @@ def result_table(rows: Sequence[Result]) -> Table[Result]:
     ]
     one_machine = len({(row.node, row.cpu) for row in rows}) == 1
     title = joined(rows[0].node, rows[0].cpu_name, by=": ") if one_machine else None
-    return Table(rows, columns, Result, title=title)
+    return Table(rows, columns, Result, level_notes(rows), title)
 
 
 def _note(result: Result) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from benchfleet.orchestrator.services.nodes import Nodes
     from benchfleet.orchestrator.services.profiling import Profiling
     from benchfleet.orchestrator.services.projects import Projects
+    from benchfleet.orchestrator.services.rankings import Rankings
     from benchfleet.orchestrator.services.results import Results
     from benchfleet.orchestrator.services.runs import Runs
     from benchfleet.orchestrator.services.schedules import Schedules
@@ -57,6 +58,7 @@ class Lab:
     nodes: "Nodes"
     profiling: "Profiling"
     projects: "Projects"
+    rankings: "Rankings"
     results: "Results"
     runs: "Runs"
     schedules: "Schedules"

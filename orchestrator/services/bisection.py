@@ -9,7 +9,11 @@ from benchfleet.agent.metrics import ALL, FIRST, METRICS, TIME
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis import culprits
 from benchfleet.orchestrator.analysis.outcome import unfinished
-from benchfleet.orchestrator.analysis.step_verdicts import answer_of, verdicts_named
+from benchfleet.orchestrator.analysis.step_verdicts import (
+    answer_of,
+    in_clearest_setups,
+    verdicts_named,
+)
 from benchfleet.orchestrator.model.options import BisectOptions, GateOptions, Place
 from benchfleet.orchestrator.model.runs import RunState, Tell, Watch
 from benchfleet.orchestrator.model.verdicts import (
@@ -96,6 +100,8 @@ class _StepGates:
             patterns=asked.patterns,
             metrics=asked.metrics or (FIRST,),
             on=asked.on,
+            isa=asked.isa,
+            variants=asked.variants,
             budget=usual.budget,
             case_timeout=asked.case_timeout,
         )
@@ -115,13 +121,17 @@ class _StepGates:
             raise gate.error
         named = verdicts_named(self._case, gate.cases)
         cases = named or gate.cases
+        if self._options.isa or self._options.variants:
+            named, cases = [], in_clearest_setups(gate.cases, self._case)
         measured = [case for case in cases if case.change is not None]
         if len(measured) > 1:
             example = cases[0].case
             raise BadInput(f"{self._case} matches {len(cases)} cases: name one, such as {example}")
         found = (measured or cases)[0]
         name = self._case if named else found.case
-        self._options = replace(self._options, patterns=(name,), only_nodes=(found.node,))
+        self._options = replace(
+            self._options, patterns=(name,), only_nodes=(found.node,), isa=(), variants=()
+        )
         return found
 
     def measure(self, base: str, head: str, threshold: float | None) -> CaseVerdict | str:

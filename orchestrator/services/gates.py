@@ -1,7 +1,9 @@
 """Judging a stored gate, or another stored run."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.analysis import judging, outcome, pass_rules
@@ -13,7 +15,7 @@ from benchfleet.orchestrator.model.options import (
     unmatched,
 )
 from benchfleet.orchestrator.model.runs import GATE, PASSED, Run, RunState
-from benchfleet.orchestrator.model.verdicts import Comparison, Verdict
+from benchfleet.orchestrator.model.verdicts import Comparison, NotRun, Verdict
 from benchfleet.orchestrator.model.wording import counted
 from benchfleet.orchestrator.services import Service, reproduce
 from benchfleet.orchestrator.services.runs import described
@@ -74,7 +76,7 @@ class Gates(Service):
             unreached |= {case for case in skipped if is_wanted(options.patterns, case)}
             cpu, name = cpus.get(job.id, (None, None))
             # What cannot be listed may hide a case.
-            unlisted = {trial.case for trial in stored if trial.listed.status.broken}
+            unlisted = {trial.case for trial in stored if trial.listed.may_hide_cases}
             judged = [judging.judged_again(trial, request.gate, settings) for trial in stored]
             for case in judging.verdicts(judged):
                 if is_wanted(options.patterns, case.case) or case.case in unlisted:
@@ -93,6 +95,8 @@ class Gates(Service):
         }
         for plan in plans:
             left_out |= {f"the metric {name}": why for name, why in plan.get("lacking", {}).items()}
+            if unseen := plan.get("unseen"):
+                left_out["the search for changed functions that no case ran"] = unseen
         if settings.changed:
             doubts = {
                 f"; all others were measured, since {plan['doubt']}"
@@ -111,4 +115,13 @@ class Gates(Service):
         found = replace(found, explanations=[why for why in explained if why.case in shown])
         if cases or not lacking:  # A mistyped pattern is not worth repeating.
             found = replace(found, reproduce=reproduce.of_gate(request, settings, found))
-        return replace(found, left_out=left_out, title=title, run=run.id)
+        return replace(found, left_out=left_out, title=title, run=run.id, not_run=_not_run(plans))
+
+
+def _not_run(plans: Sequence[Mapping[str, Any]]) -> list[NotRun]:
+    """Return the changed functions that no node ran. Those that a level would run come first."""
+    ran, levels = {name for plan in plans for name in plan.get("ran", ())}, dict[str, str | None]()
+    for name, level in (pair for plan in plans for pair in plan.get("not_run", {}).items()):
+        levels[name] = levels.get(name) or level
+    found = (NotRun(name, level) for name, level in levels.items() if name not in ran)
+    return sorted(found, key=lambda missed: (not missed.level, missed.function))

@@ -10,8 +10,16 @@ from typing import TYPE_CHECKING
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.machine.probe import host_name
-from benchfleet.orchestrator.model.options import GateOptions, Place, Revisions, RunOptions
-from benchfleet.orchestrator.model.orders import Attended, NewGate, NewRun, Order, Retry
+from benchfleet.orchestrator.model.options import (
+    GateOptions,
+    Place,
+    RankOptions,
+    RankQuery,
+    Revisions,
+    RunOptions,
+)
+from benchfleet.orchestrator.model.orders import Attended, NewGate, NewRanking, NewRun, Order, Retry
+from benchfleet.orchestrator.model.rankings import Ranking
 from benchfleet.orchestrator.model.runs import Run, Tell, Watch, new_holder
 from benchfleet.orchestrator.model.verdicts import Comparison
 from benchfleet.orchestrator.services import Service, following
@@ -73,6 +81,25 @@ class Measuring(Service):
         order = self.order_gate(checkout, sides, options)
         found = self._lab.gates.judge(self.carry_out(order, place, watch).id)
         return self._lab.profiling.of_regressions(order, found, place, watch, tell)
+
+    def rank(
+        self,
+        options: RankOptions,
+        folder: Path | None,
+        revision: str | None,
+        place: Place,
+        watch: Watch,
+    ) -> Ranking:
+        """Rank cases of the project in a folder, or built-in ones."""
+        order = NewRanking(**vars(options))
+        if revision is not None and not folder:
+            raise BadInput("a revision is for a project, not for the built-in suites")
+        if folder and (revision is not None or means_project(folder, [options.competitors or ""])):
+            checkout = _checkout(folder)
+            commit = None if revision is None else checkout.repository.commit(revision)
+            (source,) = checkout.upload(self._lab, [checkout.pack(commit)])
+            order = replace(order, **vars(checkout.origin()), source=source)
+        return self._lab.rankings.of_run(self.carry_out(order, place, watch).id, RankQuery())
 
     def order_gate(
         self, checkout: "Checkout", sides: Sequence["Packed"], options: GateOptions

@@ -9,6 +9,7 @@ from benchfleet.agent.metrics import ALL, COUNTER, FIRST
 from benchfleet.agent.projects import config
 from benchfleet.agent.suites import runner_for
 from benchfleet.orchestrator.analysis.outcome import unfinished
+from benchfleet.orchestrator.analysis.step_verdicts import in_clearest_setups
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import (
     GateOptions,
@@ -53,6 +54,8 @@ class Profiling(Service):
             patterns=options.patterns,
             metrics=options.metrics,
             on=options.on,
+            isa=options.isa,
+            variants=options.variants,
             case_timeout=options.case_timeout,
         )
         order = measuring.order_gate(checkout, checkout.fork_and_head(*ends), of_the_case)
@@ -137,7 +140,10 @@ def _the_verdict(found: Comparison, options: ProfileOptions) -> CaseVerdict:
     """Return the verdict on the one case that was asked for: its worst, if it has several."""
     if found.error and not any(case.change is not None for case in found.cases):
         raise found.error
-    name = the_one_case(options.patterns[0], [case.case for case in found.cases])
+    cases = found.cases
+    if options.isa or options.variants:
+        cases = in_clearest_setups(cases, options.patterns[0])
+    name = the_one_case(options.patterns[0], [case.case for case in cases])
     named = [case for case in found.cases if case.case == name]
     first = [case for case in named if case.metric.is_first and options.metrics in ((), (FIRST,))]
     case = named[0] if named[0].verdict == Verdict.REGRESSED else (first or named)[0]

@@ -17,7 +17,7 @@ from benchfleet.orchestrator.jobs import KernelRun, ProjectRun
 from benchfleet.orchestrator.jobs.kernel_run import GPU_PACKAGES
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import (
-    Cases,
+    OnNodes,
     Profile,
     is_wanted,
     no_match,
@@ -32,16 +32,18 @@ from benchfleet.orchestrator.services.starter import starter
 
 
 class Projects(Service):
-    def cases(self, asked: Cases, folder: Path | None, revision: str | None) -> CaseList:
+    def cases(self, asked: OnNodes, folder: Path | None, revision: str | None) -> CaseList:
         """List the built-in cases; or a project's, which takes a build on this machine."""
         if not (folder and (revision or means_project(folder, asked.patterns))):
             cores = {"performance": max(5, os.cpu_count() or 1)}  # Enough for 2, 3 and 4 threads.
             run = KernelRun.of(asked, profile=Profile.FULL)
-            chosen = run.cases(cores, numa_nodes=1, gpus=1, installed=GPU_PACKAGES)
+            run.check()
+            levels = run.levels_on(describe(NodeSettings()).cpu) if asked.isa else [""]
+            chosen = run.cases(cores, numa_nodes=1, gpus=1, installed=GPU_PACKAGES, levels=levels)
             return CaseList([ListedCase(str(case), case.suite, case.params) for case in chosen])
         listed = _build_and_list(Checkout(folder), asked, revision)
         wanted = partial(is_wanted, asked.patterns)
-        found = [case for case in listed if case.status.broken or wanted(case.name)]
+        found = [case for case in listed if case.may_hide_cases or wanted(case.name)]
         if asked.patterns and not found:
             raise no_match(unmatched(asked.patterns, [case.name for case in listed]))
         failed = (case for case in found if case.status.broken)
@@ -65,14 +67,15 @@ class Projects(Service):
 
 
 def _build_and_list(
-    checkout: Checkout, asked: Cases, revision: str | None
+    checkout: Checkout, asked: OnNodes, revision: str | None
 ) -> tuple[SuiteCase, ...]:
     packed = checkout.pack(checkout.repository.commit(revision) if revision else None)
     request = ProjectRun.of(asked, sources=(packed.source,), checkout=str(checkout.repository.root))
     node = NodeSettings()
     warn_of_withheld(node.variables)
-    recipe = request.recipe(packed.source, Node.of(node.name, describe(node)))
+    request.check()
+    recipe = request.recipe(packed.source, here := Node.of(node.name, describe(node)))
     listing = build_and_list(node, Experiment((replace(recipe, archive=packed.archive),))).content
     if listing.failure:
         raise BenchfleetError(listing.failure)
-    return listing.sides[0]
+    return tuple(request.asked_for(listing, here)[0])

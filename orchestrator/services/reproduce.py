@@ -24,6 +24,8 @@ def of_gate(request: Gate, settings: GateSettings, found: Comparison) -> str | N
     if (settings.threshold, dict(settings.thresholds)) != (usual.threshold, usual.thresholds):
         words += ["--threshold", f"{100 * settings.threshold:g}%"]
     words += ["--strict"] if settings.strict else []
+    for option, names in (("--isa", request.isa), ("--variant", request.variants)):
+        words += [option, ",".join(names)] if names and not _failing(found) else []
     return shlex.join([*words, *(_names(_failing(found)) or request.patterns)])
 
 

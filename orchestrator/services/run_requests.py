@@ -15,11 +15,13 @@ from benchfleet.orchestrator.jobs import BranchRun, KernelRun, ProjectRun
 from benchfleet.orchestrator.jobs.bisection_step import BisectionStep
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.profiles import ProfileOne
+from benchfleet.orchestrator.jobs.ranking import KernelRanking, ProjectRanking
 from benchfleet.orchestrator.model.options import KernelSettings
 from benchfleet.orchestrator.model.orders import (
     NewExplanations,
     NewGate,
     NewProfile,
+    NewRanking,
     NewRun,
     Order,
     Retry,
@@ -42,6 +44,8 @@ def request_for(lab: Lab, order: Order) -> Request:
         case NewProfile():
             allowance = lab.explanations.allowance_for_one(order)
             return of_sources(ProfileOne, order, (order.source,), **allowance)
+        case NewRanking():
+            return _ranking(order)
         case NewExplanations():
             return lab.explanations.request(order)
         case Retry():
@@ -86,7 +90,21 @@ def _gate(order: NewGate) -> Gate:
     settings = settings_of(order.base, order)
     if order.kind == "explain":
         return of_sources(GateToExplain, order, sources, gate=replace(settings, on=order.on))
-    return of_sources(Gate, order, sources, gate=settings)
+    usual = config.parse(order.base.config).gate
+    setups = {
+        "isa": order.isa or tuple(usual.isa),
+        "variants": order.variants or tuple(usual.variant),
+    }
+    return of_sources(Gate, order, sources, gate=settings, **setups)
+
+
+def _ranking(order: NewRanking) -> Request:
+    if not order.competitors:
+        raise BadInput("name the cases to rank, as in: benchfleet rank 'native/dot_{}/*'")
+    more: dict[str, Any] = {"patterns": (order.competitors.replace("{}", "*"),)}
+    if order.source:
+        return of_sources(ProjectRanking, order, (order.source,), **more)
+    return KernelRanking.of(order, **more)
 
 
 def _retry(lab: Lab, run: int) -> Request:
@@ -104,10 +122,11 @@ def _refuse_overridden_settings(request: KernelRun) -> None:
     """Refuse thread counts, or a level, that no case would get."""
     if not (request.threads or request.isa):
         return
-    cases = request.cases({"performance": MAX_THREADS}, numa_nodes=1, gpus=1)
+    levels = request.levels_on(None)
+    cases = request.cases({"performance": MAX_THREADS}, numa_nodes=1, gpus=1, levels=levels)
     settings = [case.settings for case in cases if not case.on_device]
     why = "each of these cases names its own, or runs on a device"
     if request.threads and not any(setting.threads in request.threads for setting in settings):
         raise BadInput(f"the thread counts would have no effect: {why}")
-    if request.isa and not any(setting.isa == request.isa for setting in settings):
-        raise BadInput(f"the level {request.isa} would have no effect: {why}")
+    if request.isa and not any((setting.isa or "") in levels for setting in settings):
+        raise BadInput(f"the level {','.join(request.isa)} would have no effect: {why}")

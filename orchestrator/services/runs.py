@@ -234,6 +234,7 @@ class Runs(Service):
             total = sum(results.count(transaction, run.id) for run in done)
             for run in done:
                 broken += results.find(transaction, (), [ALL], run=run.id, only_broken=True)
+            plans = stored_jobs.plans(transaction, last.id)
             with suppress(BadInput):  # The run's description says that it cannot be read.
                 if isinstance(request := jobs.load(last.request), jobs.ProjectRun):
                     lacking = request.unmatched_patterns(transaction, last.id)
@@ -242,5 +243,7 @@ class Runs(Service):
             return BenchfleetError(f"{len(broken)} of {total} cases broke; the first is {first}")
         if lacking:
             return no_match(lacking)
+        if unset := next(filter(None, (plan.get("unset") for plan in plans)), None):
+            return NothingToCompare(unset)
         nothing = NothingToCompare(f"no suite of {last.project} has a case for these nodes")
         return None if total else nothing

@@ -112,6 +112,10 @@ def plans(transaction: Transaction, run: int) -> list[Mapping[str, Any]]:
     return [plan or {} for plan in transaction.scalars(select(db.Job.plan).filter_by(run_id=run))]
 
 
+def plan_of(transaction: Transaction, job: int) -> Mapping[str, Any]:
+    return transaction.scalar(select(db.Job.plan).filter_by(id=job)) or {}
+
+
 def cpus(transaction: Transaction, run: int) -> dict[int, tuple[str, str]]:
     """Return the key and the name of the cpu on which each job of a run measured."""
     query = select(db.Job.id, db.Cpu.key, db.Cpu.name).join(db.Cpu).where(db.Job.run_id == run)

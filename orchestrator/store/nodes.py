@@ -197,6 +197,11 @@ def get(transaction: Transaction, name: str) -> Node:
     return list_nodes(transaction, name)[0]
 
 
+def of_run(transaction: Transaction, run: int) -> list[Node]:
+    ids = set(transaction.scalars(select(db.Job.node_id).filter_by(run_id=run)))
+    return [node for node in list_nodes(transaction) if node.id in ids]
+
+
 def list_nodes(transaction: Transaction, only: str | None = None) -> list[Node]:
     features, watched = cpu_features(transaction), leases.holder(transaction, leases.FLEET)
     query = select(db.Node, db.Cpu, db.Environment.facts).select_from(db.Node)

@@ -1,7 +1,7 @@
 """Reading results."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import aliased
 
 from benchfleet.agent.measure.messages import Status
+from benchfleet.agent.setups import LevelUsed
 from benchfleet.orchestrator.model.options import Unmatched, is_wanted, unmatched
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.store import tables as db
@@ -37,7 +38,7 @@ _COLUMNS = {  # By the field of a Result.
     "interval_ratio": db.Result.interval_ratio,
 }
 _RATES = {column: getattr(db.Result, column) for column in db.RATE_COLUMNS.values()}
-_KERNELS = select(db.Environment.id, db.Environment.facts["kernels"].as_string())
+_FACTS = select(db.Environment.id, db.Environment.facts)
 _ALL_RESULTS = db.Result.series_id == db.Series.id
 
 
@@ -142,11 +143,14 @@ def unmatched_patterns(
 def _read(transaction: Transaction, query: Select[*tuple[Any, ...]]) -> list[Result]:
     rows = transaction.connection().execute(query).all()
     environments = [*{row.environment for row in rows} - {None}]
-    kernels = dict(in_batches(transaction, _KERNELS, db.Environment.id, environments))
-    return [_result(fields, kernels) for fields in fields_of(rows)]
+    from_facts = {
+        number: {"kernels": facts.get("kernels"), "isa": LevelUsed.from_facts(facts)}
+        for number, facts in in_batches(transaction, _FACTS, db.Environment.id, environments)
+    }
+    return [_result(row | from_facts.get(row["environment"], {})) for row in fields_of(rows)]
 
 
-def _result(fields: dict[str, Any], kernels: Mapping[int, str | None]) -> Result:
+def _result(fields: dict[str, Any]) -> Result:
     fields["status"] = Status(fields["status"])
     if not math.isfinite(fields["value"] or 0):  # Version 0.1.0 could store one.
         fields |= {"status": Status.FAILED, "reason": "its value is infinite", "value": None}
@@ -156,7 +160,7 @@ def _result(fields: dict[str, Any], kernels: Mapping[int, str | None]) -> Result
         fields["low"], fields["high"] = fields["value"] / ratio, fields["value"] * ratio
     rates = {unit: fields.pop(column) for unit, column in db.RATE_COLUMNS.items()}
     known = {unit: rate for unit, rate in rates.items() if rate is not None and math.isfinite(rate)}
-    return Result(**fields, rates=known, kernels=kernels.get(fields["environment"]))
+    return Result(**fields, rates=known)
 
 
 def count(transaction: Transaction, run: int) -> int:

@@ -193,6 +193,11 @@ def done_since(transaction: Transaction, kind: str, time: datetime, limit: int) 
     return _read(transaction, *wanted, limit=limit, with_jobs=False)
 
 
+def done_of_kind(transaction: Transaction, kind: str, limit: int) -> list[Run]:
+    wanted = db.Run.kind == kind, db.Run.state == RunState.DONE
+    return _read(transaction, *wanted, limit=limit, with_jobs=False)
+
+
 def by_number(transaction: Transaction, numbers: Sequence[int]) -> list[Run]:
     return _read(transaction, db.Run.id.in_(numbers), with_jobs=False)
 

@@ -27,6 +27,7 @@ from benchfleet.orchestrator.web.routes import (
     gates,
     monitoring,
     nodes,
+    rankings,
     results,
     runs,
     schedules,
@@ -34,7 +35,8 @@ from benchfleet.orchestrator.web.routes import (
 )
 
 ROUTERS = [
-    module.router for module in (runs, gates, results, nodes, alerts, schedules, tokens, monitoring)
+    module.router
+    for module in (runs, gates, rankings, results, nodes, alerts, schedules, tokens, monitoring)
 ]
 _SUMMARY = "Runs, gates, results, nodes and alerts of a lab. Reading needs the scope read."
 _STOPPING_SECONDS = 3  # For the requests under way. Their clients try again.

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from benchfleet.agent.profilers import hidden_code
+from benchfleet.agent.profilers import hidden_code, machine_code
 from benchfleet.agent.profilers.valgrind_level import Level
 from support import needs
 
@@ -58,7 +58,7 @@ def test_a_change_counts_if_it_is_in_or_next_to_hidden_code(tmp_path, old, new, 
     ],
 )
 def test_arm_instructions_have_their_features(encoding, features):
-    (instruction,) = hidden_code.decode_arm(bytes.fromhex(encoding), 0)
+    (instruction,) = machine_code.decode_arm(bytes.fromhex(encoding), 0)
     assert instruction.features == features
 
 

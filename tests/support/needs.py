@@ -21,6 +21,14 @@ def program(name, package):
     return shutil.which(name) or lacking(f"the system package {package}")
 
 
+def cpuid_faults():
+    """No package can give a CPU these, so their lack is never a failure."""
+    program("cc", "gcc")
+    flags = Path("/proc/cpuinfo").read_text().split() if Path("/proc/cpuinfo").exists() else []
+    if not {"cpuid_fault", "avx2"} <= set(flags):
+        pytest.skip("needs an x86 CPU with AVX2 whose cpuid can be made to fault")
+
+
 def namespaces():
     """The command that enters a new network namespace, which has no route out."""
     program("ip", "iproute2")

@@ -23,9 +23,11 @@ from benchfleet.orchestrator.model.options import (
     ImportOrigin,
     JudgeOptions,
     Place,
+    RankQuery,
     ResultQuery,
 )
 from benchfleet.orchestrator.model.parameters import as_query
+from benchfleet.orchestrator.model.rankings import Ranking
 from benchfleet.orchestrator.model.results import Imported, ResultSet, RunOutcome
 from benchfleet.orchestrator.model.runs import Run, Schedule, Watch
 from benchfleet.orchestrator.model.verdicts import Comparison
@@ -38,6 +40,7 @@ _ORDER_PATHS = {
     orders.NewRun: "runs",
     orders.NewGate: "gates",
     orders.NewProfile: "profiles",
+    orders.NewRanking: "rankings",
     orders.NewExplanations: "explanations",
     orders.Retry: "retries",
 }
@@ -104,6 +107,11 @@ class Explanations(_StandIn):
     def of_run(self, run: int) -> list[Explanation]:
         stored = self._server.get(Page[StoredProfile], f"runs/{run}/profiles").items
         return [profile.explanation.copy_with(stacks=profile.stacks) for profile in stored]
+
+
+class Rankings(_StandIn):
+    def of_run(self, number: int, asked: RankQuery) -> Ranking:
+        return self._server.get(Ranking, f"rankings/{number}", as_query(asked))
 
 
 class Results(_StandIn):

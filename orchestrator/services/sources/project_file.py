@@ -34,6 +34,8 @@ def checked_config(text: str, where: str) -> str:
     found = config.parse(text, where)
     selectors = [(f'build."{on}"', on) for on in found.build]
     selectors += [(f"suite[{number}].on", suite.on) for number, suite in enumerate(found.suite, 1)]
+    for number, variant in enumerate(found.variant, 1):
+        selectors += [(f'variant[{number}].build."{on}"', on) for on in variant.build]
     selectors += [("gate.on", on) for on in found.gate.on]
     for key, on in selectors:
         try:

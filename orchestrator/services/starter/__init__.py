@@ -10,6 +10,12 @@ from benchfleet.orchestrator.services.starter.files import Files, Keys, having
 
 _LAYOUT = "# Without these flags, an unrelated edit can move code and change a case's time by 10%."
 _INSTALL = "# Each revision gets its own environment, with these lines as its requirements file."
+_SOURCES = r".*\.(c|cc|cpp|cxx|h|hh|hpp|inc|rs|go|pyx)"
+_DISPATCH = (
+    r"__builtin_cpu_supports|\btarget_clones\b|<cpuid\.h>|\b_*(get_)?cpuid(ex|_count)?\s*\("
+    r'|"cpuid\b|getauxval\s*\(\s*AT_HWCAP|HWY_DYNAMIC_DISPATCH|cpuinfo_has_|xsimd::dispatch'
+    r"|is_\w+_feature_detected!|cpufeatures::|\bmultiversion\b|\bcpu\.(X86|ARM64)\.Has|/cpuid\b"
+)
 
 
 def starter(repository: Repository) -> tuple[str, list[str]]:
@@ -28,6 +34,10 @@ def starter(repository: Repository) -> tuple[str, list[str]]:
     for suite in _named_apart(suites or [example]):
         lines += ["", *hint.splitlines(), "[[suite]]", *_assignments(suite)]
     lines += ["", "[gate]", 'threshold = "2%"']
+    if dispatching := having(files, _SOURCES, _DISPATCH):
+        lines += [
+            f'isa = "all"  # {dispatching[0]!a} chooses its code by the CPU: gate every path.'
+        ]
     lines += ['# budget = "5m"  # Measure for this long. Default: six pairs a case, and 10m more.']
     return "\n".join(lines) + "\n", [suite["kind"] for suite in suites]
 
