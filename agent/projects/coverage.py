@@ -24,7 +24,6 @@ from benchfleet.agent.projects import changed_functions
 from benchfleet.agent.projects.messages import Recipe
 from benchfleet.agent.projects.round import open_round
 from benchfleet.agent.setups import level_names
-from benchfleet.agent.suites import runner_for
 from benchfleet.agent.suites.runner import Runner
 from benchfleet.agent.targets.at_level import AtLevel, at_level
 from benchfleet.kernels.vector.target import BEST_LEVEL, Unsupported
@@ -116,7 +115,7 @@ class _Search:
                 continue
             if not (target := self._target(usual, level)):
                 return
-            runner = runner_for(usual.suite.kind)(self._head.on(target), usual.suite)
+            runner = usual.on(target)
             try:
                 self._run_suite(runner, sorted(members, key=runner.position))
             except Refused:

@@ -8,10 +8,11 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -31,7 +32,7 @@ from benchfleet.agent.targets.instruction_watch import InstructionWatch, descend
 # Where features are hidden, samples only confirm it. Otherwise they are all the evidence there is.
 _SAMPLES, _SAMPLES_AS_EVIDENCE, _FEWEST_AS_EVIDENCE = 30, 200, 20
 _SECONDS_FOR_A_SAMPLE = 0.01  # After which a case that hardly computes is left.
-_MUCH_CPUID = 0.25  # Of the samples.
+_NOTABLE_CPUID, _TOO_MUCH_CPUID = 0.005, 0.1  # Shares of a case's time.
 _GO_BASELINE = re.compile(rb"\nbuild\tGOAMD64=v([34])\n")
 _NEEDED = {3: "avx2", 4: "avx512f"}  # By x86-64-v3 and x86-64-v4.
 
@@ -41,6 +42,11 @@ class Finding:
     samples: int = 0
     used: Sequence[str] = ()  # Features that the level lacks.
     at_cpuid: float = 0  # The share of its time for which it waits for the tracer's answers.
+
+
+class Objection(NamedTuple):
+    reason: str
+    level_unset: bool = True  # Otherwise the case cannot run at that level on any machine.
 
 
 class LevelChecks:
@@ -69,41 +75,45 @@ class LevelChecks:
             for side, case in enumerate(timing.request.sides)
             if case
         ]
-        reasons = {side: why for side, runner, case in sides if (why := why_not(runner, case))}
-        if not reasons:
+        objections = {side: why for side, runner, case in sides if (why := why_not(runner, case))}
+        if not objections:
             for replicate in timing.replicates:
                 for place, (_, runner, case) in enumerate(sides):
                     replicate[place] = _with_notes(replicate[place], runner, case)
             return
-        (_, on_base, base), (last, on_head, head) = sides[0], sides[-1]
-        is_new = last in reasons and sides[0][0] not in reasons and base.runner == head.runner
+        (first, on_base, base), (last, _, head) = sides[0], sides[-1]
+        is_new = last in objections and first not in objections and base.runner == head.runner
         if is_new:  # A few samples may have missed the same on base.
             _watch(on_base, [base], closely=True)
             is_new = not why_not(on_base, base)
-        blamed, is_unset = max(reasons), _is_by_variables(on_head)
-        reason = f"on head, {reasons[blamed]}" if is_new else reasons[blamed]
-        timing.failure = Failure(
-            blamed, Status.SKIPPED, reason, unmeasured=is_new or is_unset, level_unset=is_unset
-        )
+        reason, is_unset = objections[blamed := max(objections)]
+        failure = Failure(blamed, Status.SKIPPED, f"on head, {reason}" if is_new else reason)
+        timing.failure = replace(failure, unmeasured=is_new or is_unset, level_unset=is_unset)
         timing.shared = False  # No other lane has caused it.
 
 
-def why_not(runner: Runner[Any], case: SuiteCase) -> str | None:
+def why_not(runner: Runner[Any], case: SuiteCase) -> Objection | None:
     """Return why a case's time is not that of its level, if it is not."""
     _watch(runner, [case])
     if not (finding := _finding(runner, case)):
         return None
-    used = " and ".join(finding.used[:2])
-    if not _is_by_variables(runner):
-        return (
-            f"it is built for more than {runner.isa}: it ran {used} instructions" if used else None
-        )
-    problem = f"the level {runner.isa} cannot be set: this node cannot hide CPU features, and"
+    used, unset = " and ".join(finding.used[:2]), f"the level {runner.isa} cannot be set"
+    if _is_by_variables(runner):
+        unset += ": this node cannot hide CPU features, and"
+        if used:
+            return Objection(f"{unset} it ran {used} instructions despite the libraries' variables")
+        if finding.samples < _FEWEST_AS_EVIDENCE:
+            return Objection(f"{unset} too few of its instructions could be sampled to check it")
     if used:
-        return f"{problem} the case ran {used} instructions despite the libraries' variables"
-    if finding.samples < _FEWEST_AS_EVIDENCE:
-        return f"{problem} too few of the case's instructions could be sampled to check it"
+        reason = f"it is built for more than {runner.isa}: it ran {used} instructions"
+        return Objection(reason, level_unset=False)
+    if finding.at_cpuid > _TOO_MUCH_CPUID:
+        return Objection(f"{unset} without slowing the case down: {_cost_of_cpuid(finding)}")
     return None
+
+
+def _cost_of_cpuid(finding: Finding) -> str:
+    return f"it keeps running cpuid, and answering takes about {finding.at_cpuid:.0%} of its time"
 
 
 def why_it_cannot_start(runner: Runner[Any]) -> str | None:
@@ -144,9 +154,8 @@ def _with_notes(measurement: Measurement, runner: Runner[Any], case: SuiteCase) 
     if runner.suite.kind == "command" and runner.lowered and runner.lowered.tracing:
         added = 1000 * runner.lowered.start_up_seconds()
         note = f"hiding CPU features adds about {added:.1f} ms to each program that it starts"
-    elif finding and finding.at_cpuid > _MUCH_CPUID:
-        note = "much of its time goes to cpuid, which is far slower while features are hidden"
-        measurement = replace(measurement, disturbance=note)
+    elif finding and finding.at_cpuid > _NOTABLE_CPUID:
+        note = _cost_of_cpuid(finding)
     return replace(measurement, reason="; ".join(filter(None, (measurement.reason, note))) or None)
 
 
@@ -170,16 +179,20 @@ def _watch(runner: Runner[Any], cases: Sequence[SuiteCase], *, closely: bool = F
     if not (cases := sorted(due.values(), key=runner.position)):
         return
     wanted = _SAMPLES_AS_EVIDENCE if closely or _is_by_variables(runner) else _SAMPLES
-    runner.is_compared, runner.agreed, watch = True, {}, None
-    runner.begin_replicate(cases, 0, TIME)
-    for case in cases:
-        if not (watch and runner.together):
-            watch = _sampled(runner, case, wanted)
-        seen = watch.features()
-        used = sorted(runner.lowered.hidden & seen.keys(), key=lambda name: (-seen[name], name))
-        finding = Finding(watch.samples, used, watch.share_at_cpuid)
-        write_whole(_record_of(runner, case), json.dumps(asdict(finding)))
-    runner.end_replicate()
+    log, target = runner.scratch / "cpuid-repeats", runner.lowered
+    if target.tracing:
+        target = replace(target, tracing={**target.tracing, "repeats": str(log)})
+    with closing(runner.on(target)) as watched:
+        watched.is_compared, finding = True, None
+        watched.begin_replicate(cases, 0, TIME)
+        for case in cases:
+            if not (finding and runner.together):
+                log.write_text("")
+                watch = _sampled(watched, case, wanted)
+                seen, shares = watch.features(), list(map(float, log.read_text().split()))
+                used = sorted(target.hidden & seen.keys(), key=lambda name: (-seen[name], name))
+                finding = Finding(watch.samples, used, median(shares) if shares[1:] else 0)
+            write_whole(_record_of(runner, case), json.dumps(asdict(finding)))
 
 
 def _sampled(runner: Runner[Any], case: SuiteCase, wanted: int) -> InstructionWatch:

@@ -76,8 +76,8 @@ def _profile_pairs(current: OpenRound, request: ProfileRound) -> list[list[Profi
     if max(request.habits.call_seconds) > request.limit:
         raise Refused(Status.TIMEOUT, TOO_SLOW)
     for runners, case in zip(current.runners, request.sides, strict=True):
-        if reason := level_checks.why_not(runners[case.runner], case):
-            raise Refused(Status.SKIPPED, reason)
+        if objection := level_checks.why_not(runners[case.runner], case):
+            raise Refused(Status.SKIPPED, objection.reason)
     started, pairs = time.monotonic(), list[list[Profile]]()
     deadline = started + request.limit
     sides = _Sides(current, request, deadline)

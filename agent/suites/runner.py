@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from benchfleet.agent.builds.tree import Tree, run
 from benchfleet.agent.engine.messages import SuiteCase
@@ -20,6 +20,7 @@ from benchfleet.agent.projects.changes import Changes
 from benchfleet.agent.projects.config import AnySuite
 from benchfleet.agent.projects.native_source import C_SUFFIXES
 from benchfleet.agent.suites.offers import Offers
+from benchfleet.agent.targets import Target
 from benchfleet.agent.targets.at_level import AtLevel
 from benchfleet.kernels.case import Settings
 
@@ -70,6 +71,10 @@ class Runner(ABC, Generic[S]):
         self.agreed: dict[tuple[str, str], int] = {}
         self._worker: Worker | None = None
         self._deadline = math.inf
+
+    def on(self, target: Target) -> Self:
+        """Return a runner of the same suite and build, for another target."""
+        return type(self)(self.tree.on(target), self.suite, self._lane)
 
     @cached_property
     def scratch(self) -> Path:

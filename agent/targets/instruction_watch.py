@@ -19,7 +19,6 @@ from benchfleet.agent.profilers import machine_code
 
 _PAUSE, _MOST_WAIT = 0.0001, 0.005  # Seconds between samples, and for a thread to stop.
 _CODE_BYTES = 256
-_CPUID = b"\x0f\xa2"
 # Compilers use tzcnt and lzcnt in any x86 code, since older CPUs run them as bsf and bsr.
 _HARMLESS = {"bmi1", "lzcnt"}
 
@@ -30,7 +29,6 @@ class InstructionWatch:
     def __init__(self, processes: Callable[[], Iterable[int]]) -> None:
         self._processes = processes
         self._code: list[bytes] = []
-        self._at_cpuid = 0  # Further samples, of threads that wait for the tracer's answer.
 
     def __enter__(self) -> Self:
         self._ending = threading.Event()
@@ -46,10 +44,6 @@ class InstructionWatch:
     def samples(self) -> int:
         return len(self._code)
 
-    @property
-    def share_at_cpuid(self) -> float:
-        return self._at_cpuid / max(1, self._at_cpuid + self.samples)
-
     def features(self) -> Counter[str]:
         """Return in how many samples each feature was used."""
         return Counter(feature for code in self._code for feature in _features(code) - _HARMLESS)
@@ -61,10 +55,8 @@ class InstructionWatch:
                     self._look_at(process)
 
     def _look_at(self, process: int) -> None:
-        states = {thread: _state(thread) for thread in Path(f"/proc/{process}/task").iterdir()}
-        for thread in (thread for thread in states if states[thread] == "t"):
-            self._at_cpuid += _is_at_cpuid(process, _place(thread))
-        if not (running := [thread for thread in states if states[thread] == "R"]):
+        threads = Path(f"/proc/{process}/task").iterdir()
+        if not (running := [thread for thread in threads if _state(thread) == "R"]):
             return
         os.kill(process, signal.SIGSTOP)
         try:
@@ -72,9 +64,7 @@ class InstructionWatch:
             for thread in running:
                 while _state(thread) == "R" and time.monotonic() < deadline:
                     time.sleep(0.00002)
-                if _is_at_cpuid(process, place := _place(thread)):
-                    self._at_cpuid += 1
-                elif place and not _is_starting_up(process, place):
+                if (place := _place(thread)) and not _is_starting_up(process, place):
                     self._code.append(_code_at(process, place))
         finally:
             os.kill(process, signal.SIGCONT)
@@ -102,12 +92,6 @@ def _place(thread: Path) -> int | None:
 def _code_at(process: int, place: int) -> bytes:
     with Path(f"/proc/{process}/mem").open("rb", buffering=0) as memory:
         return os.pread(memory.fileno(), _CODE_BYTES, place)
-
-
-def _is_at_cpuid(process: int, place: int | None) -> bool:
-    if not (place and _code_at(process, place).startswith(_CPUID)):
-        return False
-    return not _is_starting_up(process, place)
 
 
 def _is_starting_up(process: int, place: int) -> bool:

@@ -42,8 +42,10 @@ ALL_LEVELS, BEST_LEVEL = "all", "best"  # In a list of levels.
 DROPPABLE = {
     **{word: (word,) for word in ("vnni", "bf16", "fp16", "ifma", "vbmi", "gfni", "sha", "aes")},
     "vaes": ("vaes", "vpclmulqdq"),
+    "sve": ("sve", "sme"),  # A program may take SME to imply parts of SVE.
+    "sme": ("sme",),
 }
-_ONLY_X86 = ("vnni", "ifma", "vbmi", "gfni", "vaes")
+_ONLY_X86, _ONLY_ARM = ("vnni", "ifma", "vbmi", "gfni", "vaes"), ("sve", "sme")
 
 
 def split_level(name: str) -> tuple[str, list[str]]:
@@ -51,8 +53,8 @@ def split_level(name: str) -> tuple[str, list[str]]:
     base, *dropped = name.split("-no")
     if base not in LEVEL_NAMES:
         raise ValueError(f'unknown isa "{name}": use {", ".join(LEVEL_NAMES)}')
-    is_arm = base.startswith("neon")
-    words = [word for word in DROPPABLE if not (is_arm and word in _ONLY_X86)]
+    of_the_other = _ONLY_X86 if base.startswith("neon") else _ONLY_ARM
+    words = [word for word in DROPPABLE if word not in of_the_other]
     if unknown := [word for word in dropped if word not in words]:
         choices = ", ".join(f"-no{word}" for word in words)
         raise ValueError(f'{base} cannot drop "{unknown[0]}": use {choices}')

@@ -125,6 +125,13 @@ def test_a_program_built_for_more_is_skipped_and_a_change_to_that_does_not_pass(
     assert row["status"] == "skipped" and "more than sse4.2: it ran avx" in row["reason"]
 
 
+def test_a_case_that_the_tracer_would_slow_down_is_unmeasured(project):
+    asking = '{ __asm__ volatile("xor %%eax, %%eax; cpuid" ::: "eax", "ebx", "ecx", "edx"); }'
+    project.edit("sum.c", "3000000; i++) sink += i;", f"300; i++) {asking}")
+    (row,) = project.json("run", "--isa", "sse4.2", status=4)
+    assert row["value"] is None and "it keeps running cpuid" in row["reason"]
+
+
 def test_a_level_that_the_cpu_lacks_is_unmeasured(project):
     found = project.gate("native/sum", "--isa", "best,neon", status=4)
     assert found["native/sum"]["verdict"] == "unchanged"
@@ -137,7 +144,7 @@ def test_without_ptrace_only_what_the_variables_steer_is_measured(project, tmp_p
     subprocess.run(
         ["cc", "-xc", "-", "-o", tmp_path / "deny"], input=WITHOUT_PTRACE, text=True, check=True
     )
-    benchmark = "import numpy as np\nx = np.ones(9999, 'f')\ndef bench_exp():\n    return lambda: np.exp(x)\n"
+    benchmark = "import numpy as n\nx = n.ones(9999, 'f')\ndef bench_exp(): return lambda: n.exp(x)"
     suite = f'[[suite]]\nname = "numpy"\nkind = "python"\npython = "{sys.executable}"\n'
     project.commit({"benchfleet.toml": CONFIG + suite, "benchmarks/bench_it.py": benchmark})
     how = {"prefix": [tmp_path / "deny"], "cwd": project.folder, "status": 4}

@@ -6,11 +6,12 @@ import os
 from collections.abc import Sequence
 
 from . import ptrace, segv, x86
+from .repeats import Repeats
 
 Masks = Sequence[Sequence[int]]  # Each is a word, as in cpu_features.py, and the bits to clear.
 
 _SET_CPUID = 0x1012
-_CPUID = 0xA20F
+_CPUID, _LOW = 0xA20F, 0xFFFFFFFF
 _FROM_KERNEL = 0x80  # SI_KERNEL, a signal's code for a protection fault.
 _STACK_FIELD, _CPU_FIELD = 28, 39  # Of a stat file.
 _WITH_SUBLEAVES = (7,)
@@ -61,8 +62,9 @@ class ByHwcaps(Hiding):
 class ByCpuid(Hiding):
     """On x86, each `cpuid` is made to fault, and the tracer answers it."""
 
-    def __init__(self, masks: Masks, stops: ptrace.Stops) -> None:
+    def __init__(self, masks: Masks, stops: ptrace.Stops, repeats: Repeats | None) -> None:
         self._masks, self._stops, self._handlers = masks, stops, segv.Handlers(stops)
+        self._repeats = repeats
         self._code = mmap.mmap(-1, mmap.PAGESIZE, prot=mmap.PROT_WRITE | mmap.PROT_EXEC)
         self._code.write(_RUN_CPUID)
         kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint32, ctypes.c_uint32)
@@ -92,20 +94,22 @@ class ByCpuid(Hiding):
         if details[2] != _FROM_KERNEL or not _is_cpuid(thread, registers.rip):
             return self._handlers.pass_on(thread)
         self._handlers.restore(thread, stat := ptrace.stat_of(thread))
-        answer = self._answer(int(stat[_CPU_FIELD]), registers.rax, registers.rcx)
+        cpu, asked = int(stat[_CPU_FIELD]), (registers.rax & _LOW, registers.rcx & _LOW)
+        if self._repeats:
+            self._repeats.note((thread, cpu, registers.rip), asked[0])
+        answer = self._answer(cpu, *asked)
         registers.rax, registers.rbx, registers.rcx, registers.rdx = answer
         registers.rip += 2
         x86.set_registers(thread, registers)
         return 0
 
-    def _answer(self, cpu: int, rax: int, rcx: int) -> list[int]:
+    def _answer(self, cpu: int, leaf: int, subleaf: int) -> list[int]:
         if cpu != self._cpu:  # The cores of a hybrid CPU answer differently.
             os.sched_setaffinity(0, [cpu])
             self._cpu = cpu
-        asked, answer = (rax & 0xFFFFFFFF, rcx & 0xFFFFFFFF), (ctypes.c_uint32 * 4)()
-        self._run_cpuid(answer, *asked)
-        for leaf, subleaf, register, bits in self._masks:
-            if leaf == asked[0] and (subleaf == asked[1] or leaf not in _WITH_SUBLEAVES):
+        self._run_cpuid(answer := (ctypes.c_uint32 * 4)(), leaf, subleaf)
+        for *word, register, bits in self._masks:
+            if word == [leaf, subleaf if leaf in _WITH_SUBLEAVES else 0]:
                 answer[register] &= ~bits
         return answer[:]
 

@@ -1,7 +1,7 @@
 """Runs as `tracer SETTINGS COMMAND...`, and ends as the command does.
 
-SETTINGS is JSON, with `masks` to hide features, and `breakpoints` to watch functions. On SIGUSR1
-it lets go, so that a profiler can attach. A later `cpuid` then ends the program.
+SETTINGS is JSON: `masks` hides features, and `breakpoints` and `repeats` name files for those
+modules. On SIGUSR1 it lets go, so that a profiler can attach. A later `cpuid` ends the program.
 """
 
 import json
@@ -14,6 +14,7 @@ from typing import Any
 from . import ptrace
 from .breakpoints import Breakpoints
 from .hiding import ByCpuid, ByHwcaps, Hiding
+from .repeats import Repeats
 
 # Tell system calls from signals; follow fork, vfork, clone, exec and seccomp; kill all at the end.
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
@@ -24,7 +25,8 @@ class Tracer:
         self._stops, self._hiding = ptrace.Stops(), Hiding()
         if (masks := settings.get("masks")) is not None:
             is_x86 = os.uname().machine == "x86_64"
-            self._hiding = ByCpuid(masks, self._stops) if is_x86 else ByHwcaps(masks)
+            repeats = Repeats(settings["repeats"]) if "repeats" in settings else None
+            self._hiding = ByCpuid(masks, self._stops, repeats) if is_x86 else ByHwcaps(masks)
         files = settings.get("breakpoints")
         self._breakpoints = Breakpoints(*files) if files else None
         self._resume = ptrace.TO_SYSCALL if files else ptrace.CONTINUE
