@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from itertools import takewhile
 from statistics import median
 from typing import NamedTuple
 
@@ -44,6 +45,11 @@ class _Before(NamedTuple):
     trusted: Sequence[float]
     baseline: Baseline | None
     last_few: Sequence[float]  # With any that are zero or less.
+
+    @classmethod
+    def of(cls, past: History) -> "_Before":
+        trusted, last_few = past.trusted().values, past.points[-ENOUGH_HISTORY:]
+        return cls(trusted, Baseline.of(trusted), [point.value for point in last_few])
 
 
 def _place(result: Result, *, across_cpus: bool) -> Hashable:
@@ -101,12 +107,9 @@ def judge_run(
     sides: Sequence[Side], histories: Histories, threshold: Threshold
 ) -> list[CaseVerdict]:
     """Judge each series' results in one run against what came before. Others get `new`."""
-    pasts = [earlier(histories[side[0].series], side).trusted().values for side in sides]
-    baselines = list(map(Baseline.of, pasts))
-    outliers, cases = Outliers.of(list(filter(None, baselines))), []
-    for side, past, baseline in zip(sides, pasts, baselines, strict=True):
-        points = earlier(histories[side[0].series], side).points
-        before = _Before(past, baseline, [point.value for point in points[-ENOUGH_HISTORY:]])
+    pasts = [_Before.of(earlier(histories[side[0].series], side)) for side in sides]
+    outliers, cases = Outliers.of([past.baseline for past in pasts if past.baseline]), []
+    for side, before in zip(sides, pasts, strict=True):
         limit = threshold(side[0].case, side[0].metric)
         # In a file of several revisions, the older ones must not hide what the newest did.
         newest = _of_newest_revision(side)
@@ -114,6 +117,12 @@ def judge_run(
         if len(newest) < len(side) and case.verdict == Verdict.INCONCLUSIVE:
             of_all = _judge_results(side, before, limit, outliers, len(sides))
             case = of_all if of_all.verdict == Verdict.REGRESSED else case
+        if len(newest) < len(side) and case.verdict not in (Verdict.REGRESSED, Verdict.BROKEN):
+            # Nor may a level from before the run, which those revisions have since left.
+            before = _Before.of(_up_to(histories[side[0].series], newest))
+            within = _judge_results(newest, before, limit, outliers, len(sides))
+            is_worse = within.verdict in (Verdict.REGRESSED, Verdict.UNMEASURED)
+            case = within if is_worse else case
         cases.append(case)
     return cases
 
@@ -327,6 +336,14 @@ def earlier(history: History, side: Side) -> History:
         return replace(history, points=history.points[: runs.index(side[0].run)])
     points = [point for point in history.points if point.measured_at <= side[0].measured_at]
     return replace(history, points=points)
+
+
+def _up_to(history: History, side: Side) -> History:
+    """Return what lies before some results in a history, whichever run it is from."""
+    ids = {result.id for result in side}
+    return replace(
+        history, points=list(takewhile(lambda point: point.result not in ids, history.points))
+    )
 
 
 def _unusable(side: Side, *, was_positive: bool = False) -> CaseVerdict | None:

@@ -34,6 +34,7 @@ from benchfleet.orchestrator.model.values import (
     Text,
     Texts,
     ThreadCounts,
+    TimeAsText,
 )
 
 BUILT_IN = "benchfleet"  # The project of the built-in suites.
@@ -295,7 +296,7 @@ class ImportOrigin:
     project: Annotated[Text | None, Option('Default: the file\'s, else "imported".')] = None
     node: Annotated[Text | None, Option("Default: the file's, else this host's name.")] = None
     revision: Annotated[Text | None, Option("Default: the file's.")] = None
-    time: Annotated[Text | None, Option("Default: the file's, else now.")] = None
+    time: Annotated[TimeAsText | None, Option("Default: the file's, else now.")] = None
 
 
 @dataclass(frozen=True)

@@ -98,12 +98,18 @@ def _id(value: Any) -> Any:
     return getattr(value, "id", value)
 
 
+def _written_time(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, date) else value
+
+
 def _moment(value: Any, time_of_day: time) -> datetime:
     """Read a time, which is in UTC unless it names a zone. A date gets `time_of_day`."""
     if isinstance(value, str):
         value = _moment_from_text(value.strip())
     if isinstance(value, timedelta):
         return datetime.now(UTC) - min(abs(value), timedelta(days=100_000))
+    if value != value:  # As pandas' NaT, which passes for a datetime.
+        raise ValueError("it is not a time")
     if isinstance(value, datetime):
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
     if isinstance(value, date):
@@ -142,6 +148,7 @@ Share = Annotated[float, Field(ge=0, le=100), BeforeValidator(_share)]
 PositiveShare = Annotated[float, Field(gt=0, le=100), BeforeValidator(_share)]
 ThreadCounts = Annotated[tuple[Threads, ...], BeforeValidator(_thread_counts)]
 Shard = Annotated[tuple[int, int], BeforeValidator(_shard)]
+TimeAsText = Annotated[Text, BeforeValidator(_written_time)]
 Start = Annotated[datetime, BeforeValidator(lambda value: _moment(value, time.min))]
 End = Annotated[datetime, BeforeValidator(lambda value: _moment(value, time.max))]
 

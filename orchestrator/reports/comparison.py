@@ -38,7 +38,8 @@ def _headline(found: Comparison) -> str:
     deciding = [case for case in found.cases if case.verdict == found.verdict]
     if found.verdict in (Verdict.IMPROVED, Verdict.UNCHANGED) and not found.passed:
         return _HEADLINES[Verdict.INCONCLUSIVE]
-    if found.verdict == Verdict.IMPROVED and all(case.edited for case in deciding):
+    is_mixed = any(case.verdict == Verdict.REGRESSED for case in found.cases)  # And allowed.
+    if found.verdict == Verdict.IMPROVED and (is_mixed or all(case.edited for case in deciding)):
         return _HEADLINES[Verdict.UNCHANGED]
     of_speed = any(case.metric.is_first for case in deciding)
     return (_HEADLINES if of_speed else _HEADLINES | _NOT_OF_SPEED)[found.verdict]

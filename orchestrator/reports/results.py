@@ -1,6 +1,7 @@
 """Tables of results, each beside its machine's limit, and of histories."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from benchfleet.agent.names import short_revision
 from benchfleet.kernels.case import format_bytes
@@ -25,6 +26,7 @@ _SERIES_OF_A_NODE = {"cpu_name": "cpu", "device": "device", "statistic": "statis
 def result_table(rows: Sequence[Result]) -> Table[Result]:
     # Two results of one case on one node need telling apart.
     repeated = len({(row.project, row.title, row.node) for row in rows}) < len(rows)
+    is_mixed = len({row.in_history for row in rows}) > 1
     when: Column[Result] = Column("when (UTC)", lambda row: moment(row.measured_at))
     columns: list[Column[Result]] = [
         field("title", "case"),
@@ -41,16 +43,18 @@ def result_table(rows: Sequence[Result]) -> Table[Result]:
             "spread", lambda row: percent(None if row.high else row.spread, "±{:.1%}"), right=True
         ),
         Column("of limit", lambda row: row.limit and percent(row.limit.share), right=True),
-        Column("note", _note, wraps=True),
+        Column("note", partial(_note, marks_history=is_mixed), wraps=True),
     ]
     one_machine = len({(row.node, row.cpu) for row in rows}) == 1
     title = joined(rows[0].node, rows[0].cpu_name, by=": ") if one_machine else None
     return Table(rows, columns, Result, level_notes(rows), title)
 
 
-def _note(result: Result) -> str:
+def _note(result: Result, *, marks_history: bool) -> str:
     reason = (result.reason or "").partition("\n")[0]  # The rest is a broken case's output.
-    return joined(reason, result.warning and f"doubtful: {result.warning}")
+    outside = "a dirty tree" if result.dirty else "a side branch"
+    mark = marks_history and not result.in_history and outside
+    return joined(mark, reason, result.warning and f"doubtful: {result.warning}")
 
 
 def headline_table(figures: Sequence[Headline]) -> Table[Headline]:

@@ -53,7 +53,7 @@ class Comparisons(Service):
             compared = before | after if across else before & after
             pasts = history.recent(transaction, sorted(compared), RECENT)
             notes = _differences(transaction, old, new, across=across)
-            notes += before_and_after.revision_changes(sides) if what == Compared.DATES else []
+            notes += sides.notes
             unknown = results.unmatched_patterns(transaction, options.patterns)
         if not unpaired.share_a_case(old, new, across_cpus=across):
             raise _nothing_in_common(what, names, old, new)
@@ -64,7 +64,7 @@ class Comparisons(Service):
         for name, found in zip(names, (str(side[0].revision) for side in both), strict=True):
             if what == "revisions" and found != name and not is_hash(found):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')
-        lacking = unmatched(options.patterns, [case.case for case in cases])
+        lacking = unmatched(options.patterns, [*(case.case for case in cases), *sides.passed_over])
         left_out = dict.fromkeys(lacking, "no case on either side matches this pattern")
         for pattern in filter(unknown.get, left_out):
             left_out[pattern] += f" {advice_on({pattern: unknown[pattern]}, 'results')}"
@@ -152,7 +152,8 @@ def _threshold(given: float | None, metrics: Sequence[str]) -> unpaired.Threshol
 def _sides(
     transaction: Transaction, what: str, names: tuple[str, str], options: CompareOptions
 ) -> Sides:
-    project = options.project
+    if (project := options.project) and project not in runs.visible_projects(transaction):
+        raise NothingToCompare(f'there is no project "{project}"')
     if what == Compared.DATES:
         return before_and_after.at_dates(transaction, names, options)
     if what == Compared.ENVIRONMENTS:

@@ -41,11 +41,14 @@ def _points() -> _Query:
 
 
 def read(
-    transaction: Transaction, series: Sequence[int], last: int | None = None
+    transaction: Transaction,
+    series: Sequence[int],
+    last: int | None = None,
+    until: datetime | None = None,
 ) -> dict[int, History]:
-    """Return each series' history: whole, or its `last` so many points."""
+    """Return each series' history: whole, or its `last` so many points, as it was `until` then."""
     if last:
-        return _histories(transaction, series, _ends(transaction, series, last))
+        return _histories(transaction, series, _ends(transaction, series, last, until))
     query = _points().where(*_counting(db.Result)).order_by(db.Result.series_id, *_BY_TIME)
     points = map(Point._make, in_batches(transaction, query, db.Result.series_id, series))
     groups = groupby(points, lambda point: point.series)
@@ -121,9 +124,11 @@ def _sorted(points: Mapping[int, list[Point]], count: int) -> dict[int, list[Poi
     return {number: in_order(sorted(end, key=by_id))[-count:] for number, end in points.items()}
 
 
-def _ends(transaction: Transaction, series: Sequence[int], count: int) -> dict[int, list[Point]]:
+def _ends(
+    transaction: Transaction, series: Sequence[int], count: int, until: datetime | None
+) -> dict[int, list[Point]]:
     """Return the last points of each series, in commit order."""
-    ids = _results_of_series().limit(count)
+    ids = _results_of_series(until).limit(count)
     ends = _last_measured(transaction, ids, series)
     read = {point.result for end in ends.values() for point in end}
 

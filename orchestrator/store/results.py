@@ -14,7 +14,7 @@ from benchfleet.orchestrator.model.options import Unmatched, is_wanted, unmatche
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.cases import MetricKey
-from benchfleet.orchestrator.store.database import Transaction, in_batches, visible
+from benchfleet.orchestrator.store.database import Transaction, batches, in_batches, visible
 from benchfleet.orchestrator.store.series import fields_of, may_match, select_series
 
 _COLUMNS = {  # By the field of a Result.
@@ -102,16 +102,12 @@ def last_in_history(
     project: str | None,
     until: datetime | None = None,
     environments: Collection[int] | None = None,
-    revision: str | None = None,
 ) -> list[Result]:
-    """Return the last result of each history: up to a time, in some environments, at a revision."""
+    """Return the result that each history measured last: up to a time, or in some environments."""
     other = aliased(db.Result)
     last = select(other.id).where(other.series_id == db.Series.id, other.in_history)
     last = last.where(other.measured_at <= until) if until else last
     last = last if environments is None else last.where(other.environment_id.in_(environments))
-    if revision is not None:
-        named = select(db.Revision.id).filter_by(name=revision).correlate(None)
-        last = last.where(other.revision_id.in_(named))
     last = last.order_by(other.measured_at.desc(), other.id.desc()).limit(1).correlate(db.Series)
     query = _select(db.Result.id == last.scalar_subquery())
     query = query.where(may_match(patterns, metrics), visible(transaction))
@@ -119,6 +115,13 @@ def last_in_history(
     query = query if project is None else query.where(db.Project.name == project)
     found = _read(transaction, query.order_by(db.Result.measured_at, db.Result.id))
     return [result for result in found if is_wanted(patterns, result.case)]
+
+
+def by_id(transaction: Transaction, ids: Sequence[int]) -> list[Result]:
+    """Return some results, the oldest first."""
+    queries = (_select(_ALL_RESULTS).where(db.Result.id.in_(batch)) for batch in batches(ids))
+    found = (result for query in queries for result in _read(transaction, query))
+    return sorted(found, key=lambda result: (result.measured_at, result.id))
 
 
 def _select(link: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:

@@ -51,6 +51,10 @@ def project_id(transaction: Transaction, name: str) -> int:
     return id_of(transaction, db.Project, {"name": name})
 
 
+def visible_projects(transaction: Transaction) -> list[str]:
+    return list(transaction.scalars(select(db.Project.name).where(visible(transaction))))
+
+
 def may_overwrite(transaction: Transaction) -> bool:
     """Return whether the caller may change what is known of a project, and not only fill it in."""
     return not (caller := caller_of(transaction)) or caller.scope == Scope.ADMIN

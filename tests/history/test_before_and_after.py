@@ -1,10 +1,11 @@
 """Comparing across a date, and across a fact of the environment."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from benchfleet.agent.formats.entry import Entry, Origin
+from benchfleet.agent.formats.entry import Entry, KnownCpu, Origin
 from support.histories import store
 from support.in_process import as_json, benchfleet
 
@@ -60,6 +61,57 @@ def test_environments_are_compared_only_on_the_same_code(lab):
     assert "no revision ran both" in benchfleet(*command, "--on", "node=moved", status=4).stderr
     for name, cause in (("microcode=0xc", "the values are 0xa, 0xb"), ("kernel", "FACT=VALUE")):
         assert cause in benchfleet(*command[:3], name, *where, status=2).stderr
+
+
+def test_one_stray_result_does_not_stand_for_its_side(lab):
+    old = [(day, "a", "r1", "0xa", 13 if day == 9 else 10) for day in range(1, 10)]
+    where = lab(*old, *((day, "a", "r1", "0xb", 13) for day in range(10, 19)))
+    for sides in (
+        ("environments", "microcode=0xa", "microcode=0xb"),
+        ("dates", "2026-01-09", "now"),
+    ):
+        (case,) = as_json("compare", *sides, *where)["cases"]
+        assert (case["base"], case["head"], case["verdict"]) == (10, 13, "regressed")
+    both = "compare", "environments", "microcode=0xa", "microcode=0xa", *where
+    assert "give one fact two values" in benchfleet(*both, status=2).stderr
+
+
+def test_a_later_step_in_unknown_code_is_not_put_down_to_the_environment(lab):
+    where = lab(*((day, "a", None, f"v{day > 10:d}", 10 + 5 * (day > 15)) for day in range(1, 25)))
+    found = as_json("compare", "environments", "microcode=v0", "microcode=v1", *where)
+    assert found["verdict"] == "unchanged" and "no revision" in found["differences"][-1]
+
+
+def test_dates_follow_commit_order_and_compare_no_two_cpus(database, database_url):
+    def add(case, day, commit, value, cpu="Xeon"):
+        origin = Origin("demo", "a", datetime(2026, 1, day, tzinfo=UTC), f"r{commit}")
+        origin = replace(
+            origin,
+            committed=datetime(2025, 12, commit, tzinfo=UTC),
+            cpu=KnownCpu(cpu, "x86_64", cpu),
+        )
+        store(database, [Entry(case, value=value, origin=origin)])
+
+    for day in range(1, 13):
+        add("again", day, day, 10 if day < 5 else 15)
+        add("moved", day, day, *((10, "Xeon") if day < 10 else (15, "Epyc")))
+    add("again", 20, 2, 10)
+    where = "--db", database_url
+    (again,) = as_json("compare", "dates", "2026-01-08", "now", "again", *where)["cases"]
+    assert (again["base"], again["head"]) == (15, 15)
+    (moved,) = as_json("compare", "dates", "2026-01-08", "now", "moved", *where, status=4)["cases"]
+    assert moved["reason"] == "not compared: measured on Xeon, then on Epyc"
+
+
+def test_a_runs_newest_revision_is_judged_by_its_earlier_ones_too(database, database_url):
+    def entry(day, value):
+        time = datetime(2026, 1, day, tzinfo=UTC)
+        return Entry("parse", value=value, origin=Origin("demo", "a", time, f"r{day}"))
+
+    store(database, [entry(day, 10) for day in range(1, 11)])
+    store(database, [entry(day, 10 if day == 25 else 5) for day in range(11, 26)])
+    (case,) = as_json("gate", "--run", 2, "--db", database_url, status=1)["cases"]
+    assert case["change"] == pytest.approx(1)
 
 
 def test_a_span_of_time_has_every_result_and_whole_days(lab):
