@@ -1,6 +1,7 @@
 """The node's own machine, as if its CPU had no more than an instruction-set level."""
 
 import json
+import platform
 import subprocess
 import sys
 import time
@@ -57,6 +58,10 @@ def at_level(machine: Machine, name: str) -> AtLevel:
     Target.choose(arch, machine.cpu.features, split_level(name)[0])
     if sys.platform != "linux":
         raise Unsupported("only Linux can hide a CPU's features, or show which a program used")
+    if platform.machine() != arch:
+        raise Unsupported(
+            f"this node emulates {arch}, and its projects run on {platform.machine()}"
+        )
     try:
         real = _seen_under(())
     except CannotAsk as error:

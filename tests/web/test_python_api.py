@@ -49,6 +49,8 @@ def test_a_project_is_run_and_gated(client, api, tmp_path):
     with api.coordinating():
         found = client.gate(base="main", folder=repo.folder, on="node=builder")
         run = client.run(folder=repo.folder, revision="main", on="node=builder")
+        ranks = client.rank("fixed/{}", folder=repo.folder, chosen="a", on="node=builder")
+    assert not ranks and list(ranks.entries["entry"]) == ["b", "a"] and ranks.problem is None
     assert not found and found.problem is None and found.functions.empty
     verdicts = dict(zip(found.cases["case"], found.cases["verdict"], strict=True))
     assert verdicts == {"fixed/a": "regressed", "fixed/b": "unchanged"}
