@@ -36,7 +36,7 @@ class LevelUsed:
 
     def __str__(self) -> str:
         method = _METHODS.get(self.set_by, self.set_by)
-        return f"Level {self.name}, {method}, has {' '.join(self.features)}"
+        return f"Level {self.name}, {method}, has {' '.join(self.features) or 'no vector code'}"
 
     def facts(self) -> dict[str, str]:
         """Return it as part of a result's environment."""
@@ -55,7 +55,8 @@ def compiled_level(arch: str, features: Collection[str], name: str | None) -> Le
     if name:
         with suppress(Unsupported):
             target = Target.choose(arch, features, name)
-            return LevelUsed(name, BY_COMPILER, (*target.level.needs, *target.extras))
+            features = (*target.level.needs, *target.extras) if target.level.vector_bytes else ()
+            return LevelUsed(name, BY_COMPILER, features)
     return None
 
 

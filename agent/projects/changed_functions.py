@@ -20,7 +20,7 @@ from benchfleet.agent.projects.native_source import code_digest
 COMPILED_FROM = (*BRACED, ".s", ".S", ".inc", ".inl", ".ipp", ".pyx")
 
 _SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [tTW] (.*)$", re.MULTILINE)
-_TESTS = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+_TESTS = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest|setup)\.py$")
 _MOST_DECODED = 100_000  # Bytes of functions that kept their size. Most have only moved.
 _SECONDS = 60
 

@@ -28,6 +28,8 @@ from benchfleet.agent.suites.runner import Runner
 from benchfleet.agent.targets.at_level import AtLevel, at_level
 from benchfleet.kernels.vector.target import BEST_LEVEL, Unsupported
 
+_CPU_WORDS = re.compile(rb"cpu_?(features|info|id|level)|avx|sse4|asimd|neon", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class CoverageRound:
@@ -82,18 +84,34 @@ class _Search:
             self._python = {}  # Another kind of suite may run Python, unseen.
         self._run(cases)
         found.ran |= self._ran_compiled | self._ran_python
-        for (file, _), name in self._python.items():
-            if self._top_folder(file) in self._used_folders:
-                found.not_run[name] = None
-        self._python, measured = {}, set(self._ran_compiled)
+        in_use = self._used_folders
+        self._python = {
+            place: name
+            for place, name in self._python.items()
+            if self._top_folder(place[0]) in in_use
+        }
+        found.not_run |= dict.fromkeys(self._python.values())
+        if not self._python_may_dispatch():
+            self._python = {}
+        measured = set(self._ran_compiled)
         machine, levels = self._head.machine, {case.isa for case in cases}
         _, *lower = level_names(machine.cpu.arch, machine.cpu.features) or [""]
         for level in (level for level in ("", *lower) if level not in levels):
-            before = set(self._ran_compiled)
+            before = self._ran_compiled | self._ran_python
             self._run([case for case in cases if case.isa == cases[0].isa], level)
-            found.not_run |= dict.fromkeys(self._ran_compiled - before, level or BEST_LEVEL)
+            now = self._ran_compiled | self._ran_python
+            found.not_run |= dict.fromkeys(now - before, level or BEST_LEVEL)
         left = self._compiled.values()
         found.not_run |= {name: None for name in left if not self._may_be_inlined(name, measured)}
+
+    def _python_may_dispatch(self) -> bool:
+        """Most Python does the same at every level, and is not worth running at each."""
+        files = (
+            self._head.folder / name for name in self._head.snapshot_files() if name.endswith(".py")
+        )
+        return bool(self._python) and any(
+            _CPU_WORDS.search(file.read_bytes()) for file in files if file.is_file()
+        )
 
     def _may_be_inlined(self, name: str, ran: set[str]) -> bool:
         """Return whether a function's code may have run within another that has changed."""
@@ -177,5 +195,8 @@ class _Search:
         self._used_folders |= set(map(self._top_folder, used.get("imported", ()))) - {""}
 
     def _top_folder(self, file: str) -> str:
-        top = f"{self._head.folder}/"
-        return file.removeprefix(top).partition("/")[0] if file.startswith(top) else ""
+        """Return the first folder of a file in the tree, or "." if it has none; else nothing."""
+        if not (path := Path(file)).is_relative_to(self._head.folder):
+            return ""
+        *folders, _ = path.relative_to(self._head.folder).parts
+        return folders[0] if folders else "."

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
@@ -32,6 +33,7 @@ _SETTINGS = ("asv.conf.json", "asv.conf.jsonc")
 
 class Asv(Interpreted[AsvSuite]):
     _kind, _as_call = "time", False  # Of the case that is being measured.
+    _used_by_caches: Sequence[Mapping[str, Any]] = ()  # What their making ran, while covering.
 
     def program(self) -> list[str]:
         specs = filter(None, map(find_spec, ("pympler", "asv_runner")))
@@ -141,14 +143,19 @@ class Asv(Interpreted[AsvSuite]):
             self.worker.ask(
                 "fill_cache", facts["cache_timeout"] or max(self.timeout, usual), **what
             )
+            if self.covering:
+                used = self.worker.ask("covered", self.timeout)
+                self._used_by_caches = [*self._used_by_caches, used]
             self.close()
             folder.with_suffix(".done").touch()
 
     def _folder(self, case: SuiteCase) -> Path:
         """Return where a case runs: as in asv, with the files that its `setup_cache` wrote."""
         cache = _facts(case)["cache"]
-        owner = f"{self.suite.model_dump_json()} {cache}"
-        return (self.tree.scratch if cache else self.scratch) / f"asv-{digest(owner.encode())}"
+        name = f"asv-{digest(f'{self.suite.model_dump_json()} {cache} {self.isa}'.encode())}"
+        if cache and self.covering:  # It is made anew, to see what that runs.
+            return self.scratch / "covered" / name
+        return (self.tree.scratch if cache else self.scratch) / name
 
     def request_for(self, case: SuiteCase) -> dict[str, Any]:
         facts, folder = _facts(case), self._folder(case)
@@ -167,6 +174,17 @@ class Asv(Interpreted[AsvSuite]):
             return True
         self._begin(case, as_call=False)
         return super().reaches(case, changes)
+
+    def run_once(self, case: SuiteCase) -> Mapping[str, Any]:
+        if not self.covering:
+            empty_folder(self.scratch / "covered")
+        self.covering = True
+        self._used_by_caches = []
+        self._begin(case, as_call=False)
+        used = dict(super().run_once(case))
+        for of_cache in self._used_by_caches:
+            used = {key: used[key] + of_cache[key] for key in used}  # Lists, and flags.
+        return used
 
     def profile(self, case: SuiteCase, metric: Metric, seconds: float) -> Profile:
         kind = _facts(case)["kind"]

@@ -83,10 +83,7 @@ class UntilRanked:
         if trial.failure:
             return _failed(trial, trial.failure)
         if not trial.base:
-            if (value := usual_value(timing.replicates[0][0].readings[0])) <= 0:
-                return _failed(
-                    trial, Failure(HEAD, Status.SKIPPED, "its value is 0", unmeasured=True)
-                )
+            value = usual_value(timing.replicates[0][0].readings[0])
             return replace(trial, pairs=(Pair(0, (value, value)),), decided=True)
         case = CaseVerdict(trial.case, trial.listed.suite, trial.metric, Verdict.UNMEASURED)
         case = replace(case, threshold=self.settings.threshold)
@@ -100,6 +97,11 @@ class UntilRanked:
         if not (members and all(trial.has_run for trial in members)):
             return
         if not any(trial.base for trial in members):
+            if zero := next((trial for trial in members if trial.level(HEAD) <= 0), None):
+                reason = f"{zero.case} is {zero.level(HEAD):g}, which gives no ratio"
+                failure = Failure(HEAD, Status.SKIPPED, reason, unmeasured=True)
+                self.trials |= {trial.case: _failed(trial, failure) for trial in members}
+                return
             best = min(members, key=lambda trial: trial.metric.harm(trial.level(HEAD)))
         elif not all(trial.pairs for trial in members) and not all(trial.base for trial in members):
             return

@@ -23,6 +23,8 @@ def ranks(rows: Sequence[Ranked], trials: Sequence[Trial], threshold: float) -> 
     An entry shares the rank of the first of a tier, unless it is clearly worse by the threshold.
     """
     of_leader = [pair.figures[BASE] for trial in trials if trial.base for pair in trial.pairs]
+    if not of_leader and any(map(is_open, trials)):  # A single timing chose the leader.
+        trials = [replace(trial, pairs=()) for trial in trials]
     filled = [_with_figures(row, trial, of_leader) for row, trial in zip(rows, trials, strict=True)]
     verdicts = {trial.case: trial.verdict.verdict for trial in trials if trial.verdict}
     sides = {Verdict.IMPROVED: -1, Verdict.REGRESSED: 1}  # Of the leader.
@@ -41,13 +43,22 @@ def ranks(rows: Sequence[Ranked], trials: Sequence[Trial], threshold: float) -> 
     return [*result, *(row for row in filled if not row.rank)]
 
 
+def is_open(trial: Trial) -> bool:
+    """Return whether an entry was not measured enough to rank it, so that it may be the best."""
+    if trial.failure:
+        return trial.failure.unmeasured
+    if case := trial.verdict:
+        return case.verdict == Verdict.UNMEASURED or may_be_much_worse(case)
+    return not trial.decided
+
+
 def _with_figures(row: Ranked, trial: Trial, of_leader: Sequence[float]) -> Ranked:
     """Return a row whose rank is 1 if it can be ranked."""
     if failure := trial.failure:
         return replace(
             row, reason=joined(failure.status.broken and failure.status, failure.reason, by=": ")
         )
-    if not trial.base and trial.pairs and (of_leader or trial.decided):
+    if not trial.base and trial.pairs:
         value = median(of_leader) if of_leader else trial.level(HEAD)
         return replace(row, rank=1, change=0, low=0, high=0, value=value, reason=trial.warning)
     if not (case := trial.verdict):
@@ -56,9 +67,8 @@ def _with_figures(row: Ranked, trial: Trial, of_leader: Sequence[float]) -> Rank
     row = replace(
         row, change=case.change, low=case.low, high=case.high, value=value, pairs=case.pairs
     )
-    is_ranked = case.verdict != Verdict.UNMEASURED and not may_be_much_worse(case)
     return replace(
-        row, rank=1 if is_ranked else None, reason=joined(case.reason, trial.warning) or None
+        row, rank=None if is_open(trial) else 1, reason=joined(case.reason, trial.warning) or None
     )
 
 

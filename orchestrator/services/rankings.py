@@ -40,7 +40,11 @@ class Rankings(Service):
         chosen = asked.chosen or request.chosen
         error = unfinished(run) or _bad_names(request, plans, chosen)
         error = error or _shortfall(entries, stored, chosen)
-        found = winners.winners(entries, features, chosen)
+        unsure = {
+            (row.node, row.group) for row in entries if winners.is_open(stored[row.node, row.case])
+        }
+        whole = [row for row in entries if (row.node, row.group) not in unsure]
+        found = winners.winners(whole, features, chosen)
         title = f"{request.competitors}, {request.describe()}"
         return Ranking(run.id, title, request.threshold, entries, found, chosen, error)
 

@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.projects import config
+from benchfleet.agent.setups import named_in
 from benchfleet.kernels.case import MAX_THREADS
+from benchfleet.kernels.vector.target import ALL_LEVELS
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.jobs import BranchRun, KernelRun, ProjectRun
 from benchfleet.orchestrator.jobs.bisection_step import BisectionStep
@@ -36,6 +38,8 @@ _log = logging.getLogger(__name__)
 
 
 def request_for(lab: Lab, order: Order) -> Request:
+    if isinstance(order, NewRun | NewGate):
+        _refuse_unused_levels(order)
     match order:
         case NewRun():
             return run_request(order)
@@ -116,6 +120,13 @@ def _retry(lab: Lab, run: int) -> Request:
     request = lab.runs.request_of(run)
     unfinished = tuple(job.node for job in old.jobs if job.state != RunState.DONE)
     return replace(request, only_nodes=unfinished or request.only_nodes)
+
+
+def _refuse_unused_levels(order: NewRun | NewGate) -> None:
+    named = [named_in([pattern], "isa") for pattern in order.patterns]
+    unused = set(order.isa) - {ALL_LEVELS} - {level for levels in named for level in levels}
+    if named and all(named) and unused:
+        raise BadInput(f"the level {min(unused)} would have no effect: each pattern names its own")
 
 
 def _refuse_overridden_settings(request: KernelRun) -> None:

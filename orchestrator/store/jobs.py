@@ -95,7 +95,7 @@ def seconds_spent(transaction: Transaction, job: int, first: int = 1) -> float:
 def set_plan(transaction: Transaction, job: ActiveJob, plan: Mapping[str, Any]) -> ActiveJob:
     """Add to a job's plan."""
     row = transaction.get_one(db.Job, job.id)
-    row.plan = {**job.plan, **plan}
+    row.plan = {**(row.plan or {}), **plan}
     return replace(job, plan=row.plan)
 
 

@@ -66,7 +66,8 @@ def test_options_are_taken_as_the_command_line_spells_them(fleet_client):
         ({"one_per_cpu": 1}, "one_per_cpu", True),
         ({"profile": "full"}, "profile", "full"),
         ({"on": "avx2"}, "selector", "avx2"),
-        ({"isa": "avx2"}, "isa", "avx2"),
+        ({"isa": "avx2"}, "isa", ("avx2",)),
+        ({"isa": ["avx2", "sse4.2"]}, "isa", ("avx2", "sse4.2")),
     ]
     with Database() as database:
         for options, field, expected in spellings:
@@ -90,7 +91,7 @@ def test_every_bad_argument_raises_bad_input_and_queues_nothing(fleet_client):
         "offline_wait": ["-1s", -1, float("inf")],
         "on": [["avx2"], 3, "a\0"],
         "profile": [1, ["quick"]],
-        "isa": [2, "avx9", ["avx2"]],
+        "isa": [2, "avx9", [["avx2"]]],
         "one_per_cpu": ["false", 2],
         "local": ["no"],
         "thread": [4],

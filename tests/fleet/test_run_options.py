@@ -29,9 +29,9 @@ def test_an_option_with_no_effect_is_refused_and_nothing_is_stored(database):
         ({"branch": "stable"}, 'branch "stable" needs a repository'),
         ({"repository": ""}, "URL is empty"),
         ({"repository": URL, "profile": Profile.FULL}, "take the profile option"),
-        ({"repository": URL, "threads": (2,), "isa": "avx2"}, "the threads and isa option"),
+        ({"repository": URL, "threads": (2,), "isa": ("avx2",)}, "take the threads option"),
         ({"patterns": (f"{CASE}/threads=2",), "threads": (4,)}, "thread counts would have no"),
-        ({"patterns": (f"{CASE}/isa=scalar",), "isa": "avx2"}, "avx2 would have no effect"),
+        ({"patterns": (f"{CASE}/isa=scalar",), "isa": ("avx2",)}, "avx2 would have no effect"),
         ({"patterns": ("bandwidth/device=gpu",), "threads": (1,)}, "thread counts would have no"),
     ]
     with served(database, a=SimulatedNode()) as server:
@@ -56,7 +56,6 @@ def test_the_commands_and_the_http_api_refuse_the_same(database, tmp_path):
         ((*add, "--branch", "stable"), "needs a repository"),
         ((*add, "--repository", URL, "--profile", "full"), "take the profile option"),
         (("run", "--profile", "full"), "take the profile option"),
-        (("run", "--isa", "avx2"), "take the isa option"),
         (("run", "--precision", "0%"), "--precision: input should be greater than 0"),
         (("run", "--revision", ""), "--revision is empty"),
     ]:

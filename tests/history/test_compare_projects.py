@@ -36,7 +36,7 @@ def test_a_tag_of_two_projects_needs_its_project(lab):
         found = as_json(*command, "--project", project)
         assert found["verdict"] == verdict
         assert [case["project"] for case in found["cases"]] == [project]
-    assert "no result of nil" in benchfleet(*command, "--project", "nil", status=4).stderr
+    assert 'no project "nil"' in benchfleet(*command, "--project", "nil", status=4).stderr
 
 
 def test_the_other_revision_can_settle_the_project(lab):

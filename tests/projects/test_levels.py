@@ -159,6 +159,42 @@ def test_a_command_states_the_cost_at_start_up(project):
     assert "hiding CPU features adds about" in row["reason"]
 
 
+def test_valgrind_counts_the_path_of_the_level(project):
+    needs.program("valgrind", "valgrind")
+    project.edit("benchfleet.toml", '"report"', '"command"')
+    project.edit("sum.c", "3000000; i++) total", "3000; i++) total")
+    best, low = project.json("run", "--isa", "best,sse4.2", "--metric", "instructions")
+    assert low["value"] > 10 * best["value"]
+
+
+ASV = """from numpy._core._multiarray_umath import __cpu_features__
+
+import helper
+
+
+class Plan:
+    def setup_cache(self):
+        return helper.wide() if __cpu_features__["AVX2"] else helper.narrow()
+
+    def track_cost(self, cost):
+        return cost
+
+    track_cost.unit = "seconds"
+"""
+
+
+def test_what_asv_caches_is_made_at_each_level_and_counts_as_run(repo):
+    needs.cpuid_faults()
+    helper = "def wide():\n    return 100\n\n\ndef narrow():\n    return 200\n"
+    config = 'project = "p"\n[[suite]]\nname = "s"\nkind = "asv"\n'
+    files = {"benchmarks/__init__.py": "", "benchmarks/plans.py": ASV, "helper.py": helper}
+    project = repo({"benchfleet.toml": config, **files})
+    project.write({"helper.py": helper.replace("00", "01")})
+    found = project.json("gate", "--base", "main", "--isa", "sse4.2")
+    assert found["cases"][0]["base"] == 200
+    assert found["not_run"] == [{"function": "wide (helper.py)", "level": "best"}]
+
+
 GO = """package demo
 
 import (

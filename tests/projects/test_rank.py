@@ -37,6 +37,13 @@ def test_entries_are_ranked_within_their_groups_and_a_poor_pick_fails(repo):
     assert found and list(found.entries["entry"]) == ["b", "auto", "a", "c"]
 
 
+def test_a_group_that_is_not_all_ranked_has_no_winner(repo):
+    project = repo(fixed(dot_a=0, dot_b=5, sum_a=1, sum_b=2))
+    assert project.json("rank", "fixed/dot_{}", "--winners", status=4) == []
+    rows = project.json("rank", "fixed/sum_{}", "--budget", "0.001s", status=4)
+    assert [row["rank"] for row in rows] == [None, None]
+
+
 def test_variants_compete_where_the_pattern_has_no_mark(repo):
     variant = '[[variant]]\nname = "{0}"\nbuild = "sed -i s/,1,/,{0},/ values.csv"\n'
     project = repo(fixed(rest=variant.format(2) + variant.format(3), it=1))

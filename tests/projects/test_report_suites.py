@@ -16,7 +16,9 @@ def runner_of(tmp_path, monkeypatch):
     def make(text):
         monkeypatch.setattr(report, "run", lambda *arguments: arguments[-1].write_text(text))
         monkeypatch.setattr(report.Report, "worker", None)
-        tree = SimpleNamespace(scratch=tmp_path, folder=tmp_path, node=SimpleNamespace(cpus=(0,)))
+        tree = SimpleNamespace(
+            scratch=tmp_path, folder=tmp_path, node=SimpleNamespace(cpus=(0,)), target=None
+        )
         return report.Report(tree, ReportSuite(name="r", kind="report", command="true"))
 
     return make

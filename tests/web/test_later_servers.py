@@ -28,7 +28,7 @@ def test_a_client_passes_over_new_fields_and_takes_the_servers_word_for_a_pass()
     sent = Comparison([case], Verdict.UNCHANGED, [], None, None)
     answer = json.loads(public.to_json(sent))
     assert public.from_json(Comparison, json.dumps(answer)).passed
-    answer["cases"][0] |= {"p_value": "now public, and a text", "isa": "avx2"}
+    answer["cases"][0] |= {"p_value": "now public, and a text", "phase": "warm"}
     later = public.from_json(Comparison, json.dumps(answer | {"passed": False, "rule": "new"}))
     assert later.cases == [case] and not later.passed
     assert not later.copy_with(explanations=[]).passed and not public.to_data(later)["passed"]

@@ -79,9 +79,10 @@ class ByCpuid(Hiding):
 
     def on_exec(self, thread: int) -> None:
         self._stops.run_to_syscall(thread)  # Out of execve.
-        if x86.call(self._stops, thread, x86.ARCH_PRCTL, _SET_CPUID, 0):
+        site = x86.site_in_vdso(thread)
+        if x86.call(self._stops, thread, site, x86.ARCH_PRCTL, _SET_CPUID, 0):
             raise SystemExit("this CPU cannot make cpuid fault")
-        self._handlers.on_exec(thread)
+        self._handlers.on_exec(thread, site)
 
     def on_filtered_call(self, thread: int) -> None:
         self._handlers.on_sigaction(thread)

@@ -41,22 +41,30 @@ def install_filter() -> None:
         raise OSError(ctypes.get_errno(), f"seccomp: {os.strerror(ctypes.get_errno())}")
 
 
+class _Process:
+    """What the threads of a process share."""
+
+    def __init__(self, handler: int = _DEFAULT, flags: int = 0, site: int = 0) -> None:
+        self.handler, self.flags = handler, flags
+        self.site = site  # Of a `syscall` that the tracer can use.
+
+
 class Handlers:
     def __init__(self, stops: ptrace.Stops) -> None:
         self._stops = stops
-        # By thread: its process's handler and flags. The threads of a process share one list.
-        self._actions: dict[int, list[int]] = {}
+        self._processes: dict[int, _Process] = {}  # By thread.
 
     def on_new_thread(self, thread: int) -> None:
         lines = ptrace.read_proc(thread, "status").splitlines()
         status = dict(line.split(b":", 1) for line in lines)
-        if (process := int(status[b"Tgid"])) != thread:
-            self._actions[thread] = self._actions.get(process, [_DEFAULT, 0])
+        if (leader := int(status[b"Tgid"])) != thread:
+            self._processes[thread] = self._processes.get(leader, _Process())
         else:
-            self._actions[thread] = [*self._actions.get(int(status[b"PPid"]), [_DEFAULT, 0])]
+            parent = self._processes.get(int(status[b"PPid"]), _Process())
+            self._processes[thread] = _Process(**vars(parent))
 
-    def on_exec(self, thread: int) -> None:
-        self._actions[thread] = [_IGNORED, 0]
+    def on_exec(self, thread: int, site: int) -> None:
+        self._processes[thread] = _Process(_IGNORED, site=site)
         if not int(ptrace.stat_of(thread)[_IGNORED_FIELD]) & _BIT:
             self._set(thread, _STAND_IN)
 
@@ -64,15 +72,18 @@ class Handlers:
         self._stops.run_to_syscall(thread)
         if (registers := x86.registers_of(thread)).rax:
             return
+        self._processes[thread].site = registers.rip - 2
         new, old = registers.rsi, registers.rdx
         if old and ptrace.read_word(thread, old) == _STAND_IN:
             ptrace.write_word(thread, old, _DEFAULT)
-        if new and self._read(thread) == _DEFAULT:
-            self._set(thread, _STAND_IN)
+        if new:
+            self._read(thread)
+            if self._processes[thread].handler == _DEFAULT:
+                self._set(thread, _STAND_IN)
 
     def restore(self, thread: int, stat: list[bytes]) -> None:
         """Undo what a `cpuid` has done to the signal."""
-        handler, _ = self._actions[thread]
+        handler = self._processes[thread].handler
         is_intact = (int(stat[_IGNORED_FIELD]) | int(stat[_CAUGHT_FIELD])) & _BIT
         if handler != _DEFAULT and not is_intact:
             self._set(thread, handler)
@@ -81,26 +92,29 @@ class Handlers:
 
     def pass_on(self, thread: int) -> int:
         """Prepare for a SIGSEGV that is the program's own. Return the signal to deliver."""
-        handler, flags = action = self._actions[thread]
-        if handler == _STAND_IN:
+        if (process := self._processes[thread]).handler == _STAND_IN:
             self._set(thread, _DEFAULT)
             os.kill(thread, SIGSEGV)
             return 0
-        if flags & _ONLY_ONCE:
-            action[0] = _DEFAULT
+        if process.flags & _ONLY_ONCE:
+            process.handler = _DEFAULT
         return SIGSEGV
 
     def _read(self, thread: int) -> int:
-        """Return the present handler. Its whole struct sigaction is left below the red zone."""
-        place = x86.registers_of(thread).rsp - _BELOW_RED_ZONE
-        x86.call(self._stops, thread, x86.SIGACTION, SIGSEGV, 0, place, ptrace.WORD)
-        self._actions[thread][:] = (ptrace.read_word(thread, place + at) for at in (0, ptrace.WORD))
-        return self._actions[thread][0]
+        """Note the present handler, and return where its whole struct sigaction now lies."""
+        process = self._processes[thread]
+        place: int = x86.registers_of(thread).rsp - _BELOW_RED_ZONE
+        self._sigaction(thread, 0, place)
+        process.handler = ptrace.read_word(thread, place)
+        process.flags = ptrace.read_word(thread, place + ptrace.WORD)
+        return place
 
     def _set(self, thread: int, handler: int) -> None:
         """Change the handler, and keep its flags and its mask."""
-        self._read(thread)
-        place = x86.registers_of(thread).rsp - _BELOW_RED_ZONE
-        ptrace.write_word(thread, place, handler)
-        x86.call(self._stops, thread, x86.SIGACTION, SIGSEGV, place, 0, ptrace.WORD)
-        self._actions[thread][0] = handler
+        ptrace.write_word(thread, place := self._read(thread), handler)
+        self._sigaction(thread, place, 0)
+        self._processes[thread].handler = handler
+
+    def _sigaction(self, thread: int, new: int, old: int) -> None:
+        site = self._processes[thread].site
+        x86.call(self._stops, thread, site, x86.SIGACTION, SIGSEGV, new, old, ptrace.WORD)

@@ -41,11 +41,11 @@ def block_signals(thread: int, mask: int) -> None:
     ptrace.request(ptrace.SET_SIGNAL_MASK, thread, ptrace.WORD, ctypes.byref(ctypes.c_uint64(mask)))
 
 
-def call(stops: ptrace.Stops, thread: int, number: int, *arguments: int) -> int:
-    """Have a stopped thread make a system call, and then put it back as it was."""
+def call(stops: ptrace.Stops, thread: int, site: int, number: int, *arguments: int) -> int:
+    """Have a stopped thread run the `syscall` at an address, and then put it back as it was."""
     saved, mask = registers_of(thread), blocked_signals(thread)
     registers = Registers.from_buffer_copy(saved)
-    registers.rip = _vdso_of(thread) + _syscall_in_vdso()
+    registers.rip = site
     registers.rax, registers.orig_rax = number, _NO_SYSCALL
     registers.rdi, registers.rsi, registers.rdx, registers.r10 = (*arguments, 0, 0)[:4]
     block_signals(thread, -1)
@@ -58,14 +58,15 @@ def call(stops: ptrace.Stops, thread: int, number: int, *arguments: int) -> int:
     return ctypes.c_int64(answer).value
 
 
-def _vdso_of(thread: int | str) -> int:
+def site_in_vdso(thread: int) -> int:
+    """Return the address of a `syscall` in a new process. It may unmap that, as Valgrind does."""
     words = memoryview(ptrace.read_proc(thread, "auxv")).cast("Q")
-    return dict(zip(words[::2], words[1::2], strict=True))[_AT_VDSO]
+    return dict(zip(words[::2], words[1::2], strict=True))[_AT_VDSO] + _syscall_in_vdso()
 
 
 @cache
 def _syscall_in_vdso() -> int:
-    """Return the offset of a `syscall` in the vDSO, which every process has."""
+    """Return the offset of a `syscall` in the vDSO."""
     line = next(line for line in ptrace.read_proc("self", "maps").splitlines() if b"[vdso]" in line)
     start, end = (int(address, 16) for address in line.split()[0].split(b"-"))
     return ctypes.string_at(start, end - start).index(_SYSCALL)
