@@ -10,11 +10,10 @@ from benchfleet.agent.errors import BadInput
 NAME_LABEL = "benchfleet-node"  # A Ray node with this label measures, under that name.
 VERSION_LABEL = "benchfleet-coordinator"  # On the coordinator's own Ray node.
 
-_TLS_FILES = {
-    "RAY_TLS_CA_CERT": "ca.crt",
-    "RAY_TLS_SERVER_CERT": "node.crt",
-    "RAY_TLS_SERVER_KEY": "node.key",
-}
+TLS_FILES = ("ca.crt", "node.crt", "node.key")
+_TLS_VARIABLES = ("RAY_TLS_CA_CERT", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY")
+# A token that starts so is never sent in clear, whatever the other end pretends to be.
+_TLS_ONLY = "bfn_"
 _RAY_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -54,10 +53,16 @@ class Access:
                 f"cannot write the token file {self.token_file}: {error.strerror}"
             ) from None
         with os.fdopen(descriptor, "w") as file:
-            print(token or secrets.token_hex(32), file=file)
+            print(token or _TLS_ONLY + secrets.token_hex(32), file=file)
+
+    def token(self) -> bytes:
+        return self.token_file.read_bytes().strip()
+
+    def is_for_tls_only(self) -> bool:
+        return self.token().startswith(_TLS_ONLY.encode())
 
     def check(self) -> None:
-        tls = [self.tls_folder / name for name in _TLS_FILES.values()] if self.tls_folder else []
+        tls = [self.tls_folder / name for name in TLS_FILES] if self.tls_folder else []
         for path in (self.token_file, *tls):
             try:
                 if not path.read_bytes().strip():
@@ -69,6 +74,6 @@ class Access:
         """Return Ray's variables. Set them before importing Ray, which reads some then."""
         variables = _RAY_SETTINGS | {"RAY_AUTH_TOKEN_PATH": str(self.token_file.absolute())}
         if self.tls_folder:
-            folder = self.tls_folder.absolute()
-            variables |= {name: str(folder / file) for name, file in _TLS_FILES.items()}
+            files = (str(self.tls_folder.absolute() / name) for name in TLS_FILES)
+            variables |= dict(zip(_TLS_VARIABLES, files, strict=True))
         return variables | {"RAY_USE_TLS": "1" if self.tls_folder else "0"}

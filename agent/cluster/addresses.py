@@ -7,6 +7,7 @@ from benchfleet.agent.errors import BadInput, BenchfleetError
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 6390  # The head's port, where the user names none.
+CONNECT_SECONDS = 4
 
 
 def split(address: str) -> tuple[str, int]:
@@ -20,11 +21,12 @@ def route_to(head: str) -> tuple[str, str]:
     """Return the head's numeric address, and this machine's address as the head sees it."""
     try:
         with socket.socket() as connection:
-            connection.settimeout(5)
+            connection.settimeout(CONNECT_SECONDS)
             connection.connect(split(head))
             return "{}:{}".format(*connection.getpeername()), connection.getsockname()[0]
     except OSError as error:
-        cause = error.strerror or error
+        silence = f"no answer on TCP port {split(head)[1]}, which a firewall may block"
+        cause = silence if isinstance(error, TimeoutError) else error.strerror or error
         raise BenchfleetError(f"cannot reach the head at {head}: {cause}") from None
 
 

@@ -7,18 +7,21 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from benchfleet.agent.cluster.access import NAME_LABEL, Access, inherited_environment
+from benchfleet.agent.cluster.encryption import secured
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.node import NodeSettings
 
 # A Ray head probes cloud metadata addresses unless its HOME has this file.
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
+DEADLINES = "deadlines"  # The folder in which each running task has a file.
 _LAUNCHER = "benchfleet.agent.cluster.launcher"
 
 
@@ -26,11 +29,11 @@ _LAUNCHER = "benchfleet.agent.cluster.launcher"
 class Launch:
     """A Launch holds the settings that are passed to the launcher process."""
 
-    folder: str
     host: str  # This machine's address.
     port: int = 0  # The head's; 0 picks a free one.
     join: str | None = None  # The head's address, if this is not the head.
     labels: dict[str, str] = field(default_factory=dict)
+    folder: str = ""  # Ray's, which `Daemons` makes.
 
 
 def private_folder() -> Path:
@@ -46,9 +49,17 @@ class Daemons:
 
     def __init__(self, launch: Launch, access: Access, node: NodeSettings | None) -> None:
         """Start the daemons. Without `node`, this machine takes no measurements."""
-        self.folder, self.host = Path(launch.folder), launch.host
+        self.folder, self.host = private_folder(), launch.host
+        try:
+            self.access = secured(access, launch.host, self.folder, launch.join)
+            self._start(replace(launch, folder=str(self.folder)), node)
+        except BaseException:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise
+
+    def _start(self, launch: Launch, node: NodeSettings | None) -> None:
         (self.folder / BOOTSTRAP_FILE).write_text("{}")
-        environment = inherited_environment() | access.environment() | {"HOME": launch.folder}
+        environment = inherited_environment() | self.access.environment() | {"HOME": launch.folder}
         environment["RAY_py_gcs_connect_timeout_s"] = "10"
         settings = asdict(launch)
         if node:
@@ -88,9 +99,20 @@ class Daemons:
     def running(self) -> bool:
         return self._launcher.poll() is None
 
-    def wait(self) -> None:
-        """Wait until a daemon dies."""
-        self._launcher.wait()
+    def wait_until_idle(self, seconds: float | None) -> bool:
+        """Return True once no task has run for so long, or False if a daemon dies first."""
+        if seconds is None:
+            self._launcher.wait()
+        deadlines, changed, active_at = self.folder / DEADLINES, 0, time.monotonic()
+        while seconds is not None and self.running:
+            with suppress(FileNotFoundError):
+                before, changed = changed, deadlines.stat().st_mtime_ns
+                if changed != before or any(deadlines.iterdir()):
+                    active_at = time.monotonic()
+            if time.monotonic() > active_at + seconds:
+                return True
+            time.sleep(0.5)
+        return False
 
     def stop(self) -> None:
         with suppress(subprocess.TimeoutExpired, ValueError):

@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,11 @@ import psutil
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
+from benchfleet.agent.cluster import admission, ports
 from benchfleet.agent.cluster.access import NAME_LABEL
-from benchfleet.agent.cluster.admission import check_admission, check_first_with_name
+from benchfleet.agent.cluster.addresses import LOOPBACK, split
 from benchfleet.agent.cluster.cleaners import guard_from_cleaners
-from benchfleet.agent.cluster.daemons import BOOTSTRAP_FILE, Launch
+from benchfleet.agent.cluster.daemons import BOOTSTRAP_FILE, DEADLINES, Launch
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.measure import watchdog
 from benchfleet.agent.workers.keeper import adopt_orphans
@@ -52,7 +53,10 @@ class QuietNode(Node):  # type: ignore[misc]
         """Start no API server: without a dashboard, its only job is usage statistics."""
 
 
-def _start(launch: Launch) -> Any:
+def _start(launch: Launch, held: ExitStack) -> Any:
+    block = {"dashboard_agent_listen_port": 0}  # No firewall stands between loopback's ports.
+    if launch.host != LOOPBACK:
+        block = held.enter_context(ports.claimed(launch.host, launch.port))
     parameters = RayParams(
         gcs_address=launch.join,
         gcs_server_port=None if launch.join else launch.port,
@@ -66,7 +70,7 @@ def _start(launch: Launch) -> Any:
         include_dashboard=False,
         include_log_monitor=False,
         no_monitor=True,
-        dashboard_agent_listen_port=0,
+        **block,
         _system_config=None if launch.join else _CLUSTER_CONFIG,
     )
     return QuietNode(parameters, head=not launch.join, shutdown_at_exit=False)
@@ -105,7 +109,7 @@ def _stop_with_parent(folder: str) -> None:
 
 
 def main() -> None:
-    launch = Launch(**json.loads(sys.argv[1]))
+    launch, held = Launch(**json.loads(sys.argv[1])), ExitStack()
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     adopt_orphans()  # The workers of a daemon that dies, to end them too.
@@ -114,15 +118,18 @@ def main() -> None:
     try:
         guard_from_cleaners(Path(launch.folder))
         name = launch.labels.get(NAME_LABEL)
-        head = launch.join and check_admission(launch.join, name)
-        deadlines = Path(launch.folder, "deadlines")
+        head = launch.join and admission.check_admission(launch.join, name)
+        deadlines = Path(launch.folder, DEADLINES)
         os.environ[watchdog.FOLDER_VARIABLE] = str(deadlines)
-        node = _start(launch)
+        node = _start(launch, held)
+        raylet = node.all_processes["raylet"][0].process.pid
         if head and name:
-            check_first_with_name(head, name, node.node_id)
+            admission.check_first_with_name(head, name, node.node_id)
+        if launch.join and split(launch.join)[0] != launch.host:
+            admission.check_reached(raylet, node.node_manager_port)
         print(json.dumps({"address": node.gcs_address}), file=replies)
         _pin_to_first_cpu()
-        dog, raylet = watchdog.Watchdog(deadlines), node.all_processes["raylet"][0].process.pid
+        dog = watchdog.Watchdog(deadlines)
         for tick in itertools.count():
             if node.dead_processes():
                 break

@@ -2,12 +2,13 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
 
-from benchfleet.agent.cluster.access import Access
-from benchfleet.agent.cluster.addresses import route_to, split
-from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
+from benchfleet.agent.builds.environment import warn_of_withheld
+from benchfleet.agent.cluster.addresses import route_to
+from benchfleet.agent.cluster.daemons import Daemons, Launch
+from benchfleet.agent.cluster.settings import AgentSettings
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.machine.model import Machine
 from benchfleet.agent.measure.describe import describe
@@ -25,25 +26,37 @@ def _probe(node: NodeSettings) -> Machine:
     return describe(node)
 
 
-def supervise(head: str, access: Access, node: NodeSettings) -> NoReturn:
-    """Join the head, and rejoin for ever. Raise BadInput if trying again cannot help."""
-    split(head)
-    access.check()
-    cpu, last_error = _probe(node).cpu, None
+def supervise(
+    settings: AgentSettings, on_attempt: Callable[[str | None], object] = lambda _: None
+) -> None:
+    """Join the head, and rejoin until it is time to leave. Raise BadInput if that cannot help.
+
+    `on_attempt` gets why an attempt to join failed, or None if it worked.
+    """
+    settings.check()
+    (access := settings.access()).check()
+    node, head, patience = settings.node(), settings.head, settings.leave_after
+    if node.allow_projects:
+        warn_of_withheld(node.variables)
+    cpu, last_error, active_at = _probe(node).cpu, None, time.monotonic()
     while True:
         try:
             address, host = route_to(head)
-            launch = Launch(str(private_folder()), host, join=address)
-            with Daemons(launch, access, node) as daemons:
+            with Daemons(Launch(host, join=address), access, node) as daemons:
                 daemons.address()
                 _log.info("joined %s as %s (%s)", head, node.name, cpu.name)
-                last_error = None
-                daemons.wait()
+                on_attempt(last_error := None)
+                if daemons.wait_until_idle(patience):
+                    _log.info("leaving, after %.0f s without work", patience)
+                    return
             _log.info("lost the head; joining again")
+            active_at = time.monotonic()
         except BadInput:
             raise
         except (BenchfleetError, OSError) as error:  # The latter for a full disk.
+            if patience is not None and time.monotonic() > active_at + patience:
+                raise
             if str(error) != last_error:
                 _log.info("%s. Trying again every %d s.", error, _RETRY_SECONDS)
-            last_error = str(error)
+                on_attempt(last_error := str(error))
             time.sleep(_RETRY_SECONDS)

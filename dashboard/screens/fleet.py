@@ -82,6 +82,8 @@ def _health(status: FleetStatus) -> None:
     serving = [node for node in kept if node.in_fleet]
     online = f"{sum(node.online for node in serving)} of {len(serving)} nodes are online."
     summary = online if serving else "No node is in a fleet."
+    if in_slurm := sum(node.state in ("standby", "waiting") for node in serving):
+        summary += f" Slurm starts {in_slurm} when work waits."
     if drained := [node.name for node in serving if node.mode == NodeMode.DRAINED]:
         summary += escape(f" Drained: {name_some(drained)}.")
     if problems := status.problems:

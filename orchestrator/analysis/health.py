@@ -25,16 +25,17 @@ def obstacles(nodes: Sequence[NodeStatus], *, is_fleet: bool, down: bool) -> Ite
     if down:
         yield failed("The coordinator is down, so no node takes work", "start `benchfleet serve`")
         return
-    states = {node.state for node in nodes}
+    states = {"online" if node.state in ("standby", "waiting") else node.state for node in nodes}
     if NodeMode.DRAINED in states and "online" not in states:
         which = "Every node that is not offline" if "offline" in states else "Every node"
         advice = "bring one back with `benchfleet nodes resume`"
         yield failed(f"{which} is drained, so none takes work", advice)
     elif states == {NodeMode.RETIRED} or (is_fleet and not states & {"online", "offline"}):
         what = "The fleet has no node in service, so nothing is measured"
-        yield failed(what, "start `benchfleet agent` on a machine")
+        yield failed(what, "add a machine with `benchfleet nodes add`")
     for node in (node for node in nodes if node.state == "offline"):
-        what = f"{node.name} is offline, last seen {moment(node.seen_at)} UTC"
+        seen = f"last seen {moment(node.seen_at)} UTC" if node.seen_at else "and has never joined"
+        what = f"{node.name} is offline, {f'as {node.absence.reason}' if node.absence else seen}"
         advice = "start its agent, or retire it with `benchfleet nodes retire`"
         yield failed(what, advice, links.page("machine", node=node.name))
 

@@ -32,7 +32,7 @@ def dashboard(
     from benchfleet.orchestrator.model import login as logins
     from benchfleet.orchestrator.model.dashboard import WRITABLE_AT, Settings
 
-    require_database(db, "dashboard")
+    require_database(db)
     provider = logins.Login.read(login).auth if login else None
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -7,6 +7,7 @@ import typer
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.cli import commands
+from benchfleet.orchestrator.cli.enrolling import add, remove, upgrade
 from benchfleet.orchestrator.cli.options import Db, Style, option, switch
 from benchfleet.orchestrator.cli.output import say, show
 from benchfleet.orchestrator.model.nodes import Level, NodeMode
@@ -40,7 +41,7 @@ def doctor(lab: Db, strict: Strict = False, style: Style = Format.TABLE) -> None
 
 def list_(lab: Db, asked: NodeQuery, style: Style = Format.TABLE) -> None:
     """List nodes, with their state, cpu, labels, noise and current job."""
-    nothing = "No nodes yet. `benchfleet run` measures this one, and `benchfleet agent` joins one."
+    nothing = "No nodes yet. `benchfleet run` measures this one, and `nodes add` adds others."
     show(node_table(lab.nodes.listing(asked.selector)), style, nothing)
     if lab.runs.lab_status().coordinator_is_down:
         say("The coordinator is down, so no node is online. Start it with: benchfleet serve")
@@ -66,4 +67,6 @@ def _set_mode(lab: Lab, names: list[str], mode: NodeMode) -> None:
     say(f"Now {mode}: {', '.join(names)}")
 
 
-app = commands.family("List, drain, resume and retire nodes.", list_, drain, resume, retire)
+app = commands.family(
+    "List and look after nodes.", list_, add, upgrade, remove, drain, resume, retire
+)

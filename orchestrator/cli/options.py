@@ -27,6 +27,8 @@ Url = Annotated[str | None, option("URL", _DB)]
 Style = Annotated[Format, option(None, "How to print the data.", "--format")]
 Local = Annotated[bool, switch("--local", "Measure this machine, even if there is a fleet.")]
 BuiltIn = Annotated[bool, switch("--built-in", "The built-in suites, even in a project's folder.")]
+Labels = Annotated[list[str] | None, option("KEY=VALUE", "For selectors.")]
+AllowProjects = Annotated[bool, switch("--allow-projects", "Build and run any queued project.")]
 Wait = Annotated[bool, option(None, "Follow the run, or only queue it on the fleet.")]
 
 
@@ -39,7 +41,7 @@ def _database(db: Url = None) -> Lab:
 
 
 def _own_database(db: Url = None) -> Lab:
-    require_database(db, "db")
+    require_database(db)
     return Lab(db)
 
 

@@ -35,7 +35,7 @@ def publish(
     db: Url = None,
 ) -> None:
     """Write a static site of histories, regressions and machines."""
-    require_database(db, "publish")
+    require_database(db)
     with Lab(db) as lab:
         known = lab.histories.cases()
         if unknown := [name for name in project or () if name not in known]:

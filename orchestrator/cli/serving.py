@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from ipaddress import ip_address
@@ -15,12 +14,11 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.agent.folders import data_folder
 from benchfleet.agent.spans import seconds
 from benchfleet.orchestrator.cli.commands import Group
-from benchfleet.orchestrator.cli.options import ServedDb, option, switch
+from benchfleet.orchestrator.cli.options import AllowProjects, Labels, ServedDb, option
 from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.services import Lab
 
-Tls = Annotated[Path | None, option("FOLDER", "Use TLS, with its ca.crt, node.crt and node.key.")]
-AllowProjects = Annotated[bool, switch("--allow-projects", "Build and run any queued project.")]
+Tls = Annotated[Path | None, option("FOLDER", "Your own ca.crt, node.crt and node.key.")]
 
 DEFAULT_HTTP_PORT = 6391
 
@@ -81,7 +79,8 @@ def serve(
             if address.startswith(LOOPBACK):
                 say("Listening on loopback, so only this machine can join; --host lets others.")
             database, token = lab.maintenance.open(), str(access.token_file)
-            say(f"Serving {database}. On each node, with a copy of the token file, run:")
+            say(f"Serving {database}. Add machines with `benchfleet nodes add ssh://HOST`,")
+            say("or run this on each, with a copy of the token file:")
             join = ["benchfleet", "agent", "--join", address, "--token-file", token]
             print(shlex.join([*join, *(["--tls", str(tls)] if tls else [])]), flush=True)
             yield
@@ -95,14 +94,30 @@ def agent(
     join: Annotated[str, option("HOST:PORT", "The head, as `serve` printed it.")],
     token_file: Annotated[Path, option(None, "A copy of the head's token file.")],
     name: Annotated[str | None, option(None, "This node's name. Default: the host's.")] = None,
-    label: Annotated[list[str] | None, option("KEY=VALUE", "For selectors.")] = None,
-    python: Annotated[
-        str, option(None, "The workers' interpreter.", show_default=False)
-    ] = sys.executable,
+    label: Labels = None,
+    python: Annotated[str | None, option(None, "The workers' interpreter.")] = None,
     allow_projects: AllowProjects = False,
     tls: Tls = None,
+    leave_after: Annotated[
+        str | None, option("TIME", "Exit after so long without work, as in a batch job.")
+    ] = None,
 ) -> None:
     """Join this machine to a fleet, and keep it there through outages."""
+    from benchfleet.agent.cluster.settings import AgentSettings
+    from benchfleet.agent.cluster.supervisor import supervise
+    from benchfleet.agent.machine.probe import host_name
+    from benchfleet.orchestrator.services.nodes import read_labels
+
+    settings = AgentSettings(
+        join,
+        str(token_file),
+        name or host_name(),
+        read_labels(label or ()),
+        allow_projects,
+        tls=str(tls) if tls else None,
+        python=python,
+        leave_after=seconds(leave_after) if leave_after else None,
+    )
     logging.getLogger("benchfleet").setLevel(logging.INFO)
     with suppress(KeyboardInterrupt):
-        Lab().serving.join(join, Access(token_file, tls), name, label or (), python, allow_projects)
+        supervise(settings)

@@ -20,14 +20,16 @@ from benchfleet.orchestrator.fleet.cluster import Cluster, Lost, Ticket
 from benchfleet.orchestrator.fleet.decisions import decide, postponed_until, priority_delay
 from benchfleet.orchestrator.fleet.membership import Membership
 from benchfleet.orchestrator.fleet.request import Loader, Request
+from benchfleet.orchestrator.model.enrolments import Absence
 from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, Run, RunState
 from benchfleet.orchestrator.model.wording import joined
-from benchfleet.orchestrator.store import jobs, nodes, runs, series, variants
+from benchfleet.orchestrator.store import enrolments, jobs, leases, nodes, runs, series, variants
 from benchfleet.orchestrator.store.database import Database, DatabaseUnavailable, Transaction, now
 
 _log = logging.getLogger(__name__)
 _FAILURES_SHOWN = 3  # In a run's reason; its jobs have them all.
 _BACKGROUND_ROUND = 20  # Seconds. A round of timing ends by itself within that.
+_BEING_INSTALLED = Absence("its agent is being installed")
 _Requests = dict[int, tuple[Run, Request]]  # The open runs, by id.
 _Fail = Callable[[Transaction, int, str], None]  # Fails a run or a job, with the reason.
 
@@ -133,11 +135,11 @@ class Coordinator:
         with self._database.reading() as transaction:
             found = jobs.open_jobs(transaction, self._only_run)
             inactive = nodes.inactive(transaction) if self._only_run is None else {}
-            moment = now(transaction)
+            absences, moment = self._absences(transaction, found), now(transaction)
         open_jobs = [_with_terms(job, *requests[job.run]) for job in found if job.run in requests]
         self._recall({job.id for job in open_jobs})
         busy = {running.job.node for running in self._running.values()}
-        decisions = decide(open_jobs, self.membership.online, busy, inactive, moment)
+        decisions = decide(open_jobs, self.membership.online, busy, inactive, moment, absences)
         if self._in_grace():
             decisions.give_up = [pair for pair in decisions.give_up if pair[0].node in inactive]
         if decisions.wait or decisions.stop_waiting or decisions.give_up:
@@ -152,6 +154,14 @@ class Coordinator:
         for job in decisions.start:
             with self._failing_alone(jobs.fail, job.id):
                 self._start(job.id, requests[job.run][1])
+
+    def _absences(self, transaction: Transaction, open_jobs: list[OpenJob]) -> dict[str, Absence]:
+        if self._only_run is not None:
+            return {}
+        away = {job.node for job in open_jobs} - self.membership.online.keys()
+        of_slurm = enrolments.of_slurm(transaction) if away else {}
+        paused = dict.fromkeys(leases.paused_nodes(transaction), _BEING_INSTALLED)
+        return {name: of_slurm[name] for name in away & of_slurm.keys()} | paused
 
     def _start(self, number: int, request: Request) -> None:
         with self._database.writing() as transaction:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from benchfleet.orchestrator.model.enrolments import Absence
 from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.runs import OpenJob
 
@@ -28,6 +29,7 @@ def decide(
     busy: Collection[str],
     inactive: Mapping[str, NodeMode],
     now: datetime,
+    absences: Mapping[str, Absence] | None = None,
 ) -> Decisions:
     """Give each free node a round of its most urgent job.
 
@@ -37,15 +39,22 @@ def decide(
     """
     decisions, best = Decisions(), dict[str, OpenJob]()
     for job in jobs:
-        mode = inactive.get(job.node)
+        mode, absence = inactive.get(job.node), (absences or {}).get(job.node)
+        is_held_back = mode == NodeMode.DRAINED and not job.started
         if mode == NodeMode.RETIRED:
             decisions.give_up.append((job, "the node was retired"))
-        elif job.node not in online or (mode == NodeMode.DRAINED and not job.started):
+        elif absence and absence.expected and not is_held_back:
+            reason = f"waiting, as {absence.reason}"
+            if job.node not in busy and job.reason != reason:
+                decisions.wait.append((job, reason))
+        elif job.node not in online or is_held_back:
             state, limit = mode or "offline", f"{job.offline_wait:.0f} s"
-            if job.waiting_since is None:
-                decisions.wait.append((job, f"the node is {state}; waiting up to {limit}"))
+            why = f", as {absence.reason}" if absence and not absence.expected else ""
+            reason = f"the node is {state}; waiting up to {limit}"
+            if job.waiting_since is None or (absence and job.reason != reason):
+                decisions.wait.append((job, reason))
             elif (now - job.waiting_since).total_seconds() >= job.offline_wait:
-                decisions.give_up.append((job, f"the node was {state} for {limit}"))
+                decisions.give_up.append((job, f"the node was {state} for {limit}{why}"))
         else:
             if job.waiting_since:
                 decisions.stop_waiting.append(job)

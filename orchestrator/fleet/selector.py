@@ -39,7 +39,12 @@ class Term:
     negated: bool
 
     def holds(self, node: Node) -> bool:
-        return self._stated(node) != self.negated
+        is_unknown = self.is_about_hardware and node.added_as and not node.cpu
+        return not is_unknown and self._stated(node) != self.negated
+
+    @property
+    def is_about_hardware(self) -> bool:
+        return self.key != "node" and (self.comparison is None or self.key in BUILT_IN_KEYS)
 
     def _stated(self, node: Node) -> bool:
         if self.comparison is None:
@@ -76,7 +81,7 @@ def fits(selector: str, node: Node) -> bool:
 def targets(asked: Selection, nodes: Sequence[Node], *, for_project: bool = False) -> list[Node]:
     """Return the nodes that get a job. Those that are offline get one too, and are waited for."""
     if not (serving := [node for node in nodes if node.mode != NodeMode.RETIRED]):
-        raise BadInput("the fleet has no nodes: join one with `benchfleet agent`")
+        raise BadInput("the fleet has no nodes: add one with `benchfleet nodes add`")
     matching = choose(asked.selector, serving)
     names = ", ".join(asked.only_nodes or [node.name for node in matching[:10]])
     if for_project and not (matching := [node for node in matching if node.allow_projects]):
@@ -88,8 +93,10 @@ def targets(asked: Selection, nodes: Sequence[Node], *, for_project: bool = Fals
     if not asked.one_per_cpu:
         return chosen
     # The same node each time, so that its history goes on; another only if that one is offline.
-    preferred = sorted(chosen, key=lambda node: (not node.online, node.name), reverse=True)
-    return sorted({node.cpu: node for node in preferred}.values(), key=lambda node: node.name)
+    preferred = sorted(chosen, key=lambda node: (node.is_offline, node.name), reverse=True)
+    return sorted(
+        {node.cpu or node.name: node for node in preferred}.values(), key=lambda node: node.name
+    )
 
 
 def choose(selector: str, nodes: Sequence[Node]) -> list[Node]:
@@ -107,6 +114,8 @@ def choose(selector: str, nodes: Sequence[Node]) -> list[Node]:
             if before:
                 verb = "matches" if count == 1 else "match"
                 cause = f"{count} {verb} {before}, but none of those matches"
+            if term.is_about_hardware and any(node.added_as and not node.cpu for node in remaining):
+                cause = f"some have yet to run a job, which shows their hardware, so {cause}"
             raise BadInput(
                 f'no node matches "{selector}": {cause} {term.text} (see: benchfleet nodes)'
             )

@@ -1,39 +1,48 @@
 """Makes a database a fleet's: takes its lease, and starts or joins a Ray cluster."""
 
 import logging
+import sys
+import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from benchfleet.agent import VERSION
 from benchfleet.agent.cluster.access import VERSION_LABEL, Access
-from benchfleet.agent.cluster.addresses import listenable, route_to
-from benchfleet.agent.cluster.daemons import Daemons, Launch, private_folder
+from benchfleet.agent.cluster.addresses import LOOPBACK, listenable, route_to
+from benchfleet.agent.cluster.daemons import Daemons, Launch
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator.fleet.cluster import Cluster
 from benchfleet.orchestrator.fleet.lease import Lease
 from benchfleet.orchestrator.fleet.ray_cluster import connect, load_ray
-from benchfleet.orchestrator.store import leases, nodes
+from benchfleet.orchestrator.model.enrolments import Head
+from benchfleet.orchestrator.store import enrolments, leases, nodes
 from benchfleet.orchestrator.store.database import Database
 
 _log = logging.getLogger(__name__)
+INSTALLED = "benchfleet {} on Python {}.{}".format(VERSION, *sys.version_info)
 
 
 @contextmanager
 def fleet(
     database: Database, access: Access, listen: tuple[str, int], attach_to: str | None
-) -> Iterator[tuple[Lease, Cluster, str]]:
-    """Yield the fleet's lease, its cluster, and the address at which nodes join."""
+) -> Iterator[tuple[Lease, Cluster, Head]]:
+    """Yield the fleet's lease, its cluster, and how nodes join it."""
     with database.reading() as transaction:
         stays_a_fleets = leases.is_fleet(transaction)
     try:
         with (
             _hold(database) as held,
             _daemons(access, listen, attach_to) as daemons,
-            connect(load_ray(access), daemons) as cluster,
+            connect(load_ray(daemons.access), daemons) as cluster,
         ):
             stays_a_fleets = True
-            yield held, cluster, daemons.address()
+            program = f"{sysconfig.get_path('scripts')}/benchfleet"
+            token_file, has_own_tls = str(access.token_file), bool(access.tls_folder)
+            head = Head(daemons.address(), token_file, program, INSTALLED, has_own_tls)
+            with database.writing() as transaction:
+                enrolments.set_head(transaction, head)
+            yield held, cluster, head
     finally:
         if not stays_a_fleets:  # It never came up, so `run` goes on measuring this machine.
             with database.writing() as transaction:
@@ -45,8 +54,14 @@ def _daemons(access: Access, listen: tuple[str, int], attach_to: str | None) -> 
     if not (attach_to or access.token_file.exists()):
         access.write_token()
     access.check()
+    if not (attach_to or host == LOOPBACK or access.is_for_tls_only()):
+        _log.warning(
+            "%s was not written by this version, so it may have travelled in clear. To replace "
+            "it, delete it and start again, and then give the nodes the new one.",
+            access.token_file,
+        )
     labels = {VERSION_LABEL: VERSION}
-    return Daemons(Launch(str(private_folder()), host, listen[1], join, labels), access, node=None)
+    return Daemons(Launch(host, listen[1], join, labels), access, node=None)
 
 
 def _hold(database: Database) -> Lease:
@@ -56,6 +71,7 @@ def _hold(database: Database) -> Lease:
         with database.writing() as transaction:
             if wanted.take(transaction):
                 nodes.mark_offline(transaction)
+                enrolments.set_head(transaction, None)
                 return wanted
             holder = leases.holder(transaction, leases.FLEET)
             expiry = leases.expiry(transaction, leases.FLEET)

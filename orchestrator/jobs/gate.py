@@ -44,7 +44,9 @@ class Gate(ProjectRequest):
         chosen: dict[str, Node] = {}
         for text in self.gate.on or ("",):
             matching = selector.targets(replace(self, selector=text), nodes, for_project=True)
-            node = min(matching, key=lambda node: (not node.online, node.name in chosen))
+            node = min(
+                matching, key=lambda node: (node.is_offline, node.name in chosen, not node.online)
+            )
             chosen[node.name] = node
         return list(chosen.values())
 

@@ -134,7 +134,7 @@ class ProfileOne(_Profiling):
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
         matching = selector.targets(self, nodes, for_project=True)
-        return [min(matching, key=lambda node: not node.online)]
+        return [min(matching, key=lambda node: (node.is_offline, not node.online))]
 
     @property
     def _metric(self) -> Metric:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from benchfleet.agent.machine.model import CoreType, Machine
 from benchfleet.agent.measure.messages import Noise
+from benchfleet.orchestrator.model.enrolments import SLURM, Absence
 from benchfleet.orchestrator.model.public import (
     Public,
     SortedNames,
@@ -51,6 +52,8 @@ class Node(Public):
     allow_projects: bool = False
     gpus: tuple[str, ...] = ()  # Their names.
     gpu_memory_bytes: int | None = None  # Of the one that has most.
+    added_as: str | None = None  # Its address in `nodes add`.
+    absence: Absence | None = None  # Why Slurm has not yet started it for the work that waits.
 
     @classmethod
     def of(cls, name: str, machine: Machine) -> "Node":
@@ -65,12 +68,20 @@ class Node(Public):
     def state(self) -> str:
         if self.mode != NodeMode.ACTIVE:
             return self.mode
-        return "standalone" if not self.in_fleet else "online" if self.online else "offline"
+        if not (self.in_fleet or self.added_as):
+            return "standalone"
+        if self.online or self.is_offline:
+            return "online" if self.online else "offline"
+        return "waiting" if self.absence else "standby"
 
     @property
     def is_offline(self) -> bool:
         """Whether a fleet has lost it. A drained node may be offline too."""
-        return self.in_fleet and not self.online and self.mode != NodeMode.RETIRED
+        if self.online or self.mode == NodeMode.RETIRED:
+            return False
+        if (self.added_as or "").startswith(SLURM):
+            return bool(self.absence and not self.absence.expected)
+        return self.in_fleet or bool(self.added_as)
 
     @property
     def condition(self) -> str:

@@ -232,6 +232,7 @@ class OpenJob:
     served_at: datetime  # When it last got a round; at first, when it was queued.
     waiting_since: datetime | None = None  # For its node to come back.
     not_before: datetime | None = None  # It is postponed until then.
+    reason: str | None = None  # For which it waits.
     priority_delay: float = 0  # Seconds for which it lets more urgent work go first.
     offline_wait: float = 0
     background: bool = False  # It gets a round only while its node has nothing else to do.

@@ -25,9 +25,17 @@ def node_table(nodes: Sequence[NodeStatus]) -> Table[NodeStatus]:
             ),
         ),
         Column("job", lambda node: node.job and f"run {node.job.run}: {node.job.progress}"),
-        Column("note", lambda node: describe_lags(node.lags), wraps=True),
+        Column("note", _note, wraps=True),
     ]
     return Table(sorted(nodes, key=attrgetter("name")), columns, NodeStatus)
+
+
+def _note(node: NodeStatus) -> str:
+    if node.absence and not node.online:
+        return node.absence.reason
+    if node.state == "standby" and not node.cpu:
+        return "its cpu is unknown until its first job"
+    return describe_lags(node.lags)
 
 
 def check_table(checks: Sequence[Check]) -> Table[Check]:

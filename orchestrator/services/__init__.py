@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from benchfleet.orchestrator.services.comparisons import Comparisons
     from benchfleet.orchestrator.services.detection import Detection
     from benchfleet.orchestrator.services.doctor import Doctor
+    from benchfleet.orchestrator.services.enrolments import Enrolments
     from benchfleet.orchestrator.services.explanations import Explanations
     from benchfleet.orchestrator.services.gates import Gates
     from benchfleet.orchestrator.services.histories import Histories
@@ -46,6 +47,7 @@ class Lab:
     comparisons: "Comparisons"
     detection: "Detection"
     doctor: "Doctor"
+    enrolments: "Enrolments"
     explanations: "Explanations"
     gates: "Gates"
     histories: "Histories"

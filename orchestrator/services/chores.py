@@ -9,6 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import queue, schedules
+from benchfleet.orchestrator.fleet.enrolling.slurm_agents import SlurmAgents
+from benchfleet.orchestrator.model.enrolments import Head
 from benchfleet.orchestrator.services import Lab, webhook
 from benchfleet.orchestrator.store import runs
 
@@ -19,11 +21,15 @@ _HELD_UP = 10  # Seconds without a look at the leases, after which they prove no
 
 
 class Chores:
-    def __init__(self, lab: Lab, daily_investigating: float) -> None:
+    def __init__(self, lab: Lab, daily_investigating: float, head: Head | None = None) -> None:
         self._lab, self._daily_investigating = lab, daily_investigating
         self._due = self._alerts_due = self._webhook_due = 0.0
         # Fetching and investigating share the clones, and so a thread.
         self._with_git, self._detector = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._slurm, self._with_slurm = (
+            head and SlurmAgents(lab._database, head),
+            ThreadPoolExecutor(1),
+        )
         self._pending: dict[str, Future[None]] = {}
         self._looked_at, self._abandon_from = -math.inf, math.inf
 
@@ -33,6 +39,8 @@ class Chores:
             schedules.fire_due(database, jobs.load)
             self._end_abandoned()
             self._start(self._with_git, "fetch sources", self._lab.serving.fetch_waiting)
+            if self._slurm:
+                self._start(self._with_slurm, "ask Slurm", self._slurm.tend)
             self._due = time.monotonic() + _EVERY
         if moment >= self._alerts_due and self._start(self._with_git, "investigate", self._advance):
             self._alerts_due = moment + _ALERTS_EVERY

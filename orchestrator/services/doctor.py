@@ -63,7 +63,9 @@ class Doctor(Service):
         yield Check("database", Level.OK, f"{where}, schema {schema.HEAD}")
         status, others = self._lab.nodes.status(), defaultdict(list)
         online = [node for node in status.nodes if node.online]
-        summary = f"{len(online)} online" if online else "there is none"
+        in_slurm = sum(node.state in ("standby", "waiting") for node in status.nodes)
+        summary = f"{len(online)} online" + f", {in_slurm} in Slurm" * bool(in_slurm)
+        summary = summary if online or in_slurm else "there is none"
         yield from status.problems or [Check("fleet", Level.OK, summary)]
         for node in online:
             if (kernels := node.environment.get("kernels")) != fingerprint():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
+from benchfleet.agent.cluster.settings import NAME
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.measure.messages import Noise
 from benchfleet.orchestrator.analysis import health
@@ -60,6 +61,18 @@ class Nodes(Service):
                 if not nodes.list_nodes(transaction, name):
                     raise BadInput(f'there is no node "{name}" (see: benchfleet nodes)')
                 nodes.set_mode(transaction, name, mode)
+
+
+def read_labels(texts: Sequence[str]) -> dict[str, str]:
+    labels = {}
+    for text in texts:
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not (NAME.fullmatch(key) and value and "," not in value):
+            raise BadInput(f'--label "{text}" is not KEY=VALUE, with no comma')
+        if key.lower() in selector.BUILT_IN_KEYS:
+            raise BadInput(f'--label "{text}": selectors already know every node\'s {key}')
+        labels[key] = value
+    return labels
 
 
 def _usual(past: Sequence[Noise]) -> Noise | None:

@@ -17,7 +17,9 @@ def open_lab(url: str | None = None, token: str | None = None) -> Lab:
     return RemoteLab(address, token)
 
 
-def require_database(url: str | None, command: str) -> None:
+def require_database(url: str | None) -> None:
     """Refuse to fall back on this machine's own database, where the user means a server's."""
     if os.environ.get(URL_VARIABLE) and not (url or os.environ.get("BENCHFLEET_DB")):
-        raise BadInput(f"`{command}` needs the database itself: give --db, or unset {URL_VARIABLE}")
+        raise BadInput(
+            f"this command needs the database itself: give --db, or unset {URL_VARIABLE}"
+        )

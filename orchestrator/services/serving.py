@@ -1,23 +1,16 @@
-"""The two processes of a fleet, which run until they are stopped: its server and its agents."""
+"""A fleet's server, which runs until it is stopped."""
 
 import logging
-import re
-import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn
 
-from benchfleet.agent.builds.environment import warn_of_withheld
 from benchfleet.agent.cluster.access import Access
-from benchfleet.agent.cluster.supervisor import supervise
-from benchfleet.agent.errors import BadInput, BenchfleetError
-from benchfleet.agent.machine.probe import host_name
-from benchfleet.agent.node import NodeSettings
+from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator import jobs
-from benchfleet.orchestrator.fleet import lease, selector, server
+from benchfleet.orchestrator.fleet import lease, server
 from benchfleet.orchestrator.fleet.coordinator import Coordinator
 from benchfleet.orchestrator.services import Service, webhook
 from benchfleet.orchestrator.services.chores import Chores
@@ -29,7 +22,6 @@ from benchfleet.orchestrator.store.waiting import open_when_up
 
 _log = logging.getLogger(__name__)
 _REJOINING = 45  # Seconds that agents may take to find a head that has restarted.
-_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")  # What Ray takes as a label.
 
 
 class Serving(Service):
@@ -48,11 +40,11 @@ class Serving(Service):
         webhook.configured()
         self._lab._database = database = self._lab._up_to_date(open_when_up(self._lab.url))
         with (
-            server.fleet(database, access, listen, attach_to) as (held, cluster, address),
-            while_up(address),
+            server.fleet(database, access, listen, attach_to) as (held, cluster, head),
+            while_up(head.address),
         ):
             coordinator = Coordinator(database, cluster, jobs.load, grace=_REJOINING)
-            self._coordinate(coordinator, held, Chores(self._lab, daily_investigating))
+            self._coordinate(coordinator, held, Chores(self._lab, daily_investigating, head))
 
     def _coordinate(self, coordinator: Coordinator, held: lease.Lease, chores: Chores) -> NoReturn:
         away = False
@@ -103,34 +95,3 @@ class Serving(Service):
             packed = replace(packed, source=replace(packed.source, feeds_history=True))
         sources = checkout.upload(self._lab, [packed])
         return of_sources(jobs.ProjectRun, request, sources, **vars(checkout.origin()))
-
-    def join(
-        self,
-        head: str,
-        access: Access,
-        name: str | None,
-        labels: Sequence[str],
-        python: str,
-        allow_projects: bool,
-    ) -> None:
-        """Join this machine to a fleet, and keep it there through outages."""
-        if not _NAME.fullmatch(name := name or host_name()):
-            raise BadInput(
-                f'"{name}" cannot name a node: use up to 63 letters and digits, with . _ - inside'
-            )
-        if not (interpreter := shutil.which(python)):
-            raise BadInput(f"--python: {python} is not a program")
-        python = str(Path(interpreter).absolute())
-        node = NodeSettings(name, dict(map(_label, labels)), python=python)
-        if allow_projects:
-            warn_of_withheld(node.variables)
-        supervise(head, access, replace(node, allow_projects=allow_projects))
-
-
-def _label(text: str) -> tuple[str, str]:
-    key, _, value = (part.strip() for part in text.partition("="))
-    if not (_NAME.fullmatch(key) and value and "," not in value):
-        raise BadInput(f'--label "{text}" is not KEY=VALUE, with no comma')
-    if key.lower() in selector.BUILT_IN_KEYS:
-        raise BadInput(f'--label "{text}": selectors already know every node\'s {key}')
-    return key, value

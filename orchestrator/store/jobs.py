@@ -28,8 +28,8 @@ _PAST_NOISE = (
 
 
 def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
-    times = db.Job.served_at, db.Job.waiting_since, db.Job.not_before
-    query = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state == RunState.RUNNING, *times)
+    more = db.Job.served_at, db.Job.waiting_since, db.Job.not_before, db.Job.reason
+    query = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state == RunState.RUNNING, *more)
     query = query.select_from(db.Job).join(db.Node)
     query = query.join(db.Run).where(db.Job.state.in_(OPEN), runs.in_scope(only_run))
     return [OpenJob(*row) for row in transaction.execute(query)]

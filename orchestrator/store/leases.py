@@ -21,6 +21,16 @@ def of_run(run: int) -> str:
     return f"run {run}"
 
 
+def of_node(name: str) -> str:
+    """Return the lease whose holder keeps a node from starting rounds."""
+    return f"node {name}"
+
+
+def paused_nodes(transaction: Transaction) -> set[str]:
+    names = transaction.scalars(select(Lease.name).where(Lease.name.startswith(of_node("")))).all()
+    return {name.removeprefix(of_node("")) for name in names if holder(transaction, name)}
+
+
 def take(transaction: Transaction, name: str, taker: str, seconds: float) -> bool:
     """Take a lease, or set its end anew, unless another holds it."""
     moment = now(transaction)

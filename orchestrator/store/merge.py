@@ -39,8 +39,8 @@ _AS_A_GUEST: dict[str, Row] = {
     "nodes": {"in_fleet": False, "online": False},
     "schedules": {"next_at": None},
 }
-# Nor may its tokens open the other's API. The last two speak of runs by their old numbers.
-_NOT_AS_A_GUEST = ("tokens", "actions", "investigations")
+# Nor may its machines or tokens serve the other. The last two speak of runs by their old numbers.
+_NOT_AS_A_GUEST = ("enrolments", "tokens", "actions", "investigations")
 _ROWS_AT_A_TIME = 2000
 _PLACE = itemgetter("metric_id", "node_id", "cpu_id", "device_id")  # Of a series.
 

@@ -14,6 +14,7 @@ from benchfleet.agent.formats.entry import UNPROBED, KnownCpu, KnownDevice
 from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.names import MAX_NAME
+from benchfleet.orchestrator.model.enrolments import Absence
 from benchfleet.orchestrator.model.nodes import CacheSizes, Node, NodeMode
 from benchfleet.orchestrator.model.toolchains import Labels, labels_of
 from benchfleet.orchestrator.store import cases, leases
@@ -30,7 +31,7 @@ from benchfleet.orchestrator.store.database import (
 
 _AS_STORED = ("usable_cores", "numa_nodes", "os", "memory_bytes", "labels", "in_fleet", "seen_at")
 # Systems give these to every machine, so they identify none, even if a user types them.
-_STOCK_NAMES = ("localhost", "raspberrypi", "ubuntu", "debian", "fedora", "archlinux", "nixos")
+STOCK_NAMES = ("localhost", "raspberrypi", "ubuntu", "debian", "fedora", "archlinux", "nixos")
 
 
 def id_by_name(name: str) -> ScalarSelect[int]:
@@ -80,7 +81,7 @@ def imported_cpu_id(transaction: Transaction, node: int, cpu: KnownCpu) -> int:
 def note_chosen_name(transaction: Transaction, name: str) -> None:
     """Note that a user gave a node its name, so that `db restore` takes it for that machine."""
     has_others = _used_by_others(transaction, db.Series.node_id == id_by_name(name))
-    if not (has_others or name.lower() in _STOCK_NAMES):
+    if not (has_others or name.lower() in STOCK_NAMES):
         transaction.execute(update(db.Node).filter_by(name=name).values(name_was_chosen=True))
 
 
@@ -204,10 +205,12 @@ def of_run(transaction: Transaction, run: int) -> list[Node]:
 
 def list_nodes(transaction: Transaction, only: str | None = None) -> list[Node]:
     features, watched = cpu_features(transaction), leases.holder(transaction, leases.FLEET)
-    query = select(db.Node, db.Cpu, db.Environment.facts).select_from(db.Node)
-    query = query.outerjoin(db.Cpu).outerjoin(db.Environment).order_by(db.Node.name)
+    enrolled = db.Enrolment.address, db.Enrolment.absence
+    query = select(db.Node, db.Cpu, db.Environment.facts, *enrolled).select_from(db.Node)
+    query = query.outerjoin(db.Cpu).outerjoin(db.Environment).outerjoin(db.Enrolment)
+    query = query.order_by(db.Node.name)
     query, found = query if only is None else query.where(db.Node.name == only), []
-    for node, cpu, facts in transaction.execute(query):
+    for node, cpu, facts, address, absence in transaction.execute(query):
         kinds = tuple(CoreType(**kind) for kind in cpu.core_types) if cpu else ()
         of_cpu = (cpu.key, cpu.name, cpu.arch, features[cpu.key], kinds, cpu.cores) if cpu else ()
         fields = {
@@ -216,5 +219,6 @@ def list_nodes(transaction: Transaction, only: str | None = None) -> list[Node]:
         }
         fields |= {"online": node.online and watched is not None, "mode": NodeMode(node.mode)}
         fields |= {"environment": facts or {}, "gpus": tuple(node.gpus)}
+        fields |= {"added_as": address, "absence": absence and Absence(**absence)}
         found.append(Node(node.id, node.name, *of_cpu, **fields))
     return found

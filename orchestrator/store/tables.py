@@ -122,6 +122,14 @@ class Node(Base):
     name_was_chosen: Mapped[bool] = mapped_column(server_default=false())
 
 
+class Enrolment(Base):
+    __tablename__ = "enrolments"
+    node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"), primary_key=True)
+    address: Mapped[str]
+    settings: Mapped[Json]
+    absence: Mapped[Json | None]  # Of a Slurm node that work waits for.
+
+
 class Revision(Base):
     __tablename__ = "revisions"
     __table_args__ = (UniqueConstraint("project_id", "name"),)
@@ -404,3 +412,4 @@ class Lease(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     holder: Mapped[str]
     expires_at: Mapped[datetime]
+    details: Mapped[Json | None]  # The fleet's says how to join it.

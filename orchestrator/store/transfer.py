@@ -45,7 +45,7 @@ def export(database: Database, file: Path, *, whole: bool) -> Merged:
 
 def _drop_what_is_private(transaction: Transaction) -> None:
     """Drop the sources, and what tells who uses the lab."""
-    for private in (db.Snapshot, db.Token, db.Action):
+    for private in (db.Snapshot, db.Token, db.Action, db.Enrolment):
         transaction.execute(delete(private))
     transaction.execute(delete(db.Submitter).where(db.Submitter.actor != INVESTIGATOR))
     # A failed build quotes its sources: in the log, and after the first line of a reason.

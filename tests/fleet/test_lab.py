@@ -108,7 +108,7 @@ def test_each_refusal_has_its_own_message(lab, tmp_path):
     lab.wait_online("a")
     other, join = lab.host("other"), ["agent", "--join", lab.address, "--token-file"]
     (tmp_path / "wrong").write_text("not the token")
-    assert "refused this token" in refusal(other, *join, tmp_path / "wrong")
+    assert "has another token" in refusal(other, *join, tmp_path / "wrong")
     assert "No such file" in refusal(other, *join, tmp_path / "missing")
     assert 'named "a" has already joined' in refusal(other, *join, lab.token, "--name", "a")
 
@@ -145,13 +145,13 @@ def test_with_tls_only_a_node_with_a_certificate_joins(lab, tmp_path):
     lab.join("a", "--tls", tls)
     lab.wait_online("a")
     assert [(row["node"], row["status"]) for row in as_json("run", CASE)] == [("a", "ok")]
-    wait_until(lambda: "both ends or neither use --tls" in plain.log)
+    wait_until(lambda: "give this machine's with --tls" in plain.log)
 
 
 @pytest.mark.full
 def test_serve_attaches_to_a_cluster_that_ray_itself_started(lab, tmp_path):
     stock, folder, access = lab.host("stock"), private_folder(), Access(lab.token)
-    access.write_token()
+    access.write_token("the cluster's own")
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     options = (
         "start --head --port 7000 --include-dashboard false --num-gpus 0 --object-store-memory "

@@ -148,7 +148,7 @@ class Lab:
         self.hosts[name] = Host(self, name, next(self._numbers))
         return self.hosts[name]
 
-    def serve(self, *options):
+    def serve(self, *options, **variables):
         self.head.start(
             "serve",
             "--host",
@@ -157,6 +157,7 @@ class Lab:
             self.token,
             *options,
             BENCHFLEET_DB=self.network_url,
+            **variables,
         )
         wait_until(lambda: "agent --join" in self.head.log or self.head.service.poll())
         assert self.head.service.poll() is None, self.head.log

@@ -20,7 +20,7 @@ from benchfleet.orchestrator.web.errors import PROBLEMS
 from benchfleet.orchestrator.web.strictness import StrictRoute
 
 router = APIRouter(tags=["monitoring"], route_class=StrictRoute, responses=PROBLEMS)
-_NODE_STATES = ("online", "offline", "drained", "retired")
+_NODE_STATES = ("online", "offline", "standby", "waiting", "drained", "retired")
 
 
 @router.get("/openapi.json")

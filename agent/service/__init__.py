@@ -1,0 +1,1 @@
+"""An agent that `nodes add` has installed, as its own machine starts and stops it."""

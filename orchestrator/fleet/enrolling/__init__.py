@@ -1,0 +1,1 @@
+"""How machines come to have an agent: installed over ssh, or started by Slurm."""
