@@ -4,7 +4,7 @@ FOLDERS := kernels agent orchestrator dashboard migrations
 PACKAGES := $(foreach name,$(FOLDERS),-p benchfleet.$(name))
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: run install test test-full bytecode lint aarch64 cuda
+.PHONY: run install test test-full bytecode lint aarch64 armv7 cuda
 
 run: install
 	@$(BIN)/benchfleet run
@@ -37,6 +37,12 @@ aarch64: .venv/aarch64/python
 
 .venv/aarch64/python: constraints.txt | install
 	$(BIN)/python tests/support/build_aarch64_python.py .venv/aarch64
+
+# A board for qemu-system-arm, with BusyBox and dropbear. `make test-full` and the soak use it.
+armv7: .venv/armv7/root
+
+.venv/armv7/root: | install
+	$(BIN)/python tests/support/build_armv7_board.py .venv/armv7
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "benchfleet needs Python 3.11 or later, not %d.%d. Name another: make PYTHON=python3.12" % sys.version_info[:2])'

@@ -6,6 +6,7 @@ import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from benchfleet.agent.boards import addresses
 from benchfleet.agent.builds.environment import project_python, without_secrets
 from benchfleet.agent.folders import cache_folder
 from benchfleet.agent.machine.probe import allowed_cpus, host_name
@@ -25,8 +26,13 @@ class NodeSettings:
     cache: str = field(default_factory=lambda: str(cache_folder()))
     home: str = field(default_factory=lambda: str(Path.home()))
     allow_projects: bool = True
+    target: str | None = None  # The board or emulator that is measured in this machine's place.
     project_python: str = field(default_factory=project_python)
     variables: dict[str, str] = field(default_factory=without_secrets)  # For projects.
+
+    @staticmethod
+    def usual_name(target: str | None) -> str:
+        return addresses.parse(target).name if target else host_name()
 
     def environment(self) -> dict[str, str]:
         return {_VARIABLE: json.dumps(asdict(self))}

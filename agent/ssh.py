@@ -78,11 +78,11 @@ class SshHost:
         except subprocess.TimeoutExpired:
             raise Unreachable(f"no answer within {seconds:.0f} s") from None
         if done.returncode:
-            raise failure(done.returncode, done.stderr.decode(errors="replace"))
+            raise _failure(done.returncode, done.stderr.decode(errors="replace"))
         return done.stdout.decode(errors="replace").partition(f"\n{START}\n")[2]
 
 
-def failure(status: int, errors: str) -> BenchfleetError:
+def _failure(status: int, errors: str) -> BenchfleetError:
     said = " ".join(errors.strip().splitlines()[-3:]) or f"exit status {status}"
     if status == FAILED:
         return Unreachable(f"ssh failed, and must work without a prompt: {said}")

@@ -1,6 +1,7 @@
 """Allocates arrays with a controlled alignment, and fills them."""
 
 import mmap
+from collections.abc import Callable
 from contextlib import suppress
 from math import prod
 from typing import Any
@@ -13,10 +14,12 @@ from benchfleet.kernels.vector.dtypes import DType
 
 Array = NDArray[Any]
 
-_PAGE, _HUGE_PAGE = 4096, 2 << 20  # Bytes, as on x86_64.
+_PAGE, HUGE_PAGE = 4096, 2 << 20  # Bytes, as on x86_64.
 # Each array starts this much earlier in its page than the one before. A load waits for an earlier
 # store to the same place in any page; so with inputs listed first, loads never catch up with one.
 _STAGGER = 256
+
+address_elsewhere: Callable[[Array], int] | None = None  # While kernels run on a target.
 
 
 def allocate(*specs: tuple[DType, int | tuple[int, ...]]) -> list[Array]:
@@ -27,12 +30,12 @@ def allocate(*specs: tuple[DType, int | tuple[int, ...]]) -> list[Array]:
     """
     shapes = [(shape,) if isinstance(shape, int) else shape for _, shape in specs]
     sizes = [dtype.size * prod(shape) for (dtype, _), shape in zip(specs, shapes, strict=True)]
-    total = sum(sizes) + 2 * _PAGE * len(specs) + 2 * _HUGE_PAGE
+    total = sum(sizes) + 2 * _PAGE * len(specs) + 2 * HUGE_PAGE
     region = mmap.mmap(-1, total, flags=mmap.MAP_PRIVATE)
     with suppress(AttributeError, OSError):  # macOS, or a Linux built without huge pages.
         region.madvise(mmap.MADV_HUGEPAGE)
     memory = np.frombuffer(region, np.uint8)
-    start = -address(memory) % _HUGE_PAGE
+    start = -memory.ctypes.data % HUGE_PAGE
     arrays, end = [], 0
     for index, ((dtype, _), shape, size) in enumerate(zip(specs, shapes, sizes, strict=True)):
         begin = end + (-index * _STAGGER - end) % _PAGE
@@ -42,7 +45,7 @@ def allocate(*specs: tuple[DType, int | tuple[int, ...]]) -> list[Array]:
 
 
 def address(array: Array) -> int:
-    return int(array.ctypes.data)
+    return address_elsewhere(array) if address_elsewhere else int(array.ctypes.data)
 
 
 def fill_uniform(array: Array, low: float = -10, high: float = 10, seed: int = 0) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -102,10 +102,12 @@ def prefetch_ahead(start: Pointer, count: int, level: int = 1) -> None:
         (start + (_PREFETCH_BYTES[level] + offset) // start.dtype.size).prefetch(level)
 
 
-def apply(spec: Map, inputs: Array) -> Array:
+def apply(spec: Map, inputs: Array, team: Team | None = None) -> Array:
     """Run a map once over a contiguous array."""
     outputs = np.empty(inputs.shape, spec.result.numpy)
-    kernel_for(map_routine, spec, "plain").run_once(address(inputs), address(outputs), inputs.size)
+    kernel = kernel_for(map_routine, spec, "plain")
+    run_once = partial(team.run_once, kernel) if team else kernel.run_once
+    run_once(address(inputs), address(outputs), inputs.size)
     return outputs
 
 
@@ -134,7 +136,7 @@ def prepare_map(
     samplers = [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
     sample = fastest(samplers)
     outputs.view(np.uint8).fill(0x55)  # Or the other variants' output would pass for this one's.
-    sample(1)
+    team.call(sample)
     reference.check(inputs, outputs)
     return Workload(
         sample, instruction_counts(choices[samplers.index(sample)][0], Target.of_process())
@@ -144,7 +146,7 @@ def prepare_map(
 @cache
 def instruction_counts(spec: Map, target: Target) -> dict[str, float]:
     """Return the operations on 32-bit lanes for each element, from the loop's machine code."""
-    if not target.level.vector_bytes:
+    if not (target.x86_bits or target.neon):
         return {}
     counts = count_in_longest_loop(map_routine(spec).assembly(target))
     lanes = target.level.vector_bytes // 4 / _step(spec, target)

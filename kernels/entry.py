@@ -1,7 +1,7 @@
 """The interface through which a worker runs the built-in suites."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +19,10 @@ def adapters() -> list[dict[str, Any]]:
 
 
 @contextmanager
-def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
-    """Compile a case, fill its buffers, and check its output."""
+def prepared(
+    name: str, placement: dict[str, Any], there: tuple[Any, Any] | None = None
+) -> Iterator["Workload"]:
+    """Compile a case, fill its buffers, and check its output. `there` is a target's `Program`."""
     from benchfleet.kernels.harness import (  # Late: only a case needs Numba.
         Placement,
         Team,
@@ -34,7 +36,15 @@ def prepared(name: str, placement: dict[str, Any]) -> Iterator["Workload"]:
         with prepare_gpu.prepared(case, Placement(**placement)) as workload:
             yield workload
         return
-    with closing(Team(Placement(**placement))) as team:
+    using: AbstractContextManager[Team]
+    if there:
+        from benchfleet.kernels.remote.program import Program
+        from benchfleet.kernels.remote.team import RemoteTeam
+
+        using = RemoteTeam(Placement(**placement), Program(*there)).in_use()
+    else:
+        using = closing(Team(Placement(**placement)))
+    with using as team:
         module = import_module(f"benchfleet.kernels.{case.suite}.prepare_{case.suite}")
         workload = module.prepare(case, team)
         # A product's time does not depend on what the check left in the caches.

@@ -87,6 +87,7 @@ class Kernel:
         # apart by pickling what they hold, which differs from one process to the next.
         copy = FunctionType(_timed.__code__, globals() | {"body": function}, name)
         copy.__qualname__ = name
+        self.name, self.function = name, copy
         self.timed = numba.njit(copy, nogil=True, cache=True)
 
     def run_once(self, *arguments: int | tuple[int, ...]) -> None:
@@ -104,6 +105,8 @@ def kernel_for(make_routine: Callable[..., Routine], *arguments: Hashable) -> Ke
 
 class Team:
     """A team is a pool of pinned threads that outlives the samples. The first is the caller's."""
+
+    is_remote = False
 
     def __init__(self, placement: Placement) -> None:
         self.placement, self.size = placement, len(placement.cpus)
@@ -126,6 +129,13 @@ class Team:
             self.map(lambda _: ctypes.CDLL(None).pthread_set_qos_class_self_np(quality, 0))
         else:
             self.map(lambda thread: allow_cpus([cpus[thread]]))
+
+    def call(self, sample: Sampler, calls: int = 1) -> None:
+        """Make calls on the arrays as they are now, so that the results can be checked."""
+        sample(calls)
+
+    def run_once(self, kernel: Kernel, *arguments: int) -> None:
+        kernel.run_once(*arguments)
 
     def part(self, count: int, thread: int, multiple: int) -> slice:
         """Return one thread's part of `count` items, cut at multiples of `multiple`."""

@@ -57,6 +57,8 @@ def facts_of(suite: str, environment: Mapping[str, str]) -> dict[str, str]:
 def _suite_tools(tree: Tree, suite: AnySuite) -> dict[str, str]:
     """Return the tools that a suite's kind runs, or that its commands name."""
     variables, folder, programs = _variables(tree, suite.env), tree.folder, list[str]()
+    if tree.node.target and not isinstance(suite, CriterionSuite | GoSuite):
+        return {}  # This host's tools do not run there.
     if isinstance(suite, InterpretedSuite):
         named = {"python": [suite.python or tree.python, "-ISc", _PRINT_PYTHON_VERSION]}
         return _versions(named, variables, folder)

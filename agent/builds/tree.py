@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from benchfleet.agent.boards.architectures import architecture
 from benchfleet.agent.builds import archive, build_products, git_version, virtual_environment
 from benchfleet.agent.builds.environment import what_is_withheld
 from benchfleet.agent.errors import BenchfleetError
@@ -58,6 +59,12 @@ class Tree:
         project = hashlib.sha256(recipe.project.encode()).hexdigest()[:16]
         self.lasting = Path(node.cache, "projects", project)  # It outlasts the revision.
 
+    @property
+    def cpus(self) -> list[int]:
+        """All that its benchmarks may use."""
+        of_target = sorted(cpu for core in self.machine.cores for cpu in core.cpus)
+        return of_target if self.node.target else self.node.cpus
+
     def on(self, target: Target) -> "Tree":
         """Return the same build, for benchmarks that run on another target."""
         tree = copy.copy(self)
@@ -68,7 +75,8 @@ class Tree:
         """Return a hash of the sources and the toolchain, so both sides share a compiler."""
         inherited, recipe = self.node.variables, self.recipe
         chosen = " ".join((inherited | dict(recipe.env)).get(name, "") for name in ("CC", "CXX"))
-        names = (*_TOOLS, *chosen.split())
+        cross = architecture(self.machine.cpu.arch).build_variables() if self.node.target else {}
+        names = (*_TOOLS, *chosen.split(), *cross.values())
         found = (shutil.which(tool, path=inherited.get("PATH")) for tool in names)
         tools = [(tool, Path(tool).stat().st_mtime) for tool in found if tool]
         flags = sorted(pair for pair in inherited.items() if _BUILD_VARIABLES.fullmatch(pair[0]))
@@ -80,12 +88,14 @@ class Tree:
             recipe.tag,
             recipe.build_label,
         )
-        how = (self.machine.cpu.key, self.node.project_python, tools, flags)
+        how = (self.machine.cpu.key, self.node.target, self.node.project_python, tools, flags)
         return hashlib.sha256(repr((what, how)).encode()).hexdigest()[:16]
 
     def environment(self, more: Mapping[str, str]) -> dict[str, str]:
         self.lasting.mkdir(parents=True, exist_ok=True)
         inherited = {"CCACHE_DIR": str(self.lasting / "ccache"), **self.node.variables}
+        if self.node.target:
+            inherited |= architecture(self.machine.cpu.arch).build_variables()
         if self.recipe.install:
             venv = Path(self.python).parents[1]
             path = os.pathsep.join([str(venv / "bin"), inherited.get("PATH", os.defpath)])

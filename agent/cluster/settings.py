@@ -23,11 +23,14 @@ class AgentSettings:
     allow_projects: bool = False
     tls: str | None = None  # The folder of a lab's own certificates.
     python: str | None = None  # The workers' interpreter, if not this one.
+    target: str | None = None
     leave_after: float | None = None  # Seconds without work.
 
     def check(self) -> None:
         split(self.head)
         check_name(self.name)
+        if self.target and self.python:
+            raise BadInput("--python is for this machine's own workers, so not for a --target")
 
     def access(self) -> Access:
         return Access(Path(self.token_file), Path(self.tls) if self.tls else None)
@@ -36,7 +39,7 @@ class AgentSettings:
         if not (python := shutil.which(self.python or sys.executable)):
             raise BadInput(f"--python: {self.python} is not a program")
         node = NodeSettings(self.name, self.labels, python=str(Path(python).absolute()))
-        return replace(node, allow_projects=self.allow_projects)
+        return replace(node, allow_projects=self.allow_projects, target=self.target)
 
 
 def check_name(name: str) -> None:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,6 +29,19 @@ class Side(NamedTuple):
     number: int
     sampler: Sampler
     case: SuiteCase
+
+
+def _alternately(sides: Sequence[Side], turns: int, seconds: float) -> Iterator[Side]:
+    """Yield each side when it is to take a turn."""
+    order, end = list(sides), time.monotonic() + seconds
+    for _ in range(turns):
+        yield from order
+        order.reverse()  # ABBA: a steady drift cancels.
+        if time.monotonic() > end:
+            break
+
+
+TURN_ORDER = ContextVar("turn_order", default=_alternately)  # A lane may have its own.
 
 
 def first_call_is_typical(first_call: float | None, later_call: float) -> bool:
@@ -128,15 +142,11 @@ class _Visit:
         )
 
     def _alternate(self, metric: Metric, most_turns: float, seconds: float) -> Turns:
-        order, end = list(self._sides), time.monotonic() + seconds
-        turns: Turns = {side.number: [] for side in order}
-        for _ in range(int(min(most_turns, *(side.sampler.turns_for(metric) for side in order)))):
-            for self._working in order:
-                number, sampler, case = self._working
-                turns[number].append(sampler.sample(case, metric))
-            order.reverse()  # ABBA: a steady drift cancels.
-            if time.monotonic() > end:
-                break
+        turns: Turns = {side.number: [] for side in self._sides}
+        most = int(min(most_turns, *(side.sampler.turns_for(metric) for side in self._sides)))
+        for self._working in TURN_ORDER.get()(self._sides, most, seconds):  # noqa: B020
+            number, sampler, case = self._working
+            turns[number].append(sampler.sample(case, metric))
         return turns
 
     def _measurement(self, side: Side, turns: Turns, means: Turns) -> Measurement:

@@ -19,6 +19,8 @@ _SYSCTL_LINE = re.compile(r"^[ \t]*((?:hw|machdep)\.[\w.]+)[ \t]*[:=](.*)$", re.
 
 def parse_description(text: str) -> Cpu:
     if blocks := processors(text):
+        if blocks[0].get("isa", "").startswith("rv"):
+            return _risc_v_cpu(blocks)
         is_arm = any("cpu part" in block for block in blocks)
         return _arm_cpu(blocks) if is_arm else _x86_cpu(blocks)
     if keys := {key: value.strip() for key, value in _SYSCTL_LINE.findall(text)}:
@@ -97,6 +99,15 @@ def _arm_cpu(blocks: Sequence[Fields]) -> Cpu:
     # A 32-bit kernel says 7 at most, as in "7" or "5TEJ", even on a chip with a 64-bit mode.
     arch = "arm" if re.match("[1-7](?![0-9])", blocks[0].get("cpu architecture", "")) else "aarch64"
     return Cpu(arch, name, types, features_of(flags), len(blocks), flags=flags)
+
+
+def _risc_v_cpu(blocks: Sequence[Fields]) -> Cpu:
+    first = blocks[0]
+    base, *extensions = first["isa"].split("_")
+    name = first.get("uarch") or first.get("model name") or "RISC-V"
+    model = "-".join(first.get(key, "") for key in ("mvendorid", "marchid"))
+    types, flags = (CoreType(name, len(blocks)),), (*base[4:], *extensions)
+    return Cpu(f"riscv{base[2:4]}", name, types, (), len(blocks), model, flags=flags)
 
 
 def _apple_cpu(keys: Fields) -> Cpu:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from benchfleet.agent.machine.features import KEY_FEATURES
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter
 
+EMULATED = "emulated"  # The first word in the name of such a cpu.
+
 
 @dataclass(frozen=True)
 class CoreType:
@@ -73,3 +75,7 @@ class Machine:
         """The memory of the GPU that has most. Apple's GPUs share all of the machine's."""
         shared = (self.memory_bytes for gpu in self.gpus if gpu.backend == "Metal")
         return max(filter(None, (*shared, *(gpu.memory_bytes for gpu in self.gpus))), default=None)
+
+
+def is_emulated(cpu_name: str | None) -> bool:
+    return (cpu_name or "").startswith(f"{EMULATED} ")

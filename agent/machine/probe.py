@@ -17,7 +17,7 @@ from benchfleet.agent.machine.description import parse_size
 from benchfleet.agent.machine.features import features_of, flags_of_hwcaps
 from benchfleet.agent.machine.linux import Linux
 from benchfleet.agent.machine.macos import MacOS
-from benchfleet.agent.machine.model import CoreType, Cpu, Machine
+from benchfleet.agent.machine.model import EMULATED, CoreType, Cpu, Machine
 from benchfleet.kernels.matmul.cases import ALL_FORCING_VARIABLES
 
 
@@ -58,7 +58,7 @@ def probe(interpreter: Mapping[str, Any], allowed: Collection[int]) -> Machine:
 def _emulated(interpreter: Mapping[str, Any], cores: int) -> Cpu:
     """Return the cpu that qemu emulates, from the auxiliary vector: /proc/cpuinfo is the host's."""
     arch, flags = interpreter["machine"], tuple(flags_of_hwcaps(*interpreter["hwcaps"]))
-    name = f"emulated {arch}"
+    name = f"{EMULATED} {arch}"
     return Cpu(arch, name, (CoreType(name, cores),), features_of(flags), cores, flags=flags)
 
 

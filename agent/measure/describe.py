@@ -24,6 +24,10 @@ def without_worker_facts(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def describe(node: NodeSettings, *, fresh_gpus: bool = False) -> Machine:
+    if node.target:
+        from benchfleet.agent.boards.board import board_of
+
+        return board_of(node).machine
     try:
         with ExitStack() as stack:
             worker = cache(lambda: stack.enter_context(closing(start_worker(node))))

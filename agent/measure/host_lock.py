@@ -14,7 +14,7 @@ from pathlib import Path
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.measure import watchdog
 
-_DEFAULT_FILE = "/tmp/benchfleet.lock"  # Not under TMPDIR, which differs from user to user.
+DEFAULT_FILE = "/tmp/benchfleet.lock"  # Not under TMPDIR, which differs from user to user.
 
 
 class HostBusy(BenchfleetError):
@@ -27,7 +27,7 @@ def host_lock(*, wait: bool = True) -> Iterator[None]:
 
     BENCHFLEET_HOST_LOCK names another file, such as one that several containers share.
     """
-    path = Path(os.environ.get("BENCHFLEET_HOST_LOCK") or _DEFAULT_FILE)
+    path = Path(os.environ.get("BENCHFLEET_HOST_LOCK") or DEFAULT_FILE)
     try:
         with watchdog.step():  # Another user's build may hold it for long.
             descriptor = _lock(path, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -34,12 +34,13 @@ from benchfleet.kernels.vector.target import Target, Unsupported
 
 # Many short samples: some will have met no interference. docs/measuring.md has the method.
 SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 25, 0.001, 0.06
-_MEMORY_RESERVE = 512 << 20  # Left free for Ray and the system.
 _SLOWEST_RATE = 2e7  # Bytes or operations a second; a worker slower than this has hung.
 
 
 class KernelRunner:
     """Its methods raise `Refused`."""
+
+    memory_reserve = 512 << 20  # Left free for Ray and the system.
 
     def __init__(self, node: NodeSettings, machine: Machine) -> None:
         self._node, self._machine = node, machine
@@ -116,8 +117,14 @@ class KernelRunner:
         placement = place(machine, settings)
         cost = catalog.cost(case, len(placement.cpus))
         times = cycled_bytes(placement.cpus) / LEAST_CYCLED_BYTES if cost.uncached else 1
-        _require_memory(int(cost.memory * times))
+        needed, free = int(cost.memory * times), self._free_bytes()
+        if needed > max(free - self.memory_reserve, free // 4):
+            wanted, spare = (format_bytes(count >> 20 << 20) for count in (needed, free))
+            raise Unsupported(f"it needs {wanted} of memory, and {spare} is free")
         return target, placement
+
+    def _free_bytes(self) -> int:
+        return int(min(psutil.virtual_memory().available, Linux().memory_limit() or 1 << 62))
 
     def _start(self, settings: WorkerSettings, target: Target, placement: Placement) -> Worker:
         compiled = compile_cache(self._node, self._machine)
@@ -142,13 +149,6 @@ class KernelRunner:
 def extra_seconds(case: Case) -> float:
     """Return the time that a case's size explains, which it gets on top of its timeout."""
     return max(catalog.cost(case, 1).work.values()) / _SLOWEST_RATE
-
-
-def _require_memory(needed: int) -> None:
-    free = min(psutil.virtual_memory().available, Linux().memory_limit() or 1 << 62)
-    if needed > max(free - _MEMORY_RESERVE, free // 4):
-        wanted, spare = (format_bytes(count >> 20 << 20) for count in (needed, free))
-        raise Unsupported(f"it needs {wanted} of memory, and {spare} is free")
 
 
 def _notes(case: Case, machine: Machine, threads: int) -> list[str]:

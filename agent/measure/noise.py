@@ -25,33 +25,29 @@ def megahertz_of(cpu: int) -> float | None:
     return Linux().megahertz(cpu)
 
 
-def _own_seconds() -> float:
-    """Return the CPU time of this process, and of its descendants that have ended."""
-    return sum(os.times()[:4])
-
-
 class NoiseWatch:
     def __init__(self, cpus: Sequence[int]) -> None:
         self._cpus = cpus
         # psutil has the times of these CPUs, without their numbers.
         self._listed = Linux().true_numbers(range(len(psutil.cpu_times(percpu=True))), cpus)
-        self._start, self._own_start = time.monotonic(), _own_seconds()
-        self._times = self._read()
+        self._start, self._times = time.monotonic(), self._read()
 
-    def _read(self) -> tuple[float, float]:
-        """Return the busy and the stolen seconds of the watched CPUs."""
+    def _read(self) -> tuple[float, float, float]:
+        """Return the watched CPUs' busy and stolen seconds, and those of our ended processes."""
         times = psutil.cpu_times(percpu=True)
         watched = [
             spent for cpu, spent in zip(self._listed, times, strict=False) if cpu in self._cpus
         ]
         busy = sum(spent.user + spent.nice + spent.system for spent in watched)
-        return busy, sum(getattr(spent, "steal", 0) for spent in watched)
+        return busy, sum(getattr(spent, "steal", 0) for spent in watched), sum(os.times()[:4])
 
     def result(self, cases: Sequence[CaseSigns] = ()) -> Noise:
         # The kernel counts in ticks of 10 ms; over less than a second, that is mostly rounding.
         capacity = max(time.monotonic() - self._start, 1) * len(self._cpus)
-        busy, stolen = (now - then for now, then in zip(self._read(), self._times, strict=True))
-        others = busy - (_own_seconds() - self._own_start)
+        busy, stolen, ours = (
+            now - then for now, then in zip(self._read(), self._times, strict=True)
+        )
+        others = busy - ours
         quartiles = [statistics.quantiles(case.samples) for case in cases if len(case.samples) >= 4]
         jitter = statistics.median([(high - low) / mid for low, mid, high in quartiles] or [0])
         clock = sorted(case.megahertz for case in cases if case.megahertz)

@@ -29,6 +29,8 @@ class Refused(Exception):
 
 
 class Worker(KeptProcess):
+    repeats_turns = False  # Its target does, as long as each is asked for in the same words.
+
     def __init__(
         self,
         python: str,
@@ -66,10 +68,7 @@ class Worker(KeptProcess):
         with watchdog.step(timeout):
             with suppress(BrokenPipeError):
                 self.requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
-            reply: dict[str, Any] = json.loads(self._read_line(timeout))
-        if reply["status"] != Status.OK:
-            raise Refused(Status(reply["status"]), storable(reply["reason"]))
-        return reply
+            return checked(json.loads(self._read_line(timeout)))
 
     def _read_line(self, timeout: float) -> bytes:
         line, deadline = b"", time.monotonic() + timeout
@@ -81,6 +80,12 @@ class Worker(KeptProcess):
                 raise Refused(Status.FAILED, f"the worker {self.how_it_ended()}")
             line += chunk
         return line
+
+
+def checked(reply: dict[str, Any]) -> dict[str, Any]:
+    if reply["status"] != Status.OK:
+        raise Refused(Status(reply["status"]), storable(reply["reason"]))
+    return reply
 
 
 def _is_traced(status: Path) -> bool:

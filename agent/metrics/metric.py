@@ -8,7 +8,7 @@ from typing import Literal
 # A case's first metric is what its benchmark reports by itself, and is named after its unit.
 FIRST_NAMES = ("time", "throughput", "size", "value")
 # Where a metric's values come from. It ends the metric's name, so two sources never share a series.
-VALGRIND, HARDWARE, COUNTER = SOURCES = ("Valgrind", "hardware", "counter")
+VALGRIND, HARDWARE, QEMU, COUNTER = SOURCES = ("Valgrind", "hardware", "qemu", "counter")
 LOWER, HIGHER = "lower", "higher"  # Which values are better.
 # The direction of a metric for which neither its file, its unit nor a setting gives one.
 UNKNOWN = "unknown"

@@ -20,6 +20,7 @@ from benchfleet.agent.projects.messages import Experiment, Listing, Recipe
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.projects.round import OpenRound, Runners, open_round
 from benchfleet.agent.setups import ending
+from benchfleet.agent.suites.offers import on_target
 from benchfleet.agent.suites.runner import Runner
 
 _DEFINING = {"kind", "command", "prepare", "env", "threads", "python"}  # Keys of a suite.
@@ -38,7 +39,7 @@ def build_and_list(node: NodeSettings, experiment: Experiment) -> RoundReport[Li
                 side |= {case.name: case for case in cases if case.name not in side}
         listed = tuple(tuple(side.values()) for side in sides)
         trees = [next(iter(side.values())) for side in current.trees if side]
-        has_edits = bool(trees[1:]) and changed_functions.has_edits(*trees)
+        has_edits = bool(trees[1:]) and not node.target and changed_functions.has_edits(*trees)
         return current.report(Listing(listed, has_edits=has_edits))
 
 
@@ -163,7 +164,11 @@ def _list_suite(runner: Runner[Any]) -> list[SuiteCase]:
 def _with_metrics(cases: list[SuiteCase], runner: Runner[Any]) -> list[SuiteCase]:
     counters = runner.suite.counter_metrics()
     no_counters = None if runner.has_counters else "this kind of suite reports no counters"
-    offers = runner.offers() | dict.fromkeys(counters, no_counters)
+    offers = runner.offers()
+    if board := runner.board:
+        can = {"can_count": runner.counts_under_qemu, "has_probes": runner.suite.kind != "built-in"}
+        offers = on_target(offers, is_emulated=bool(board.emulator), **can)
+    offers |= dict.fromkeys(counters, no_counters)
     further = [metric for metric, reason in offers.items() if not reason]
     lacking = {metric.short_name: reason for metric, reason in offers.items() if reason}
     asked = (*runner.suite.metrics, *(metric.short_name for metric in counters))

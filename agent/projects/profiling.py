@@ -132,6 +132,8 @@ class _Sides:
         runner.begin_replicate([case], seed, TIME)
         seconds = max(USUAL_SECONDS, call_seconds / 2)  # So that a slow case gets just one call.
         try:
+            if runner.board:
+                raise Refused(Status.SKIPPED, "a case on a target cannot be profiled")
             return runner.profile(case, request.metric, seconds)
         finally:
             runner.close()

@@ -30,6 +30,8 @@ class Reach:
 
 def reach_round(node: NodeSettings, request: ReachRound) -> RoundReport[Reach]:
     with open_round(node, request.recipes) as current:
+        if node.target:
+            return current.report(Reach(doubt="what a case runs on a target cannot be seen"))
         current.build()
         variants = {case.variant for case in request.cases}
         try:

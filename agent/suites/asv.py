@@ -152,7 +152,8 @@ class Asv(Interpreted[AsvSuite]):
     def _folder(self, case: SuiteCase) -> Path:
         """Return where a case runs: as in asv, with the files that its `setup_cache` wrote."""
         cache = _facts(case)["cache"]
-        name = f"asv-{digest(f'{self.suite.model_dump_json()} {cache} {self.isa}'.encode())}"
+        visit = self.board.visit if self.board else ""  # A target keeps it only for a round.
+        name = f"asv-{digest(f'{self.suite.model_dump_json()} {cache} {self.isa}{visit}'.encode())}"
         if cache and self.covering:  # It is made anew, to see what that runs.
             return self.scratch / "covered" / name
         return (self.tree.scratch if cache else self.scratch) / name

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from statistics import fmean
 
+from benchfleet.agent.boards.kernels import BoardKernels
 from benchfleet.agent.engine.messages import SuiteCase
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.energy import WATTS, PowerMeter
@@ -69,8 +70,15 @@ class BuiltIn(Runner[BuiltInSuite]):
     def _kernels(self) -> KernelRunner:
         """The runner of the revision's own kernels, or else of those that the node has."""
         node = self.tree.node
-        if self._is_installed or not (self.tree.folder / "kernels/entry.py").exists():
-            return KernelRunner(node, self.tree.machine)
+        is_nodes = self._is_installed or not (self.tree.folder / "kernels/entry.py").exists()
+        if self.board and not is_nodes:
+            raise Refused(Status.SKIPPED, "a target runs only the kernels that its host has")
+        if is_nodes:
+            return (
+                BoardKernels(node, self.board)
+                if self.board
+                else KernelRunner(node, self.tree.machine)
+            )
         node = replace(node, source=str(self.tree.folder))
         try:
             return KernelRunner(node, describe(node))
@@ -150,7 +158,7 @@ class BuiltIn(Runner[BuiltInSuite]):
         self._meter = self._meter or PowerMeter()
         kernels = self._kernels
         times = kernels.sample() if self._is_alone else kernels.sample(_SAMPLES_IN_A_TURN)
-        if not self._case.on_device and (watts := self._meter.watts()):
+        if not (self._case.on_device or self.board) and (watts := self._meter.watts()):
             counters = {**self.observed.counters, WATTS: watts}
             self.observed = replace(self.observed, counters=counters)
         if self._is_alone and (card := card_of(self._case, self.tree.machine.adapters)):
@@ -188,7 +196,7 @@ class BuiltIn(Runner[BuiltInSuite]):
     def release(self) -> None:
         self._kernels.release(self.timeout)
         # Another type of core has another clock, which would look like a fall.
-        is_usual_core = self._case.settings.core == "performance"
+        is_usual_core = self._case.settings.core == "performance" and not self.board
         clock = megahertz_of(self._first_cpu) if is_usual_core else None
         self.signs.append(CaseSigns(self._times, clock))
 

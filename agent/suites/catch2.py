@@ -71,7 +71,7 @@ class Catch2(Prebuilt[Catch2Suite]):
     @cached_property
     def _clock(self) -> list[str]:
         """The start of a command that gives a program benchfleet's clock, where a node can."""
-        if sys.platform != "linux" or offers.without(self.tree.node, "cc"):
+        if sys.platform != "linux" or self.board or offers.without(self.tree.node, "cc"):
             return []
         return preload.prefix(self.tree.node, CLOCK_SOURCE, f"BENCHFLEET_MARK={self._clock_mark}")
 

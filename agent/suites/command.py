@@ -19,6 +19,7 @@ from benchfleet.agent.metrics import (
     MEAN,
     MEMORY,
     P99,
+    QEMU,
     VALGRIND,
     Metric,
 )
@@ -32,7 +33,7 @@ from benchfleet.agent.projects.config import CommandSuite
 from benchfleet.agent.projects.python_source import digest
 from benchfleet.agent.suites import offers
 from benchfleet.agent.suites.offers import Offers
-from benchfleet.agent.suites.runner import MEAN_TURNS, Found, Runner
+from benchfleet.agent.suites.runner import MEAN_TURNS, Found, Runner, require_emulated
 
 _PYTHON = re.compile(r"(^|[\s/;&|])(python[\d.]*|\"?\$\{?PYTHON\}?\"?|\S+\.py)(\s|$)")
 _PATH = re.compile(r"[\w./+@-]{1,255}")
@@ -45,7 +46,7 @@ _WITH_PIPEFAIL = 'bash -eo pipefail -c "$0"; status=$?; [ $status = 141 ] || exi
 
 
 class Command(Runner[CommandSuite]):
-    turns = 3
+    turns, counts_under_qemu = 3, True
     _call_seconds = 0.0
     _checked: frozenset[str] = frozenset()  # The pipelines that are known to work.
 
@@ -102,12 +103,17 @@ class Command(Runner[CommandSuite]):
     def _check_pipeline(self) -> None:
         """Run a pipeline once in bash, untimed. `sh` hides a failure before the last stage."""
         is_due = _PIPE.search(self._text) and self._text not in self._checked
-        if is_due and not offers.without(self.tree.node, "bash"):
+        if is_due and self._has_bash():
             try:
                 self.run(["sh", "-c", _WITH_PIPEFAIL, self._text])
             except Refused as error:
                 raise Refused(error.status, f"in a stage of its pipeline, {error}") from None
             self._checked |= {self._text}
+
+    def _has_bash(self) -> bool:
+        if self.board:
+            return bool(self.board.printed("bash", "-c", "echo yes"))
+        return not offers.without(self.tree.node, "bash")
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric in (MEAN, P99) and not self._call_seconds:
@@ -121,7 +127,7 @@ class Command(Runner[CommandSuite]):
             attachments = {"resource-usage.json": json.dumps(reply["usage"], indent=2).encode()}
             self.observed = replace(self.observed, attachments=attachments)
             return [reply["peak_bytes"]]
-        if metric.source == HARDWARE:
+        if metric.source in (HARDWARE, QEMU):
             return [self._ask("count", event=event_of(metric))["count"]]
         if metric.source == VALGRIND:
             return [sum(map(callgrind.total, self._callgrind_dumps()))]
@@ -136,6 +142,7 @@ class Command(Runner[CommandSuite]):
         return self._noted(self.worker.ask(action, self.timeout, **what))
 
     def _noted(self, reply: dict[str, Any]) -> dict[str, Any]:
+        require_emulated(reply)
         if reply["left_behind"]:
             warning = "it leaves processes running, whose work is not measured"
             self.observed = replace(self.observed, reason=warning)

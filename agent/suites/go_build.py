@@ -153,7 +153,7 @@ class Build:
         overlay.write_text(json.dumps({"Replace": self._replaced(root, key)}))
 
         def run_go(arguments: Sequence[str]) -> None:  # The project's flags are not for Go's tools.
-            self._step(in_folder(module, ["env", "GOFLAGS=", *go, *arguments]))
+            self._step(in_folder(module, ["env", "GOFLAGS=", "GOOS=", "GOARCH=", *go, *arguments]))
 
         aligning = go_linker.aligning_options(Path(root), self._tree.lasting, run_go)
         return _Go(go, [f"-overlay={overlay}", *aligning])

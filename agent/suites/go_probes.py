@@ -9,6 +9,7 @@ from benchfleet.agent.metrics import (
     ALLOCATIONS,
     HARDWARE,
     MEMORY,
+    QEMU,
     Metric,
 )
 from benchfleet.agent.metrics.processor import event_of
@@ -66,7 +67,7 @@ class Probes:
     def _counter(self, metric: Metric) -> Callable[[list[str]], float]:
         def count(command: list[str]) -> float:
             command = ["env", "GOMAXPROCS=1", *command]
-            if metric.source == HARDWARE:
+            if metric.source in (HARDWARE, QEMU):
                 return float(self._runner.ask("count", command, event=event_of(metric))["count"])
             folder = self._runner.scratch / "callgrind"
             self._runner.run(

@@ -71,7 +71,7 @@ def _least_time(benchmark: Benchmark) -> float:
 
 
 class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
-    has_counters = True
+    has_counters = counts_under_qemu = True
 
     def __init__(self, tree: Tree, suite: GoogleBenchmarkSuite, lane: int = 0) -> None:
         super().__init__(tree, suite, lane)
@@ -80,7 +80,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
 
     def start(self) -> Worker:
         variables = self.tree.ahead_of_the_checkout() | self.suite.env | {WARM_UP_VARIABLE: "0"}
-        return self.tree.shell(variables, self.tree.target)
+        return self.tree.shell(variables, self.target)
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -123,7 +123,7 @@ class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
     def _benchmark(self, way: Way) -> Benchmark:
         benchmark = Benchmark(self, way, self.arguments)
         if benchmark.by_real_time and self.suite.threads == 1:
-            benchmark.cpus = self.tree.node.cpus
+            benchmark.cpus = self.tree.cpus
         return benchmark
 
     def _way(self, case: SuiteCase) -> Way:

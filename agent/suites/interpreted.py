@@ -92,7 +92,7 @@ class Interpreted(Runner[S]):
         if self.is_compared and self._metric == TIME:  # Its length moves the stack.
             variables[LAYOUT] = str(self._seed).ljust(self._seed % 4096)
         variables |= {COVER: "1"} if self.covering else {}
-        return tree.target.start(python, self.program(), variables, self.cpus, tree.folder)
+        return self.target.start(python, self.program(), variables, self.cpus, tree.folder)
 
     def offers(self) -> Offers:
         can_track = self.worker.ask("can_track_heap", self.timeout, spare=tools.spare_memray())
@@ -163,7 +163,7 @@ class Interpreted(Runner[S]):
             self.worker.ask("use_probe", self.timeout, **probe)
         reply = self.worker.ask("prepare", self.timeout, **self.request_for(case))
         self._used, self._prepared = self._worker, Prepared(self.worker, self.timeout, reply)
-        self._look = self._prepared.look_at_mean()
+        self._look = self._prepared.look_at_mean(self._look_turns)
         if reply["only_once"] and used:  # An earlier case may have filled a cache that it uses.
             self.close()
             self._prepare(case, probe)
@@ -180,7 +180,11 @@ class Interpreted(Runner[S]):
             )
 
     def turns_for(self, metric: Metric) -> int:
-        return LOOK_TURNS if self._is_look(metric) else super().turns_for(metric)
+        return self._look_turns if self._is_look(metric) else super().turns_for(metric)
+
+    @property
+    def _look_turns(self) -> int:
+        return 1 if self.board else LOOK_TURNS  # They differ, so a board cannot repeat them.
 
     def _is_look(self, metric: Metric) -> bool:
         return metric == MEAN != self._metric

@@ -2,9 +2,19 @@
 
 import os
 import sys
+from dataclasses import replace
 from functools import cache
 
-from benchfleet.agent.metrics import HARDWARE, INSTRUCTIONS, VALGRIND, Metric
+from benchfleet.agent.metrics import (
+    HARDWARE,
+    INSTRUCTIONS,
+    MEAN,
+    MEMORY,
+    P99,
+    QEMU,
+    VALGRIND,
+    Metric,
+)
 from benchfleet.agent.metrics.processor import EVENTS
 from benchfleet.agent.node import NodeSettings
 from benchfleet.agent.profilers import tools
@@ -18,6 +28,21 @@ NOT_LINUX = None if sys.platform == "linux" else "it needs Linux"
 
 def without(node: NodeSettings, tool: str) -> str | None:
     return None if tools.find(node, tool) else tools.missing(tool)
+
+
+def on_target(offers: Offers, *, is_emulated: bool, can_count: bool, has_probes: bool) -> Offers:
+    """Return what a target can measure of a host's offers. It has no counters, and no tools."""
+    kept = (MEAN, P99, *([MEMORY] if has_probes and not is_emulated else []))
+    found = {
+        replace(metric, name=metric.short_name): why
+        if metric in kept
+        else "it is not measured on a target"
+        for metric, why in offers.items()
+    }
+    if is_emulated and can_count:
+        del found[INSTRUCTIONS]
+        found[INSTRUCTIONS.taken_from(QEMU)] = None
+    return found
 
 
 def of_processor(*, no_counters: str | None = None, no_valgrind: str | None) -> Offers:

@@ -41,6 +41,7 @@ class Prepared:
         self.only_once = bool(reply.get("only_once"))
         self.by_wall_clock = bool(reply.get("by_wall_clock", True))
         self._set_up_seconds, self._calls_in_sample = 0.0, 1  # Of the last turn.
+        self._samples_in_turn = 0
         self._turns: list[list[float]] = []  # The samples of each.
 
     def call(self, calls: int, *, singly: bool = False) -> dict[str, Any]:
@@ -62,10 +63,12 @@ class Prepared:
             return self.times()
         cost = (min(self._turns[-1]) + self._set_up_seconds) * self._calls_in_sample
         fitting = min(int(_COMPARED_TURN_SECONDS / max(cost, 1e-9)), _MOST_COMPARED_SAMPLES)
+        if self._worker.repeats_turns:
+            fitting = self._samples_in_turn = self._samples_in_turn or fitting or 1
         return self.times(count=max(fitting, _TURN["count"]))
 
-    def look_at_mean(self) -> Iterator[list[float]]:
-        """Yield the samples of each of `LOOK_TURNS` turns, which go on from the time's turns.
+    def look_at_mean(self, turns: int = LOOK_TURNS) -> Iterator[list[float]]:
+        """Yield the samples of each of some turns, which go on from the time's turns.
 
         Those have made some of the calls already. The very first turn counts as a warm-up.
         """
@@ -76,8 +79,8 @@ class Prepared:
         cost = max(min(first + taken), 1e-9) + self._set_up_seconds
         due = max(0, math.ceil(calls_for_look(cost) / self._calls_in_sample) - len(taken))
         taken = taken if taken or due else first
-        for turn in range(LOOK_TURNS):
-            count = (turn + 1) * due // LOOK_TURNS - turn * due // LOOK_TURNS
+        for turn in range(turns):
+            count = (turn + 1) * due // turns - turn * due // turns
             yield taken + (self.times(count=count, budget=1e9) if count else [])
             taken = []
 

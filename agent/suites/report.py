@@ -22,7 +22,7 @@ from benchfleet.agent.names import told_apart
 from benchfleet.agent.projects.command_source import benchmark_files
 from benchfleet.agent.projects.config import ReportSuite
 from benchfleet.agent.suites.offers import Offers
-from benchfleet.agent.suites.runner import Runner
+from benchfleet.agent.suites.runner import Runner, require_emulated
 
 _LEFT_OUT = "(left out of its report)"  # Lists the remarks that are about no particular case.
 _REMARKS_SHOWN = 5
@@ -62,7 +62,7 @@ class Report(Runner[ReportSuite]):
             self._peak_bytes = usage["peak_bytes"]
         else:
             printed = None if "{output}" in text else output
-            run(self.worker, command, self.cpus, self.timeout, printed)
+            require_emulated(run(self.worker, command, self.cpus, self.timeout, printed))
         remarks: list[Remark] = []
         try:
             read.digest(output)  # Refuses one that is too large.

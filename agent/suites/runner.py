@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -22,6 +23,7 @@ from benchfleet.agent.projects.native_source import C_SUFFIXES
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.targets import Target
 from benchfleet.agent.targets.at_level import AtLevel
+from benchfleet.agent.targets.on_board import OnBoard
 from benchfleet.kernels.case import Settings
 
 S = TypeVar("S", bound=AnySuite)
@@ -50,6 +52,7 @@ class Runner(ABC, Generic[S]):
     listing_runs_cases = True
     by_least = True  # Its time is the least of many calls, and so misses a rare stall.
     can_profile = True
+    counts_under_qemu = False
     typical_first_call = 0.0  # Its seconds, if the case to profile is slow and its calls are alike.
     has_counters = False  # Its benchmarks can report numbers of their own.
     together = False  # One process measures all its cases.
@@ -60,11 +63,12 @@ class Runner(ABC, Generic[S]):
 
     def __init__(self, tree: Tree, suite: S, lane: int = 0) -> None:
         self.tree, self.suite, self._lane = tree, suite, lane
+        self.board = tree.target.board if isinstance(tree.target, OnBoard) else None
         self.lowered = tree.target if isinstance(tree.target, AtLevel) else None
         self.isa = self.lowered.level.name if self.lowered and self.lowered.level else ""
         self.timeout = suite.timeout or tree.recipe.case_timeout
         pinned = suite.threads != "all"
-        usual = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.node.cpus
+        usual = place(tree.machine, Settings(suite.threads)).cpus if pinned else tree.cpus
         self.cpus = self._usual_cpus = usual
         self.observed = Measurement()  # All but the samples, of the case that was sampled last.
         self.signs: list[CaseSigns] = []  # Of noise, from the cases that it has timed.
@@ -75,6 +79,12 @@ class Runner(ABC, Generic[S]):
     def on(self, target: Target) -> Self:
         """Return a runner of the same suite and build, for another target."""
         return type(self)(self.tree.on(target), self.suite, self._lane)
+
+    @property
+    def target(self) -> Target:
+        """What starts its workers."""
+        target = self.tree.target
+        return replace(target, scratch=self.scratch) if isinstance(target, OnBoard) else target
 
     @cached_property
     def scratch(self) -> Path:
@@ -159,7 +169,7 @@ class Runner(ABC, Generic[S]):
         pass
 
     def start(self) -> Worker:
-        return self.tree.shell(self.tree.ahead_of_the_checkout() | self.suite.env, self.tree.target)
+        return self.tree.shell(self.tree.ahead_of_the_checkout() | self.suite.env, self.target)
 
     @property
     def worker(self) -> Worker:
@@ -207,3 +217,9 @@ class Runner(ABC, Generic[S]):
 
     def _full_name(self, part: str) -> str:
         return f"{self.suite.name}/{part}" if part else self.suite.name
+
+
+def require_emulated(reply: Mapping[str, Any]) -> None:
+    """Refuse a command that was to run under an emulator, and used only the host's programs."""
+    if reply.get("ran_on_host"):
+        raise Refused(Status.FAILED, "it ran no program of the build, so nothing was emulated")

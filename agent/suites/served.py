@@ -75,7 +75,7 @@ class Served(SelfBuilt[S]):
     def start(self) -> Worker:
         tree = self.tree
         variables = tree.environment(tree.ahead_of_the_checkout() | self.suite.env)
-        return tree.target.start(sys.executable, ["served"], variables, tree.node.cpus, tree.folder)
+        return self.target.start(sys.executable, ["served"], variables, tree.node.cpus, tree.folder)
 
     def serve(self, command: Sequence[str]) -> ServedProgram:
         placed = self.placed(command)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import ctypes
 import os
 import platform
 import site
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module, metadata
 from pathlib import Path
@@ -17,6 +18,7 @@ from . import probes
 from .channel import Channel, Message
 
 _AT_HWCAP, _AT_HWCAP2 = 16, 26  # The keys of the CPU's feature bits in Linux's auxiliary vector.
+FOR_A_TARGET = "BENCHFLEET_FOR_A_TARGET"  # If set, the kernels run on one. See boards/kernels.py.
 LIBRARIES = ("numpy", "numba", "llvmlite", "onnxruntime", "torch", "triton", "wgpu")
 
 
@@ -45,7 +47,8 @@ class Kernels:
         return {"adapters": self._suite.adapters()}
 
     def prepare(self, case: str, placement: Message) -> None:
-        with self._suite.prepared(case, placement) as workload:
+        there = [(self._start_there, self._talk_there)] if FOR_A_TARGET in os.environ else []
+        with self._suite.prepared(case, placement, *there) as workload:
 
             def sample(loops: int) -> float:
                 with probes.current:
@@ -53,6 +56,13 @@ class Kernels:
 
             counters, least = dict(workload.counters), workload.least_calls
             self._channel.time(sample, least_calls=least, counters=counters, note=workload.note)
+
+    def _start_there(self, files: Sequence[Path]) -> None:
+        self._channel.ask_parent(for_the_target={"files": list(map(str, files))})
+
+    def _talk_there(self, request: bytes) -> bytes:
+        asked = {"content": base64.b64encode(request).decode()}
+        return base64.b64decode(self._channel.ask_parent(for_the_target=asked)["content"])
 
 
 def state_of(path: str | Path) -> list[int]:

@@ -55,6 +55,11 @@ class Channel:
             os._exit(0)
         return dict(json.loads(line))
 
+    def ask_parent(self, **question: object) -> Message:
+        """Ask something in the middle of a request, and return the answer."""
+        self._send({"status": "ok", **question})
+        return self._receive()
+
     def serve(self, handlers: object) -> NoReturn:
         """Answer requests for ever, each by calling the method of `handlers` that it names."""
         self._handlers: Any = handlers

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 _CHECKSUM_WORDS = 64  # Room for the read kernel's partial checksums at any vector width.
 _CHECKED_HOPS = 1 << 18  # The check of a long chain stops after this many loads.
+_SENT_BLOCKS = 16, 2048  # Their count, and the words in each.
 _REFERENCES: dict[str, Callable[..., Array | float]] = {
     "write": lambda: kernels.SCALAR,
     "copy": lambda b: b,
@@ -29,7 +30,9 @@ def prepare(case: Case, team: Team) -> Workload:
     if op == "latency":
         return _prepare_latency(words, team)
     variants = team.variants(case.shape[0])
-    buffers = _first_touch(team, partial(_make_arrays, op, words))
+    buffers = _first_touch(
+        team, partial(_make_arrays, op, words, _fill_for_sending if team.is_remote else _fill)
+    )
     if op == "read":
         variants = [name for name in variants if name != "streaming"]  # It stores nothing.
         chosen = [kernel_for(kernels.read_routine, name) for name in variants]
@@ -40,7 +43,7 @@ def prepare(case: Case, team: Team) -> Workload:
     samplers = [team.sampler(kernel, arguments, lockstep=False, keep=buffers) for kernel in chosen]
     sample = fastest(samplers)
     team.map(lambda thread: buffers[thread][-1].fill(0))
-    sample(1)
+    team.call(sample)
     team.map(lambda thread: _check(op, *buffers[thread]))
     return Workload(sample)
 
@@ -61,15 +64,26 @@ def _fill(array: Array, seed: int) -> None:
         np.add(block[: part.stop - part.start], part.start, out=array[part])
 
 
-def _make_arrays(op: str, words: int, thread: int) -> list[Array]:
+def _fill_for_sending(array: Array, seed: int) -> None:
+    """Fill with a few blocks in one random order, so that few pages have to go to a target."""
+    blocks = np.random.default_rng(seed).integers(1, 1 << 40, _SENT_BLOCKS).astype(array.dtype)
+    parts = chunks(array.size, blocks.shape[1])
+    order = np.random.default_rng(0).integers(len(blocks), size=len(parts))
+    for part, block in zip(parts, order, strict=True):
+        array[part] = blocks[block, : part.stop - part.start]
+
+
+def _make_arrays(
+    op: str, words: int, fill: Callable[[Array, int], None], thread: int
+) -> list[Array]:
     """Return one thread's inputs, followed by its output."""
     if op == "read":
         source, checksum = allocate((U64, words), (U64, _CHECKSUM_WORDS))
-        _fill(source, thread)
+        fill(source, thread)
         return [source, checksum]
     arrays = allocate(*[(F64, words)] * ARRAYS[op])
     for seed, array in enumerate(arrays):
-        _fill(array, seed)
+        fill(array, seed)
     return arrays
 
 
@@ -101,7 +115,7 @@ def _prepare_latency(words: int, team: Team) -> Workload:
     arguments = [(address(position),) for _, position, _ in buffers]
     kernel = kernel_for(kernels.latency_routine)
     sample = team.sampler(kernel, arguments, lockstep=False, keep=buffers)
-    sample(hops)
+    team.call(sample, hops)
     if any(position[0] != expected for _, position, expected in buffers):
         raise WrongResult(f"{hops} loads ended on the wrong line")
     return Workload(sample)

@@ -50,7 +50,7 @@ def _prepare(case: Case, team: Team, target: Target) -> Workload:
         return _prepare_peak(kernel_for(peak_routine, layout), layout.product.total, team)
     operands = Operands.of(case, team)
     sample = gemm_sampler(layout, operands, team)
-    sample(1)
+    team.call(sample)
     operands.check()
     return Workload(sample)
 
@@ -93,7 +93,7 @@ def _prepare_peak(kernel: Kernel, dtype: DType, team: Team) -> Workload:
     totals = team.map(lambda _: allocate((dtype, _PEAK_TOTALS))[0])
     arguments = [(address(array),) for array in totals]
     sample = team.sampler(kernel, arguments, lockstep=False, keep=totals)
-    sample(1)
+    team.call(sample)
     for array in totals:  # Every operation adds 1.
         if array.sum() != PEAK_PRODUCTS:
             raise WrongResult(f"{array.sum():.0f} operations were done, not {PEAK_PRODUCTS}")

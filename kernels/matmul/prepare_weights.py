@@ -59,7 +59,7 @@ def prepare(case: Case, team: Team, target: Target) -> Workload:
         turns[0] = 0
     products = weights.products(weights.rounded_activations())
     for panel_numbers in drawn[:2]:  # The second shows that each call takes the next matrix.
-        sample(1)
+        team.call(sample)
         rows = panel_numbers[:, None] * layout.panel_rows + np.arange(layout.panel_rows)
         check_rows(result[:tokens, :m], products, rows.ravel()[:m], _TOLERANCE)
     return Workload(sample, least_calls=count)

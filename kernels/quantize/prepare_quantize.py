@@ -53,6 +53,6 @@ def prepare(case: Case, team: Team) -> Workload:
     spec, reference = MAPS[str(case.dtype)], REFERENCES[str(case.dtype)]
     if case.op == "convert":
         inputs = conversion_inputs(spec.source)
-        reference.check(inputs, apply(spec, inputs))
+        reference.check(inputs, apply(spec, inputs, team))
     fill = partial(fill_uniform, low=INPUTS[0], high=INPUTS[1])
     return prepare_map([spec], reference, case.shape[0], fill, team)

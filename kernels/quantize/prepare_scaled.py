@@ -33,7 +33,7 @@ def prepare(case: Case, team: Team) -> Workload:
         [team.sampler(kernel, arguments, lockstep=True, keep=arrays) for kernel in kernels]
     )
     outputs[:], scales[:] = 0x55, -1
-    sample(1)
+    team.call(sample)
     check(inputs, outputs, scales, bits)
     return Workload(sample)
 

@@ -58,7 +58,7 @@ def _prepare_rows(case: Case, team: Team) -> Workload:
         [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
     )
     y.fill(np.nan)
-    sample(1)
+    team.call(sample)
     exact = _softmax if case.op == "softmax" else partial(_rmsnorm, weights[0])
     reference = Reference(np.asarray, relative=_ROW_ERROR * max(1, length / _SHORT_ROW))
     for part in chunks(rows, max(1, _SHORT_ROW // length)):
@@ -102,7 +102,7 @@ def _prepare_attention(case: Case, team: Team) -> Workload:
         [team.sampler(kernel, arguments, lockstep=True, keep=keep) for kernel in kernels]
     )
     result.fill(np.nan)
-    sample(1)
+    team.call(sample)
     for group, group_heads in enumerate(chunks(heads, GROUP)):
         keys = np.concatenate([cache[0][group] for cache in caches], dtype=np.float64)
         values = np.concatenate([cache[1][group] for cache in caches], dtype=np.float64)

@@ -21,6 +21,6 @@ def prepare(case: Case, team: Team) -> Workload:
     forms = unary_forms(*pair, Target.of_process())
     expected, sweep = reference(*pair), domain_inputs(*pair)
     for form in forms:
-        expected.check(sweep, apply(form, sweep))
+        expected.check(sweep, apply(form, sweep, team))
     fill = partial(fill_uniform, low=lowest_input(case.op))
     return prepare_map(forms, expected, case.shape[0], fill, team)

@@ -35,7 +35,13 @@ LEVELS = (
     Level("neon", "aarch64", "generic", 16, 32, ("neon",)),
     Level("neon-dot", "aarch64", "generic", 16, 32, _NEON_DOT),
     Level("neon-i8mm", "aarch64", "generic", 16, 32, (*_NEON_DOT, "i8mm"), ("bf16",)),
+    # Only targets have these.
+    Level("scalar", "arm", "generic", 0, 16, ()),
+    Level("neon", "arm", "generic", 16, 16, ("neon",)),
+    Level("scalar", "riscv64", "generic-rv64", 0, 32, ()),
 )
+# What all of an architecture's levels use. Without "-neon", LLVM assumes it for armv7.
+_LLVM_BASE = {"arm": "-neon,+vfp3d16", "riscv64": "+m,+a,+f,+d,+c"}
 LEVEL_NAMES = tuple(dict.fromkeys(level.name for level in LEVELS))
 ALL_LEVELS, BEST_LEVEL = "all", "best"  # In a list of levels.
 # What a level can do without, as in avx2-novnni, and parts of the names of the features that go.
@@ -140,7 +146,8 @@ class Target:
     @property
     def llvm_features(self) -> str:
         features = self.level.needs + self.extras
-        return ",".join(f"+{_LLVM_SPELLING.get(feature, feature)}" for feature in features)
+        named = (f"+{_LLVM_SPELLING.get(feature, feature)}" for feature in features)
+        return ",".join(filter(None, [_LLVM_BASE.get(self.level.arch), *named]))
 
     def environment(self) -> dict[str, str]:
         """Variables that make a process compile for this target. Numba reads them on import."""

@@ -182,7 +182,7 @@ def opaque(x: Vec) -> Vec:
     """The same register, with contents that the optimiser no longer knows. It costs nothing."""
     emit = builder()
     value = emit.extract_element(x.ir, I32(0)) if x.lanes == 1 else x.ir
-    register = "w" if target().level.arch == "aarch64" else "v"
+    register = {"x86_64": "v", "riscv64": "f"}.get(target().level.arch, "w")
     constraint = "=r,0" if x.lanes == 1 and x.dtype.kind != "f" else f"={register},0"
     hidden = emit.asm(ir.FunctionType(value.type, [value.type]), "", constraint, [value], True)
     return Vec(emit.insert_element(x.ir, hidden, I32(0)) if x.lanes == 1 else hidden, x.dtype)

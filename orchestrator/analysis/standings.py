@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import lru_cache
 from statistics import geometric_mean, median
 
+from benchfleet.agent.machine.model import is_emulated
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.names import short_revision
 from benchfleet.kernels import catalog
@@ -43,7 +44,7 @@ def standings(aligned: Iterable[Result], scope: Scope) -> list[Standing]:
     The results are as `shared_revisions.align` gives them, with the latest revision last.
     """
     by_work = defaultdict(list)
-    for result in aligned:
+    for result in (result for result in aligned if not is_emulated(result.cpu_name)):
         by_work[result.project != BUILT_IN, work_of(result)].append(result)
     found = (_standing(work, results, scope) for (_, work), results in sorted(by_work.items()))
     return [standing for standing in found if standing]

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from benchfleet.agent.errors import BenchfleetError
+from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.cli import commands
 from benchfleet.orchestrator.cli.enrolling import add, remove, upgrade
-from benchfleet.orchestrator.cli.options import Db, Style, option, switch
+from benchfleet.orchestrator.cli.options import Db, Style, Target, option, switch
 from benchfleet.orchestrator.cli.output import say, show
 from benchfleet.orchestrator.model.nodes import Level, NodeMode
 from benchfleet.orchestrator.model.options import NodeQuery
@@ -21,12 +21,14 @@ Saved = Annotated[Path | None, option("FILE", "A saved /proc/cpuinfo or `sysctl 
 Strict = Annotated[bool, switch("--strict", "Fail on a warning too.")]
 
 
-def probe(source: Saved = None, style: Style = Format.TABLE) -> None:
+def probe(source: Saved = None, target: Target = None, style: Style = Format.TABLE) -> None:
     """Describe this machine's cpu, GPUs and environment."""
+    if source and target:
+        raise BadInput("give --from or --target, not both")
     if source:
         show(machine_table(Lab().machines.saved_cpu(source)), style)
     else:
-        machine = Lab().machines.this_machine()
+        machine = Lab().machines.this_machine(target)
         show(machine_table(machine.cpu, machine), style)
 
 

@@ -14,7 +14,7 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.agent.folders import data_folder
 from benchfleet.agent.spans import seconds
 from benchfleet.orchestrator.cli.commands import Group
-from benchfleet.orchestrator.cli.options import AllowProjects, Labels, ServedDb, option
+from benchfleet.orchestrator.cli.options import AllowProjects, Labels, ServedDb, Target, option
 from benchfleet.orchestrator.cli.output import say
 from benchfleet.orchestrator.services import Lab
 
@@ -98,6 +98,7 @@ def agent(
     python: Annotated[str | None, option(None, "The workers' interpreter.")] = None,
     allow_projects: AllowProjects = False,
     tls: Tls = None,
+    target: Target = None,
     leave_after: Annotated[
         str | None, option("TIME", "Exit after so long without work, as in a batch job.")
     ] = None,
@@ -105,17 +106,18 @@ def agent(
     """Join this machine to a fleet, and keep it there through outages."""
     from benchfleet.agent.cluster.settings import AgentSettings
     from benchfleet.agent.cluster.supervisor import supervise
-    from benchfleet.agent.machine.probe import host_name
+    from benchfleet.agent.node import NodeSettings
     from benchfleet.orchestrator.services.nodes import read_labels
 
     settings = AgentSettings(
         join,
         str(token_file),
-        name or host_name(),
+        name or NodeSettings.usual_name(target),
         read_labels(label or ()),
         allow_projects,
         tls=str(tls) if tls else None,
         python=python,
+        target=target,
         leave_after=seconds(leave_after) if leave_after else None,
     )
     logging.getLogger("benchfleet").setLevel(logging.INFO)

@@ -23,8 +23,8 @@ _ORDERS: dict[str, Callable[[float, float], bool]] = {
     ">": operator.gt,
     "<": operator.lt,
 }
-_CHOICES = {"arch": ("x86_64", "aarch64"), "os": ("linux", "macos")}
-_SYNONYMS = {"arm64": "aarch64", "amd64": "x86_64", "darwin": "macos"}
+_CHOICES = {"arch": ("x86_64", "aarch64", "arm", "riscv64"), "os": ("linux", "macos")}
+_SYNONYMS = {"arm64": "aarch64", "amd64": "x86_64", "armv7": "arm", "darwin": "macos"}
 _GIB_IN = {"": 1.0, "g": 1.0, "m": 2.0**-10, "t": 2.0**10}
 _MEMORY_SIZES = sorted(base << power for base in (2, 3, 5, 7, 9) for power in range(16))
 _GPU_SIZES = sorted({*_MEMORY_SIZES, 11, 94, 141, 180})

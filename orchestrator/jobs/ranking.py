@@ -10,6 +10,7 @@ from typing import Any
 from benchfleet.agent.engine.messages import Failure, SuiteCase
 from benchfleet.agent.engine.rules import StoppingRule
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.machine.model import is_emulated
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.projects.messages import Experiment, Recipe
 from benchfleet.agent.projects.round import longest_round, time_round
@@ -115,6 +116,11 @@ class RankingRequest(Request):
             for case in cases
             if case.name in places
         ]
+        if is_emulated(node.cpu_name):
+            failure = Failure(
+                HEAD, Status.SKIPPED, "emulated times are not ranked", unmeasured=True
+            )
+            opened = [replace(trial, failure=failure, decided=True) for trial in opened]
         trials.save(transaction, job.id, opened, new=True)
         return jobs.set_plan(transaction, job, plan | {"places": places})
 

@@ -287,6 +287,14 @@ class Place:
     node: Annotated[
         Text | None, Option("Store its results under this name. Default: the host's.", "NAME")
     ] = None
+    target: Annotated[
+        Text | None, Option("Measure ssh://HOST or qemu:ARCH[:CPU], from this machine.", "TARGET")
+    ] = None
+
+    @property
+    def is_here(self) -> bool:
+        """Whether this machine carries the run out, even if there is a fleet."""
+        return self.local or self.target is not None
 
 
 @dataclass(frozen=True)

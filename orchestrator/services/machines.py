@@ -40,8 +40,8 @@ _MAX_BYTES = 32 << 20  # /proc/cpuinfo has about 3 KiB for each CPU.
 
 
 class Machines(Service):
-    def this_machine(self) -> Machine:
-        return describe(NodeSettings(), fresh_gpus=True)
+    def this_machine(self, target: str | None = None) -> Machine:
+        return describe(NodeSettings(target=target), fresh_gpus=True)
 
     def saved_cpu(self, file: Path) -> Cpu:
         """Read a saved /proc/cpuinfo, or the output of `sysctl -a`."""

@@ -112,13 +112,16 @@ class Measuring(Service):
         """Repeat a run on the nodes that did not finish, or else on all. With `watch`, wait."""
         old = self._lab.runs.get(run)
         if old.local and (elsewhere := [job.node for job in old.jobs if job.node != host_name()]):
-            raise BadInput(f"run {run} was local to {elsewhere[0]}: retry it there")
+            raise BadInput(
+                f"run {run} was local to {elsewhere[0]}: retry it there, "
+                "or repeat its command if it had a --target"
+            )
         order, place = Retry(run), Place(old.local)
         return self.carry_out(order, place, watch) if watch else self._queue(order, place)
 
     def carry_out(self, order: Order, place: Place, watch: Watch) -> Run:
         """Return the ended run: on the fleet if there is one. An interruption cancels it."""
-        if place.local or not self._lab.runs.on_fleet():
+        if place.is_here or not self._lab.runs.on_fleet():
             return self._lab.runs.run_here(order, place, watch)
         if place.node:
             raise BadInput(
@@ -130,7 +133,7 @@ class Measuring(Service):
         return following.see_through(self._lab, self._lab.runs.submit(order).id, watch, holder)
 
     def _queue(self, order: Order, place: Place) -> Run:
-        if place.local:
+        if place.is_here:
             raise BadInput("--no-wait needs a fleet: a local run ends with this command")
         if place.node:
             raise BadInput(

@@ -72,7 +72,7 @@ class Profiling(Service):
         regressed = (case for case in found.cases if case.verdict == Verdict.REGRESSED)
         worst = [case for case in regressed if not (case.allowed or why_not(gate.head, case))]
         worst = _distinct(worst)[: settings_of(gate.base, gate).explain]
-        if found.verdict != Verdict.REGRESSED or not (worst and found.run):
+        if found.verdict != Verdict.REGRESSED or place.target or not (worst and found.run):
             return found
         tell(f"Profiling {counted(len(worst), 'regression')}. The verdict is already stored.")
         return found.copy_with(explanations=self._profile(found.run, worst, None, place, watch))

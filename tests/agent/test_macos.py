@@ -46,7 +46,7 @@ def test_it_is_probed():
 def test_noise_and_memory_are_watched():
     watch = noise.NoiseWatch(probe.allowed_cpus())
     assert watch.result([noise.CaseSigns([], noise.megahertz_of(0))]).megahertz is None
-    kernel_runner._require_memory(1)
+    assert kernel_runner.KernelRunner(None, None)._free_bytes()
 
 
 @pytest.mark.parametrize(("efficiency", "quality"), [(False, 0x21), (True, 0x09)])

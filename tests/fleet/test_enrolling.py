@@ -1,5 +1,6 @@
 """`nodes add`, `upgrade` and `remove`, with a real sshd and a real Slurm."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -74,10 +75,10 @@ def test_hosts_are_added_upgraded_during_a_run_and_removed(lab, tmp_path):
 
 
 def test_a_host_without_python_gets_one(lab, tmp_path, monkeypatch):
-    """uv is pointed at an archive of this Python, as a lab would point it at a mirror."""
-    minor, base = "{}.{}".format(*sys.version_info), Path(sys.base_prefix)
-    if not base.joinpath(f"lib/libpython{minor}.so").exists() or base == Path("/usr"):
-        pytest.skip("needs a Python in a folder of its own")
+    """uv is pointed at an archive, as a lab would point it at a mirror."""
+    minor = "{}.{}".format(*sys.version_info)
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba")
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS_JSON_URL", str(sshd.python_mirror(tmp_path)))
     lab.serve()
     a = SshHost(lab, "a", hide=Path("/usr/bin").glob(f"python{minor}"))

@@ -13,14 +13,14 @@ from pathlib import Path
 CONSTRAINTS = Path(__file__).parents[2] / "constraints.txt"
 
 
-def unpack_debian(state, root):
-    """Run apt as if on an arm64 machine with nothing installed, and only download."""
+def unpack_debian(state, root, arch, *packages):
+    """Run apt as if on another machine with nothing installed, and only download."""
     for name in ("lists", "archives"):
         (state / name / "partial").mkdir(parents=True)
     (state / "status").touch()
     settings = {
-        "APT::Architecture": "arm64",
-        "APT::Architectures::": "arm64",
+        "APT::Architecture": arch,
+        "APT::Architectures::": arch,
         "APT::Install-Recommends": "false",
         "APT::Sandbox::User": getpass.getuser(),
         "Dir::Cache": state,
@@ -31,7 +31,7 @@ def unpack_debian(state, root):
     }
     apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
     subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "install", "--download-only", "python3", "libstdc++6"], check=True)
+    subprocess.run([*apt, "install", "--download-only", *packages], check=True)
     for package in (state / "archives").glob("*.deb"):
         subprocess.run(["dpkg-deb", "-x", package, root], check=True)
     shutil.rmtree(state)
@@ -42,7 +42,7 @@ def main():
     root, wrapper = folder / "root", folder / "python"
     shutil.rmtree(root, ignore_errors=True)
     shutil.rmtree(folder / "apt", ignore_errors=True)
-    unpack_debian(folder / "apt", root)
+    unpack_debian(folder / "apt", root, "arm64", "python3", "libstdc++6")
     python = (root / "usr/bin/python3").resolve()
     wheels = [
         *("--only-binary=:all:", f"--python-version={python.name.removeprefix('python')}"),

@@ -41,6 +41,7 @@ class Slurm:
         ]
         settings = _CONFIG.format(name=name, address=lab.head.address, folder=folder)
         (folder / "slurm.conf").write_text("".join(lines) + settings)
+        (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # Which needs no mount.
         self.variables = {"SLURM_CONF": str(folder / "slurm.conf")}
         with (folder / "log").open("a") as log:
             how = {"env": os.environ | self.variables, "stdout": log, "stderr": log}

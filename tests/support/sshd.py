@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -83,12 +82,12 @@ class SshHost:
 
 
 def python_mirror(folder):
-    """Return a list of downloads for uv, whose one entry is an archive of the running Python."""
+    """Return a list of downloads for uv, whose one entry is conda-forge's Python."""
+    creating = ["create", "-qy", "-p", folder / "python", "-c", "conda-forge"]
+    minor = "{}.{}".format(*sys.version_info)
+    subprocess.run(["micromamba", *creating, f"python={minor}"], check=True)
     with tarfile.open(archive := folder / "python.tar.gz", "w:gz", compresslevel=1) as file:
-        unused = re.compile(r".*/(site-packages/.+|test|__pycache__)")
-        file.add(
-            sys.base_prefix, "python", filter=lambda it: None if unused.fullmatch(it.name) else it
-        )
+        file.add(folder / "python", "python")
     version = dict(zip(("major", "minor", "patch"), sys.version_info, strict=False))
     entry = {"name": "cpython", "arch": {"family": platform.machine(), "variant": None}}
     entry |= {"os": "linux", "libc": "gnu", "url": archive.as_uri(), **version}

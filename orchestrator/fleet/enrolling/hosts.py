@@ -36,7 +36,7 @@ def survey(host: SshHost, python: str | None) -> Survey:
     folders = f"{_ROOT}/pythons/*/bin/", "", "/opt/homebrew/bin/"
     usual = " ".join([*(f"{folder}python{PYTHON}" for folder in folders), "python3"])
     script = (
-        'uname -s; uname -m; uname -n; '
+        "uname -s; uname -m; uname -n; "
         'echo "$(getconf GNU_LIBC_VERSION || sw_vers -productVersion)"; '
         f'for python in {shlex.quote(python) if python else usual}; do "$python" -c '
         f'"{_FITS}; print(sys.executable)" && break; done; true'
