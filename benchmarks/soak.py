@@ -1,12 +1,14 @@
 """A real fleet under seeded, random faults. It ends by checking that nothing was lost.
 
-    python benchmarks/soak.py [--faults 100] [--seed 1]
+    python benchmarks/soak.py [--faults 100] [--reached 50] [--seed 1]
 
 The lab starts at the last release, and is upgraded with runs queued and the migration killed at
 random moments. After that, a client on a host of its own queues runs through the HTTP API, and a
-followed project gains slowdowns whose commits `serve` has to find.
+followed project gains slowdowns whose commits `serve` has to find. Last, an armv7 board and
+three Slurm nodes join, and get `--reached` cut connections, reboots and cancelled jobs.
 
-It needs a git clone, root, Debian's postgresql and iproute2, and `pip install time-machine`.
+It needs a git clone, root, `make armv7`, `pip install time-machine`, and the system packages
+that CONTRIBUTING.md names for `make test-full`.
 """
 
 import argparse
@@ -27,6 +29,7 @@ import psycopg
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import soak_reached
 from benchfleet.agent.folders import cache_folder
 from support import upgrading
 from support.commands import BENCHFLEET, as_json, command_line, wait_until
@@ -50,7 +53,8 @@ CHECKS = {
     "jobs with a round lost or doubled": "SELECT id FROM jobs WHERE rounds_total <> "
     "(SELECT count(*) FROM rounds WHERE job_id = jobs.id)",
     "runs with a result lost or doubled": "SELECT id FROM runs WHERE (SELECT count(*) FROM results "
-    f"WHERE run_id = runs.id) <> {2 * len(CASES)} AND {OF_KERNELS}",
+    f"WHERE run_id = runs.id) <> {len(CASES)} * (SELECT count(*) FROM jobs WHERE run_id = runs.id) "
+    f"AND {OF_KERNELS}",
     "runs without their entry in the audit log": "SELECT run_id FROM submitters WHERE actor = "
     "'token soak' AND (SELECT count(*) FROM actions WHERE summary = 'queued run ' || run_id) <> 1",
     "revisions that were screened twice": "SELECT revision_id FROM runs WHERE kind = 'screen' "
@@ -280,9 +284,18 @@ def check(lab, submitted, submitter, project):
     found["investigations' runs that are doubled"] = list(ids("kind = 'bisect'") - Counter(asked))
     found["culprits that were missed or wrong"] = list(named ^ set(project.planted))
     found["tracebacks"] = [name for name in (*NODES, "head") if "Traceback" in lab.hosts[name].log]
+    return report(found)
+
+
+def report(found):
     for name, rows in found.items():
         print(f"{name}: {len(rows)}", *rows[:3])
     return not any(found.values())
+
+
+def soak_the_reached(lab, count, chance):
+    found = soak_reached.soak(lab, count, chance)
+    return report(found | {name: lab.query(query) for name, query in CHECKS.items()})
 
 
 def await_a_round(lab):
@@ -300,19 +313,23 @@ def keep_serving(lab):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--reached", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     options, logs = parser.parse_args(), Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Each host's log is under {logs}", flush=True)
     with ExitStack() as stack:
-        old = upgrading.install_last_release(logs / "release")
+        old = upgrading.install_last_release(logs / "release") if options.faults else BENCHFLEET
         tiny = stack.enter_context(small_disk(stack.enter_context(tempfile.TemporaryDirectory())))
         fleet = stack.enter_context(Lab(logs, cache_folder(), database_disk=tiny, program=old))
         fleet.network_url = fleet.network_url.replace("postgres@", f"postgres:{PASSWORD}@")
         fleet.serve()
-        for node in NODES:
-            fleet.join(node, "--allow-projects")
-        fleet.host("client")
-        fleet.wait_online(*NODES)
-        seeded = random.Random(options.seed)
-        passed = soak(fleet, Faults(fleet, tiny, seeded), options.faults, seeded)
+        seeded, passed = random.Random(options.seed), True
+        if options.faults:
+            for node in NODES:
+                fleet.join(node, "--allow-projects")
+            fleet.host("client")
+            fleet.wait_online(*NODES)
+            passed = soak(fleet, Faults(fleet, tiny, seeded), options.faults, seeded)
+        if options.reached:
+            passed &= soak_the_reached(fleet, options.reached, seeded)
     sys.exit(not passed)

@@ -75,7 +75,7 @@ class LoopbackHost(_Target):
     def __init__(self, folder, sensors=None):
         self._folder, port = folder, free_port()
         self._login = f"{pwd.getpwuid(os.getuid()).pw_name}@127.0.0.1:{port}"
-        self.files = folder / "target"
+        self.port, self.files = port, folder / "target"
         self.url = f"ssh://{self._login}{self.files}"
         (config := folder / "sshd").write_text(_SERVER.format(port=port, keys=folder / "ssh"))
         self._command = [needs.program("/usr/sbin/sshd", "openssh-server"), "-Df", config]

@@ -2,9 +2,7 @@
 
 import subprocess
 import sys
-from functools import partial
 
-from benchfleet.agent import VERSION
 from support import needs
 from support.commands import BENCHFLEET, benchfleet, wait_until
 
@@ -26,13 +24,6 @@ def install_last_release(folder):
     return str(folder / "bin/benchfleet")
 
 
-def _is_refused(lab, host):
-    """An agent sees the mismatch itself, unless it joins while the head is still starting."""
-    by_the_head = f"{host.name} cannot take work: it has benchfleet {RELEASE}, not {VERSION}"
-    by_itself = f"benchfleet {VERSION}, and this machine has {RELEASE}"
-    return by_the_head in lab.head.log or by_itself in host.log
-
-
 def upgrade(lab, names, before_migrating=lambda: None):
     """Follow docs/upgrading.md."""
     lab.head.stop()
@@ -41,10 +32,10 @@ def upgrade(lab, names, before_migrating=lambda: None):
     before_migrating()
     benchfleet("db", "upgrade", "--db", lab.url)
     lab.program = lab.head.program = BENCHFLEET
+    lab.token.unlink()
     lab.head.start()
+    wait_until(lab.token.exists)
     for host in map(lab.hosts.get, names):
-        if VERSION != RELEASE:
-            wait_until(partial(_is_refused, lab, host), 180)
         host.stop()
         host.program = BENCHFLEET
         host.start()
