@@ -85,7 +85,7 @@ class Link:
     def ask(self, *request: str | bytes | float) -> Reply:
         if self._recorded is not None:
             self._recorded.append(request)
-        if self._ahead and _without_timeout(self._ahead[0][0]) == _without_timeout(request):
+        if self._ahead and without_timeout(self._ahead[0][0]) == without_timeout(request):
             reply = self._ahead.popleft()[1]
         else:
             (reply,) = self.ask_all([request])
@@ -156,6 +156,6 @@ def _message(fields: Request) -> bytes:
     return _COUNT.pack(len(fields)) + b"".join(_COUNT.pack(len(field)) + field for field in spelled)
 
 
-def _without_timeout(request: Request) -> Request:
+def without_timeout(request: Request) -> Request:
     place = _LIMITED.get(str(request[0]), math.inf)
     return tuple(field for at, field in enumerate(request) if at != place)

@@ -23,6 +23,8 @@ typedef struct {
   char tail[2 * TAIL_BYTES];
 } Process;
 
+typedef struct { FILE *file; char *bytes; size_t size; } Text;
+
 static Process *programs[MOST_PROGRAMS]; /* Those that stay between requests. */
 static sigset_t usual_mask;
 static volatile sig_atomic_t is_told_to_end;
@@ -209,37 +211,61 @@ static int is_whole(const char *reply, size_t size, int has_length) {
   return size >= 4 && (memcpy(&length, reply, 4), size - 4 >= length);
 }
 
-/* SLOT TIMEOUT KIND BYTES. Replies with the program's answer, which is a line or, if KIND is
-   "length", begins with its length. If KIND is "pause", the program is stopped until the next
-   request. If it ends instead, the reply is that of `finish`. */
-void talk(Request request) {
-  int slot = atoi(request.fields[0].bytes), outcome = READY;
-  Process *process = programs[slot];
-  if (!process) return errno = ESRCH, fail("the program");
-  double deadline = now() + atof(request.fields[1].bytes);
-  const char *kind = request.fields[2].bytes;
-  Field said = request.fields[3];
-  char *reply, chunk[4096]; /* A pipe that is ready takes so much without waiting. */
-  size_t size = 0;
-  FILE *memory = open_memstream(&reply, &size);
-  kill(process->id, SIGCONT);
+/* Says something to a program, and adds its answer to what it has `answered`. */
+static int exchange(Process *process, Field said, int has_length, double seconds, Text *answered) {
+  double deadline = now() + seconds;
+  size_t start = answered->size;
+  char chunk[4096]; /* A pipe that is ready takes so much without waiting. */
+  int outcome = READY;
   while (said.size && !(outcome = await(process, process->requests, POLLOUT, deadline))) {
     ssize_t count = write(process->requests, said.bytes, said.size < 4096 ? said.size : 4096);
     if (count > 0) said.bytes += count, said.size -= count;
   }
-  while (!outcome && !(fflush(memory), is_whole(reply, size, !strcmp(kind, "length"))))
+  while (!outcome && !is_whole(answered->bytes + start, answered->size - start, has_length))
     if (!(outcome = await(process, process->replies, POLLIN, deadline))) {
       ssize_t count = read(process->replies, chunk, sizeof chunk);
-      if (count > 0) fwrite(chunk, 1, count, memory);
+      if (count > 0) fwrite(chunk, 1, count, answered->file), fflush(answered->file);
     }
-  fclose(memory);
-  if (outcome) {
-    end_slot(slot, 1), set_status(outcome == LATE ? "timeout" : "ended");
-  } else {
-    if (!strcmp(kind, "pause")) kill(process->id, SIGSTOP);
-    add(reply, size);
-  }
-  free(reply);
+  return outcome;
+}
+
+/* Returns what to answer to an event of suites/served_program.py, or NULL to leave it to the host.
+   The rule "towards" passes the benchmarks that lead to none of the names. "through" goes to the
+   program's end, and enters all that lies under the names. */
+static char *next_step(const char *event, Field *rule) {
+  static const char at[] = "{\"event\":\"at\",\"name\":\"";
+  int is_through = !strcmp(rule->bytes, "through");
+  if (strncmp(event, at, strlen(at))) return is_through ? "pass\n" : NULL;
+  const char *name = event + strlen(at);
+  size_t length = strcspn(name, is_through ? "\"/" : "\"\\");
+  if (name[length] == '\\') return NULL; /* It is spelt otherwise than the host's. */
+  for (Field *wanted = rule + 1; wanted->bytes; wanted++)
+    if (!strncmp(wanted->bytes, name, length) && strchr("/", wanted->bytes[length]))
+      return is_through ? "enter\n" : NULL;
+  return "pass\n";
+}
+
+/* SLOT TIMEOUT KIND BYTES [RULE NAME...]. Replies with the program's answers. Each is a line or, if
+   KIND is "length", begins with its length. If KIND is "pause", the program is stopped until the
+   next request. If it has ended, what `finish` adds follows. */
+void talk(Request request) {
+  int slot = atoi(request.fields[0].bytes), outcome;
+  Process *process = programs[slot];
+  if (!process) return errno = ESRCH, fail("the program");
+  const char *kind = request.fields[2].bytes;
+  Field said = request.fields[3], *rule = request.fields + 4;
+  Text answered;
+  fflush(answered.file = open_memstream(&answered.bytes, &answered.size));
+  kill(process->id, SIGCONT);
+  do {
+    size_t start = answered.size;
+    double seconds = atof(request.fields[1].bytes);
+    outcome = exchange(process, said, !strcmp(kind, "length"), seconds, &answered);
+    said.bytes = !outcome && rule->bytes ? next_step(answered.bytes + start, rule) : NULL;
+  } while (said.bytes && (said.size = strlen(said.bytes)));
+  fclose(answered.file), add(answered.bytes, answered.size), free(answered.bytes);
+  if (outcome) end_slot(slot, 1), set_status(outcome == LATE ? "timeout" : "ended");
+  else if (!strcmp(kind, "pause")) kill(process->id, SIGSTOP);
 }
 
 /* SLOT */

@@ -52,8 +52,8 @@ class Ending(NamedTuple):
 
 
 class Ended(Exception):
-    def __init__(self, ending: Ending, *, is_late: bool) -> None:
-        self.ending, self.is_late = ending, is_late
+    def __init__(self, answered: bytes, ending: Ending, *, is_late: bool) -> None:
+        self.answered, self.ending, self.is_late = answered, ending, is_late
 
 
 class Conversation:
@@ -64,10 +64,11 @@ class Conversation:
         self._slot: int | None = board.take_slot()
         self._is_started = False
 
-    def talk(self, said: bytes, timeout: float) -> bytes:
-        """Return the program's answer, or raise `Ended`."""
+    def talk(self, said: bytes, timeout: float, *rule: str) -> bytes:
+        """Return the program's answers, or raise `Ended`. By a rule, the target answers too."""
         assert self._slot is not None
-        link, request = self._board.link, ("talk", self._slot, timeout, self._kind, said)
+        link = self._board.link
+        request: Request = "talk", self._slot, timeout, self._kind, said, *rule
         if self._is_started:
             reply = link.ask(*request)
         else:
@@ -80,7 +81,9 @@ class Conversation:
             return reply.fields[0]
         self._is_started = False
         self.end()
-        raise Ended(Ending.read(reply.fields), is_late=reply.status == "timeout")
+        raise Ended(
+            reply.fields[0], Ending.read(reply.fields[1:]), is_late=reply.status == "timeout"
+        )
 
     def end(self) -> str:
         """End the program, and return the last of what it printed."""

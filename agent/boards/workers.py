@@ -4,6 +4,7 @@ import json
 import math
 import os
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,7 @@ class Shell(OnTarget):
     ) -> None:
         super().__init__(board, mirror, variables, folder)
         self._scratch = scratch  # What a command writes there comes back.
+        self._events: deque[Message] = deque()  # Of a served program, that are yet to be told.
         self._mark = mirror.there(str(scratch / "emulating"))
         self._variables |= {EMULATING: self._mark} if board.emulator else {}
 
@@ -129,26 +131,40 @@ class Shell(OnTarget):
             "ran_on_host": bool(self._board.emulator) and Path(self._mark).name not in written,
         }
 
-    def _tell(self, timeout: float, line: str, towards: list[str] | None = None) -> Message:
+    def _tell(
+        self,
+        timeout: float,
+        line: str,
+        towards: list[str] | None = None,
+        through: list[str] | None = None,
+    ) -> Message:
+        """With `through`, the target makes the rest of a listing's requests at once."""
+        rule = () if towards is None else ("towards", *towards)
         while True:
-            event, line = self._event(f"{line}\n".encode(), timeout), "pass"
+            event = self._event(
+                f"{line}\n".encode(), timeout, *(("through", *through) if through else rule)
+            )
             if event["event"] != "at" or towards is None or leads_to(event["name"], towards):
                 return event
+            line = "pass"
 
-    def _event(self, said: bytes, timeout: float) -> Message:
+    def _event(self, said: bytes, timeout: float, *rule: str) -> Message:
         assert self._program
-        try:
-            return dict(json.loads(self._program.talk(said, timeout).splitlines()[-1]))
-        except Ended as ended:
-            self.log = self._mirror.here(ended.ending.printed)
-            if ended.is_late:
-                raise self._late(timeout) from None
-            return {
-                "event": "ended",
-                "name": "",
-                "code": ended.ending.code,
-                "printed": self.log[-_TAIL:],
-            }
+        if not self._events:
+            try:
+                self._events.extend(_events_in(self._program.talk(said, timeout, *rule)))
+            except Ended as ended:
+                self.log = self._mirror.here(ended.ending.printed)
+                last = {"event": "ended", "name": "", "code": ended.ending.code}
+                last |= {"printed": self.log[-_TAIL:], "is_late": ended.is_late}
+                self._events.extend([*_events_in(ended.answered), last])
+        if (event := self._events.popleft()).get("is_late"):
+            raise self._late(timeout)
+        return event
+
+
+def _events_in(answered: bytes) -> list[Message]:
+    return list(map(json.loads, filter(None, answered.split(b"\n")[:-1])))
 
 
 class PythonWorker(OnTarget):

@@ -48,7 +48,7 @@ def _run_in(program: ServedProgram, due: Sequence[str], listed: Listed, unlisted
             if event["event"] == "left" and event["name"] == function:
                 listed.setdefault(function, events)
                 function, events = "", []
-            program.tell(request)
+            program.tell_in_listing(request, due)
         if function or (program.event["code"] and not has_failed):
             raise failure_in(program.event) or exited_early()
     except Refused as error:

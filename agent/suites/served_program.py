@@ -57,6 +57,11 @@ class ServedProgram:
         self.event = self._worker.ask("tell", self._timeout, line=request, towards=towards)
         return self.event
 
+    def tell_in_listing(self, request: str, functions: Sequence[str]) -> None:
+        """As `tell`, where all under these functions is entered, and all else is passed."""
+        ahead = {"through": functions} if self._worker.repeats_turns else {}
+        self.event = self._worker.ask("tell", self._timeout, line=request, **ahead)
+
     def walk(self, towards: Sequence[str]) -> Iterator[Event]:
         """Go on, and yield each event, but for the benchmarks that lead to none of `towards`."""
         while True:
