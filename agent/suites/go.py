@@ -19,7 +19,6 @@ from benchfleet.agent.metrics import (
     MEAN,
     MEMORY,
     P99,
-    QEMU,
     TIME,
     VALGRIND,
     Metric,
@@ -47,7 +46,6 @@ _LONG_SECONDS = 0.2  # Of a run that has to get past a slow start.
 
 
 class Go(Served[GoSuite]):
-    counts_under_qemu = True
     in_go, runs_alone = True, 6
     has_counters, built_from = True, (".go", ".s")
     why_not_listed = "its package's test program does not have it"
@@ -238,7 +236,7 @@ class Go(Served[GoSuite]):
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric == MEMORY:
             return [self._probes().added_memory()]
-        if metric.source in (HARDWARE, QEMU, VALGRIND):
+        if metric.source in (HARDWARE, VALGRIND):
             if any("StopTimer" in code for code in self._code(self._name).values()):
                 raise Refused(Status.SKIPPED, "it stops its timer, which a count cannot follow")
             return [self._probes().count_per_call(metric)]

@@ -9,7 +9,6 @@ from benchfleet.agent.metrics import (
     ALLOCATIONS,
     HARDWARE,
     MEMORY,
-    QEMU,
     Metric,
 )
 from benchfleet.agent.metrics.processor import event_of
@@ -67,7 +66,7 @@ class Probes:
     def _counter(self, metric: Metric) -> Callable[[list[str]], float]:
         def count(command: list[str]) -> float:
             command = ["env", "GOMAXPROCS=1", *command]
-            if metric.source in (HARDWARE, QEMU):
+            if metric.source == HARDWARE:
                 return float(self._runner.ask("count", command, event=event_of(metric))["count"])
             folder = self._runner.scratch / "callgrind"
             self._runner.run(

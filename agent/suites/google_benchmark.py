@@ -71,7 +71,7 @@ def _least_time(benchmark: Benchmark) -> float:
 
 
 class GoogleBenchmark(Prebuilt[GoogleBenchmarkSuite]):
-    has_counters = counts_under_qemu = True
+    has_counters = True
 
     def __init__(self, tree: Tree, suite: GoogleBenchmarkSuite, lane: int = 0) -> None:
         super().__init__(tree, suite, lane)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.measure.process import Refused
-from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, INSTRUCTIONS, MEMORY, QEMU, Metric
+from benchfleet.agent.metrics import ALLOCATIONS, HARDWARE, INSTRUCTIONS, MEMORY, Metric
 from benchfleet.agent.metrics.processor import event_of
 from benchfleet.agent.profilers import callgrind, massif, perf, timed_spans
 from benchfleet.agent.profilers.stacks import Profile
@@ -34,8 +34,6 @@ class Probes:
     def measure(self, metric: Metric) -> float:
         if metric.source == HARDWARE:
             return self._hardware_count(metric)
-        if metric.source == QEMU:
-            return self._emulated_count()
         if metric == ALLOCATIONS:
             return self.profile(metric, 0).total
         dump, calls = self._callgrind_dump()
@@ -85,18 +83,6 @@ class Probes:
         cpu_seconds = (benchmark.result("cpu_time").samples[-1]) * calls
         spans = timed_spans.of_last_run(timed_spans.read(self._spans), cpu_seconds)
         return sum(span.counted for span in spans) / calls
-
-    def _emulated_count(self) -> float:
-        benchmark = self._benchmark
-        if benchmark.has_threads:
-            raise Refused(Status.SKIPPED, "qemu cannot tell the loops of its threads apart")
-        if not (
-            count := benchmark.ask("count", benchmark.command(_COUNTING_SECONDS[1]))["in_last_loop"]
-        ):
-            raise Refused(
-                Status.SKIPPED, "qemu finds its loop only in a static libbenchmark with symbols"
-            )
-        return float(count / benchmark.iterations())
 
     def _callgrind_dump(self, *options: str) -> tuple[str, int]:
         """Return the dump of the last timed loop, and the number of calls in it."""

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from ipaddress import ip_address
@@ -95,7 +96,9 @@ def agent(
     token_file: Annotated[Path, option(None, "A copy of the head's token file.")],
     name: Annotated[str | None, option(None, "This node's name. Default: the host's.")] = None,
     label: Labels = None,
-    python: Annotated[str | None, option(None, "The workers' interpreter.")] = None,
+    python: Annotated[
+        str, option(None, "The workers' interpreter.", show_default=False)
+    ] = sys.executable,
     allow_projects: AllowProjects = False,
     tls: Tls = None,
     target: Target = None,
@@ -116,7 +119,7 @@ def agent(
         read_labels(label or ()),
         allow_projects,
         tls=str(tls) if tls else None,
-        python=python,
+        python=None if python == sys.executable else python,
         target=target,
         leave_after=seconds(leave_after) if leave_after else None,
     )

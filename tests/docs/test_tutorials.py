@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from support import needs
+from support import needs, sshd
 from support.commands import BENCHFLEET
+from support.lab import Lab
 
 _BLOCK = re.compile(r"([^\n]*)\n\n```(console|python)\n(.*?)```", re.DOTALL)
-_KEEPS_RUNNING = re.compile(r"benchfleet (serve|agent|dashboard)\b")
+_KEEPS_RUNNING = re.compile(r"benchfleet (serve|dashboard)\b")
 # A command that a reader leaves running is waited for until it prints what the page shows last.
 _PRELUDE = """
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
@@ -49,15 +50,11 @@ class Tutorial:
         if _KEEPS_RUNNING.match(command):
             last = max(re.findall(r"[A-Za-z -]+", shown[-1].partition(" (")[0]), key=len)
             self.lines += [f"{command} > {log} 2>&1 &", f"await {shlex.quote(last)} {log}"]
-            if name := re.search(r"--name (\w+)", command):
-                self.lines.append(f"await '{name[1]} is online' {self._log_of_serve}")
-            elif "serve" in command:
-                self._log_of_serve = log
         else:
             self.lines.append(f"{command} > {log} 2>&1")
         self.lines.append(f"echo $? > {log}.status")
 
-    def follow(self):
+    def follow(self, prefix=None):
         """Return what each command printed, having checked its exit status."""
         (self.folder / "reader").mkdir()
         identity = {"NAME": "T", "EMAIL": "t@example.invalid"}
@@ -69,7 +66,14 @@ class Tutorial:
         }
         variables["BROWSER"] = "true"
         # In a network of its own, the usual ports are free.
-        script = [*needs.namespaces(), "timeout", "900", "bash", "-c", "\n".join(self.lines)]
+        script = [
+            *(prefix or needs.namespaces()),
+            "timeout",
+            "900",
+            "bash",
+            "-c",
+            "\n".join(self.lines),
+        ]
         subprocess.run(script, cwd=self.folder / "reader", env=variables, check=False)
         for step in self.steps:
             printed, status = step["log"].read_text(), step["log"].with_suffix(".status")
@@ -95,12 +99,20 @@ def test_compare_two_machines(tmp_path):
 
 
 @pytest.mark.full
-def test_set_up_a_lab(tmp_path):
-    printed = Tutorial("set-up-a-lab", tmp_path).follow()
+def test_set_up_a_lab(tmp_path, home, monkeypatch):
+    needs.lab_rights()
+    with Lab(tmp_path, home / "cache") as lab:
+        monkeypatch.setenv("PATH", sshd.client(tmp_path))
+        with (tmp_path / "ssh/config").open("a") as config:
+            for name in ("alpha", "beta"):
+                address = sshd.SshHost(lab, name).host.address
+                config.write(f"Host {name}\nHostName {address}\nUser {sshd.USER}\n")
+        sshd.fetch_agent()  # The server's namespace has no route to an index.
+        printed = Tutorial("set-up-a-lab", tmp_path).follow(lab.head.prefix)
     assert all(
         re.search(rf"bandwidth/read/16KiB +{node} .*B/s", printed) for node in ("alpha", "beta")
     )
-    assert re.search(r"beta +online .* rack=b", printed)
+    assert re.search(r"beta +online .* rack=a", printed)
 
 
 def test_the_readme_shows_the_tutorials_output():

@@ -75,6 +75,7 @@ def kept(tmp_path):
         )
         investigations.save(transaction, 1, Investigation())
         transaction.add(tables.Submitter(run_id=1, actor="token ci"))
+        transaction.add(tables.Enrolment(node_id=1, address="ssh://secret", settings={}))
     in_process.benchfleet("token", "create", "ci", "--scope", "run", "--db", f"sqlite:///{file}")
     return file
 
@@ -125,7 +126,7 @@ def test_an_export_has_the_history_and_nothing_private(filled, tmp_path):
     db(again := f"sqlite:///{tmp_path}/again.db", "restore", file)
     after = contents(again)
     emptied = {name for name in after if len(after[name]) != len(before[name])}
-    assert emptied == {"snapshots", "tokens", "actions", "submitters"}
+    assert emptied == {"snapshots", "tokens", "actions", "submitters", "enrolments"}
     assert {run.reason for run in after["runs"]} == {"the build failed"}
     assert [row.value for row in after["results"]] == [row.value for row in before["results"]]
     in_process.benchfleet("gate", "--run", 2, "--db", again, status=3)

@@ -14,11 +14,13 @@ def runner_of(tmp_path, monkeypatch):
     """Return a runner whose command prints a text, without starting a worker."""
 
     def make(text):
-        monkeypatch.setattr(report, "run", lambda *arguments: arguments[-1].write_text(text))
+        def run(*arguments):
+            arguments[-1].write_text(text)
+            return {}
+
+        monkeypatch.setattr(report, "run", run)
         monkeypatch.setattr(report.Report, "worker", None)
-        tree = SimpleNamespace(
-            scratch=tmp_path, folder=tmp_path, node=SimpleNamespace(cpus=(0,)), target=None
-        )
+        tree = SimpleNamespace(scratch=tmp_path, folder=tmp_path, cpus=(0,), target=None)
         return report.Report(tree, ReportSuite(name="r", kind="report", command="true"))
 
     return make

@@ -32,6 +32,7 @@ def tree(tmp_path):
             folder=tmp_path / "tree",
             scratch=tmp_path / "scratch",
             python=sys.executable,
+            node=SimpleNamespace(target=None),
             snapshot_files=list,
             environment=lambda more: {"PATH": str(tmp_path / "bin"), **variables, **more},
         )

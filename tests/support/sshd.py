@@ -9,6 +9,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+from benchfleet.orchestrator.fleet.enrolling import hosts, packages
 from support import needs
 from support.commands import wait_until
 
@@ -93,3 +94,12 @@ def python_mirror(folder):
     entry |= {"os": "linux", "libc": "gnu", "url": archive.as_uri(), **version}
     (folder / "downloads.json").write_text(json.dumps({"mirrored": entry}))
     return folder / "downloads.json"
+
+
+def fetch_agent():
+    """Put the packages for a host like this machine in the cache."""
+    packages.release(
+        hosts.platform_of("Linux", platform.machine(), os.confstr("CS_GNU_LIBC_VERSION")),
+        None,
+        print,
+    )

@@ -42,13 +42,13 @@ def survey(host: SshHost, python: str | None) -> Survey:
         f'"{_FITS}; print(sys.executable)" && break; done; true'
     )
     system, arch, name, library, *found = host.run(script).splitlines()
-    platform = _platform(system, arch, library)
+    platform = platform_of(system, arch, library)
     if python and not found:
         raise BenchfleetError(f"{python} is not a Python {PYTHON} there, as the server's is")
     return Survey(name.partition(".")[0], platform, found[0] if found else None)
 
 
-def _platform(system: str, arch: str, library: str) -> Platform:
+def platform_of(system: str, arch: str, library: str) -> Platform:
     if (system, arch) == ("Darwin", "arm64"):
         return Platform("aarch64-apple-darwin", "macos-aarch64-none", library)
     if system == "Linux" and arch in ("x86_64", "aarch64") and library.startswith("glibc 2."):
