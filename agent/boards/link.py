@@ -124,7 +124,9 @@ class Link:
         order = (side for turn in range(turns) for side in (sides[::-1] if turn % 2 else sides))
         asked = (request for side in order for request in side)
         with watchdog.step():
-            self.write(b"".join(map(_message, [plan, *(each for side in sides for each in side)])))
+            self.write(
+                b"".join(map(_message, [plan, *(request for side in sides for request in side)]))
+            )
             replies = map(self._reply, iter(self._read_message, []))
             self._ahead = deque(zip(asked, list(replies), strict=False))
 

@@ -71,10 +71,14 @@ class Store:
         if not new:
             return
         contents = {entry.name: entry for entry in new.values() if isinstance(entry, Content)}
-        missing = [each for each in contents.values() if self._sizes.get(each.name) != each.size]
+        missing = [
+            content
+            for content in contents.values()
+            if self._sizes.get(content.name) != content.size
+        ]
         self._used |= contents.keys()
         steps = [("folder", "", self._folder)]
-        steps += (("move", self._partial(each), self._path(each)) for each in missing)
+        steps += (("move", self._partial(content), self._path(content)) for content in missing)
         steps += (step for path, entry in new.items() for step in self._steps(path, entry))
         requests: list[Request] = []
         for request in chain.from_iterable(map(self._appending, missing)):
@@ -83,8 +87,8 @@ class Store:
                 requests.clear()
             requests.append(request)
         self._link.ask_all([*requests, ("place", *chain.from_iterable(steps))])
-        self._sizes |= {each.name: each.size for each in missing}
-        self.copied_bytes += sum(each.size for each in missing)
+        self._sizes |= {content.name: content.size for content in missing}
+        self.copied_bytes += sum(content.size for content in missing)
 
     def evicting(self) -> Request:
         """Return the request that removes the oldest of the files that this round did not use."""

@@ -71,7 +71,7 @@ class RemoteTeam(Team):
             flat = [
                 cpu,
                 *chain.from_iterable(
-                    each if isinstance(each, tuple) else [each] for each in of_thread
+                    part if isinstance(part, tuple) else [part] for part in of_thread
                 ),
             ]
             row[: len(flat)] = flat

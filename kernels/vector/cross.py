@@ -23,8 +23,8 @@ def object_code(
         compiled.compile(tuple(map(numba.typeof, arguments)))
     (result,) = compiled.overloads.values()
     machine, source = routine.machine_for(target), ir.Module()
-    for each in called - {nanoseconds}:
-        each.define(source, target)
+    for callee in called - {nanoseconds}:
+        callee.define(source, target)
     parts = [llvm.parse_assembly(text) for text in (result.library.get_llvm_str(), str(source))]
     for part in parts:
         part.triple, part.data_layout = machine.triple, str(machine.target_data)
