@@ -51,7 +51,7 @@ class Armv7Board(_Target):
         self._folder, self._forwarded = folder, f"{address}:{free_port()}"
         self._login = f"root@{self._forwarded}"
         self.url = f"ssh://{self._login}"
-        shutil.copytree(BUILT / "root", root := folder / "board")
+        shutil.copytree(BUILT / "root", root := folder / "board-root")
         shutil.copy(folder / "ssh/key.pub", root / "root/.ssh/authorized_keys")
         packing = "find . | cpio --quiet -o -H newc -R 0:0 > ../initrd"
         needs.program("cpio", "cpio")

@@ -16,7 +16,7 @@ INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 for module in {" ".join(MODULES)}; do insmod /lib/$module.ko; done 2>/dev/null
-ifconfig eth0 10.0.2.15 up
+ifconfig eth0 10.0.2.15 netmask 255.255.255.0 up; route add default gw 10.0.2.2
 dropbear -RFEs
 """
 
