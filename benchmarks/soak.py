@@ -60,8 +60,13 @@ CHECKS = {
     "revisions that were screened twice": "SELECT revision_id FROM runs WHERE kind = 'screen' "
     "GROUP BY revision_id HAVING count(*) > 1",
     "results with samples lost or doubled": "SELECT id FROM results WHERE status = 'ok' AND "
-    "(json_array_length(round_values), 5) <> (5, (SELECT count(*) FROM samples "
-    "WHERE result_id = results.id))",
+    "(json_array_length(round_values) < 5 OR json_array_length(round_values) <> "
+    "(SELECT count(*) FROM samples WHERE result_id = results.id))",
+    # Each round measures the case that needs the most.
+    "rounds without their values": "SELECT jobs.id FROM jobs JOIN runs ON runs.id = jobs.run_id "
+    f"WHERE {OF_KERNELS} AND rounds_done <> (SELECT max(json_array_length(round_values)) FROM "
+    "results JOIN series ON series.id = series_id WHERE run_id = runs.id "
+    "AND series.node_id = jobs.node_id)",
     "results dated by a wrong clock": "SELECT 1 FROM results JOIN runs ON runs.id = run_id "
     "WHERE measured_at NOT BETWEEN created_at AND finished_at",
 }

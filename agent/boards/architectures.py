@@ -38,6 +38,9 @@ class Architecture:
         raise BadInput(f"this machine has no C compiler for {self.name}: install {package}, or zig")
 
     def static_program(self, cache: str, files: Sequence[Path], *options: str) -> Path:
+        return self.compiled(cache, files, "-static", *options)
+
+    def compiled(self, cache: str, files: Sequence[Path], *options: str) -> Path:
         """Compile and link some files, once for each content. Headers among them count too."""
         digest = hashlib.sha256(repr((self.name, options)).encode())
         for file in files:
@@ -46,7 +49,7 @@ class Architecture:
         if not (program := folder / f"program-{digest.hexdigest()[:16]}").exists():
             partial = program.with_suffix(f".{os.getpid()}")
             sources = (str(file) for file in files if file.suffix != ".h")
-            command = [*self.compiler(), "-O2", "-static", *sources, *options, "-o", str(partial)]
+            command = [*self.compiler(), "-O2", *sources, *options, "-o", str(partial)]
             with watchdog.step(_COMPILE_SECONDS):
                 done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:

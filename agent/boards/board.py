@@ -36,6 +36,7 @@ class Board:
         self.link, self.arch, self.folder = connection.link, connection.arch, connection.folder
         self.work = f"{self.folder}/work"  # It is there while the board is held.
         self._taken = set[int]()
+        self._has_loader: dict[str, bool] = {}
         self.refresh()
 
     def read(self, *patterns: str) -> dict[str, str]:
@@ -67,6 +68,11 @@ class Board:
         return (
             None if self.emulator else self.printed("python3", "-V").removeprefix("Python ") or None
         )
+
+    def has_loader(self, path: str) -> bool:
+        if path not in self._has_loader:
+            self._has_loader[path] = not self.emulator and bool(self.link.ask("list", path).fields)
+        return self._has_loader[path]
 
     def printed(self, *words: str) -> str:
         """Return the end of what a short command prints, or nothing if it fails."""

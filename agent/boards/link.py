@@ -45,6 +45,7 @@ class Link:
         self.seconds = 0.0  # That the target has spent on the requests that were answered.
         self._recorded: list[Request] | None = None
         self._ahead: deque[tuple[Request, Reply]] = deque()
+        self._unread = 0  # Replies to what was only sent.
 
     @property
     def is_open(self) -> bool:
@@ -94,11 +95,21 @@ class Link:
 
     def ask_all(self, requests: Sequence[Request]) -> list[Reply]:
         """Send requests without waiting in between. All but the last must have short replies."""
+        self.send(requests)
+        return self._unread_replies()[-len(requests) :]
+
+    def send(self, requests: Sequence[Request]) -> None:
+        """Save a round trip on requests with short replies. The next question raises any error."""
         self._ahead.clear()
-        with watchdog.step():  # The runner keeps to each request's timeout.
+        with watchdog.step():
             for request in requests:
                 self.write(_message(request))
-            replies = [self._reply(self._read_message()) for _ in requests]
+        self._unread += len(requests)
+
+    def _unread_replies(self) -> list[Reply]:
+        count, self._unread = self._unread, 0
+        with watchdog.step():  # The runner keeps to each request's timeout.
+            replies = [self._reply(self._read_message()) for _ in range(count)]
         if failed := next((reply for reply in replies if reply.status == "error"), None):
             raise BenchfleetError(f"on the target, {failed.fields[-1].decode(errors='replace')}")
         return replies
@@ -123,6 +134,7 @@ class Link:
         plan: Request = "turns", min(seconds, 1e9), turns, *map(len, sides)
         order = (side for turn in range(turns) for side in (sides[::-1] if turn % 2 else sides))
         asked = (request for side in order for request in side)
+        self._unread_replies()
         with watchdog.step():
             self.write(
                 b"".join(map(_message, [plan, *(request for side in sides for request in side)]))

@@ -50,6 +50,13 @@ class Mirror:
             {path: Content.of(file, is_program=False) for path, file in files.items()}
         )
 
+    def place_library(self, source: Path) -> str:
+        """Compile one of benchfleet's own libraries for the target, and return its path there."""
+        library = self._board.arch.compiled(self._board.cache, [source], "-shared", "-fPIC")
+        path = f"{self._board.work}/preloaded/{source.stem}.so"
+        self._board.store.place({path: Content.of(library, is_program=True)})
+        return path
+
     def variables(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return a program's variables, less those that are only this host's."""
         tree = self._tree
@@ -98,11 +105,7 @@ class Mirror:
     @cached_property
     def _lacking_loaders(self) -> set[str]:
         loaders = {needs.loader for needs in self._linked.values() if needs.loader}
-        if self._board.emulator or not loaders:
-            return loaders
-        return loaders.difference(
-            map(os.fsdecode, self._board.link.ask("list", *loaders).fields[::3])
-        )
+        return {loader for loader in loaders if not self._board.has_loader(loader)}
 
     def _of_file(self, file: Path) -> dict[str, Entry]:
         path, needs, arch = self.there(str(file)), self._linked.get(file), self._board.arch

@@ -86,7 +86,7 @@ class Store:
                 self._link.ask_all(requests)
                 requests.clear()
             requests.append(request)
-        self._link.ask_all([*requests, ("place", *chain.from_iterable(steps))])
+        self._link.send([*requests, ("place", *chain.from_iterable(steps))])
         self._sizes |= {content.name: content.size for content in missing}
         self.copied_bytes += sum(content.size for content in missing)
 

@@ -22,7 +22,12 @@ def prefix(node: NodeSettings, source: Path, setting: str) -> list[str]:
     """Return the start of a command. `setting` is the library's NAME=VALUE. Hold the host lock."""
     with _building:
         library = _built(node, source)
-    return ["sh", "-c", _SCRIPT, "sh", node.cache, library.name, setting]
+    return loading(library, setting)
+
+
+def loading(library: Path, setting: str) -> list[str]:
+    """As `prefix`, for a library that is built."""
+    return ["sh", "-c", _SCRIPT, "sh", str(library.parent), library.name, setting]
 
 
 def _built(node: NodeSettings, source: Path) -> Path:

@@ -43,6 +43,7 @@ from benchfleet.agent.suites.compiled import Prebuilt, programs_matching, write_
 from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.suites.runner import Found
 from benchfleet.agent.suites.slow_start import is_far_faster
+from benchfleet.agent.targets.on_board import OnBoard
 
 _COLD_CALLS = (1e-4, 0.1)  # Seconds. Such calls may be faster after a long warm-up.
 _MOST_NAMED = 200  # Tests in one command, whose length the system limits.
@@ -71,9 +72,14 @@ class Catch2(Prebuilt[Catch2Suite]):
     @cached_property
     def _clock(self) -> list[str]:
         """The start of a command that gives a program benchfleet's clock, where a node can."""
-        if sys.platform != "linux" or self.board or offers.without(self.tree.node, "cc"):
+        setting, target = f"BENCHFLEET_MARK={self._clock_mark}", self.tree.target
+        if isinstance(target, OnBoard):
+            if target.board.emulator:  # The library would be loaded into qemu too.
+                return []
+            return preload.loading(Path(target.mirror.place_library(CLOCK_SOURCE)), setting)
+        if sys.platform != "linux" or offers.without(self.tree.node, "cc"):
             return []
-        return preload.prefix(self.tree.node, CLOCK_SOURCE, f"BENCHFLEET_MARK={self._clock_mark}")
+        return preload.prefix(self.tree.node, CLOCK_SOURCE, setting)
 
     @property
     def _clock_mark(self) -> Path:

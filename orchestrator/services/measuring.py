@@ -3,6 +3,7 @@
 It reaches the lab only through operations that a server offers too.
 """
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -80,6 +81,9 @@ class Measuring(Service):
             tell(f"Head has no commit that {ends[0]} lacks, so both sides are the same revision.")
         order = self.order_gate(checkout, sides, options)
         found = self._lab.gates.judge(self.carry_out(order, place, watch).id)
+        if found.reproduce and place.target:  # A stored gate knows only the target's name.
+            there = shlex.join(["--target", place.target])
+            found = replace(found, reproduce=found.reproduce.replace("--local", there, 1))
         return self._lab.profiling.of_regressions(order, found, place, watch, tell)
 
     def rank(
