@@ -65,7 +65,8 @@ def release(platform: Platform, extra: str | None, say: Say) -> Path:
         (scratch / "pins.txt").write_text("\n".join(_pins()))
         options = [f"--python={sys.executable}", f"--python-platform={platform.wheels}"]
         options += ["--prefix=release", "--constraint=pins.txt", "--only-binary=:all:"]
-        options += ["--index-strategy=unsafe-first-match"]  # Safe, as every version is pinned.
+        # As pip does: a local index may have a version only for this architecture. All are pinned.
+        options += ["--index-strategy=unsafe-best-match"]
         options += ["--no-index"] * (_pip_settings().get("no-index", "0") in ("1", "true", "yes"))
         variables |= {"MACOSX_DEPLOYMENT_TARGET": platform.macos} if platform.macos else {}
         _uv(["pip", "install", *options, *_requirements(extra)], scratch, variables)
