@@ -13,7 +13,7 @@ from benchfleet.agent.boards.addresses import Emulator
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.machine.features import features_of, flags_of_hwcaps
 from benchfleet.agent.machine.linux import Linux, cpu_list
-from benchfleet.agent.machine.model import EMULATED, CoreType, Cpu, Machine
+from benchfleet.agent.machine.model import EMULATED, REACHED, CoreType, Cpu, Machine
 from benchfleet.kernels.fingerprint import fingerprint
 
 _CPUS = "/sys/devices/system/cpu"
@@ -60,6 +60,7 @@ def machine_of(files: Mapping[str, str], arch: str) -> Machine:
     memory = memory_bytes(files["/proc/meminfo"], "MemTotal")
     facts["memory"] = f"{memory / 2**30:.0f} GiB" if memory >> 30 else f"{memory >> 26 << 6} MiB"
     facts["board"] = files.get("/proc/device-tree/model", "").strip("\0\n")
+    facts[REACHED] = "as a target"
     facts |= {"kernels": fingerprint(), "llvmlite": metadata.version("llvmlite")}
     environment = {name: fact for name, fact in facts.items() if fact}
     return Machine(replace(cpu, arch=arch), environment, cores, memory, "linux")

@@ -18,10 +18,9 @@ from benchfleet.agent.workers import start
 EMULATING = "BENCHFLEET_EMULATING"  # The file that each emulated program creates.
 QEMU_OPTIONS = "BENCHFLEET_QEMU"
 WORKERS = Path(start.__file__).resolve().parent
-# What only a build needs.
-_FOLDERS_LEFT = (".git", "CMakeFiles", "__pycache__", ".fingerprint", "incremental", "node_modules")
-_OF_THE_BUILD = re.compile(r".*\.(o|a|d|gch|pch|rlib|rmeta)")
-_SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|h|hh|hpp|inc|s|S|go|rs|py|md|cmake)")
+# What a tool keeps for itself. Any other file may be a benchmark's input, whatever its name.
+_OF_TOOLS = re.compile(r"\.git|CMakeFiles|__pycache__")
+_OF_CARGO = re.compile(r"\.fingerprint|incremental|.*\.(o|a|d|rlib|rmeta)")  # In its own folder.
 
 
 class Mirror:
@@ -47,7 +46,10 @@ class Mirror:
     def place_workers(self) -> None:
         files = {f"{self.workers}/{file.name}": file for file in WORKERS.glob("*.py")}
         self._board.store.place(
-            {path: Content.of(file, is_program=False) for path, file in files.items()}
+            {
+                path: Content.of(file, is_program=False, is_shared=True)
+                for path, file in files.items()
+            }
         )
 
     def place_library(self, source: Path) -> str:
@@ -67,10 +69,10 @@ class Mirror:
             for name, value in given.items()
             if name in declared or (value != of_host.get(name) and name != "PATH")
         }
-        folders = [f"{self.home}/libraries", kept.get("LD_LIBRARY_PATH")]
-        variable = "QEMU_SET_ENV" if self._board.emulator else "LD_LIBRARY_PATH"
-        path = "LD_LIBRARY_PATH=" * bool(self._board.emulator) + ":".join(filter(None, folders))
-        return {"PWD": self.there(str(tree.folder)), "PYTHON": "python3", **kept, variable: path}
+        if not self._board.emulator:  # There, each program's script adds the folder.
+            folders = kept.get("LD_LIBRARY_PATH"), f"{self.home}/libraries"
+            kept["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+        return {"PWD": self.there(str(tree.folder)), "PYTHON": "python3", **kept}
 
     def _entries(self) -> dict[str, Entry]:
         entries: dict[str, Entry] = {}
@@ -87,15 +89,15 @@ class Mirror:
     def _paths(self) -> list[Path]:
         sources = {self._tree.folder / name for name in self._tree.snapshot_files()}
 
-        def walk(folder: Path) -> Iterator[Path]:
+        def walk(folder: Path, left_out: re.Pattern[str]) -> Iterator[Path]:
+            left_out = _OF_CARGO if (folder / ".rustc_info.json").exists() else left_out
             for path in folder.iterdir():
-                if path in sources or not (
-                    path.name in _FOLDERS_LEFT or _OF_THE_BUILD.fullmatch(path.name)
-                ):
+                if path in sources or not left_out.fullmatch(path.name):
                     yield path
-                    yield from walk(path) if path.is_dir() and not path.is_symlink() else ()
+                    if path.is_dir() and not path.is_symlink():
+                        yield from walk(path, left_out)
 
-        return [self._tree.folder, *walk(self._tree.folder)]
+        return [self._tree.folder, *walk(self._tree.folder, _OF_TOOLS)]
 
     @cached_property
     def _linked(self) -> dict[Path, Linked]:
@@ -111,8 +113,7 @@ class Mirror:
         path, needs, arch = self.there(str(file)), self._linked.get(file), self._board.arch
         is_program = os.access(file, os.X_OK)
         if not (needs and needs.is_program and is_program):
-            is_shared = bool(needs or _SOURCE.fullmatch(file.name))
-            return {path: Content.of(file, is_program=is_program, is_shared=is_shared)}
+            return {path: Content.of(file, is_program=is_program)}
         if needs.machine not in arch.elf[: 1 if self._board.emulator else None]:
             built_for = needs.machine.removeprefix("EM_").lower()
             advice = f'give `build` a command for "arch={arch.name}", or let it use $CC and $CXX'
@@ -125,8 +126,15 @@ class Mirror:
         if not self._board.emulator:
             return {path: program}
         qemu, real = shlex.join(self._board.emulator.command()), f"{path}.emulated"
-        line = f': > "${EMULATING}"; exec {qemu} ${QEMU_OPTIONS} -0 "$0" {shlex.quote(real)} "$@"'
-        return {path: _script(line), real: program}
+        ours = shlex.quote(f"{self.home}/libraries")
+        line = (
+            f': > "${{{EMULATING}:?a command must not clear the environment under qemu}}"; '
+            f"exec {qemu} ${QEMU_OPTIONS} -E "
+            f'LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{ours} '
+            f'-0 "$0" {shlex.quote(real)} "$@"'
+        )
+        # The program follows, for a benchmark that reads this file as its input.
+        return {path: _script(line, file.read_bytes()), real: program}
 
     def _our_loader(self, loader: str) -> str:
         """The path is the same for every tree, so that equal programs stay equal."""
@@ -145,7 +153,7 @@ class Mirror:
         contents: dict[str, Content] = {}
         for user in sorted(runnable, key=lambda file: not self._linked[file].is_program):
             for name, file in libraries.needed_by(user, folders).items():
-                content = Content.of(file, is_program=True)
+                content = Content.of(file, is_program=True, is_shared=True)
                 is_built = file.resolve().is_relative_to(self._tree.folder)
                 if contents.setdefault(name, content).name != content.name and is_built:
                     raise BenchfleetError(
@@ -160,5 +168,5 @@ class Mirror:
         }
 
 
-def _script(line: str) -> Content:
-    return Content.of(f"#!/bin/sh\n{line}\n".encode(), is_program=True)
+def _script(line: str, rest: bytes = b"") -> Content:
+    return Content.of(f"#!/bin/sh\n{line}\n".encode() + rest, is_program=True)

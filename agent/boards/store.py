@@ -22,10 +22,10 @@ class Content:
     name: str
     size: int
     is_program: bool
-    is_shared: bool  # Nothing writes to it, so that all trees can have the same file.
+    is_shared: bool  # It is in no project's tree, so nothing writes to it, and it needs no copy.
 
     @classmethod
-    def of(cls, source: Path | bytes, *, is_program: bool, is_shared: bool = True) -> Self:
+    def of(cls, source: Path | bytes, *, is_program: bool, is_shared: bool = False) -> Self:
         if isinstance(source, bytes):
             digest, size = hashlib.sha256(source).hexdigest(), len(source)
         else:

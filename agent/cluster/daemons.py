@@ -25,6 +25,10 @@ DEADLINES = "deadlines"  # The folder in which each running task has a file.
 _LAUNCHER = "benchfleet.agent.cluster.launcher"
 
 
+class RayDidNotStart(BenchfleetError):
+    """It gives up after 30 s, which a slow machine needs to compile all that Ray imports."""
+
+
 @dataclass(frozen=True)
 class Launch:
     """A Launch holds the settings that are passed to the launcher process."""
@@ -92,7 +96,8 @@ class Daemons:
     def address(self) -> str:
         """Wait until the daemons are up, and return the head's address."""
         if "error" in self._reply:
-            raise (BadInput if self._reply.get("final") else BenchfleetError)(self._reply["error"])
+            kind = RayDidNotStart if self._reply.get("may_pass") else BenchfleetError
+            raise (BadInput if self._reply.get("final") else kind)(self._reply["error"])
         return self._reply["address"]
 
     @property

@@ -143,7 +143,7 @@ def main() -> None:
     except BenchfleetError as error:
         print(json.dumps({"error": str(error), "final": isinstance(error, BadInput)}), file=replies)
     except Exception as error:
-        print(json.dumps({"error": f"Ray did not start: {error}"}), file=replies)
+        print(json.dumps({"error": f"Ray did not start: {error}", "may_pass": True}), file=replies)
     finally:
         _stop(launch.folder)
 

@@ -4,10 +4,11 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 
 from benchfleet.agent.builds.environment import warn_of_withheld
 from benchfleet.agent.cluster.addresses import route_to
-from benchfleet.agent.cluster.daemons import Daemons, Launch
+from benchfleet.agent.cluster.daemons import Daemons, Launch, RayDidNotStart
 from benchfleet.agent.cluster.settings import AgentSettings
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.agent.machine.model import Machine
@@ -39,7 +40,7 @@ def supervise(
     if node.allow_projects:
         warn_of_withheld(node.variables)
     cpu, last_error, active_at = _probe(node).cpu, None, time.monotonic()
-    while True:
+    for attempt in count():
         try:
             address, host = route_to(head)
             with Daemons(Launch(host, join=address), access, node) as daemons:
@@ -56,7 +57,7 @@ def supervise(
         except (BenchfleetError, OSError) as error:  # The latter for a full disk.
             if patience is not None and time.monotonic() > active_at + patience:
                 raise
-            if str(error) != last_error:
+            if str(error) != last_error and (attempt or not isinstance(error, RayDidNotStart)):
                 _log.info("%s. Trying again every %d s.", error, _RETRY_SECONDS)
                 on_attempt(last_error := str(error))
             time.sleep(_RETRY_SECONDS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from benchfleet.agent.machine.features import KEY_FEATURES
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter
 
+REACHED = "reached"  # A fact that only a board or an emulator has.
 EMULATED = "emulated"  # The first word in the name of such a cpu.
 
 

@@ -47,6 +47,8 @@ class Coverage:
 
 def coverage_round(node: NodeSettings, request: CoverageRound) -> RoundReport[Coverage]:
     with open_round(node, request.recipes) as current:
+        if node.target:
+            return current.report(Coverage(doubt="what a case runs on a target cannot be seen"))
         current.build()
         found, deadline = Coverage(), time.monotonic() + request.seconds
         for variant in current.trees[0].keys() & {case.variant for case in request.cases}:

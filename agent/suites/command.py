@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -11,7 +12,7 @@ from string import Template
 from typing import Any
 
 from benchfleet.agent.engine.messages import SuiteCase
-from benchfleet.agent.measure.messages import Measurement
+from benchfleet.agent.measure.messages import Measurement, Status
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import (
     HARDWARE,
@@ -42,7 +43,7 @@ _MOST_RUNS = 100  # Under one profiler, which has to load each process's symbols
 _REPEAT = 'runs=$1; shift; while [ $((runs -= 1)) -ge 0 ]; do "$@" || exit; done'
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 # 141 is SIGPIPE, by which `head` ends what feeds it.
-_WITH_PIPEFAIL = 'bash -eo pipefail -c "$0"; status=$?; [ $status = 141 ] || exit $status'
+_WITH_PIPEFAIL = '"$1" -eo pipefail -c "$0"; status=$?; [ $status = 141 ] || exit $status'
 
 
 class Command(Runner[CommandSuite]):
@@ -97,23 +98,28 @@ class Command(Runner[CommandSuite]):
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self._choose(case)
-        self._check_pipeline()
         self.observed, self._call_seconds = Measurement(), 0
+        self._check_pipeline()
 
     def _check_pipeline(self) -> None:
-        """Run a pipeline once in bash, untimed. `sh` hides a failure before the last stage."""
-        is_due = _PIPE.search(self._text) and self._text not in self._checked
-        if is_due and self._has_bash():
-            try:
-                self.run(["sh", "-c", _WITH_PIPEFAIL, self._text])
-            except Refused as error:
-                raise Refused(error.status, f"in a stage of its pipeline, {error}") from None
-            self._checked |= {self._text}
+        """Run a pipeline once with `pipefail`, untimed. Otherwise only its last stage can fail."""
+        if not _PIPE.search(self._text) or self._text in self._checked:
+            return
+        if not (shell := next(filter(self._has_pipefail, ("bash", "sh")), None)):
+            reason = "no shell here has pipefail, so a failure in its pipeline could not be seen"
+            raise Refused(Status.FAILED, f"{reason}: install bash")
+        try:
+            self.run(["sh", "-c", _WITH_PIPEFAIL, self._text, shell])
+        except Refused as error:
+            raise Refused(error.status, f"in a stage of its pipeline, {error}") from None
+        self._checked |= {self._text}
 
-    def _has_bash(self) -> bool:
+    def _has_pipefail(self, shell: str) -> bool:
         if self.board:
-            return bool(self.board.printed("bash", "-c", "echo yes"))
-        return not offers.without(self.tree.node, "bash")
+            return bool(self.board.printed(shell, "-o", "pipefail", "-c", "echo yes"))
+        with suppress(Refused):
+            return bool(super().run([shell, "-o", "pipefail", "-c", "true"]))
+        return False
 
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         if metric in (MEAN, P99) and not self._call_seconds:

@@ -37,6 +37,8 @@ def obstacles(nodes: Sequence[NodeStatus], *, is_fleet: bool, down: bool) -> Ite
         seen = f"last seen {moment(node.seen_at)} UTC" if node.seen_at else "and has never joined"
         what = f"{node.name} is offline, {f'as {node.absence.reason}' if node.absence else seen}"
         advice = "start its agent, or retire it with `benchfleet nodes retire`"
+        if node.added_as and not node.seen_at:
+            advice = f"`benchfleet nodes add {node.added_as}` says why; `nodes remove` takes it out"
         yield failed(what, advice, links.page("machine", node=node.name))
 
 

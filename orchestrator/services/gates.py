@@ -114,7 +114,8 @@ class Gates(Service):
         shown = {case.case for case in cases}
         found = replace(found, explanations=[why for why in explained if why.case in shown])
         if cases or not lacking:  # A mistyped pattern is not worth repeating.
-            found = replace(found, reproduce=reproduce.of_gate(request, settings, found))
+            command = reproduce.of_gate(request, settings, found, () if run.local else used)
+            found = replace(found, reproduce=command)
         return replace(found, left_out=left_out, title=title, run=run.id, not_run=_not_run(plans))
 
 

@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
+from benchfleet.agent.machine.model import REACHED
 from benchfleet.agent.projects import config
 from benchfleet.orchestrator.analysis.pass_rules import fails_strict
 from benchfleet.orchestrator.jobs.gate import Gate
+from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import MEASURE, Run
 from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, GateSettings, Verdict
@@ -13,11 +15,17 @@ from benchfleet.orchestrator.model.verdicts import CaseVerdict, Comparison, Gate
 _MOST_CASES = 5
 
 
-def of_gate(request: Gate, settings: GateSettings, found: Comparison) -> str | None:
+def of_gate(
+    request: Gate, settings: GateSettings, found: Comparison, of_fleet: Sequence[Node]
+) -> str | None:
+    """`of_fleet` has the fleet's nodes that it ran on. This machine cannot stand in for a board."""
     base, head = request.sources
     if found.passed or not base.revision:  # An uploaded snapshot need not name its commit.
         return None
-    words = ["benchfleet", "gate", "--local", "--base", str(base.revision)]
+    failed_on = {case.node for case in _failing(found)}
+    boards = [node for node in of_fleet if REACHED in node.environment and node.name in failed_on]
+    where = ["--on", f"node={boards[0].name}"] if boards else ["--local"]
+    words = ["benchfleet", "gate", *where, "--base", str(base.revision)]
     words += ["--head", head.revision] if head.revision and not head.dirty else []
     words += [word for name in request.metrics for word in ("--metric", name)]
     usual = config.parse(base.config).gate

@@ -59,6 +59,10 @@ def test_hosts_are_added_upgraded_during_a_run_and_removed(lab, tmp_path):
     log = as_json("runs", "show", run["id"])["jobs"][0]["log"]
     assert "being installed" in log and "lost" not in log
     assert [row["node"] for row in as_json("run", cwd=project.folder)] == ["a"]
+    project.write(fixed(parse=2))
+    gate = as_json("gate", "--base=main", "--on=node=a", cwd=project.folder, status=1)
+    assert gate["verdict"] == "regressed"
+    assert as_json("rank", CASE, "--isa=all", "--built-in", "--on=node=a", "--threshold=50%")
 
     lab.head.stop()
     lab.token.unlink()

@@ -24,6 +24,7 @@ kind = "command"
 command = "./main data/count"
 """,  # noqa: E501
     "main.c": """#include <stdio.h>
+#include <unistd.h>
 void work(int);
 int main(int argc, char **argv) {
   int count;
@@ -121,6 +122,45 @@ def test_a_gate_over_ssh_finds_a_slowdown(host, tmp_path, files, source, case):
     made_slower(project := Repo(tmp_path / "project", files), source)
     found = project.gate("--target", host.url, "--changed", "--threshold=30%", status=1)
     assert found[case]["verdict"] == "regressed" and found[case]["node"].startswith("127.0.0.1-")
+
+
+def test_a_target_measures_what_the_host_would(host, tmp_path):
+    """Head writes to a source, adds files named like objects, and slows the chosen library."""
+    script = """cc -shared -fPIC -DSIZE=$1 size.c -o $2/libsize.so"""
+    toml = """project = "demo"
+build = "sh build.sh"
+"""
+    for name, command in (
+        ("source", "sh edit.sh; cat size.py"),
+        ("named", "cat parts/* | wc -c"),
+        ("library", "./size"),
+    ):
+        report = f'printf "case,value,unit\\na,%s,s\\n" $({command}) > {{output}}'
+        toml += f"[[suite]]\nname = '{name}'\nkind = 'report'\ncommand = '''{report}'''\n"
+        toml += "env = { LD_LIBRARY_PATH = 'chosen' }\n"
+    building = f"""library() {{ mkdir $2; {script}; }}
+library 1 usual; library 1 chosen; mkdir parts; echo 1 > parts/one.a; echo 1 > parts/one.b
+cc main.c -Lusual -lsize -Wl,-rpath,$PWD/usual -o size
+"""
+    files = {"benchfleet.toml": toml, "build.sh": building, "edit.sh": "", "size.py": "1"}
+    files["size.c"] = "int size(void) { return SIZE; }"
+    files["main.c"] = '#include <stdio.h>\nint size(void);\nint main() { printf("%d", size()); }'
+    project = Repo(tmp_path / "project", files)
+    project.write({"edit.sh": "printf 2 > size.py"})
+    project.edit("build.sh", "1 chosen", "2 chosen")
+    project.edit("build.sh", "echo 1 > parts/one.a", "echo 12345 > parts/one.a")
+    found = project.gate("--target", host.url, status=1)
+    assert [row["change"] for row in found.values()] == [pytest.approx(1)] * 3
+
+
+def test_a_count_that_is_cut_short_is_no_result(tmp_path):
+    cross_tools()
+    project = Repo(tmp_path / "project", IN_C)
+    project.edit(
+        "main.c", "work(count);", "for (int at = 3; at < 64; at++) close(at); work(count);"
+    )
+    rows = project.json("run", "--target=qemu:armv7", "--metric=instructions")
+    assert any("the count is not whole" in (row["reason"] or "") for row in rows)
 
 
 def test_files_are_copied_once_and_nothing_else_stays(host, tmp_path, monkeypatch):
@@ -248,4 +288,11 @@ def test_a_board_with_only_busybox(tmp_path):
             ]
         (row,) = Repo(tmp_path / "python", IN_PYTHON).json("run", *there)
         assert row["reason"] == "the target has no Python"
+        toml = 'project = "demo"\n[[suite]]\nname = "a"\nkind = "command"\ncommand = "false | cat"'
+        assert (
+            "pipeline"
+            in Repo(tmp_path / "pipe", {"benchfleet.toml": toml})
+            .run("run", *there, status=3)
+            .stderr
+        )
         assert "work" not in armv7.shell("ls /tmp/*")

@@ -28,6 +28,8 @@ NEEDED = re.compile(
     r"|psutil|py-cpuinfo2|py-spy|pydantic|pyelftools|pympler|python-dateutil|ray|threadpoolctl"
     r"|tree-sitter.*|uv|webencodings"
 )
+# A gate's stopping rule travels to the node, which so needs the statistics too.
+_OWN_PACKAGES = ("agent", "kernels", "orchestrator/analysis", "orchestrator/model")
 _EXTRAS = {None: (), "gpu": ("gpu",), "cuda": ("gpu", "cuda")}
 _SITE = f"lib/python{PYTHON}/site-packages"
 _UNUSED = re.compile(
@@ -165,8 +167,8 @@ def _pins() -> list[str]:
 
 
 def _own_files() -> Iterator[tuple[Path, str]]:
-    for package in ("agent", "kernels"):
-        folder = Path(import_module(f"benchfleet.{package}").__path__[0])
+    for package in _OWN_PACKAGES:
+        folder = Path(import_module(f"benchfleet.{package.replace('/', '.')}").__path__[0])
         for path in sorted(folder.rglob("*")):
             if path.is_file() and "__pycache__" not in path.parts:
                 yield path, f"{package}/{path.relative_to(folder)}"
