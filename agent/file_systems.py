@@ -15,9 +15,16 @@ _LOCAL_KINDS = {
 
 def is_local(path: Path) -> bool:
     """Return whether a path is on a file system that is known to be this machine's own."""
+    return _kind_at(path) in _LOCAL_KINDS
+
+
+def is_on_a_disk(path: Path) -> bool:
+    """Return whether a path is local, and not in memory."""
+    return _kind_at(path) in _LOCAL_KINDS - {"ramfs", "rootfs", "tmpfs"}
+
+
+def _kind_at(path: Path) -> str | None:
     # Where two are mounted at one place, the later one hides the earlier.
     kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
     path = path.resolve()
-    return next(
-        (kinds[place] in _LOCAL_KINDS for place in (path, *path.parents) if place in kinds), False
-    )
+    return next((kinds[place] for place in (path, *path.parents) if place in kinds), None)

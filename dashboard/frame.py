@@ -12,7 +12,7 @@ from benchfleet.orchestrator.reports.templates import render
 from benchfleet.orchestrator.services import Lab
 
 # Each is a module of screens/, with a function `page(lab)`.
-PAGES = ("fleet", "compare", "machine", "projects", "history", "regressions", "runs")
+PAGES = ("fleet", "compare", "machine", "checks", "projects", "history", "regressions", "runs")
 
 _STYLE = """
 [data-testid="stMainBlockContainer"] { padding: 4.5rem 3rem 3rem }

@@ -1,6 +1,6 @@
 """Charts of results over time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchfleet.agent.metrics import Metric
@@ -9,6 +9,7 @@ from benchfleet.dashboard import vega
 from benchfleet.dashboard.colours import BETTER, GREY, NodeStyle
 from benchfleet.dashboard.vega import Spec, doubt_marks, label, layer, mark, number, tips
 from benchfleet.orchestrator.model.alerts import TimelinePoint
+from benchfleet.orchestrator.model.results import Point
 from benchfleet.orchestrator.model.wording import joined, moment, quantity, scale_for
 from benchfleet.orchestrator.reports.trends import step_colour, value_range
 
@@ -127,6 +128,17 @@ def _point(row: TimelinePoint, factor: float) -> dict[str, Any]:
         "note": joined(row.environment_change, point.warning and f"doubtful: {point.warning}")
         or "none",
     }
+
+
+def clocks(lines: Mapping[str, Sequence[Point]]) -> None:
+    points = (
+        {"x": point.measured_at.isoformat(), "y": point.value / 1e9, "line": name, "run": point.run}
+        for name, of_line in lines.items()
+        for point in of_line
+    )
+    up = number("y", "GHz", scale={"zero": False, "padding": 12})
+    channels = {"x": _ACROSS_TIME, "y": up, "color": label("line"), "tooltip": tips("run", "line")}
+    vega.show([layer(points, mark("line"), mark("point", size=22), **channels)], 240)
 
 
 def samples(rounds: Sequence[Sequence[float]], metric: Metric) -> None:

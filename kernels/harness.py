@@ -95,6 +95,11 @@ class Kernel:
         counter = ctypes.c_int64()
         self.timed(ctypes.addressof(counter), 1, _CLOCK, 1, 1, arguments)
 
+    def time_in_a_pair(self, counter: int, repeats: int, *arguments: int) -> float:
+        """Return the seconds of some calls, which begin once another thread has come here too."""
+        start, end = self.timed(counter, 2, _CLOCK, repeats, repeats, arguments)
+        return float(end - start) * 1e-9
+
 
 @cache
 def kernel_for(make_routine: Callable[..., Routine], *arguments: Hashable) -> Kernel:

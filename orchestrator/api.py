@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.model.alerts import Alert
+from benchfleet.orchestrator.model.checks import Finding
 from benchfleet.orchestrator.model.explanations import Function
 from benchfleet.orchestrator.model.nodes import NodeStatus
 from benchfleet.orchestrator.model.options import (
+    CheckOptions,
     Compared,
     CompareOptions,
     GateOptions,
@@ -41,7 +43,7 @@ from benchfleet.orchestrator.services.opening import open_lab
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["BadInput", "BenchfleetError", "Client", "Ranks", "RunRecord", "Verdicts"]
+__all__ = ["BadInput", "BenchfleetError", "Checked", "Client", "Ranks", "RunRecord", "Verdicts"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -89,6 +91,20 @@ class Ranks:
     run: int
     entries: "DataFrame"
     winners: "DataFrame"  # By group and cpu.
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """What `check` found. It is true if some part could be judged, and none is faulty."""
+
+    passed: bool
+    problem: str | None  # Why some nodes were not checked, or nothing could be judged.
+    run: int
+    nodes: Mapping[str, str]  # Each one's verdict.
+    parts: "DataFrame"
 
     def __bool__(self) -> bool:
         return self.passed
@@ -232,6 +248,16 @@ class Client:
         problem = str(found.error) if found.error else None
         tables = _frame(Ranked, found.entries), _frame(Winner, found.winners)
         return Ranks(found.passed, problem, found.run, *tables)
+
+    @_checked
+    def check(self, *, spec: PathLike | None = None, **options: Any) -> Checked:
+        """Test each part of each node; with no fleet, or with `local`, of this machine."""
+        asked, place = _read((), options, CheckOptions, Place)
+        file = None if spec is None else read_value(Path, "spec", spec)
+        found = self._lab.measuring.check(asked, file, place, _ignore)
+        verdicts = {node: str(summary.verdict) for node, summary in found.nodes.items()}
+        problem = str(found.error) if found.error else None
+        return Checked(found.passed, problem, found.run, verdicts, _frame(Finding, found.findings))
 
     @_checked
     def compare(self, what: str, a: object, b: object, *patterns: str, **options: Any) -> Verdicts:

@@ -58,6 +58,9 @@ class Board:
     def celsius(self) -> float | None:
         return None if self.emulator else self.link.celsius
 
+    def hertz(self, cpu: int) -> float | None:
+        return None if self.emulator else float(self.link.ask("clock", cpu).fields[0]) or None
+
     def free_bytes(self) -> int:
         (meminfo,) = self.read("/proc/meminfo").values()
         return describing.memory_bytes(meminfo, "MemAvailable", "MemFree")

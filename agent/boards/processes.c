@@ -279,3 +279,27 @@ void end_all(void) {
     if (programs[slot]) end_slot(slot, 0);
   end_children();
 }
+
+/* An addition that waits for the one before, and that the compiler can neither fold nor move. */
+#define ADD sum += addend; __asm__ volatile("" : "+r"(sum), "+r"(addend));
+#define FOUR(text) text text text text
+
+static double chain_seconds(int turns) {
+  unsigned long sum = 0, addend = turns;
+  double least = 1e9;
+  for (int chain = 0; chain < 3; chain++) {
+    double started = now();
+    for (int turn = 0; turn < turns; turn++) { FOUR(FOUR(FOUR(FOUR(ADD)))) }
+    double seconds = now() - started;
+    least = seconds < least ? seconds : least;
+  }
+  return least;
+}
+
+/* CPU. Replies with its clock in Hz, by the method of workers/clock.py, or with 0. A board's timer
+   may be coarse, so the chain is longer. */
+void read_clock(Request request) {
+  keep_to(request.fields[0].bytes);
+  double seconds = chain_seconds(2001) - chain_seconds(1);
+  add_number(seconds > 0 ? 2000 * 256 / seconds : 0);
+}

@@ -125,7 +125,7 @@ static int answer(Request request, int is_last) {
       {"lock", take_lock},     {"unlock", unlock},     {"read", read_files},
       {"list", list_files},    {"append", append_file}, {"place", place_files},
       {"run", run_command},    {"start", start_program}, {"talk", talk},
-      {"end", end_program},    {"nothing", do_nothing},
+      {"end", end_program},    {"nothing", do_nothing}, {"clock", read_clock},
   };
   double started = now();
   long place = ftell(replies);

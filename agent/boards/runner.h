@@ -35,3 +35,4 @@ void remove_all(const char *path);
 /* processes.c */
 void adopt_orphans(void), end_all(void), use_all_cpus(void);
 void run_command(Request), start_program(Request), talk(Request), end_program(Request);
+void read_clock(Request);

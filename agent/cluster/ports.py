@@ -1,5 +1,9 @@
-"""The ports on which Ray listens, apart from the head's. Each Ray node on a host has a block."""
+"""The ports on which Ray listens, apart from the head's. Each Ray node on a host has a block.
 
+The block's last port is for `check`, which times the links between nodes.
+"""
+
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,6 +11,7 @@ from contextlib import contextmanager, suppress
 from benchfleet.agent.errors import BenchfleetError
 
 FIRST, LAST, BLOCK = 6400, 6599, 20
+_LINK_VARIABLE = "BENCHFLEET_LINK_ADDRESS"
 _OF_DAEMONS = (
     "node_manager_port",
     "object_manager_port",
@@ -31,9 +36,16 @@ def claimed(host: str, head_port: int) -> Iterator[dict[str, int]]:
             if not first <= head_port < first + BLOCK and _is_free(claim, host, first):
                 ports = {name: first + place for place, name in enumerate(_OF_DAEMONS)}
                 ports["min_worker_port"] = first + len(_OF_DAEMONS)
-                yield ports | {"max_worker_port": first + BLOCK - 1}
+                os.environ[_LINK_VARIABLE] = f"{host} {first + BLOCK - 1}"  # Tasks inherit it.
+                yield ports | {"max_worker_port": first + BLOCK - 2}
                 return
     raise BenchfleetError(f"no block of {BLOCK} ports from {FIRST} to {LAST} is free")
+
+
+def for_links() -> tuple[str, int] | None:
+    """Return where this task can listen for another node; None outside a networked fleet."""
+    host, _, port = os.environ.get(_LINK_VARIABLE, "").partition(" ")
+    return (host, int(port)) if port else None
 
 
 def _is_free(claim: socket.socket, host: str, first: int) -> bool:

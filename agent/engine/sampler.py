@@ -35,6 +35,9 @@ class Sampler(Protocol):
     def sample(self, case: SuiteCase, metric: Metric) -> list[float]:
         """Return one turn's samples of a metric."""
 
+    def hertz(self) -> float | None:
+        """Return the present clock of the prepared case's core, if that is for the engine to do."""
+
     def release(self) -> None:
         """Tear the prepared case down."""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from benchfleet.agent.engine.messages import CaseRequest, Failure, SuiteCase
 from benchfleet.agent.engine.sampler import Sampler
-from benchfleet.agent.measure.messages import Measurement, Reading, Status
+from benchfleet.agent.measure.messages import Measurement, Reading, Status, in_cycles
 from benchfleet.agent.measure.process import Refused
 from benchfleet.agent.metrics import COUNTER, MEAN, TIME, Metric
 
@@ -79,6 +79,7 @@ class _Visit:
         self._waiting: Sequence[Side] = ()  # The sides that cannot be set up beside the first.
         is_counter = request.metric.source == COUNTER  # It comes with the case's first metric.
         self._metric = request.case.metrics[0] if is_counter else request.metric
+        self._cycles: dict[int, list[float]] = {side.number: [] for side in sides}
 
     def measure(self) -> list[Measurement] | Failure:
         started = time.monotonic()
@@ -144,9 +145,14 @@ class _Visit:
     def _alternate(self, metric: Metric, most_turns: float, seconds: float) -> Turns:
         turns: Turns = {side.number: [] for side in self._sides}
         most = int(min(most_turns, *(side.sampler.turns_for(metric) for side in self._sides)))
+        # The sides of a comparison share their clock, so only a stored time needs it.
+        has_cycles = metric.name == self._request.metric.name == TIME.name
+        has_cycles &= not self._request.compared
         for self._working in TURN_ORDER.get()(self._sides, most, seconds):  # noqa: B020
             number, sampler, case = self._working
-            turns[number].append(sampler.sample(case, metric))
+            before = sampler.hertz() if has_cycles else None
+            turns[number].append(samples := sampler.sample(case, metric))
+            self._cycles[number] += in_cycles(samples, before, before and sampler.hertz())
         return turns
 
     def _measurement(self, side: Side, turns: Turns, means: Turns) -> Measurement:
@@ -157,6 +163,8 @@ class _Visit:
             samples = [] if value is None else [[value]]
         if not metric.is_first:  # A probe has slowed these times.
             observed = replace(observed, first_call=None, until_first_call=None, real_time=None)
+        if (cycles := self._cycles[side.number]) and not observed.gpus:
+            observed = replace(observed, cycles=metric.summarise(cycles))
         readings = [Reading(metric, samples)]
         readings += [Reading(MEAN, means[side.number])] if means else []
         readings += observed.readings  # Those that come with it, such as a GPU's energy.

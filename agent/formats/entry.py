@@ -91,6 +91,8 @@ class Entry:
     attachments: Mapping[str, bytes] | None = None
     round_values: Sequence[float] = ()  # One for each process, where benchfleet measured it.
     warned_rounds: int = 0
+    cycles: float | None = None  # Of a call, if the value is its time and the clock was measured.
+    round_cycles: Sequence[float] = ()
     # How a time was made from its samples: LEAST, "median", "mean" or "slope". Times that were made
     # in different ways never share a series. It is None if the file does not tell.
     statistic: str | None = None
@@ -101,6 +103,10 @@ class Entry:
     better_is_set: bool = False  # The metric's direction is from a setting, and not from the file.
     # Its file names several measures, and none as the main one: see store/first_metrics.py.
     may_be_first: bool = False
+
+    @property
+    def clock_hz(self) -> float | None:
+        return self.cycles / self.value if self.cycles and self.value else None
 
     @property
     def work(self) -> dict[str, float]:

@@ -60,6 +60,8 @@ class Row(BaseModel):
     rounds: Annotated[int, Field(ge=0, lt=1 << 31)] | None = None
     low: FiniteFloat | None = None
     high: FiniteFloat | None = None
+    clock_hz: Annotated[float, Field(ge=1e3, le=1e12)] | None = None
+    estimated_cycles: Annotated[float, Field(gt=0, le=1e40)] | None = None
 
     @property
     def margin(self) -> float | None:
@@ -104,6 +106,8 @@ def entry_of(row: Row) -> Entry:
         row.case, origin, value, metric, warning=row.doubt, **row.model_dump(include=same)
     )
     entry.rounds, entry.margin, entry.statistic = row.rounds or None, row.margin, row.statistic
+    if value and value > 0 and metric == TIME:
+        entry.cycles = row.estimated_cycles or (row.clock_hz and row.clock_hz * value)
     # Version 0.2.0 printed no statistic, and had rounds only for what it measured itself.
     if row.rounds and metric == TIME and "dirty" not in row.model_fields_set:
         entry.statistic = entry.statistic or LEAST

@@ -30,7 +30,7 @@ _STATUSES = {status.value: status for status in Status}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _FLAGS |= {"dirty": True, "clean": False}
 _READ_COLUMNS = {*REQUIRED, *OPTIONAL, "date", "in_history"}
-_OWN_NUMBERS = ("spread", "low", "high")  # In benchfleet's CSV, beside the value.
+_OWN_NUMBERS = ("spread", "low", "high", "clock_hz", "estimated_cycles")  # Beside the value.
 _ROWS_KEPT = 10_000  # With which later ones are compared, to see if an unread column differs.
 
 Cells = dict[str, str]

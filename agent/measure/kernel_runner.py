@@ -50,6 +50,7 @@ class KernelRunner:
         self._note: str | None = None
         self._timeout = 0.0  # Of the prepared case.
         self.set_up_seconds = 0.0  # The untimed part of each call, in the last samples.
+        self.clocks: list[float | None] = []  # Before and after each of those, if asked for.
         self.deadline = math.inf  # On the monotonic clock. No request waits past it.
         self.workers: list[Worker] = []
 
@@ -124,26 +125,36 @@ class KernelRunner:
         return target, placement
 
     def _free_bytes(self) -> int:
-        return int(min(psutil.virtual_memory().available, Linux().memory_limit() or 1 << 62))
+        return free_bytes()
 
     def _start(self, settings: WorkerSettings, target: Target, placement: Placement) -> Worker:
-        compiled = compile_cache(self._node, self._machine)
-        variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
-        variables["TRITON_CACHE_DIR"] = str(compiled / "triton")
         library_threads = len(placement.cpus) if settings.library else 1
-        variables |= dict.fromkeys(THREAD_VARIABLES, str(library_threads))
+        variables = kernel_variables(self._node, self._machine, target, library_threads)
         return start_worker(self._node, variables, placement.cpus)
 
-    def sample(self, count: int = SAMPLES) -> list[float]:
+    def sample(self, count: int = SAMPLES, *, with_clock: bool = False) -> list[float]:
         """Return samples of the case last prepared, in seconds per call."""
         how = {"count": count, "seconds": SAMPLE_SECONDS, "budget": CASE_SECONDS}
-        reply = self._ask("sample", self._timeout, **how)
-        self.set_up_seconds = reply["set_up_seconds"]
+        reply = self._ask("sample", self._timeout, **how, with_clock=with_clock)
+        self.set_up_seconds, self.clocks = reply["set_up_seconds"], reply.get("clocks", [])
         return list(reply["samples"])
 
     def _ask(self, action: str, timeout: float, **arguments: object) -> dict[str, Any]:
         self.workers[-1].deadline = self.deadline
         return self.workers[-1].ask(action, timeout, **arguments)
+
+
+def free_bytes() -> int:
+    return int(min(psutil.virtual_memory().available, Linux().memory_limit() or 1 << 62))
+
+
+def kernel_variables(
+    node: NodeSettings, machine: Machine, target: Target, library_threads: int = 1
+) -> dict[str, str]:
+    compiled = compile_cache(node, machine)
+    variables = target.environment() | {"NUMBA_CACHE_DIR": str(compiled / str(target))}
+    variables["TRITON_CACHE_DIR"] = str(compiled / "triton")
+    return variables | dict.fromkeys(THREAD_VARIABLES, str(library_threads))
 
 
 def extra_seconds(case: Case) -> float:

@@ -55,12 +55,21 @@ class Measurement:
     first_call: float | None = None  # Seconds.
     until_first_call: float | None = None  # Seconds of imports, set-up and that call together.
     real_time: float | None = None  # Seconds per call, where the samples are CPU time.
+    cycles: float | None = None  # Of a call, from its time and the clock of its core.
     disturbance: str | None = None  # Why it is doubtful, whatever the rest of its round met.
     gpus: tuple[str, ...] = ()  # The cards that a project's case worked on.
     # It was seen to use one thread, and nothing else that another lane may want, such as a port.
     can_share: bool = False
     holds_lock: bool = False  # Or a fixed port, while it is set up. The other side has to wait.
     set_up_files: frozenset[str] = frozenset()  # That its set-up wrote. They must not be shared.
+
+
+def in_cycles(seconds: Sequence[float], before: float | None, after: float | None) -> list[float]:
+    """Return samples in cycles, given the clock on both sides of them.
+
+    A disturbance can only lower a reading of the clock, so the higher one counts.
+    """
+    return [sample * max(before, after) for sample in seconds] if before and after else []
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,12 @@ def place(machine: Machine, settings: Settings) -> Placement:
     # Each core's first CPU comes before any core's SMT sibling.
     order = [cpu for rank in zip_longest(*(core.cpus for core in cores)) for cpu in rank]
     cpus = list(islice(cycle(cpu for cpu in order if cpu is not None), threads))
-    l2_bytes = _l2_share(machine, settings.core, threads)
+    l2_bytes = l2_share(machine, settings.core, threads)
     memory_cpus = _remote_cpus(machine, cpus) if settings.memory == "remote" else []
     return Placement(cpus, l2_bytes, memory_cpus, settings.core == "efficiency")
 
 
-def _l2_share(machine: Machine, role: str, threads: int) -> int:
+def l2_share(machine: Machine, role: str, threads: int) -> int:
     """Return the bytes of L2 that each thread can count on. A role can have several core types."""
     types = [core_type for core_type in machine.cpu.core_types if core_type.role == role]
     if threads <= (types[0].count or threads):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 from statistics import fmean
 
 from benchfleet.agent.boards.kernels import BoardKernels
@@ -12,9 +13,9 @@ from benchfleet.agent.errors import BenchfleetError
 from benchfleet.agent.machine.energy import WATTS, PowerMeter
 from benchfleet.agent.measure.card_watch import GPU_WATTS, WATCHED_SECONDS, CardWatch, card_of
 from benchfleet.agent.measure.describe import describe
-from benchfleet.agent.measure.kernel_runner import KernelRunner, extra_seconds
+from benchfleet.agent.measure.kernel_runner import SAMPLES, KernelRunner, extra_seconds
 from benchfleet.agent.measure.kernel_workers import WorkerSettings
-from benchfleet.agent.measure.messages import Reading, Status
+from benchfleet.agent.measure.messages import Reading, Status, in_cycles
 from benchfleet.agent.measure.noise import CaseSigns, megahertz_of
 from benchfleet.agent.measure.placement import usable_cores
 from benchfleet.agent.measure.process import Refused
@@ -55,6 +56,7 @@ class BuiltIn(Runner[BuiltInSuite]):
     _case: Case
     _first_cpu: int
     _times: list[float]
+    _cycles: list[float]
     _meter: PowerMeter | None
 
     @property
@@ -137,7 +139,7 @@ class BuiltIn(Runner[BuiltInSuite]):
 
     def prepare(self, case: SuiteCase, metric: Metric) -> None:
         self._case, self._times, self._meter = catalog.parse(case.name), [], None
-        self._kernels.deadline = self._deadline
+        self._kernels.deadline, self._cycles = self._deadline, []
         self._first_cpu = self._kernels.prepare(self._case, self.timeout).cpus[0]
         self.observed = self._kernels.observe(self._case)
 
@@ -154,11 +156,20 @@ class BuiltIn(Runner[BuiltInSuite]):
         worker.ask("use_probe", self.timeout, **probe_for(metric))
         return Prepared(worker, self.timeout, {"singly": False}).samples(metric)
 
+    def hertz(self) -> float | None:
+        """On this machine, the worker itself reads the clock between its samples."""
+        return self.board.hertz(self._first_cpu) if self.board else None
+
     def _time_a_turn(self) -> list[float]:
         self._meter = self._meter or PowerMeter()
         kernels = self._kernels
-        times = kernels.sample() if self._is_alone else kernels.sample(_SAMPLES_IN_A_TURN)
-        if not (self._case.on_device or self.board) and (watts := self._meter.watts()):
+        count = SAMPLES if self._is_alone else _SAMPLES_IN_A_TURN
+        is_here = not (self._case.on_device or self.board)
+        times = kernels.sample(count, with_clock=is_here and not self.is_compared)
+        for seconds, clocks in zip(times, pairwise(kernels.clocks), strict=False):
+            self._cycles += in_cycles([seconds], *clocks)
+        self.observed = replace(self.observed, cycles=min(self._cycles, default=None))
+        if is_here and (watts := self._meter.watts()):
             counters = {**self.observed.counters, WATTS: watts}
             self.observed = replace(self.observed, counters=counters)
         if self._is_alone and (card := card_of(self._case, self.tree.machine.adapters)):

@@ -1,6 +1,8 @@
 """What every kind of suite can do."""
 
 import math
+import os
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -24,6 +26,7 @@ from benchfleet.agent.suites.offers import Offers
 from benchfleet.agent.targets import Target
 from benchfleet.agent.targets.at_level import AtLevel
 from benchfleet.agent.targets.on_board import OnBoard
+from benchfleet.agent.workers import clock
 from benchfleet.kernels.case import Settings
 
 S = TypeVar("S", bound=AnySuite)
@@ -164,6 +167,15 @@ class Runner(ABC, Generic[S]):
     def run(self, command: Sequence[str]) -> dict[str, Any]:
         """Run a command in the tree, on the suite's CPUs."""
         return run(self.worker, command, self.cpus, self.timeout)
+
+    def hertz(self) -> float | None:
+        """The caller's thread is on the case's first core, unless the suite is not pinned."""
+        if self.suite.threads == "all":
+            return None
+        if self.board:
+            return self.board.hertz(self.cpus[0])
+        is_there = sys.platform == "linux" and os.sched_getaffinity(0) <= {*self.cpus}
+        return clock.hertz() if is_there else None
 
     def release(self) -> None:
         pass

@@ -14,7 +14,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from types import ModuleType
 
-from . import probes
+from . import clock, probes
 from .channel import Channel, Message
 
 _AT_HWCAP, _AT_HWCAP2 = 16, 26  # The keys of the CPU's feature bits in Linux's auxiliary vector.
@@ -56,6 +56,13 @@ class Kernels:
 
             counters, least = dict(workload.counters), workload.least_calls
             self._channel.time(sample, least_calls=least, counters=counters, note=workload.note)
+
+    def test_part(self, test: str, with_clock: bool = False, **arguments: object) -> Message:
+        """Call a function of kernels/parts, such as `cores.speed`."""
+        module, function = test.split(".")
+        arguments.update({"hertz": clock.hertz} if with_clock else {})
+        found = getattr(import_module(f"benchfleet.kernels.parts.{module}"), function)(**arguments)
+        return {"found": found}
 
     def _start_there(self, files: Sequence[Path]) -> None:
         self._channel.ask_parent(for_the_target={"files": list(map(str, files))})

@@ -145,9 +145,14 @@ def _sample(
     budget: float,
     least_calls: int = 1,
     timing: Timing = PLAIN,
+    with_clock: bool = False,
 ) -> tuple[int, Message]:
-    """Return the calls in a sample, which the first request finds out, and the samples."""
+    """Return the calls in a sample, which the first request finds out, and the samples.
+
+    `with_clock` adds the core's clock before and after each. Wide vectors may lower it briefly.
+    """
     times = []
+    hertz = import_module(f"{__package__}.clock").hertz if with_clock else lambda: None
     if not (loops or timing.by_wall_clock):  # Another clock may be coarse, or may hardly move.
         seconds = max(seconds, timing.least_sample_seconds())
         loops, _ = _calibrate(lambda calls: _wall_seconds(sample, calls), seconds, least_calls)
@@ -155,14 +160,16 @@ def _sample(
         loops, elapsed = _calibrate(sample, seconds, least_calls)
         times = [elapsed] if elapsed > budget else []
     had, start = len(times), perf_counter()
-    total = sum(times)
+    total, clocks = sum(times), [hertz()] * (1 + had)
     # Set-up before each call may take far longer than the call.
     while len(times) < count and total < budget and perf_counter() - start < 10 * budget:
         times.append(sample(loops))
+        clocks.append(hertz())
         total += times[-1]
     untimed = max(0, perf_counter() - start - sum(times[had:])) / max(1, len(times) - had) / loops
     samples = [time / loops for time in times]
-    return loops, {"samples": samples, "calls": loops, "set_up_seconds": untimed}
+    reply = {"samples": samples, "calls": loops, "set_up_seconds": untimed}
+    return loops, {**reply, "clocks": clocks} if with_clock else reply
 
 
 def _wall_seconds(sample: Sampler, loops: int) -> float:

@@ -124,7 +124,7 @@ def show(nodes: Sequence[NodeStatus], ranking: Ranking, rates: Callable[[], Rate
     notes += [_DOUBT] if any(column.doubtful & shown for column in figures.values()) else []
     notes += ["A row of several machines has their median, and then their range."] * is_grouped
     fields = None if is_grouped or as_rates else _Row
-    whole = [*_names(), *columns, _slow_twins(), *_hardware()]
+    whole = [*_names(), *columns, _faults(), *_hardware()]
     tables.show(Table(rows, whole, fields, [" ".join(notes)] if notes else []), "fleet")
 
 
@@ -172,21 +172,22 @@ def _names() -> list[Column[_Row]]:
     ]
 
 
-def _slow_twins() -> Column[_Row]:
-    def slow(row: _Row) -> list[str]:
-        return [node.name for node in row.members if node.lags]
+def _faults() -> Column[_Row]:
+    def faulty(row: _Row) -> list[str]:
+        return [node.name for node in row.members if node.check and node.check.faults]
 
     def text(row: _Row) -> str:
-        suites = ", ".join(f"{lag.work} by {lag.slowdown:.0%}" for lag in row.lags)
-        return name_some(slow(row)) if row.members[1:] else suites
+        standings = row.check.kinds.values() if row.check else ()
+        parts = [part for standing in standings for part in standing.faulty]
+        return name_some(faulty(row) if row.members[1:] else parts)
 
     return Column(
-        "slower than twins",
+        "faulty",
         text,
         wraps=True,
-        link=lambda row: links.page("machine", node=slow(row)[0]) if slow(row) else None,
-        tint=lambda row: _TROUBLE if slow(row) else None,
-        data=lambda row: ", ".join(slow(row)),
+        link=lambda row: links.page("checks", node=faulty(row)[0]) if faulty(row) else None,
+        tint=lambda row: _TROUBLE if faulty(row) else None,
+        data=lambda row: ", ".join(faulty(row)),
     )
 
 

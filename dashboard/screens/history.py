@@ -63,6 +63,10 @@ def page(lab: Lab) -> None:
         if any(row.point.revision for row in rows):
             usual = "revisions" if rows[-1].column else "time"
             axis = controls.switch("Along", "along", ["revisions", "time"], usual)
+        if any(row.point.cycles for row in rows):
+            usual = "cycles" if any(row.step and row.step.in_cycles for row in rows) else "seconds"
+            if controls.switch("In", "in", ["seconds", "cycles"], usual, pinned=False) == "cycles":
+                rows = [row.in_cycles() for row in rows if row.point.cycles]
     picked, palette = _picked(rows), colours.by_node(lab.nodes.every(), chosen)
     left, right = st.columns([3, 1], gap="medium")
     with left:

@@ -7,12 +7,19 @@ import streamlit as st
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.agent.metrics import FIRST
-from benchfleet.agent.names import short_revision
-from benchfleet.dashboard import cards, charts, colours, controls, ratio_charts, tables
+from benchfleet.dashboard import (
+    cards,
+    charts,
+    colours,
+    controls,
+    history_charts,
+    ratio_charts,
+    tables,
+)
 from benchfleet.dashboard.text import escape
 from benchfleet.kernels import catalog
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.nodes import Lag, Node, SlowCase, describe_lags
+from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Headline, Result
 from benchfleet.orchestrator.model.speeds import GpuRoofline, MachineLimits, Scope, Speeds
@@ -21,7 +28,6 @@ from benchfleet.orchestrator.model.wording import (
     joined,
     main_rate,
     moment,
-    percent,
     quantity,
 )
 from benchfleet.orchestrator.reports.results import cache_notes, result_table
@@ -31,7 +37,7 @@ from benchfleet.orchestrator.reports.speeds import (
     cache_sizes,
     kernel_warnings,
 )
-from benchfleet.orchestrator.reports.table import Column, Table, quantity_column
+from benchfleet.orchestrator.reports.table import Column, Table
 from benchfleet.orchestrator.services import Lab
 
 _MOST_BARS = 60
@@ -60,8 +66,9 @@ def page(lab: Lab) -> None:
     if broken := [result for result in found.latest.rows if result.status.broken]:
         headline = f"Broken: {len(broken)} of its {counted(len(found.latest.rows), 'case')}."
         broken_cases(headline, broken_table(broken, with_nodes=False))
-    if found.lags:
-        _slow_cases(found.lags)
+    if (checked := lab.checks.latest().get(node.name)) and checked.faults:
+        st.error(escape(f"Its check found a fault in {'; '.join(checked.faults)}."))
+        tables.onward(("All its parts", links.page("checks", node=node.name)))
     for note in found.notes:
         st.warning(escape(note))
     if any(result.project == BUILT_IN for result in found.latest.rows):
@@ -82,6 +89,9 @@ def page(lab: Lab) -> None:
     if shared := [row for row in batched if row.rates and row.counters]:
         st.subheader("Each device's share of the batched product")
         charts.device_shares(shared)
+    if clocks := lab.histories.clocks(node):
+        st.subheader("Clock over time")
+        history_charts.clocks(clocks)
     st.subheader("Environment over time")
     if environments := lab.histories.environments(node.name):
         since: Column[Any] = Column("since (UTC)", lambda row: moment(row[0]))
@@ -106,26 +116,6 @@ def broken_cases(headline: str, table: Table[Result]) -> None:
     st.error(headline)
     with st.expander("The broken cases", expanded=len(table.rows) <= _FEW_CASES):
         tables.show(table, "broken")
-
-
-def _slow_cases(lags: Sequence[Lag]) -> None:
-    st.warning(escape(f"This machine is {describe_lags(lags)}."))
-    columns: list[Column[SlowCase]] = [
-        Column(
-            "case",
-            lambda row: row.result.case,
-            link=lambda row: links.history(row.result, node=row.result.node),
-        ),
-        Column(
-            "slower than its twins by",
-            lambda row: percent(row.slowdown),
-            right=True,
-            data=lambda row: row.slowdown,
-        ),
-        quantity_column("here", lambda row: (row.result.value, row.result.metric.unit)),
-        Column("revision", lambda row: short_revision(row.result.revision)),
-    ]
-    tables.show(Table([case for lag in lags for case in lag.slow], columns), "slow-cases")
 
 
 def _why_empty(found: MachineLimits, scope: Scope | None, *patterns: str) -> None:

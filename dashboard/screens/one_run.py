@@ -9,12 +9,12 @@ import streamlit as st
 from benchfleet.agent.metrics import ALL
 from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import controls, live, ratio_charts, run_progress, tables
-from benchfleet.dashboard.screens import rankings
+from benchfleet.dashboard.screens import checks, rankings
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.explanations import Explanation
 from benchfleet.orchestrator.model.options import ResultQuery
-from benchfleet.orchestrator.model.runs import MEASURE, PROFILE, RANK, Run, RunState
+from benchfleet.orchestrator.model.runs import CHECK, MEASURE, PROFILE, RANK, Run, RunState
 from benchfleet.orchestrator.model.verdicts import Comparison
 from benchfleet.orchestrator.model.wording import joined, moment
 from benchfleet.orchestrator.reports import flame_graph, profiles
@@ -58,6 +58,8 @@ def view(lab: Lab, number: int, locked: str | None) -> None:
             _gate(lab.gates.judge(run.id))
         elif run.kind == RANK and run.state.ended:
             rankings.draw(lab, run.id)
+        elif run.kind == CHECK and run.state.ended:
+            checks.show_nodes(lab.checks.of_run(run.id).nodes)
         elif run.kind == PROFILE:
             _profiles(lab.explanations.stored(run.id))
         elif (run.kind, run.state) == (MEASURE, RunState.DONE):

@@ -11,7 +11,7 @@ from benchfleet.agent.names import short_revision
 from benchfleet.dashboard import actions, colours, controls, history_charts, live, tables
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.alerts import CPU, Alert, Change, Decision
+from benchfleet.orchestrator.model.alerts import OF_MACHINES, Alert, Change, Decision
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.wording import joined, moment, name_some
 from benchfleet.orchestrator.reports.alerts import (
@@ -96,7 +96,7 @@ def _card(lab: Lab, alert: Alert, known: Sequence[Node], locked: str | None) -> 
             return
         left, right = st.columns([3, 2], gap="large")
         with left:
-            if alert.kind != CPU and (rows := lab.histories.around(alert)):
+            if alert.kind not in OF_MACHINES and (rows := lab.histories.around(alert)):
                 by_revision = alert.can_be_bisected  # Or else the change lies in time.
                 palette = colours.by_node(known, {row.series.node for row in rows})
                 history_charts.history(rows, palette, by_revision=by_revision)

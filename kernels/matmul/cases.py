@@ -130,6 +130,7 @@ SUITE = Suite(
             for name in ("gemm/f32/1024x1024x1024", "blas/f32/1024x1024x1024")
             for threads in ("", "/threads=all")
         ),
+        "matmul/gemm/s8/1024x1024x1024/threads=all",
         *(f"matmul/peak/{name}" for name in ("f32", *OTHER_PEAKS)),
         *(f"matmul/peak/{name}/threads=all" for name in ("f32", "f64", "bf16", "s8", *OTHER_PEAKS)),
         "matmul/decode/q4/14336x1x4096/threads=all",

@@ -31,3 +31,17 @@ def nanoseconds(clock: Int) -> Int:
     call("clock_gettime", I32, [builder().trunc(clock.ir, I32), slot])
     fields = Pointer(slot, S64).view(S64)
     return fields.read() * 1_000_000_000 + (fields + 1).read()
+
+
+@routine
+def pass_turns(repeats: Int, line: Int, side: Int) -> None:
+    """Count up in turns with another thread: side 0 after even numbers, and 1 after odd ones."""
+    emit, count = builder(), Pointer.at(line, S64).ir
+    for _ in loop(0, repeats):
+        waiting, passing = emit.append_basic_block(), emit.append_basic_block()
+        emit.branch(waiting)
+        emit.position_at_end(waiting)
+        seen = emit.load_atomic(count, "acquire", 8)
+        emit.cbranch(Int(emit.and_(seen, I64(1))).equals(side), passing, waiting)
+        emit.position_at_end(passing)
+        emit.store_atomic(emit.add(seen, I64(1)), count, "release", 8)

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from benchfleet.orchestrator.analysis.changes.find import find_changes
+from benchfleet.orchestrator.analysis.cycles import Clock, changes_beside
 from benchfleet.orchestrator.analysis.paired import log_ratio_of
 from benchfleet.orchestrator.analysis.zeros import find_zero_steps
 from benchfleet.orchestrator.model.alerts import (
+    CLOCK,
     IMPROVEMENT,
     REGRESSION,
     DetectedChange,
@@ -19,7 +21,9 @@ from benchfleet.orchestrator.model.results import History, Point, Series, Span
 _SAME_WITHIN = 5  # Points by which a change may move between detections, and be the same one.
 
 
-def detect(series: Series, history: History) -> list[tuple[str, DetectedChange]]:
+def detect(
+    series: Series, history: History, clock: Clock | None = None
+) -> list[tuple[str, DetectedChange]]:
     """Return a history's changes, each with the axis on which its range lies."""
     metric, found = series.metric, []
 
@@ -32,17 +36,37 @@ def detect(series: Series, history: History) -> list[tuple[str, DetectedChange]]
         )
 
     points = (trusted := history.trusted()).points
-    for step in find_changes(np.array(trusted.values)):
+    if any(point.cycles for point in points):
+        steps = changes_beside(clock or Clock(), points)
+    else:
+        steps = [(step, False) for step in find_changes(np.array(trusted.values))]
+    for step, in_cycles in steps:
         if abs(step.size) >= metric.threshold_at(math.exp(step.before), metric.threshold_or(0)):
             first, before, after = (
                 points[at] for at in (step.index, step.earliest - 1, step.latest)
             )
-            add(first, before, after, step.size, drift=step.drift, undone=step.undone)
+            marks = {"drift": step.drift, "undone": step.undone, "in_cycles": in_cycles}
+            add(first, before, after, step.size, **marks)
     if not metric.floor:  # With a floor, zero has a ratio too.
         points = history.calm().points
         for zero_step in find_zero_steps([point.value for point in points]):
             before, after = points[zero_step.before], points[zero_step.after]
             add(after, before, after, math.inf if after.value else -1, undone=zero_step.undone)
+    return found
+
+
+def clock_changes(clock: Clock, known: Clock | None = None) -> list[DetectedChange]:
+    """Return a clock's steps, but for those that a `known` one has at the same time."""
+    found = []
+    for step in clock.steps:
+        first, before, after = (
+            clock.points[at] for at in (step.index, step.earliest - 1, step.latest)
+        )
+        if not (known and known.steps and known.steps_between(before, after)):
+            ends = first.result, before.result, after.result
+            _, *times = Span.between(before, after)
+            marks = step.size, step.drift, step.undone
+            found.append(DetectedChange(first.series, CLOCK, *ends, times[0], times[1], *marks))
     return found
 
 

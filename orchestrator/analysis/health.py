@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from benchfleet.agent.measure.messages import Status
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.nodes import Check, Level, NodeMode, NodeStatus, describe_lags
+from benchfleet.orchestrator.model.nodes import Check, Level, NodeMode, NodeStatus
 from benchfleet.orchestrator.model.results import Result
 from benchfleet.orchestrator.model.runs import Run, RunState
 from benchfleet.orchestrator.model.wording import moment
@@ -68,8 +68,9 @@ def _faults(node: NodeStatus, latest: Sequence[Result]) -> Iterator[tuple[str, s
     ):
         advice = f"{examine}, and measure again"
         yield f"has doubtful results: {doubtful} of its latest {len(latest)}", advice
-    if node.lags:
-        yield f"is {describe_lags(node.lags)}", "check its cooling, memory and settings"
+    for fault in node.check.faults if node.check else ():
+        advice = f"mend it, and run `benchfleet check --on node={node.name}`"
+        yield f"{'was drained for' if node.drained_for else 'has'} a fault in {fault}", advice
     if (
         node.noise
         and node.state == "online"

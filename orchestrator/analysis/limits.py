@@ -18,6 +18,7 @@ _HEADLINES = {
     "unary/sigmoid/f32/3840": "f32 sigmoid in L1",
     "matmul/gemm/f32/1024x1024x1024": "f32 gemm, one core",
     "matmul/gemm/f32/1024x1024x1024/threads=all": "f32 gemm, all cores",
+    "matmul/gemm/s8/1024x1024x1024/threads=all": "int8 gemm, all cores",
     "matmul/decode/q4/14336x1x4096/threads=all": "4-bit weights, all cores",
 }
 _PEAKS = {
@@ -71,7 +72,15 @@ def headlines(results: Sequence[Result], caches: CacheSizes) -> list[Headline]:
         named = memory_reads(list(known.values()), sizes)
         named |= {name: known.get(case) for case, name in _HEADLINES.items()}
         found += [
-            Headline(name, node, result.rates, result.limit, result.warning)
+            Headline(
+                name,
+                node,
+                result.rates,
+                result.limit,
+                result.warning,
+                result.clock_hz,
+                result.threads,
+            )
             for name, result in named.items()
             if result
         ]

@@ -28,24 +28,24 @@ _Setup = tuple[str, str | None, str, int | None]  # Node, cpu, core type and thr
 class Rooflines:
     def __init__(self, ceilings: Iterable[Result], caches: CacheSizes) -> None:
         """Learn the limits from the latest results that match CEILING_PATTERNS."""
-        self._bandwidth: dict[_Setup, dict[int, float]] = defaultdict(dict)
+        self._bandwidth: dict[_Setup, dict[int, Result]] = defaultdict(dict)
         self._reading: dict[_Setup, dict[int, Result]] = defaultdict(dict)
         self._caches = caches
-        self._peaks: dict[tuple[_Setup, str | None], dict[str, float]] = defaultdict(dict)
+        self._peaks: dict[tuple[_Setup, str | None], dict[str, Result]] = defaultdict(dict)
         self._all_cores: dict[tuple[str, str | None, str], int] = {}
         for result in ceilings:
             local = result.params.get("memory") == "local"
             if not (result.rates and result.project == BUILT_IN and local) or result.device:
                 continue
-            setup, rate = _setup(result), max(result.rates.values())
+            setup = _setup(result)
             if result.params["threads"] == "all" and result.threads:
                 # A run under `taskset` may have replaced only some of the ceilings.
                 self._all_cores[setup[:3]] = max(result.threads, self._all_cores.get(setup[:3], 0))
             if result.suite != "bandwidth":
-                self._peaks[setup, _level(result)][result.params["dtype"]] = rate
+                self._peaks[setup, _level(result)][result.params["dtype"]] = result
                 continue
             size, curve = result.params["bytes"], self._bandwidth[setup]
-            curve[size] = max(rate, curve.get(size, 0))  # At any level.
+            curve[size] = max(result, curve.get(size, result), key=_rate)  # At any level.
             if result.params["op"] == "read" and "isa" not in result.params:
                 self._reading[setup][size] = result
 
@@ -65,11 +65,11 @@ class Rooflines:
             cores = min(cores, self._all_cores.get(where, cores))
         setup = (*where, cores)
         cost, peaks = catalog.cost(case, result.threads), self._peaks[setup, _level(result)]
-        by_bandwidth = self._bandwidth_seconds(setup, cost)
+        by_bandwidth = self._bandwidth_seconds(setup, cost, result.clock_hz)
         arithmetic = _arithmetic(case, cost, result)
         all_peaks_known = arithmetic and arithmetic.keys() <= peaks.keys()
         least_seconds = by_bandwidth | {
-            f"{_PEAK_NAMES.get(name, name)} peak": amount / peaks[name]
+            f"{_PEAK_NAMES.get(name, name)} peak": amount / _rate(peaks[name], result.clock_hz)
             for name, amount in arithmetic.items()
             if name in peaks
         }
@@ -84,7 +84,9 @@ class Rooflines:
             return None
         return Limit(cost.work[unit] / seconds, unit, source, share)
 
-    def _bandwidth_seconds(self, setup: _Setup, cost: Cost) -> dict[str, float]:
+    def _bandwidth_seconds(
+        self, setup: _Setup, cost: Cost, clock: float | None
+    ) -> dict[str, float]:
         """Return the least time that a call's bytes take, under the name of that limit."""
         if cost.uncached:
             memory = memory_read(self._reading[setup], self._caches.get(setup[1:3], {}))
@@ -92,7 +94,16 @@ class Rooflines:
         curve, share = self._bandwidth[setup], cost.footprint / (setup[-1] or 1)
         if not (sizes := [size for size in curve if share / _SPAN <= size <= share]):
             return {}
-        return {f"bandwidth at {format_bytes(max(sizes))}": cost.footprint / curve[max(sizes)]}
+        is_in_l1 = max(sizes) <= self._caches.get(setup[1:3], {}).get("l1d", 0)
+        rate = _rate(curve[max(sizes)], clock if is_in_l1 else None)
+        return {f"bandwidth at {format_bytes(max(sizes))}": cost.footprint / rate}
+
+
+def _rate(ceiling: Result, clock: float | None = None) -> float:
+    """Return a ceiling's rate. One that the core bounds is taken to a result's own `clock`."""
+    return max(ceiling.rates.values()) * (
+        clock / ceiling.clock_hz if clock and ceiling.clock_hz else 1
+    )
 
 
 def _arithmetic(case: Case, cost: Cost, result: Result) -> dict[str, float]:

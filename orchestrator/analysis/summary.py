@@ -26,6 +26,7 @@ def add_round(earlier: Entry, new: Entry) -> Entry | None:
         return replace(new, round_values=earlier.round_values, warning=earlier.warning)
     values, warned = [*earlier.round_values, new.value], earlier.warned_rounds + bool(new.warning)
     value, spread = summarise(values)
+    cycles = [*earlier.round_cycles, *filter(None, [new.cycles])]
     swayed = 2 * warned >= len(values)  # A median shrugs off fewer than half.
     return replace(
         new,
@@ -33,6 +34,8 @@ def add_round(earlier: Entry, new: Entry) -> Entry | None:
         spread=spread,
         rates={unit: work / value for unit, work in new.work.items() if work and value},
         round_values=values,
+        cycles=median(cycles) if cycles else None,
+        round_cycles=cycles,
         warned_rounds=warned,
         warning=(new.warning or earlier.warning) if swayed else None,
     )

@@ -19,6 +19,7 @@ from benchfleet.agent import VERSION
 from benchfleet.agent.errors import BadInput, BenchfleetError
 from benchfleet.orchestrator.cli import (
     alerts,
+    check,
     commands,
     db,
     explain,
@@ -50,7 +51,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 commands.add(app, run.run, run.results, run.cases, nodes.probe, dashboard, imports.import_)
-commands.add(app, rank.rank, report.report, publish.publish)
+commands.add(app, rank.rank, check.check, report.report, publish.publish)
 commands.add(app, gate.compare, alerts.detect, run.init, gate.gate, gate.bisect, imports.rename)
 commands.add(app, explain.explain, explain.profile, serve, agent, nodes.doctor, tokens.audit)
 app.add_typer(db.app, name="db")

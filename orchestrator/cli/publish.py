@@ -12,7 +12,7 @@ from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.metrics import FIRST
 from benchfleet.orchestrator.cli.options import Url, option
 from benchfleet.orchestrator.cli.output import opened, say
-from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT
+from benchfleet.orchestrator.model.alerts import IMPROVEMENT, OF_MACHINES
 from benchfleet.orchestrator.model.capabilities import ReportOptions
 from benchfleet.orchestrator.model.options import BUILT_IN
 from benchfleet.orchestrator.model.results import Result
@@ -68,15 +68,15 @@ def _pages(lab: Lab, projects: Sequence[str], last: int) -> Iterator[site.Page]:
                 latest[node] += {result.id: result for result in last_results}.values()
     yield site.regressions(alerts, forges)
     for alert in alerts:
-        if alert.kind != CPU:
+        if alert.kind not in OF_MACHINES:
             yield site.alert(alert, lab.histories.around(alert), drawn, forges)
     used = [node for node in lab.nodes.every() if node.name in latest]
     for machine in used:
         yield site.machine(machine, lab.results.with_limits(latest[machine.name]).rows, forges)
-    figures = None
+    figures = []
     if built_in := [name for name, of_node in latest.items() if _has_built_in(of_node)]:
         report = lab.machines.report(asked := ReportOptions(tuple(built_in), labelled=False))
-        figures = side_by_side(report, asked.model_weights) if report.figures else None
+        figures = side_by_side(report, asked.model_weights) if report.figures else []
     yield site.machines(used, figures)
     yield site.index(summaries, alerts)
 

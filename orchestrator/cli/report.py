@@ -20,14 +20,16 @@ def report(
     """Show machines side by side: bandwidth, peaks, and bounds on a language model's speed."""
     writable(html=html)
     found = lab.machines.report(asked)
-    page = side_by_side(found, asked.model_weights)
+    tables = side_by_side(found, asked.model_weights)
     if style in (Format.JSON, Format.CSV):
         show(figure_table(found), style)
         for note in found.notes:
             say(note)
     else:
-        show(page, style)
+        for number, table in enumerate(tables):
+            print(end="\n" * bool(number))
+            show(table, style)
     if html:
         subject = "these machines" if found.nodes[1:] else found.nodes[0].name
         with opened(html) as file:
-            file.write(document(f"What {subject} can do", [page]))
+            file.write(document(f"What {subject} can do", tables))

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 from benchfleet.agent.errors import BadInput
+from benchfleet.agent.measure.messages import Status
+from benchfleet.orchestrator.cli import check
 from benchfleet.orchestrator.cli.options import BuiltIn, Db, Style, Wait, option
 from benchfleet.orchestrator.cli.output import (
     command_line,
@@ -26,8 +28,15 @@ from benchfleet.orchestrator.model.options import (
 )
 from benchfleet.orchestrator.model.orders import Search
 from benchfleet.orchestrator.model.results import ListedCase
-from benchfleet.orchestrator.model.runs import Run
-from benchfleet.orchestrator.reports.results import cache_notes, headline_table, result_table
+from benchfleet.orchestrator.model.runs import CHECK, Run
+from benchfleet.orchestrator.model.wording import printable
+from benchfleet.orchestrator.reports.results import (
+    cache_notes,
+    headline_table,
+    machine_title,
+    remarks,
+    result_table,
+)
 from benchfleet.orchestrator.reports.table import Format, Table, field
 from benchfleet.orchestrator.services import Lab
 from benchfleet.orchestrator.services.head_start import head_start
@@ -63,17 +72,27 @@ def report(lab: Lab, runs: Sequence[Run], style: Format) -> None:
         show(Table(runs, [field("id", "run"), field("state")], Run), style)
         say(f"Follow it with: {command_line(lab, f'runs follow {last.id}')}")
         return
+    if last.kind == CHECK:
+        check.report(lab, lab.checks.of_run(last.id), style)
+        return
     found = (outcome := lab.runs.outcome([run.id for run in runs])).results
-    show(result_table(found.rows), style)
-    if style == Format.TABLE:
-        for note in cache_notes(found):
-            print(f"\n{note}")
-        if found.headlines and not last.request.get("patterns"):
+    is_brief = style == Format.TABLE and found.headlines and _is_a_whole_profile(last)
+    if is_brief:
+        show(replace(headline_table(found.headlines), title=machine_title(found.rows)), style)
+        if troubled := [row for row in found.rows if row.status != Status.OK]:
             print()
-            show(headline_table(found.headlines), style)
+            show(replace(result_table(troubled), title=None), style)
+    else:
+        show(result_table(found.rows), style)
+    if style == Format.TABLE:
+        if notes := [*cache_notes(found), *(remarks(found.rows) if is_brief else ())]:
+            print("", *map(printable, notes), sep="\n")
         if found.rows:
             which = f"runs {runs[0].id} to {last.id}" if runs[1:] else f"run {last.id}"
             onward = "" if lab.is_remote else f" Next: {command_line(lab, 'dashboard')}"
+            if is_brief:
+                table = command_line(lab, f"results --run {last.id}")
+                which += f" (all {len(found.rows):,} results: {table})"
             say(f"\nStored as {which}.{onward}")
     if outcome.other_metrics:
         hint = command_line(lab, f"results --run {last.id} --metric all")
@@ -83,6 +102,11 @@ def report(lab: Lab, runs: Sequence[Run], style: Format) -> None:
     mention_alerts(lab)
     if outcome.error:
         raise outcome.error
+
+
+def _is_a_whole_profile(run: Run) -> bool:
+    """Return whether a run is of no cases, threads or levels in particular."""
+    return not any(map(run.request.get, ("patterns", "threads", "isa", "sources")))
 
 
 def results(asked: ResultQuery, lab: Db, style: Style = Format.TABLE) -> None:

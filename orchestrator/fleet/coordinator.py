@@ -19,7 +19,7 @@ from benchfleet.orchestrator.analysis import noise
 from benchfleet.orchestrator.fleet.cluster import Cluster, Lost, Ticket
 from benchfleet.orchestrator.fleet.decisions import decide, postponed_until, priority_delay
 from benchfleet.orchestrator.fleet.membership import Membership
-from benchfleet.orchestrator.fleet.request import Loader, Request
+from benchfleet.orchestrator.fleet.request import Loader, Request, Round
 from benchfleet.orchestrator.model.enrolments import Absence
 from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, Run, RunState
 from benchfleet.orchestrator.model.wording import joined
@@ -91,7 +91,8 @@ class Coordinator:
         with self._database.reading() as transaction:
             finished = runs.finished(transaction, self._only_run)
         for run in finished:
-            self._conclude(run)
+            with self._failing_alone(runs.fail, run.id):
+                self._conclude(run)
         return [run.id for run in finished]
 
     @contextmanager
@@ -153,7 +154,7 @@ class Coordinator:
         self._interrupt_background(decisions.wanted_nodes)
         for job in decisions.start:
             with self._failing_alone(jobs.fail, job.id):
-                self._start(job.id, requests[job.run][1])
+                self._start(job, requests[job.run][1])
 
     def _absences(self, transaction: Transaction, open_jobs: list[OpenJob]) -> dict[str, Absence]:
         if self._only_run is not None:
@@ -163,12 +164,14 @@ class Coordinator:
         paused = dict.fromkeys(leases.paused_nodes(transaction), _BEING_INSTALLED)
         return {name: of_slurm[name] for name in away & of_slurm.keys()} | paused
 
-    def _start(self, number: int, request: Request) -> None:
+    def _start(self, chosen: OpenJob, request: Request) -> None:
         with self._database.writing() as transaction:
-            if not (job := jobs.begin_round(transaction, number)):
+            if not (job := jobs.begin_round(transaction, chosen.id)):
                 return
-            if not (due := request.next_round(transaction, job)):
-                jobs.finish(transaction, number)
+            due = request.next_round(transaction, replace(job, has_company=chosen.has_company))
+            if due is None:
+                jobs.finish(transaction, job.id)
+            if not isinstance(due, Round):
                 return
         member, started = self.membership.online[job.node], time.monotonic()
         ticket = self._cluster.start(member, tasks.do_round, due.function, due.request)
@@ -221,7 +224,8 @@ class Coordinator:
         reason = joined(*failures[:_FAILURES_SHOWN], rest and f"and {rest} more")
         state = RunState.FAILED if failures else RunState.DONE
         with self._database.writing() as transaction:
-            runs.end(transaction, run.id, state, reason or None)
+            if runs.end(transaction, run.id, state, reason or None):
+                self._load(run.request).conclude(transaction, run)
             # Now, or whoever waits for the run could judge it by another toolchain's history.
             variants.separate(transaction, series.of_run(transaction, run.id))
         _log.info("run %d has ended", run.id)
@@ -243,5 +247,6 @@ def commit_round(
 
 def _with_terms(job: OpenJob, run: Run, request: Request) -> OpenJob:
     delay = priority_delay(attended=request.attended, scheduled=bool(run.schedule))
-    job = replace(job, background=request.background)
+    started = job.started or request.takes_drained_nodes
+    job = replace(job, background=request.background, started=started)
     return replace(job, priority_delay=delay, offline_wait=request.offline_wait)

@@ -1,7 +1,7 @@
 """What the coordinator should do next: plain functions of jobs, nodes and the time."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from benchfleet.orchestrator.model.enrolments import Absence
@@ -37,7 +37,7 @@ def decide(
     scheduled work between two of its rounds, equals take turns, and nothing starves. Only
     background work waits for as long as there is any other.
     """
-    decisions, best = Decisions(), dict[str, OpenJob]()
+    decisions, ready = Decisions(), list[OpenJob]()
     for job in jobs:
         mode, absence = inactive.get(job.node), (absences or {}).get(job.node)
         is_held_back = mode == NodeMode.DRAINED and not job.started
@@ -58,14 +58,32 @@ def decide(
         else:
             if job.waiting_since:
                 decisions.stop_waiting.append(job)
-            if job.not_before and job.not_before > now:
-                continue
-            if job.node not in busy:
-                best[job.node] = min(job, best.get(job.node, job), key=_turn)
-            elif not job.background:
-                decisions.wanted_nodes.add(job.node)
-    decisions.start = list(best.values())
+            if not (job.not_before and job.not_before > now):
+                ready.append(job)
+    decisions.wanted_nodes = {job.node for job in ready if job.node in busy and not job.background}
+    decisions.start = _to_start(ready, busy)
     return decisions
+
+
+def _to_start(ready: Sequence[OpenJob], busy: Collection[str]) -> list[OpenJob]:
+    """Give out the nodes in one order of urgency, and to a meeting all of its own or none.
+
+    A node that is free waits for a more urgent meeting, and only for rounds that are running.
+    """
+    by_place, taken, starting = {(job.run, job.node): job for job in ready}, set[str](), []
+    for job in sorted(ready, key=_turn):
+        found = (by_place.get((job.run, node)) for node in job.meeting.nodes)
+        others = [other for other in found if other and other.meeting.number <= job.meeting.number]
+        if len(others) < len(job.meeting.nodes):  # One is away, or has gone on without it.
+            group = [job]
+        elif all(other.meeting.number == job.meeting.number for other in others):
+            group = [replace(one, has_company=True) for one in (job, *others)] if others else [job]
+        else:
+            continue
+        if taken.isdisjoint(wanted := [member.node for member in group]):
+            taken.update(wanted)
+            starting += [] if any(node in busy for node in wanted) else group
+    return starting
 
 
 def priority_delay(*, attended: bool, scheduled: bool) -> float:

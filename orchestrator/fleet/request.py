@@ -17,7 +17,7 @@ from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.options import BUILT_IN, Selection
 from benchfleet.orchestrator.model.parameters import bad_input
 from benchfleet.orchestrator.model.public import from_stored, to_stored
-from benchfleet.orchestrator.model.runs import MEASURE, ActiveJob, Submission
+from benchfleet.orchestrator.model.runs import MEASURE, ActiveJob, Run, Submission
 from benchfleet.orchestrator.store.database import Transaction
 
 Loader = Callable[[Any], "Request"]  # Reads a stored request, or raises BadInput.
@@ -33,6 +33,10 @@ class Round:
     may_postpone: bool = True  # If the node turns out to have been busy.
 
 
+class Later:
+    """In place of a round: the job has moved on to another meeting, and has to wait for that."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request(Selection, ABC):
     """A run of one kind: what is asked, and how each node's job goes from round to round."""
@@ -41,6 +45,7 @@ class Request(Selection, ABC):
     kind: ClassVar[str] = MEASURE  # As `runs list` shows it.
     attended: ClassVar[bool] = False  # Someone waits for it: it goes first, and ends with them.
     ready: ClassVar[bool] = True  # If not, something else has to replace the request first.
+    takes_drained_nodes: ClassVar[bool] = False  # Those among its targets, that is.
 
     project: str = BUILT_IN
     detached: bool = False  # It goes on though no command waits for it, whatever its kind.
@@ -54,7 +59,7 @@ class Request(Selection, ABC):
         named = {"variant": self.variants, "isa": self.isa}
         return ", ".join(f"{key}={','.join(names)}" for key, names in named.items() if names)
 
-    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | None:
+    def next_round(self, transaction: Transaction, job: ActiveJob) -> Round | Later | None:
         """Return a job's first round that is not stored; None if the job is done."""
         raise BadInput(f"a run of kind {self.kind} has no rounds")
 
@@ -67,6 +72,9 @@ class Request(Selection, ABC):
     ) -> None:
         """Store what a round yielded. `warning` says why its node seemed disturbed."""
         raise NotImplementedError
+
+    def conclude(self, transaction: Transaction, run: Run) -> None:
+        """Store what follows from all of a run's jobs, now that they have ended."""
 
     def check(self) -> None:
         """Refuse a request that no node could carry out."""

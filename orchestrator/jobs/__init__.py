@@ -6,6 +6,7 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.fleet.request import Request
 from benchfleet.orchestrator.jobs.bisection_step import BisectionStep
 from benchfleet.orchestrator.jobs.branch_run import BranchRun
+from benchfleet.orchestrator.jobs.check import Check
 from benchfleet.orchestrator.jobs.file_import import FileImport
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.kernel_run import KernelRun
@@ -14,7 +15,7 @@ from benchfleet.orchestrator.jobs.project_run import ProjectRun
 from benchfleet.orchestrator.jobs.ranking import KernelRanking, ProjectRanking
 from benchfleet.orchestrator.jobs.screening import Screening
 
-__all__ = ["BranchRun", "Gate", "KernelRun", "ProjectRun", "load"]
+__all__ = ["BranchRun", "Check", "Gate", "KernelRun", "ProjectRun", "load"]
 
 KINDS = (
     KernelRun,
@@ -28,6 +29,7 @@ KINDS = (
     ProfileOne,
     KernelRanking,
     ProjectRanking,
+    Check,
     FileImport,
 )
 

@@ -92,7 +92,7 @@ def store(
                 entry.attachments = measurement.attachments
             if entry.value and reading.metric.is_first:
                 entry.rates = {unit: work / entry.value for unit, work in measurement.work.items()}
-                entry.counters = measurement.counters
+                entry.counters, entry.cycles = measurement.counters, measurement.cycles
             complete(entry)
             entries.append(entry)
         if measurement.status.broken:

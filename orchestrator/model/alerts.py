@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
@@ -17,7 +17,8 @@ from benchfleet.orchestrator.model.public import (
 from benchfleet.orchestrator.model.results import Point, Series
 from benchfleet.orchestrator.model.wording import joined, moment, quantity
 
-REGRESSION, IMPROVEMENT, CPU = "regression", "improvement", "cpu"
+REGRESSION, IMPROVEMENT = "regression", "improvement"
+CPU, CLOCK = OF_MACHINES = ("cpu", "clock")  # These hang on a series, and are of none of its cases.
 Decision = Literal["open", "acknowledged", "dismissed"]
 
 
@@ -35,6 +36,7 @@ class DetectedChange:
     size: float | None = None
     drift: bool = False
     undone: bool = False
+    in_cycles: bool = False  # It was found in those, and its size is theirs.
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,12 @@ class StoredChange:
 
 @dataclass(frozen=True, kw_only=True)
 class Change(Series):
-    case: Annotated[str, internal("")]  # The JSON has none for a change of cpu.
+    case: Annotated[str, internal("")]  # The JSON has none for a change of a machine.
     alert: int
     kind: str
     drift: bool
     undone: bool
+    in_cycles: bool = False
     size: Annotated[float | None, internal(None)]
     since: Annotated[float, internal(0)]
     until: Annotated[float, internal(0)]
@@ -67,7 +70,7 @@ class Change(Series):
 
     @derived_as("case")
     def changed_case(self) -> str | None:
-        return None if self.kind == CPU else self.case
+        return None if self.kind in OF_MACHINES else self.case
 
     @derived
     def revision(self) -> str | None:
@@ -107,7 +110,7 @@ class Change(Series):
         if self.size is None:
             return ""
         values = self.before.value, self.after.value
-        if self.has_ratio and min(values) >= self.metric.floor:
+        if self.has_ratio and (self.kind == CLOCK or min(values) >= self.metric.floor):
             return f"{self.size:+.1%}"
         return " → ".join(quantity(value, self.metric.unit) for value in values)
 
@@ -132,6 +135,11 @@ class TimelinePoint:
     commit_page: str | None
     step: Change | None
     column: int  # Its place on an axis of revisions that it shares with other series.
+
+    def in_cycles(self) -> "TimelinePoint":
+        metric = replace(self.series.metric, unit="cycles")
+        point = self.point._replace(value=self.point.cycles or 0, spread=None)
+        return replace(self, series=replace(self.series, metric=metric), point=point)
 
 
 @dataclass(frozen=True)
@@ -173,7 +181,8 @@ class Alert(Public):
 
     @property
     def needs_attention(self) -> bool:
-        return self.kind != IMPROVEMENT and self.state == "open"
+        is_faster = self.kind == CLOCK and (self.change or 0) > 0
+        return self.kind != IMPROVEMENT and not is_faster and self.state == "open"
 
     @property
     def worst(self) -> Change | None:
@@ -202,7 +211,7 @@ class Alert(Public):
 
     @derived
     def cases(self) -> list[str]:
-        return [] if self.kind == CPU else sorted({change.case for change in self.changes})
+        return sorted({change.case for change in self.changes if self.kind not in OF_MACHINES})
 
     @derived
     def nodes(self) -> list[str]:
@@ -249,7 +258,9 @@ class Alert(Public):
             return "no longer found"
         if self.kind == CPU:
             return f"{worst.node} has another cpu"
-        size = f"{worst.size_in_words}{' (a drift)' if worst.drift else ''}"
+        size = f"{worst.size_in_words}{' in cycles' * worst.in_cycles}{' (a drift)' * worst.drift}"
+        if self.kind == CLOCK:
+            return f"the clock of {worst.node} changed by {size}"
         counts = {"cases": len(self.cases), "nodes": len(self.nodes)}
         several = " on ".join(f"{count} {what}" for what, count in counts.items() if count > 1)
         among = self.changes[1:] and f"the worst of {several or len(self.changes)}"
@@ -259,7 +270,7 @@ class Alert(Public):
     @property
     def can_be_bisected(self) -> bool:
         """Whether its worst change lies between two revisions."""
-        if not self.worst or self.kind == CPU:
+        if not self.worst or self.kind in OF_MACHINES:
             return False
         return bool(self.worst.good and self.worst.bad and self.worst.good != self.worst.bad)
 

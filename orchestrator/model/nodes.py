@@ -8,6 +8,7 @@ from typing import Annotated
 
 from benchfleet.agent.machine.model import CoreType, Machine
 from benchfleet.agent.measure.messages import Noise
+from benchfleet.orchestrator.model.checks import NodeCheck
 from benchfleet.orchestrator.model.enrolments import SLURM, Absence
 from benchfleet.orchestrator.model.public import (
     Public,
@@ -54,6 +55,7 @@ class Node(Public):
     gpu_memory_bytes: int | None = None  # Of the one that has most.
     added_as: str | None = None  # Its address in `nodes add`.
     absence: Absence | None = None  # Why Slurm has not yet started it for the work that waits.
+    drained_for: str | None = None  # The fault for which a check has drained it.
 
     @classmethod
     def of(cls, name: str, machine: Machine) -> "Node":
@@ -117,44 +119,32 @@ class Node(Public):
 
 
 @dataclass(frozen=True)
-class SlowCase:
-    result: Result
-    slowdown: float  # 0.1 takes 10% longer than the node's twins.
-
-
-@dataclass(frozen=True)
 class Lag:
-    """How far a node is behind others with the same cpu, in one suite."""
+    """How far some of a node's parts are behind those of others with the same cpu."""
 
-    suite: str
-    slowdown: float  # The median over the slow cases.
-    cases: int
-    of_cases: int
-    work: str = ""  # The suite, with its project or device.
-    slow: Annotated[tuple[SlowCase, ...], internal()] = ()  # The worst first.
-
-
-def describe_lags(lags: Sequence[Lag]) -> str:
-    """Return words such as "20% slower than others with its cpu on 2 of 3 unary cases"."""
-    return ", and ".join(
-        f"{lag.slowdown:.0%} slower{'' if index else ' than others with its cpu'} "
-        f"on {lag.cases} of {lag.of_cases} {lag.work} cases"
-        for index, lag in enumerate(lags)
-    )
+    suite: str  # Their kind.
+    slowdown: float
+    cases: int  # The faulty ones,
+    of_cases: int  # of so many.
 
 
 @dataclass(frozen=True)
 class NodeStatus(Node):
     noise: Noise | None = None  # The median of its recent rounds.
     job: Job | None = None
-    lags: Sequence[Lag] = ()  # Each suite in which it is slower than its twins, the worst first.
+    check: NodeCheck | None = None
     last_run: int | None = None
     last_run_at: datetime | None = None
 
     @derived
     def slower_than_twins(self) -> Lag | None:
-        """Its worst suite."""
-        return next(iter(self.lags), None)
+        """The kind of part in which its checks have found it furthest behind."""
+        lags = (
+            Lag(kind, standing.behind_twins, standing.faulty_parts, standing.parts)
+            for kind, standing in (self.check.kinds.items() if self.check else ())
+            if standing.behind_twins
+        )
+        return max(lags, key=lambda lag: lag.slowdown, default=None)
 
 
 class Level(StrEnum):

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -54,6 +54,7 @@ Selector = Annotated[
 ]
 Budget = Annotated[PositiveSeconds | None, Option(_BUDGET, TIME)]
 Threshold = Annotated[Share | None, Option(_THRESHOLD, PERCENT)]
+OfflineWait = Annotated[Seconds, Option("Wait this long for an offline node.", TIME)]
 OnePerCpu = Annotated[Flag, Option("Take one node of each kind of cpu.")]
 Chosen = Annotated[
     Text | None, Option("Exit 1 if this entry is clearly slower than the best.", "ENTRY")
@@ -94,7 +95,7 @@ class Setups:
 class OnNodes(Setups, Timeout, Cases):
     """What any kind of run is told."""
 
-    offline_wait: Annotated[Seconds, Option("Wait this long for an offline node.", TIME)] = 600
+    offline_wait: OfflineWait = 600
     only_nodes: Annotated[Texts, Field(description="Leave out every node but these.")] = ()
 
 
@@ -233,6 +234,34 @@ class RankOptions(Setups, Timeout):
     ] = None
     selector: Selector = ""
     one_per_cpu: OnePerCpu = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings:
+    parts: Annotated[
+        Names, Option("Only cores, memory, disk or links. Default: all.", "PART,...", "part")
+    ] = ()
+    soak: Annotated[
+        PositiveSeconds | None,
+        Option("Then load all cores for so long, to test the cooling.", TIME),
+    ] = None
+    drain: Annotated[Flag, Option("Drain a node that is faulty twice running.")] = False
+    accept: Annotated[Flag, Option("Forget the nodes' past, as after a change that was meant.")] = (
+        False
+    )
+    disk: Annotated[
+        Text | None, Option("Test the disk of this folder. Default: that of the cache.", "FOLDER")
+    ] = None
+    specification: Annotated[
+        dict[Text, Annotated[float, Field(gt=0, le=1e30)]],
+        Field(max_length=1000, description="Figures to reach, by a key like memory/bandwidth."),
+    ] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(CheckSettings):
+    selector: Selector = ""
+    offline_wait: OfflineWait = OnNodes.offline_wait
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.alerts import Decision
 from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.options import (
+    CheckOptions,
     GateOptions,
     Patterns,
     ProfileOptions,
@@ -69,6 +70,11 @@ class NewRanking(Attended, FromCheckout, RankOptions):
     source: Source | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class NewCheck(CheckOptions):
+    """A check of nodes' parts."""
+
+
 @dataclass(frozen=True)
 class GateCase:
     case: Text
@@ -95,7 +101,7 @@ class Retry:
     run: int
 
 
-Order = NewRun | NewGate | NewProfile | NewRanking | NewExplanations | Retry
+Order = NewRun | NewGate | NewProfile | NewRanking | NewCheck | NewExplanations | Retry
 
 
 @dataclass(frozen=True)
@@ -143,6 +149,7 @@ class NewSchedule:
     cron: Text
     timezone: Text = "UTC"
     run: NewRun = NewRun()
+    check: Annotated[NewCheck | None, Field(description="In place of a run.")] = None
 
 
 @dataclass(frozen=True)

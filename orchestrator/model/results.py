@@ -94,6 +94,8 @@ class Result(Series):
     limit: Limit | None = None  # This is added for display, as are those from `features` on.
     low: float | None = None  # Another run gives a value from `low` to `high` nine times in ten.
     high: float | None = None
+    clock_hz: float | None = None  # Of its core, while it was timed.
+    estimated_cycles: float | None = None  # Of a call: its time by that clock.
     features: SortedNames = frozenset()
     toolchain: Mapping[str, str] = field(default_factory=dict)
     isa: LevelUsed | None = None
@@ -120,6 +122,7 @@ class Point(NamedTuple):
     position: int | None
     measured_at: datetime
     when: datetime  # The same for one revision, or one run, on every node.
+    cycles: float | None = None
 
 
 class Span(NamedTuple):
@@ -194,6 +197,8 @@ class Headline:
     rates: Mapping[str, float]
     limit: Limit | None
     warning: Annotated[str | None, named("doubt")] = None  # Why its result is doubtful.
+    clock_hz: float | None = None
+    threads: int | None = None
 
 
 @dataclass(frozen=True)

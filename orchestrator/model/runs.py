@@ -25,7 +25,7 @@ from benchfleet.orchestrator.model.values import Flag, Text
 from benchfleet.orchestrator.model.wording import joined
 
 MEASURE, IMPORT = "measure", "import"  # The kinds of run that store results.
-PROFILE, GATE, RANK = "profile", "gate", "rank"
+PROFILE, GATE, RANK, CHECK = "profile", "gate", "rank", "check"
 PASSED = "passed"
 
 
@@ -175,7 +175,7 @@ class Run:
 
     @property
     def has_verdicts(self) -> bool:
-        return self.kind not in (MEASURE, IMPORT, PROFILE, RANK)
+        return self.kind not in (MEASURE, IMPORT, PROFILE, RANK, CHECK)
 
 
 @dataclass(frozen=True)
@@ -222,6 +222,17 @@ class Schedule(Public):
 
 
 @dataclass(frozen=True)
+class Meeting:
+    """A round that begins together with those of other jobs of its run, which name it in turn.
+
+    Each job goes through its meetings in order of number, so no two can wait for each other.
+    """
+
+    number: int = 0
+    nodes: tuple[str, ...] = ()  # The others.
+
+
+@dataclass(frozen=True)
 class OpenJob:
     """All that the coordinator's decisions know of a job."""
 
@@ -233,6 +244,8 @@ class OpenJob:
     waiting_since: datetime | None = None  # For its node to come back.
     not_before: datetime | None = None  # It is postponed until then.
     reason: str | None = None  # For which it waits.
+    meeting: Meeting = Meeting()
+    has_company: bool = False  # It is to start with all of that meeting.
     priority_delay: float = 0  # Seconds for which it lets more urgent work go first.
     offline_wait: float = 0
     background: bool = False  # It gets a round only while its node has nothing else to do.
@@ -248,3 +261,4 @@ class ActiveJob:
     round: int
     losses: int  # Of this round.
     plan: Mapping[str, Any]  # Empty until its kind of job has made one.
+    has_company: bool = False  # The others of its meeting start now too.

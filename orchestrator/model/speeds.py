@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from benchfleet.orchestrator.model.nodes import Lag, Node
+from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Result, ResultSet
 from benchfleet.orchestrator.model.wording import joined
 
@@ -113,7 +113,6 @@ class MachineLimits:
     speedups: Mapping[str, Mapping[int, float]]  # By case, then by thread count.
     twins: Speeds
     gpus: Sequence[GpuRoofline] = ()
-    lags: Sequence[Lag] = ()
     notes: Sequence[str] = ()  # On results that should not be read as of one machine and code.
 
 

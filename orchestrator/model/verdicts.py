@@ -112,6 +112,7 @@ class CaseVerdict(OfMetric):
     confidence: float | None = None  # Of the interval from `low` to `high`.
     doubtful: bool = False  # A result on one side was measured on a disturbed machine.
     project: str | None = None
+    cycles_change: float | None = None  # Between two nodes: the change that is not the clock's.
     # As a Series has them.
     params: Annotated[Mapping[str, Any], internal()] = field(default_factory=dict, compare=False)
     # The rest are a paired gate's.

@@ -7,6 +7,7 @@ from datetime import datetime
 
 _PREFIXES = dict(zip(range(-4, 6), [*"pnµm", "", *"kMGTP"], strict=True))
 _SHORT = {"bytes/s": "B/s", "flop/s": "FLOP/s", "op/s": "OP/s", "elements/s": "elem/s", "B": "B"}
+_SHORT |= {"Hz": "Hz"}
 _MOST_NAMES = 6
 
 
@@ -37,6 +38,16 @@ def times(ratio: float | None) -> str:
 
 def main_rate(rates: Mapping[str, float]) -> str:
     return next((quantity(rate, unit) for unit, rate in rates.items()), "")
+
+
+def per_cycle(rates: Mapping[str, float], clock_hz: float | None, threads: int | None) -> str:
+    """Return the main rate for one cycle of one thread's core, as in "64.0 FLOP"."""
+    if not (rates and clock_hz):
+        return ""
+    unit, rate = next(iter(rates.items()))
+    amount = rate / clock_hz / (threads or 1)
+    shown = f"{amount:.0f}" if amount >= 99.95 else f"{amount:#.3g}"
+    return f"{shown} {_SHORT[unit].removesuffix('/s')}"
 
 
 def percent(share: float | None, form: str = "{:.0%}") -> str:

@@ -46,7 +46,12 @@ def _note(change: Change) -> str:
     if change.kind == CPU:
         return f"now {change.cpu_name}"
     later = "since undone" if change.kind == IMPROVEMENT else "since fixed"
-    return joined(change.drift and "a slow drift", change.undone and later, by=", ")
+    return joined(
+        change.in_cycles and "in cycles",
+        change.drift and "a slow drift",
+        change.undone and later,
+        by=", ",
+    )
 
 
 def unsettled(alert: Alert) -> str | None:

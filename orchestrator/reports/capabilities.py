@@ -1,15 +1,17 @@
-"""The page for a buyer: a row for each figure, and a column for each machine."""
+"""The page for a buyer: a column for each of a few machines, or a row for each of many."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from benchfleet.orchestrator.model.capabilities import Basis, Figure, MachineReport
 from benchfleet.orchestrator.model.nodes import Node
-from benchfleet.orchestrator.model.wording import joined, margin, quantity
+from benchfleet.orchestrator.model.wording import joined, margin, natural_order, quantity
 from benchfleet.orchestrator.reports import dates
 from benchfleet.orchestrator.reports.table import Column, Table
 
 _Row = tuple[str, Mapping[str, str]]  # A title, and each node's text.
 
+_MOST_SIDE_BY_SIDE, _WIDTH = 4, 120  # Machines; and characters in a row, for more of them.
 _FACTS: dict[str, Callable[[Node], str]] = {
     "cpu": lambda node: node.cpu_name or "",
     "cores": lambda node: node.core_counts,
@@ -24,7 +26,7 @@ def figure_table(found: MachineReport) -> Table[Figure]:
     return Table(found.figures, [], Figure)
 
 
-def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:
+def side_by_side(found: MachineReport, model_weights: float) -> list[Table[_Row]]:
     rows = {
         title: {node.name: fact(node) for node in found.nodes} for title, fact in _FACTS.items()
     }
@@ -49,7 +51,31 @@ def side_by_side(found: MachineReport, model_weights: float) -> Table[_Row]:
         notes.append("? marks a figure from a result that was measured on a disturbed machine.")
     columns: list[Column[_Row]] = [Column("", lambda row: row[0]), *map(column, found.nodes)]
     about = list(map(dates.measured, found.periods))
-    return Table(list(rows.items()), columns, notes=[*notes, *found.notes], about=about)
+    tables = [Table(list(rows.items()), columns)]
+    if len(found.nodes) > _MOST_SIDE_BY_SIDE:
+        tables = _by_machine(found.nodes, rows)
+    return [*tables[:-1], replace(tables[-1], notes=[*notes, *found.notes], about=about)]
+
+
+def _by_machine(nodes: Sequence[Node], texts: Mapping[str, Mapping[str, str]]) -> list[Table[_Row]]:
+    """Return tables with a row for each machine, like ones together, each narrow enough to read."""
+    in_order = sorted(nodes, key=lambda node: (node.cpu_name or "", natural_order(node.name)))
+    rows = [
+        (node.name, {title: of.get(node.name, "") for title, of in texts.items()})
+        for node in in_order
+    ]
+
+    def column(title: str) -> Column[_Row]:
+        return Column(title, lambda row: row[1][title] or "–", right=title not in ("cpu", "gpus"))
+
+    groups, room = [[column(title) for title in texts if title in _FACTS]], 0
+    for title in (title for title in texts if title not in _FACTS):
+        if (width := 2 + max(map(len, (title, *texts[title].values())))) > room:
+            groups.append([])
+            room = _WIDTH - max(len(node.name) for node in nodes)
+        groups[-1].append(column(title))
+        room -= width
+    return [Table(rows, [Column("machine", lambda row: row[0]), *group]) for group in groups]
 
 
 def _text(figure: Figure) -> str:

@@ -75,6 +75,7 @@ def _columns(found: Comparison, *, detailed: bool) -> list[Column[CaseVerdict]]:
         field("verdict"),
         right("change", lambda case: percent(case.change, "{:+z.1%}")),
         right("interval" if paired else "95% interval", _interval),
+        right("in cycles", lambda case: percent(case.cycles_change, "{:+z.1%}")),
         right(old, lambda case: quantity(case.base, case.metric.unit)),
         right(new, lambda case: quantity(case.head, case.metric.unit)),
         field("node"),

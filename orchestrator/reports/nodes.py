@@ -7,7 +7,7 @@ from benchfleet.agent.machine.model import CoreType, Cpu, Machine
 from benchfleet.kernels.case import format_bytes
 from benchfleet.kernels.gpu.names import SOFTWARE, Adapter, gpu_names
 from benchfleet.kernels.vector.target import levels_of
-from benchfleet.orchestrator.model.nodes import Check, NodeStatus, describe_lags
+from benchfleet.orchestrator.model.nodes import Check, NodeStatus
 from benchfleet.orchestrator.model.public import to_data
 from benchfleet.orchestrator.reports.table import Column, Table, field
 
@@ -24,6 +24,7 @@ def node_table(nodes: Sequence[NodeStatus]) -> Table[NodeStatus]:
                 node.noise and f"jitter {node.noise.jitter:.1%}, load {node.noise.load:.0%}"
             ),
         ),
+        Column("check", lambda node: node.check and node.check.verdict),
         Column("job", lambda node: node.job and f"run {node.job.run}: {node.job.progress}"),
         Column("note", _note, wraps=True),
     ]
@@ -35,7 +36,7 @@ def _note(node: NodeStatus) -> str:
         return node.absence.reason
     if node.state == "standby" and not node.cpu:
         return "its cpu is unknown until its first job"
-    return describe_lags(node.lags)
+    return "; ".join(node.check.faults if node.check else ()) or node.drained_for or ""
 
 
 def check_table(checks: Sequence[Check]) -> Table[Check]:

@@ -13,7 +13,13 @@ from markupsafe import Markup
 
 from benchfleet.agent.metrics import FIRST
 from benchfleet.agent.names import short_revision
-from benchfleet.orchestrator.model.alerts import CPU, REGRESSION, Alert, Change, TimelinePoint
+from benchfleet.orchestrator.model.alerts import (
+    OF_MACHINES,
+    REGRESSION,
+    Alert,
+    Change,
+    TimelinePoint,
+)
 from benchfleet.orchestrator.model.links import Forges
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Point, Result, Series
@@ -217,7 +223,7 @@ def _facts(alert: Alert, forges: Forges) -> _AlertFacts:
     commits = [("", alert.range, alert.ends and commit(alert.ends.after.revision))]
     for culprit in alert.investigation.culprits if alert.investigation else ():
         commits.append(("culprit ", short_revision(culprit.revision), commit(culprit.revision)))
-    address = None if alert.kind == CPU else _alert_file(alert.id)
+    address = None if alert.kind in OF_MACHINES else _alert_file(alert.id)
     return _AlertFacts(
         alert.summary, address, standing, [commit for commit in commits if commit[1]]
     )
@@ -253,13 +259,13 @@ def alert(
     )
 
 
-def machines(nodes: Sequence[Node], side_by_side: Table[Any] | None) -> Page:
+def machines(nodes: Sequence[Node], side_by_side: Sequence[Table[Any]]) -> Page:
     columns: list[Column[Node]] = [
         field("name", "machine", link=lambda node: _file("machine", node.name)),
         *(field("cpu_name", "cpu"), field("arch"), field("cores_in_use", "cores"), field("os")),
         Column("gpus", lambda node: ", ".join(node.gpus), wraps=True),
     ]
-    figures = [replace(side_by_side, title="What they can do")] if side_by_side else []
+    figures = [replace(table, title="What they can do") for table in side_by_side]
     return _page_of_tables(_TABS["Machines"], "Machines", [Table(nodes, columns), *figures])
 
 

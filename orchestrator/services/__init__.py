@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from benchfleet.orchestrator.model.access import Caller
     from benchfleet.orchestrator.services.alerts import Alerts
     from benchfleet.orchestrator.services.bisection import Bisection
+    from benchfleet.orchestrator.services.checks import Checks
     from benchfleet.orchestrator.services.comparisons import Comparisons
     from benchfleet.orchestrator.services.detection import Detection
     from benchfleet.orchestrator.services.doctor import Doctor
@@ -44,6 +45,7 @@ class Lab:
 
     alerts: "Alerts"
     bisection: "Bisection"
+    checks: "Checks"
     comparisons: "Comparisons"
     detection: "Detection"
     doctor: "Doctor"

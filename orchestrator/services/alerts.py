@@ -8,6 +8,7 @@ from benchfleet.agent.names import storable
 from benchfleet.orchestrator.analysis import causes
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.alerts import (
+    CLOCK,
     CPU,
     IMPROVEMENT,
     Alert,
@@ -106,6 +107,8 @@ def _cause(transaction: Transaction, alert: Alert) -> Cause:
     if alert.investigation and (kind := alert.investigation.points_to):
         return Cause(kind, alert.investigation.summary)
     worst, hit = alert.changes[0], {change.node: change for change in reversed(alert.changes)}
+    if alert.kind == CLOCK:
+        return Cause("machine", "work that the core bounds follows its clock, and has no alert")
     if alert.kind == CPU:
         (old,) = series.get(transaction, [worst.before.series])
         return Cause("cpu", f"{worst.node} had {old.cpu_name}, and now has {worst.cpu_name}")

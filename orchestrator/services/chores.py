@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from benchfleet.agent.errors import BenchfleetError
 from benchfleet.orchestrator import jobs
@@ -66,6 +67,8 @@ class Chores:
             self._lab.detection.after_run(run)
             self._alerts_due = 0
 
+        drain = partial(self._lab.checks.after_run, run)
+        self._with_slurm.submit(_logging_errors, "drain nodes in Slurm", drain)
         self._detector.submit(_logging_errors, "look for changes", detect)
 
     def _advance(self) -> None:

@@ -61,6 +61,9 @@ class Comparisons(Service):
         given = None if options.threshold == DEFAULT_THRESHOLD else options.threshold
         threshold = _threshold(given, options.metrics)
         cases = unpaired.compare_sides(old, new, pasts, threshold, across_cpus=across)
+        if across:
+            cases, of_clock = latest.with_clocks(cases, old, new)
+            notes += of_clock
         for name, found in zip(names, (str(side[0].revision) for side in both), strict=True):
             if what == "revisions" and found != name and not is_hash(found):
                 notes.insert(0, f'name: "{name}" is taken for the revision "{found}"')

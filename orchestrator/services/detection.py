@@ -1,15 +1,24 @@
 """Looks for changes in series, and files them as alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.analysis import detection
-from benchfleet.orchestrator.model.alerts import CPU, Detected, DetectedChange, StoredChange
+from benchfleet.orchestrator.analysis.cycles import Clock
+from benchfleet.orchestrator.model.alerts import (
+    CPU,
+    OF_MACHINES,
+    Detected,
+    DetectedChange,
+    StoredChange,
+)
 from benchfleet.orchestrator.model.options import advice_on
+from benchfleet.orchestrator.model.results import TIME, History
 from benchfleet.orchestrator.services import Service, webhook
-from benchfleet.orchestrator.store import alerts, cases, history, results, series, variants
+from benchfleet.orchestrator.store import alerts, cases, clocks, history, results, series, variants
+from benchfleet.orchestrator.store.clocks import ClockKey
 from benchfleet.orchestrator.store.database import Transaction, lock_histories
 
 
@@ -27,7 +36,7 @@ class Detection(Service):
             remarks.append(f"Left out: {message}")
         self.in_series(ids := self._tidy([row.series for row in found]))
         with self._database.reading() as transaction:
-            changes = alerts.changes_in(transaction, ids)
+            changes = alerts.changes_in(transaction, ids, with_clocks=True)
         return Detected(changes, [*remarks, f"{len(changes)} changes in {len(ids)} series."])
 
     def after_run(self, run: int) -> None:
@@ -69,16 +78,35 @@ class Detection(Service):
     def _file_changes(self, ids: Sequence[int]) -> None:
         with self._database.reading() as transaction:
             portions = history.in_portions(transaction, ids)
+        known: dict[str, dict[ClockKey, Clock]] = {}
         for portion in portions:
-            self._in_portion(portion)
+            self._in_portion(portion, known)
 
-    def _in_portion(self, ids: Sequence[int]) -> None:
+    def _clocks_of(self, node: str) -> dict[ClockKey, Clock]:
+        """File the changes in a node's clock, and return its histories."""
+        with self._database.reading() as transaction:
+            read = clocks.read(transaction, [node])
+        found = {key: Clock.of(points) for key, points in read.items()}
+        with self._database.writing() as transaction:
+            alerts.lock(transaction)
+            _file_clock_changes(transaction, node, found)
+        return found
+
+    def _in_portion(self, ids: Sequence[int], known: dict[str, dict[ClockKey, Clock]]) -> None:
+        """`known` has the clocks of the nodes that earlier portions have met."""
         with self._database.reading() as transaction:
             named, read = series.get(transaction, ids), history.read(transaction, ids)
+            threaded = clocks.threaded(transaction, ids)
+        for row in named:
+            if row.node not in known and any(point.cycles for point in read[row.series].points):
+                known[row.node] = self._clocks_of(row.node)
         pasts = {number: read[number].calm() for number in ids}
         # Histories of equal length share their set-up.
         named.sort(key=lambda row: len(pasts[row.series].points))
-        found = {row.series: detection.detect(row, pasts[row.series]) for row in named}
+        found = {}
+        for row in named:
+            clock = known.get(row.node, {}).get(ClockKey(row.node, row.cpu, row.series in threaded))
+            found[row.series] = detection.detect(row, pasts[row.series], clock)
         with self._database.writing() as transaction:
             alerts.lock(transaction)
             stored, again = alerts.stored_changes(transaction, ids), dict[DetectedChange, int]()
@@ -89,7 +117,7 @@ class Detection(Service):
                 change
                 for of_series in stored.values()
                 for change in of_series
-                if change.kind != CPU
+                if change.kind not in OF_MACHINES
             ]
             paired = {change.id for change in old if change.paired}
             gone = {change.id for change in old} - paired - {*again.values()}
@@ -107,6 +135,21 @@ class Detection(Service):
 def _may_join(transaction: Transaction, new: DetectedChange, seen: Sequence[StoredChange]) -> bool:
     alike = [row.series for row in series.alike(transaction, new.series_id)]
     return detection.may_join(new, alike, seen)
+
+
+def _file_clock_changes(
+    transaction: Transaction, node: str, found: Mapping[ClockKey, Clock]
+) -> None:
+    """File one alert for each step, though it may show with one thread and with several."""
+    stored, again, new = alerts.clock_changes(transaction, node), dict[DetectedChange, int](), []
+    for key, clock in found.items():
+        alone = found.get(key._replace(is_threaded=False)) if key.is_threaded else None
+        changes = detection.clock_changes(clock, alone)
+        again |= detection.same_changes(History(list(clock.points)), changes, stored)
+        new += [change for change in changes if change not in again]
+    alerts.revise(transaction, again, [old.id for old in stored if old.id not in again.values()])
+    for change in new:
+        alerts.add_change(transaction, TIME, change, lambda _: False)
 
 
 def _file_cpu_changes(transaction: Transaction) -> None:

@@ -10,13 +10,15 @@ from benchfleet.orchestrator.analysis.causes import describe, differences
 from benchfleet.orchestrator.analysis.columns import columns
 from benchfleet.orchestrator.model import links
 from benchfleet.orchestrator.model.alerts import Alert, Change, TimelinePoint
+from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.ordering import in_order
 from benchfleet.orchestrator.model.results import Point, Result, Series
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.store import alerts, history, nodes, results, runs, series
+from benchfleet.orchestrator.store import alerts, clocks, history, nodes, results, runs, series
 from benchfleet.orchestrator.store.database import Transaction
 
 _LINES, _BEFORE, _AFTER = 4, 30, 20  # Of an alert's chart: its series, and results on each side.
+_CLOCK_POINTS = 400
 
 
 class Histories(Service):
@@ -74,6 +76,16 @@ class Histories(Service):
     def forges(self) -> links.Forges:
         with self._database.reading() as transaction:
             return links.Forges(runs.web_addresses(transaction))
+
+    def clocks(self, node: Node) -> dict[str, list[Point]]:
+        """Return a node's clock in its last runs, with one thread at work and with several."""
+        with self._database.reading() as transaction:
+            found = clocks.read(transaction, [node.name])
+        return {
+            "several threads" if key.is_threaded else "one thread": points[-_CLOCK_POINTS:]
+            for key, points in found.items()
+            if key.cpu == node.cpu
+        }
 
     def environments(self, node: str) -> list[tuple[datetime, str]]:
         """Return when a node's environment changed, and how, newest first."""

@@ -2,15 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from statistics import geometric_mean
+from typing import Any
 
 from benchfleet.agent.errors import BadInput, NothingToCompare
 from benchfleet.agent.names import short_revision
 from benchfleet.orchestrator.analysis.ranked_cases import code_of
-from benchfleet.orchestrator.analysis.twins import laggards, twin_group
 from benchfleet.orchestrator.fleet import selector
-from benchfleet.orchestrator.model.nodes import Lag, Node
+from benchfleet.orchestrator.model.checks import CHECKS
+from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.results import Result
-from benchfleet.orchestrator.model.wording import counted
+from benchfleet.orchestrator.model.verdicts import CaseVerdict
+from benchfleet.orchestrator.model.wording import counted, quantity
 from benchfleet.orchestrator.store import nodes, results, shared_revisions
 from benchfleet.orchestrator.store.database import Transaction
 
@@ -29,9 +33,13 @@ def of_nodes(
     metrics: Sequence[str] = (),
     project: str | None = None,
 ) -> list[Result]:
-    """Return each case's latest result on each node's present cpu, and on its last device."""
-    by_node = defaultdict(list)
-    for result in results.find(transaction, patterns, metrics, nodes=names, project=project):
+    """Return each case's latest result on each node's present cpu, and on its last device.
+
+    Those of checks are many, and rank no machine, so they come only by their project's name.
+    """
+    by_node, but = defaultdict(list), None if project else CHECKS
+    where: dict[str, Any] = {"nodes": names, "project": project, "but_project": but}
+    for result in results.find(transaction, patterns, metrics, **where):
         by_node[result.node].append(result)
     latest = {
         (node.name, result.project, result.title): result
@@ -96,10 +104,29 @@ def pair_differences(old: Sequence[Result], new: Sequence[Result]) -> list[str]:
     return lines + [f"cores used by threads=all: {first} → {second}" for first, second in unlike]
 
 
+def with_clocks(
+    cases: Sequence[CaseVerdict], old: Sequence[Result], new: Sequence[Result]
+) -> tuple[list[CaseVerdict], list[str]]:
+    """Return two nodes' verdicts with their changes in cycles, and a line on the clock's part."""
+    before, after = (
+        {(row.project, row.title): row.clock_hz for row in side} for side in (old, new)
+    )
+    found, figures = [], []
+    for case in cases:
+        first, second = (side.get((case.project or "", case.title)) for side in (before, after))
+        if first and second and case.change is not None and case.change > -1:
+            case = replace(case, cycles_change=(1 + case.change) * second / first - 1)
+            figures.append((first, second, 1 + (case.change or 0)))
+        found.append(case)
+    if not figures:
+        return found, []
+    first, second, time = map(geometric_mean, zip(*figures, strict=True))
+    return found, [
+        f"clock: {quantity(first, 'Hz')} → {quantity(second, 'Hz')}. Over "
+        f"{counted(len(figures), 'case')}, the time is {time - 1:+z.1%}: the clock gives "
+        f"{first / second - 1:+z.1%}, and the cycles {time * second / first - 1:+z.1%}"
+    ]
+
+
 def code_name(result: Result) -> str:
     return (short_revision(result.revision) or "none") + " with changes" * result.dirty
-
-
-def lags(transaction: Transaction, latest: Sequence[Result]) -> dict[str, list[Lag]]:
-    """Return the suites in which each node is slower than its twins, on the same code."""
-    return laggards(shared_revisions.align(transaction, latest, twin_group))

@@ -37,5 +37,7 @@ def run(lab: Lab, request: Request, place: Place, watch: Watch) -> Run:
     if place.node:
         with lab._database.writing() as transaction:
             nodes.note_chosen_name(transaction, place.node)
+    if isinstance(request, jobs.Check):
+        lab.checks.after_run(ended.id)
     lab.detection.after_run(ended.id)
     return ended

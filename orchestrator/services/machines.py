@@ -32,8 +32,9 @@ from benchfleet.orchestrator.model.speeds import (
     Speeds,
     Standing,
 )
+from benchfleet.orchestrator.model.wording import name_some
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.services.latest import by_record, lags, of_nodes
+from benchfleet.orchestrator.services.latest import by_record, of_nodes
 from benchfleet.orchestrator.store import nodes, series, shared_revisions
 
 _MAX_BYTES = 32 << 20  # /proc/cpuinfo has about 3 KiB for each CPU.
@@ -213,15 +214,18 @@ class Machines(Service):
         by_node = grouped(found, lambda result: result.node)
         by_name, notes = defaultdict[str, list[Figure]](list), capabilities.code_notes(found)
         notes += limits.core_notes(chosen, found)
+        about = defaultdict[str, list[str]](list)  # The nodes that each note holds for.
         for node in chosen:
             given = {
                 label: values[node.name] for label, values in labels.items() if node.name in values
             }
             node = replace(node, labels={**node.labels, **given} if asked.labelled else {})
             able = capabilities.Capabilities(node, by_node[node.name], asked.model_weights)
-            notes += [f"{node.name}: {note}." for note in dict.fromkeys(able.notes)]
+            for note in dict.fromkeys(able.notes):
+                about[note].append(node.name)
             for figure in able.figures:
                 by_name[figure.name].append(figure)
+        notes += [f"{name_some(holders)}: {note}." for note, holders in about.items()]
         figures = [figure for alike in by_name.values() for figure in alike]
         periods = [Period.of(name, by_node[name]) for name in names if by_node[name]]
         return MachineReport(chosen, figures, notes, periods)
@@ -236,8 +240,6 @@ class Machines(Service):
             or (node.cpu and other.cpu == node.cpu and other.mode != NodeMode.RETIRED)
         ]
         of_twins = self.latest([twin.name for twin in twins]) if twins[1:] else []
-        with self._database.reading() as transaction:
-            slow = lags(transaction, of_twins).get(node.name, ())
         # On all cores, a machine that may use only some of them is no twin of one that has all.
         alike = {
             twin.name
@@ -254,4 +256,4 @@ class Machines(Service):
         roofline = limits.roofline(usual, node.caches)
         speedups, gpus = limits.speedups(found.rows), gpu_limits.rooflines(found.rows)
         notes = limits.core_notes([node], found.rows)
-        return MachineLimits(found, usual, roofline, speedups, scores, gpus, slow, notes)
+        return MachineLimits(found, usual, roofline, speedups, scores, gpus, notes)

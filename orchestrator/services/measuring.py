@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING
 
 from benchfleet.agent.errors import BadInput
 from benchfleet.agent.machine.probe import host_name
+from benchfleet.orchestrator.model.checks import CheckReport
 from benchfleet.orchestrator.model.options import (
+    CheckOptions,
+    CheckSettings,
     GateOptions,
     Place,
     RankOptions,
@@ -19,11 +22,19 @@ from benchfleet.orchestrator.model.options import (
     Revisions,
     RunOptions,
 )
-from benchfleet.orchestrator.model.orders import Attended, NewGate, NewRanking, NewRun, Order, Retry
+from benchfleet.orchestrator.model.orders import (
+    Attended,
+    NewCheck,
+    NewGate,
+    NewRanking,
+    NewRun,
+    Order,
+    Retry,
+)
 from benchfleet.orchestrator.model.rankings import Ranking
 from benchfleet.orchestrator.model.runs import Run, Tell, Watch, new_holder
 from benchfleet.orchestrator.model.verdicts import Comparison
-from benchfleet.orchestrator.services import Service, following
+from benchfleet.orchestrator.services import Service, following, specifications
 from benchfleet.orchestrator.services.sources.project_file import means_project
 
 if TYPE_CHECKING:
@@ -104,6 +115,20 @@ class Measuring(Service):
             (source,) = checkout.upload(self._lab, [checkout.pack(commit)])
             order = replace(order, **vars(checkout.origin()), source=source)
         return self._lab.rankings.of_run(self.carry_out(order, place, watch).id, RankQuery())
+
+    def check(
+        self, options: CheckOptions, specification: Path | None, place: Place, watch: Watch
+    ) -> CheckReport:
+        run = self.carry_out(self.order_check(options, specification), place, watch)
+        return self._lab.checks.of_run(run.id)
+
+    def order_check(self, options: CheckSettings, specification: Path | None) -> NewCheck:
+        order = NewCheck(**vars(options))
+        return (
+            replace(order, specification=specifications.read(specification))
+            if specification
+            else order
+        )
 
     def order_gate(
         self, checkout: "Checkout", sides: Sequence["Packed"], options: GateOptions

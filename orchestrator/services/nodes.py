@@ -12,8 +12,7 @@ from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.model.nodes import FleetStatus, Node, NodeMode, NodeStatus
 from benchfleet.orchestrator.model.runs import RunState
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.services.latest import lags
-from benchfleet.orchestrator.store import jobs, leases, nodes, runs
+from benchfleet.orchestrator.store import checks, jobs, leases, nodes, runs
 from benchfleet.orchestrator.store.database import now
 
 _RECENT_ROUNDS, _RECENT_RUNS = 10, 20  # That tell a node's usual noise, and whether schedules fail.
@@ -27,10 +26,9 @@ class Nodes(Service):
     def status(self, on: str = "") -> FleetStatus:
         """Return how the nodes that match a selector are doing, and what needs attention."""
         known, latest = self.every(), self._lab.machines.latest()
-        retired = {node.name for node in known if node.mode == NodeMode.RETIRED}
-        in_service, rows = [result for result in latest if result.node not in retired], []
+        rows = []
         with self._database.reading() as transaction:
-            slow = lags(transaction, in_service)
+            checked = checks.latest(transaction)
             killed = runs.abandoned(transaction, local_only=True)
             alive = (run for run in runs.list_open(transaction) if run.id not in killed)
             waiting = (job for run in alive for job in run.jobs)
@@ -44,7 +42,7 @@ class Nodes(Service):
                 row = NodeStatus(**vars(node), noise=noise, job=current.get(node.name))
                 if run := last.get(node.name):
                     row = replace(row, last_run=run, last_run_at=started[run])
-                rows.append(replace(row, lags=slow.get(node.name, ())))
+                rows.append(replace(row, check=checked.get(node.name)))
             down, is_fleet = leases.coordinator_is_down(transaction), leases.is_fleet(transaction)
             recent = runs.list_runs(transaction, _RECENT_RUNS, with_jobs=False)
             problems = list(health.obstacles(rows, is_fleet=is_fleet, down=down))

@@ -36,6 +36,7 @@ _lab_admin = partial(_admin, whole_lab=True)
 OPERATIONS: dict[str, Operation] = {
     **_reading("results", "results.find", "results.page", "comparisons.compare", "gates.judge"),
     **_reading("rankings", "rankings.of_run"),
+    **_reading("checks", "checks.of_run"),
     **_reading("profiles", "explanations.stored", "explanations.of_run"),
     **_reading("runs", "runs.recent", "runs.outcome", "runs.on_fleet", "runs.lab_status"),
     **_reading("runs", "runs.get", polled=True),

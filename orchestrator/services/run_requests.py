@@ -13,13 +13,14 @@ from benchfleet.agent.setups import named_in
 from benchfleet.kernels.case import MAX_THREADS
 from benchfleet.kernels.vector.target import ALL_LEVELS
 from benchfleet.orchestrator.fleet.request import Request
-from benchfleet.orchestrator.jobs import BranchRun, KernelRun, ProjectRun
+from benchfleet.orchestrator.jobs import BranchRun, Check, KernelRun, ProjectRun
 from benchfleet.orchestrator.jobs.bisection_step import BisectionStep
 from benchfleet.orchestrator.jobs.gate import Gate, GateToExplain
 from benchfleet.orchestrator.jobs.profiles import ProfileOne
 from benchfleet.orchestrator.jobs.ranking import KernelRanking, ProjectRanking
 from benchfleet.orchestrator.model.options import KernelSettings
 from benchfleet.orchestrator.model.orders import (
+    NewCheck,
     NewExplanations,
     NewGate,
     NewProfile,
@@ -50,6 +51,8 @@ def request_for(lab: Lab, order: Order) -> Request:
             return of_sources(ProfileOne, order, (order.source,), **allowance)
         case NewRanking():
             return _ranking(order)
+        case NewCheck():
+            return Check.of(order)
         case NewExplanations():
             return lab.explanations.request(order)
         case Retry():

@@ -9,7 +9,7 @@ from benchfleet.agent.names import check_name
 from benchfleet.orchestrator import jobs
 from benchfleet.orchestrator.fleet import queue
 from benchfleet.orchestrator.fleet.schedules import next_slot
-from benchfleet.orchestrator.model.orders import NewSchedule
+from benchfleet.orchestrator.model.orders import NewRun, NewSchedule
 from benchfleet.orchestrator.model.runs import Run, Schedule
 from benchfleet.orchestrator.services import Service
 from benchfleet.orchestrator.services.run_requests import run_request
@@ -41,7 +41,12 @@ class Schedules(Service):
         check_name(new.name, "a schedule's name")
         if new.run.source:
             raise BadInput("a schedule takes a repository, not a snapshot")
-        request = run_request(new.run)
+        if new.check and new.run != NewRun():
+            raise BadInput("a schedule takes a run or a check, not both")
+        if new.check and new.check.accept:
+            raise BadInput("a scheduled check cannot --accept, or it would never have a past")
+        request = jobs.Check.of(new.check) if new.check else run_request(new.run)
+        request.check()
         with self._database.writing() as transaction:
             first = next_slot(new.cron, new.timezone, now(transaction))
             added = Schedule(new.name, new.cron, new.timezone, request.submission().request, first)

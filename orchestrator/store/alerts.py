@@ -9,8 +9,9 @@ from sqlalchemy import select, true, update
 
 from benchfleet.agent.errors import NotFound
 from benchfleet.orchestrator.model.alerts import (
-    CPU,
+    CLOCK,
     IMPROVEMENT,
+    OF_MACHINES,
     REGRESSION,
     Alert,
     Change,
@@ -19,7 +20,7 @@ from benchfleet.orchestrator.model.alerts import (
 )
 from benchfleet.orchestrator.model.investigations import Outcome
 from benchfleet.orchestrator.model.results import severity
-from benchfleet.orchestrator.store import history, investigations
+from benchfleet.orchestrator.store import clocks, history, investigations
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import (
     Transaction,
@@ -50,6 +51,12 @@ def stored_changes(
     for row in in_batches(transaction, _STORED, db.Change.series_id, series):
         found[row.series_id].append(StoredChange(*row))
     return found
+
+
+def clock_changes(transaction: Transaction, node: str) -> list[StoredChange]:
+    query = _STORED.join(db.Series, db.Change.series_id == db.Series.id).join(db.Node)
+    rows = transaction.execute(query.where(db.Node.name == node, db.Change.kind == CLOCK))
+    return [StoredChange(*row) for row in rows]
 
 
 def revise(
@@ -94,7 +101,7 @@ def add_change(
         seen = alert.decision or alert.notified_at
         return not seen or may_join([StoredChange(*row) for row in transaction.execute(members)])
 
-    candidates = transaction.scalars(overlapping).all() if kind != CPU else []
+    candidates = transaction.scalars(overlapping).all() if change.kind not in OF_MACHINES else []
     if not (alert := next(filter(takes, candidates), None)):
         alert = db.Alert(**key, since=since, until=change.until, created_at=now(transaction))
         transaction.add(alert)
@@ -103,8 +110,11 @@ def add_change(
     transaction.add(db.Change(alert_id=alert.id, withdrawn=False, **vars(change)))
 
 
-def changes_in(transaction: Transaction, series: Sequence[int]) -> list[Change]:
-    return _changes(transaction, db.Change.series_id, series)
+def changes_in(
+    transaction: Transaction, series: Sequence[int], *, with_clocks: bool = False
+) -> list[Change]:
+    found = _changes(transaction, db.Change.series_id, series)
+    return [change for change in found if with_clocks or change.kind != CLOCK]
 
 
 def _changes(transaction: Transaction, column: object, values: Sequence[int]) -> list[Change]:
@@ -114,6 +124,7 @@ def _changes(transaction: Transaction, column: object, values: Sequence[int]) ->
         size=db.Change.size,
         drift=db.Change.drift,
         undone=db.Change.undone,
+        in_cycles=db.Change.in_cycles,
         since=db.Change.since,
         until=db.Change.until,
         first=db.Change.result_id,
@@ -128,6 +139,8 @@ def _changes(transaction: Transaction, column: object, values: Sequence[int]) ->
     points = history.points_by_id(transaction, sorted({row[end] for row in rows for end in ends}))
     for row in rows:
         row.update({end: points[row[end]] for end in ends})
+        if row["kind"] == CLOCK:
+            row.update({end: clocks.of_the_machine(row[end]) for end in ends})
     return [Change(**row) for row in rows]
 
 

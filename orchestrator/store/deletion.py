@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import delete, exists, func, select
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.model.alerts import CPU
+from benchfleet.orchestrator.model.alerts import OF_MACHINES
 from benchfleet.orchestrator.store import alerts, investigations, runs
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.cases import refresh_latest
@@ -26,7 +26,7 @@ def delete_run(transaction: Transaction, run: int) -> tuple[int, list[int]]:
     series = delete_results(transaction, results)
     investigations.forget_run(transaction, run)
     jobs = select(db.Job.id).filter_by(run_id=run)
-    for table in (db.Trial, db.Explanation, db.Round):
+    for table in (db.Trial, db.Explanation, db.Check, db.Round):
         _delete(transaction, table, table.job_id.in_(jobs))
     for owned in (db.Job, db.Submitter):
         _delete(transaction, owned, owned.run_id == run)
@@ -85,7 +85,7 @@ def _withdraw_changes(transaction: Transaction, gone: Collection[int]) -> None:
         order = transaction.scalars(of_series.order_by(db.Result.measured_at, db.Result.id)).all()
         places = {result: place for place, result in enumerate(order)}
         left = [result for result in order if result not in gone]
-        if change.kind == CPU or not left:
+        if change.kind in OF_MACHINES or not left:
             transaction.delete(change)
             continue
         change.withdrawn, change.paired = True, False

@@ -36,6 +36,7 @@ def _points() -> _Query:
     query = query.add_columns(db.Result.spread, db.Result.warning, db.Result.environment_id)
     query = query.add_columns(db.Revision.name, db.Revision.position, db.Result.measured_at)
     query = query.add_columns(func.coalesce(db.Revision.first_measured_at, of_run))
+    query = query.add_columns(db.Result.estimated_cycles)
     query = query.join(db.Run, db.Result.run_id == db.Run.id)
     return query.outerjoin(db.Revision, db.Result.revision_id == db.Revision.id)
 
@@ -90,7 +91,7 @@ def read_with_earlier_minima(transaction: Transaction, series: Sequence[int]) ->
     query = query.where(db.Series.statistic == LEAST, db.Result.in_history, db.Result.least > 0)
     more = defaultdict(list)
     for *columns, number, least in in_batches(transaction, query, db.Series.id, series):
-        more[number].append(Point._make(columns)._replace(series=number, value=least))
+        more[number].append(Point._make(columns)._replace(series=number, value=least, cycles=None))
     for number, points in more.items():
         found[number] = History(in_order([*points, *found[number].points]))
     return found

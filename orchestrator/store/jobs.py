@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, func, select, update
 
 from benchfleet.agent.measure.messages import Noise, RoundReport
 from benchfleet.orchestrator.model.progress import GateProgress
-from benchfleet.orchestrator.model.runs import ActiveJob, OpenJob, RunState
+from benchfleet.orchestrator.model.runs import ActiveJob, Meeting, OpenJob, RunState
 from benchfleet.orchestrator.store import nodes, runs
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import Transaction, in_batches, now, visible
@@ -30,9 +30,14 @@ _PAST_NOISE = (
 def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
     more = db.Job.served_at, db.Job.waiting_since, db.Job.not_before, db.Job.reason
     query = select(db.Job.id, db.Job.run_id, db.Node.name, db.Job.state == RunState.RUNNING, *more)
-    query = query.select_from(db.Job).join(db.Node)
+    query = query.add_columns(db.Job.meeting).select_from(db.Job).join(db.Node)
     query = query.join(db.Run).where(db.Job.state.in_(OPEN), runs.in_scope(only_run))
-    return [OpenJob(*row) for row in transaction.execute(query)]
+    return list(map(_open_job, transaction.execute(query)))
+
+
+def _open_job(row: Any) -> OpenJob:
+    at = row.meeting and Meeting(row.meeting["number"], tuple(row.meeting["nodes"]))
+    return OpenJob(*(*row[:-1], at or Meeting()))
 
 
 def _locked(transaction: Transaction, job: int) -> db.Job | None:
@@ -102,6 +107,21 @@ def set_plan(transaction: Transaction, job: ActiveJob, plan: Mapping[str, Any]) 
 def expect_rounds(transaction: Transaction, job: int, total: int) -> None:
     """Set the rounds that a job is thought to need in all. It ends once it has had as many."""
     transaction.get_one(db.Job, job).rounds_total = total
+
+
+def set_meeting(transaction: Transaction, job: int, meeting: Meeting) -> None:
+    transaction.get_one(db.Job, job).meeting = asdict(meeting)
+
+
+def nodes_of_run(transaction: Transaction, run: int) -> list[str]:
+    return sorted(
+        transaction.scalars(select(db.Node.name).join(db.Job).where(db.Job.run_id == run))
+    )
+
+
+def plan_on(transaction: Transaction, run: int, node: str) -> Mapping[str, Any]:
+    query = select(db.Job.plan).filter_by(run_id=run, node_id=nodes.id_by_name(node))
+    return transaction.scalar(query) or {}
 
 
 def set_progress(transaction: Transaction, job: int, progress: GateProgress) -> None:

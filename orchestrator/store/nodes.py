@@ -169,8 +169,8 @@ def mark_offline(transaction: Transaction, names: Sequence[str] | None = None) -
         transaction.execute(going.where(db.Node.name.in_(batch)))
 
 
-def set_mode(transaction: Transaction, name: str, mode: NodeMode) -> None:
-    transaction.execute(update(db.Node).filter_by(name=name).values(mode=mode))
+def set_mode(transaction: Transaction, name: str, mode: NodeMode, fault: str | None = None) -> None:
+    transaction.execute(update(db.Node).filter_by(name=name).values(mode=mode, drained_for=fault))
 
 
 def inactive(transaction: Transaction) -> dict[str, NodeMode]:
@@ -215,7 +215,7 @@ def list_nodes(transaction: Transaction, only: str | None = None) -> list[Node]:
         of_cpu = (cpu.key, cpu.name, cpu.arch, features[cpu.key], kinds, cpu.cores) if cpu else ()
         fields = {
             name: getattr(node, name)
-            for name in (*_AS_STORED, "allow_projects", "gpu_memory_bytes")
+            for name in (*_AS_STORED, "allow_projects", "gpu_memory_bytes", "drained_for")
         }
         fields |= {"online": node.online and watched is not None, "mode": NodeMode(node.mode)}
         fields |= {"environment": facts or {}, "gpus": tuple(node.gpus)}

@@ -36,6 +36,8 @@ _COLUMNS = {  # By the field of a Result.
     "dirty": db.Result.dirty,
     "rounds": db.Result.rounds,
     "interval_ratio": db.Result.interval_ratio,
+    "clock_hz": db.Result.clock_hz,
+    "estimated_cycles": db.Result.estimated_cycles,
 }
 _RATES = {column: getattr(db.Result, column) for column in db.RATE_COLUMNS.values()}
 _FACTS = select(db.Environment.id, db.Environment.facts)
@@ -56,6 +58,7 @@ def find(
     *,
     nodes: Collection[str] | None = None,
     project: str | None = None,
+    but_project: str | None = None,
     run: int | None = None,
     revision: str | None = None,
     every: bool = False,
@@ -76,6 +79,7 @@ def find(
     query = query.where(db.Result.measured_at <= until) if until else query
     filters = ((db.Result.run_id, run), (db.Project.name, project), (db.Revision.name, revision))
     query = query.where(*(column == value for column, value in filters if value is not None))
+    query = query.where(db.Project.name != but_project) if but_project else query
     query = query if revision is None else query.where(~db.Result.dirty)
     query = query if nodes is None else query.where(db.Node.name.in_(nodes))
     if only_broken:

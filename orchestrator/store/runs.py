@@ -12,7 +12,15 @@ from benchfleet.agent.errors import NotFound
 from benchfleet.orchestrator.model.access import Scope
 from benchfleet.orchestrator.model.nodes import Node
 from benchfleet.orchestrator.model.progress import GateProgress
-from benchfleet.orchestrator.model.runs import MEASURE, Job, Run, RunState, Source, Submission
+from benchfleet.orchestrator.model.runs import (
+    CHECK,
+    MEASURE,
+    Job,
+    Run,
+    RunState,
+    Source,
+    Submission,
+)
 from benchfleet.orchestrator.store import leases
 from benchfleet.orchestrator.store import tables as db
 from benchfleet.orchestrator.store.database import (
@@ -155,7 +163,7 @@ def finished(transaction: Transaction, only_run: int | None) -> list[Run]:
 
 def abandoned(transaction: Transaction, *, local_only: bool = False) -> list[int]:
     """Return the local runs, and the gates, whose command was killed."""
-    attended = db.Run.local if local_only else db.Run.local | (db.Run.kind != MEASURE)
+    attended = db.Run.local if local_only else db.Run.local | db.Run.kind.not_in((MEASURE, CHECK))
     query = select(db.Run.id, db.Run.request).where(attended, db.Run.state.in_(OPEN))
     rows = transaction.execute(query).all()
     unfinished = [run for run, asked in rows if not (type(asked) is dict and asked.get("detached"))]

@@ -17,7 +17,7 @@ from benchfleet.orchestrator.store.tables import Lease
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0010"  # The newest migration. Knowing it saves loading Alembic for every command.
+HEAD = "0011"  # The newest migration. Knowing it saves loading Alembic for every command.
 _MIGRATION_LOCK = 0x62656E6368  # A PostgreSQL advisory lock's number.
 
 _log = logging.getLogger(__name__)

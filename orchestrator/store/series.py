@@ -16,7 +16,7 @@ from benchfleet.agent.metrics import ALL, FIRST, LOWER, UNKNOWN, metric_named
 from benchfleet.agent.metrics.metric import SOURCES
 from benchfleet.kernels import catalog
 from benchfleet.kernels.case import BadCase
-from benchfleet.orchestrator.model.alerts import CPU, IMPROVEMENT, REGRESSION
+from benchfleet.orchestrator.model.alerts import IMPROVEMENT, OF_MACHINES, REGRESSION
 from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.options import BUILT_IN, is_wanted
 from benchfleet.orchestrator.model.results import Series
@@ -138,7 +138,8 @@ def with_misdirected(transaction: Transaction, ids: Sequence[int]) -> list[int]:
     query = query.join(sibling, db.Change.series_id == sibling.id)
     query = query.join(db.Metric, sibling.metric_id == db.Metric.id)
     query = query.join(db.Series, db.Series.metric_id == db.Metric.id)
-    query = query.where(db.Metric.better != UNKNOWN, db.Change.kind != CPU, ~db.Change.withdrawn)
+    query = query.where(db.Metric.better != UNKNOWN, ~db.Change.withdrawn)
+    query = query.where(db.Change.kind.not_in(OF_MACHINES))
     rows = in_batches(transaction, query.where(misfiled), db.Series.id, ids)
     return sorted({*ids, *(series for (series,) in rows)})
 

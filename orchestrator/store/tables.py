@@ -120,6 +120,7 @@ class Node(Base):
     gpu_memory_bytes: Mapped[int | None] = mapped_column(BigInteger)  # Of the largest.
     # With --node. Such a name means one machine, or one pool, in every database; a host's may not.
     name_was_chosen: Mapped[bool] = mapped_column(server_default=false())
+    drained_for: Mapped[str | None]  # The fault for which a check has drained it.
 
 
 class Enrolment(Base):
@@ -179,6 +180,7 @@ class Job(Base):
     not_before: Mapped[datetime | None]
     log: Mapped[str] = mapped_column(default="", deferred=True)
     progress: Mapped[Json | None]  # A gate's.
+    meeting: Mapped[Json | None]  # With other jobs of its run, in its next round.
 
 
 class Round(Base):
@@ -211,6 +213,18 @@ class Explanation(Base):
     metric: Mapped[str] = mapped_column(primary_key=True)
     findings: Mapped[Json]
     stacks: Mapped[Json | None]
+
+
+class Check(Base):
+    """What a check has measured of one node; and its verdicts, once the run has ended."""
+
+    __tablename__ = "checks"
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    readings: Mapped[list[Any]]
+    typical: Mapped[Json]  # The little that its twins are judged by.
+    summary: Mapped[Json | None]
+    findings: Mapped[list[Any] | None]
+    past: Mapped[Json | None]  # The node's last good values, this check's among them.
 
 
 class Snapshot(Base):
@@ -298,6 +312,9 @@ class Result(Base):
     least: Mapped[float | None]  # These two are as in Entry, and only an import has them.
     rounds: Mapped[int | None]
     interval_ratio: Mapped[float | None]  # From its value to either end of its interval.
+    clock_hz: Mapped[float | None]
+    estimated_cycles: Mapped[float | None]
+    round_cycles: Mapped[list[Any] | None]
 
 
 RATE_COLUMNS = {
@@ -356,6 +373,7 @@ class Change(Base):
     undone: Mapped[bool]
     withdrawn: Mapped[bool]  # No longer found; kept, so that a decision holds if it comes back.
     paired: Mapped[bool] = mapped_column(server_default=false())  # Pairs have shown it.
+    in_cycles: Mapped[bool] = mapped_column(server_default=false())
 
 
 class Investigation(Base):

@@ -36,7 +36,7 @@ _Columns = dict[str, list[Any]]  # Each has a value for every entry.
 _RESULTS: Any = db.Result.__table__
 _AS_IN_ENTRY = (
     *("reason", "value", "spread", "warned_rounds", "warning", "threads"),
-    *("least", "rounds"),
+    *("least", "rounds", "clock_hz"),
 )
 _REVISION_FACTS = ("position", "branch", "subject")
 
@@ -240,7 +240,7 @@ def _so_far(row: Any) -> Entry:
     if row is None:
         return Entry("")
     rounds = {"round_values": row.round_values or (), "warned_rounds": row.warned_rounds}
-    return Entry("", warning=row.warning, **rounds)
+    return Entry("", warning=row.warning, round_cycles=row.round_cycles or (), **rounds)
 
 
 def _values(entries: Sequence[Entry]) -> _Columns:
@@ -248,6 +248,8 @@ def _values(entries: Sequence[Entry]) -> _Columns:
         **{name: list(map(attrgetter(name), entries)) for name in _AS_IN_ENTRY},
         "status": [str(entry.status) for entry in entries],
         "round_values": [list(entry.round_values) or None for entry in entries],
+        "estimated_cycles": [entry.cycles for entry in entries],
+        "round_cycles": [list(entry.round_cycles) or None for entry in entries],
         "interval_ratio": [
             intervals.interval_ratio(entry.margin or intervals.margin(entry.round_values))
             for entry in entries

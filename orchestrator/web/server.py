@@ -24,6 +24,7 @@ from benchfleet.orchestrator.web.errors import handle_errors
 from benchfleet.orchestrator.web.routes import (
     UPLOAD_PATHS,
     alerts,
+    checks,
     gates,
     monitoring,
     nodes,
@@ -36,7 +37,18 @@ from benchfleet.orchestrator.web.routes import (
 
 ROUTERS = [
     module.router
-    for module in (runs, gates, rankings, results, nodes, alerts, schedules, tokens, monitoring)
+    for module in (
+        runs,
+        gates,
+        rankings,
+        checks,
+        results,
+        nodes,
+        alerts,
+        schedules,
+        tokens,
+        monitoring,
+    )
 ]
 _SUMMARY = "Runs, gates, results, nodes and alerts of a lab. Reading needs the scope read."
 _STOPPING_SECONDS = 3  # For the requests under way. Their clients try again.

@@ -42,11 +42,8 @@ def test_fleet_hides_no_state_and_crowns_no_retired_node(visit):
 
 
 @pytest.mark.full
-def test_a_slow_twins_link_lists_its_slow_cases_and_the_real_cache_sizes(visit):
-    tab = visit("/")
-    tab.get_by_role("link", name="twin-slow is 100% slower").click()
-    slow = browser.drawn(tab).get_by_role("table").filter(has_text="slower than its twins by")
-    assert sorted(slow.get_by_role("link").all_inner_texts()) == sorted(READS)
+def test_a_machine_shows_its_real_cache_sizes(visit):
+    tab = visit("/machine?node=twin-slow")
     expect(tab.get_by_text("L1D 48KiB, L2 2MiB")).to_be_visible()
 
 

@@ -301,18 +301,6 @@ def test_a_steady_slowdown_and_ordinary_noise_are_neither_postponed_nor_marked(f
     assert (result.warning, result.value) == (None, node.seconds)
 
 
-def test_nodes_points_out_a_machine_that_is_slower_than_its_twin(fleet):
-    fleet.cluster.nodes["b"].seconds *= 1.2
-    fleet.cluster.nodes["c"].seconds *= 5
-    fleet.run(ABS, NEG)
-    lags = {node.name: node.slower_than_twins for node in fleet.lab.nodes.status().nodes}
-    fifth = pytest.approx(0.2)
-    lag = lags.pop("b")
-    assert (lag.suite, lag.slowdown, lag.cases, lag.of_cases) == ("unary", fifth, 2, 2)
-    assert {case.result.case: case.slowdown for case in lag.slow} == {ABS: fifth, NEG: fifth}
-    assert lags == {"a": None, "c": None}
-
-
 def test_the_documented_roles_can_do_their_work_and_no_more(postgres_server):
     page = (needs.REPOSITORY / "docs/lab.md").read_text()
     as_superuser, as_owner = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)

@@ -58,6 +58,15 @@ def test_machines_stand_side_by_side_and_a_bound_is_marked(measured, tmp_path):
     assert "upper bound" in page and "≤ 17.8 tokens/s" in (tmp_path / "page.html").read_text()
 
 
+def test_forty_machines_have_a_row_each(measured):
+    for number in range(40):
+        measured(f"node-{number}", 1 + number, cases=CASES[1:])
+    lines = benchfleet("report").stdout.splitlines()
+    assert max(len(line) for line in lines if line.startswith(("machine", "node-3 "))) <= 120
+    assert any(line.startswith("node-1 ") and "≤ 17.8 tokens/s" in line for line in lines)
+    assert sum("have no result" in line for line in lines) == 1
+
+
 def test_a_cpus_name_stays_text_in_the_page(measured, tmp_path):
     measured("a", hardware=machine("<b>Example</b>"))
     benchfleet("report", "--html", tmp_path / "page.html")

@@ -35,7 +35,6 @@ def test_every_view_takes_the_latest_shared_revision(database):
     standing = ranking(lab)
     assert (standing.revision, standing.scores) == ("r3", pytest.approx({"fast": 1.5, "slow": 1}))
     fast, slow = lab.nodes.status().nodes
-    assert (fast.lags, slow.slower_than_twins.slowdown) == ((), pytest.approx(0.5))
     page = lab.machines.compare(fast, [slow], FIRST)
     assert [row.value for row in page.speeds.rows] == pytest.approx([1 / 1.5] * len(Scope))
     command = lab.comparisons.compare("nodes", ("fast", "slow"), CompareOptions())
@@ -46,7 +45,6 @@ def test_every_view_takes_the_latest_shared_revision(database):
 def test_machines_that_share_no_revision_are_not_compared(database):
     lab = fill(database, ("a", 1, 1), ("b", 2, 5))
     assert ranking(lab).scores == {}
-    assert not any(node.lags for node in lab.nodes.status().nodes)
     found = lab.comparisons.compare("nodes", ("a", "b"), CompareOptions())
     assert {(case.verdict, case.change) for case in found.cases} == {("unmeasured", None)}
     assert found.differences == ["revision: r1 → r2, in 2 cases"]

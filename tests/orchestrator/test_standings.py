@@ -16,7 +16,7 @@ from benchfleet.orchestrator.store import results
 from benchfleet.orchestrator.store.database import Database
 from support.latest_results import add, add_project
 from support.simulation import lab_of
-from support.uneven_lab import GEMM, MAPS, PRODUCTS, READS, SIGMOID
+from support.uneven_lab import GEMM, MAPS, PRODUCTS, SIGMOID
 
 QUICK = catalog.profile_patterns("quick")
 ON_ALL_CORES = [name for name in QUICK if name.endswith("/threads=all")]
@@ -137,7 +137,7 @@ def test_machines_with_no_revision_in_common_are_told_their_revisions(transactio
     assert ranking(machines, "zip").unranked["b"].endswith("at revision r2")
 
 
-def test_another_version_of_the_kernels_is_named_and_makes_no_slow_twin(transaction, machines):
+def test_another_version_of_the_kernels_is_named(transaction, machines):
     add(transaction, "a", [*PRODUCTS, SIGMOID], 2, environment={"kernels": "new"})
     add(transaction, "a", [f"{SIGMOID}/isa=scalar"], environment={"kernels": "old"})
     add(transaction, "b", PRODUCTS, environment={"kernels": "old"})
@@ -150,7 +150,6 @@ def test_another_version_of_the_kernels_is_named_and_makes_no_slow_twin(transact
     assert machines.headlines(status.latest)[1] == [warning]
     add(transaction, "b", PRODUCTS, environment={"kernels": "new"})
     assert not ranking(machines, "matmul").warning
-    assert lab.nodes.status().nodes[1].lags
 
 
 @pytest.mark.parametrize("stored", [{"bare": True}, {"units": ["bytes/s"]}])
@@ -172,21 +171,6 @@ def test_times_are_not_compared_where_the_work_grows_with_the_cores(transaction,
     assert "no comparable value" in bandwidth.unranked["c"]
     assert matmul.scores == pytest.approx({"c": 2, "b": 1, "a": 0.5})
     assert matmul.cores_used == {"a": 4, "b": 8}
-
-
-def test_a_slow_twin_has_every_slow_suite_listed(transaction, machines):
-    add(transaction, "a", [*MAPS, *READS, *PRODUCTS])
-    for cases, speed in ((MAPS, 0.8), (READS, 0.5), (PRODUCTS, 1)):
-        add(transaction, "b", cases, speed)
-    lab = lab_of(SimpleNamespace(reading=lambda: nullcontext(transaction)))
-    status = lab.nodes.status()
-    lags = machines.limits(status.nodes[1], Scope.CORE).lags
-    assert lags == status.nodes[1].lags
-    assert [(lag.suite, round(lag.slowdown, 2)) for lag in lags] == [
-        ("bandwidth", 1),
-        ("unary", 0.25),
-    ]
-    assert "and 25% slower on 3 of 3 unary cases" in status.problems[0].found
 
 
 def test_a_result_on_all_cores_is_not_set_against_the_limit_of_fewer(transaction, machines):

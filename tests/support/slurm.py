@@ -27,7 +27,7 @@ PartitionName=bench Nodes=ALL Default=YES
 
 
 class Slurm:
-    def __init__(self, lab, **features):
+    def __init__(self, lab, more_settings="", **features):
         """Each keyword is a node's name, with its features."""
         needs.program("/usr/sbin/slurmctld", "slurmctld")
         needs.program("/usr/sbin/slurmd", "slurmd")
@@ -40,7 +40,7 @@ class Slurm:
             for host in self.hosts
         ]
         settings = _CONFIG.format(name=name, address=lab.head.address, folder=folder)
-        (folder / "slurm.conf").write_text("".join(lines) + settings)
+        (folder / "slurm.conf").write_text("".join(lines) + settings + more_settings)
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # Which needs no mount.
         self.variables = {"SLURM_CONF": str(folder / "slurm.conf")}
         with (folder / "log").open("a") as log:

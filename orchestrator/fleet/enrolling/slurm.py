@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from benchfleet.agent.cluster.access import inherited_environment
 from benchfleet.agent.errors import BadInput, BenchfleetError
+from benchfleet.orchestrator.model.checks import most_drained
 
 _SECONDS = 60
 _OUT_OF_SERVICE = ("down", "drain", "fail", "future", "inval", "unknown")
 _LIVE = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "REQUEUED", "RESIZING")
+_BY_A_CHECK = "benchfleet check: "  # It begins the reason of a drain.
 _FAILED = ("FAILED", "OUT_OF_MEMORY", "BOOT_FAIL")
 
 
@@ -75,6 +77,29 @@ def usable(partition: str, options: Sequence[str]) -> list[SlurmNode]:
     if not (fitting := [node for node in listed if node.features not in refusals]):
         raise BadInput(f"Slurm takes no such job in {partition}: {next(iter(refusals.values()))}")
     return fitting
+
+
+def drain(node: str, fault: str) -> bool:
+    """Drain a node, unless checks have drained as many as they may. Return whether it is drained.
+
+    Every node's health check may be doing this at once, so one that was too late steps back.
+    """
+
+    def by_checks() -> list[str]:
+        listed = _run("sinfo", "--Node", "--noheader", "--all", "--format=%H|%N|%E").splitlines()
+        rows = sorted({tuple(line.split("|", 2)) for line in listed})  # The earliest first.
+        return [name for _, name, reason in rows if reason.startswith(_BY_A_CHECK)]
+
+    known = {one.name: one for one in nodes()}
+    if node in known and not known[node].is_in_service:  # Its present reason stays.
+        return True
+    if len(by_checks()) >= (most := most_drained(len(known))):
+        return False
+    _run("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={_BY_A_CHECK}{fault}")
+    if node in by_checks()[most:]:
+        _run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        return False
+    return True
 
 
 def cancel(job: SlurmJob) -> None:

@@ -15,6 +15,7 @@ from benchfleet.orchestrator.model.alerts import (
 )
 from benchfleet.orchestrator.model.answers import Cancelled, Count, Done, Page, StoredSnapshot
 from benchfleet.orchestrator.model.capabilities import MachineReport, ReportOptions
+from benchfleet.orchestrator.model.checks import CheckReport
 from benchfleet.orchestrator.model.explanations import Explanation, StoredProfile
 from benchfleet.orchestrator.model.nodes import Check, LabStatus, NodeMode, NodeStatus
 from benchfleet.orchestrator.model.options import (
@@ -41,6 +42,7 @@ _ORDER_PATHS = {
     orders.NewGate: "gates",
     orders.NewProfile: "profiles",
     orders.NewRanking: "rankings",
+    orders.NewCheck: "checks",
     orders.NewExplanations: "explanations",
     orders.Retry: "retries",
 }
@@ -112,6 +114,11 @@ class Explanations(_StandIn):
 class Rankings(_StandIn):
     def of_run(self, number: int, asked: RankQuery) -> Ranking:
         return self._server.get(Ranking, f"rankings/{number}", as_query(asked))
+
+
+class Checks(_StandIn):
+    def of_run(self, number: int) -> CheckReport:
+        return self._server.get(CheckReport, f"checks/{number}")
 
 
 class Results(_StandIn):

@@ -1,0 +1,1 @@
+"""A node's side of `benchfleet check`: it measures its parts, and judges none."""
