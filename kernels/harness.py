@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 from benchfleet.kernels.buffers import address, allocate
 from benchfleet.kernels.vector.dtypes import S64
@@ -83,6 +84,11 @@ class Kernel:
     """A kernel is a routine or Numba `function(repeats, *integers)` inside the timing loop."""
 
     def __init__(self, name: str, function: Callable[..., object]) -> None:
+        if isinstance(function, FunctionType):
+            # Numba's symbol is this name and a count within the process that compiled it. Two
+            # closures of one name, cached by two processes, could be linked to the same code.
+            function.__qualname__ = f"{name}_body"
+            register_jitable(function)
         # A copy with its own name and globals, not a closure: Numba's cache tells closures
         # apart by pickling what they hold, which differs from one process to the next.
         copy = FunctionType(_timed.__code__, globals() | {"body": function}, name)

@@ -5,8 +5,6 @@ As in BLIS, a block is `mc` by `nc` by `kc`, and a tile is `nr` columns wide.
 
 from functools import cache
 
-from numba.extending import register_jitable
-
 from benchfleet.kernels.buffers import Array, address, allocate
 from benchfleet.kernels.harness import Arguments, Kernel
 from benchfleet.kernels.matmul.layout import Layout
@@ -58,7 +56,7 @@ def gemm_kernel(layout: Layout) -> Kernel:
             if is_f16:
                 narrow(m, n, wide_c, c, width)
 
-    return Kernel(f"gemm_{layout}", register_jitable(gemm))
+    return Kernel(f"gemm_{layout}", gemm)
 
 
 def plan_call(layout: Layout, a: Array, b: Array, c: Array, l2_bytes: int) -> Plan:

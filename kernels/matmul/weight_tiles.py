@@ -3,8 +3,6 @@
 import operator
 from functools import cache
 
-from numba.extending import register_jitable
-
 from benchfleet.kernels.harness import Kernel
 from benchfleet.kernels.matmul import matrix_weights
 from benchfleet.kernels.matmul.weight_layout import MatrixWeightLayout, WeightLayout
@@ -175,4 +173,4 @@ def weights_kernel(layout: WeightLayout, variant: str) -> Kernel:
             meet(*team)
             multiply(*shape, first + take_turn(turns) % count * size, activations[4], *result)
 
-    return Kernel(f"weights_{layout}_{variant}", register_jitable(multiply_weights))
+    return Kernel(f"weights_{layout}_{variant}", multiply_weights)

@@ -7,8 +7,6 @@ leaves its largest score and its sum beside them, by which the threads' results 
 import math
 from functools import cache, partial
 
-from numba.extending import register_jitable
-
 from benchfleet.kernels.harness import Kernel
 from benchfleet.kernels.tensor.cases import GROUP, PAGE
 from benchfleet.kernels.tensor.rows import exp, exponentiate
@@ -132,4 +130,4 @@ def attention_kernel(variant: str) -> Kernel:
                 first = partials + 4 * head * stride
                 merge(size, threads, first, heads * stride, result + 4 * head * size)
 
-    return Kernel(f"attention_{variant}", register_jitable(attention))
+    return Kernel(f"attention_{variant}", attention)

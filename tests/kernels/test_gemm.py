@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -37,6 +41,27 @@ def test_any_shape_matches_the_reference(dtype, team):
         multiplied(layout, shape, team).check()
 
     check()
+
+
+MULTIPLY = """
+import sys
+from benchfleet.kernels import catalog
+from benchfleet.kernels.harness import Placement, Team
+from benchfleet.kernels.matmul import prepare_matmul
+
+team = Team(Placement([int(sys.argv[1])]))
+for dtype in sys.argv[2:]:
+    prepare_matmul.prepare(catalog.parse(f"matmul/gemm/{dtype}/8x8x8"), team)  # It checks C.
+    print(dtype)
+"""
+
+
+def test_kernels_that_two_processes_cached_stay_apart_in_a_third(tmp_path):
+    cpu = min(os.sched_getaffinity(0)) if sys.platform == "linux" else 0
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for dtypes in (["f32"], ["f64"], ["f32", "f64"]):
+        command = [sys.executable, "-c", MULTIPLY, str(cpu), *dtypes]
+        assert subprocess.check_output(command, env=environment, text=True).split() == dtypes
 
 
 def test_the_packing_for_vnni_is_exact(team):
