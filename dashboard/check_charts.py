@@ -7,11 +7,15 @@ from benchfleet.agent.parts.messages import Kind
 from benchfleet.dashboard import vega
 from benchfleet.dashboard.colours import BETTER, GREY, WORSE
 from benchfleet.dashboard.vega import label, layer, mark, number, tips
-from benchfleet.orchestrator.model.checks import Health, NodeCheck
+from benchfleet.orchestrator.model.checks import CheckVerdict, NodeCheck
 from benchfleet.orchestrator.model.wording import natural_order, scale_for
 from benchfleet.orchestrator.reports.checks import TITLES
 
-_SHADES = {Health.OK: f"{BETTER}40", Health.UNKNOWN: f"{GREY}90", Health.FAULTY: WORSE}
+_SHADES = {
+    CheckVerdict.OK: f"{BETTER}40",
+    CheckVerdict.UNKNOWN: f"{GREY}90",
+    CheckVerdict.FAULTY: WORSE,
+}
 _MOST_CELLS = 96  # Along a matrix. Beyond that, a cell shows the worst of some neighbours.
 
 

@@ -179,7 +179,9 @@ class Inspection:
         found = self._ask_each(len(cores), "memory.patterns", cpus=_firsts(cores), size=size)
         for core, outcome in zip(cores, found, strict=True):
             self._note(f"{Kind.MEMORY} {core.numa_node}", ["patterns"], outcome)
-        for number, total in (_memory_sizes() or {0: self._machine.memory_bytes}).items():
+        sizes = _memory_sizes() or {0: self._machine.memory_bytes}
+        self._note(Kind.MEMORY, ["count"], {"count": len(sizes)})
+        for number, total in sizes.items():
             self._note(f"{Kind.MEMORY} {number}", ["size"], {"size": total})
 
     def disk(self, folder: str | None) -> None:

@@ -10,7 +10,7 @@ from benchfleet.agent.parts.messages import CURVE_FILE, MATRIX_FILE, Kind, PartR
 from benchfleet.dashboard import check_charts, controls, tables
 from benchfleet.dashboard.text import escape
 from benchfleet.orchestrator.model import links
-from benchfleet.orchestrator.model.checks import CHECKS, Health, NodeCheck
+from benchfleet.orchestrator.model.checks import CHECKS, CheckVerdict, NodeCheck
 from benchfleet.orchestrator.model.nodes import NodeMode
 from benchfleet.orchestrator.model.wording import moment, name_some
 from benchfleet.orchestrator.reports import checks
@@ -39,20 +39,26 @@ def page(lab: Lab) -> None:
 def show_nodes(summaries: Mapping[str, NodeCheck]) -> None:
     counts, rows = Counter(one.verdict for one in summaries.values()), checks.worst_first(summaries)
     say = (
-        st.error if counts[Health.FAULTY] else st.warning if counts[Health.UNKNOWN] else st.success
+        st.error
+        if counts[CheckVerdict.FAULTY]
+        else st.warning
+        if counts[CheckVerdict.UNKNOWN]
+        else st.success
     )
     say(escape(checks.verdict_line(summaries)))
     table = checks.node_table(rows).linked("node", lambda row: links.page("checks", node=row[0]))
     if len(rows) > _FEW_NODES:
         check_charts.fleet(summaries)
-        table = replace(table, routine=counts[Health.OK], routine_title=f"{counts[Health.OK]:,} ok")
+        table = replace(
+            table, routine=counts[CheckVerdict.OK], routine_title=f"{counts[CheckVerdict.OK]:,} ok"
+        )
     tables.show(table, "checks")
 
 
 def _parts(lab: Lab, node: str, summary: NodeCheck) -> None:
     findings = lab.checks.of_node(node, summary)
-    faulty = [finding for finding in findings if finding.verdict == Health.FAULTY]
-    others = [finding for finding in findings if finding.verdict != Health.FAULTY]
+    faulty = [finding for finding in findings if finding.verdict == CheckVerdict.FAULTY]
+    others = [finding for finding in findings if finding.verdict != CheckVerdict.FAULTY]
     cases = {finding.part: PartReading(finding.part, finding.test).case for finding in findings}
     table = checks.finding_table([*faulty, *checks.folded(others)]).linked(
         "test",

@@ -25,12 +25,14 @@ def upgrade() -> None:
     op.create_table(
         "checks",
         sa.Column("job_id", sa.Integer, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("verdict", sa.Text),
+        sa.Column("standing", sa.JSON),
+        sa.Column("typical", sa.JSON),
         sa.Column("readings", sa.JSON, nullable=False),
-        sa.Column("typical", sa.JSON, nullable=False),
-        sa.Column("summary", sa.JSON),
         sa.Column("findings", sa.JSON),
         sa.Column("past", sa.JSON),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_checks_job_id"),
-        sa.PrimaryKeyConstraint("job_id", name="pk_checks"),
+        sa.PrimaryKeyConstraint("job_id", "kind", name="pk_checks"),
     )
     op.execute(_VIEW)

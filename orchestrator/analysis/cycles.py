@@ -15,6 +15,7 @@ _LEAST_CLOCK_STEP = 0.02
 _FEWEST = 8  # Points with cycles, from which their noise can be compared with that of seconds.
 _STEADIER = 0.7  # The most noise that cycles may have, over that of seconds, to be used.
 _SIDE = 10  # Points on each side of a step, that show what the clock did there.
+_MOST_FITTED = 3  # Steps from which the share of time on the core is tried.
 _LEFT_OVER = 0.3  # Of the clock's own change. If no more of a step remains, the clock has made it.
 
 
@@ -53,11 +54,7 @@ def changes_beside(clock: Clock, points: Sequence[Point]) -> list[tuple[Change, 
     """
     in_seconds = find_changes(np.array([point.value for point in points]))
     if not _is_steadier_in_cycles([point for point in points if point.cycles]):
-        return [
-            (step, False)
-            for step in in_seconds
-            if not (_meets_a_step(step, points, clock) and _is_clocks(step, points, clock))
-        ]
+        return _past_clock_steps(in_seconds, points, clock)
     places = [place for place, point in enumerate(points) if point.cycles]
     in_cycles = [
         replace(
@@ -95,8 +92,40 @@ def _overlap(step: Change, other: Change) -> bool:
     return is_near and step.size * other.size > 0
 
 
-def _meets_a_step(step: Change, points: Sequence[Point], clock: Clock) -> bool:
-    return bool(clock.steps) and clock.steps_between(points[step.earliest - 1], points[step.latest])
+def _past_clock_steps(
+    in_seconds: list[Change], points: Sequence[Point], clock: Clock
+) -> list[tuple[Change, bool]]:
+    """Return the fewest and least changes that any share of time on the core would leave.
+
+    Only a step in the clock shows that share, which lies between none and all.
+    """
+    known = [place for place, point in enumerate(points) if point.cycles]
+    met = [
+        step
+        for step in in_seconds
+        if clock.steps and clock.steps_between(points[step.earliest - 1], points[step.latest])
+    ]
+    if not met:
+        return [(step, False) for step in in_seconds]
+    seconds = np.log([point.value for point in points])
+    hertz = np.log([(points[place].cycles or 1) / points[place].value for place in known])
+    hertz, shares = np.interp(range(len(points)), known, hertz), {1.0}
+    for step in met[-_MOST_FITTED:]:
+        fall = middle(hertz[: step.earliest][-_SIDE:]) - middle(hertz[step.latest :][:_SIDE])
+        shares |= (
+            {share} if fall and 0 < (share := (step.after - step.before) / fall) < 1 else set()
+        )
+    found = {0.0: in_seconds} | {
+        share: find_changes(np.exp(seconds + share * (hertz - hertz[0]))) for share in shares
+    }
+    share = min(
+        found,
+        key=lambda share: (
+            len(found[share]),
+            sum(abs(step.after - step.before) for step in found[share]),
+        ),
+    )
+    return [(step, share == 1 and bool(points[step.earliest - 1].cycles)) for step in found[share]]
 
 
 def _is_clocks(step: Change, points: Sequence[Point], clock: Clock) -> bool:

@@ -68,6 +68,12 @@ def _faults(node: NodeStatus, latest: Sequence[Result]) -> Iterator[tuple[str, s
     ):
         advice = f"{examine}, and measure again"
         yield f"has doubtful results: {doubtful} of its latest {len(latest)}", advice
+    for kind, standing in node.check.kinds.items() if node.check else ():
+        if standing.has_failed:
+            yield (
+                f"could not test its {kind}: {standing.reason}",
+                f"see `benchfleet check --run {standing.run}`",
+            )
     for fault in node.check.faults if node.check else ():
         advice = f"mend it, and run `benchfleet check --on node={node.name}`"
         yield f"{'was drained for' if node.drained_for else 'has'} a fault in {fault}", advice

@@ -10,7 +10,7 @@ from benchfleet.agent.errors import BadInput
 from benchfleet.orchestrator.cli.options import Db, Local, Style, option
 from benchfleet.orchestrator.cli.output import command_line, say, show
 from benchfleet.orchestrator.cli.progress import RunProgress
-from benchfleet.orchestrator.model.checks import CheckReport, Health
+from benchfleet.orchestrator.model.checks import CheckReport, CheckVerdict
 from benchfleet.orchestrator.model.options import CheckOptions, Place
 from benchfleet.orchestrator.reports.checks import (
     finding_table,
@@ -57,7 +57,7 @@ def report(lab: Lab, found: CheckReport, style: Format) -> None:
         say(line)
     elif len(found.nodes) > 1:
         show(node_table(worst_first(found.nodes)), style)
-        faulty = [finding for finding in found.findings if finding.verdict == Health.FAULTY]
+        faulty = [finding for finding in found.findings if finding.verdict == CheckVerdict.FAULTY]
         print()
         show(replace(finding_table(folded(faulty), with_nodes=True), notes=[line]), style)
     elif found.nodes:

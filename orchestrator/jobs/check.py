@@ -14,7 +14,6 @@ from benchfleet.agent.parts import rounds
 from benchfleet.agent.parts.inspection import STEP_SECONDS
 from benchfleet.agent.parts.messages import Kind, LinkRequest, PartReading, PartsFound, PartsRequest
 from benchfleet.kernels.parts import pairings
-from benchfleet.orchestrator.analysis import part_verdicts
 from benchfleet.orchestrator.analysis.summary import add_round
 from benchfleet.orchestrator.fleet import selector
 from benchfleet.orchestrator.fleet.request import Later, Request, Round
@@ -111,7 +110,7 @@ class Check(CheckSettings, Request):
             return None
         if not (job.has_company and address):
             missed = rounds.not_measured(partner, f"{partner} was not there to take part")
-            self._keep(transaction, job, missed)
+            check_verdicts.keep(transaction, job, missed)
             return None
         both = "".join(sorted((job.plan["secret"], theirs["secret"])))
         secret = hashlib.sha256(both.encode()).hexdigest()
@@ -134,17 +133,15 @@ class Check(CheckSettings, Request):
             job = jobs.set_plan(transaction, job, facts)
         broken = {
             reading.case
-            for reading in checks.readings(transaction, job.id)
+            for reading in checks.readings(
+                transaction, job.id, {one.kind for one in found.readings}
+            )
             if reading.status.broken
         }
-        self._keep(transaction, job, found.readings)
+        check_verdicts.keep(transaction, job, found.readings)
         fresh = [reading for reading in found.readings if reading.case not in broken]
         _store_results(transaction, job, report, fresh)
         self._plan_next(transaction, job, job.round + 1)
-
-    def _keep(self, transaction: Transaction, job: ActiveJob, new: Sequence[PartReading]) -> None:
-        every = part_verdicts.merged(checks.readings(transaction, job.id), new)
-        check_verdicts.keep(transaction, job, every)
 
     def _plan_next(self, transaction: Transaction, job: ActiveJob, rounds_done: int) -> None:
         meetings = self._meetings_left(transaction, job)

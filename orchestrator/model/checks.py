@@ -14,13 +14,13 @@ from benchfleet.orchestrator.model.wording import name_some
 CHECKS = "benchfleet-check"  # The project that has the measurements.
 
 
-class Health(StrEnum):
+class CheckVerdict(StrEnum):
     FAULTY = "faulty"
     UNKNOWN = "unknown"
     OK = "ok"
 
 
-class Basis(StrEnum):
+class JudgedBy(StrEnum):
     """What a part is judged against."""
 
     REFERENCE = "reference"  # The right answer.
@@ -65,6 +65,7 @@ TESTS: Mapping[tuple[str, str], PartTest] = {
     (Kind.MEMORY, "one-core"): PartTest("bandwidth for one core", _BYTES, 0.15, 0.15, 0.25),
     (Kind.MEMORY, "latency"): PartTest("latency", _TIME, 0.2, 0.2),
     (Kind.MEMORY, "patterns"): PartTest("pattern test", _ERRORS),
+    (Kind.MEMORY, "count"): PartTest("count of nodes", Metric("value", "1", HIGHER), None, 0.001),
     (Kind.MEMORY, "size"): PartTest("size", Metric("size", "B", HIGHER), None, 0.03),
     (Kind.DISK, "read"): PartTest("sequential reading", _BYTES, None, 0.4, 1),
     (Kind.DISK, "write"): PartTest("sequential writing", _BYTES, None, 0.6, 1),
@@ -81,18 +82,28 @@ TESTS: Mapping[tuple[str, str], PartTest] = {
 }
 
 
+@dataclass(frozen=True)
+class Figures:
+    """Values that a test's are judged by."""
+
+    make: str  # As in a reading.
+    values: Sequence[float]
+    is_meant: bool = False  # The part is unlike its siblings or twins, and somebody accepted that.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Judged:
     """One test of one part."""
 
     test: str
-    verdict: Health
+    verdict: CheckVerdict
     value: float | None = None  # The median of its looks.
     expected: float | None = None
     limit: float | None = None  # The part is faulty if even its best look is worse than this.
     unit: str | None = None
     basis: str | None = None  # That which it comes nearest to failing by, or fails by furthest.
     reason: str | None = None
+    has_failed: bool = False  # The test itself broke.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,14 +130,20 @@ class Finding(Judged, _OfNode):
 class Standing:
     """How a node's parts of one kind stand, by the last check that could judge them."""
 
-    verdict: Health
-    run: int
+    verdict: CheckVerdict
     faulty: Sequence[str] = ()  # The first few such parts.
     reason: str | None = None  # That of the worst.
     behind_twins: float | None = None  # The share by which the worst is, if that is its fault.
     is_hindered: bool = False
     parts: int = 1
     faulty_parts: int = 0
+    has_failed: bool = False
+    run: int = 0
+
+    @property
+    def fault(self) -> str:
+        """A line such as "core 3: its clock is 2.0 GHz, against 3.0 GHz for its siblings"."""
+        return f"{name_some(self.faulty)}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -137,25 +154,21 @@ class NodeCheck(Public):
     time: datetime
     kinds: Mapping[str, Standing] = field(default_factory=dict)
     action: str | None = None  # What --drain did in that run.
-    is_to_be_drained: bool = False
 
     @derived
-    def verdict(self) -> Health:
+    def verdict(self) -> CheckVerdict:
         standings = self.kinds.values()
         verdicts = {standing.verdict for standing in standings}
-        if Health.FAULTY in verdicts:
-            return Health.FAULTY
-        is_ok = Health.OK in verdicts and not any(standing.is_hindered for standing in standings)
-        return Health.OK if is_ok else Health.UNKNOWN
+        if CheckVerdict.FAULTY in verdicts:
+            return CheckVerdict.FAULTY
+        is_ok = CheckVerdict.OK in verdicts and not any(
+            standing.is_hindered for standing in standings
+        )
+        return CheckVerdict.OK if is_ok else CheckVerdict.UNKNOWN
 
     @property
     def faults(self) -> list[str]:
-        """Lines such as "core 3: its clock is 2.0 GHz, against 3.0 GHz for its siblings"."""
-        return [
-            f"{name_some(standing.faulty)}: {standing.reason}"
-            for standing in self.kinds.values()
-            if standing.verdict == Health.FAULTY
-        ]
+        return [one.fault for one in self.kinds.values() if one.verdict == CheckVerdict.FAULTY]
 
 
 @dataclass(frozen=True)
@@ -173,7 +186,7 @@ class CheckReport(Public):
 
     @property
     def is_faulty(self) -> bool:
-        return any(finding.verdict == Health.FAULTY for finding in self.findings)
+        return any(finding.verdict == CheckVerdict.FAULTY for finding in self.findings)
 
 
 def typical_key(kind: str, test: str, role: str = "") -> str:

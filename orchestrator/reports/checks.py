@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from benchfleet.agent.parts.messages import Kind
-from benchfleet.orchestrator.model.checks import TESTS, Basis, Finding, Health, NodeCheck
+from benchfleet.orchestrator.model.checks import TESTS, CheckVerdict, Finding, JudgedBy, NodeCheck
 from benchfleet.orchestrator.model.wording import counted, joined, quantity
 from benchfleet.orchestrator.reports.table import Column, Table, field
 from benchfleet.orchestrator.reports.trends import WORSE
@@ -14,15 +14,15 @@ from benchfleet.orchestrator.reports.trends import WORSE
 NodeRow = tuple[str, NodeCheck]
 TITLES = {Kind.CORE: "each core", Kind.CORES: "core links", Kind.LINK: "links"}
 _FEW_ALIKE = 8  # More parts in a row with one verdict are shown as one.
-_TINTS = {Health.FAULTY: f"{WORSE}70", Health.UNKNOWN: "#8883"}
+_TINTS = {CheckVerdict.FAULTY: f"{WORSE}70", CheckVerdict.UNKNOWN: "#8883"}
 
 
 def finding_table(findings: Sequence[Finding], *, with_nodes: bool = False) -> Table[Finding]:
     def figure(value: float | None, row: Finding) -> str:
-        return "" if row.basis == Basis.REFERENCE else quantity(value, row.unit or "")
+        return "" if row.basis == JudgedBy.REFERENCE else quantity(value, row.unit or "")
 
     def note(row: Finding) -> str | None:
-        return row.reason if row.basis in (None, Basis.REFERENCE) else None
+        return row.reason if row.basis in (None, JudgedBy.REFERENCE) else None
 
     columns: list[Column[Finding]] = [
         *[field("node")] * with_nodes,
@@ -82,7 +82,9 @@ def node_table(rows: Sequence[NodeRow]) -> Table[NodeRow]:
 
 
 def worst_first(summaries: Mapping[str, NodeCheck]) -> list[NodeRow]:
-    return sorted(summaries.items(), key=lambda row: (list(Health).index(row[1].verdict), row[0]))
+    return sorted(
+        summaries.items(), key=lambda row: (list(CheckVerdict).index(row[1].verdict), row[0])
+    )
 
 
 def _hindrance(summary: NodeCheck) -> str | None:
@@ -99,7 +101,7 @@ def verdict_line(summaries: Mapping[str, NodeCheck]) -> str:
     unknown = [
         TITLES.get(Kind(kind), kind)
         for kind, one in summary.kinds.items()
-        if one.verdict == Health.UNKNOWN
+        if one.verdict == CheckVerdict.UNKNOWN
     ]
-    but = summary.verdict == Health.OK and unknown and f"not judged: {', '.join(unknown)}"
+    but = summary.verdict == CheckVerdict.OK and unknown and f"not judged: {', '.join(unknown)}"
     return joined(f"Verdict on {node}: {summary.verdict}", *summary.faults, but, summary.action)

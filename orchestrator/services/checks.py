@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import replace
 from typing import Any
 
 from benchfleet.agent.errors import BadInput, BenchfleetError, NothingToCompare
@@ -11,12 +10,18 @@ from benchfleet.orchestrator.analysis.grouping import grouped
 from benchfleet.orchestrator.analysis.outcome import unfinished
 from benchfleet.orchestrator.analysis.part_verdicts import standings
 from benchfleet.orchestrator.fleet.enrolling import slurm
-from benchfleet.orchestrator.model.checks import CHECKS, CheckReport, Finding, Health, NodeCheck
+from benchfleet.orchestrator.model.checks import (
+    CHECKS,
+    CheckReport,
+    CheckVerdict,
+    Finding,
+    NodeCheck,
+)
 from benchfleet.orchestrator.model.enrolments import SLURM
 from benchfleet.orchestrator.model.runs import CHECK, RunState
 from benchfleet.orchestrator.model.wording import joined
 from benchfleet.orchestrator.services import Service
-from benchfleet.orchestrator.store import checks, nodes, results, runs
+from benchfleet.orchestrator.store import checks, jobs, nodes, results, runs
 
 
 class Checks(Service):
@@ -24,21 +29,18 @@ class Checks(Service):
         with self._database.reading() as transaction:
             if (run := runs.get(transaction, number)).kind != CHECK:
                 raise BadInput(f"run {number} is of kind {run.kind}, and no check")
-            found, stored = (
-                checks.findings(transaction, number),
-                checks.summaries(transaction, number),
-            )
+            found = checks.findings(transaction, number)
+            actions = {
+                job.node: jobs.plan_of(transaction, job.id).get("action") for job in run.jobs
+            }
         for job in run.jobs if run.state.ended else ():
             if job.state != RunState.DONE:
                 reason = f"its check did not end: {job.reason}"
                 where = {"node": job.node, "part": Kind.CORES, "test": "count", "is_hindered": True}
-                found.append(Finding(**where, verdict=Health.UNKNOWN, reason=reason))  # type: ignore[arg-type]
+                found.append(Finding(**where, verdict=CheckVerdict.UNKNOWN, reason=reason))  # type: ignore[arg-type]
         by_node = grouped(found, lambda finding: finding.node)
         summaries = {
-            node: replace(
-                stored.get(node) or NodeCheck(number, run.created_at),
-                kinds=standings(by_node[node], number),
-            )
+            node: NodeCheck(number, run.created_at, standings(by_node[node], number), actions[node])
             for node in sorted(by_node)
         }
         findings = [finding for node in summaries for finding in by_node[node]]
@@ -70,38 +72,37 @@ class Checks(Service):
     def after_run(self, number: int) -> None:
         """Take the nodes that a check is to drain out of Slurm too."""
         with self._database.reading() as transaction:
-            summaries, run = checks.summaries(transaction, number), runs.get(transaction, number)
-            due = [
-                job
-                for job in run.jobs
-                if job.node in summaries and summaries[job.node].is_to_be_drained
-            ]
-            added_as = {job.node: nodes.get(transaction, job.node).added_as or "" for job in due}
-        for job in due:
-            name = job.node if added_as[job.node].startswith(SLURM) else None
+            run = runs.get(transaction, number)
+            plans = {
+                job: jobs.plan_of(transaction, job.id) for job in run.jobs if run.kind == CHECK
+            }
+            due = {job: nodes.get(transaction, job.node) for job in plans if "fault" in plans[job]}
+        for job, node in due.items():
+            name = node.name if (node.added_as or "").startswith(SLURM) else None
             # slurmd gives this variable to its health check.
-            if not (name := (run.local and os.environ.get("SLURMD_NODENAME")) or name):
-                continue
-            summary = summaries[job.node]
-            try:
-                is_drained = slurm.drain(name, "; ".join(summary.faults))
-                done = (
-                    "drained in Slurm"
-                    if is_drained
-                    else "left in Slurm, where checks have drained as many as they may"
+            if name := (run.local and os.environ.get("SLURMD_NODENAME")) or name:
+                action = joined(
+                    plans[job].get("action"), _drain_in_slurm(name, plans[job]["fault"])
                 )
-            except BenchfleetError as error:
-                done = f"Slurm refused to drain it: {error}"
-            with self._database.writing() as transaction:
-                checks.set_summary(
-                    transaction, job.id, replace(summary, action=joined(summary.action, done))
-                )
+                with self._database.writing() as transaction:
+                    jobs.add_to_plan(transaction, job.id, {"action": action})
+
+
+def _drain_in_slurm(node: str, fault: str) -> str:
+    try:
+        if slurm.drain(node, fault):
+            return "drained in Slurm"
+    except BenchfleetError as error:
+        return f"Slurm refused to drain it: {error}"
+    return "left in Slurm, where checks have drained as many as they may"
 
 
 def _shortfall(findings: list[Finding]) -> BenchfleetError | None:
-    if any(finding.verdict != Health.UNKNOWN for finding in findings):
+    if failed := next((finding for finding in findings if finding.has_failed), None):
+        return BenchfleetError(
+            f"the test of {failed.part} on {failed.node} failed: {failed.reason}"
+        )
+    if any(finding.verdict != CheckVerdict.UNKNOWN for finding in findings):
         return None
-    reasons = (finding.reason for finding in findings)
-    return NothingToCompare(
-        f"no part could be judged: {next(reasons, 'these nodes have no such part')}"
-    )
+    reason = findings[0].reason if findings else "these nodes have no such part"
+    return NothingToCompare(f"no part could be judged: {reason}")

@@ -1,14 +1,15 @@
 """Reads a saved check of a good machine, as the figures that others have to reach."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import median
 
 from pydantic import ValidationError
 
 from benchfleet.agent.errors import BadInput
-from benchfleet.orchestrator.model.checks import TESTS, Finding, Health, typical_key
+from benchfleet.agent.parts.messages import Kind
+from benchfleet.orchestrator.model.checks import TESTS, CheckVerdict, Finding, typical_key
 from benchfleet.orchestrator.model.public import from_stored
 
 _MOST_BYTES = 256 << 20  # A thousand nodes of 192 cores.
@@ -31,13 +32,15 @@ def read(file: Path) -> dict[str, float]:
     except (ValidationError, ValueError, KeyError, RecursionError):
         raise BadInput(f"{file} is not the report of a check: {_ADVICE}") from None
     for finding in findings:
-        if finding.verdict == Health.FAULTY or finding.is_hindered:
+        if finding.verdict == CheckVerdict.FAULTY or finding.is_hindered:
             what = f"{finding.part} of {finding.node} is {finding.verdict} ({finding.reason})"
             raise BadInput(f"in {file}, {what}: {_ADVICE}")
     values = defaultdict(list)
     for finding, judged, test in tests:
         if judged.value and not test.is_exact:
             values[typical_key(finding.kind, judged.test, finding.role)].append(judged.value)
+    if of_memory := Counter(finding.node for finding in findings if finding.kind == Kind.MEMORY):
+        values[typical_key(Kind.MEMORY, "count")] = list(of_memory.values())
     if not values:
         raise BadInput(f"{file} has no figures: {_ADVICE}")
     return {key: median(of_key) for key, of_key in values.items()}

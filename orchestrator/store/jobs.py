@@ -37,7 +37,7 @@ def open_jobs(transaction: Transaction, only_run: int | None) -> list[OpenJob]:
 
 def _open_job(row: Any) -> OpenJob:
     at = row.meeting and Meeting(row.meeting["number"], tuple(row.meeting["nodes"]))
-    return OpenJob(*(*row[:-1], at or Meeting()))
+    return replace(OpenJob(*row[:-1]), meeting=at or Meeting())
 
 
 def _locked(transaction: Transaction, job: int) -> db.Job | None:
@@ -99,9 +99,13 @@ def seconds_spent(transaction: Transaction, job: int, first: int = 1) -> float:
 
 def set_plan(transaction: Transaction, job: ActiveJob, plan: Mapping[str, Any]) -> ActiveJob:
     """Add to a job's plan."""
-    row = transaction.get_one(db.Job, job.id)
+    return replace(job, plan=add_to_plan(transaction, job.id, plan))
+
+
+def add_to_plan(transaction: Transaction, job: int, plan: Mapping[str, Any]) -> Mapping[str, Any]:
+    row = transaction.get_one(db.Job, job)
     row.plan = {**(row.plan or {}), **plan}
-    return replace(job, plan=row.plan)
+    return row.plan
 
 
 def expect_rounds(transaction: Transaction, job: int, total: int) -> None:

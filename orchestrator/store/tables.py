@@ -216,13 +216,15 @@ class Explanation(Base):
 
 
 class Check(Base):
-    """What a check has measured of one node; and its verdicts, once the run has ended."""
+    """What a check has measured of one kind of a node's parts; and then its verdicts."""
 
     __tablename__ = "checks"
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    verdict: Mapped[str | None]
+    standing: Mapped[Json | None]
+    typical: Mapped[Json | None]  # The little that its twins are judged by.
     readings: Mapped[list[Any]]
-    typical: Mapped[Json]  # The little that its twins are judged by.
-    summary: Mapped[Json | None]
     findings: Mapped[list[Any] | None]
     past: Mapped[Json | None]  # The node's last good values, this check's among them.
 

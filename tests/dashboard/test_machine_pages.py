@@ -22,7 +22,7 @@ def row(tab, text):
 
 def test_the_pages_and_the_command_agree_on_unlike_machines(visit):
     tab = visit("/fleet?rows=identical+together")
-    expect(row(tab, "2 of 8")).to_contain_text(re.compile(r"^limited.*matmul by 50%, unary by 50%"))
+    expect(row(tab, "2 of 8")).to_contain_text(re.compile(r"^limited.*1\.50×"))
     card = tab.locator(".card", has_text="Fastest at zip")
     expect(card).to_contain_text("whole1.50× as fast as limited")
 

@@ -38,7 +38,7 @@ def press(app, label):
 @pytest.mark.parametrize("name", PAGES)
 def test_an_empty_page_says_what_fills_it(name):
     app = page(name)
-    assert "benchfleet run" in words(app)
+    assert f"benchfleet {'check' if name == 'checks' else 'run'}" in words(app)
     assert not charts(app)
 
 

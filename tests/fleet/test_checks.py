@@ -99,10 +99,8 @@ def test_a_slow_node_is_told_from_a_slow_link(four):
     four.nodes["a"].costs = {"network": 2}
     assert {fault[:2] for fault in faults(four.check(parts=("links",)))} == {("a", "network")}
     four.nodes["a"].costs = {"link/c": 2}
-    assert faults(four.check(parts=("links",))) == {
-        ("a", "link to c", "siblings"),
-        ("c", "link to a", "siblings"),
-    }
+    found = {fault[:2] for fault in faults(four.check(parts=("links",)))}
+    assert found == {("a", "link to c"), ("c", "link to a")}
 
 
 def test_a_passing_slowness_is_cleared_by_another_look(four):
@@ -126,6 +124,52 @@ def test_a_lone_node_is_judged_by_its_past_which_takes_in_no_fault(sqlite):
     fleet.nodes["a"].doubt = None
     fleet.check(**QUICK, accept=True)
     assert fleet.check(**QUICK).passed and as_json("nodes")[0]["check"]["verdict"] != "faulty"
+
+
+def test_a_slower_uplink_is_found_by_its_links_past(four):
+    four.check(parts=("links",))
+    for name in "ab":
+        four.nodes[name].costs = {"link/c": 5, "link/d": 5}
+    found = faults(four.check(parts=("links",)))
+    assert len(found) == 8 and ("a", "link to d", "past") in found
+
+
+def test_a_fault_stands_until_its_own_part_is_cleared_or_its_run_is_deleted(four):
+    def standing():
+        return {node: summary.faults for node, summary in four.lab.checks.latest().items()}
+
+    four.nodes["b"].wrong, four.nodes["a"].costs = ("core/1/answers",), {"link/c": 3}
+    soaking = four.lab.runs.submit(NewCheck(soak=600)).id
+    four.check(parts=("disk",))
+    assert ("b", "core 1", "reference") in faults(four.finish(soaking)) and standing()["b"]
+    four.check(parts=("links",), selector="node!=c")
+    assert standing()["a"][0].startswith("link to c")
+    four.lab.imports.delete_runs([soaking])
+    assert not standing()["b"]
+
+
+def test_a_wrong_answer_counts_though_its_check_is_cancelled(four):
+    four.nodes["b"].wrong = ("core/1/answers",)
+    run = four.lab.runs.submit(NewCheck()).id
+    steps(four.coordinator, 2)
+    four.lab.runs.cancel(run)
+    assert four.lab.checks.of_run(run).is_faulty and four.lab.checks.latest()["b"].faults
+
+
+def test_a_difference_that_was_accepted_is_no_fault_until_it_grows(four):
+    four.nodes["a"].costs = {"memory/0/size": 2}
+    assert faults(four.check(**QUICK)) == {("a", "memory 0", "twins")}
+    four.check(**QUICK, accept=True, selector="node=a")
+    assert four.check(**QUICK).passed
+    four.nodes["a"].costs = {"memory/0/size": 4}
+    assert faults(four.check(**QUICK)) == {("a", "memory 0", "past")}
+
+
+def test_a_missing_memory_node_is_a_fault_and_a_broken_test_no_pass(four):
+    four.nodes["a"].costs, four.nodes["b"].failing = {"memory/count": 2}, ("disk/read",)
+    found = four.check(parts=("memory", "disk"))
+    assert faults(found) == {("a", "memory", "twins")} and "disk on b failed" in str(found.error)
+    assert "b could not test its disk" in str(four.lab.nodes.status().problems)
 
 
 def test_a_busy_node_is_unknown_unless_its_answers_are_wrong(four):

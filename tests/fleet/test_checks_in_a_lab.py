@@ -52,7 +52,8 @@ def test_slurms_health_check_drains_one_node_of_few(lab, tmp_path, too_much_memo
         f"""#!/bin/sh
 export PATH=/usr/bin:/bin HOME={tmp_path} SLURM_CONF={tmp_path}/slurm/slurm.conf
 export BENCHFLEET_HOME={tmp_path}/$SLURMD_NODENAME BENCHFLEET_HOST_LOCK={tmp_path}/lock
-exec {BENCHFLEET} check --local --drain --part=memory {too_much_memory} >> $BENCHFLEET_HOME/said 2>&1
+exec >> $BENCHFLEET_HOME/said 2>&1
+exec {BENCHFLEET} check --local --drain --part=memory {too_much_memory}
 """
     )
     script.chmod(0o755)

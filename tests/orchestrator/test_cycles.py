@@ -72,8 +72,10 @@ def test_a_step_in_the_clock_alone_is_one_alert_about_the_machine(measured, wand
 
 
 @pytest.mark.parametrize("wander", [0, 0.02])
-def test_a_slower_clock_hides_no_larger_regression(measured, wander):
-    alerts = measured({"p:sum": by_core(1.2), "p:same": by_core()}, slower, wander)
+@pytest.mark.parametrize("later", [0, 2, 4])
+def test_a_slower_clock_hides_no_regression_and_adds_nothing_to_it(measured, wander, later):
+    alerts = measured({"p:sum": by_core(1.05, STEP + later), "p:same": by_core()}, slower, wander)
+    assert max(row["change"] for row in alerts) == pytest.approx(0.05, abs=0.005)
     assert sorted((row["kind"], row["cases"]) for row in alerts) == [
         ("clock", []),
         ("regression", ["sum"]),

@@ -74,6 +74,7 @@ def kept(tmp_path):
             Explanation("fixed/a", TIME, stacks=Stacks([("f", None)], [([0], 1, 2)])),
         )
         investigations.save(transaction, 1, Investigation())
+        transaction.add(tables.Check(job_id=gate, kind="disk", readings=[]))
         transaction.add(tables.Submitter(run_id=1, actor="token ci"))
         transaction.add(tables.Enrolment(node_id=1, address="ssh://secret", settings={}))
     in_process.benchfleet("token", "create", "ci", "--scope", "run", "--db", f"sqlite:///{file}")

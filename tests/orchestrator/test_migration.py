@@ -133,10 +133,11 @@ def test_the_upgrade_keeps_every_row_and_gives_the_schema_of_the_tables(old, dat
         context = MigrationContext.configure(transaction.connection())
         assert compare_metadata(context, tables.Base.metadata) == []
     after = {name: rows_of(old, name) for name in kept}
-    assert not any(change.pop("paired") for change in after["changes"])
-    assert not any(job.pop("progress") for job in after["jobs"])
+    for table, added in (("changes", ("paired", "in_cycles")), ("jobs", ("progress", "meeting"))):
+        assert not any(row.pop(name) for row in after[table] for name in added)
     for result in after["results"]:
-        assert {result.pop(name) for name in ("dirty", "least", "rounds")} == {0, None}
+        added = ("dirty", "least", "rounds", "clock_hz", "estimated_cycles", "round_cycles")
+        assert {result.pop(name) for name in added} == {0, None}
         rounds = result["round_values"] or []
         margin = intervals.margin(json.loads(rounds) or [] if isinstance(rounds, str) else rounds)
         assert result.pop("interval_ratio") == pytest.approx(intervals.interval_ratio(margin))

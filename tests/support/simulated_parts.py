@@ -32,6 +32,7 @@ class CheckedNode(SimulatedNode):
     costs: dict = field(default_factory=dict)  # By the start of a case's name: times the usual.
     passing: int | None = None  # They last for only so many more rounds.
     wrong: tuple = ()  # Cases.
+    failing: tuple = ()
     doubt: str | None = None
     scatter: float = 0.005
 
@@ -59,6 +60,7 @@ class CheckedNode(SimulatedNode):
             Kind.DISK: [("disk", test) for test in disk.TESTS],
             Kind.COOLING: [("cooling", "sustained")],
         }
+        tests[Kind.MEMORY].append(("memory", "count"))
         for part, test in (pair for kind in asked.kinds for pair in tests[kind]):
             yield self._reading(part, test, self._cost(PartReading(part, test).case))
 
@@ -78,6 +80,8 @@ class CheckedNode(SimulatedNode):
     def _reading(self, part, test, cost):
         if PartReading(part, test).case in self.wrong:
             return PartReading(part, test, status=Status.WRONG, reason="a bit has flipped")
+        if PartReading(part, test).case in self.failing:
+            return PartReading(part, test, status=Status.FAILED, reason="it is read-only")
         chance = random.Random(f"{self.name} {part} {test} {len(self.asked)}")
         scatter = 0 if test in ("count", "size") else self.scatter
         value = _USUAL.get(test, 1e9) * TESTS[Kind.of(part), test].metric.cost(cost)

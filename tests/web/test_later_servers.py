@@ -107,6 +107,7 @@ def test_no_enum_in_an_answer_has_gained_a_value():
     only_in_requests = {"Profile", "Compared"}
     assert {name: enums[name] for name in enums.keys() - only_in_requests} == {
         "Basis": 3,
+        "CheckVerdict": 3,
         "Level": 3,
         "NodeMode": 3,
         "Outcome": 6,

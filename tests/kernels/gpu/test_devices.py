@@ -140,7 +140,7 @@ def test_without_the_extra_a_case_is_skipped_with_the_reason():
 
 
 def test_a_driver_that_dies_costs_one_case(device, monkeypatch):
-    def dying(runner):
+    def dying(runner, *_, **__):
         monkeypatch.setattr(KernelRunner, "sample", sample)
         os.kill(runner.workers[-1].family()[0].pid, signal.SIGABRT)
         return runner.sample()
