@@ -41,13 +41,15 @@ def speed(cpus: Sequence[int], l2_bytes: int, seconds: float, hertz: Hertz) -> l
 
     def test(cpu: int) -> Outcome:
         allow_cpus([cpu])
-        least, end = dict.fromkeys(samplers, math.inf), time.monotonic() + seconds
+        cycles, end = {name: list[float]() for name in samplers}, time.monotonic() + seconds
         clocks = [hertz() or math.inf]
         while time.monotonic() < end:
             for name, sample in samplers.items():
                 call_seconds = sample(calls[name]) / calls[name]
                 clocks.append(hertz() or math.inf)
-                least[name] = min(least[name], call_seconds * max(clocks[-2:]))
+                cycles[name].append(call_seconds * max(clocks[-2:]))
+        # Most disturbances pass, so the fast samples count. But a few lucky ones clear no core.
+        least = {name: sorted(found)[len(found) // 10] for name, found in cycles.items()}
         if math.inf in (*least.values(), median(clocks)):
             return {"status": "skipped", "reason": "its clock cannot be measured here"}
         vectors = PEAK_PRODUCTS / Target.of_process().lanes(F32)
