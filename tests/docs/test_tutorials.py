@@ -45,8 +45,7 @@ class Tutorial:
             self.steps[-1]["statuses"] = shown
             return
         log = self.folder / f"step-{len(self.steps)}"
-        # Here both machines are one, so any verdict may come of comparing them.
-        statuses = ("0", "1", "4") if " compare " in command else ("0",)
+        statuses = ("0", "4") if " compare " in command else ("0",)  # Here, both machines are one.
         self.steps.append({"shown": shown, "statuses": statuses, "log": log})
         if _KEEPS_RUNNING.match(command):
             last = max(re.findall(r"[A-Za-z -]+", shown[-1].partition(" (")[0]), key=len)
