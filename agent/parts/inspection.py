@@ -1,6 +1,7 @@
 """Looks at a machine's cores, memory and disk a few times over, and soaks it."""
 
 import json
+import os
 import re
 import time
 from collections import defaultdict
@@ -185,8 +186,11 @@ class Inspection:
             self._note(f"{Kind.MEMORY} {number}", ["size"], {"size": total})
 
     def disk(self, folder: str | None) -> None:
-        with self._noting_refusal(Kind.DISK, disk.TESTS):
-            figures = (tested := disk.Disk(folder, self._node.cache)).look()
+        with self._noting_refusal(Kind.DISK, disk.TESTS), ThreadPoolExecutor(1) as thread:
+            # A task is kept to one CPU, and a request is slower if another takes its interrupt.
+            if psutil.LINUX:
+                thread.submit(os.sched_setaffinity, 0, self._node.cpus).result()
+            figures = thread.submit((tested := disk.Disk(folder, self._node.cache)).look).result()
             earlier = self._readings.get((Kind.DISK, disk.TESTS[0]))
             # One look that had the disk alone shows what it can do.
             doubt = tested.doubt if not earlier or earlier.doubt else None
