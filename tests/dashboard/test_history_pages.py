@@ -85,8 +85,8 @@ def test_a_click_shows_at_once_on_a_laptop_and_the_site_suits_a_phone(url, tmp_p
         expect(browser.drawn(tab).get_by_text("points (direction not known)")).to_be_visible()
         dots = tab.locator("g.mark-symbol.role-mark").last.locator("path")
         for place in (3, 12):
-            dots.nth(place).click(force=True)
             revision = tab.get_by_text(f"Revision {COMMITS[place - 30][:12]}")
+            browser.click_dot(dots.nth(place), revision)
             expect(revision).to_be_in_viewport(ratio=1)
             browser.drawn(tab)
 

@@ -121,10 +121,9 @@ def test_a_failed_gate_says_so_and_how_it_was_judged_even_on_a_phone(visit):
 def test_history_hints_at_an_older_step_and_shows_a_clicked_points_revision(visit):
     tab = visit("/history?case=parse&project=codec&node=laptop")
     expect(tab.get_by_text(re.compile(r"1 step came before.*\+50"))).to_be_visible()
-    charts(tab).first.locator("g.mark-symbol.role-mark").last.locator("path").first.click(
-        force=True
-    )
+    dots = charts(tab).first.locator("g.mark-symbol.role-mark").last.locator("path")
     commit = tab.get_by_role("link", name=f"Revision {REVISIONS[-100][:12]}")
+    browser.click_dot(dots.first, commit)
     expect(commit).to_have_attribute("href", f"{FORGE}/commit/{REVISIONS[-100]}")
     sample = charts(tab).last.locator("g.mark-rect.role-mark path").first
     expect(sample).to_be_visible()

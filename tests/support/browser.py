@@ -5,7 +5,7 @@ import socket
 import subprocess
 from contextlib import contextmanager, suppress
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from support import needs
 from support.commands import BENCHFLEET, wait_until
@@ -64,6 +64,15 @@ def choose(tab, label, option):
     tab.wait_for_timeout(200)  # A list closes if the page scrolls after it has opened.
     box.get_by_role("combobox").click()
     tab.get_by_role("option", name=option, exact=True).click()
+
+
+def click_dot(dot, effect):
+    """Click until it shows: a chart that is still being drawn may lose a click."""
+    for _ in range(5):
+        dot.click(force=True)
+        with suppress(AssertionError):
+            return expect(effect).to_be_visible(timeout=12_000)
+    return expect(effect).to_be_visible()
 
 
 def downloaded(tab, name):
